@@ -1,0 +1,7 @@
+/// Deltaic keeps SQL results current for the price of the change. Start at `deltaic::Store::open`.
+#pragma once
+
+#include "deltaic/arrow.hpp"
+#include "deltaic/error.hpp"
+#include "deltaic/result.hpp"
+#include "deltaic/store.hpp"

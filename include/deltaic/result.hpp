@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "deltaic/arrow.hpp"
+
+namespace deltaic {
+
+/// One cell or parameter. `std::monostate` is NULL.
+using Value = std::variant<std::monostate, bool, std::int64_t, double, std::string>;
+
+enum class Format : std::uint8_t { kTable, kNdjson, kCsv };
+
+/// The rows of one statement. It can be read any number of times, also after its store has closed.
+class DELTAIC_API Result {
+ public:
+  struct Data;
+  explicit Result(std::shared_ptr<const Data> data) : data_(std::move(data)) {}
+
+  const std::vector<std::string>& columns() const;
+  /// The SQL type of each column.
+  std::vector<std::string> types() const;
+  std::uint64_t row_count() const;
+  /// False for a statement such as `CREATE` or `INSERT`, whose result is at most a count.
+  bool is_query() const;
+
+  Rows arrow() const;
+  /// For small results. A value that `Value` cannot hold exactly comes as its SQL text.
+  std::vector<std::vector<Value>> fetchall() const;
+  void write(std::ostream& out, Format format) const;
+
+ private:
+  std::shared_ptr<const Data> data_;
+};
+
+}  // namespace deltaic

@@ -1,0 +1,110 @@
+// Everything that a store keeps beside its catalog is a blob: bytes that never change.
+//
+// A blob has a *record*, which the catalog keeps and checks. A small blob's record is its bytes, so that
+// committing it costs no file and no further sync. A large blob is a file, and its record is the low 32 bits
+// of the XXH3 of each 4 KiB page of that file, little-endian.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+
+#include "base/file_system.hpp"
+
+namespace deltaic {
+
+/// Where a blob's bytes are, and the ending of its file's name.
+enum class BlobKind : std::uint8_t { kInline, kRunFile, kParquetFile };
+
+/// What the catalog writes down to refer to a blob.
+struct BlobRef {
+  std::uint64_t id = 0;
+  std::uint64_t size = 0;
+  BlobKind kind = BlobKind::kInline;
+};
+
+/// The home of a store's blobs. It must outlive them, and be safe from any thread.
+class BlobSpace {
+ public:
+  virtual ~BlobSpace() = default;
+  /// An id that no blob of this store has or had.
+  virtual std::uint64_t allocate_id() = 0;
+  virtual std::filesystem::path path_of(const BlobRef& blob) = 0;
+  virtual FileSystem& files() = 0;
+  /// The record of a committed blob, checked against its checksum.
+  virtual std::string load_record(const BlobRef& blob) = 0;
+};
+
+/// Safe from any thread.
+class Blob {
+ public:
+  static constexpr std::size_t kPageBytes = 4096;
+
+  /// A committed blob. Nothing is loaded until it is read.
+  Blob(BlobSpace& space, BlobRef ref);
+  /// A new blob, whose file is removed with this object unless it has been committed.
+  Blob(BlobSpace& space, BlobRef ref, std::string record, std::unique_ptr<WritableFile> unsynced);
+  Blob(const Blob&) = delete;
+  Blob& operator=(const Blob&) = delete;
+  ~Blob();
+
+  const BlobRef& ref() const { return ref_; }
+  std::uint64_t size() const { return ref_.size; }
+
+  /// The bytes from `offset`, valid while this object lives. Each page is checked the first time that it is
+  /// read; damage throws a `StoreError` that names the file.
+  const char* read(std::uint64_t offset, std::uint64_t size) const;
+
+  /// To commit a new blob: `sync`, sync its folder, store its `record`, and then `mark_committed`.
+  bool is_committed() const { return committed_; }
+  void sync() const;
+  std::string_view record() const;
+  void mark_committed() const { committed_ = true; }
+
+ private:
+  const char* load() const;
+  void check_page(const char* data, std::uint64_t page) const;
+
+  BlobSpace& space_;
+  BlobRef ref_;
+  mutable std::atomic<bool> committed_;
+  mutable std::mutex mutex_;
+  mutable std::string record_;
+  mutable std::unique_ptr<WritableFile> unsynced_;
+  mutable std::unique_ptr<MappedFile> mapping_;
+  mutable std::unique_ptr<std::atomic<bool>[]> checked_;
+  mutable std::atomic<const char*> data_{nullptr};
+};
+
+using BlobPtr = std::shared_ptr<const Blob>;
+
+/// Writes one blob from start to end. Not safe from several threads at once.
+class BlobWriter {
+ public:
+  /// The blob stays inline up to `inline_limit` bytes, and past that becomes a file of kind `file_kind`.
+  BlobWriter(BlobSpace& space, BlobKind file_kind, std::size_t inline_limit);
+  BlobWriter(const BlobWriter&) = delete;
+  BlobWriter& operator=(const BlobWriter&) = delete;
+  /// Removes the file of a blob that was not finished.
+  ~BlobWriter();
+
+  void append(std::string_view bytes);
+  std::uint64_t size() const { return ref_.size; }
+  BlobPtr finish();
+
+ private:
+  void write_pages(std::string_view bytes);
+
+  BlobSpace& space_;
+  BlobRef ref_;
+  std::size_t inline_limit_;
+  std::string buffer_;
+  std::string checksums_;
+  std::unique_ptr<WritableFile> file_;
+};
+
+}  // namespace deltaic

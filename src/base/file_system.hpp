@@ -1,0 +1,43 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace deltaic {
+
+class WritableFile {
+ public:
+  virtual ~WritableFile() = default;
+  virtual void append(std::string_view bytes) = 0;
+  virtual void sync() = 0;
+};
+
+class MappedFile {
+ public:
+  virtual ~MappedFile() = default;
+  virtual std::string_view bytes() const = 0;
+};
+
+/// All I/O on a store's files goes through here, so that a test can make it fail. Every method throws a
+/// `StoreError` that names the file and the cause, and is safe from any thread.
+class FileSystem {
+ public:
+  virtual ~FileSystem() = default;
+  /// The operating system's.
+  static FileSystem& local();
+
+  /// Replaces any file of that name.
+  virtual std::unique_ptr<WritableFile> create(const std::filesystem::path& file) = 0;
+  virtual std::unique_ptr<MappedFile> map(const std::filesystem::path& file) = 0;
+  /// A file that is already gone is no error.
+  virtual void remove(const std::filesystem::path& file) = 0;
+  virtual void create_folder(const std::filesystem::path& folder) = 0;
+  /// Makes the folder's list of names durable.
+  virtual void sync_folder(const std::filesystem::path& folder) = 0;
+  virtual std::vector<std::string> list(const std::filesystem::path& folder) = 0;
+};
+
+}  // namespace deltaic

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "deltaic/store.hpp"
+#include "sql/database.hpp"
+#include "sql/statement.hpp"
+#include "store/transaction.hpp"
+
+namespace deltaic::engine {
+
+/// What `EXPLAIN INCREMENTAL` reports.
+struct Explanation {
+  bool incremental = true;
+  std::string reasons;
+  std::string plan;
+};
+
+/// Defines, refreshes and checks materialized views, and keeps their compiled plans between statements.
+/// Every method works inside the caller's transaction, and commits nothing.
+class Views {
+ public:
+  explicit Views(sql::Database& database);
+  ~Views();
+
+  void create(store::Transaction& transaction, const sql::CreateMaterializedView& statement);
+  /// Brings one view up to date with its inputs as they are. The caller rolls back if it throws.
+  RefreshReport refresh(store::Transaction& transaction, store::ObjectId view, bool full);
+  Explanation explain(store::Transaction& transaction, const std::string& query);
+  Explanation explain(store::Transaction& transaction, store::ObjectId view);
+  /// Throws a `StoreError` unless the view, which must not be stale, equals DuckDB's answer to its query.
+  void verify(store::Transaction& transaction, store::ObjectId view);
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace deltaic::engine

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "index/index.hpp"
+
+namespace deltaic {
+
+/// A place in one run.
+class RunCursor {
+ public:
+  explicit RunCursor(const Run& run) : directory_(*run.blob) {}
+
+  /// These return whether the cursor stands on an entry.
+  bool seek(std::uint32_t hash, std::string_view bytes);
+  /// Goes to the first entry for which `before` is false. It must be true for a prefix of the run.
+  bool seek_past(const std::function<bool(const Entry&)>& before);
+  bool next() { return ++slot_ < block_.count() ? read() : next_block(); }
+  bool previous();
+
+  const Entry& entry() const { return entry_; }
+
+ private:
+  bool read() {
+    entry_ = block_.entry(slot_);
+    return true;
+  }
+  bool next_block();
+  void open(std::size_t block);
+
+  Directory directory_;
+  std::size_t block_number_ = SIZE_MAX;
+  Block block_;
+  std::size_t slot_ = 0;
+  Entry entry_;
+};
+
+/// Reads an index in order, with weights summed over its runs and zeros left out. Entries' bytes stay valid
+/// while the runs live, and are followed by `kDecodePadding` readable bytes. Use one for each thread.
+///
+///     for (cursor.seek_key(hash, key); cursor.valid(); cursor.next()) use(cursor.entry());
+class Cursor {
+ public:
+  explicit Cursor(Index index);
+
+  /// Goes to the first entry with at least this hash, and runs on to the end of the index.
+  void seek(std::uint32_t hash);
+  /// Goes to the first entry of `key`, and stops after its last. `key` must outlive the walk.
+  void seek_key(std::uint32_t hash, std::string_view key) { seek_key(hash, key, key); }
+  /// The same, from the first entry that is not less than `from`, which starts with the key.
+  void seek_key(std::uint32_t hash, std::string_view key, std::string_view from);
+  /// The same, from the first entry for which `before` is false. It is asked only about entries of this key,
+  /// and must be true for a prefix of them, cancelled ones included.
+  void seek_key_past(std::uint32_t hash, std::string_view key,
+                     const std::function<bool(std::string_view)>& before);
+  /// Walks the entries of `key` backwards, from the last one that is less than `below`.
+  void seek_key_backwards(std::uint32_t hash, std::string_view key, std::string_view below);
+
+  bool valid() const { return valid_; }
+  const Entry& entry() const { return entry_; }
+  void next();
+
+  /// The weight of exactly these bytes. Ends any walk.
+  std::int64_t weight_of(std::uint32_t hash, std::string_view bytes);
+
+ private:
+  template <class Position>
+  void start(Position position);
+  bool within_key(const Entry& entry) const {
+    return !bounded_ || (entry.hash == hash_ && entry.bytes.starts_with(key_));
+  }
+  bool advance(RunCursor& run) const {
+    return (backwards_ ? run.previous() : run.next()) && within_key(run.entry());
+  }
+
+  Index index_;
+  std::vector<RunCursor> runs_;
+  std::vector<std::uint32_t> active_;
+  bool bounded_ = false;
+  bool backwards_ = false;
+  std::uint32_t hash_ = 0;
+  std::string_view key_;
+  bool valid_ = false;
+  Entry entry_;
+};
+
+/// One of the ranges of hashes into which work on an index is split among threads.
+struct HashRange {
+  std::uint32_t first = 0;
+  std::uint32_t last = UINT32_MAX;
+
+  static HashRange part(std::size_t part, std::size_t parts);
+};
+
+/// Into how many ranges to split work on this many entries; one if it is not worth a thread.
+std::size_t hash_ranges_for(std::uint64_t entries);
+
+}  // namespace deltaic
