@@ -1,0 +1,43 @@
+// What a planner needs to know about how DuckDB bound a query to the store.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+
+#include <duckdb.hpp>
+#include <duckdb/planner/operator/logical_get.hpp>
+
+#include "store/object.hpp"
+
+namespace deltaic::sql {
+
+/// While it lives, notes each object of the store that is looked up through `context`. One at a time.
+class BindingScope {
+ public:
+  /// A table or view in `column_limits` shows only that many of its first columns.
+  explicit BindingScope(duckdb::ClientContext& context,
+                        std::map<store::ObjectId, std::size_t> column_limits = {});
+  BindingScope(const BindingScope&) = delete;
+  BindingScope& operator=(const BindingScope&) = delete;
+  ~BindingScope();
+
+  /// Tables, views of both kinds, macros and types, in the order of their ids.
+  std::vector<store::ObjectId> objects() const { return {objects_.begin(), objects_.end()}; }
+
+  /// For the catalog: the scope of this context, or null.
+  static BindingScope* of(duckdb::ClientContext& context);
+  void note(store::ObjectId object) { objects_.insert(object); }
+  std::optional<std::size_t> column_limit(store::ObjectId object) const;
+
+ private:
+  duckdb::ClientContext& context_;
+  std::map<store::ObjectId, std::size_t> column_limits_;
+  std::set<store::ObjectId> objects_;
+};
+
+/// The table or view whose current rows this node reads; none for `AT (VERSION ...)` and other functions.
+/// Such a node has no filters inside it. Its column ids are the object's, or virtual ones such as `rowid`.
+std::optional<store::ObjectId> scanned_table(const duckdb::LogicalGet& get);
+
+}  // namespace deltaic::sql

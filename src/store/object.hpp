@@ -1,0 +1,193 @@
+// What a store holds. Objects are values: a transaction changes one by putting a copy in its place.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/blob.hpp"
+#include "index/index.hpp"
+#include "zset/batch.hpp"
+
+namespace deltaic::store {
+
+/// Never used twice in one store. Zero is no object.
+using ObjectId = std::uint64_t;
+using Version = std::uint64_t;
+/// Stays with a row from its insert to its delete. Later rows have greater ids.
+using RowId = std::int64_t;
+
+/// These numbers are stored.
+enum class ObjectKind : std::uint8_t { kTable, kMaterializedView, kSqlView, kMacro, kType, kSchema };
+
+/// As `deltaic_objects()` and errors show it.
+const char* to_string(ObjectKind kind);
+inline bool has_rows(ObjectKind kind) { return kind <= ObjectKind::kMaterializedView; }
+
+inline constexpr const char* kDefaultSchema = "main";
+
+/// Compared without regard to ASCII case, as in DuckDB. A schema's own name has an empty `schema`.
+struct Name {
+  std::string schema = kDefaultSchema;
+  std::string name;
+
+  /// For messages and reports: without quotes, and without the default schema.
+  std::string to_string() const;
+  /// Quoted, with the schema.
+  std::string to_sql() const;
+};
+
+struct Column {
+  std::string name;
+  duckdb::LogicalType type;
+  bool not_null = false;
+  /// The SQL of its default, or empty.
+  std::string default_sql;
+  /// What rows older than the column hold in it, in the row encoding. Empty means NULL.
+  std::string backfill;
+
+  bool operator==(const Column&) const = default;
+};
+
+/// The options of `WITH (...)`.
+struct Options {
+  bool append_only = false;
+  /// Rebuild when more than this share of an input changed; 1 means never.
+  double p = 0.3;
+  bool ivm = true;
+  bool refresh_on_commit = false;
+  std::optional<std::uint64_t> retain_versions;
+  std::optional<std::uint64_t> retain_microseconds;
+
+  bool operator==(const Options&) const = default;
+};
+
+/// What an object is, apart from what it holds.
+struct Definition {
+  ObjectKind kind = ObjectKind::kTable;
+  Name name;
+  /// Of an object that has rows. Change them only through `Transaction::set_columns`.
+  std::vector<Column> columns;
+  /// Numbers of columns.
+  std::vector<std::size_t> primary_key;
+  /// False if the key is only declared: nothing checks it, so nothing may rely on it.
+  bool key_is_checked = true;
+  /// The SQL of each CHECK constraint.
+  std::vector<std::string> checks;
+  Options options;
+  /// A materialized view's query, or the statement that creates a SQL view, macro or type.
+  std::string sql;
+  /// The objects that `sql` refers to, also through SQL views and macros.
+  std::vector<ObjectId> dependencies;
+  /// Whatever else a view needs to get the same plan again. The store does not look inside.
+  std::string plan_notes;
+
+  Types types() const;
+  bool has_reliable_key() const { return !primary_key.empty() && key_is_checked; }
+  std::optional<std::size_t> find_column(std::string_view column) const;
+};
+
+/// A place in one object's changelog. It is exact between the statements of a transaction, too.
+struct Position {
+  /// Rows inserted plus rows deleted so far.
+  std::uint64_t changed_rows = 0;
+  RowId next_row_id = 0;
+
+  bool operator==(const Position&) const = default;
+};
+
+/// Some rows with their ids, in one blob: inline in the row encoding, or a Parquet file.
+struct Piece {
+  BlobPtr blob;
+  std::uint64_t rows = 0;
+  /// All its ids are in this half-open range.
+  RowId first_row_id = 0;
+  RowId end_row_id = 0;
+  /// Which of `Contents::layouts` it was written in.
+  std::size_t layout = 0;
+};
+
+/// A piece of an object's current rows, whose ids ascend.
+struct Segment {
+  Piece piece;
+  /// How many of its rows are in `Contents::dead`.
+  std::uint64_t dead_rows = 0;
+  /// Whether an insert wrote it, so that the changelog has the same blob.
+  bool logged = false;
+};
+
+/// What one statement did to one object.
+struct Change {
+  Position start;
+  /// Zero until it is committed.
+  Version version = 0;
+  std::uint64_t microseconds_since_epoch = 0;
+  std::vector<Piece> inserted;
+  std::vector<Piece> deleted;
+};
+
+/// An object's rows and the extent of its history. Outside the store, read only `rows` and `position`.
+struct Contents {
+  std::uint64_t rows = 0;
+  Position position;
+  /// The changelog reaches back to this position, which the object had at this version.
+  Position history_start;
+  Version history_start_version = 0;
+  /// How many versions the changelog holds.
+  std::uint64_t history_versions = 0;
+  /// The end of the changelog, which is not yet committed.
+  std::vector<std::shared_ptr<const Change>> uncommitted;
+
+  /// The types that the columns have had, oldest first; the last are the current ones.
+  std::shared_ptr<const std::vector<Types>> layouts;
+  /// In the order of their row ids.
+  std::vector<Segment> segments;
+  /// The ids of deleted rows that segments still hold.
+  Index dead;
+  /// Finds a row by key or by value (see locator.hpp). Absent until something needs it.
+  std::optional<Index> locator;
+  /// No row that the locator knows has a key whose encoding is greater.
+  std::string greatest_key;
+};
+
+/// How far a reader has read one of its inputs.
+struct InputCursor {
+  ObjectId input = 0;
+  Position position;
+};
+
+/// What a view keeps between refreshes.
+struct Progress {
+  std::vector<InputCursor> cursors;
+  /// The state of its operators. The store saves and merges these, and keeps their order.
+  std::vector<Index> indexes;
+  /// Of the plan that the state belongs to. The store sets it to zero when something that the plan was made
+  /// from has changed, and the view must then be planned and built again.
+  std::uint64_t fingerprint = 0;
+  /// Why the last refresh failed, or empty.
+  std::string error;
+  /// For a query whose answer can change although no input has.
+  bool always_stale = false;
+};
+
+struct Object {
+  ObjectId id = 0;
+  std::shared_ptr<const Definition> definition;
+  /// The committed versions that created it, and that last changed its rows or definition.
+  Version created = 0;
+  Version version = 0;
+  Contents contents;
+  Progress progress;
+
+  ObjectKind kind() const { return definition->kind; }
+  std::string name() const { return definition->name.to_string(); }
+  bool has_history_since(const Position& since) const {
+    return since.changed_rows >= contents.history_start.changed_rows;
+  }
+};
+
+using ObjectPtr = std::shared_ptr<const Object>;
+
+}  // namespace deltaic::store
