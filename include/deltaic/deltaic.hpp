@@ -2,6 +2,7 @@
 #pragma once
 
 #include "deltaic/arrow.hpp"
+#include "deltaic/cell_visitor.hpp"
 #include "deltaic/error.hpp"
 #include "deltaic/result.hpp"
 #include "deltaic/store.hpp"

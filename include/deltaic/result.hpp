@@ -16,6 +16,10 @@ using Value = std::variant<std::monostate, bool, std::int64_t, double, std::stri
 
 enum class Format : std::uint8_t { kTable, kNdjson, kCsv };
 
+inline constexpr std::uint64_t kAllRows = UINT64_MAX;
+
+class CellVisitor;
+
 /// The rows of one statement. It can be read any number of times, also after its store has closed.
 class DELTAIC_API Result {
  public:
@@ -29,10 +33,14 @@ class DELTAIC_API Result {
   /// False for a statement such as `CREATE` or `INSERT`, whose result is at most a count.
   bool is_query() const;
 
+  /// A column that Arrow's plain types cannot hold exactly, such as `TIMETZ`, comes as its SQL text. A store
+  /// that is handed these rows sees their own types.
   Rows arrow() const;
   /// For small results. A value that `Value` cannot hold exactly comes as its SQL text.
   std::vector<std::vector<Value>> fetchall() const;
-  void write(std::ostream& out, Format format) const;
+  void visit(CellVisitor& visitor, std::uint64_t limit = kAllRows) const;
+  /// Writes the first `limit` rows. NDJSON and CSV are spelled as DuckDB's `COPY TO` spells them.
+  void write(std::ostream& out, Format format, std::uint64_t limit = kAllRows) const;
 
  private:
   std::shared_ptr<const Data> data_;
