@@ -47,7 +47,7 @@ class Blob {
   /// A committed blob. Nothing is loaded until it is read.
   Blob(BlobSpace& space, BlobRef ref);
   /// A new blob, whose file is removed with this object unless it has been committed.
-  Blob(BlobSpace& space, BlobRef ref, std::string record, std::unique_ptr<WritableFile> unsynced);
+  Blob(BlobSpace& space, BlobRef ref, std::string record);
   Blob(const Blob&) = delete;
   Blob& operator=(const Blob&) = delete;
   ~Blob();
@@ -74,7 +74,6 @@ class Blob {
   mutable std::atomic<bool> committed_;
   mutable std::mutex mutex_;
   mutable std::string record_;
-  mutable std::unique_ptr<WritableFile> unsynced_;
   mutable std::unique_ptr<MappedFile> mapping_;
   mutable std::unique_ptr<std::atomic<bool>[]> checked_;
   mutable std::atomic<const char*> data_{nullptr};

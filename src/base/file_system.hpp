@@ -12,7 +12,6 @@ class WritableFile {
  public:
   virtual ~WritableFile() = default;
   virtual void append(std::string_view bytes) = 0;
-  virtual void sync() = 0;
 };
 
 class MappedFile {
@@ -35,6 +34,8 @@ class FileSystem {
   /// A file that is already gone is no error.
   virtual void remove(const std::filesystem::path& file) = 0;
   virtual void create_folder(const std::filesystem::path& folder) = 0;
+  /// Makes a closed file's bytes durable. Going by name lets a commit of many files keep none of them open.
+  virtual void sync_file(const std::filesystem::path& file) = 0;
   /// Makes the folder's list of names durable.
   virtual void sync_folder(const std::filesystem::path& folder) = 0;
   virtual std::vector<std::string> list(const std::filesystem::path& folder) = 0;

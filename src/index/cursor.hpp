@@ -67,6 +67,8 @@ class Cursor {
  private:
   template <class Position>
   void start(Position position);
+  void bound(std::uint32_t hash, std::string_view key, bool backwards);
+  void merge_next();
   bool within_key(const Entry& entry) const {
     return !bounded_ || (entry.hash == hash_ && entry.bytes.starts_with(key_));
   }
@@ -76,7 +78,9 @@ class Cursor {
 
   Index index_;
   std::vector<RunCursor> runs_;
+  /// The runs that have entries left, each standing one past `entry_`, and those of them that tie for next.
   std::vector<std::uint32_t> active_;
+  std::vector<std::uint32_t> tied_;
   bool bounded_ = false;
   bool backwards_ = false;
   std::uint32_t hash_ = 0;

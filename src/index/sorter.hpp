@@ -25,6 +25,7 @@ class Sorter {
   RunPtr write(const std::vector<Buffer*>& buffers, bool spread);
 
   BlobSpace& space_;
+  std::size_t worker_bytes_;
   PerWorker<Buffer> buffers_;
   std::mutex mutex_;
   Index spilled_;

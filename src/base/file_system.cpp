@@ -1,0 +1,124 @@
+#include "base/file_system.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include "deltaic/error.hpp"
+
+namespace deltaic {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void fail(const char* action, const fs::path& path,
+                       std::error_code code = {errno, std::generic_category()}) {
+  throw StoreError(std::string("cannot ") + action + " " + path.string() + ": " + code.message());
+}
+
+class Descriptor {
+ public:
+  Descriptor(const fs::path& path, int flags) : number_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {
+    if (number_ < 0) fail("open", path);
+  }
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() { ::close(number_); }
+
+  int number() const { return number_; }
+
+ private:
+  int number_;
+};
+
+class LocalWritableFile final : public WritableFile {
+ public:
+  explicit LocalWritableFile(const fs::path& path) : path_(path), file_(path, O_WRONLY | O_CREAT | O_TRUNC) {}
+
+  void append(std::string_view bytes) override {
+    while (!bytes.empty()) {
+      const ssize_t written = ::write(file_.number(), bytes.data(), bytes.size());
+      if (written < 0 && errno != EINTR) fail("write", path_);
+      if (written > 0) bytes.remove_prefix(static_cast<std::size_t>(written));
+    }
+  }
+
+ private:
+  fs::path path_;
+  Descriptor file_;
+};
+
+class LocalMappedFile final : public MappedFile {
+ public:
+  explicit LocalMappedFile(const fs::path& path) {
+    const Descriptor file(path, O_RDONLY);
+    struct stat status{};
+    if (::fstat(file.number(), &status) != 0) fail("read", path);
+    size_ = static_cast<std::size_t>(status.st_size);
+    if (size_ == 0) return;
+    data_ = ::mmap(nullptr, size_, PROT_READ, MAP_SHARED, file.number(), 0);
+    if (data_ == MAP_FAILED) fail("map", path);
+  }
+  LocalMappedFile(const LocalMappedFile&) = delete;
+  LocalMappedFile& operator=(const LocalMappedFile&) = delete;
+  ~LocalMappedFile() override {
+    if (size_ > 0) ::munmap(data_, size_);
+  }
+
+  std::string_view bytes() const override { return {static_cast<const char*>(data_), size_}; }
+
+ private:
+  void* data_ = nullptr;
+  std::size_t size_ = 0;
+};
+
+class LocalFileSystem final : public FileSystem {
+ public:
+  std::unique_ptr<WritableFile> create(const fs::path& file) override {
+    return std::make_unique<LocalWritableFile>(file);
+  }
+
+  std::unique_ptr<MappedFile> map(const fs::path& file) override {
+    return std::make_unique<LocalMappedFile>(file);
+  }
+
+  void remove(const fs::path& file) override {
+    if (::unlink(file.c_str()) != 0 && errno != ENOENT) fail("remove", file);
+  }
+
+  void create_folder(const fs::path& folder) override {
+    std::error_code code;
+    fs::create_directories(folder, code);
+    if (code) fail("create", folder, code);
+  }
+
+  void sync_file(const fs::path& file) override {
+    if (::fsync(Descriptor(file, O_RDONLY).number()) != 0) fail("sync", file);
+  }
+
+  void sync_folder(const fs::path& folder) override { sync_file(folder); }
+
+  std::vector<std::string> list(const fs::path& folder) override {
+    std::vector<std::string> names;
+    std::error_code code;
+    for (fs::directory_iterator it(folder, code); !code && it != fs::directory_iterator();
+         it.increment(code)) {
+      names.push_back(it->path().filename());
+    }
+    if (code) fail("list", folder, code);
+    return names;
+  }
+};
+
+}  // namespace
+
+FileSystem& FileSystem::local() {
+  static LocalFileSystem instance;
+  return instance;
+}
+
+}  // namespace deltaic
