@@ -39,6 +39,11 @@ if(cli_sources)
   set_target_properties(deltaic_cli PROPERTIES OUTPUT_NAME deltaic RUNTIME_OUTPUT_DIRECTORY bin)
 endif()
 
+if(DELTAIC_PYTHON)
+  include(cmake/Python.cmake)
+endif()
+include(cmake/Install.cmake)
+
 if(DELTAIC_TESTS)
   find_package(GTest REQUIRED)
   file(GLOB_RECURSE tests CONFIGURE_DEPENDS tests/cpp/*.cpp)

@@ -1,0 +1,54 @@
+# Each target first installs what it needs: see scripts/setup.sh.
+BUILD := $(CURDIR)/build/dev
+export PATH := $(BUILD)/bin:$(CURDIR)/build/venv/bin:$(PATH)
+export PYTHONPATH := $(BUILD)/python
+export DELTAIC_QUERIES := $(BUILD)/queries
+CPP_FILES = $(shell find include src tests examples -name '*.cpp' -o -name '*.hpp')
+# Ninja's default starts more compilers than there are cores, and each takes about 1 GB.
+export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell getconf _NPROCESSORS_ONLN)
+
+.PHONY: demo test bench lint format check-install build configure system tools
+
+demo: system
+	cmake --preset command
+	cmake --build --preset command
+	build/command/bin/deltaic demo
+
+test: build
+	$(BUILD)/deltaic_tests --gtest_brief=1
+	pytest -n auto
+
+bench: build
+	bench/run.sh
+
+lint: configure
+	clang-format --dry-run --Werror $(CPP_FILES)
+	ruff format --check
+	ruff check
+	mypy
+	python scripts/tidy.py $(BUILD)
+
+format: tools
+	clang-format -i $(CPP_FILES)
+	ruff check --fix-only
+	ruff format
+
+# Installs the library and the Python package as users do, and uses both from outside the checkout.
+check-install: build
+	scripts/check_install.sh
+
+build: configure
+	cmake --build --preset dev
+
+configure: tools
+	cmake --preset dev
+
+system:
+	scripts/setup.sh
+
+tools: build/tools-installed
+
+build/tools-installed: requirements-dev.txt | system
+	test -x build/venv/bin/python || python3 -m venv build/venv
+	build/venv/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	touch $@

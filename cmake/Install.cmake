@@ -1,0 +1,26 @@
+# Installs bin/, lib/ and include/ with a CMake package; in a wheel, inside the Python package.
+# DuckDB's library goes in a folder of its own, where it cannot replace another copy.
+include(CMakePackageConfigHelpers)
+if(APPLE)
+  set(origin @loader_path)
+else()
+  set(origin $ORIGIN)
+endif()
+
+set_target_properties(deltaic PROPERTIES INSTALL_RPATH ${origin}/deltaic)
+install(TARGETS deltaic EXPORT deltaic LIBRARY DESTINATION lib INCLUDES DESTINATION include)
+install(IMPORTED_RUNTIME_ARTIFACTS duckdb::duckdb LIBRARY DESTINATION lib/deltaic)
+install(DIRECTORY include/deltaic DESTINATION include)
+install(EXPORT deltaic NAMESPACE deltaic:: FILE deltaic-config.cmake DESTINATION lib/cmake/deltaic)
+write_basic_package_version_file(deltaic-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/deltaic-config-version.cmake DESTINATION lib/cmake/deltaic)
+
+if(TARGET deltaic_cli)
+  set_target_properties(deltaic_cli PROPERTIES INSTALL_RPATH ${origin}/../lib)
+  install(TARGETS deltaic_cli RUNTIME DESTINATION bin)
+endif()
+
+if(SKBUILD)
+  set_target_properties(deltaic_python PROPERTIES INSTALL_RPATH ${origin}/lib)
+  install(TARGETS deltaic_python LIBRARY DESTINATION .)
+endif()

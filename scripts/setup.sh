@@ -1,0 +1,28 @@
+#!/bin/sh
+# Installs the system packages that the build needs on Debian and Ubuntu, and names them elsewhere.
+set -eu
+
+if ! command -v dpkg-query >/dev/null; then
+  echo "Deltaic needs a C++20 compiler, CMake 3.24, Ninja, npm, Python 3.10 with pip, and the development"
+  echo "packages of Python, SQLite, xxHash, CLI11 and GoogleTest. Install any that the build misses."
+  exit 0
+fi
+
+missing=""
+for package in libsqlite3-dev libxxhash-dev libcli11-dev libgtest-dev; do
+  dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing="$missing $package"
+done
+# Tools count wherever they came from. npm only fetches DuckDB's library.
+for tool in g++:g++ cmake:cmake ninja:ninja-build ccache:ccache npm:npm; do
+  command -v "${tool%:*}" >/dev/null || missing="$missing ${tool#*:}"
+done
+python3 -c 'import ensurepip, os, pip, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null ||
+  missing="$missing python3-dev python3-pip python3-venv"
+[ -n "$missing" ] || exit 0
+
+echo "Installing:$missing"
+sudo=""
+[ "$(id -u)" -eq 0 ] || sudo=sudo
+$sudo apt-get update -qq
+# shellcheck disable=SC2086
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends $missing

@@ -1,0 +1,18 @@
+/// The parts of the extension module `deltaic._core`, which the package in python/ wraps.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "deltaic/deltaic.hpp"
+
+namespace deltaic::python {
+
+namespace nb = nanobind;
+
+void bind_result(nb::module_& module);
+void bind_store(nb::module_& module);
+
+/// Takes over the stream in a capsule of Arrow's PyCapsule interface.
+Rows rows_from(const nb::capsule& capsule);
+
+}  // namespace deltaic::python

@@ -1,0 +1,61 @@
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings.hpp"
+#include "ctrl_c.hpp"
+
+namespace deltaic::python {
+namespace {
+
+using Report = std::tuple<std::string, const char*, std::string, std::uint64_t, std::uint64_t, double>;
+
+Store open_store(const std::optional<std::filesystem::path>& folder, bool read_only) {
+  const nb::gil_scoped_release released;
+  return folder ? Store::open(*folder, {.read_only = read_only}) : Store::temporary();
+}
+
+Result run_sql(Store& store, const std::string& text, std::vector<Value> params,
+               const std::optional<nb::capsule>& param_row,
+               const std::map<std::string, nb::capsule>& tables) {
+  Arguments arguments{.params = std::move(params)};
+  if (param_row) arguments.param_row = rows_from(*param_row);
+  for (const auto& [name, capsule] : tables) arguments.tables.emplace(name, rows_from(capsule));
+  return interruptible(store, [&] { return store.sql(text, std::move(arguments)); });
+}
+
+std::vector<Report> refresh(Store& store, const std::optional<std::string>& name, bool full) {
+  std::vector<Report> reports;
+  for (const auto& done : interruptible(store, [&] { return store.refresh(name, full); })) {
+    reports.emplace_back(done.name, to_string(done.strategy), done.reason, done.rows_in, done.rows_out,
+                         done.seconds);
+  }
+  return reports;
+}
+
+bool append_table(Store& store, const std::string& name, const nb::capsule& capsule,
+                  std::vector<std::string> pk, bool fail_on_conflict) {
+  auto rows = rows_from(capsule);
+  const AppendOptions options{.pk = std::move(pk), .fail_on_conflict = fail_on_conflict};
+  return interruptible(store, [&] { return store.append_table(name, std::move(rows), options); });
+}
+
+}  // namespace
+
+void bind_store(nb::module_& module) {
+  const nb::call_guard<nb::gil_scoped_release> released;
+  module.def("open", open_store, nb::arg("folder").none(), nb::arg("read_only"));
+  nb::class_<Store>(module, "Store")
+      .def("sql", run_sql, nb::arg("text"), nb::arg("params"), nb::arg("param_row").none(), nb::arg("tables"))
+      .def("refresh", refresh, nb::arg("name").none(), nb::arg("full"))
+      .def("append_table", append_table)
+      .def("version", &Store::version, released)
+      .def("interrupt", &Store::interrupt, released)
+      .def("close", &Store::close, released);
+}
+
+}  // namespace deltaic::python
