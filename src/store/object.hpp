@@ -37,6 +37,7 @@ struct Name {
   std::string to_string() const;
   /// Quoted, with the schema.
   std::string to_sql() const;
+  bool operator==(const Name& other) const;
 };
 
 struct Column {
@@ -87,6 +88,7 @@ struct Definition {
   Types types() const;
   bool has_reliable_key() const { return !primary_key.empty() && key_is_checked; }
   std::optional<std::size_t> find_column(std::string_view column) const;
+  bool operator==(const Definition&) const = default;
 };
 
 /// A place in one object's changelog. It is exact between the statements of a transaction, too.
@@ -114,17 +116,18 @@ struct Segment {
   Piece piece;
   /// How many of its rows are in `Contents::dead`.
   std::uint64_t dead_rows = 0;
-  /// Whether an insert wrote it, so that the changelog has the same blob.
-  bool logged = false;
+
+  std::uint64_t live_rows() const { return piece.rows - dead_rows; }
 };
 
-/// What one statement did to one object.
+/// What one statement did to one object. It inserted the ids from its start to its end; each of those rows is
+/// now either current or among the deleted rows of a later change, so inserted rows are never stored twice.
 struct Change {
   Position start;
+  Position end;
   /// Zero until it is committed.
   Version version = 0;
   std::uint64_t microseconds_since_epoch = 0;
-  std::vector<Piece> inserted;
   std::vector<Piece> deleted;
 };
 
@@ -161,7 +164,8 @@ struct InputCursor {
 /// What a view keeps between refreshes.
 struct Progress {
   std::vector<InputCursor> cursors;
-  /// The state of its operators. The store saves and merges these, and keeps their order.
+  /// The state of its operators. The store saves and merges these, and keeps their order. No run may
+  /// belong to two objects.
   std::vector<Index> indexes;
   /// Of the plan that the state belongs to. The store sets it to zero when something that the plan was made
   /// from has changed, and the view must then be planned and built again.

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "store/object.hpp"
@@ -21,7 +22,7 @@ struct Snapshot {
 };
 
 /// A snapshot with changes of its own, which `Storage::commit` makes durable. To roll back, destroy it.
-/// Any number of threads may read it while none changes it.
+/// One thread at a time may change it. Others may meanwhile call `get` and `find`.
 class Transaction {
  public:
   using Savepoint = std::shared_ptr<const Snapshot>;
@@ -46,6 +47,8 @@ class Transaction {
   ObjectId create(Definition definition);
   /// Does not look for readers.
   void drop(ObjectId id);
+  /// Drops `old`, and makes its readers depend on `replacement`.
+  void replace(ObjectId old, ObjectId replacement);
   void edit_definition(ObjectId id, const std::function<void(Definition&)>& edit);
   void edit_progress(ObjectId id, const std::function<void(Progress&)>& edit);
   void edit_contents(ObjectId id, const std::function<void(Contents&)>& edit);
@@ -56,12 +59,14 @@ class Transaction {
   /// Zeroes the fingerprint of each view that depends on `id`.
   void invalidate_readers(ObjectId id);
 
-  Savepoint savepoint() const { return current_; }
-  void roll_back_to(Savepoint savepoint) { current_ = std::move(savepoint); }
+  Savepoint savepoint() const;
+  void roll_back_to(Savepoint savepoint);
   const Snapshot& base() const { return *base_; }
   bool has_changes() const { return current_ != base_; }
 
-  /// Where new blobs go. Only a transaction that may write can make any.
+  /// Takes the writer's lock, as every change does. A `ConflictError` if others committed since this began.
+  void prepare_to_write();
+  /// Where new blobs go. Those made before `prepare_to_write` are scratch, and cannot be committed.
   BlobSpace& blobs() const;
   Storage& storage() const { return storage_; }
   /// Throws `Interrupted` if the user has asked to stop. Cheap, and safe from any thread.
@@ -73,6 +78,7 @@ class Transaction {
 
   Storage& storage_;
   std::shared_ptr<const Snapshot> base_;
+  mutable std::mutex mutex_;
   std::shared_ptr<const Snapshot> current_;
   std::shared_ptr<void> lease_;
 };

@@ -1,0 +1,283 @@
+#include "store/catalog.hpp"
+
+#include "base/hash.hpp"
+#include "base/varint.hpp"
+#include "deltaic/error.hpp"
+#include "store/record.hpp"
+
+namespace deltaic::store {
+namespace {
+
+/// "DLTC"
+constexpr std::uint64_t kApplicationId = 0x444C5443;
+constexpr std::uint64_t kFormat = 1;
+constexpr std::uint64_t kRefreshesKept = 1000;
+
+constexpr const char* kTables = R"(
+  CREATE TABLE head (id INTEGER PRIMARY KEY, record BLOB);
+  CREATE TABLE definitions (id INTEGER PRIMARY KEY, record BLOB);
+  CREATE TABLE states (id INTEGER PRIMARY KEY, record BLOB);
+  CREATE TABLE changes (object INTEGER, start INTEGER, record BLOB, PRIMARY KEY (object, start)) WITHOUT ROWID;
+  CREATE TABLE blobs (id INTEGER PRIMARY KEY, record BLOB);
+  CREATE TABLE garbage (id INTEGER PRIMARY KEY, record BLOB);
+  CREATE TABLE refreshes (id INTEGER PRIMARY KEY, record BLOB);
+)";
+
+std::uint64_t checksum(std::string_view record, std::uint64_t key) {
+  return XXH3_64bits_withSeed(record.data(), record.size(), key);
+}
+
+std::string with_checksum(std::string_view record, std::uint64_t key) {
+  std::string row(record.size() + sizeof(std::uint64_t), '\0');
+  put(row.data() + record.copy(row.data(), record.size()), checksum(record, key));
+  return row;
+}
+
+/// Rolls back unless it is told to commit.
+class SqliteTransaction {
+ public:
+  SqliteTransaction(Sqlite& sqlite, const char* begin) : sqlite_(sqlite) { sqlite.run(begin); }
+  SqliteTransaction(const SqliteTransaction&) = delete;
+  SqliteTransaction& operator=(const SqliteTransaction&) = delete;
+  ~SqliteTransaction() { sqlite_.roll_back(); }
+
+  void commit() { sqlite_.run("COMMIT"); }
+
+ private:
+  Sqlite& sqlite_;
+};
+
+std::uint64_t read_number(Sqlite& sqlite, const char* sql) {
+  auto query = sqlite.query(sql);
+  return query.step() ? query.number(0) : 0;
+}
+
+}  // namespace
+
+struct Catalog::Head {
+  std::uint64_t sequence = 0;
+  Version version = 0;
+  ObjectId next_object_id = 1;
+  std::uint64_t next_blob_id = 1;
+  std::uint64_t objects = 0;
+  std::uint64_t refreshes = 0;
+
+  void write(Sqlite& sqlite) const {
+    RecordWriter out;
+    for (const auto number : {sequence, version, next_object_id, next_blob_id, objects, refreshes}) {
+      out.number(number);
+    }
+    sqlite.run("REPLACE INTO head VALUES (0, ?)", {}, with_checksum(out.finish(), 0));
+  }
+};
+
+Catalog::Catalog(const std::filesystem::path& file, bool create, BlobOpener open_blob)
+    : sqlite_(file, create), open_blob_(std::move(open_blob)) {
+  is_initialized();
+  sqlite_.run_script("PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF; PRAGMA cache_size = -16384;"
+                     "PRAGMA journal_size_limit = 16777216; PRAGMA cell_size_check = ON");
+}
+
+bool Catalog::is_initialized() {
+  const std::lock_guard lock(mutex_);
+  const SqliteTransaction reading(sqlite_, "BEGIN");
+  if (read_number(sqlite_, "SELECT count(*) FROM sqlite_schema") == 0) return false;
+  if (read_number(sqlite_, "PRAGMA application_id") != kApplicationId) {
+    throw StoreError(sqlite_.file().string() + " is not the catalog of a Deltaic store");
+  }
+  if (const std::uint64_t format = read_number(sqlite_, "PRAGMA user_version"); format > kFormat) {
+    throw StoreError(sqlite_.file().string() + " has format " + std::to_string(format) +
+                     ", and this release reads only up to " + std::to_string(kFormat) + "; upgrade Deltaic");
+  }
+  return true;
+}
+
+void Catalog::initialize() {
+  const std::lock_guard lock(mutex_);
+  sqlite_.run_script("PRAGMA journal_mode = WAL");
+  SqliteTransaction transaction(sqlite_, "BEGIN IMMEDIATE");
+  sqlite_.run_script("PRAGMA application_id = " + std::to_string(kApplicationId) +
+                     "; PRAGMA user_version = " + std::to_string(kFormat) + ";" + kTables);
+  Head{}.write(sqlite_);
+  transaction.commit();
+}
+
+std::shared_ptr<const Snapshot> Catalog::load(std::uint64_t known) {
+  const std::lock_guard lock(mutex_);
+  const SqliteTransaction reading(sqlite_, "BEGIN");
+  const Head head = read_head();
+  return head.sequence == known ? nullptr : read_snapshot(head);
+}
+
+Catalog::Head Catalog::read_head() {
+  auto query = sqlite_.query("SELECT record FROM head");
+  if (!query.step()) fail_as_damaged("its head is missing");
+  RecordReader in(checked(query.bytes(0), 0));
+  return {in.number(), in.number(), in.number(), in.number(), in.number(), in.number()};
+}
+
+std::shared_ptr<const Snapshot> Catalog::read_snapshot(const Head& head) {
+  auto snapshot = std::make_shared<Snapshot>(Snapshot{head.sequence, head.version, head.next_object_id});
+  auto rows = sqlite_.query("SELECT id, d.record, s.record FROM definitions d JOIN states s USING (id)");
+  while (rows.step()) {
+    const ObjectId id = rows.number(0);
+    snapshot->objects[id] = std::make_shared<const Object>(
+        read_object(id, checked(rows.bytes(1), id), checked(rows.bytes(2), id), open_blob_));
+  }
+  if (snapshot->objects.size() != head.objects) fail_as_damaged("an object is missing");
+  return snapshot;
+}
+
+std::uint64_t Catalog::next_blob_id() {
+  const std::lock_guard lock(mutex_);
+  return read_head().next_blob_id;
+}
+
+std::deque<Garbage> Catalog::garbage() {
+  const std::lock_guard lock(mutex_);
+  std::deque<Garbage> result;
+  auto rows = sqlite_.query("SELECT id, record FROM garbage ORDER BY id");
+  while (rows.step()) result.push_back(read_garbage(checked(rows.bytes(1), rows.number(0))));
+  return result;
+}
+
+std::string Catalog::blob_record(std::uint64_t id) {
+  const std::lock_guard lock(mutex_);
+  auto row = sqlite_.query("SELECT record FROM blobs WHERE id = ?", {id});
+  if (!row.step()) fail_as_damaged("blob " + std::to_string(id) + " is missing");
+  return std::string(checked(row.bytes(0), id));
+}
+
+bool Catalog::has_blob(std::uint64_t id) {
+  const std::lock_guard lock(mutex_);
+  return sqlite_.query("SELECT 1 FROM blobs WHERE id = ?", {id}).step();
+}
+
+std::vector<std::string> Catalog::refreshes() {
+  const std::lock_guard lock(mutex_);
+  const SqliteTransaction reading(sqlite_, "BEGIN");
+  const std::uint64_t oldest_slot = read_head().refreshes % kRefreshesKept;
+  std::vector<std::string> records;
+  auto rows = sqlite_.query("SELECT id, record FROM refreshes ORDER BY id < ?, id", {oldest_slot});
+  while (rows.step()) records.emplace_back(checked(rows.bytes(1), rows.number(0)));
+  return records;
+}
+
+void Catalog::visit_changes(ObjectId object, std::uint64_t from, std::uint64_t to, const ChangeVisitor& visit) {
+  const std::lock_guard lock(mutex_);
+  auto rows = sqlite_.query("SELECT record FROM changes WHERE object = ? AND start >= ? ORDER BY start",
+                            {object, from});
+  while (from < to) {
+    if (!rows.step()) fail_as_damaged("a change is missing");
+    const Change change = read_change(checked(rows.bytes(0), object), open_blob_);
+    if (change.start.changed_rows != from) fail_as_damaged("a change is missing");
+    if (!visit(change)) return;
+    from = change.end.changed_rows;
+  }
+}
+
+void Catalog::visit_changes_backwards(ObjectId object, std::uint64_t from, std::uint64_t to,
+                                      const ChangeVisitor& visit) {
+  const std::lock_guard lock(mutex_);
+  auto rows = sqlite_.query("SELECT record FROM changes WHERE object = ? AND start < ? ORDER BY start DESC",
+                            {object, to});
+  while (from < to) {
+    if (!rows.step()) fail_as_damaged("a change is missing");
+    const Change change = read_change(checked(rows.bytes(0), object), open_blob_);
+    if (change.end.changed_rows != to) fail_as_damaged("a change is missing");
+    if (!visit(change)) return;
+    to = change.start.changed_rows;
+  }
+}
+
+void Catalog::commit(const Commit& commit, bool& in_doubt) {
+  const std::lock_guard lock(mutex_);
+  SqliteTransaction transaction(sqlite_, "BEGIN IMMEDIATE");
+  write(commit);
+  in_doubt = true;
+  try {
+    transaction.commit();
+  } catch (const StoreError&) {
+    // A full disk fails a write, before the commit record is whole. Anything else may have been the sync.
+    in_doubt = !sqlite_.ran_out_of_space();
+    throw;
+  }
+  in_doubt = false;
+}
+
+void Catalog::write(const Commit& commit) {
+  for (const Garbage& garbage : commit.collected) remove(garbage);
+  write_objects(commit.before, commit.after);
+  for (const auto& [object, change] : commit.changes) {
+    sqlite_.run("INSERT INTO changes VALUES (?, ?, ?)", {object, change.start.changed_rows},
+                with_checksum(change_record(change), object));
+  }
+  for (const BlobPtr& blob : commit.new_blobs) {
+    const std::uint64_t id = blob->ref().id;
+    sqlite_.run("INSERT INTO blobs VALUES (?, ?)", {id}, with_checksum(blob->record(), id));
+  }
+  if (const Garbage& garbage = commit.garbage; !garbage.empty()) {
+    sqlite_.run("INSERT INTO garbage VALUES (?, ?)", {garbage.sequence},
+                with_checksum(garbage_record(garbage), garbage.sequence));
+  }
+  std::uint64_t refreshes = read_head().refreshes;
+  if (!commit.refreshes.empty()) {
+    const std::uint64_t slot = refreshes++ % kRefreshesKept;
+    sqlite_.run("REPLACE INTO refreshes VALUES (?, ?)", {slot}, with_checksum(commit.refreshes, slot));
+  }
+  const Snapshot& after = commit.after;
+  Head{after.sequence, after.version, after.next_object_id, commit.next_blob_id, after.objects.size(), refreshes}
+      .write(sqlite_);
+}
+
+void Catalog::write_objects(const Snapshot& before, const Snapshot& after) {
+  for (const auto& [id, object] : before.objects) {
+    if (after.objects.contains(id)) continue;
+    sqlite_.run("DELETE FROM definitions WHERE id = ?", {id});
+    sqlite_.run("DELETE FROM states WHERE id = ?", {id});
+  }
+  for (const auto& [id, object] : after.objects) {
+    const auto found = before.objects.find(id);
+    const Object* old = found == before.objects.end() ? nullptr : found->second.get();
+    if (old == object.get()) continue;
+    if (old == nullptr || old->definition != object->definition ||
+        old->contents.layouts != object->contents.layouts) {
+      sqlite_.run("REPLACE INTO definitions VALUES (?, ?)", {id}, with_checksum(definition_record(*object), id));
+    }
+    sqlite_.run("REPLACE INTO states VALUES (?, ?)", {id}, with_checksum(state_record(*object), id));
+  }
+}
+
+void Catalog::remove(const Garbage& garbage) {
+  for (const BlobRef& blob : garbage.blobs) sqlite_.run("DELETE FROM blobs WHERE id = ?", {blob.id});
+  for (const auto& [object, below] : garbage.history) {
+    sqlite_.run("DELETE FROM changes WHERE object = ? AND start < ?", {object, below});
+  }
+  sqlite_.run("DELETE FROM garbage WHERE id = ?", {garbage.sequence});
+}
+
+void Catalog::shrink() {
+  const std::lock_guard lock(mutex_);
+  if (read_number(sqlite_, "PRAGMA freelist_count") * 4 < read_number(sqlite_, "PRAGMA page_count")) return;
+  sqlite_.run_script("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)");
+}
+
+void Catalog::verify() {
+  const std::lock_guard lock(mutex_);
+  auto report = sqlite_.query("PRAGMA integrity_check(1)");
+  if (report.step() && report.bytes(0) != "ok") fail_as_damaged(std::string(report.bytes(0)));
+}
+
+std::string_view Catalog::checked(std::string_view row, std::uint64_t key) const {
+  if (row.size() >= sizeof(std::uint64_t)) {
+    const std::string_view record = row.substr(0, row.size() - sizeof(std::uint64_t));
+    if (deltaic::load<std::uint64_t>(row.data() + record.size()) == checksum(record, key)) return record;
+  }
+  fail_as_damaged("a record does not match its checksum");
+}
+
+void Catalog::fail_as_damaged(const std::string& what) const {
+  throw StoreError(sqlite_.file().string() + " is damaged: " + what + "; restore the store from a backup");
+}
+
+}  // namespace deltaic::store

@@ -1,0 +1,85 @@
+// The SQLite file of a store, and its only commit point.
+//
+//   head         one row: sequence, version, next object id, next blob id, objects, refreshes so far
+//   definitions  by object: what seldom changes
+//   states       by object: the rest
+//   changes      by object and the changed rows before it: one statement's change
+//   blobs        by id: the blob's record (see base/blob.hpp)
+//   garbage      by the sequence of the commit that made it
+//   refreshes    the newest reports, in a ring
+//
+// Each row holds a record (see record.hpp), and then the XXH3 of that record, seeded with the row's key.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <mutex>
+
+#include "store/object_records.hpp"
+#include "store/sqlite.hpp"
+#include "store/transaction.hpp"
+
+namespace deltaic::store {
+
+/// Safe from any thread. A visitor may not call back into it.
+class Catalog {
+ public:
+  /// Everything that one commit writes.
+  struct Commit {
+    const Snapshot& before;
+    const Snapshot& after;
+    std::uint64_t next_blob_id = 0;
+    std::vector<std::pair<ObjectId, Change>> changes;
+    std::vector<BlobPtr> new_blobs;
+    Garbage garbage;
+    /// Earlier garbage, to remove now.
+    std::vector<Garbage> collected;
+    /// A record of the refreshes that it made, or empty.
+    std::string refreshes;
+  };
+
+  /// Throws a `StoreError` if the file is something else, or of a newer format.
+  Catalog(const std::filesystem::path& file, bool create, BlobOpener open_blob);
+
+  /// False until `initialize` has returned in some process.
+  bool is_initialized();
+  void initialize();
+
+  /// The newest snapshot, or null if that has the sequence `known`.
+  std::shared_ptr<const Snapshot> load(std::uint64_t known);
+  std::uint64_t next_blob_id();
+  std::deque<Garbage> garbage();
+  std::string blob_record(std::uint64_t id);
+  bool has_blob(std::uint64_t id);
+  /// Oldest first.
+  std::vector<std::string> refreshes();
+
+  /// Visits an object's changes between two counts of changed rows, until the visitor returns false.
+  using ChangeVisitor = std::function<bool(const Change&)>;
+  void visit_changes(ObjectId object, std::uint64_t from, std::uint64_t to, const ChangeVisitor& visit);
+  void visit_changes_backwards(ObjectId object, std::uint64_t from, std::uint64_t to, const ChangeVisitor& visit);
+
+  /// Durable when it returns. Sets `in_doubt` while a failure would leave unknown what the disk holds.
+  void commit(const Commit& commit, bool& in_doubt);
+  /// Gives free pages back to the file system.
+  void shrink();
+  /// Has SQLite check its own structure.
+  void verify();
+
+ private:
+  struct Head;
+  Head read_head();
+  std::shared_ptr<const Snapshot> read_snapshot(const Head& head);
+  void write(const Commit& commit);
+  void write_objects(const Snapshot& before, const Snapshot& after);
+  void remove(const Garbage& garbage);
+  /// The record in a row, without its checksum.
+  std::string_view checked(std::string_view row, std::uint64_t key) const;
+  [[noreturn]] void fail_as_damaged(const std::string& what) const;
+
+  std::mutex mutex_;
+  Sqlite sqlite_;
+  BlobOpener open_blob_;
+};
+
+}  // namespace deltaic::store

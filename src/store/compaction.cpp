@@ -1,0 +1,144 @@
+#include "store/compaction.hpp"
+
+#include "store/dead_rows.hpp"
+#include "store/piece_writer.hpp"
+#include "store/scan.hpp"
+#include "store/storage.hpp"
+
+namespace deltaic::store {
+namespace {
+
+/// A segment with this many rows or bytes scans at full speed, and is not folded into another.
+constexpr std::uint64_t kLargeSegmentRows = kPieceRows / 4;
+constexpr std::uint64_t kLargeSegmentBytes = 4 << 20;
+/// Small segments are folded once there are this many, and the result is this many times the largest of them.
+/// So a row is rewritten a few times in all.
+constexpr std::size_t kSegmentsFolded = 16;
+constexpr std::uint64_t kGrowthByFolding = 8;
+/// Fewer dead rows than this are not worth a rewrite.
+constexpr std::uint64_t kFewDeadRows = 2048;
+constexpr std::uint64_t kRowsRewrittenForEachChanged = 4;
+
+bool is_large(const Segment& segment) {
+  return segment.live_rows() >= kLargeSegmentRows || segment.piece.blob->size() >= kLargeSegmentBytes;
+}
+
+bool is_wasteful(const Segment& segment) {
+  return segment.dead_rows >= kFewDeadRows && segment.dead_rows * 10 > segment.piece.rows * 3;
+}
+
+/// The first of the small segments at the end that are due to be folded, or the end if none are.
+std::size_t first_to_fold(const std::vector<Segment>& segments) {
+  std::size_t first = segments.size();
+  std::uint64_t total = 0;
+  std::uint64_t largest = 0;
+  for (std::size_t i = segments.size(); i-- > 0 && !is_large(segments[i]);) {
+    total += segments[i].live_rows();
+    largest = std::max(largest, segments[i].live_rows());
+    const bool grows_enough = total >= std::min(kGrowthByFolding * largest, kPieceRows);
+    if (segments.size() - i >= kSegmentsFolded && grows_enough) first = i;
+  }
+  return first;
+}
+
+std::vector<Segment> rewrite(Storage& storage, const Object& object, std::span<const Segment> segments) {
+  std::vector<std::size_t> columns = all_columns(object);
+  // Ids without gaps need not be stored.
+  std::optional<RowId> first_id = segments.front().piece.first_row_id;
+  std::uint64_t rows = 0;
+  for (const Segment& segment : segments) rows += segment.live_rows();
+  if (*first_id + static_cast<RowId>(rows) != segments.back().piece.end_row_id) {
+    first_id.reset();
+    columns.push_back(kRowIdColumn);
+  }
+  Scan scan(storage, object, columns);
+  for (const Segment& segment : segments) scan.add_segment(segment);
+  PieceWriter writer(storage, object, first_id);
+  for (std::size_t part = 0; part < scan.parts(); ++part) {
+    const auto reader = scan.open(part);
+    while (duckdb::DataChunk* batch = reader->next()) writer.add(0, *batch);
+  }
+  std::vector<Segment> rewritten;
+  for (Piece& piece : writer.finish()) rewritten.push_back({std::move(piece)});
+  return rewritten;
+}
+
+/// Goes through an object's segments in order, and keeps or replaces each.
+class Compactor {
+ public:
+  Compactor(Storage& storage, Object& object) : storage_(storage), object_(object) {}
+
+  void keep(const Segment& segment) { kept_.push_back(segment); }
+
+  void replace(std::span<const Segment> segments) {
+    if (segments.empty()) return;
+    removed_.insert(removed_.end(), segments.begin(), segments.end());
+    if (std::ranges::all_of(segments, [](const Segment& segment) { return segment.live_rows() == 0; })) return;
+    for (const Segment& segment : rewrite(storage_, object_, segments)) keep(segment);
+  }
+
+  void finish() {
+    if (removed_.empty()) return;
+    object_.contents.segments = std::move(kept_);
+    forget_dead(object_.contents, removed_, storage_.blobs());
+  }
+
+ private:
+  Storage& storage_;
+  Object& object_;
+  std::vector<Segment> kept_;
+  std::vector<Segment> removed_;
+};
+
+}  // namespace
+
+void compact_some(Storage& storage, Object& object, std::uint64_t changed_rows) {
+  if (changed_rows == 0) return;
+  const std::span<const Segment> segments = object.contents.segments;
+  const std::size_t tail = first_to_fold(object.contents.segments);
+  std::uint64_t budget = kPieceRows + kRowsRewrittenForEachChanged * changed_rows;
+  Compactor compactor(storage, object);
+  for (std::size_t i = 0; i < tail; ++i) {
+    const Segment& segment = segments[i];
+    if (segment.live_rows() == 0 || (is_wasteful(segment) && segment.live_rows() <= budget)) {
+      budget -= segment.live_rows();
+      compactor.replace(segments.subspan(i, 1));
+    } else {
+      compactor.keep(segment);
+    }
+  }
+  compactor.replace(segments.subspan(tail));
+  compactor.finish();
+}
+
+void compact_fully(Transaction& transaction, ObjectId id) {
+  transaction.prepare_to_write();
+  Object object = *transaction.get(id);
+  const std::span<const Segment> segments = object.contents.segments;
+  const auto is_untidy = [&](const Segment& segment) {
+    return segment.dead_rows > 0 || segment.piece.layout + 1 != object.contents.layouts->size();
+  };
+  const auto is_done = [&](const Segment& segment) { return is_large(segment) && !is_untidy(segment); };
+  Compactor compactor(transaction.storage(), object);
+  for (auto first = segments.begin(); first != segments.end();) {
+    const auto end = std::max(first + 1, std::find_if(first, segments.end(), is_done));
+    if (end - first == 1 && !is_untidy(*first)) {
+      compactor.keep(*first);
+    } else {
+      compactor.replace({first, end});
+    }
+    first = end;
+  }
+  compactor.finish();
+
+  for_each_index(object, [&](Index& index) {
+    transaction.check_interrupt();
+    if (index.runs.size() <= 1) return;
+    RunPtr merged = merge_runs(index.runs, transaction.blobs(), index.stored_entries() >= kRowsWorthAThread);
+    index.runs.assign(merged ? 1 : 0, merged);
+  });
+  transaction.edit_contents(id, [&](Contents& contents) { contents = std::move(object.contents); });
+  transaction.edit_progress(id, [&](Progress& progress) { progress = std::move(object.progress); });
+}
+
+}  // namespace deltaic::store

@@ -1,0 +1,39 @@
+// How the processes that use one store know of each other: by locks on the bytes of one file, which the
+// system releases when a process ends.
+//
+// The writer locks byte 0, and writes into the file who it is. A reader shares a lock on byte 1 + n, its
+// lease, and then loads a snapshot of sequence n or later. Garbage of a later commit than n stays until the
+// lease ends.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+namespace deltaic::store {
+
+/// The locks belong to this object and not to the process, so two of them in one process also exclude each
+/// other.
+class LockFile {
+ public:
+  explicit LockFile(std::filesystem::path file);
+  LockFile(const LockFile&) = delete;
+  LockFile& operator=(const LockFile&) = delete;
+  ~LockFile();
+
+  /// Holds until this object is destroyed. Throws a `StoreError` that says who has it, if anyone does.
+  void lock_for_writing();
+
+  void begin_lease(std::uint64_t sequence);
+  void end_lease(std::uint64_t sequence) noexcept;
+  /// The oldest of the others' leases, or `newest` if none is older.
+  std::uint64_t oldest_lease(std::uint64_t newest) const;
+
+ private:
+  bool set(short type, std::uint64_t byte) const;
+  [[noreturn]] void fail(const char* action) const;
+
+  std::filesystem::path file_;
+  int descriptor_;
+};
+
+}  // namespace deltaic::store

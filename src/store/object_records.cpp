@@ -1,0 +1,238 @@
+#include "store/object_records.hpp"
+
+#include <bit>
+
+#include "store/column_types.hpp"
+#include "store/record.hpp"
+
+namespace deltaic::store {
+namespace {
+
+void write_number(RecordWriter& out, std::uint64_t number) { out.number(number); }
+std::uint64_t read_number(RecordReader& in) { return in.number(); }
+void write_text(RecordWriter& out, const std::string& text) { out.bytes(text); }
+std::string read_text(RecordReader& in) { return in.text(); }
+
+void write_layout(RecordWriter& out, const Types& types) {
+  out.list(types, [](RecordWriter& item, const auto& type) { item.bytes(serialize_type(type)); });
+}
+
+Types read_layout(RecordReader& in) {
+  const auto types = in.list([](RecordReader& item) { return deserialize_type(item.bytes()); });
+  return {types.begin(), types.end()};
+}
+
+void write_column(RecordWriter& out, const Column& column) {
+  out.bytes(column.name);
+  out.bytes(serialize_type(column.type));
+  out.number(column.not_null ? 1 : 0);
+  out.bytes(column.default_sql);
+  out.bytes(column.backfill);
+}
+
+// The readers rely on the items of a braced list being evaluated in order.
+Column read_column(RecordReader& in) {
+  return {in.text(), deserialize_type(in.bytes()), in.flag(), in.text(), in.text()};
+}
+
+std::string options_record(const Options& options) {
+  RecordWriter out;
+  out.number(options.append_only ? 1 : 0);
+  out.number(std::bit_cast<std::uint64_t>(options.p));
+  out.number(options.ivm ? 1 : 0);
+  out.number(options.refresh_on_commit ? 1 : 0);
+  out.optional_number(options.retain_versions);
+  out.optional_number(options.retain_microseconds);
+  return out.finish();
+}
+
+Options read_options(RecordReader in) {
+  return {in.flag(), std::bit_cast<double>(in.number()), in.flag(), in.flag(), in.optional_number(), in.optional_number()};
+}
+
+Definition read_definition(RecordReader& in) {
+  return {.kind = static_cast<ObjectKind>(in.number()),
+          .name = {in.text(), in.text()},
+          .columns = in.list(read_column),
+          .primary_key = in.list([](RecordReader& item) -> std::size_t { return item.number(); }),
+          .key_is_checked = in.flag(),
+          .checks = in.list(read_text),
+          .options = read_options(RecordReader(in.bytes())),
+          .sql = in.text(),
+          .dependencies = in.list(read_number),
+          .plan_notes = in.text()};
+}
+
+void write_blob(RecordWriter& out, const BlobRef& blob) {
+  out.number(blob.id);
+  out.number(blob.size);
+  out.number(static_cast<std::uint64_t>(blob.kind));
+}
+
+BlobRef read_blob(RecordReader& in) { return {in.number(), in.number(), static_cast<BlobKind>(in.number())}; }
+
+void write_position(RecordWriter& out, const Position& position) {
+  out.number(position.changed_rows);
+  out.number(position.next_row_id);
+}
+
+RowId read_row_id(RecordReader& in) { return static_cast<RowId>(in.number()); }
+Position read_position(RecordReader& in) { return {in.number(), read_row_id(in)}; }
+
+void write_piece(RecordWriter& out, const Piece& piece) {
+  write_blob(out, piece.blob->ref());
+  out.number(piece.rows);
+  out.number(piece.first_row_id);
+  out.number(piece.end_row_id);
+  out.number(piece.layout);
+}
+
+Piece read_piece(RecordReader& in, const BlobOpener& open) {
+  return {open(read_blob(in)), in.number(), read_row_id(in), read_row_id(in), in.number()};
+}
+
+void write_index(RecordWriter& out, const Index& index) {
+  out.list(index.runs, [](RecordWriter& item, const RunPtr& run) {
+    write_blob(item, run->blob->ref());
+    item.number(run->entries);
+  });
+}
+
+Index read_index(RecordReader& in, const BlobOpener& open) {
+  return {in.list([&](RecordReader& item) {
+    return std::make_shared<const Run>(Run{open(read_blob(item)), item.number()});
+  })};
+}
+
+std::string contents_record(const Contents& contents) {
+  RecordWriter out;
+  out.number(contents.rows);
+  write_position(out, contents.position);
+  write_position(out, contents.history_start);
+  out.number(contents.history_start_version);
+  out.number(contents.history_versions);
+  out.list(contents.segments, [](RecordWriter& item, const Segment& segment) {
+    item.number(segment.dead_rows);
+    write_piece(item, segment.piece);
+  });
+  write_index(out, contents.dead);
+  out.number(contents.locator ? 1 : 0);
+  if (contents.locator) write_index(out, *contents.locator);
+  out.bytes(contents.greatest_key);
+  return out.finish();
+}
+
+Contents read_contents(RecordReader in, const BlobOpener& open) {
+  const auto read_segment = [&](RecordReader& item) {
+    const std::uint64_t dead_rows = item.number();
+    return Segment{read_piece(item, open), dead_rows};
+  };
+  return {.rows = in.number(),
+          .position = read_position(in),
+          .history_start = read_position(in),
+          .history_start_version = in.number(),
+          .history_versions = in.number(),
+          .segments = in.list(read_segment),
+          .dead = read_index(in, open),
+          .locator = in.flag() ? std::optional(read_index(in, open)) : std::nullopt,
+          .greatest_key = in.text()};
+}
+
+std::string progress_record(const Progress& progress) {
+  RecordWriter out;
+  out.list(progress.cursors, [](RecordWriter& item, const InputCursor& cursor) {
+    item.number(cursor.input);
+    write_position(item, cursor.position);
+  });
+  out.list(progress.indexes, write_index);
+  out.number(progress.fingerprint);
+  out.bytes(progress.error);
+  out.number(progress.always_stale ? 1 : 0);
+  return out.finish();
+}
+
+Progress read_progress(RecordReader in, const BlobOpener& open) {
+  return {.cursors = in.list([](RecordReader& item) { return InputCursor{item.number(), read_position(item)}; }),
+          .indexes = in.list([&](RecordReader& item) { return read_index(item, open); }),
+          .fingerprint = in.number(),
+          .error = in.text(),
+          .always_stale = in.flag()};
+}
+
+}  // namespace
+
+std::string definition_record(const Object& object) {
+  const Definition& definition = *object.definition;
+  RecordWriter out;
+  out.list(*object.contents.layouts, write_layout);
+  out.number(static_cast<std::uint64_t>(definition.kind));
+  out.bytes(definition.name.schema);
+  out.bytes(definition.name.name);
+  out.list(definition.columns, write_column);
+  out.list(definition.primary_key, write_number);
+  out.number(definition.key_is_checked ? 1 : 0);
+  out.list(definition.checks, write_text);
+  out.bytes(options_record(definition.options));
+  out.bytes(definition.sql);
+  out.list(definition.dependencies, write_number);
+  out.bytes(definition.plan_notes);
+  return out.finish();
+}
+
+std::string state_record(const Object& object) {
+  RecordWriter out;
+  out.number(object.created);
+  out.number(object.version);
+  out.bytes(contents_record(object.contents));
+  out.bytes(progress_record(object.progress));
+  return out.finish();
+}
+
+Object read_object(ObjectId id, std::string_view definition, std::string_view state, const BlobOpener& open) {
+  RecordReader fixed(definition);
+  auto layouts = std::make_shared<const std::vector<Types>>(fixed.list(read_layout));
+  RecordReader in(state);
+  Object object{.id = id,
+                .definition = std::make_shared<const Definition>(read_definition(fixed)),
+                .created = in.number(),
+                .version = in.number(),
+                .contents = read_contents(RecordReader(in.bytes()), open),
+                .progress = read_progress(RecordReader(in.bytes()), open)};
+  object.contents.layouts = std::move(layouts);
+  return object;
+}
+
+std::string change_record(const Change& change) {
+  RecordWriter out;
+  write_position(out, change.start);
+  write_position(out, change.end);
+  out.number(change.version);
+  out.number(change.microseconds_since_epoch);
+  out.list(change.deleted, write_piece);
+  return out.finish();
+}
+
+Change read_change(std::string_view record, const BlobOpener& open) {
+  RecordReader in(record);
+  return {read_position(in), read_position(in), in.number(), in.number(),
+          in.list([&](RecordReader& item) { return read_piece(item, open); })};
+}
+
+std::string garbage_record(const Garbage& garbage) {
+  RecordWriter out;
+  out.number(garbage.sequence);
+  out.list(garbage.blobs, write_blob);
+  out.list(garbage.history, [](RecordWriter& item, const Garbage::History& history) {
+    item.number(history.object);
+    item.number(history.below_changed_rows);
+  });
+  return out.finish();
+}
+
+Garbage read_garbage(std::string_view record) {
+  RecordReader in(record);
+  return {in.number(), in.list(read_blob),
+          in.list([](RecordReader& item) { return Garbage::History{item.number(), item.number()}; })};
+}
+
+}  // namespace deltaic::store

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <mutex>
+
+#include "store/dead_rows.hpp"
+#include "store/locator.hpp"
+#include "store/piece_writer.hpp"
+#include "store/table_writer.hpp"
+
+namespace deltaic::store {
+
+/// One statement's change to an object, as rows to insert and rows to delete by id. Every write ends here,
+/// which is where the key, `NOT NULL` and `append_only` are enforced. Nothing shows before `finish`.
+class RowWriter {
+ public:
+  /// What an inserted row means that is identical to another one with its key.
+  enum class Repeats : std::uint8_t { kConflict, kSkip };
+
+  /// With `keep_locator` the object gets a locator even if it has no key.
+  RowWriter(Transaction& transaction, ObjectId object, bool keep_locator = false);
+
+  /// Workers may call these at once. `erase` takes live rows with their ids as a last column, each just once.
+  void insert(Worker worker, duckdb::DataChunk& rows);
+  void erase(Worker worker, duckdb::DataChunk& rows);
+  /// Call when no worker is running.
+  WriteCounts finish(Repeats repeats = Repeats::kConflict);
+
+  const Object& object() const { return *object_; }
+  const RowFormat& format() const { return format_; }
+  /// As it was before this change.
+  const std::optional<Index>& locator() const { return locator_; }
+
+ private:
+  void check_not_null(const duckdb::DataChunk& rows) const;
+
+  Transaction& transaction_;
+  ObjectPtr object_;
+  RowFormat format_;
+  std::optional<Index> locator_;
+  std::string greatest_key_;
+  LocatorBuilder added_;
+  LocatorBuilder removed_;
+  PieceWriter inserted_;
+  PieceWriter deleted_;
+  std::mutex mutex_;
+  RowIdSet deleted_ids_;
+};
+
+}  // namespace deltaic::store

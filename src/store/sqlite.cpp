@@ -1,0 +1,78 @@
+#include "store/sqlite.hpp"
+
+#include <sqlite3.h>
+
+#include "deltaic/error.hpp"
+
+namespace deltaic::store {
+namespace {
+
+/// Another process holds SQLite's own locks only while it recovers, checkpoints or closes.
+constexpr int kBusyMilliseconds = 30'000;
+
+}  // namespace
+
+Sqlite::Query::~Query() { sqlite3_reset(statement_); }
+
+bool Sqlite::Query::step() {
+  const int status = sqlite3_step(statement_);
+  if (status != SQLITE_ROW && status != SQLITE_DONE) database_.check(status);
+  return status == SQLITE_ROW;
+}
+
+std::uint64_t Sqlite::Query::number(int column) const { return sqlite3_column_int64(statement_, column); }
+
+std::string_view Sqlite::Query::bytes(int column) const {
+  const auto* data = static_cast<const char*>(sqlite3_column_blob(statement_, column));
+  return {data, static_cast<std::size_t>(sqlite3_column_bytes(statement_, column))};
+}
+
+void Sqlite::Close::operator()(sqlite3* connection) const { sqlite3_close(connection); }
+void Sqlite::Close::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
+
+Sqlite::Sqlite(std::filesystem::path file, bool create) : file_(std::move(file)) {
+  const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (create ? SQLITE_OPEN_CREATE : 0);
+  sqlite3* connection = nullptr;
+  const int status = sqlite3_open_v2(file_.c_str(), &connection, flags, nullptr);
+  connection_.reset(connection);
+  check(status);
+  sqlite3_busy_timeout(connection, kBusyMilliseconds);
+}
+
+Sqlite::Query Sqlite::query(const char* sql, Numbers numbers, std::string_view bytes) {
+  auto& statement = statements_[sql];
+  if (!statement) {
+    sqlite3_stmt* prepared = nullptr;
+    check(sqlite3_prepare_v3(connection_.get(), sql, -1, SQLITE_PREPARE_PERSISTENT, &prepared, nullptr));
+    statement.reset(prepared);
+  }
+  int parameter = 1;
+  for (const std::uint64_t number : numbers) {
+    check(sqlite3_bind_int64(statement.get(), parameter++, static_cast<sqlite3_int64>(number)));
+  }
+  if (parameter == sqlite3_bind_parameter_count(statement.get())) {
+    check(sqlite3_bind_blob64(statement.get(), parameter, bytes.data(), bytes.size(), SQLITE_STATIC));
+  }
+  return {*this, statement.get()};
+}
+
+void Sqlite::run(const char* sql, Numbers numbers, std::string_view bytes) {
+  query(sql, numbers, bytes).step();
+}
+
+void Sqlite::run_script(const std::string& sql) {
+  check(sqlite3_exec(connection_.get(), sql.c_str(), nullptr, nullptr, nullptr));
+}
+
+void Sqlite::roll_back() noexcept {
+  if (sqlite3_get_autocommit(connection_.get()) != 0) return;
+  sqlite3_exec(connection_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
+}
+
+bool Sqlite::ran_out_of_space() const { return sqlite3_errcode(connection_.get()) == SQLITE_FULL; }
+
+void Sqlite::check(int status) const {
+  if (status != SQLITE_OK) throw StoreError(file_.string() + ": " + sqlite3_errmsg(connection_.get()));
+}
+
+}  // namespace deltaic::store

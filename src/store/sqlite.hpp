@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <initializer_list>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+namespace deltaic::store {
+
+/// A connection to one SQLite file, for one thread at a time. Every failure is a `StoreError` that names it.
+class Sqlite {
+ public:
+  /// One run of a statement. What it gives is valid until the next `step`.
+  class Query {
+   public:
+    Query(Sqlite& database, sqlite3_stmt* statement) : database_(database), statement_(statement) {}
+    Query(const Query&) = delete;
+    Query& operator=(const Query&) = delete;
+    ~Query();
+
+    /// Whether there is another row.
+    bool step();
+    std::uint64_t number(int column) const;
+    std::string_view bytes(int column) const;
+
+   private:
+    Sqlite& database_;
+    sqlite3_stmt* statement_;
+  };
+
+  using Numbers = std::initializer_list<std::uint64_t>;
+
+  Sqlite(std::filesystem::path file, bool create);
+
+  /// `sql` must be a literal: it is prepared once, and remembered by its address. Its parameters are the
+  /// numbers and then, if it has one more, the bytes.
+  Query query(const char* sql, Numbers numbers = {}, std::string_view bytes = {});
+  void run(const char* sql, Numbers numbers = {}, std::string_view bytes = {});
+  void run_script(const std::string& sql);
+  /// Ends the open transaction, if there is one.
+  void roll_back() noexcept;
+  /// Whether the last failure was a full disk.
+  bool ran_out_of_space() const;
+
+  const std::filesystem::path& file() const { return file_; }
+
+ private:
+  struct Close {
+    void operator()(sqlite3* connection) const;
+    void operator()(sqlite3_stmt* statement) const;
+  };
+  void check(int status) const;
+
+  std::filesystem::path file_;
+  std::unique_ptr<sqlite3, Close> connection_;
+  std::unordered_map<const char*, std::unique_ptr<sqlite3_stmt, Close>> statements_;
+};
+
+}  // namespace deltaic::store

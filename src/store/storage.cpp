@@ -1,0 +1,194 @@
+#include "store/storage.hpp"
+
+#include "deltaic/error.hpp"
+#include "store/commit.hpp"
+
+namespace deltaic::store {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kCatalogFile = "catalog.db";
+constexpr const char* kLockFile = "lock";
+constexpr const char* kDataFolder = "data";
+
+/// Throws unless a store may be made here: nothing is there but, perhaps, the start of one.
+void check_is_vacant(const fs::path& folder, FileSystem& files) {
+  std::error_code error;
+  const fs::file_status status = fs::status(folder, error);
+  if (status.type() == fs::file_type::not_found) return;
+  if (error) throw StoreError("cannot open " + folder.string() + ": " + error.message());
+  if (!fs::is_directory(status)) throw StoreError(folder.string() + " is a file, and a store is a folder");
+  for (const std::string& name : files.list(folder)) {
+    if (name == kLockFile || name.starts_with(kCatalogFile)) continue;
+    if (name == kDataFolder && fs::is_empty(folder / name, error)) continue;
+    throw StoreError(folder.string() + " is not a Deltaic store: it holds " + name + " but no usable " +
+                     kCatalogFile + "; name a store, or a new or empty folder");
+  }
+}
+
+}  // namespace
+
+Storage::Storage(const fs::path& folder, bool read_only, duckdb::DatabaseInstance& duckdb, FileSystem& files)
+    : folder_(fs::absolute(folder.empty() ? "." : folder)),
+      read_only_(read_only),
+      files_(files),
+      blobs_(files, folder_ / kDataFolder, [this](std::uint64_t id) { return catalog_->blob_record(id); }),
+      parquet_(duckdb),
+      merger_(blobs_) {
+  open_if_present();
+  if (catalog_) return;
+  try {
+    check_is_vacant(folder_, files_);
+  } catch (const StoreError&) {
+    // Another process may have made the store, and written to it, in between.
+    open_if_present();
+    if (!catalog_) throw;
+  }
+  if (read_only && !catalog_) throw StoreError("there is no store in " + folder_.string());
+}
+
+void Storage::open_if_present() {
+  std::error_code error;
+  if (catalog_ || !fs::exists(folder_ / kCatalogFile, error)) return;
+  auto catalog = std::make_unique<Catalog>(folder_ / kCatalogFile, false,
+                                           [this](const BlobRef& blob) { return blobs_.open(blob); });
+  if (!catalog->is_initialized()) return;
+  if (!lock_) lock_ = std::make_unique<LockFile>(folder_ / kLockFile);
+  catalog_ = std::move(catalog);
+}
+
+std::unique_ptr<Transaction> Storage::begin() {
+  std::shared_ptr<void> lease;
+  open_if_present();
+  if (catalog_ && !is_writer_) {
+    const std::uint64_t leased = sequence();
+    lock_->begin_lease(leased);
+    lease = std::shared_ptr<LockFile>(lock_.get(), [leased](LockFile* lock) { lock->end_lease(leased); });
+    load_newest();
+  }
+  return std::make_unique<Transaction>(*this, snapshot_, std::move(lease));
+}
+
+void Storage::load_newest() {
+  if (auto newest = catalog_->load(sequence())) snapshot_ = std::move(newest);
+}
+
+void Storage::become_writer() {
+  if (in_doubt_) {
+    throw StoreError("a write to " + folder_.string() +
+                     " could not be made durable; close the store and open it again before writing");
+  }
+  if (is_writer_) return;
+  if (read_only_) throw StoreError("the store " + folder_.string() + " was opened read-only");
+  open_if_present();
+  if (!lock_) {
+    files_.create_folder(folder_);
+    lock_ = std::make_unique<LockFile>(folder_ / kLockFile);
+  }
+  lock_->lock_for_writing();
+  open_if_present();
+  files_.create_folder(blobs_.folder());
+  if (!catalog_) create();
+  load_newest();
+  blobs_.set_next_id(catalog_->next_blob_id());
+  garbage_ = catalog_->garbage();
+  blobs_.remove_orphans([&](std::uint64_t id) { return catalog_->has_blob(id); });
+  is_writer_ = true;
+}
+
+void Storage::create() {
+  check_is_vacant(folder_, files_);
+  auto catalog = std::make_unique<Catalog>(folder_ / kCatalogFile, true,
+                                           [this](const BlobRef& blob) { return blobs_.open(blob); });
+  catalog->initialize();
+  files_.sync_folder(folder_);
+  files_.sync_folder(folder_ / "..");
+  catalog_ = std::move(catalog);
+}
+
+BlobSpace& Storage::blobs() {
+  if (is_writer_) return blobs_;
+  return scratch_;
+}
+
+void Storage::check_interrupt() const {
+  if (interrupted_) throw Interrupted("interrupted");
+}
+
+void Storage::commit(Transaction& transaction, std::string refreshes) {
+  if (transaction.has_changes()) write(transaction, std::move(refreshes));
+}
+
+void Storage::settle() {
+  if (!is_writer_ || in_doubt_) return;
+  while (merger_.wait()) write(*begin(), {});
+  if (!collectable_garbage().empty()) write(*begin(), {});
+}
+
+void Storage::write(Transaction& transaction, std::string refreshes) {
+  transaction.prepare_to_write();
+  auto after = std::make_shared<Snapshot>(*transaction.savepoint());
+  Catalog::Commit commit{.before = *snapshot_, .after = *after, .refreshes = std::move(refreshes)};
+  prepare_commit(*this, merger_, *after, commit);
+  commit.collected = collectable_garbage();
+  commit.next_blob_id = blobs_.next_id();
+  check_interrupt();
+  sync(commit.new_blobs);
+
+  try {
+    catalog_->commit(commit, in_doubt_);
+  } catch (...) {
+    // If the commit did reach the disk, it needs its files. If not, the next writer removes them.
+    if (in_doubt_) std::ranges::for_each(commit.new_blobs, &Blob::mark_committed);
+    throw;
+  }
+
+  for (const BlobPtr& blob : commit.new_blobs) {
+    blob->mark_committed();
+    blobs_.remember(blob);
+  }
+  garbage_.erase(garbage_.begin(), garbage_.begin() + std::ssize(commit.collected));
+  if (!commit.garbage.empty()) garbage_.push_back(std::move(commit.garbage));
+  snapshot_ = std::move(after);
+  merger_.start_deferred();
+  remove_files(commit.collected);
+}
+
+void Storage::sync(const std::vector<BlobPtr>& blobs) {
+  bool any_file = false;
+  in_doubt_ = true;
+  for (const BlobPtr& blob : blobs) {
+    if (blob->ref().kind == BlobKind::kInline) continue;
+    blob->sync();
+    any_file = true;
+  }
+  if (any_file) files_.sync_folder(blobs_.folder());
+  in_doubt_ = false;
+}
+
+std::vector<Garbage> Storage::collectable_garbage() const {
+  std::vector<Garbage> collectable;
+  if (garbage_.empty()) return collectable;
+  const std::uint64_t oldest_lease = lock_->oldest_lease(sequence());
+  for (const Garbage& garbage : garbage_) {
+    if (garbage.sequence > oldest_lease) break;
+    collectable.push_back(garbage);
+  }
+  return collectable;
+}
+
+void Storage::remove_files(const std::vector<Garbage>& collected) {
+  for (const Garbage& garbage : collected) {
+    for (const BlobRef& blob : garbage.blobs) {
+      try {
+        if (blob.kind != BlobKind::kInline) files_.remove(blobs_.path_of(blob));
+      } catch (const StoreError&) {
+        // The commit stands, and the next writer removes the file as an orphan.
+        continue;
+      }
+    }
+  }
+}
+
+}  // namespace deltaic::store

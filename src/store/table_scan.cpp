@@ -1,0 +1,46 @@
+#include "store/table_scan.hpp"
+
+#include <numeric>
+
+#include <duckdb/planner/expression/bound_reference_expression.hpp>
+
+#include "base/check.hpp"
+#include "store/changelog.hpp"
+
+namespace deltaic::store {
+
+void scan_rows(const Transaction& transaction, const Object& object, std::span<const std::size_t> columns,
+               FilterHints hints, const Consumer& consumer) {
+  const auto column_of = [&](const duckdb::Expression& expression) -> std::optional<std::size_t> {
+    if (expression.GetExpressionClass() != duckdb::ExpressionClass::BOUND_REF) return std::nullopt;
+    return columns[expression.Cast<duckdb::BoundReferenceExpression>().Index()];
+  };
+  std::vector<Restriction> restrictions;
+  for (const duckdb::Expression* hint : hints) add_restrictions(*hint, column_of, restrictions);
+  Scan scan(transaction.storage(), object, columns, std::move(restrictions));
+  scan.add_current_rows();
+  scan.run(consumer);
+}
+
+void scan_changes(const Transaction& transaction, const Object& object, const Position& since,
+                  std::span<const std::size_t> columns, const Consumer& consumer) {
+  check(object.has_history_since(since), "changes were read from before the start of a changelog");
+  Scan scan(transaction.storage(), object, columns);
+  const Position& now = object.contents.position;
+  const auto inserted = static_cast<std::uint64_t>(now.next_row_id - since.next_row_id);
+  if (now.changed_rows - since.changed_rows > inserted) {
+    for (const Change& change : changes_since(transaction, object, since)) {
+      scan.add_deleted_rows(change, {.end = since.next_row_id}, -1);
+    }
+  }
+  if (inserted > 0) scan.add_current_rows({.first = since.next_row_id});
+  scan.run(consumer);
+}
+
+std::vector<std::size_t> all_columns(const Object& object) {
+  std::vector<std::size_t> columns(object.definition->columns.size());
+  std::iota(columns.begin(), columns.end(), 0);
+  return columns;
+}
+
+}  // namespace deltaic::store

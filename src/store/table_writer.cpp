@@ -1,0 +1,176 @@
+#include "store/table_writer.hpp"
+
+#include <duckdb/common/vector/flat_vector.hpp>
+
+#include "base/check.hpp"
+#include "deltaic/error.hpp"
+#include "store/row_writer.hpp"
+#include "store/table_scan.hpp"
+
+namespace deltaic::store {
+namespace {
+
+/// Collects encoded rows, and hands them to a writer a batch at a time.
+class PendingRows {
+ public:
+  PendingRows(RowWriter& writer, Worker worker, bool are_deletes)
+      : writer_(writer), worker_(worker), are_deletes_(are_deletes), columns_(all_columns(writer.object())) {}
+
+  void add(std::string_view row, RowId id = 0) {
+    positions_.push_back(row.data());
+    if (are_deletes_) ids_.push_back(id);
+    if (positions_.size() == kBatchRows) flush();
+  }
+
+  void flush() {
+    if (positions_.empty()) return;
+    if (rows_.ColumnCount() == 0) {
+      Types types = writer_.object().contents.layouts->back();
+      if (are_deletes_) types.emplace_back(duckdb::LogicalType::BIGINT);
+      rows_.Initialize(duckdb::Allocator::DefaultAllocator(), types, positions_.size());
+    }
+    writer_.format().decode(positions_, columns_, rows_);
+    if (are_deletes_) {
+      std::ranges::copy(ids_, duckdb::FlatVector::GetDataMutable<RowId>(rows_.data.back()));
+      writer_.erase(worker_, rows_);
+    } else {
+      writer_.insert(worker_, rows_);
+    }
+    positions_.clear();
+    ids_.clear();
+  }
+
+ private:
+  RowWriter& writer_;
+  Worker worker_;
+  bool are_deletes_;
+  std::vector<std::size_t> columns_;
+  std::vector<const char*> positions_;
+  std::vector<RowId> ids_;
+  duckdb::DataChunk rows_;
+};
+
+bool has_retraction(const Index& rows) {
+  Cursor cursor(rows);
+  for (cursor.seek(0); cursor.valid(); cursor.next()) {
+    if (cursor.entry().weight < 0) return true;
+  }
+  return false;
+}
+
+/// The rows are in the locator's order, so its cursor only moves forwards.
+void write_range(RowWriter& writer, Worker worker, const Index& rows, HashRange range) {
+  const RowFormat& format = writer.format();
+  PendingRows inserts(writer, worker, false);
+  PendingRows deletes(writer, worker, true);
+  Cursor located(writer.locator().value_or(Index{}));
+  Cursor cursor(rows);
+  for (cursor.seek(range.first); cursor.valid() && cursor.entry().hash <= range.last; cursor.next()) {
+    const auto [hash, row, weight] = cursor.entry();
+    for (Weight copy = 0; copy < weight; ++copy) inserts.add(row);
+    if (weight > 0) continue;
+    const RowAddress address(row, format.key_of(row));
+    located.seek_key(hash, address.bytes());
+    for (Weight copy = 0; copy > weight; --copy, located.next()) {
+      if (!located.valid()) {
+        throw ConflictError(writer.object().name() + ": cannot retract a row that it does not hold (" +
+                            format.describe(row) + (format.has_key() ? ", with these values)" : ")"));
+      }
+      deletes.add(row, row_id_of(located.entry(), address.bytes().size()));
+    }
+  }
+  inserts.flush();
+  deletes.flush();
+}
+
+}  // namespace
+
+struct TableWriter::Impl {
+  Impl(Transaction& writing, ObjectId id, Mode writing_mode, bool expects_deletes)
+      : transaction(writing),
+        object(writing.get(id)),
+        mode(writing_mode),
+        expect_deletes(expects_deletes),
+        format(*object->definition),
+        sorter(writing.blobs()) {
+    if (mode == Mode::kInsert) writer.emplace(transaction, id, expect_deletes);
+  }
+
+  void sort(Worker worker, const Batch& batch) {
+    RowEncoder& encoder = encoders.get(worker, format.encoder());
+    encoder.encode(batch.rows);
+    for (std::size_t i = 0; i < batch.size(); ++i) {
+      const RowAddress address(encoder.row(i), format.has_key() ? encoder.key(i) : std::string_view());
+      if (batch.weights[i] != 0) sorter.add(worker, {address.hash(), encoder.row(i), batch.weights[i]});
+    }
+  }
+
+  void insert(Worker worker, const Batch& batch) {
+    if (std::all_of(batch.weights, batch.weights + batch.size(), [](Weight weight) { return weight == 1; })) {
+      writer->insert(worker, batch.rows);
+      return;
+    }
+    duckdb::SelectionVector copies(kBatchRows);
+    std::size_t count = 0;
+    const auto flush = [&] {
+      duckdb::DataChunk rows;
+      rows.InitializeEmpty(batch.rows.GetTypes());
+      rows.Slice(batch.rows, copies, std::exchange(count, 0));
+      writer->insert(worker, rows);
+    };
+    for (std::size_t i = 0; i < batch.size(); ++i) {
+      check(batch.weights[i] >= 0, "an input that only inserts retracted a row");
+      for (Weight copy = 0; copy < batch.weights[i]; ++copy) {
+        copies.set_index(count++, i);
+        if (count == kBatchRows) flush();
+      }
+    }
+    flush();
+  }
+
+  Transaction& transaction;
+  ObjectPtr object;
+  Mode mode;
+  bool expect_deletes;
+  RowFormat format;
+  PerWorker<RowEncoder> encoders;
+  Sorter sorter;
+  std::optional<RowWriter> writer;
+};
+
+TableWriter::TableWriter(Transaction& transaction, ObjectId object, Mode mode, bool expect_deletes) {
+  transaction.prepare_to_write();
+  impl_ = std::make_unique<Impl>(transaction, object, mode, expect_deletes);
+}
+
+TableWriter::~TableWriter() = default;
+
+void TableWriter::apply(Worker worker, const Batch& batch) {
+  if (impl_->mode == Mode::kInsert) {
+    impl_->insert(worker, batch);
+  } else {
+    impl_->sort(worker, batch);
+  }
+}
+
+WriteCounts TableWriter::finish() {
+  Impl& self = *impl_;
+  if (self.mode == Mode::kInsert) return self.writer->finish();
+  const Object& object = *self.object;
+  if (self.mode == Mode::kReplace) {
+    scan_rows(self.transaction, object, all_columns(object), {},
+              [&](Worker worker, const Batch& batch) { self.sort(worker, {batch.rows, delete_weights()}); });
+  }
+  const Index rows = self.sorter.finish();
+  if (rows.runs.empty()) return {};
+  const bool keep_locator = self.expect_deletes || object.contents.locator || has_retraction(rows);
+  RowWriter& writer = self.writer.emplace(self.transaction, object.id, keep_locator);
+  const std::size_t parts = hash_ranges_for(rows.stored_entries());
+  parallel_for(parts, parts > 1, [&](Worker worker, std::size_t part) {
+    self.transaction.check_interrupt();
+    write_range(writer, worker, rows, HashRange::part(part, parts));
+  });
+  return writer.finish();
+}
+
+}  // namespace deltaic::store
