@@ -17,8 +17,7 @@ inline constexpr const char* kCatalogName = "store";
 /// as it is at that moment, whatever DuckDB transaction the connection is in.
 class Database {
  public:
-  /// DuckDB spills to `scratch_folder`, which it makes when it needs it.
-  explicit Database(const std::filesystem::path& scratch_folder);
+  Database();
   ~Database();
 
   duckdb::DatabaseInstance& instance();
@@ -33,6 +32,7 @@ class Database {
 
   /// Stops the query of every connection. Safe from any thread.
   void interrupt();
+  void clear_interrupt();
 
  private:
   struct Impl;

@@ -59,16 +59,19 @@ enum class Procedure : std::uint8_t { kCompact, kVerify };
 
 /// Any other statement.
 struct ForDuckDb {
-  std::string text;
+  duckdb::unique_ptr<duckdb::SQLStatement> statement;
 };
 
 using Statement = std::variant<ForDuckDb, CreateMaterializedView, Refresh, ExplainIncremental, Sync,
                                DropMaterializedView, SetOptions, Procedure>;
 
-/// Splits a script at its semicolons. A mistake in one of our own statements is a `QueryError`.
-std::vector<Statement> parse_script(const std::string& text);
+/// Each statement's own text, without its semicolon or the comments around it.
+std::vector<std::string> split_script(const std::string& text);
 
-/// Reads `t`, `s.t` or `"a b".t`.
+/// A syntax error anywhere is a `QueryError`.
+std::vector<Statement> parse_script(duckdb::Connection& connection, const std::string& text);
+
+/// Reads a name that was given as text: `a.b` is `b` in schema `a`, and double quotes work as in SQL.
 store::Name parse_name(const std::string& text);
 
 }  // namespace deltaic::sql

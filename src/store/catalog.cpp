@@ -153,14 +153,16 @@ bool Catalog::has_blob(std::uint64_t id) {
   return sqlite_.query("SELECT 1 FROM blobs WHERE id = ?", {id}).step();
 }
 
-std::vector<std::string> Catalog::refreshes() {
+std::vector<RefreshEntry> Catalog::refreshes() {
   const std::lock_guard lock(mutex_);
   const SqliteTransaction reading(sqlite_, "BEGIN");
   const std::uint64_t oldest_slot = read_head().refreshes % kRefreshesKept;
-  std::vector<std::string> records;
+  std::vector<RefreshEntry> entries;
   auto rows = sqlite_.query("SELECT id, record FROM refreshes ORDER BY id < ?, id", {oldest_slot});
-  while (rows.step()) records.emplace_back(checked(rows.bytes(1), rows.number(0)));
-  return records;
+  while (rows.step()) {
+    std::ranges::move(read_refreshes(checked(rows.bytes(1), rows.number(0))), std::back_inserter(entries));
+  }
+  return entries;
 }
 
 void Catalog::visit_changes(ObjectId object, std::uint64_t from, std::uint64_t to, const ChangeVisitor& visit) {
@@ -223,7 +225,7 @@ void Catalog::write(const Commit& commit) {
   std::uint64_t refreshes = read_head().refreshes;
   if (!commit.refreshes.empty()) {
     const std::uint64_t slot = refreshes++ % kRefreshesKept;
-    sqlite_.run("REPLACE INTO refreshes VALUES (?, ?)", {slot}, with_checksum(commit.refreshes, slot));
+    sqlite_.run("REPLACE INTO refreshes VALUES (?, ?)", {slot}, with_checksum(refreshes_record(commit.refreshes), slot));
   }
   const Snapshot& after = commit.after;
   Head{after.sequence, after.version, after.next_object_id, commit.next_blob_id, after.objects.size(), refreshes}

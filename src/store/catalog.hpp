@@ -34,8 +34,7 @@ class Catalog {
     Garbage garbage;
     /// Earlier garbage, to remove now.
     std::vector<Garbage> collected;
-    /// A record of the refreshes that it made, or empty.
-    std::string refreshes;
+    std::vector<RefreshEntry> refreshes;
   };
 
   /// Throws a `StoreError` if the file is something else, or of a newer format.
@@ -52,7 +51,7 @@ class Catalog {
   std::string blob_record(std::uint64_t id);
   bool has_blob(std::uint64_t id);
   /// Oldest first.
-  std::vector<std::string> refreshes();
+  std::vector<RefreshEntry> refreshes();
 
   /// Visits an object's changes between two counts of changed rows, until the visitor returns false.
   using ChangeVisitor = std::function<bool(const Change&)>;

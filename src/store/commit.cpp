@@ -154,6 +154,10 @@ void prepare_commit(Storage& storage, IndexMerger& merger, Snapshot& after, Cata
   }
   commit.garbage.sequence = ++after.sequence;
   if (builder.makes_version()) ++after.version;
+  for (RefreshEntry& entry : commit.refreshes) {
+    entry.version = after.version;
+    entry.microseconds_since_epoch = microseconds_since_epoch();
+  }
   // Ascending ids append to SQLite's tree.
   std::ranges::sort(commit.new_blobs, {}, [](const BlobPtr& blob) { return blob->ref().id; });
 }

@@ -1,6 +1,7 @@
 // What a store holds. Objects are values: a transaction changes one by putting a copy in its place.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -25,6 +26,8 @@ enum class ObjectKind : std::uint8_t { kTable, kMaterializedView, kSqlView, kMac
 /// As `deltaic_objects()` and errors show it.
 const char* to_string(ObjectKind kind);
 inline bool has_rows(ObjectKind kind) { return kind <= ObjectKind::kMaterializedView; }
+/// Tables and both kinds of view cannot have the same name.
+inline bool share_names(ObjectKind a, ObjectKind b) { return a == b || std::max(a, b) <= ObjectKind::kSqlView; }
 
 inline constexpr const char* kDefaultSchema = "main";
 

@@ -218,6 +218,28 @@ Change read_change(std::string_view record, const BlobOpener& open) {
           in.list([&](RecordReader& item) { return read_piece(item, open); })};
 }
 
+std::string refreshes_record(const std::vector<RefreshEntry>& refreshes) {
+  RecordWriter out;
+  out.list(refreshes, [](RecordWriter& item, const RefreshEntry& entry) {
+    item.bytes(entry.name);
+    item.bytes(entry.strategy);
+    item.bytes(entry.reason);
+    item.number(entry.rows_in);
+    item.number(entry.rows_out);
+    item.number(std::bit_cast<std::uint64_t>(entry.seconds));
+    item.number(entry.version);
+    item.number(entry.microseconds_since_epoch);
+  });
+  return out.finish();
+}
+
+std::vector<RefreshEntry> read_refreshes(std::string_view record) {
+  return RecordReader(record).list([](RecordReader& in) {
+    return RefreshEntry{in.text(), in.text(), in.text(), in.number(), in.number(),
+                        std::bit_cast<double>(in.number()), in.number(), in.number()};
+  });
+}
+
 std::string garbage_record(const Garbage& garbage) {
   RecordWriter out;
   out.number(garbage.sequence);

@@ -24,6 +24,20 @@ struct Garbage {
   bool empty() const { return blobs.empty() && history.empty(); }
 };
 
+/// One line of `deltaic_history()`.
+struct RefreshEntry {
+  std::string name;
+  std::string strategy;
+  /// Or the error, for a refresh that failed.
+  std::string reason;
+  std::uint64_t rows_in = 0;
+  std::uint64_t rows_out = 0;
+  double seconds = 0;
+  /// The commit sets these.
+  Version version = 0;
+  std::uint64_t microseconds_since_epoch = 0;
+};
+
 /// Gives the committed blob that a record refers to.
 using BlobOpener = std::function<BlobPtr(const BlobRef&)>;
 
@@ -35,6 +49,9 @@ Object read_object(ObjectId id, std::string_view definition, std::string_view st
 
 std::string change_record(const Change& change);
 Change read_change(std::string_view record, const BlobOpener& open);
+
+std::string refreshes_record(const std::vector<RefreshEntry>& refreshes);
+std::vector<RefreshEntry> read_refreshes(std::string_view record);
 
 std::string garbage_record(const Garbage& garbage);
 Garbage read_garbage(std::string_view record);

@@ -116,7 +116,7 @@ void Storage::check_interrupt() const {
   if (interrupted_) throw Interrupted("interrupted");
 }
 
-void Storage::commit(Transaction& transaction, std::string refreshes) {
+void Storage::commit(Transaction& transaction, std::vector<RefreshEntry> refreshes) {
   if (transaction.has_changes()) write(transaction, std::move(refreshes));
 }
 
@@ -126,7 +126,7 @@ void Storage::settle() {
   if (!collectable_garbage().empty()) write(*begin(), {});
 }
 
-void Storage::write(Transaction& transaction, std::string refreshes) {
+void Storage::write(Transaction& transaction, std::vector<RefreshEntry> refreshes) {
   transaction.prepare_to_write();
   auto after = std::make_shared<Snapshot>(*transaction.savepoint());
   Catalog::Commit commit{.before = *snapshot_, .after = *after, .refreshes = std::move(refreshes)};

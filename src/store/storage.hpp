@@ -25,7 +25,7 @@ class Storage {
   std::unique_ptr<Transaction> begin();
   /// Makes the transaction's changes durable, along with a slice of compaction and clean-up, and stores
   /// `refreshes` for `Catalog::refreshes`. Does nothing if there are none. The transaction is then used up.
-  void commit(Transaction& transaction, std::string refreshes = {});
+  void commit(Transaction& transaction, std::vector<RefreshEntry> refreshes = {});
   /// Commits the merges that are running, and removes the garbage that no reader needs. Call it between
   /// transactions.
   void settle();
@@ -51,7 +51,7 @@ class Storage {
   void open_if_present();
   void create();
   void load_newest();
-  void write(Transaction& transaction, std::string refreshes);
+  void write(Transaction& transaction, std::vector<RefreshEntry> refreshes);
   void sync(const std::vector<BlobPtr>& blobs);
   std::vector<Garbage> collectable_garbage() const;
   void remove_files(const std::vector<Garbage>& collected);

@@ -10,8 +10,6 @@
 namespace deltaic::store {
 namespace {
 
-ObjectKind name_space(ObjectKind kind) { return kind <= ObjectKind::kSqlView ? ObjectKind::kTable : kind; }
-
 /// How a list of columns relates to the one before it.
 enum class Evolution : std::uint8_t { kExtended, kWidened, kUnrelated };
 
@@ -53,7 +51,7 @@ ObjectPtr Transaction::find(ObjectId id) const {
 ObjectPtr Transaction::find(const Name& name, ObjectKind kind) const {
   const std::lock_guard lock(mutex_);
   for (const auto& [id, object] : current_->objects) {
-    if (name_space(object->kind()) == name_space(kind) && object->definition->name == name) return object;
+    if (share_names(object->kind(), kind) && object->definition->name == name) return object;
   }
   return nullptr;
 }

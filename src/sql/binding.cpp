@@ -1,0 +1,37 @@
+#include "sql/binding.hpp"
+
+#include <duckdb/main/client_context_state.hpp>
+
+#include "base/check.hpp"
+
+namespace deltaic::sql {
+namespace {
+
+constexpr const char* kStateName = "deltaic_binding_scope";
+
+struct ScopeState final : duckdb::ClientContextState {
+  BindingScope* scope = nullptr;
+};
+
+BindingScope*& current_scope(duckdb::ClientContext& context) {
+  return context.registered_state->GetOrCreate<ScopeState>(kStateName)->scope;
+}
+
+}  // namespace
+
+BindingScope::BindingScope(duckdb::ClientContext& context, std::map<store::ObjectId, std::size_t> column_limits)
+    : context_(context), column_limits_(std::move(column_limits)) {
+  check(current_scope(context) == nullptr, "binding scopes were nested");
+  current_scope(context) = this;
+}
+
+BindingScope::~BindingScope() { current_scope(context_) = nullptr; }
+
+BindingScope* BindingScope::of(duckdb::ClientContext& context) { return current_scope(context); }
+
+std::optional<std::size_t> BindingScope::column_limit(store::ObjectId object) const {
+  const auto found = column_limits_.find(object);
+  return found == column_limits_.end() ? std::nullopt : std::optional(found->second);
+}
+
+}  // namespace deltaic::sql

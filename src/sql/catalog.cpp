@@ -1,0 +1,199 @@
+#include "sql/catalog.hpp"
+
+#include <list>
+
+#include <duckdb/main/attached_database.hpp>
+#include <duckdb/main/database_manager.hpp>
+#include <duckdb/parser/parsed_data/attach_info.hpp>
+#include <duckdb/parser/parsed_data/create_index_info.hpp>
+#include <duckdb/parser/parsed_data/create_schema_info.hpp>
+#include <duckdb/parser/parsed_data/drop_info.hpp>
+#include <duckdb/storage/database_size.hpp>
+#include <duckdb/storage/storage_extension.hpp>
+#include <duckdb/transaction/transaction.hpp>
+#include <duckdb/transaction/transaction_manager.hpp>
+
+#include "sql/database.hpp"
+#include "sql/definitions.hpp"
+#include "sql/entries.hpp"
+#include "sql/schema.hpp"
+
+namespace deltaic::sql {
+namespace {
+
+constexpr const char* kStorageType = "deltaic";
+
+/// The session commits and rolls back the store, so these transactions only satisfy DuckDB.
+class EmptyTransactions final : public duckdb::TransactionManager {
+ public:
+  using duckdb::TransactionManager::TransactionManager;
+
+  duckdb::Transaction& StartTransaction(duckdb::ClientContext& context) override {
+    const std::lock_guard lock(mutex_);
+    return open_.emplace_back(*this, context);
+  }
+  duckdb::ErrorData CommitTransaction(duckdb::ClientContext& /*context*/, duckdb::Transaction& transaction) override {
+    RollbackTransaction(transaction);
+    return {};
+  }
+  void RollbackTransaction(duckdb::Transaction& transaction) override {
+    const std::lock_guard lock(mutex_);
+    open_.remove_if([&](const duckdb::Transaction& open) { return &open == &transaction; });
+  }
+  void Checkpoint(duckdb::ClientContext& /*context*/, bool /*force*/) override {}
+
+ private:
+  std::mutex mutex_;
+  std::list<duckdb::Transaction> open_;
+};
+
+duckdb::unique_ptr<duckdb::Catalog> attach(duckdb::optional_ptr<duckdb::StorageExtensionInfo> /*extension*/,
+                                           duckdb::ClientContext& /*context*/, duckdb::AttachedDatabase& database,
+                                           const std::string& name, duckdb::AttachInfo& /*info*/,
+                                           duckdb::AttachOptions& /*options*/) {
+  if (name != kCatalogName) throw duckdb::NotImplementedException("a store cannot be attached to another");
+  return duckdb::make_uniq<StoreCatalog>(database);
+}
+
+duckdb::unique_ptr<duckdb::TransactionManager> make_transaction_manager(
+    duckdb::optional_ptr<duckdb::StorageExtensionInfo> /*extension*/, duckdb::AttachedDatabase& database,
+    duckdb::Catalog& /*catalog*/) {
+  return duckdb::make_uniq<EmptyTransactions>(database);
+}
+
+bool is_default_schema(const duckdb::Identifier& name) { return name == store::kDefaultSchema; }
+
+}  // namespace
+
+StoreCatalog::StoreCatalog(duckdb::AttachedDatabase& database) : duckdb::Catalog(database) {}
+
+StoreCatalog::~StoreCatalog() = default;
+
+StoreCatalog& StoreCatalog::of(duckdb::ClientContext& context) {
+  return GetCatalog(context, kCatalogName).Cast<StoreCatalog>();
+}
+
+void StoreCatalog::show(store::Transaction* transaction) {
+  const std::lock_guard lock(mutex_);
+  transaction_ = transaction;
+  retired_.clear();
+  if (transaction == nullptr) return;
+  std::erase_if(entries_, [&](const auto& entry) { return !transaction->objects().contains(entry.first.first); });
+}
+
+store::Transaction& StoreCatalog::transaction() const {
+  if (transaction_ == nullptr) throw_into_duckdb(StoreError("the store is closed"));
+  return *transaction_;
+}
+
+std::shared_ptr<duckdb::CatalogEntry> StoreCatalog::entry_for(duckdb::ClientContext& context,
+                                                              const store::Object& object,
+                                                              std::optional<std::size_t> column_limit) {
+  const std::lock_guard lock(mutex_);
+  const std::size_t columns = std::min(column_limit.value_or(SIZE_MAX), object.definition->columns.size());
+  CachedEntry& cached = entries_[{object.id, columns}];
+  if (cached.definition != object.definition) {
+    auto entry = make_entry(context, schema_named(object.definition->name.schema), object, columns);
+    retired_.push_back(std::exchange(cached, {object.definition, std::move(entry)}).entry);
+  }
+  return cached.entry;
+}
+
+StoreSchema& StoreCatalog::schema_named(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  auto& schema = schemas_[duckdb::StringUtil::Lower(name)];
+  if (!schema) {
+    duckdb::CreateSchemaInfo info;
+    info.SetSchema(duckdb::Identifier(name));
+    schema = std::make_unique<StoreSchema>(*this, info);
+  }
+  return *schema;
+}
+
+duckdb::DatabaseSize StoreCatalog::GetDatabaseSize(duckdb::ClientContext& /*context*/) { return {}; }
+
+duckdb::optional_ptr<duckdb::CatalogEntry> StoreCatalog::CreateSchema(duckdb::CatalogTransaction catalog_transaction,
+                                                                      duckdb::CreateSchemaInfo& info) {
+  const auto existing = GetSchema(catalog_transaction, info.SchemaName(), duckdb::OnEntryNotFound::RETURN_NULL);
+  if (existing && info.on_conflict == duckdb::OnCreateConflict::IGNORE_ON_CONFLICT) return nullptr;
+  if (existing) throw duckdb::CatalogException("a schema named %s already exists", info.SchemaName());
+  const std::string& name = info.SchemaName().GetIdentifierName();
+  called_by_duckdb([&] { transaction().create({.kind = store::ObjectKind::kSchema, .name = {"", name}}); });
+  return &schema_named(name);
+}
+
+duckdb::optional_ptr<duckdb::SchemaCatalogEntry> StoreCatalog::LookupSchema(
+    duckdb::CatalogTransaction /*transaction*/, const duckdb::EntryLookupInfo& lookup,
+    duckdb::OnEntryNotFound if_not_found) {
+  const duckdb::Identifier& name = lookup.GetEntryIdentifier();
+  if (is_default_schema(name)) return &schema_named(store::kDefaultSchema);
+  if (is_shown()) {
+    if (const auto schema = transaction_->find({"", name.GetIdentifierName()}, store::ObjectKind::kSchema)) {
+      return &schema_named(schema->name());
+    }
+  }
+  if (if_not_found == duckdb::OnEntryNotFound::RETURN_NULL) return nullptr;
+  throw duckdb::CatalogException(lookup.GetErrorContext(), "Schema with name %s does not exist!", name);
+}
+
+void StoreCatalog::ScanSchemas(duckdb::ClientContext& /*context*/,
+                               std::function<void(duckdb::SchemaCatalogEntry&)> callback) {
+  callback(schema_named(store::kDefaultSchema));
+  if (!is_shown()) return;
+  const auto snapshot = transaction_->savepoint();
+  for (const auto& [id, object] : snapshot->objects) {
+    if (object->kind() == store::ObjectKind::kSchema) callback(schema_named(object->name()));
+  }
+}
+
+void StoreCatalog::DropSchema(duckdb::ClientContext& context, duckdb::DropInfo& info) {
+  const duckdb::Identifier& name = info.GetQualifiedName().Name();
+  if (is_default_schema(name)) throw duckdb::CatalogException("the schema %s cannot be dropped", name);
+  if (!GetSchema(context, name, info.if_not_found)) return;
+  called_by_duckdb([&] {
+    drop_object(transaction(), *transaction().find({"", name.GetIdentifierName()}, store::ObjectKind::kSchema), info.cascade);
+  });
+}
+
+duckdb::unique_ptr<duckdb::LogicalOperator> StoreCatalog::BindCreateIndex(
+    duckdb::Binder& /*binder*/, duckdb::CreateStatement& /*statement*/, duckdb::TableCatalogEntry& /*table*/,
+    duckdb::unique_ptr<duckdb::LogicalOperator> /*plan*/) {
+  throw_into_duckdb(QueryError("CREATE INDEX is not supported: primary keys and views keep their own indexes"));
+}
+
+duckdb::unique_ptr<duckdb::LogicalOperator> StoreCatalog::BindAlterAddIndex(
+    duckdb::Binder& /*binder*/, duckdb::TableCatalogEntry& /*table*/,
+    duckdb::unique_ptr<duckdb::LogicalOperator> /*plan*/, duckdb::unique_ptr<duckdb::CreateIndexInfo> /*index*/,
+    duckdb::unique_ptr<duckdb::AlterTableInfo> /*alter*/) {
+  throw_into_duckdb(QueryError("a key cannot be added to a table; declare its PRIMARY KEY in CREATE TABLE"));
+}
+
+void register_storage_extension(duckdb::DBConfig& config) {
+  auto extension = duckdb::make_shared_ptr<duckdb::StorageExtension>();
+  extension->attach = attach;
+  extension->create_transaction_manager = make_transaction_manager;
+  duckdb::StorageExtension::Register(config, kStorageType, std::move(extension));
+}
+
+StoreCatalog& attach_store_catalog(duckdb::DatabaseInstance& instance) {
+  auto& databases = duckdb::DatabaseManager::Get(instance);
+  const duckdb::Identifier in_memory = databases.GetDefaultDatabase();
+  const duckdb::Connection connection(instance);
+  duckdb::ClientContext& context = *connection.context;
+  StoreCatalog* catalog = nullptr;
+  context.RunFunctionInTransaction([&] {
+    duckdb::AttachInfo info;
+    info.name = kCatalogName;
+    info.path = ":memory:";
+    duckdb::AttachOptions options(duckdb::DBConfig::GetConfig(instance).options);
+    options.db_type = kStorageType;
+    catalog = &databases.AttachDatabase(context, info, options)->GetCatalog().Cast<StoreCatalog>();
+  });
+  databases.SetDefaultDatabase(kCatalogName);
+  const duckdb::Connection later(instance);
+  later.context->RunFunctionInTransaction(
+      [&] { databases.DetachDatabase(*later.context, in_memory, duckdb::OnEntryNotFound::THROW_EXCEPTION); });
+  return *catalog;
+}
+
+}  // namespace deltaic::sql

@@ -1,0 +1,95 @@
+#include "sql/database.hpp"
+
+#include <filesystem>
+#include <mutex>
+#include <random>
+
+#include <duckdb/main/extension/extension_loader.hpp>
+
+#include "sql/catalog.hpp"
+#include "sql/scan_function.hpp"
+#include "sql/table_functions.hpp"
+
+namespace deltaic::sql {
+namespace {
+
+/// DuckDB makes this folder when it first spills, and removes it when it closes.
+std::string spill_folder() {
+  std::random_device random;
+  const std::string name = "deltaic-spill-" + std::to_string(random()) + "-" + std::to_string(random());
+  return std::filesystem::temp_directory_path() / name;
+}
+
+duckdb::DuckDB start_duckdb() {
+  duckdb::DBConfig config;
+  config.SetOptionByName("autoinstall_known_extensions", duckdb::Value::BOOLEAN(false));
+  config.options.temporary_directory = spill_folder();
+  register_storage_extension(config);
+  return duckdb::DuckDB(nullptr, &config);
+}
+
+duckdb::unique_ptr<duckdb::QueryResult> checked(duckdb::unique_ptr<duckdb::QueryResult> result) {
+  if (result->HasError()) rethrow(result->GetErrorObject());
+  return result;
+}
+
+}  // namespace
+
+struct Database::Impl {
+  duckdb::DuckDB duckdb = start_duckdb();
+  StoreCatalog* catalog = nullptr;
+  std::mutex mutex;
+  std::vector<duckdb::weak_ptr<duckdb::ClientContext>> contexts;
+  std::unique_ptr<duckdb::Connection> user;
+};
+
+Database::Database() : impl_(std::make_unique<Impl>()) {
+  duckdb::ExtensionLoader loader(instance(), "deltaic");
+  loader.RegisterFunction(scan_function());
+  register_table_functions(loader);
+  impl_->catalog = &attach_store_catalog(instance());
+  impl_->user = connect();
+}
+
+Database::~Database() { impl_->catalog->show(nullptr); }
+
+duckdb::DatabaseInstance& Database::instance() { return *impl_->duckdb.instance; }
+
+duckdb::Connection& Database::user() { return *impl_->user; }
+
+std::unique_ptr<duckdb::Connection> Database::connect() {
+  auto connection = std::make_unique<duckdb::Connection>(impl_->duckdb);
+  const std::lock_guard lock(impl_->mutex);
+  std::erase_if(impl_->contexts, [](const auto& context) { return context.expired(); });
+  impl_->contexts.emplace_back(connection->context);
+  return connection;
+}
+
+void Database::show(store::Transaction* transaction) { impl_->catalog->show(transaction); }
+
+store::Transaction& Database::transaction() const { return impl_->catalog->transaction(); }
+
+void Database::interrupt() {
+  const std::lock_guard lock(impl_->mutex);
+  for (const auto& weak : impl_->contexts) {
+    if (const auto context = weak.lock()) context->Interrupt();
+  }
+}
+
+void Database::clear_interrupt() {
+  const std::lock_guard lock(impl_->mutex);
+  for (const auto& weak : impl_->contexts) {
+    if (const auto context = weak.lock()) context->ClearInterrupt();
+  }
+}
+
+duckdb::unique_ptr<duckdb::QueryResult> run(duckdb::Connection& connection, const std::string& statement) {
+  return checked(connection.Query(statement));
+}
+
+duckdb::unique_ptr<duckdb::QueryResult> run(duckdb::Connection& connection,
+                                            duckdb::unique_ptr<duckdb::SQLStatement> statement) {
+  return checked(connection.Query(std::move(statement)));
+}
+
+}  // namespace deltaic::sql

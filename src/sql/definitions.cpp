@@ -1,0 +1,109 @@
+#include "sql/definitions.hpp"
+
+#include <duckdb/parser/constraints/list.hpp>
+
+#include "deltaic/error.hpp"
+#include "sql/options.hpp"
+
+namespace deltaic::sql {
+namespace {
+
+using store::ObjectKind;
+
+void add_constraint(store::Definition& table, const duckdb::Constraint& constraint, const duckdb::ColumnList& columns) {
+  if (constraint.type == duckdb::ConstraintType::NOT_NULL) {
+    table.columns[constraint.Cast<duckdb::NotNullConstraint>().index.index].not_null = true;
+  } else if (constraint.type == duckdb::ConstraintType::CHECK) {
+    table.checks.push_back(constraint.Cast<duckdb::CheckConstraint>().expression->ToString());
+  } else if (constraint.type != duckdb::ConstraintType::UNIQUE) {
+    throw QueryError(table.name.to_string() + ": FOREIGN KEY is not supported");
+  } else if (const auto& key = constraint.Cast<duckdb::UniqueConstraint>(); key.IsPrimaryKey()) {
+    for (const duckdb::LogicalIndex column : key.GetLogicalIndexes(columns)) {
+      table.primary_key.push_back(column.index);
+      table.columns[column.index].not_null = true;
+    }
+  } else {
+    throw QueryError(table.name.to_string() + ": UNIQUE is not supported; a table can have one PRIMARY KEY");
+  }
+}
+
+std::vector<store::ObjectPtr> dependents(const store::Transaction& transaction, const store::Object& object) {
+  if (object.kind() != ObjectKind::kSchema) return transaction.readers_of(object.id);
+  std::vector<store::ObjectPtr> members;
+  for (const auto& [id, member] : transaction.objects()) {
+    if (store::Name{"", member->definition->name.schema} == object.definition->name) members.push_back(member);
+  }
+  return members;
+}
+
+}  // namespace
+
+store::ObjectPtr require(const store::Transaction& transaction, const store::Name& name, ObjectKind kind) {
+  if (store::ObjectPtr object = transaction.find(name, kind)) return object;
+  const std::string what = store::share_names(kind, ObjectKind::kTable) ? "table or view" : to_string(kind);
+  throw QueryError("there is no " + what + " named " + name.to_string());
+}
+
+store::ObjectPtr require_rows(const store::Transaction& transaction, const store::Name& name) {
+  store::ObjectPtr object = require(transaction, name);
+  if (!store::has_rows(object->kind())) {
+    throw QueryError(object->name() + " is a plain view, which keeps no rows; make it a materialized view");
+  }
+  return object;
+}
+
+void expect_kind(const store::Object& object, ObjectKind kind) {
+  if (object.kind() != kind) {
+    throw QueryError(object.name() + " is a " + to_string(object.kind()) + ", not a " + to_string(kind));
+  }
+}
+
+store::Definition table_definition(duckdb::ClientContext& context, const store::Name& name,
+                                   const duckdb::CreateTableInfo& info) {
+  if (!info.partition_keys.empty() || !info.sort_keys.empty()) {
+    throw QueryError(name.to_string() + ": PARTITIONED BY and SORTED BY are not supported");
+  }
+  store::Definition table{.kind = ObjectKind::kTable, .name = name};
+  for (const duckdb::ColumnDefinition& column : info.columns.Logical()) {
+    if (column.Generated()) {
+      throw QueryError(name.to_string() + ": generated columns are not supported; compute " + column.Name() + " in a view");
+    }
+    table.columns.push_back({.name = column.Name().GetIdentifierName(),
+                             .type = column.Type(),
+                             .default_sql = column.HasDefaultValue() ? column.DefaultValue().ToString() : ""});
+  }
+  for (const auto& constraint : info.constraints) add_constraint(table, *constraint, info.columns);
+  for (const auto& [option, value] : info.options) {
+    set_option(table.options, name, table.kind, evaluate_option(context, option, value.get()));
+  }
+  return table;
+}
+
+NewTable begin_table(store::Transaction& transaction, store::Definition definition, bool or_replace) {
+  NewTable table;
+  if (const store::ObjectPtr existing = transaction.find(definition.name); existing && or_replace) {
+    expect_kind(*existing, ObjectKind::kTable);
+    table.replaced = existing->id;
+    transaction.edit_definition(existing->id, [](store::Definition& old) { old.name.name.clear(); });
+  }
+  table.id = transaction.create(std::move(definition));
+  return table;
+}
+
+void finish_table(store::Transaction& transaction, const NewTable& table) {
+  if (table.replaced != 0) transaction.replace(table.replaced, table.id);
+}
+
+void drop_object(store::Transaction& transaction, const store::Object& object, bool cascade) {
+  for (const store::ObjectPtr& dependent : dependents(transaction, object)) {
+    if (!cascade) {
+      const char* relation = object.kind() == ObjectKind::kSchema ? " is in it" : " reads it";
+      throw ConflictError("cannot drop " + object.name() + ": the " + to_string(dependent->kind()) + " " +
+                          dependent->name() + relation + "; drop that first, or add CASCADE");
+    }
+    if (transaction.find(dependent->id)) drop_object(transaction, *dependent, true);
+  }
+  transaction.drop(object.id);
+}
+
+}  // namespace deltaic::sql

@@ -1,0 +1,32 @@
+// Making, finding and dropping objects on behalf of statements. Mistakes are thrown as our own errors.
+#pragma once
+
+#include <duckdb/parser/parsed_data/create_table_info.hpp>
+
+#include "store/transaction.hpp"
+
+namespace deltaic::sql {
+
+/// The object with this name, among those that share names with `kind`, or a `QueryError`.
+store::ObjectPtr require(const store::Transaction& transaction, const store::Name& name,
+                         store::ObjectKind kind = store::ObjectKind::kTable);
+/// The same for a table or a materialized view.
+store::ObjectPtr require_rows(const store::Transaction& transaction, const store::Name& name);
+void expect_kind(const store::Object& object, store::ObjectKind kind);
+
+/// Refuses what a store cannot enforce.
+store::Definition table_definition(duckdb::ClientContext& context, const store::Name& name,
+                                   const duckdb::CreateTableInfo& info);
+
+/// A table that is being created. Until it is finished, the one that it replaces can still be read by its id.
+struct NewTable {
+  store::ObjectId id = 0;
+  store::ObjectId replaced = 0;
+};
+NewTable begin_table(store::Transaction& transaction, store::Definition definition, bool or_replace);
+void finish_table(store::Transaction& transaction, const NewTable& table);
+
+/// Its readers, or a schema's objects, go with it if `cascade`, and are otherwise a `ConflictError`.
+void drop_object(store::Transaction& transaction, const store::Object& object, bool cascade);
+
+}  // namespace deltaic::sql

@@ -1,0 +1,159 @@
+#include "sql/entries.hpp"
+
+#include <duckdb/catalog/catalog_entry/macro_catalog_entry.hpp>
+#include <duckdb/catalog/catalog_entry/schema_catalog_entry.hpp>
+#include <duckdb/catalog/catalog_entry/type_catalog_entry.hpp>
+#include <duckdb/catalog/catalog_entry/view_catalog_entry.hpp>
+#include <duckdb/parser/constraints/list.hpp>
+#include <duckdb/parser/parsed_data/create_macro_info.hpp>
+#include <duckdb/parser/parsed_data/create_table_info.hpp>
+#include <duckdb/parser/parsed_data/create_type_info.hpp>
+#include <duckdb/parser/parsed_data/create_view_info.hpp>
+#include <duckdb/parser/parser.hpp>
+#include <duckdb/parser/statement/create_statement.hpp>
+#include <duckdb/planner/tableref/bound_at_clause.hpp>
+#include <duckdb/storage/statistics/base_statistics.hpp>
+#include <duckdb/storage/table_storage_info.hpp>
+
+#include "sql/catalog.hpp"
+#include "sql/scan_function.hpp"
+#include "store/table_scan.hpp"
+
+namespace deltaic::sql {
+namespace {
+
+using duckdb::Identifier;
+
+/// The id of the hidden copy of the first column. It is well above those that DuckDB gives a meaning.
+duckdb::column_t first_copy() { return duckdb::VIRTUAL_COLUMN_START + 1024; }
+
+std::shared_ptr<StoreTable> make_table(duckdb::ClientContext& context, duckdb::SchemaCatalogEntry& schema,
+                                       const store::Object& object, std::size_t columns) {
+  const store::Definition& definition = *object.definition;
+  const auto parse = [&](const std::string& sql) { return duckdb::Parser(context).ParseSingleExpression(sql); };
+  duckdb::CreateTableInfo info(schema, Identifier(definition.name.name));
+  for (std::size_t i = 0; i < columns; ++i) {
+    const store::Column& column = definition.columns[i];
+    duckdb::ColumnDefinition entry(Identifier(column.name), column.type);
+    if (!column.default_sql.empty()) entry.SetDefaultValue(parse(column.default_sql));
+    info.columns.AddColumn(std::move(entry));
+    if (column.not_null) info.constraints.push_back(duckdb::make_uniq<duckdb::NotNullConstraint>(duckdb::LogicalIndex(i)));
+  }
+  if (definition.has_reliable_key()) {
+    duckdb::vector<Identifier> key;
+    for (const std::size_t column : definition.primary_key) key.emplace_back(definition.columns[column].name);
+    info.constraints.push_back(duckdb::make_uniq<duckdb::UniqueConstraint>(std::move(key), true));
+  }
+  for (const std::string& check : definition.checks) {
+    info.constraints.push_back(duckdb::make_uniq<duckdb::CheckConstraint>(parse(check)));
+  }
+  return std::make_shared<StoreTable>(schema, info, object);
+}
+
+duckdb::unique_ptr<duckdb::CreateInfo> parse_create(duckdb::ClientContext& context, duckdb::SchemaCatalogEntry& schema,
+                                                    const store::Definition& definition) {
+  duckdb::Parser parser(context);
+  parser.ParseQuery(definition.sql);
+  auto info = std::move(parser.statements.front()->Cast<duckdb::CreateStatement>().info);
+  info->SetQualifiedName(schema.GetQualifiedName(Identifier(definition.name.name)));
+  return info;
+}
+
+std::shared_ptr<duckdb::CatalogEntry> make_macro(duckdb::ClientContext& context, duckdb::SchemaCatalogEntry& schema,
+                                                 const store::Definition& definition) {
+  const auto created = parse_create(context, schema, definition);
+  auto& info = created->Cast<duckdb::CreateMacroInfo>();
+  // The types of the parameters are kept as columns, since a type that they name may be gone.
+  auto column = definition.columns.begin();
+  for (const auto& macro : info.macros) {
+    for (duckdb::LogicalType& type : macro->types) {
+      if (type.id() != duckdb::LogicalTypeId::UNKNOWN) type = (column++)->type;
+    }
+  }
+  return std::shared_ptr<duckdb::CatalogEntry>(duckdb::MacroCatalogEntry::Create(schema.catalog, schema, info).release());
+}
+
+store::Version version_of(const duckdb::BoundAtClause& at) {
+  duckdb::Value version = at.GetValue();
+  if (at.Unit() != "version" || !version.type().IsIntegral() || version.IsNull() || version < duckdb::Value::BIGINT(0)) {
+    throw duckdb::BinderException("AT takes the number of a version, as in AT (VERSION => 5)");
+  }
+  return version.GetValue<store::Version>();
+}
+
+}  // namespace
+
+StoreTable::StoreTable(duckdb::SchemaCatalogEntry& owner, duckdb::CreateTableInfo& info, const store::Object& object)
+    : TableCatalogEntry(owner.catalog, owner, info),
+      id_(object.id),
+      definition_(object.definition),
+      columns_(std::move(info.columns)) {}
+
+std::size_t StoreTable::stored_column(duckdb::column_t column) {
+  if (column == duckdb::COLUMN_IDENTIFIER_ROW_ID) return store::kRowIdColumn;
+  return column >= first_copy() ? column - first_copy() : column;
+}
+
+duckdb::unique_ptr<duckdb::BaseStatistics> StoreTable::GetStatistics(duckdb::ClientContext& /*context*/,
+                                                                     duckdb::column_t /*column*/) {
+  return nullptr;
+}
+
+duckdb::TableFunction StoreTable::GetScanFunction(duckdb::ClientContext& /*context*/,
+                                                  duckdb::unique_ptr<duckdb::FunctionData>& data) {
+  data = duckdb::make_uniq<ScanData>(shared_from_this());
+  return scan_function();
+}
+
+duckdb::TableFunction StoreTable::GetScanFunction(duckdb::ClientContext& context,
+                                                  duckdb::unique_ptr<duckdb::FunctionData>& data,
+                                                  const duckdb::EntryLookupInfo& lookup) {
+  duckdb::TableFunction function = GetScanFunction(context, data);
+  if (const auto at = lookup.GetAtClause()) data->Cast<ScanData>().version = version_of(*at);
+  return function;
+}
+
+duckdb::TableStorageInfo StoreTable::GetStorageInfo(duckdb::ClientContext& /*context*/) {
+  duckdb::TableStorageInfo info;
+  if (const auto object = catalog.Cast<StoreCatalog>().transaction().find(id_)) info.cardinality = object->contents.rows;
+  if (definition_->has_reliable_key()) {
+    duckdb::IndexInfo& key = info.index_info.emplace_back();
+    key.is_unique = true;
+    key.is_primary = true;
+    key.is_foreign = false;
+    key.column_set.insert(definition_->primary_key.begin(), definition_->primary_key.end());
+  }
+  return info;
+}
+
+duckdb::virtual_column_map_t StoreTable::GetVirtualColumns() const {
+  duckdb::virtual_column_map_t result = TableCatalogEntry::GetVirtualColumns();
+  // A copy has its column's name, which therefore never means the copy.
+  for (const duckdb::ColumnDefinition& column : columns_.Logical()) {
+    result.emplace(first_copy() + column.Oid(), duckdb::TableColumn(column.Name(), column.Type()));
+  }
+  return result;
+}
+
+duckdb::vector<duckdb::column_t> StoreTable::GetRowIdColumns() const {
+  duckdb::vector<duckdb::column_t> result{duckdb::COLUMN_IDENTIFIER_ROW_ID};
+  for (std::size_t i = 0; i < columns_.LogicalColumnCount(); ++i) result.push_back(first_copy() + i);
+  return result;
+}
+
+std::shared_ptr<duckdb::CatalogEntry> make_entry(duckdb::ClientContext& context, duckdb::SchemaCatalogEntry& schema,
+                                                 const store::Object& object, std::size_t columns) {
+  const store::Definition& definition = *object.definition;
+  if (store::has_rows(definition.kind)) return make_table(context, schema, object, columns);
+  if (definition.kind == store::ObjectKind::kMacro) return make_macro(context, schema, definition);
+  if (definition.kind == store::ObjectKind::kType) {
+    duckdb::CreateTypeInfo info(definition.name.name, definition.columns.front().type);
+    return std::make_shared<duckdb::TypeCatalogEntry>(schema.catalog, schema, info);
+  }
+  const auto info = parse_create(context, schema, definition);
+  auto view = std::make_shared<duckdb::ViewCatalogEntry>(schema.catalog, schema, info->Cast<duckdb::CreateViewInfo>());
+  view->sql = definition.sql;
+  return view;
+}
+
+}  // namespace deltaic::sql

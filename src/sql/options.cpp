@@ -1,0 +1,117 @@
+#include "sql/options.hpp"
+
+#include <duckdb/execution/expression_executor.hpp>
+#include <duckdb/parser/expression/columnref_expression.hpp>
+#include <duckdb/planner/binder.hpp>
+#include <duckdb/planner/expression_binder/constant_binder.hpp>
+
+#include "deltaic/error.hpp"
+
+namespace deltaic::sql {
+namespace {
+
+using duckdb::LogicalType;
+
+/// Reads one option's value, and words its errors.
+class OptionReader {
+ public:
+  OptionReader(const store::Name& object, const Option& option) : object_(object), option_(option) {}
+
+  bool flag(bool by_default) const {
+    return is_reset() ? by_default : cast(LogicalType::BOOLEAN, "true or false").GetValue<bool>();
+  }
+
+  double share(double by_default) const {
+    if (is_reset()) return by_default;
+    const char* expected = "a number from 0 to 1";
+    const auto value = cast(LogicalType::DOUBLE, expected).GetValue<double>();
+    if (std::isnan(value) || value < 0 || value > 1) refuse(expected);
+    return value;
+  }
+
+  std::optional<std::uint64_t> count() const {
+    if (is_reset()) return std::nullopt;
+    const char* expected = "a whole number of at least 1";
+    const auto value = cast(LogicalType::BIGINT, expected).GetValue<std::int64_t>();
+    if (value < 1 || static_cast<double>(value) != cast(LogicalType::DOUBLE, expected).GetValue<double>()) refuse(expected);
+    return value;
+  }
+
+  std::optional<std::uint64_t> microseconds() const {
+    if (is_reset()) return std::nullopt;
+    const char* expected = "a positive interval, such as '30 days'";
+    if (option_.value.type().IsNumeric()) refuse(expected);
+    const auto value = duckdb::Interval::GetMicro(cast(LogicalType::INTERVAL, expected).GetValue<duckdb::interval_t>());
+    if (value <= 0) refuse(expected);
+    return value;
+  }
+
+  bool is_on_commit() const {
+    const std::string word = is_reset() ? "manual" : duckdb::StringUtil::Lower(option_.value.ToString());
+    if (word != "manual" && word != "on_commit") refuse("'manual' or 'on_commit'");
+    return word == "on_commit";
+  }
+
+ private:
+  bool is_reset() const { return option_.value.IsNull(); }
+
+  duckdb::Value cast(const LogicalType& type, const char* expected) const {
+    try {
+      return option_.value.DefaultCastAs(type);
+    } catch (const duckdb::Exception&) {
+      refuse(expected);
+    }
+  }
+
+  [[noreturn]] void refuse(const char* expected) const {
+    throw QueryError(object_.to_string() + ": " + option_.name + " must be " + expected + ", not " +
+                     option_.value.ToString());
+  }
+
+  const store::Name& object_;
+  const Option& option_;
+};
+
+}  // namespace
+
+duckdb::Value evaluate_constant(duckdb::ClientContext& context, const duckdb::ParsedExpression& expression) {
+  const auto binder = duckdb::Binder::CreateBinder(context);
+  auto copy = expression.Copy();
+  const auto bound = duckdb::ConstantBinder(*binder, context, "A constant").Bind(copy);
+  return duckdb::ExpressionExecutor::EvaluateScalar(context, *bound, true);
+}
+
+Option evaluate_option(duckdb::ClientContext& context, const std::string& name, const duckdb::ParsedExpression* value) {
+  Option option{duckdb::StringUtil::Lower(name), duckdb::Value::BOOLEAN(true)};
+  if (value == nullptr) return option;
+  if (value->GetExpressionClass() == duckdb::ExpressionClass::COLUMN_REF) {
+    option.value = duckdb::Value(value->Cast<duckdb::ColumnRefExpression>().GetColumnName().GetIdentifierName());
+  } else {
+    option.value = evaluate_constant(context, *value);
+  }
+  return option;
+}
+
+void set_option(store::Options& options, const store::Name& object, store::ObjectKind kind, const Option& option) {
+  const store::Options defaults;
+  const OptionReader value(object, option);
+  const bool is_table = kind == store::ObjectKind::kTable;
+  if (option.name == "retain_n") {
+    options.retain_versions = value.count();
+  } else if (option.name == "retain_t") {
+    options.retain_microseconds = value.microseconds();
+  } else if (is_table && option.name == "append_only") {
+    options.append_only = value.flag(defaults.append_only);
+  } else if (!is_table && option.name == "p") {
+    options.p = value.share(defaults.p);
+  } else if (!is_table && option.name == "ivm") {
+    options.ivm = value.flag(defaults.ivm);
+  } else if (!is_table && option.name == "refresh") {
+    options.refresh_on_commit = value.is_on_commit();
+  } else {
+    throw QueryError(object.to_string() + ": a " + to_string(kind) + " has no option " + option.name + "; it has " +
+                     (is_table ? "append_only" : "p, ivm, refresh") + ", retain_n and retain_t");
+  }
+}
+
+}  // namespace deltaic::sql

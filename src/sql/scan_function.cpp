@@ -1,0 +1,186 @@
+#include "sql/scan_function.hpp"
+
+#include <duckdb/common/serializer/deserializer.hpp>
+#include <duckdb/common/serializer/serializer.hpp>
+#include <duckdb/execution/partition_info.hpp>
+#include <duckdb/planner/expression/bound_columnref_expression.hpp>
+#include <duckdb/storage/statistics/node_statistics.hpp>
+
+#include "sql/binding.hpp"
+#include "sql/catalog.hpp"
+#include "sql/errors.hpp"
+#include "store/changelog.hpp"
+
+namespace deltaic::sql {
+namespace {
+
+using duckdb::ClientContext;
+using duckdb::FunctionData;
+
+store::Transaction& transaction_of(const ScanData& data) { return data.table->catalog.Cast<StoreCatalog>().transaction(); }
+
+struct SharedState final : duckdb::GlobalTableFunctionState {
+  SharedState(store::Transaction& transaction, const store::Object& object, const std::vector<std::size_t>& columns,
+              const ScanData& data)
+      : scan(transaction.storage(), object, columns, data.restrictions) {}
+
+  duckdb::idx_t MaxThreads() const override { return threads; }
+
+  store::Scan scan;
+  std::size_t threads = 1;
+  bool has_joined_rows = false;
+  std::atomic<std::size_t> next_part = 0;
+};
+
+struct ThreadState final : duckdb::LocalTableFunctionState {
+  std::size_t part = 0;
+  std::unique_ptr<store::RowReader> reader;
+};
+
+duckdb::unique_ptr<duckdb::GlobalTableFunctionState> begin_scan(ClientContext& /*context*/,
+                                                                duckdb::TableFunctionInitInput& input) {
+  return called_by_duckdb([&]() -> duckdb::unique_ptr<duckdb::GlobalTableFunctionState> {
+    const auto& data = input.bind_data->Cast<ScanData>();
+    store::Transaction& transaction = transaction_of(data);
+    const store::ObjectPtr object = transaction.get(data.table->id());
+    std::vector<std::size_t> columns;
+    for (const duckdb::column_t column : input.column_ids) columns.push_back(StoreTable::stored_column(column));
+    // Only a write asks for the hidden copies of the columns.
+    const auto is_copy = [](duckdb::column_t id) { return duckdb::IsVirtualColumn(id) && !duckdb::IsRowIdColumnId(id); };
+    if (data.version && std::ranges::any_of(input.column_ids, is_copy)) {
+      throw QueryError("a past version of " + object->name() + " cannot be changed");
+    }
+    auto state = duckdb::make_uniq<SharedState>(transaction, *object, columns, data);
+    if (data.version) {
+      store::add_rows_at(state->scan, transaction, *object, *data.version);
+    } else if (!data.joined_keys) {
+      state->scan.add_current_rows();
+    }
+    const std::size_t parts = data.joined_keys ? object->contents.segments.size() : state->scan.parts();
+    state->threads = std::max<std::size_t>(1, std::min<std::size_t>(parts, object->contents.rows / kRowsWorthAThread));
+    return state;
+  });
+}
+
+duckdb::unique_ptr<duckdb::LocalTableFunctionState> begin_thread(duckdb::ExecutionContext& /*context*/,
+                                                                 duckdb::TableFunctionInitInput& /*input*/,
+                                                                 duckdb::GlobalTableFunctionState* /*shared*/) {
+  return duckdb::make_uniq<ThreadState>();
+}
+
+/// The other side of the join is complete only once rows are asked for.
+void add_joined_rows(store::Scan& scan, const JoinedKeys& joined) {
+  if (joined.too_many || !scan.can_look_up_keys()) {
+    scan.add_current_rows();
+  } else {
+    scan.add_rows_with_keys(joined.keys);
+  }
+}
+
+void next_rows(ClientContext& /*context*/, duckdb::TableFunctionInput& input, duckdb::DataChunk& output) {
+  auto& shared = input.global_state->Cast<SharedState>();
+  auto& thread = input.local_state->Cast<ThreadState>();
+  called_by_duckdb([&] {
+    if (const auto& joined = input.bind_data->Cast<ScanData>().joined_keys) {
+      const std::lock_guard lock(joined->mutex);
+      if (!std::exchange(shared.has_joined_rows, true)) add_joined_rows(shared.scan, *joined);
+    }
+    duckdb::DataChunk* rows = thread.reader ? thread.reader->next() : nullptr;
+    while (rows == nullptr) {
+      const std::size_t part = shared.next_part++;
+      if (part >= shared.scan.parts()) return;
+      thread.part = part;
+      thread.reader = shared.scan.open(part);
+      rows = thread.reader->next();
+    }
+    output.Reference(*rows);
+  });
+}
+
+duckdb::OperatorPartitionData batch_index(ClientContext& /*context*/, duckdb::TableFunctionGetPartitionInput& input) {
+  return duckdb::OperatorPartitionData(input.local_state->Cast<ThreadState>().part);
+}
+
+void note_filters(ClientContext& /*context*/, duckdb::LogicalGet& get, FunctionData* data,
+                  duckdb::vector<duckdb::unique_ptr<duckdb::Expression>>& filters) {
+  const auto column_of = [&](const duckdb::Expression& expression) -> std::optional<std::size_t> {
+    if (expression.GetExpressionClass() != duckdb::ExpressionClass::BOUND_COLUMN_REF) return std::nullopt;
+    const auto& reference = expression.Cast<duckdb::BoundColumnRefExpression>();
+    if (reference.Depth() > 0 || reference.Binding().table_index != get.table_index) return std::nullopt;
+    return StoreTable::stored_column(get.GetColumnIds()[reference.Binding().column_index].GetPrimaryIndex());
+  };
+  auto& restrictions = data->Cast<ScanData>().restrictions;
+  restrictions.clear();
+  for (const auto& filter : filters) store::add_restrictions(*filter, column_of, restrictions);
+}
+
+duckdb::unique_ptr<duckdb::NodeStatistics> cardinality(ClientContext& /*context*/, const FunctionData* data) {
+  const auto& scan = data->Cast<ScanData>();
+  // An estimate only. With a maximum, DuckDB would plan for the rows that happen to be there.
+  return duckdb::make_uniq<duckdb::NodeStatistics>(transaction_of(scan).get(scan.table->id())->contents.rows);
+}
+
+duckdb::InsertionOrderPreservingMap<std::string> describe(duckdb::TableFunctionToStringInput& input) {
+  const auto& data = input.bind_data->Cast<ScanData>();
+  duckdb::InsertionOrderPreservingMap<std::string> lines;
+  lines["Table"] = data.table->definition().name.to_string();
+  if (data.version) lines["Version"] = std::to_string(*data.version);
+  if (data.joined_keys) lines["Keys"] = "from the join";
+  return lines;
+}
+
+void serialize(duckdb::Serializer& out, duckdb::optional_ptr<FunctionData> data,
+               const duckdb::BoundTableFunction& /*function*/) {
+  const auto& scan = data->Cast<ScanData>();
+  out.WriteProperty<std::uint64_t>(100, "object", scan.table->id());
+  out.WriteProperty<std::uint64_t>(101, "columns", scan.table->GetColumns().LogicalColumnCount());
+  out.WriteProperty<std::uint64_t>(102, "version_plus_one", scan.version ? *scan.version + 1 : 0);
+}
+
+duckdb::unique_ptr<FunctionData> deserialize(duckdb::Deserializer& in, duckdb::BoundTableFunction& /*function*/) {
+  auto& context = in.Get<ClientContext&>();
+  StoreCatalog& catalog = StoreCatalog::of(context);
+  const store::ObjectPtr object = catalog.transaction().get(in.ReadProperty<std::uint64_t>(100, "object"));
+  const auto entry = catalog.entry_for(context, *object, in.ReadProperty<std::uint64_t>(101, "columns"));
+  auto data = duckdb::make_uniq<ScanData>(std::static_pointer_cast<StoreTable>(entry));
+  if (const auto version = in.ReadProperty<std::uint64_t>(102, "version_plus_one")) data->version = version - 1;
+  return data;
+}
+
+duckdb::unique_ptr<FunctionData> refuse_call(ClientContext& /*context*/, duckdb::TableFunctionBindInput& /*input*/,
+                                             Types& /*types*/, duckdb::vector<duckdb::Identifier>& /*names*/) {
+  throw duckdb::BinderException("%s cannot be called; name the table itself", kScanFunctionName);
+}
+
+}  // namespace
+
+bool ScanData::Equals(const FunctionData& other) const {
+  const auto& scan = other.Cast<ScanData>();
+  return table == scan.table && version == scan.version && restrictions.empty() && scan.restrictions.empty();
+}
+
+duckdb::TableFunction scan_function() {
+  duckdb::TableFunction function(kScanFunctionName, Types{}, next_rows, refuse_call, begin_scan, begin_thread);
+  function.projection_pushdown = true;
+  function.pushdown_complex_filter = note_filters;
+  function.cardinality = cardinality;
+  function.get_partition_data = batch_index;
+  function.to_string = describe;
+  function.serialize = serialize;
+  function.deserialize = deserialize;
+  function.get_table_entry = [](duckdb::optional_ptr<const FunctionData> data) {
+    return duckdb::optional_ptr<duckdb::TableCatalogEntry>(data->Cast<ScanData>().table.get());
+  };
+  function.get_virtual_columns = [](ClientContext& /*context*/, duckdb::optional_ptr<FunctionData> data) {
+    return data->Cast<ScanData>().table->GetVirtualColumns();
+  };
+  return function;
+}
+
+std::optional<store::ObjectId> scanned_table(const duckdb::LogicalGet& get) {
+  if (get.function.function != next_rows) return std::nullopt;
+  const auto& data = get.bind_data->Cast<ScanData>();
+  return data.version ? std::nullopt : std::optional(data.table->id());
+}
+
+}  // namespace deltaic::sql

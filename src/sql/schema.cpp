@@ -1,0 +1,171 @@
+#include "sql/schema.hpp"
+
+#include <duckdb/parser/parsed_data/alter_info.hpp>
+#include <duckdb/parser/parsed_data/create_macro_info.hpp>
+#include <duckdb/parser/parsed_data/create_type_info.hpp>
+#include <duckdb/parser/parsed_data/create_view_info.hpp>
+#include <duckdb/parser/parsed_data/drop_info.hpp>
+#include <duckdb/planner/parsed_data/bound_create_table_info.hpp>
+
+#include "sql/alter.hpp"
+#include "sql/binding.hpp"
+#include "sql/catalog.hpp"
+#include "sql/definitions.hpp"
+#include "sql/errors.hpp"
+
+namespace deltaic::sql {
+namespace {
+
+using duckdb::CatalogType;
+using store::ObjectKind;
+
+/// The kind under whose names DuckDB's type of entry is found.
+std::optional<ObjectKind> kind_for(CatalogType type) {
+  switch (type) {
+    case CatalogType::TABLE_ENTRY:
+      return ObjectKind::kTable;
+    case CatalogType::VIEW_ENTRY:
+      return ObjectKind::kSqlView;
+    case CatalogType::TYPE_ENTRY:
+      return ObjectKind::kType;
+    case CatalogType::MACRO_ENTRY:
+    case CatalogType::SCALAR_FUNCTION_ENTRY:
+    case CatalogType::AGGREGATE_FUNCTION_ENTRY:
+    case CatalogType::WINDOW_FUNCTION_ENTRY:
+    case CatalogType::TABLE_MACRO_ENTRY:
+    case CatalogType::TABLE_FUNCTION_ENTRY:
+      return ObjectKind::kMacro;
+    default:
+      return std::nullopt;
+  }
+}
+
+bool gives_table(CatalogType type) {
+  return type == CatalogType::TABLE_MACRO_ENTRY || type == CatalogType::TABLE_FUNCTION_ENTRY;
+}
+
+/// The statement that would create this again, wherever the store is attached.
+std::string plain_sql(const duckdb::CreateInfo& info) {
+  const auto plain = info.Copy();
+  plain->on_conflict = duckdb::OnCreateConflict::ERROR_ON_CONFLICT;
+  plain->StripCatalogQualification();
+  return plain->ToString();
+}
+
+}  // namespace
+
+StoreSchema::StoreSchema(StoreCatalog& owner, duckdb::CreateSchemaInfo& info)
+    : SchemaCatalogEntry(owner, info), owner_(owner) {}
+
+store::Name StoreSchema::name_of(const duckdb::Identifier& entry) const {
+  return {name.GetIdentifierName(), entry.GetIdentifierName()};
+}
+
+StoreSchema::Entry StoreSchema::LookupEntry(duckdb::CatalogTransaction transaction,
+                                            const duckdb::EntryLookupInfo& lookup) {
+  const auto kind = kind_for(lookup.GetCatalogType());
+  if (!kind || !owner_.is_shown()) return nullptr;
+  const store::ObjectPtr object = owner_.transaction().find(name_of(lookup.GetEntryIdentifier()), *kind);
+  if (!object) return nullptr;
+  duckdb::ClientContext& context = transaction.GetContext();
+  BindingScope* scope = BindingScope::of(context);
+  const auto column_limit = scope != nullptr ? scope->column_limit(object->id) : std::nullopt;
+  const auto entry = owner_.entry_for(context, *object, store::has_rows(object->kind()) ? column_limit : std::nullopt);
+  if (gives_table(entry->type) != gives_table(lookup.GetCatalogType())) return nullptr;
+  if (scope != nullptr) scope->note(object->id);
+  return entry.get();
+}
+
+void StoreSchema::Scan(duckdb::ClientContext& context, CatalogType entry_type, const Visitor& visit) {
+  const auto kind = kind_for(entry_type);
+  if (!kind || !owner_.is_shown()) return;
+  const auto snapshot = owner_.transaction().savepoint();
+  for (const auto& [id, object] : snapshot->objects) {
+    if (name != object->definition->name.schema || !store::share_names(object->kind(), *kind)) continue;
+    const auto entry = owner_.entry_for(context, *object);
+    if (gives_table(entry->type) == gives_table(entry_type)) visit(*entry);
+  }
+}
+
+StoreSchema::Entry StoreSchema::CreateTable(duckdb::CatalogTransaction transaction,
+                                            duckdb::BoundCreateTableInfo& info) {
+  return called_by_duckdb([&]() -> Entry {
+    store::Transaction& writing = owner_.transaction();
+    const store::Definition definition = table_definition(transaction.GetContext(), name_of(info.Base().GetTableName()), info.Base());
+    const duckdb::OnCreateConflict on_conflict = info.Base().on_conflict;
+    if (on_conflict == duckdb::OnCreateConflict::IGNORE_ON_CONFLICT && writing.find(definition.name)) return nullptr;
+    const NewTable table = begin_table(writing, definition, on_conflict == duckdb::OnCreateConflict::REPLACE_ON_CONFLICT);
+    finish_table(writing, table);
+    return owner_.entry_for(transaction.GetContext(), *writing.get(table.id)).get();
+  });
+}
+
+StoreSchema::Entry StoreSchema::CreateView(duckdb::CatalogTransaction transaction, duckdb::CreateViewInfo& info) {
+  return define(transaction.GetContext(), info, {.kind = ObjectKind::kSqlView, .sql = plain_sql(info)});
+}
+
+StoreSchema::Entry StoreSchema::CreateFunction(duckdb::CatalogTransaction transaction,
+                                               duckdb::CreateFunctionInfo& info) {
+  if (info.type != CatalogType::MACRO_ENTRY && info.type != CatalogType::TABLE_MACRO_ENTRY) {
+    throw_into_duckdb(QueryError("of all functions, a store can keep only macros"));
+  }
+  store::Definition definition{.kind = ObjectKind::kMacro, .sql = plain_sql(info)};
+  for (const auto& macro : info.Cast<duckdb::CreateMacroInfo>().macros) {
+    for (const duckdb::LogicalType& parameter : macro->types) {
+      if (parameter.id() != duckdb::LogicalTypeId::UNKNOWN) definition.columns.push_back({.type = parameter});
+    }
+  }
+  return define(transaction.GetContext(), info, std::move(definition));
+}
+
+StoreSchema::Entry StoreSchema::CreateType(duckdb::CatalogTransaction transaction, duckdb::CreateTypeInfo& info) {
+  return define(transaction.GetContext(), info,
+                {.kind = ObjectKind::kType, .columns = {{.type = info.type}}, .sql = plain_sql(info)});
+}
+
+StoreSchema::Entry StoreSchema::define(duckdb::ClientContext& context, const duckdb::CreateInfo& info,
+                                       store::Definition definition) {
+  return called_by_duckdb([&]() -> Entry {
+    store::Transaction& writing = owner_.transaction();
+    definition.name = name_of(info.GetQualifiedName().Name());
+    const store::ObjectPtr existing = writing.find(definition.name, definition.kind);
+    if (existing && info.on_conflict == duckdb::OnCreateConflict::IGNORE_ON_CONFLICT) return nullptr;
+    const bool replaces = existing && existing->kind() == definition.kind &&
+                          info.on_conflict == duckdb::OnCreateConflict::REPLACE_ON_CONFLICT;
+    if (!replaces) return owner_.entry_for(context, *writing.get(writing.create(std::move(definition)))).get();
+    if (definition != *existing->definition) {
+      writing.edit_definition(existing->id, [&](store::Definition& edited) { edited = std::move(definition); });
+      writing.invalidate_readers(existing->id);
+    }
+    return owner_.entry_for(context, *writing.get(existing->id)).get();
+  });
+}
+
+StoreSchema::Entry StoreSchema::CreateSequence(duckdb::CatalogTransaction /*transaction*/,
+                                               duckdb::CreateSequenceInfo& /*info*/) {
+  throw_into_duckdb(QueryError("sequences are not supported; for a generated key use DEFAULT uuidv7()"));
+}
+
+StoreSchema::Entry StoreSchema::CreateIndex(duckdb::CatalogTransaction /*transaction*/,
+                                            duckdb::CreateIndexInfo& /*info*/, duckdb::TableCatalogEntry& /*table*/) {
+  throw_into_duckdb(QueryError("CREATE INDEX is not supported"));
+}
+
+void StoreSchema::DropEntry(duckdb::ClientContext& /*context*/, duckdb::DropInfo& info) {
+  called_by_duckdb([&] {
+    const ObjectKind kind = kind_for(info.type).value_or(ObjectKind::kTable);
+    const store::ObjectPtr object = require(owner_.transaction(), name_of(info.GetQualifiedName().Name()), kind);
+    if (kind != ObjectKind::kSqlView || object->kind() != ObjectKind::kMaterializedView) expect_kind(*object, kind);
+    drop_object(owner_.transaction(), *object, info.cascade);
+  });
+}
+
+void StoreSchema::Alter(duckdb::CatalogTransaction transaction, duckdb::AlterInfo& info) {
+  called_by_duckdb([&] {
+    const ObjectKind kind = kind_for(info.GetCatalogType()).value_or(ObjectKind::kTable);
+    const store::ObjectPtr object = require(owner_.transaction(), name_of(info.GetQualifiedName().Name()), kind);
+    alter_object(transaction.GetContext(), owner_.transaction(), *object, info);
+  });
+}
+
+}  // namespace deltaic::sql

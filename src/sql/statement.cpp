@@ -1,0 +1,180 @@
+#include "sql/statement.hpp"
+
+#include <duckdb/parser/parser.hpp>
+
+#include "sql/errors.hpp"
+#include "sql/options.hpp"
+#include "sql/tokens.hpp"
+
+namespace deltaic::sql {
+namespace {
+
+class StatementParser {
+ public:
+  StatementParser(duckdb::Connection& connection, std::span<const std::string_view> tokens)
+      : connection_(connection), in_(tokens) {}
+
+  /// None for a statement that is DuckDB's.
+  std::optional<Statement> parse() {
+    if (in_.accept({"create", "materialized", "view"})) return create_view(false);
+    if (in_.accept({"create", "or", "replace", "materialized", "view"})) return create_view(true);
+    if (in_.accept({"drop", "materialized", "view"})) return drop_view();
+    if (in_.accept({"refresh"})) return refresh();
+    if (in_.accept({"explain", "incremental"})) return explain();
+    if (in_.accept({"sync"})) return sync();
+    if (in_.accept({"call", "compact", "("})) return procedure(Procedure::kCompact);
+    if (in_.accept({"call", "verify", "("})) return procedure(Procedure::kVerify);
+    if (in_.accept({"alter", "materialized", "view"})) {
+      auto statement = set_options();
+      if (!statement) in_.fail("SET (...) or RESET (...)");
+      return statement;
+    }
+    const bool alters = in_.accept({"alter", "table"}) || in_.accept({"alter", "view"});
+    return alters && in_.sees_identifier() ? set_options() : std::nullopt;
+  }
+
+ private:
+  CreateMaterializedView create_view(bool or_replace) {
+    CreateMaterializedView view{.or_replace = or_replace, .if_not_exists = in_.accept({"if", "not", "exists"})};
+    if (view.or_replace && view.if_not_exists) throw QueryError("OR REPLACE and IF NOT EXISTS exclude each other");
+    view.name = in_.name();
+    if (in_.sees({"("})) list([&] { view.column_aliases.push_back(in_.identifier()); });
+    if (in_.accept({"with"})) {
+      list([&] { set_option(view.options, view.name, store::ObjectKind::kMaterializedView, option()); });
+    }
+    in_.expect("as");
+    view.query = query(in_.rest("a query"));
+    return view;
+  }
+
+  DropMaterializedView drop_view() {
+    const bool if_exists = in_.accept({"if", "exists"});
+    DropMaterializedView drop{in_.name(), if_exists, in_.accept({"cascade"})};
+    if (!drop.cascade) in_.accept({"restrict"});
+    in_.expect_end();
+    return drop;
+  }
+
+  Refresh refresh() {
+    Refresh refresh;
+    const bool is_named = in_.accept({"materialized", "view"});
+    if (is_named || !(in_.at_end() || (in_.remaining() == 1 && in_.sees({"full"})))) refresh.view = in_.name();
+    refresh.full = in_.accept({"full"});
+    in_.expect_end();
+    return refresh;
+  }
+
+  ExplainIncremental explain() {
+    if (sees_query()) return {query(in_.rest("a query"))};
+    if (!in_.sees_identifier()) in_.fail("a query or the name of a view");
+    ExplainIncremental explain{in_.name()};
+    in_.expect_end();
+    return explain;
+  }
+
+  Sync sync() {
+    Sync sync{in_.name()};
+    in_.expect("from");
+    const std::string start = sees_query() ? "" : "FROM ";
+    sync.query = query(start + in_.rest("a query"));
+    return sync;
+  }
+
+  Procedure procedure(Procedure called) {
+    in_.expect(")");
+    in_.expect_end();
+    return called;
+  }
+
+  std::optional<Statement> set_options() {
+    SetOptions statement{in_.name()};
+    if (in_.sees({"set", "("}) && in_.accept({"set"})) {
+      list([&] { statement.options.push_back(option()); });
+    } else if (in_.accept({"reset"})) {
+      list([&] { statement.options.push_back({duckdb::StringUtil::Lower(in_.identifier())}); });
+    } else {
+      return std::nullopt;
+    }
+    in_.expect_end();
+    return statement;
+  }
+
+  Option option() {
+    const std::string name = in_.identifier();
+    duckdb::ClientContext& context = *connection_.context;
+    const auto value = in_.accept({"="}) ? duckdb::Parser(context).ParseSingleExpression(in_.list_item()) : nullptr;
+    Option option;
+    context.RunFunctionInTransaction([&] { option = evaluate_option(context, name, value.get()); });
+    return option;
+  }
+
+  template <class Read>
+  void list(Read read_item) {
+    in_.expect("(");
+    read_item();
+    while (in_.accept({","})) read_item();
+    in_.expect(")");
+  }
+
+  bool sees_query() const {
+    const auto starts = {"select", "from", "with", "values", "(", "pivot", "unpivot", "table"};
+    return std::ranges::any_of(starts, [&](const char* word) { return in_.sees({word}); });
+  }
+
+  std::string query(std::string text) {
+    const auto statements = connection_.ExtractStatements(text);
+    if (statements.size() == 1 && statements.front()->type == duckdb::StatementType::SELECT_STATEMENT) return text;
+    if (statements.front()->type == duckdb::StatementType::MULTI_STATEMENT) {
+      throw QueryError("this PIVOT would take its columns from the data; list them with IN (...)");
+    }
+    throw QueryError("expected a query, but found: " + text);
+  }
+
+  duckdb::Connection& connection_;
+  TokenReader in_;
+};
+
+}  // namespace
+
+std::vector<std::string> split_script(const std::string& text) {
+  std::vector<std::string> statements;
+  for (const auto& tokens : tokenize_script(text)) statements.push_back(text_of(tokens));
+  return statements;
+}
+
+std::vector<Statement> parse_script(duckdb::Connection& connection, const std::string& text) {
+  std::vector<Statement> statements;
+  try {
+    // This drops a byte-order mark and turns other Unicode spaces into plain ones, outside quotes.
+    std::string plain;
+    const std::string& script = duckdb::Parser::StripUnicodeSpaces(text, plain) ? plain : text;
+    for (const auto& tokens : tokenize_script(script)) {
+      if (auto ours = StatementParser(connection, tokens).parse()) {
+        statements.push_back(std::move(*ours));
+        continue;
+      }
+      for (auto& theirs : connection.ExtractStatements(text_of(tokens))) {
+        statements.emplace_back(ForDuckDb{std::move(theirs)});
+      }
+    }
+  } catch (...) {
+    rethrow_current();
+  }
+  return statements;
+}
+
+store::Name parse_name(const std::string& text) {
+  std::vector<std::string> parts{text};
+  if (text.starts_with('"') || text.ends_with('"')) {
+    parts.clear();
+    for (const auto& part : duckdb::QualifiedName::ParseComponents(text)) parts.push_back(part.GetIdentifierName());
+  } else if (const std::size_t dot = text.find('.'); dot != std::string::npos) {
+    parts = {text.substr(0, dot), text.substr(dot + 1)};
+  }
+  if (parts.empty() || parts.size() > 2 || parts.front().empty() || parts.back().empty()) {
+    throw QueryError("'" + text + "' is not the name of a table");
+  }
+  return {parts.size() == 2 ? parts.front() : store::kDefaultSchema, parts.back()};
+}
+
+}  // namespace deltaic::sql

@@ -1,0 +1,150 @@
+#include "sql/table_functions.hpp"
+
+#include <duckdb/common/vector/flat_vector.hpp>
+
+#include "sql/binding.hpp"
+#include "sql/catalog.hpp"
+#include "sql/definitions.hpp"
+#include "sql/errors.hpp"
+#include "sql/statement.hpp"
+#include "store/changelog.hpp"
+#include "store/storage.hpp"
+
+namespace deltaic::sql {
+namespace {
+
+using duckdb::ClientContext;
+using duckdb::LogicalType;
+using duckdb::Value;
+using Names = duckdb::vector<duckdb::Identifier>;
+using BindData = duckdb::unique_ptr<duckdb::FunctionData>;
+using State = duckdb::unique_ptr<duckdb::GlobalTableFunctionState>;
+
+struct ChangesData final : duckdb::TableFunctionData {
+  bool SupportStatementCache() const override { return false; }
+
+  store::ObjectId object = 0;
+  std::optional<store::Version> since;
+};
+
+struct ChangesState final : duckdb::GlobalTableFunctionState {
+  explicit ChangesState(store::SortedRows sorted) : rows(std::move(sorted)) {}
+
+  store::SortedRows rows;
+};
+
+BindData bind_changes(ClientContext& context, duckdb::TableFunctionBindInput& input, Types& types, Names& names) {
+  return called_by_duckdb([&]() -> BindData {
+    if (input.inputs[0].IsNull()) throw QueryError("changes() takes the name of a table or materialized view");
+    const store::ObjectPtr object =
+        require_rows(StoreCatalog::of(context).transaction(), parse_name(input.inputs[0].ToString()));
+    if (BindingScope* scope = BindingScope::of(context)) scope->note(object->id);
+    auto data = duckdb::make_uniq<ChangesData>();
+    data->object = object->id;
+    const auto since = input.named_parameters.find("since");
+    if (since != input.named_parameters.end() && !since->second.IsNull()) {
+      data->since = std::max<std::int64_t>(since->second.GetValue<std::int64_t>(), 0);
+    }
+    for (const store::Column& column : object->definition->columns) names.emplace_back(column.name);
+    names.insert(names.end(), {"_weight", "_version"});
+    duckdb::QueryResult::DeduplicateColumns(names);
+    types = object->definition->types();
+    types.insert(types.end(), {LogicalType::BIGINT, LogicalType::BIGINT});
+    return data;
+  });
+}
+
+State begin_changes(ClientContext& context, duckdb::TableFunctionInitInput& input) {
+  return called_by_duckdb([&]() -> State {
+    const auto& data = input.bind_data->Cast<ChangesData>();
+    const store::Transaction& transaction = StoreCatalog::of(context).transaction();
+    const store::ObjectPtr object = transaction.get(data.object);
+    const store::Version since = data.since.value_or(object->contents.history_start_version);
+    return duckdb::make_uniq<ChangesState>(store::changes_by_version(transaction, *object, since));
+  });
+}
+
+void next_changes(ClientContext& /*context*/, duckdb::TableFunctionInput& input, duckdb::DataChunk& output) {
+  const auto batch = called_by_duckdb([&] { return input.global_state->Cast<ChangesState>().rows.next(); });
+  if (!batch) return;
+  const std::size_t columns = output.ColumnCount() - 2;
+  for (std::size_t i = 0; i < columns; ++i) output.data[i].Reference(batch->rows.data[i + 1]);
+  std::copy_n(batch->weights, batch->size(), duckdb::FlatVector::GetDataMutable<Weight>(output.data[columns]));
+  output.data.back().Reference(batch->rows.data[0]);
+  output.SetChildCardinality(batch->size());
+}
+
+/// The rows of a function that lists a few things.
+struct Listing final : duckdb::GlobalTableFunctionState {
+  std::vector<std::vector<Value>> rows;
+  std::size_t next = 0;
+};
+
+void next_listed(ClientContext& /*context*/, duckdb::TableFunctionInput& input, duckdb::DataChunk& output) {
+  auto& listing = input.global_state->Cast<Listing>();
+  const std::size_t count = std::min(listing.rows.size() - listing.next, kBatchRows);
+  for (std::size_t i = 0; i < count; ++i, ++listing.next) {
+    for (std::size_t column = 0; column < output.ColumnCount(); ++column) {
+      output.data[column].Append(listing.rows[listing.next][column]);
+    }
+  }
+  output.SetChildCardinality(count);
+}
+
+Value number(std::uint64_t value) { return Value::BIGINT(static_cast<std::int64_t>(value)); }
+Value text_or_null(const std::string& text) { return text.empty() ? Value(LogicalType::VARCHAR) : Value(text); }
+
+BindData bind_objects(ClientContext& /*context*/, duckdb::TableFunctionBindInput& /*input*/, Types& types, Names& names) {
+  names = {"name", "kind", "rows", "version", "stale", "watermark", "state_bytes", "error"};
+  types = {LogicalType::VARCHAR, LogicalType::VARCHAR,   LogicalType::BIGINT, LogicalType::BIGINT,
+           LogicalType::BOOLEAN, LogicalType::TIMESTAMP, LogicalType::BIGINT, LogicalType::VARCHAR};
+  return duckdb::make_uniq<duckdb::TableFunctionData>();
+}
+
+State list_objects(ClientContext& context, duckdb::TableFunctionInitInput& /*input*/) {
+  const store::Transaction& transaction = StoreCatalog::of(context).transaction();
+  auto listing = duckdb::make_uniq<Listing>();
+  const auto snapshot = transaction.savepoint();
+  for (const auto& [id, object] : snapshot->objects) {
+    if (!store::has_rows(object->kind())) continue;
+    std::uint64_t state_bytes = 0;
+    store::for_each_index(*object, [&](const Index& index) { state_bytes += index.stored_bytes(); });
+    listing->rows.push_back({Value(object->name()), Value(to_string(object->kind())), number(object->contents.rows),
+                             number(std::max(object->version, object->created)),
+                             Value::BOOLEAN(transaction.is_stale(*object)), Value(LogicalType::TIMESTAMP),
+                             number(state_bytes), text_or_null(object->progress.error)});
+  }
+  return listing;
+}
+
+BindData bind_history(ClientContext& /*context*/, duckdb::TableFunctionBindInput& /*input*/, Types& types, Names& names) {
+  names = {"name", "strategy", "reason", "rows_in", "rows_out", "seconds", "version", "refreshed_at"};
+  types = {LogicalType::VARCHAR, LogicalType::VARCHAR, LogicalType::VARCHAR, LogicalType::BIGINT,
+           LogicalType::BIGINT,  LogicalType::DOUBLE,  LogicalType::BIGINT,  LogicalType::TIMESTAMP_TZ};
+  return duckdb::make_uniq<duckdb::TableFunctionData>();
+}
+
+State list_history(ClientContext& context, duckdb::TableFunctionInitInput& /*input*/) {
+  auto listing = duckdb::make_uniq<Listing>();
+  store::Catalog* catalog = StoreCatalog::of(context).transaction().storage().catalog();
+  if (catalog == nullptr) return listing;
+  for (const store::RefreshEntry& entry : called_by_duckdb([&] { return catalog->refreshes(); })) {
+    const duckdb::timestamp_tz_t time(static_cast<std::int64_t>(entry.microseconds_since_epoch));
+    listing->rows.push_back({Value(entry.name), Value(entry.strategy), Value(entry.reason), number(entry.rows_in),
+                             number(entry.rows_out), Value::DOUBLE(entry.seconds), number(entry.version),
+                             Value::TIMESTAMPTZ(time)});
+  }
+  return listing;
+}
+
+}  // namespace
+
+void register_table_functions(duckdb::ExtensionLoader& loader) {
+  duckdb::FunctionSignature signature;
+  signature.AddParameter("name", LogicalType::VARCHAR).AddKeywordOnly("since", LogicalType::BIGINT, Value(LogicalType::BIGINT));
+  loader.RegisterFunction(duckdb::TableFunction("changes", signature, next_changes, bind_changes, begin_changes));
+  loader.RegisterFunction(duckdb::TableFunction("deltaic_objects", Types{}, next_listed, bind_objects, list_objects));
+  loader.RegisterFunction(duckdb::TableFunction("deltaic_history", Types{}, next_listed, bind_history, list_history));
+}
+
+}  // namespace deltaic::sql
