@@ -1,7 +1,9 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -25,12 +27,42 @@ struct Arguments {
   std::optional<Rows> param_row;
   /// Rows that the statements can read by name.
   std::map<std::string, Rows> tables;
+  /// Called with the result of each statement, as soon as it has run.
+  std::function<void(const Result&)> on_result;
+};
+
+/// Bounds a changelog, as the options `retain_t` and `retain_n` do. What is not set stays as it was.
+struct Retention {
+  std::optional<std::chrono::microseconds> time;
+  std::optional<std::uint64_t> versions;
+};
+
+struct WriteOptions {
+  /// The key of a table that the call creates. For one that exists, its key or nothing.
+  std::vector<std::string> pk;
+  Retention retention;
 };
 
 struct AppendOptions {
   std::vector<std::string> pk;
   /// When false, a table that this call creates does not check its key, and no plan relies on it.
   bool fail_on_conflict = true;
+  Retention retention;
+};
+
+/// The net change to a table or view since some version.
+struct Delta {
+  /// Its columns, and then `_weight`.
+  Result zset;
+  /// The rows that came.
+  Result upserts;
+  /// The keys that are gone; without a key, the rows that went.
+  Result deletes;
+  /// Whether this is all of the current rows instead, because the changelog does not reach back that far.
+  /// Whatever was read before must then be forgotten.
+  bool is_full = false;
+  /// Where the next delta starts.
+  std::uint64_t version = 0;
 };
 
 enum class Strategy : std::uint8_t { kSkipped, kIncremental, kPartial, kFull };
@@ -62,9 +94,26 @@ class DELTAIC_API Store {
   Result sql(const std::string& text, Arguments arguments = {});
   /// Brings every view up to date, or only `name` and what it reads.
   std::vector<RefreshReport> refresh(const std::optional<std::string>& name = {}, bool full = false);
-  /// Adds rows, creating the table if need be. A stored row sent again is skipped; the same key with other
-  /// values is a `ConflictError`. Returns whether anything changed.
+
+  // Each write creates its table if need be, matches columns by name, and returns whether anything changed. A
+  // new column or a wider type in `rows` extends the table; any other mismatch is an `InputError`.
+
+  /// Adds rows. With a key, a stored row sent again is skipped, and its key with other values is a
+  /// `ConflictError`.
   bool append_table(const std::string& name, Rows rows, const AppendOptions& options = {});
+  /// `rows` is the whole state of a table with a key. Only the difference is stored.
+  bool merge_table(const std::string& name, Rows rows, const WriteOptions& options);
+  /// The same, for a table that need not have a key.
+  bool write_table(const std::string& name, Rows rows, const WriteOptions& options = {});
+  /// `zset` has the table's columns and `_weight`. Retracting a row that is absent is a `ConflictError`.
+  bool apply_zset(const std::string& name, Rows zset, const WriteOptions& options = {});
+
+  Result read_table(const std::string& name);
+  /// Without `since`, a full one.
+  Delta read_delta(const std::string& name, std::optional<std::uint64_t> since = {});
+
+  /// Commits all that `body` does to this store at once, or nothing if it throws. Other threads wait.
+  void transaction(const std::function<void()>& body);
 
   /// The newest committed version.
   std::uint64_t version();

@@ -51,7 +51,8 @@ class TableAlterer {
     const std::string subject = table_.name() + ": " + columns_[column[0]].name;
     if (not_null) {
       store::scan_rows(transaction_, table_, column, {}, [&](Worker /*worker*/, const Batch& batch) {
-        if (duckdb::VectorOperations::HasNull(batch.rows.data[0])) throw ConflictError(subject + " holds a NULL");
+        if (duckdb::VectorOperations::HasNull(batch.rows.data[0]))
+          throw ConflictError(subject + " holds a NULL");
       });
     } else if (std::ranges::count(table_.definition->primary_key, column[0]) > 0) {
       throw ConflictError(subject + " is part of the primary key, so it cannot be NULL");
@@ -65,9 +66,12 @@ class TableAlterer {
   void widen(const duckdb::ChangeColumnTypeInfo& info) {
     store::Column& column = columns_[number_of(info.column_path)];
     const duckdb::LogicalType type = bound(info.target_type);
-    const duckdb::CastExpression plain(info.target_type, duckdb::make_uniq<duckdb::ColumnRefExpression>(info.column_path));
-    if (info.expression->ToString() != plain.ToString() || (type != column.type && !store::widens(column.type, type))) {
-      throw QueryError(table_.name() + ": " + column.name + " can only be widened, without USING, to a type that holds every " +
+    const duckdb::CastExpression plain(info.target_type,
+                                       duckdb::make_uniq<duckdb::ColumnRefExpression>(info.column_path));
+    if (info.expression->ToString() != plain.ToString() ||
+        (type != column.type && !store::widens(column.type, type))) {
+      throw QueryError(table_.name() + ": " + column.name +
+                       " can only be widened, without USING, to a type that holds every " +
                        column.type.ToString() + "; for any other change use CREATE OR REPLACE TABLE ... AS");
     }
     column.type = type;
@@ -78,7 +82,8 @@ class TableAlterer {
   std::size_t number_of(const duckdb::vector<duckdb::Identifier>& path) const {
     const auto column = table_.definition->find_column(path.front().GetIdentifierName());
     if (!column) throw QueryError(table_.name() + " has no column " + path.front());
-    if (path.size() > 1) throw QueryError(table_.name() + ": the fields of " + path.front() + " cannot be altered");
+    if (path.size() > 1)
+      throw QueryError(table_.name() + ": the fields of " + path.front() + " cannot be altered");
     return *column;
   }
 
@@ -98,23 +103,26 @@ class TableAlterer {
 void rename(store::Transaction& transaction, const store::Object& object, const duckdb::Identifier& name) {
   const store::Name renamed{object.definition->name.schema, name.GetIdentifierName()};
   if (const auto taken = transaction.find(renamed); taken && taken->id != object.id) {
-    throw QueryError(std::string("a ") + to_string(taken->kind()) + " named " + taken->name() + " already exists");
+    throw QueryError(std::string("a ") + to_string(taken->kind()) + " named " + taken->name() +
+                     " already exists");
   }
   if (const auto readers = transaction.readers_of(object.id); !readers.empty()) {
-    throw ConflictError("cannot rename " + object.name() + ": the materialized view " + readers.front()->name() + " reads it");
+    throw ConflictError("cannot rename " + object.name() + ": the materialized view " +
+                        readers.front()->name() + " reads it");
   }
   transaction.edit_definition(object.id, [&](store::Definition& definition) { definition.name = renamed; });
 }
 
 [[noreturn]] void refuse(const store::Object& object) {
-  throw QueryError("this change to " + object.name() + " is not supported: ALTER can rename an object, set its " +
+  throw QueryError("this change to " + object.name() +
+                   " is not supported: ALTER can rename an object, set its " +
                    "options, add or widen a column, and set or drop a column's DEFAULT or NOT NULL");
 }
 
 }  // namespace
 
-void alter_object(duckdb::ClientContext& context, store::Transaction& transaction, const store::Object& object,
-                  duckdb::AlterInfo& info) {
+void alter_object(duckdb::ClientContext& context, store::Transaction& transaction,
+                  const store::Object& object, duckdb::AlterInfo& info) {
   if (info.type == duckdb::AlterType::ALTER_VIEW &&
       info.Cast<duckdb::AlterViewInfo>().alter_view_type == duckdb::AlterViewType::RENAME_VIEW) {
     return rename(transaction, object, info.Cast<duckdb::RenameViewInfo>().new_view_name);
@@ -142,7 +150,8 @@ void alter_object(duckdb::ClientContext& context, store::Transaction& transactio
   }
 }
 
-void set_options(store::Transaction& transaction, const store::Object& object, const std::vector<Option>& options) {
+void set_options(store::Transaction& transaction, const store::Object& object,
+                 const std::vector<Option>& options) {
   const store::Options before = object.definition->options;
   store::Options after = before;
   for (const Option& option : options) set_option(after, object.definition->name, object.kind(), option);

@@ -8,9 +8,10 @@
 namespace deltaic::sql {
 
 /// Carries out an `ALTER` that DuckDB has bound. None rewrites a row.
-void alter_object(duckdb::ClientContext& context, store::Transaction& transaction, const store::Object& object,
-                  duckdb::AlterInfo& info);
+void alter_object(duckdb::ClientContext& context, store::Transaction& transaction,
+                  const store::Object& object, duckdb::AlterInfo& info);
 
-void set_options(store::Transaction& transaction, const store::Object& object, const std::vector<Option>& options);
+void set_options(store::Transaction& transaction, const store::Object& object,
+                 const std::vector<Option>& options);
 
 }  // namespace deltaic::sql

@@ -19,7 +19,8 @@ BindingScope*& current_scope(duckdb::ClientContext& context) {
 
 }  // namespace
 
-BindingScope::BindingScope(duckdb::ClientContext& context, std::map<store::ObjectId, std::size_t> column_limits)
+BindingScope::BindingScope(duckdb::ClientContext& context,
+                           std::map<store::ObjectId, std::size_t> column_limits)
     : context_(context), column_limits_(std::move(column_limits)) {
   check(current_scope(context) == nullptr, "binding scopes were nested");
   current_scope(context) = this;

@@ -32,7 +32,8 @@ class EmptyTransactions final : public duckdb::TransactionManager {
     const std::lock_guard lock(mutex_);
     return open_.emplace_back(*this, context);
   }
-  duckdb::ErrorData CommitTransaction(duckdb::ClientContext& /*context*/, duckdb::Transaction& transaction) override {
+  duckdb::ErrorData CommitTransaction(duckdb::ClientContext& /*context*/,
+                                      duckdb::Transaction& transaction) override {
     RollbackTransaction(transaction);
     return {};
   }
@@ -48,9 +49,9 @@ class EmptyTransactions final : public duckdb::TransactionManager {
 };
 
 duckdb::unique_ptr<duckdb::Catalog> attach(duckdb::optional_ptr<duckdb::StorageExtensionInfo> /*extension*/,
-                                           duckdb::ClientContext& /*context*/, duckdb::AttachedDatabase& database,
-                                           const std::string& name, duckdb::AttachInfo& /*info*/,
-                                           duckdb::AttachOptions& /*options*/) {
+                                           duckdb::ClientContext& /*context*/,
+                                           duckdb::AttachedDatabase& database, const std::string& name,
+                                           duckdb::AttachInfo& /*info*/, duckdb::AttachOptions& /*options*/) {
   if (name != kCatalogName) throw duckdb::NotImplementedException("a store cannot be attached to another");
   return duckdb::make_uniq<StoreCatalog>(database);
 }
@@ -78,7 +79,8 @@ void StoreCatalog::show(store::Transaction* transaction) {
   transaction_ = transaction;
   retired_.clear();
   if (transaction == nullptr) return;
-  std::erase_if(entries_, [&](const auto& entry) { return !transaction->objects().contains(entry.first.first); });
+  std::erase_if(entries_,
+                [&](const auto& entry) { return !transaction->objects().contains(entry.first.first); });
 }
 
 store::Transaction& StoreCatalog::transaction() const {
@@ -112,9 +114,10 @@ StoreSchema& StoreCatalog::schema_named(const std::string& name) {
 
 duckdb::DatabaseSize StoreCatalog::GetDatabaseSize(duckdb::ClientContext& /*context*/) { return {}; }
 
-duckdb::optional_ptr<duckdb::CatalogEntry> StoreCatalog::CreateSchema(duckdb::CatalogTransaction catalog_transaction,
-                                                                      duckdb::CreateSchemaInfo& info) {
-  const auto existing = GetSchema(catalog_transaction, info.SchemaName(), duckdb::OnEntryNotFound::RETURN_NULL);
+duckdb::optional_ptr<duckdb::CatalogEntry> StoreCatalog::CreateSchema(
+    duckdb::CatalogTransaction catalog_transaction, duckdb::CreateSchemaInfo& info) {
+  const auto existing =
+      GetSchema(catalog_transaction, info.SchemaName(), duckdb::OnEntryNotFound::RETURN_NULL);
   if (existing && info.on_conflict == duckdb::OnCreateConflict::IGNORE_ON_CONFLICT) return nullptr;
   if (existing) throw duckdb::CatalogException("a schema named %s already exists", info.SchemaName());
   const std::string& name = info.SchemaName().GetIdentifierName();
@@ -151,19 +154,23 @@ void StoreCatalog::DropSchema(duckdb::ClientContext& context, duckdb::DropInfo& 
   if (is_default_schema(name)) throw duckdb::CatalogException("the schema %s cannot be dropped", name);
   if (!GetSchema(context, name, info.if_not_found)) return;
   called_by_duckdb([&] {
-    drop_object(transaction(), *transaction().find({"", name.GetIdentifierName()}, store::ObjectKind::kSchema), info.cascade);
+    drop_object(transaction(),
+                *transaction().find({"", name.GetIdentifierName()}, store::ObjectKind::kSchema),
+                info.cascade);
   });
 }
 
 duckdb::unique_ptr<duckdb::LogicalOperator> StoreCatalog::BindCreateIndex(
     duckdb::Binder& /*binder*/, duckdb::CreateStatement& /*statement*/, duckdb::TableCatalogEntry& /*table*/,
     duckdb::unique_ptr<duckdb::LogicalOperator> /*plan*/) {
-  throw_into_duckdb(QueryError("CREATE INDEX is not supported: primary keys and views keep their own indexes"));
+  throw_into_duckdb(
+      QueryError("CREATE INDEX is not supported: primary keys and views keep their own indexes"));
 }
 
 duckdb::unique_ptr<duckdb::LogicalOperator> StoreCatalog::BindAlterAddIndex(
     duckdb::Binder& /*binder*/, duckdb::TableCatalogEntry& /*table*/,
-    duckdb::unique_ptr<duckdb::LogicalOperator> /*plan*/, duckdb::unique_ptr<duckdb::CreateIndexInfo> /*index*/,
+    duckdb::unique_ptr<duckdb::LogicalOperator> /*plan*/,
+    duckdb::unique_ptr<duckdb::CreateIndexInfo> /*index*/,
     duckdb::unique_ptr<duckdb::AlterTableInfo> /*alter*/) {
   throw_into_duckdb(QueryError("a key cannot be added to a table; declare its PRIMARY KEY in CREATE TABLE"));
 }

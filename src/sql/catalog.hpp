@@ -39,17 +39,18 @@ class StoreCatalog final : public duckdb::Catalog {
 
   duckdb::optional_ptr<duckdb::CatalogEntry> CreateSchema(duckdb::CatalogTransaction transaction,
                                                           duckdb::CreateSchemaInfo& info) override;
-  duckdb::optional_ptr<duckdb::SchemaCatalogEntry> LookupSchema(duckdb::CatalogTransaction transaction,
-                                                                const duckdb::EntryLookupInfo& lookup,
-                                                                duckdb::OnEntryNotFound if_not_found) override;
+  duckdb::optional_ptr<duckdb::SchemaCatalogEntry> LookupSchema(
+      duckdb::CatalogTransaction transaction, const duckdb::EntryLookupInfo& lookup,
+      duckdb::OnEntryNotFound if_not_found) override;
   void ScanSchemas(duckdb::ClientContext& context,
                    std::function<void(duckdb::SchemaCatalogEntry&)> callback) override;
   duckdb::unique_ptr<duckdb::LogicalOperator> BindCreateIndex(
       duckdb::Binder& binder, duckdb::CreateStatement& statement, duckdb::TableCatalogEntry& table,
       duckdb::unique_ptr<duckdb::LogicalOperator> plan) override;
   duckdb::unique_ptr<duckdb::LogicalOperator> BindAlterAddIndex(
-      duckdb::Binder& binder, duckdb::TableCatalogEntry& table, duckdb::unique_ptr<duckdb::LogicalOperator> plan,
-      duckdb::unique_ptr<duckdb::CreateIndexInfo> index, duckdb::unique_ptr<duckdb::AlterTableInfo> alter) override;
+      duckdb::Binder& binder, duckdb::TableCatalogEntry& table,
+      duckdb::unique_ptr<duckdb::LogicalOperator> plan, duckdb::unique_ptr<duckdb::CreateIndexInfo> index,
+      duckdb::unique_ptr<duckdb::AlterTableInfo> alter) override;
 
   // These are in write_plans.cpp.
   using duckdb::Catalog::PlanDelete;
@@ -60,13 +61,26 @@ class StoreCatalog final : public duckdb::Catalog {
                           Plan& input) override;
   Plan& PlanInsert(duckdb::ClientContext& context, Planner& planner, duckdb::LogicalInsert& op,
                    duckdb::optional_ptr<Plan> input) override;
-  Plan& PlanDelete(duckdb::ClientContext& context, Planner& planner, duckdb::LogicalDelete& op, Plan& input) override;
-  Plan& PlanUpdate(duckdb::ClientContext& context, Planner& planner, duckdb::LogicalUpdate& op, Plan& input) override;
+  Plan& PlanDelete(duckdb::ClientContext& context, Planner& planner, duckdb::LogicalDelete& op,
+                   Plan& input) override;
+  Plan& PlanUpdate(duckdb::ClientContext& context, Planner& planner, duckdb::LogicalUpdate& op,
+                   Plan& input) override;
   Plan& PlanMergeInto(duckdb::ClientContext& context, Planner& planner, duckdb::LogicalMergeInto& op,
                       Plan& input) override;
 
-  /// While set, the rows of an `INSERT` into this table are its whole new state.
-  std::optional<store::ObjectId> synced_table;
+  /// While one lives, the rows of an `INSERT` into its table are that table's whole new state.
+  class Syncing {
+   public:
+    Syncing(StoreCatalog& catalog, store::ObjectId table) : catalog_(catalog) {
+      catalog.synced_table_ = table;
+    }
+    Syncing(const Syncing&) = delete;
+    Syncing& operator=(const Syncing&) = delete;
+    ~Syncing() { catalog_.synced_table_ = 0; }
+
+   private:
+    StoreCatalog& catalog_;
+  };
 
  private:
   struct CachedEntry {
@@ -77,6 +91,7 @@ class StoreCatalog final : public duckdb::Catalog {
   StoreSchema& schema_named(const std::string& name);
 
   store::Transaction* transaction_ = nullptr;
+  store::ObjectId synced_table_ = 0;
   std::recursive_mutex mutex_;
   std::map<std::string, std::unique_ptr<StoreSchema>> schemas_;
   /// By object and number of columns.

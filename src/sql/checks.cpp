@@ -31,8 +31,10 @@ void Checks::test(duckdb::DataChunk& rows) {
     for (std::size_t i = 0; i < rows.size(); ++i) {
       if (duckdb::FlatVector::IsNull(outcome, i) || holds[i] != 0) continue;
       std::string row;
-      for (const duckdb::Vector& column : rows.data) row += (row.empty() ? "" : ", ") + column.GetValue(i).ToString();
-      throw ConflictError(table_->name.to_string() + ": the row (" + row + ") fails CHECK " + table_->checks[check]);
+      for (const duckdb::Vector& column : rows.data)
+        row += (row.empty() ? "" : ", ") + column.GetValue(i).ToString();
+      throw ConflictError(table_->name.to_string() + ": the row (" + row + ") fails CHECK " +
+                          table_->checks[check]);
     }
   }
 }

@@ -55,6 +55,8 @@ Database::~Database() { impl_->catalog->show(nullptr); }
 
 duckdb::DatabaseInstance& Database::instance() { return *impl_->duckdb.instance; }
 
+StoreCatalog& Database::catalog() { return *impl_->catalog; }
+
 duckdb::Connection& Database::user() { return *impl_->user; }
 
 std::unique_ptr<duckdb::Connection> Database::connect() {

@@ -13,6 +13,8 @@ namespace deltaic::sql {
 /// The name under which DuckDB knows the store's catalog.
 inline constexpr const char* kCatalogName = "store";
 
+class StoreCatalog;
+
 /// One DuckDB instance, whose default catalog shows a store transaction. Every connection sees the same one
 /// as it is at that moment, whatever DuckDB transaction the connection is in.
 class Database {
@@ -21,6 +23,7 @@ class Database {
   ~Database();
 
   duckdb::DatabaseInstance& instance();
+  StoreCatalog& catalog();
   /// The connection that runs the user's statements, and holds their settings.
   duckdb::Connection& user();
   /// A further connection, with default settings. Destroy it before this object.

@@ -10,7 +10,8 @@ namespace {
 
 using store::ObjectKind;
 
-void add_constraint(store::Definition& table, const duckdb::Constraint& constraint, const duckdb::ColumnList& columns) {
+void add_constraint(store::Definition& table, const duckdb::Constraint& constraint,
+                    const duckdb::ColumnList& columns) {
   if (constraint.type == duckdb::ConstraintType::NOT_NULL) {
     table.columns[constraint.Cast<duckdb::NotNullConstraint>().index.index].not_null = true;
   } else if (constraint.type == duckdb::ConstraintType::CHECK) {
@@ -31,7 +32,8 @@ std::vector<store::ObjectPtr> dependents(const store::Transaction& transaction, 
   if (object.kind() != ObjectKind::kSchema) return transaction.readers_of(object.id);
   std::vector<store::ObjectPtr> members;
   for (const auto& [id, member] : transaction.objects()) {
-    if (store::Name{"", member->definition->name.schema} == object.definition->name) members.push_back(member);
+    if (store::Name{"", member->definition->name.schema} == object.definition->name)
+      members.push_back(member);
   }
   return members;
 }
@@ -66,11 +68,13 @@ store::Definition table_definition(duckdb::ClientContext& context, const store::
   store::Definition table{.kind = ObjectKind::kTable, .name = name};
   for (const duckdb::ColumnDefinition& column : info.columns.Logical()) {
     if (column.Generated()) {
-      throw QueryError(name.to_string() + ": generated columns are not supported; compute " + column.Name() + " in a view");
+      throw QueryError(name.to_string() + ": generated columns are not supported; compute " + column.Name() +
+                       " in a view");
     }
-    table.columns.push_back({.name = column.Name().GetIdentifierName(),
-                             .type = column.Type(),
-                             .default_sql = column.HasDefaultValue() ? column.DefaultValue().ToString() : ""});
+    table.columns.push_back(
+        {.name = column.Name().GetIdentifierName(),
+         .type = column.Type(),
+         .default_sql = column.HasDefaultValue() ? column.DefaultValue().ToString() : ""});
   }
   for (const auto& constraint : info.constraints) add_constraint(table, *constraint, info.columns);
   for (const auto& [option, value] : info.options) {

@@ -30,14 +30,17 @@ duckdb::column_t first_copy() { return duckdb::VIRTUAL_COLUMN_START + 1024; }
 std::shared_ptr<StoreTable> make_table(duckdb::ClientContext& context, duckdb::SchemaCatalogEntry& schema,
                                        const store::Object& object, std::size_t columns) {
   const store::Definition& definition = *object.definition;
-  const auto parse = [&](const std::string& sql) { return duckdb::Parser(context).ParseSingleExpression(sql); };
+  const auto parse = [&](const std::string& sql) {
+    return duckdb::Parser(context).ParseSingleExpression(sql);
+  };
   duckdb::CreateTableInfo info(schema, Identifier(definition.name.name));
   for (std::size_t i = 0; i < columns; ++i) {
     const store::Column& column = definition.columns[i];
     duckdb::ColumnDefinition entry(Identifier(column.name), column.type);
     if (!column.default_sql.empty()) entry.SetDefaultValue(parse(column.default_sql));
     info.columns.AddColumn(std::move(entry));
-    if (column.not_null) info.constraints.push_back(duckdb::make_uniq<duckdb::NotNullConstraint>(duckdb::LogicalIndex(i)));
+    if (column.not_null)
+      info.constraints.push_back(duckdb::make_uniq<duckdb::NotNullConstraint>(duckdb::LogicalIndex(i)));
   }
   if (definition.has_reliable_key()) {
     duckdb::vector<Identifier> key;
@@ -50,7 +53,8 @@ std::shared_ptr<StoreTable> make_table(duckdb::ClientContext& context, duckdb::S
   return std::make_shared<StoreTable>(schema, info, object);
 }
 
-duckdb::unique_ptr<duckdb::CreateInfo> parse_create(duckdb::ClientContext& context, duckdb::SchemaCatalogEntry& schema,
+duckdb::unique_ptr<duckdb::CreateInfo> parse_create(duckdb::ClientContext& context,
+                                                    duckdb::SchemaCatalogEntry& schema,
                                                     const store::Definition& definition) {
   duckdb::Parser parser(context);
   parser.ParseQuery(definition.sql);
@@ -59,7 +63,8 @@ duckdb::unique_ptr<duckdb::CreateInfo> parse_create(duckdb::ClientContext& conte
   return info;
 }
 
-std::shared_ptr<duckdb::CatalogEntry> make_macro(duckdb::ClientContext& context, duckdb::SchemaCatalogEntry& schema,
+std::shared_ptr<duckdb::CatalogEntry> make_macro(duckdb::ClientContext& context,
+                                                 duckdb::SchemaCatalogEntry& schema,
                                                  const store::Definition& definition) {
   const auto created = parse_create(context, schema, definition);
   auto& info = created->Cast<duckdb::CreateMacroInfo>();
@@ -70,12 +75,14 @@ std::shared_ptr<duckdb::CatalogEntry> make_macro(duckdb::ClientContext& context,
       if (type.id() != duckdb::LogicalTypeId::UNKNOWN) type = (column++)->type;
     }
   }
-  return std::shared_ptr<duckdb::CatalogEntry>(duckdb::MacroCatalogEntry::Create(schema.catalog, schema, info).release());
+  return std::shared_ptr<duckdb::CatalogEntry>(
+      duckdb::MacroCatalogEntry::Create(schema.catalog, schema, info).release());
 }
 
 store::Version version_of(const duckdb::BoundAtClause& at) {
   duckdb::Value version = at.GetValue();
-  if (at.Unit() != "version" || !version.type().IsIntegral() || version.IsNull() || version < duckdb::Value::BIGINT(0)) {
+  if (at.Unit() != "version" || !version.type().IsIntegral() || version.IsNull() ||
+      version < duckdb::Value::BIGINT(0)) {
     throw duckdb::BinderException("AT takes the number of a version, as in AT (VERSION => 5)");
   }
   return version.GetValue<store::Version>();
@@ -83,7 +90,8 @@ store::Version version_of(const duckdb::BoundAtClause& at) {
 
 }  // namespace
 
-StoreTable::StoreTable(duckdb::SchemaCatalogEntry& owner, duckdb::CreateTableInfo& info, const store::Object& object)
+StoreTable::StoreTable(duckdb::SchemaCatalogEntry& owner, duckdb::CreateTableInfo& info,
+                       const store::Object& object)
     : TableCatalogEntry(owner.catalog, owner, info),
       id_(object.id),
       definition_(object.definition),
@@ -115,7 +123,8 @@ duckdb::TableFunction StoreTable::GetScanFunction(duckdb::ClientContext& context
 
 duckdb::TableStorageInfo StoreTable::GetStorageInfo(duckdb::ClientContext& /*context*/) {
   duckdb::TableStorageInfo info;
-  if (const auto object = catalog.Cast<StoreCatalog>().transaction().find(id_)) info.cardinality = object->contents.rows;
+  if (const auto object = catalog.Cast<StoreCatalog>().transaction().find(id_))
+    info.cardinality = object->contents.rows;
   if (definition_->has_reliable_key()) {
     duckdb::IndexInfo& key = info.index_info.emplace_back();
     key.is_unique = true;
@@ -141,7 +150,8 @@ duckdb::vector<duckdb::column_t> StoreTable::GetRowIdColumns() const {
   return result;
 }
 
-std::shared_ptr<duckdb::CatalogEntry> make_entry(duckdb::ClientContext& context, duckdb::SchemaCatalogEntry& schema,
+std::shared_ptr<duckdb::CatalogEntry> make_entry(duckdb::ClientContext& context,
+                                                 duckdb::SchemaCatalogEntry& schema,
                                                  const store::Object& object, std::size_t columns) {
   const store::Definition& definition = *object.definition;
   if (store::has_rows(definition.kind)) return make_table(context, schema, object, columns);
@@ -151,7 +161,8 @@ std::shared_ptr<duckdb::CatalogEntry> make_entry(duckdb::ClientContext& context,
     return std::make_shared<duckdb::TypeCatalogEntry>(schema.catalog, schema, info);
   }
   const auto info = parse_create(context, schema, definition);
-  auto view = std::make_shared<duckdb::ViewCatalogEntry>(schema.catalog, schema, info->Cast<duckdb::CreateViewInfo>());
+  auto view = std::make_shared<duckdb::ViewCatalogEntry>(schema.catalog, schema,
+                                                         info->Cast<duckdb::CreateViewInfo>());
   view->sql = definition.sql;
   return view;
 }

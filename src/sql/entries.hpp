@@ -28,7 +28,8 @@ class StoreTable final : public duckdb::TableCatalogEntry, public std::enable_sh
                                                            duckdb::column_t column) override;
   duckdb::TableFunction GetScanFunction(duckdb::ClientContext& context,
                                         duckdb::unique_ptr<duckdb::FunctionData>& data) override;
-  duckdb::TableFunction GetScanFunction(duckdb::ClientContext& context, duckdb::unique_ptr<duckdb::FunctionData>& data,
+  duckdb::TableFunction GetScanFunction(duckdb::ClientContext& context,
+                                        duckdb::unique_ptr<duckdb::FunctionData>& data,
                                         const duckdb::EntryLookupInfo& lookup) override;
   duckdb::TableStorageInfo GetStorageInfo(duckdb::ClientContext& context) override;
   duckdb::virtual_column_map_t GetVirtualColumns() const override;
@@ -45,7 +46,8 @@ class StoreTable final : public duckdb::TableCatalogEntry, public std::enable_sh
 };
 
 /// A table shows only its first `columns`.
-std::shared_ptr<duckdb::CatalogEntry> make_entry(duckdb::ClientContext& context, duckdb::SchemaCatalogEntry& schema,
+std::shared_ptr<duckdb::CatalogEntry> make_entry(duckdb::ClientContext& context,
+                                                 duckdb::SchemaCatalogEntry& schema,
                                                  const store::Object& object, std::size_t columns);
 
 }  // namespace deltaic::sql

@@ -25,7 +25,8 @@ constexpr std::uint64_t kFewKeys = 64;
 /// Passes its input on, and notes the key of each row.
 class NoteKeys final : public PhysicalOperator {
  public:
-  NoteKeys(duckdb::PhysicalPlan& plan, PhysicalOperator& input, Expressions key, std::shared_ptr<JoinedKeys> joined)
+  NoteKeys(duckdb::PhysicalPlan& plan, PhysicalOperator& input, Expressions key,
+           std::shared_ptr<JoinedKeys> joined)
       : PhysicalOperator(plan, PhysicalOperatorType::EXTENSION, input.types, input.estimated_cardinality),
         key_(std::move(key)),
         joined_(std::move(joined)) {
@@ -72,7 +73,8 @@ duckdb::PhysicalTableScan* scan_below(PhysicalOperator& op) {
   }
   if (op.type != PhysicalOperatorType::TABLE_SCAN) return nullptr;
   auto& scan = op.Cast<duckdb::PhysicalTableScan>();
-  return scan.function.GetName() == kScanFunctionName && !scan.bind_data->Cast<ScanData>().version ? &scan : nullptr;
+  return scan.function.GetName() == kScanFunctionName && !scan.bind_data->Cast<ScanData>().version ? &scan
+                                                                                                   : nullptr;
 }
 
 /// The table's column that an expression over the output of `op` is, if it is one.
@@ -102,14 +104,17 @@ void rewrite_join(duckdb::PhysicalPlanGenerator& planner, duckdb::PhysicalCompar
   Expressions key;
   for (const std::size_t column : table.primary_key) {
     const auto equality = std::ranges::find_if(join.conditions, [&](const duckdb::JoinCondition& condition) {
-      return condition.IsComparison() && condition.GetComparisonType() == duckdb::ExpressionType::COMPARE_EQUAL &&
-             source_column(condition.GetLHS(), join.children[0]) == column && !condition.GetRHS().IsVolatile() &&
+      return condition.IsComparison() &&
+             condition.GetComparisonType() == duckdb::ExpressionType::COMPARE_EQUAL &&
+             source_column(condition.GetLHS(), join.children[0]) == column &&
+             !condition.GetRHS().IsVolatile() &&
              condition.GetRHS().GetReturnType() == table.columns[column].type;
     });
     if (equality == join.conditions.end()) return;
     key.push_back(equality->GetRHS().Copy());
   }
-  const std::uint64_t rows = data.table->catalog.Cast<StoreCatalog>().transaction().get(data.table->id())->contents.rows;
+  const std::uint64_t rows =
+      data.table->catalog.Cast<StoreCatalog>().transaction().get(data.table->id())->contents.rows;
   data.joined_keys = std::make_shared<JoinedKeys>();
   data.joined_keys->limit = kFewKeys + rows / kRowsScannedForALookUp;
   join.children[1] = planner.Make<NoteKeys>(join.children[1].get(), std::move(key), data.joined_keys);
@@ -119,7 +124,8 @@ void rewrite_join(duckdb::PhysicalPlanGenerator& planner, duckdb::PhysicalCompar
 
 void look_up_joined_keys(duckdb::PhysicalPlanGenerator& planner, PhysicalOperator& plan) {
   for (PhysicalOperator& child : plan.children) look_up_joined_keys(planner, child);
-  if (plan.type == PhysicalOperatorType::HASH_JOIN) rewrite_join(planner, plan.Cast<duckdb::PhysicalComparisonJoin>());
+  if (plan.type == PhysicalOperatorType::HASH_JOIN)
+    rewrite_join(planner, plan.Cast<duckdb::PhysicalComparisonJoin>());
 }
 
 }  // namespace deltaic::sql

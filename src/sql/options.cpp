@@ -33,7 +33,8 @@ class OptionReader {
     if (is_reset()) return std::nullopt;
     const char* expected = "a whole number of at least 1";
     const auto value = cast(LogicalType::BIGINT, expected).GetValue<std::int64_t>();
-    if (value < 1 || static_cast<double>(value) != cast(LogicalType::DOUBLE, expected).GetValue<double>()) refuse(expected);
+    if (value < 1 || static_cast<double>(value) != cast(LogicalType::DOUBLE, expected).GetValue<double>())
+      refuse(expected);
     return value;
   }
 
@@ -41,7 +42,8 @@ class OptionReader {
     if (is_reset()) return std::nullopt;
     const char* expected = "a positive interval, such as '30 days'";
     if (option_.value.type().IsNumeric()) refuse(expected);
-    const auto value = duckdb::Interval::GetMicro(cast(LogicalType::INTERVAL, expected).GetValue<duckdb::interval_t>());
+    const auto value =
+        duckdb::Interval::GetMicro(cast(LogicalType::INTERVAL, expected).GetValue<duckdb::interval_t>());
     if (value <= 0) refuse(expected);
     return value;
   }
@@ -81,18 +83,21 @@ duckdb::Value evaluate_constant(duckdb::ClientContext& context, const duckdb::Pa
   return duckdb::ExpressionExecutor::EvaluateScalar(context, *bound, true);
 }
 
-Option evaluate_option(duckdb::ClientContext& context, const std::string& name, const duckdb::ParsedExpression* value) {
+Option evaluate_option(duckdb::ClientContext& context, const std::string& name,
+                       const duckdb::ParsedExpression* value) {
   Option option{duckdb::StringUtil::Lower(name), duckdb::Value::BOOLEAN(true)};
   if (value == nullptr) return option;
   if (value->GetExpressionClass() == duckdb::ExpressionClass::COLUMN_REF) {
-    option.value = duckdb::Value(value->Cast<duckdb::ColumnRefExpression>().GetColumnName().GetIdentifierName());
+    option.value =
+        duckdb::Value(value->Cast<duckdb::ColumnRefExpression>().GetColumnName().GetIdentifierName());
   } else {
     option.value = evaluate_constant(context, *value);
   }
   return option;
 }
 
-void set_option(store::Options& options, const store::Name& object, store::ObjectKind kind, const Option& option) {
+void set_option(store::Options& options, const store::Name& object, store::ObjectKind kind,
+                const Option& option) {
   const store::Options defaults;
   const OptionReader value(object, option);
   const bool is_table = kind == store::ObjectKind::kTable;
@@ -109,8 +114,9 @@ void set_option(store::Options& options, const store::Name& object, store::Objec
   } else if (!is_table && option.name == "refresh") {
     options.refresh_on_commit = value.is_on_commit();
   } else {
-    throw QueryError(object.to_string() + ": a " + to_string(kind) + " has no option " + option.name + "; it has " +
-                     (is_table ? "append_only" : "p, ivm, refresh") + ", retain_n and retain_t");
+    throw QueryError(object.to_string() + ": a " + to_string(kind) + " has no option " + option.name +
+                     "; it has " + (is_table ? "append_only" : "p, ivm, refresh") +
+                     ", retain_n and retain_t");
   }
 }
 

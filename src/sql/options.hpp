@@ -6,10 +6,12 @@ namespace deltaic::sql {
 
 /// Binds and evaluates the value of an option, inside a transaction of the context. A bare word is text, and
 /// no value at all is true.
-Option evaluate_option(duckdb::ClientContext& context, const std::string& name, const duckdb::ParsedExpression* value);
+Option evaluate_option(duckdb::ClientContext& context, const std::string& name,
+                       const duckdb::ParsedExpression* value);
 
 /// NULL restores the default. An option that this kind of object lacks, or a wrong value, is a `QueryError`.
-void set_option(store::Options& options, const store::Name& object, store::ObjectKind kind, const Option& option);
+void set_option(store::Options& options, const store::Name& object, store::ObjectKind kind,
+                const Option& option);
 
 /// The value of an expression that refers to no column, inside a transaction of the context.
 duckdb::Value evaluate_constant(duckdb::ClientContext& context, const duckdb::ParsedExpression& expression);

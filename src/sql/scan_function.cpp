@@ -17,11 +17,13 @@ namespace {
 using duckdb::ClientContext;
 using duckdb::FunctionData;
 
-store::Transaction& transaction_of(const ScanData& data) { return data.table->catalog.Cast<StoreCatalog>().transaction(); }
+store::Transaction& transaction_of(const ScanData& data) {
+  return data.table->catalog.Cast<StoreCatalog>().transaction();
+}
 
 struct SharedState final : duckdb::GlobalTableFunctionState {
-  SharedState(store::Transaction& transaction, const store::Object& object, const std::vector<std::size_t>& columns,
-              const ScanData& data)
+  SharedState(store::Transaction& transaction, const store::Object& object,
+              const std::vector<std::size_t>& columns, const ScanData& data)
       : scan(transaction.storage(), object, columns, data.restrictions) {}
 
   duckdb::idx_t MaxThreads() const override { return threads; }
@@ -44,9 +46,12 @@ duckdb::unique_ptr<duckdb::GlobalTableFunctionState> begin_scan(ClientContext& /
     store::Transaction& transaction = transaction_of(data);
     const store::ObjectPtr object = transaction.get(data.table->id());
     std::vector<std::size_t> columns;
-    for (const duckdb::column_t column : input.column_ids) columns.push_back(StoreTable::stored_column(column));
+    for (const duckdb::column_t column : input.column_ids)
+      columns.push_back(StoreTable::stored_column(column));
     // Only a write asks for the hidden copies of the columns.
-    const auto is_copy = [](duckdb::column_t id) { return duckdb::IsVirtualColumn(id) && !duckdb::IsRowIdColumnId(id); };
+    const auto is_copy = [](duckdb::column_t id) {
+      return duckdb::IsVirtualColumn(id) && !duckdb::IsRowIdColumnId(id);
+    };
     if (data.version && std::ranges::any_of(input.column_ids, is_copy)) {
       throw QueryError("a past version of " + object->name() + " cannot be changed");
     }
@@ -57,14 +62,15 @@ duckdb::unique_ptr<duckdb::GlobalTableFunctionState> begin_scan(ClientContext& /
       state->scan.add_current_rows();
     }
     const std::size_t parts = data.joined_keys ? object->contents.segments.size() : state->scan.parts();
-    state->threads = std::max<std::size_t>(1, std::min<std::size_t>(parts, object->contents.rows / kRowsWorthAThread));
+    state->threads =
+        std::max<std::size_t>(1, std::min<std::size_t>(parts, object->contents.rows / kRowsWorthAThread));
     return state;
   });
 }
 
-duckdb::unique_ptr<duckdb::LocalTableFunctionState> begin_thread(duckdb::ExecutionContext& /*context*/,
-                                                                 duckdb::TableFunctionInitInput& /*input*/,
-                                                                 duckdb::GlobalTableFunctionState* /*shared*/) {
+duckdb::unique_ptr<duckdb::LocalTableFunctionState> begin_thread(
+    duckdb::ExecutionContext& /*context*/, duckdb::TableFunctionInitInput& /*input*/,
+    duckdb::GlobalTableFunctionState* /*shared*/) {
   return duckdb::make_uniq<ThreadState>();
 }
 
@@ -97,7 +103,8 @@ void next_rows(ClientContext& /*context*/, duckdb::TableFunctionInput& input, du
   });
 }
 
-duckdb::OperatorPartitionData batch_index(ClientContext& /*context*/, duckdb::TableFunctionGetPartitionInput& input) {
+duckdb::OperatorPartitionData batch_index(ClientContext& /*context*/,
+                                          duckdb::TableFunctionGetPartitionInput& input) {
   return duckdb::OperatorPartitionData(input.local_state->Cast<ThreadState>().part);
 }
 
@@ -137,18 +144,21 @@ void serialize(duckdb::Serializer& out, duckdb::optional_ptr<FunctionData> data,
   out.WriteProperty<std::uint64_t>(102, "version_plus_one", scan.version ? *scan.version + 1 : 0);
 }
 
-duckdb::unique_ptr<FunctionData> deserialize(duckdb::Deserializer& in, duckdb::BoundTableFunction& /*function*/) {
+duckdb::unique_ptr<FunctionData> deserialize(duckdb::Deserializer& in,
+                                             duckdb::BoundTableFunction& /*function*/) {
   auto& context = in.Get<ClientContext&>();
   StoreCatalog& catalog = StoreCatalog::of(context);
   const store::ObjectPtr object = catalog.transaction().get(in.ReadProperty<std::uint64_t>(100, "object"));
   const auto entry = catalog.entry_for(context, *object, in.ReadProperty<std::uint64_t>(101, "columns"));
   auto data = duckdb::make_uniq<ScanData>(std::static_pointer_cast<StoreTable>(entry));
-  if (const auto version = in.ReadProperty<std::uint64_t>(102, "version_plus_one")) data->version = version - 1;
+  if (const auto version = in.ReadProperty<std::uint64_t>(102, "version_plus_one"))
+    data->version = version - 1;
   return data;
 }
 
-duckdb::unique_ptr<FunctionData> refuse_call(ClientContext& /*context*/, duckdb::TableFunctionBindInput& /*input*/,
-                                             Types& /*types*/, duckdb::vector<duckdb::Identifier>& /*names*/) {
+duckdb::unique_ptr<FunctionData> refuse_call(ClientContext& /*context*/,
+                                             duckdb::TableFunctionBindInput& /*input*/, Types& /*types*/,
+                                             duckdb::vector<duckdb::Identifier>& /*names*/) {
   throw duckdb::BinderException("%s cannot be called; name the table itself", kScanFunctionName);
 }
 
@@ -160,7 +170,8 @@ bool ScanData::Equals(const FunctionData& other) const {
 }
 
 duckdb::TableFunction scan_function() {
-  duckdb::TableFunction function(kScanFunctionName, Types{}, next_rows, refuse_call, begin_scan, begin_thread);
+  duckdb::TableFunction function(kScanFunctionName, Types{}, next_rows, refuse_call, begin_scan,
+                                 begin_thread);
   function.projection_pushdown = true;
   function.pushdown_complex_filter = note_filters;
   function.cardinality = cardinality;

@@ -22,7 +22,9 @@ struct JoinedKeys {
 struct ScanData final : duckdb::TableFunctionData {
   explicit ScanData(std::shared_ptr<StoreTable> scanned) : table(std::move(scanned)) {}
 
-  duckdb::unique_ptr<duckdb::FunctionData> Copy() const override { return duckdb::make_uniq<ScanData>(*this); }
+  duckdb::unique_ptr<duckdb::FunctionData> Copy() const override {
+    return duckdb::make_uniq<ScanData>(*this);
+  }
   bool Equals(const duckdb::FunctionData& other) const override;
   bool SupportStatementCache() const override { return false; }
 
@@ -33,7 +35,7 @@ struct ScanData final : duckdb::TableFunctionData {
   std::shared_ptr<JoinedKeys> joined_keys;
 };
 
-inline constexpr const char* kScanFunctionName = "deltaic_scan";
+inline constexpr const char* kScanFunctionName = "deltaic_table";
 
 duckdb::TableFunction scan_function();
 

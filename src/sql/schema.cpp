@@ -70,7 +70,8 @@ StoreSchema::Entry StoreSchema::LookupEntry(duckdb::CatalogTransaction transacti
   duckdb::ClientContext& context = transaction.GetContext();
   BindingScope* scope = BindingScope::of(context);
   const auto column_limit = scope != nullptr ? scope->column_limit(object->id) : std::nullopt;
-  const auto entry = owner_.entry_for(context, *object, store::has_rows(object->kind()) ? column_limit : std::nullopt);
+  const auto entry =
+      owner_.entry_for(context, *object, store::has_rows(object->kind()) ? column_limit : std::nullopt);
   if (gives_table(entry->type) != gives_table(lookup.GetCatalogType())) return nullptr;
   if (scope != nullptr) scope->note(object->id);
   return entry.get();
@@ -91,16 +92,20 @@ StoreSchema::Entry StoreSchema::CreateTable(duckdb::CatalogTransaction transacti
                                             duckdb::BoundCreateTableInfo& info) {
   return called_by_duckdb([&]() -> Entry {
     store::Transaction& writing = owner_.transaction();
-    const store::Definition definition = table_definition(transaction.GetContext(), name_of(info.Base().GetTableName()), info.Base());
+    const store::Definition definition =
+        table_definition(transaction.GetContext(), name_of(info.Base().GetTableName()), info.Base());
     const duckdb::OnCreateConflict on_conflict = info.Base().on_conflict;
-    if (on_conflict == duckdb::OnCreateConflict::IGNORE_ON_CONFLICT && writing.find(definition.name)) return nullptr;
-    const NewTable table = begin_table(writing, definition, on_conflict == duckdb::OnCreateConflict::REPLACE_ON_CONFLICT);
+    if (on_conflict == duckdb::OnCreateConflict::IGNORE_ON_CONFLICT && writing.find(definition.name))
+      return nullptr;
+    const NewTable table =
+        begin_table(writing, definition, on_conflict == duckdb::OnCreateConflict::REPLACE_ON_CONFLICT);
     finish_table(writing, table);
     return owner_.entry_for(transaction.GetContext(), *writing.get(table.id)).get();
   });
 }
 
-StoreSchema::Entry StoreSchema::CreateView(duckdb::CatalogTransaction transaction, duckdb::CreateViewInfo& info) {
+StoreSchema::Entry StoreSchema::CreateView(duckdb::CatalogTransaction transaction,
+                                           duckdb::CreateViewInfo& info) {
   return define(transaction.GetContext(), info, {.kind = ObjectKind::kSqlView, .sql = plain_sql(info)});
 }
 
@@ -118,7 +123,8 @@ StoreSchema::Entry StoreSchema::CreateFunction(duckdb::CatalogTransaction transa
   return define(transaction.GetContext(), info, std::move(definition));
 }
 
-StoreSchema::Entry StoreSchema::CreateType(duckdb::CatalogTransaction transaction, duckdb::CreateTypeInfo& info) {
+StoreSchema::Entry StoreSchema::CreateType(duckdb::CatalogTransaction transaction,
+                                           duckdb::CreateTypeInfo& info) {
   return define(transaction.GetContext(), info,
                 {.kind = ObjectKind::kType, .columns = {{.type = info.type}}, .sql = plain_sql(info)});
 }
@@ -132,9 +138,11 @@ StoreSchema::Entry StoreSchema::define(duckdb::ClientContext& context, const duc
     if (existing && info.on_conflict == duckdb::OnCreateConflict::IGNORE_ON_CONFLICT) return nullptr;
     const bool replaces = existing && existing->kind() == definition.kind &&
                           info.on_conflict == duckdb::OnCreateConflict::REPLACE_ON_CONFLICT;
-    if (!replaces) return owner_.entry_for(context, *writing.get(writing.create(std::move(definition)))).get();
+    if (!replaces)
+      return owner_.entry_for(context, *writing.get(writing.create(std::move(definition)))).get();
     if (definition != *existing->definition) {
-      writing.edit_definition(existing->id, [&](store::Definition& edited) { edited = std::move(definition); });
+      writing.edit_definition(existing->id,
+                              [&](store::Definition& edited) { edited = std::move(definition); });
       writing.invalidate_readers(existing->id);
     }
     return owner_.entry_for(context, *writing.get(existing->id)).get();
@@ -147,15 +155,18 @@ StoreSchema::Entry StoreSchema::CreateSequence(duckdb::CatalogTransaction /*tran
 }
 
 StoreSchema::Entry StoreSchema::CreateIndex(duckdb::CatalogTransaction /*transaction*/,
-                                            duckdb::CreateIndexInfo& /*info*/, duckdb::TableCatalogEntry& /*table*/) {
+                                            duckdb::CreateIndexInfo& /*info*/,
+                                            duckdb::TableCatalogEntry& /*table*/) {
   throw_into_duckdb(QueryError("CREATE INDEX is not supported"));
 }
 
 void StoreSchema::DropEntry(duckdb::ClientContext& /*context*/, duckdb::DropInfo& info) {
   called_by_duckdb([&] {
     const ObjectKind kind = kind_for(info.type).value_or(ObjectKind::kTable);
-    const store::ObjectPtr object = require(owner_.transaction(), name_of(info.GetQualifiedName().Name()), kind);
-    if (kind != ObjectKind::kSqlView || object->kind() != ObjectKind::kMaterializedView) expect_kind(*object, kind);
+    const store::ObjectPtr object =
+        require(owner_.transaction(), name_of(info.GetQualifiedName().Name()), kind);
+    if (kind != ObjectKind::kSqlView || object->kind() != ObjectKind::kMaterializedView)
+      expect_kind(*object, kind);
     drop_object(owner_.transaction(), *object, info.cascade);
   });
 }
@@ -163,7 +174,8 @@ void StoreSchema::DropEntry(duckdb::ClientContext& /*context*/, duckdb::DropInfo
 void StoreSchema::Alter(duckdb::CatalogTransaction transaction, duckdb::AlterInfo& info) {
   called_by_duckdb([&] {
     const ObjectKind kind = kind_for(info.GetCatalogType()).value_or(ObjectKind::kTable);
-    const store::ObjectPtr object = require(owner_.transaction(), name_of(info.GetQualifiedName().Name()), kind);
+    const store::ObjectPtr object =
+        require(owner_.transaction(), name_of(info.GetQualifiedName().Name()), kind);
     alter_object(transaction.GetContext(), owner_.transaction(), *object, info);
   });
 }

@@ -35,8 +35,10 @@ class StatementParser {
 
  private:
   CreateMaterializedView create_view(bool or_replace) {
-    CreateMaterializedView view{.or_replace = or_replace, .if_not_exists = in_.accept({"if", "not", "exists"})};
-    if (view.or_replace && view.if_not_exists) throw QueryError("OR REPLACE and IF NOT EXISTS exclude each other");
+    CreateMaterializedView view{.or_replace = or_replace,
+                                .if_not_exists = in_.accept({"if", "not", "exists"})};
+    if (view.or_replace && view.if_not_exists)
+      throw QueryError("OR REPLACE and IF NOT EXISTS exclude each other");
     view.name = in_.name();
     if (in_.sees({"("})) list([&] { view.column_aliases.push_back(in_.identifier()); });
     if (in_.accept({"with"})) {
@@ -58,7 +60,8 @@ class StatementParser {
   Refresh refresh() {
     Refresh refresh;
     const bool is_named = in_.accept({"materialized", "view"});
-    if (is_named || !(in_.at_end() || (in_.remaining() == 1 && in_.sees({"full"})))) refresh.view = in_.name();
+    if (is_named || !(in_.at_end() || (in_.remaining() == 1 && in_.sees({"full"}))))
+      refresh.view = in_.name();
     refresh.full = in_.accept({"full"});
     in_.expect_end();
     return refresh;
@@ -91,7 +94,9 @@ class StatementParser {
     if (in_.sees({"set", "("}) && in_.accept({"set"})) {
       list([&] { statement.options.push_back(option()); });
     } else if (in_.accept({"reset"})) {
-      list([&] { statement.options.push_back({duckdb::StringUtil::Lower(in_.identifier())}); });
+      list([&] {
+        statement.options.push_back({duckdb::StringUtil::Lower(in_.identifier()), duckdb::Value()});
+      });
     } else {
       return std::nullopt;
     }
@@ -102,7 +107,8 @@ class StatementParser {
   Option option() {
     const std::string name = in_.identifier();
     duckdb::ClientContext& context = *connection_.context;
-    const auto value = in_.accept({"="}) ? duckdb::Parser(context).ParseSingleExpression(in_.list_item()) : nullptr;
+    const auto value =
+        in_.accept({"="}) ? duckdb::Parser(context).ParseSingleExpression(in_.list_item()) : nullptr;
     Option option;
     context.RunFunctionInTransaction([&] { option = evaluate_option(context, name, value.get()); });
     return option;
@@ -123,7 +129,8 @@ class StatementParser {
 
   std::string query(std::string text) {
     const auto statements = connection_.ExtractStatements(text);
-    if (statements.size() == 1 && statements.front()->type == duckdb::StatementType::SELECT_STATEMENT) return text;
+    if (statements.size() == 1 && statements.front()->type == duckdb::StatementType::SELECT_STATEMENT)
+      return text;
     if (statements.front()->type == duckdb::StatementType::MULTI_STATEMENT) {
       throw QueryError("this PIVOT would take its columns from the data; list them with IN (...)");
     }
@@ -167,7 +174,8 @@ store::Name parse_name(const std::string& text) {
   std::vector<std::string> parts{text};
   if (text.starts_with('"') || text.ends_with('"')) {
     parts.clear();
-    for (const auto& part : duckdb::QualifiedName::ParseComponents(text)) parts.push_back(part.GetIdentifierName());
+    for (const auto& part : duckdb::QualifiedName::ParseComponents(text))
+      parts.push_back(part.GetIdentifierName());
   } else if (const std::size_t dot = text.find('.'); dot != std::string::npos) {
     parts = {text.substr(0, dot), text.substr(dot + 1)};
   }

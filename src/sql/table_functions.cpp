@@ -33,9 +33,11 @@ struct ChangesState final : duckdb::GlobalTableFunctionState {
   store::SortedRows rows;
 };
 
-BindData bind_changes(ClientContext& context, duckdb::TableFunctionBindInput& input, Types& types, Names& names) {
+BindData bind_changes(ClientContext& context, duckdb::TableFunctionBindInput& input, Types& types,
+                      Names& names) {
   return called_by_duckdb([&]() -> BindData {
-    if (input.inputs[0].IsNull()) throw QueryError("changes() takes the name of a table or materialized view");
+    if (input.inputs[0].IsNull())
+      throw QueryError("changes() takes the name of a table or materialized view");
     const store::ObjectPtr object =
         require_rows(StoreCatalog::of(context).transaction(), parse_name(input.inputs[0].ToString()));
     if (BindingScope* scope = BindingScope::of(context)) scope->note(object->id);
@@ -69,7 +71,8 @@ void next_changes(ClientContext& /*context*/, duckdb::TableFunctionInput& input,
   if (!batch) return;
   const std::size_t columns = output.ColumnCount() - 2;
   for (std::size_t i = 0; i < columns; ++i) output.data[i].Reference(batch->rows.data[i + 1]);
-  std::copy_n(batch->weights, batch->size(), duckdb::FlatVector::GetDataMutable<Weight>(output.data[columns]));
+  std::copy_n(batch->weights, batch->size(),
+              duckdb::FlatVector::GetDataMutable<Weight>(output.data[columns]));
   output.data.back().Reference(batch->rows.data[0]);
   output.SetChildCardinality(batch->size());
 }
@@ -92,9 +95,12 @@ void next_listed(ClientContext& /*context*/, duckdb::TableFunctionInput& input, 
 }
 
 Value number(std::uint64_t value) { return Value::BIGINT(static_cast<std::int64_t>(value)); }
-Value text_or_null(const std::string& text) { return text.empty() ? Value(LogicalType::VARCHAR) : Value(text); }
+Value text_or_null(const std::string& text) {
+  return text.empty() ? Value(LogicalType::VARCHAR) : Value(text);
+}
 
-BindData bind_objects(ClientContext& /*context*/, duckdb::TableFunctionBindInput& /*input*/, Types& types, Names& names) {
+BindData bind_objects(ClientContext& /*context*/, duckdb::TableFunctionBindInput& /*input*/, Types& types,
+                      Names& names) {
   names = {"name", "kind", "rows", "version", "stale", "watermark", "state_bytes", "error"};
   types = {LogicalType::VARCHAR, LogicalType::VARCHAR,   LogicalType::BIGINT, LogicalType::BIGINT,
            LogicalType::BOOLEAN, LogicalType::TIMESTAMP, LogicalType::BIGINT, LogicalType::VARCHAR};
@@ -109,15 +115,16 @@ State list_objects(ClientContext& context, duckdb::TableFunctionInitInput& /*inp
     if (!store::has_rows(object->kind())) continue;
     std::uint64_t state_bytes = 0;
     store::for_each_index(*object, [&](const Index& index) { state_bytes += index.stored_bytes(); });
-    listing->rows.push_back({Value(object->name()), Value(to_string(object->kind())), number(object->contents.rows),
-                             number(std::max(object->version, object->created)),
-                             Value::BOOLEAN(transaction.is_stale(*object)), Value(LogicalType::TIMESTAMP),
-                             number(state_bytes), text_or_null(object->progress.error)});
+    listing->rows.push_back(
+        {Value(object->name()), Value(to_string(object->kind())), number(object->contents.rows),
+         number(std::max(object->version, object->created)), Value::BOOLEAN(transaction.is_stale(*object)),
+         Value(LogicalType::TIMESTAMP), number(state_bytes), text_or_null(object->progress.error)});
   }
   return listing;
 }
 
-BindData bind_history(ClientContext& /*context*/, duckdb::TableFunctionBindInput& /*input*/, Types& types, Names& names) {
+BindData bind_history(ClientContext& /*context*/, duckdb::TableFunctionBindInput& /*input*/, Types& types,
+                      Names& names) {
   names = {"name", "strategy", "reason", "rows_in", "rows_out", "seconds", "version", "refreshed_at"};
   types = {LogicalType::VARCHAR, LogicalType::VARCHAR, LogicalType::VARCHAR, LogicalType::BIGINT,
            LogicalType::BIGINT,  LogicalType::DOUBLE,  LogicalType::BIGINT,  LogicalType::TIMESTAMP_TZ};
@@ -130,9 +137,9 @@ State list_history(ClientContext& context, duckdb::TableFunctionInitInput& /*inp
   if (catalog == nullptr) return listing;
   for (const store::RefreshEntry& entry : called_by_duckdb([&] { return catalog->refreshes(); })) {
     const duckdb::timestamp_tz_t time(static_cast<std::int64_t>(entry.microseconds_since_epoch));
-    listing->rows.push_back({Value(entry.name), Value(entry.strategy), Value(entry.reason), number(entry.rows_in),
-                             number(entry.rows_out), Value::DOUBLE(entry.seconds), number(entry.version),
-                             Value::TIMESTAMPTZ(time)});
+    listing->rows.push_back({Value(entry.name), Value(entry.strategy), Value(entry.reason),
+                             number(entry.rows_in), number(entry.rows_out), Value::DOUBLE(entry.seconds),
+                             number(entry.version), Value::TIMESTAMPTZ(time)});
   }
   return listing;
 }
@@ -141,10 +148,14 @@ State list_history(ClientContext& context, duckdb::TableFunctionInitInput& /*inp
 
 void register_table_functions(duckdb::ExtensionLoader& loader) {
   duckdb::FunctionSignature signature;
-  signature.AddParameter("name", LogicalType::VARCHAR).AddKeywordOnly("since", LogicalType::BIGINT, Value(LogicalType::BIGINT));
-  loader.RegisterFunction(duckdb::TableFunction("changes", signature, next_changes, bind_changes, begin_changes));
-  loader.RegisterFunction(duckdb::TableFunction("deltaic_objects", Types{}, next_listed, bind_objects, list_objects));
-  loader.RegisterFunction(duckdb::TableFunction("deltaic_history", Types{}, next_listed, bind_history, list_history));
+  signature.AddParameter("name", LogicalType::VARCHAR)
+      .AddKeywordOnly("since", LogicalType::BIGINT, Value(LogicalType::BIGINT));
+  loader.RegisterFunction(
+      duckdb::TableFunction("changes", signature, next_changes, bind_changes, begin_changes));
+  loader.RegisterFunction(
+      duckdb::TableFunction("deltaic_objects", Types{}, next_listed, bind_objects, list_objects));
+  loader.RegisterFunction(
+      duckdb::TableFunction("deltaic_history", Types{}, next_listed, bind_history, list_history));
 }
 
 }  // namespace deltaic::sql

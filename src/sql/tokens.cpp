@@ -55,20 +55,23 @@ bool TokenReader::sees_identifier() const {
   const std::string_view token = rest_.front();
   if (token.front() == '"') return token.size() > 2 && token.back() == '"';
   const auto first = static_cast<unsigned char>(token.front());
-  return (std::isalpha(first) != 0 || first == '_' || first >= 0x80) && token.find('\'') == std::string_view::npos;
+  return (std::isalpha(first) != 0 || first == '_' || first >= 0x80) &&
+         token.find('\'') == std::string_view::npos;
 }
 
 std::string TokenReader::identifier() {
   if (!sees_identifier()) fail("a name");
   const std::string token(rest_.front());
   rest_ = rest_.subspan(1);
-  return token.front() == '"' ? duckdb::StringUtil::Replace(token.substr(1, token.size() - 2), "\"\"", "\"") : token;
+  return token.front() == '"' ? duckdb::StringUtil::Replace(token.substr(1, token.size() - 2), "\"\"", "\"")
+                              : token;
 }
 
 store::Name TokenReader::name() {
   std::vector<std::string> parts{identifier()};
   while (accept({"."})) parts.push_back(identifier());
-  if (parts.size() > 1 && duckdb::StringUtil::CIEquals(parts.front(), kCatalogName)) parts.erase(parts.begin());
+  if (parts.size() > 1 && duckdb::StringUtil::CIEquals(parts.front(), kCatalogName))
+    parts.erase(parts.begin());
   if (parts.size() > 2) throw QueryError(parts.front() + "." + parts[1] + " is not a schema of the store");
   return {parts.size() == 2 ? parts.front() : store::kDefaultSchema, parts.back()};
 }
@@ -95,8 +98,8 @@ void TokenReader::fail(const std::string& expected) const {
   const std::size_t read = all_.size() - rest_.size();
   const std::size_t shown = std::min(read, kTokensShown);
   const std::string found = at_end() ? "the statement ends" : "found " + std::string(rest_.front());
-  throw QueryError("syntax error: expected " + expected + " after \"" + text_of(all_.subspan(read - shown, shown)) +
-                   "\", but " + found);
+  throw QueryError("syntax error: expected " + expected + " after \"" +
+                   text_of(all_.subspan(read - shown, shown)) + "\", but " + found);
 }
 
 }  // namespace deltaic::sql

@@ -33,8 +33,9 @@ Expressions references(const Types& types, std::size_t first = 0) {
 WritePlan plan_for(duckdb::TableCatalogEntry& entry, bool returns_rows) {
   const auto& table = entry.Cast<StoreTable>();
   if (table.definition().kind != store::ObjectKind::kTable) {
-    throw_into_duckdb(QueryError(table.definition().name.to_string() +
-                                 " is a materialized view, which only its query writes; change the tables that it reads"));
+    throw_into_duckdb(
+        QueryError(table.definition().name.to_string() +
+                   " is a materialized view, which only its query writes; change the tables that it reads"));
   }
   return {.table = table.id(), .returned = returns_rows ? references(table.GetTypes()) : Expressions()};
 }
@@ -72,7 +73,7 @@ StoreCatalog::Plan& StoreCatalog::PlanInsert(duckdb::ClientContext& context, Pla
                                              duckdb::LogicalInsert& op, duckdb::optional_ptr<Plan> input) {
   Plan& rows = op.column_index_map.empty() ? *input : planner.ResolveDefaultsProjection(op, *input);
   WritePlan plan = plan_for(op.table, op.return_chunk);
-  plan.is_sync = synced_table == plan.table;
+  plan.is_sync = synced_table_ == plan.table;
   plan.is_unordered = !Planner::PreserveInsertionOrder(context, rows);
   plan.actions.push_back({.values = references(rows.types)});
   return planner.Make<WriteSink>(op.types, *this, std::move(plan), rows);
@@ -85,7 +86,8 @@ StoreCatalog::Plan& StoreCatalog::PlanDelete(duckdb::ClientContext& /*context*/,
   Types types;
   for (const auto& column : op.expressions) types.push_back(column->GetReturnType());
   look_up_joined_keys(planner, input);
-  Plan& rows = planner.Make<duckdb::PhysicalProjection>(types, std::move(op.expressions), input.estimated_cardinality);
+  Plan& rows =
+      planner.Make<duckdb::PhysicalProjection>(types, std::move(op.expressions), input.estimated_cardinality);
   rows.children.push_back(input);
   plan.is_unordered = !op.return_chunk;
   plan.actions.push_back({.type = MergeActionType::MERGE_DELETE});
@@ -104,8 +106,9 @@ StoreCatalog::Plan& StoreCatalog::PlanUpdate(duckdb::ClientContext& context, Pla
   const Types types = op.table.GetTypes();
   plan.stored_row = input.types.size() - types.size() - 1;
   plan.is_unordered = !op.return_chunk;
-  plan.actions.push_back({.type = MergeActionType::MERGE_UPDATE,
-                          .values = updated_row(context, types, plan.stored_row, op.columns, std::move(op.expressions))});
+  plan.actions.push_back(
+      {.type = MergeActionType::MERGE_UPDATE,
+       .values = updated_row(context, types, plan.stored_row, op.columns, std::move(op.expressions))});
   look_up_joined_keys(planner, input);
   return planner.Make<WriteSink>(op.types, *this, std::move(plan), input);
 }

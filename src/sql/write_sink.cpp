@@ -39,7 +39,8 @@ void refer_to(DataChunk& view, const DataChunk& rows, std::size_t first, std::si
 
 class Evaluator {
  public:
-  Evaluator(duckdb::ClientContext& context, const Expressions& expressions) : executor_(context, expressions) {
+  Evaluator(duckdb::ClientContext& context, const Expressions& expressions)
+      : executor_(context, expressions) {
     if (!expressions.empty()) out_.Initialize(context, types_of(expressions));
   }
 
@@ -68,13 +69,15 @@ class Writer {
         checks_(context, *object_),
         returned_(returned),
         returning_(context, plan.returned) {
-    for (const WriteAction& action : plan.actions) values_.push_back(std::make_unique<Evaluator>(context, action.values));
+    for (const WriteAction& action : plan.actions)
+      values_.push_back(std::make_unique<Evaluator>(context, action.values));
     if (!plan.is_sync) {
       rows_.emplace(transaction, table_.id);
       return;
     }
     using Mode = store::TableWriter::Mode;
-    state_.emplace(transaction, table_.id, object_->contents.rows == 0 ? Mode::kInsert : Mode::kReplace, false);
+    state_.emplace(transaction, table_.id, object_->contents.rows == 0 ? Mode::kInsert : Mode::kReplace,
+                   false);
   }
 
   void write(DataChunk& input) {
@@ -106,7 +109,8 @@ class Writer {
     duckdb::SelectionVector chosen(rows.size());
     std::size_t count = 0;
     for (std::size_t i = 0; i < rows.size(); ++i) {
-      auto match = stored.IsValid(i) ? MergeActionCondition::WHEN_MATCHED : MergeActionCondition::WHEN_NOT_MATCHED_BY_TARGET;
+      auto match = stored.IsValid(i) ? MergeActionCondition::WHEN_MATCHED
+                                     : MergeActionCondition::WHEN_NOT_MATCHED_BY_TARGET;
       if (plan_.source_marker && !source.IsValid(i)) match = MergeActionCondition::WHEN_NOT_MATCHED_BY_SOURCE;
       if (!taken[i] && match == action.match) chosen.set_index(count++, i);
     }
@@ -171,7 +175,8 @@ class Writer {
     DataChunk described;
     refer_to(described, rows, 0, rows.ColumnCount());
     const duckdb::count_t count(rows.size());
-    if (rows.ColumnCount() == columns_) described.data.emplace_back(duckdb::Value(duckdb::LogicalType::BIGINT), count);
+    if (rows.ColumnCount() == columns_)
+      described.data.emplace_back(duckdb::Value(duckdb::LogicalType::BIGINT), count);
     described.data.emplace_back(duckdb::Value(action), count);
     returned_->Append(returning_(described));
   }
@@ -211,10 +216,13 @@ WriteSink::WriteSink(duckdb::PhysicalPlan& physical_plan, Types output, StoreCat
   children.push_back(input);
 }
 
-duckdb::unique_ptr<duckdb::GlobalSinkState> WriteSink::GetGlobalSinkState(duckdb::ClientContext& context) const {
+duckdb::unique_ptr<duckdb::GlobalSinkState> WriteSink::GetGlobalSinkState(
+    duckdb::ClientContext& context) const {
   auto state = duckdb::make_uniq<WriteState>();
-  if (!plan_.returned.empty()) state->returned = duckdb::make_uniq<duckdb::ColumnDataCollection>(context, types);
-  called_by_duckdb([&] { state->writer.emplace(context, catalog_.transaction(), plan_, state->returned.get()); });
+  if (!plan_.returned.empty())
+    state->returned = duckdb::make_uniq<duckdb::ColumnDataCollection>(context, types);
+  called_by_duckdb(
+      [&] { state->writer.emplace(context, catalog_.transaction(), plan_, state->returned.get()); });
   return state;
 }
 

@@ -52,10 +52,12 @@ class WriteSink final : public duckdb::PhysicalOperator {
   bool ParallelSink() const override { return plan_.is_unordered; }
   bool SinkOrderDependent() const override { return !plan_.is_unordered; }
 
-  duckdb::unique_ptr<duckdb::GlobalSinkState> GetGlobalSinkState(duckdb::ClientContext& context) const override;
+  duckdb::unique_ptr<duckdb::GlobalSinkState> GetGlobalSinkState(
+      duckdb::ClientContext& context) const override;
   duckdb::SinkResultType Sink(duckdb::ExecutionContext& context, duckdb::DataChunk& rows,
                               duckdb::OperatorSinkInput& input) const override;
-  duckdb::SinkFinalizeType Finalize(duckdb::Pipeline& pipeline, duckdb::Event& event, duckdb::ClientContext& context,
+  duckdb::SinkFinalizeType Finalize(duckdb::Pipeline& pipeline, duckdb::Event& event,
+                                    duckdb::ClientContext& context,
                                     duckdb::OperatorSinkFinalizeInput& input) const override;
   duckdb::SourceResultType GetDataInternal(duckdb::ExecutionContext& context, duckdb::DataChunk& rows,
                                            duckdb::OperatorSourceInput& input) const override;

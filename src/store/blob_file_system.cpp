@@ -91,7 +91,9 @@ class BlobFileSystem::Adapter final : public duckdb::FileSystem {
   bool CanHandleFile(const std::string& path) override { return path.starts_with(kScheme); }
   bool CanSeek() override { return true; }
   bool OnDiskFile(FileHandle& /*handle*/) override { return true; }
-  duckdb::FileType GetFileType(FileHandle& /*handle*/) override { return duckdb::FileType::FILE_TYPE_REGULAR; }
+  duckdb::FileType GetFileType(FileHandle& /*handle*/) override {
+    return duckdb::FileType::FILE_TYPE_REGULAR;
+  }
   duckdb::timestamp_t GetLastModifiedTime(FileHandle& /*handle*/) override { return duckdb::timestamp_t(0); }
   bool FileExists(const std::string& /*path*/, duckdb::optional_ptr<duckdb::FileOpener> /*opener*/) override {
     return false;

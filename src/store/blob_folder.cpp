@@ -19,7 +19,8 @@ BlobFolder::BlobFolder(FileSystem& files, std::filesystem::path folder, RecordLo
     : files_(files), folder_(std::move(folder)), load_record_(std::move(load_record)) {}
 
 std::filesystem::path BlobFolder::path_of(const BlobRef& blob) {
-  return folder_ / std::to_string(blob.id).append(blob.kind == BlobKind::kParquetFile ? kParquetEnding : kRunEnding);
+  return folder_ /
+         std::to_string(blob.id).append(blob.kind == BlobKind::kParquetFile ? kParquetEnding : kRunEnding);
 }
 
 BlobPtr BlobFolder::open(const BlobRef& blob) {
@@ -59,7 +60,9 @@ ScratchFolder::~ScratchFolder() {
   if (!folder_.empty()) std::filesystem::remove_all(folder_, ignored);
 }
 
-std::string ScratchFolder::load_record(const BlobRef& /*blob*/) { fail_internally("a scratch blob was committed"); }
+std::string ScratchFolder::load_record(const BlobRef& /*blob*/) {
+  fail_internally("a scratch blob was committed");
+}
 
 const std::filesystem::path& ScratchFolder::folder() {
   const std::lock_guard lock(mutex_);

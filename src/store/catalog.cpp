@@ -74,8 +74,9 @@ struct Catalog::Head {
 Catalog::Catalog(const std::filesystem::path& file, bool create, BlobOpener open_blob)
     : sqlite_(file, create), open_blob_(std::move(open_blob)) {
   is_initialized();
-  sqlite_.run_script("PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF; PRAGMA cache_size = -16384;"
-                     "PRAGMA journal_size_limit = 16777216; PRAGMA cell_size_check = ON");
+  sqlite_.run_script(
+      "PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF; PRAGMA cache_size = -16384;"
+      "PRAGMA journal_size_limit = 16777216; PRAGMA cell_size_check = ON");
 }
 
 bool Catalog::is_initialized() {
@@ -165,7 +166,8 @@ std::vector<RefreshEntry> Catalog::refreshes() {
   return entries;
 }
 
-void Catalog::visit_changes(ObjectId object, std::uint64_t from, std::uint64_t to, const ChangeVisitor& visit) {
+void Catalog::visit_changes(ObjectId object, std::uint64_t from, std::uint64_t to,
+                            const ChangeVisitor& visit) {
   const std::lock_guard lock(mutex_);
   auto rows = sqlite_.query("SELECT record FROM changes WHERE object = ? AND start >= ? ORDER BY start",
                             {object, from});
@@ -225,10 +227,12 @@ void Catalog::write(const Commit& commit) {
   std::uint64_t refreshes = read_head().refreshes;
   if (!commit.refreshes.empty()) {
     const std::uint64_t slot = refreshes++ % kRefreshesKept;
-    sqlite_.run("REPLACE INTO refreshes VALUES (?, ?)", {slot}, with_checksum(refreshes_record(commit.refreshes), slot));
+    sqlite_.run("REPLACE INTO refreshes VALUES (?, ?)", {slot},
+                with_checksum(refreshes_record(commit.refreshes), slot));
   }
   const Snapshot& after = commit.after;
-  Head{after.sequence, after.version, after.next_object_id, commit.next_blob_id, after.objects.size(), refreshes}
+  Head{after.sequence,      after.version,        after.next_object_id,
+       commit.next_blob_id, after.objects.size(), refreshes}
       .write(sqlite_);
 }
 
@@ -244,7 +248,8 @@ void Catalog::write_objects(const Snapshot& before, const Snapshot& after) {
     if (old == object.get()) continue;
     if (old == nullptr || old->definition != object->definition ||
         old->contents.layouts != object->contents.layouts) {
-      sqlite_.run("REPLACE INTO definitions VALUES (?, ?)", {id}, with_checksum(definition_record(*object), id));
+      sqlite_.run("REPLACE INTO definitions VALUES (?, ?)", {id},
+                  with_checksum(definition_record(*object), id));
     }
     sqlite_.run("REPLACE INTO states VALUES (?, ?)", {id}, with_checksum(state_record(*object), id));
   }

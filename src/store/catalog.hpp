@@ -56,7 +56,8 @@ class Catalog {
   /// Visits an object's changes between two counts of changed rows, until the visitor returns false.
   using ChangeVisitor = std::function<bool(const Change&)>;
   void visit_changes(ObjectId object, std::uint64_t from, std::uint64_t to, const ChangeVisitor& visit);
-  void visit_changes_backwards(ObjectId object, std::uint64_t from, std::uint64_t to, const ChangeVisitor& visit);
+  void visit_changes_backwards(ObjectId object, std::uint64_t from, std::uint64_t to,
+                               const ChangeVisitor& visit);
 
   /// Durable when it returns. Sets `in_doubt` while a failure would leave unknown what the disk holds.
   void commit(const Commit& commit, bool& in_doubt);

@@ -25,7 +25,9 @@ void add_uncommitted(const Transaction& transaction, const Contents& contents, s
 class VersionSorter {
  public:
   VersionSorter(const Transaction& transaction, const Object& object, const std::vector<Change>& changes)
-      : changes_(changes), types_(object.definition->types()), sorter_(transaction.blobs(), with_version(types_)) {}
+      : changes_(changes),
+        types_(object.definition->types()),
+        sorter_(transaction.blobs(), with_version(types_)) {}
 
   /// The last column of `rows` is the row id. Without a version, each row gets that of its insert.
   void add(Worker worker, const Batch& batch, std::optional<Version> version) {
@@ -40,7 +42,8 @@ class VersionSorter {
       versions[i] = static_cast<std::int64_t>(own);
       places[i] = static_cast<std::uint32_t>(std::min<Version>(own - changes_.front().version, UINT32_MAX));
     }
-    for (std::size_t i = 0; i < types_.size(); ++i) labelled.data.push_back(duckdb::Vector::Ref(batch.rows.data[i]));
+    for (std::size_t i = 0; i < types_.size(); ++i)
+      labelled.data.push_back(duckdb::Vector::Ref(batch.rows.data[i]));
     labelled.SetChildCardinality(batch.size());
     sorter_.add(worker, {labelled, batch.weights}, places.data());
   }
@@ -54,7 +57,8 @@ class VersionSorter {
   }
 
   Version inserted_in(RowId id) const {
-    return std::ranges::upper_bound(changes_, id, {}, [](const Change& change) { return change.end.next_row_id; })
+    return std::ranges::upper_bound(changes_, id, {},
+                                    [](const Change& change) { return change.end.next_row_id; })
         ->version;
   }
 
@@ -65,13 +69,15 @@ class VersionSorter {
 
 }  // namespace
 
-std::vector<Change> changes_since(const Transaction& transaction, const Object& object, const Position& since) {
+std::vector<Change> changes_since(const Transaction& transaction, const Object& object,
+                                  const Position& since) {
   std::vector<Change> changes;
   if (const std::uint64_t end = committed_end(object.contents); since.changed_rows < end) {
-    transaction.storage().catalog()->visit_changes(object.id, since.changed_rows, end, [&](const Change& change) {
-      changes.push_back(change);
-      return true;
-    });
+    transaction.storage().catalog()->visit_changes(object.id, since.changed_rows, end,
+                                                   [&](const Change& change) {
+                                                     changes.push_back(change);
+                                                     return true;
+                                                   });
   }
   add_uncommitted(transaction, object.contents, since.changed_rows, changes);
   return changes;
@@ -81,7 +87,8 @@ std::vector<Change> changes_after(const Transaction& transaction, const Object& 
   const Contents& contents = object.contents;
   if (!has_history_after(object, version)) {
     throw QueryError("the history of " + object.name() + " reaches back only to version " +
-                     std::to_string(contents.history_start_version) + ", and not to " + std::to_string(version));
+                     std::to_string(contents.history_start_version) + ", and not to " +
+                     std::to_string(version));
   }
   std::vector<Change> changes;
   const auto collect = [&](const Change& change) {
@@ -89,17 +96,23 @@ std::vector<Change> changes_after(const Transaction& transaction, const Object& 
     return change.version > version;
   };
   if (const std::uint64_t start = contents.history_start.changed_rows; start < committed_end(contents)) {
-    transaction.storage().catalog()->visit_changes_backwards(object.id, start, committed_end(contents), collect);
+    transaction.storage().catalog()->visit_changes_backwards(object.id, start, committed_end(contents),
+                                                             collect);
   }
   std::ranges::reverse(changes);
   if (version <= transaction.base().version) add_uncommitted(transaction, contents, 0, changes);
   return changes;
 }
 
-void add_rows_at(Scan& scan, const Transaction& transaction, const Object& object, Version version) {
+void check_version_exists(const Transaction& transaction, Version version) {
   if (const Version newest = transaction.base().version; version > newest) {
-    throw QueryError("there is no version " + std::to_string(version) + "; the newest is " + std::to_string(newest));
+    throw QueryError("there is no version " + std::to_string(version) + "; the newest is " +
+                     std::to_string(newest));
   }
+}
+
+void add_rows_at(Scan& scan, const Transaction& transaction, const Object& object, Version version) {
+  check_version_exists(transaction, version);
   if (version < object.created) {
     throw QueryError(object.name() + " did not exist at version " + std::to_string(version) +
                      "; it was created at version " + std::to_string(object.created));

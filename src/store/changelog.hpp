@@ -9,7 +9,11 @@
 namespace deltaic::store {
 
 /// Oldest first. Uncommitted changes are among them, with the version that they will get.
-std::vector<Change> changes_since(const Transaction& transaction, const Object& object, const Position& since);
+std::vector<Change> changes_since(const Transaction& transaction, const Object& object,
+                                  const Position& since);
+
+/// Throws a `QueryError` for a version that has not been committed.
+void check_version_exists(const Transaction& transaction, Version version);
 
 /// Whether the changelog reaches back to a version.
 inline bool has_history_after(const Object& object, Version version) {

@@ -20,6 +20,7 @@ bool differ_for_users(const Definition& before, Definition after) {
 }
 
 bool is_new_version(const Object* before, const Object& after) {
+  if (after.kind() == ObjectKind::kNote) return false;
   if (before == nullptr || before->contents.position != after.contents.position) return true;
   return before->definition != after.definition && differ_for_users(*before->definition, *after.definition);
 }
@@ -73,7 +74,8 @@ class CommitBuilder {
 
   void trim_history(const Object& before, Object& object) {
     const std::uint64_t committed_end = before.contents.position.changed_rows;
-    if (object.contents.history_start == before.contents.history_start) apply_retention(object, committed_end);
+    if (object.contents.history_start == before.contents.history_start)
+      apply_retention(object, committed_end);
     if (object.contents.history_start == before.contents.history_start) return;
     const std::uint64_t start = object.contents.history_start.changed_rows;
     release_history(before, std::min(start, committed_end));
@@ -89,8 +91,10 @@ class CommitBuilder {
     Version trimming = 0;
     const auto trim = [&](const Change& change) {
       if (change.version != trimming) {
-        const bool too_many = contents.history_versions + coming > options.retain_versions.value_or(kAllHistory);
-        const bool too_old = change.microseconds_since_epoch + options.retain_microseconds.value_or(now_) < now_;
+        const bool too_many =
+            contents.history_versions + coming > options.retain_versions.value_or(kAllHistory);
+        const bool too_old =
+            change.microseconds_since_epoch + options.retain_microseconds.value_or(now_) < now_;
         if (!too_many && !too_old) return false;
         trimming = change.version;
         --contents.history_versions;

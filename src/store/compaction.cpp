@@ -54,10 +54,7 @@ std::vector<Segment> rewrite(Storage& storage, const Object& object, std::span<c
   Scan scan(storage, object, columns);
   for (const Segment& segment : segments) scan.add_segment(segment);
   PieceWriter writer(storage, object, first_id);
-  for (std::size_t part = 0; part < scan.parts(); ++part) {
-    const auto reader = scan.open(part);
-    while (duckdb::DataChunk* batch = reader->next()) writer.add(0, *batch);
-  }
+  scan.read_in_order([&](duckdb::DataChunk& batch) { writer.add(0, batch); });
   std::vector<Segment> rewritten;
   for (Piece& piece : writer.finish()) rewritten.push_back({std::move(piece)});
   return rewritten;
@@ -73,7 +70,8 @@ class Compactor {
   void replace(std::span<const Segment> segments) {
     if (segments.empty()) return;
     removed_.insert(removed_.end(), segments.begin(), segments.end());
-    if (std::ranges::all_of(segments, [](const Segment& segment) { return segment.live_rows() == 0; })) return;
+    if (std::ranges::all_of(segments, [](const Segment& segment) { return segment.live_rows() == 0; }))
+      return;
     for (const Segment& segment : rewrite(storage_, object_, segments)) keep(segment);
   }
 

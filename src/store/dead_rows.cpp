@@ -6,7 +6,9 @@
 namespace deltaic::store {
 namespace {
 
-std::uint32_t hash_of_id(RowId id) { return static_cast<std::uint32_t>(std::min<RowId>(id >> 8, UINT32_MAX)); }
+std::uint32_t hash_of_id(RowId id) {
+  return static_cast<std::uint32_t>(std::min<RowId>(id >> 8, UINT32_MAX));
+}
 
 /// Takes ids in ascending order.
 class DeadRunWriter {

@@ -62,7 +62,8 @@ std::size_t IndexMerger::first_free_run(const Index& index) const {
   std::size_t first_free = 0;
   for (const Merge& merge : running_) {
     const auto last = std::ranges::find(index.runs, merge.inputs.back());
-    if (last != index.runs.end()) first_free = std::max<std::size_t>(first_free, last - index.runs.begin() + 1);
+    if (last != index.runs.end())
+      first_free = std::max<std::size_t>(first_free, last - index.runs.begin() + 1);
   }
   return first_free;
 }

@@ -82,7 +82,8 @@ void LocatorBuilder::add(Worker worker, const duckdb::DataChunk& rows, const Row
     const std::size_t size = address.bytes().size();
     if (entry.size() < size + kMaxIntegerBytes) entry.resize(size + kMaxIntegerBytes);
     std::memcpy(entry.data(), address.bytes().data(), size);
-    sorter_.add(worker, {address.hash(), {entry.data(), encode_integer(entry.data() + size, ids[i])}, weight_});
+    sorter_.add(worker,
+                {address.hash(), {entry.data(), encode_integer(entry.data() + size, ids[i])}, weight_});
   }
 }
 

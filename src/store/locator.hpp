@@ -27,7 +27,8 @@ class RowFormat {
 
   /// Decodes one row at each position into the `columns` of `out`, which is reset. Columns ascend. Each
   /// position is left at the end of its row.
-  void decode(std::span<const char*> positions, std::span<const std::size_t> columns, duckdb::DataChunk& out) const;
+  void decode(std::span<const char*> positions, std::span<const std::size_t> columns,
+              duckdb::DataChunk& out) const;
   /// The key, or else the row, for a message: `id = 7, kind = 'a'`.
   std::string describe(std::string_view row) const;
 

@@ -18,7 +18,7 @@ constexpr std::uint64_t kWriterByte = 0;
 constexpr std::uint64_t kFirstLeaseByte = 1;
 
 struct flock byte_range(short type, std::uint64_t start, std::uint64_t length) {
-  struct flock range {};
+  struct flock range{};
   range.l_type = type;
   range.l_whence = SEEK_SET;
   range.l_start = static_cast<off_t>(start);
@@ -38,7 +38,8 @@ std::string describe_this_process() {
 LockFile::LockFile(std::filesystem::path file)
     : file_(std::move(file)), descriptor_(open(file_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
   // Leases need only the right to read.
-  if (descriptor_ < 0 && (errno == EACCES || errno == EROFS)) descriptor_ = open(file_.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor_ < 0 && (errno == EACCES || errno == EROFS))
+    descriptor_ = open(file_.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor_ < 0) fail("open");
 }
 

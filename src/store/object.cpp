@@ -25,6 +25,8 @@ const char* to_string(ObjectKind kind) {
       return "type";
     case ObjectKind::kSchema:
       return "schema";
+    case ObjectKind::kNote:
+      return "note";
   }
   return "object";
 }

@@ -21,13 +21,15 @@ using Version = std::uint64_t;
 using RowId = std::int64_t;
 
 /// These numbers are stored.
-enum class ObjectKind : std::uint8_t { kTable, kMaterializedView, kSqlView, kMacro, kType, kSchema };
+enum class ObjectKind : std::uint8_t { kTable, kMaterializedView, kSqlView, kMacro, kType, kSchema, kNote };
 
 /// As `deltaic_objects()` and errors show it.
 const char* to_string(ObjectKind kind);
 inline bool has_rows(ObjectKind kind) { return kind <= ObjectKind::kMaterializedView; }
 /// Tables and both kinds of view cannot have the same name.
-inline bool share_names(ObjectKind a, ObjectKind b) { return a == b || std::max(a, b) <= ObjectKind::kSqlView; }
+inline bool share_names(ObjectKind a, ObjectKind b) {
+  return a == b || std::max(a, b) <= ObjectKind::kSqlView;
+}
 
 inline constexpr const char* kDefaultSchema = "main";
 
@@ -85,7 +87,8 @@ struct Definition {
   std::string sql;
   /// The objects that `sql` refers to, also through SQL views and macros.
   std::vector<ObjectId> dependencies;
-  /// Whatever else a view needs to get the same plan again. The store does not look inside.
+  /// Whatever else a view needs to get the same plan again. The store does not look inside. Also the
+  /// bytes of a note.
   std::string plan_notes;
 
   Types types() const;
@@ -192,6 +195,10 @@ struct Object {
   std::string name() const { return definition->name.to_string(); }
   bool has_history_since(const Position& since) const {
     return since.changed_rows >= contents.history_start.changed_rows;
+  }
+  bool has_deletes_since(const Position& since) const {
+    const auto inserted = static_cast<std::uint64_t>(contents.position.next_row_id - since.next_row_id);
+    return contents.position.changed_rows - since.changed_rows > inserted;
   }
 };
 

@@ -47,7 +47,8 @@ std::string options_record(const Options& options) {
 }
 
 Options read_options(RecordReader in) {
-  return {in.flag(), std::bit_cast<double>(in.number()), in.flag(), in.flag(), in.optional_number(), in.optional_number()};
+  return {in.flag(),           std::bit_cast<double>(in.number()), in.flag(), in.flag(), in.optional_number(),
+          in.optional_number()};
 }
 
 Definition read_definition(RecordReader& in) {
@@ -152,11 +153,12 @@ std::string progress_record(const Progress& progress) {
 }
 
 Progress read_progress(RecordReader in, const BlobOpener& open) {
-  return {.cursors = in.list([](RecordReader& item) { return InputCursor{item.number(), read_position(item)}; }),
-          .indexes = in.list([&](RecordReader& item) { return read_index(item, open); }),
-          .fingerprint = in.number(),
-          .error = in.text(),
-          .always_stale = in.flag()};
+  return {
+      .cursors = in.list([](RecordReader& item) { return InputCursor{item.number(), read_position(item)}; }),
+      .indexes = in.list([&](RecordReader& item) { return read_index(item, open); }),
+      .fingerprint = in.number(),
+      .error = in.text(),
+      .always_stale = in.flag()};
 }
 
 }  // namespace
@@ -235,8 +237,9 @@ std::string refreshes_record(const std::vector<RefreshEntry>& refreshes) {
 
 std::vector<RefreshEntry> read_refreshes(std::string_view record) {
   return RecordReader(record).list([](RecordReader& in) {
-    return RefreshEntry{in.text(), in.text(), in.text(), in.number(), in.number(),
-                        std::bit_cast<double>(in.number()), in.number(), in.number()};
+    return RefreshEntry{in.text(),   in.text(),   in.text(),
+                        in.number(), in.number(), std::bit_cast<double>(in.number()),
+                        in.number(), in.number()};
   });
 }
 

@@ -32,7 +32,8 @@ auto with_store_errors(Body body) {
 template <class Entry>
 Entry& find_function(duckdb::ClientContext& context, const char* name) {
   return duckdb::Catalog::GetEntry<Entry>(
-      context, duckdb::QualifiedName(duckdb::Identifier::SystemCatalog(), duckdb::Identifier::DefaultSchema(), name));
+      context,
+      duckdb::QualifiedName(duckdb::Identifier::SystemCatalog(), duckdb::Identifier::DefaultSchema(), name));
 }
 
 /// A file whose footer has been read.
@@ -57,8 +58,9 @@ class FileReader final : public Parquet::Reader {
     }
     duckdb::TableFilterSet filter_set;
     for (const Parquet::Filter& filter : filters) {
-      filter_set.PushFilter(duckdb::ProjectionIndex(filter.wanted_column),
-                            duckdb::ExpressionFilter::CreateComparisonFilter(filter.comparison, filter.constant));
+      filter_set.PushFilter(
+          duckdb::ProjectionIndex(filter.wanted_column),
+          duckdb::ExpressionFilter::CreateComparisonFilter(filter.comparison, filter.constant));
     }
     duckdb::TableFunctionInitInput input(file_->data.get(), ids, {}, filters.empty() ? nullptr : &filter_set);
     global_ = function_.init_global(context_, input);
@@ -115,7 +117,8 @@ struct Parquet::Impl {
     duckdb::vector<duckdb::Identifier> no_names;
     duckdb::BoundTableFunction function(reader);
     const duckdb::TableFunctionRef reference;
-    duckdb::TableFunctionBindInput input(arguments, named, no_types, no_names, nullptr, nullptr, function, reference);
+    duckdb::TableFunctionBindInput input(arguments, named, no_types, no_names, nullptr, nullptr, function,
+                                         reference);
     duckdb::vector<duckdb::Identifier> names;
     file->data = reader->bind(context(), input, file->types, names);
 
@@ -151,7 +154,8 @@ BlobPtr Parquet::write(BlobSpace& space, const std::vector<std::string>& names,
     const duckdb::vector<duckdb::Identifier> identifiers(names.begin(), names.end());
     const auto data = writer.copy_to_bind(context, input, identifiers, rows->Types());
     const auto state = writer.copy_to_initialize_global(context, *data, impl_->files.path_to_write(blob));
-    writer.flush_batch(context, *data, *state, *writer.prepare_batch(context, *data, *state, std::move(rows)));
+    writer.flush_batch(context, *data, *state,
+                       *writer.prepare_batch(context, *data, *state, std::move(rows)));
     writer.copy_to_finalize(context, *data, *state);
   });
   return blob->finish();
@@ -164,7 +168,8 @@ Types Parquet::types(const BlobPtr& blob) {
 std::unique_ptr<Parquet::Reader> Parquet::read(const BlobPtr& blob, const std::vector<std::size_t>& columns,
                                                const std::vector<Filter>& filters) {
   return with_store_errors([&] {
-    return std::make_unique<FileReader>(impl_->context(), *impl_->reader, impl_->bind(blob), columns, filters);
+    return std::make_unique<FileReader>(impl_->context(), *impl_->reader, impl_->bind(blob), columns,
+                                        filters);
   });
 }
 

@@ -1,6 +1,7 @@
 #include "store/parquet_piece.hpp"
 
 #include <cmath>
+#include <numeric>
 
 #include <duckdb/common/vector/flat_vector.hpp>
 #include <duckdb/common/vector/string_vector.hpp>
@@ -53,7 +54,8 @@ LogicalType carrier_of(const LogicalType& type) {
 
 bool is_row_encoded(const LogicalType& type) {
   const PhysicalType physical = type.InternalType();
-  return physical == PhysicalType::LIST || physical == PhysicalType::STRUCT || physical == PhysicalType::ARRAY;
+  return physical == PhysicalType::LIST || physical == PhysicalType::STRUCT ||
+         physical == PhysicalType::ARRAY;
 }
 
 template <class Float>
@@ -110,7 +112,8 @@ duckdb::Value as_carrier(const duckdb::Value& value, const LogicalType& carrier)
   return carried.GetValue(0);
 }
 
-std::vector<Parquet::Filter> filters_for(const PieceRequest& request, const Types& layout, const Types& stored) {
+std::vector<Parquet::Filter> filters_for(const PieceRequest& request, const Types& layout,
+                                         const Types& stored) {
   std::vector<Parquet::Filter> filters;
   for (const auto& [column, comparison, values] : request.restrictions) {
     if (!carrier_keeps_order(layout[column]) || stored[column] != carrier_of(layout[column])) continue;
@@ -120,8 +123,10 @@ std::vector<Parquet::Filter> filters_for(const PieceRequest& request, const Type
       continue;
     }
     const auto [least, greatest] = std::minmax_element(values.begin(), values.end());
-    filters.push_back({wanted, ExpressionType::COMPARE_GREATERTHANOREQUALTO, as_carrier(*least, stored[column])});
-    filters.push_back({wanted, ExpressionType::COMPARE_LESSTHANOREQUALTO, as_carrier(*greatest, stored[column])});
+    filters.push_back(
+        {wanted, ExpressionType::COMPARE_GREATERTHANOREQUALTO, as_carrier(*least, stored[column])});
+    filters.push_back(
+        {wanted, ExpressionType::COMPARE_LESSTHANOREQUALTO, as_carrier(*greatest, stored[column])});
   }
   return filters;
 }

@@ -121,7 +121,8 @@ BlobPtr write_piece_blob(Storage& storage, const PieceRows& piece) {
 
 std::unique_ptr<RowReader> read_piece(Storage& storage, const Piece& piece, const Types& layout,
                                       const PieceRequest& request) {
-  if (piece.blob->ref().kind == BlobKind::kInline) return std::make_unique<InlineReader>(piece, layout, request);
+  if (piece.blob->ref().kind == BlobKind::kInline)
+    return std::make_unique<InlineReader>(piece, layout, request);
   return read_parquet_piece(storage.parquet(), piece, layout, request);
 }
 

@@ -5,8 +5,8 @@
 //
 // Parquet: one row group, with columns `c0`, `c1`, ... and, unless the ids were counted, `_row_id`.
 // Parquet does not give every value of DuckDB's back exactly, so a column is stored as what holds its bits:
-// an integer of its width, a UUID for 128 bits, VARCHAR or BLOB. Floats stay floats unless one is a NaN, whose
-// payload a dictionary would lose. A nested value is a BLOB of its row encoding.
+// an integer of its width, a UUID for 128 bits, VARCHAR or BLOB. Floats stay floats unless one is a NaN,
+// whose payload a dictionary would lose. A nested value is a BLOB of its row encoding.
 #pragma once
 
 #include <functional>

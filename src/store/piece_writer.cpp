@@ -29,7 +29,8 @@ PieceWriter::~PieceWriter() {
 void PieceWriter::add(Worker worker, duckdb::DataChunk& rows) {
   Buffer& buffer = buffers_.get(worker);
   if (!buffer.rows) {
-    buffer.rows = duckdb::make_uniq<duckdb::ColumnDataCollection>(duckdb::Allocator::DefaultAllocator(), types_);
+    buffer.rows =
+        duckdb::make_uniq<duckdb::ColumnDataCollection>(duckdb::Allocator::DefaultAllocator(), types_);
     buffer.rows->InitializeAppend(buffer.state);
   }
   buffer.rows->Append(buffer.state, rows);
@@ -46,10 +47,11 @@ void PieceWriter::write_later(duckdb::unique_ptr<duckdb::ColumnDataCollection> r
   const Worker worker = pieces_.size() % worker_count();
   if (pieces_.size() >= worker_count()) pieces_[pieces_.size() - worker_count()].get();
   const auto first_id = take_ids(rows->Count());
-  pieces_.emplace_back(std::async(std::launch::async, [this, worker, first_id, held = std::move(rows)]() mutable {
-    const auto released_on_return = std::move(held);
-    return write(worker, *released_on_return, first_id);
-  }));
+  pieces_.emplace_back(
+      std::async(std::launch::async, [this, worker, first_id, held = std::move(rows)]() mutable {
+        const auto released_on_return = std::move(held);
+        return write(worker, *released_on_return, first_id);
+      }));
 }
 
 std::optional<RowId> PieceWriter::take_ids(std::uint64_t count) {

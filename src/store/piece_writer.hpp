@@ -25,7 +25,8 @@ class PieceWriter {
 
   /// Writes in the object's current layout. With `first_new_id` it numbers the rows from there, and otherwise
   /// they bring their ids as a last column.
-  PieceWriter(Storage& storage, const Object& object, std::optional<RowId> first_new_id, Observer observer = {});
+  PieceWriter(Storage& storage, const Object& object, std::optional<RowId> first_new_id,
+              Observer observer = {});
   PieceWriter(const PieceWriter&) = delete;
   PieceWriter& operator=(const PieceWriter&) = delete;
   ~PieceWriter();

@@ -1,5 +1,6 @@
 #include "store/restriction.hpp"
 
+#include <duckdb/planner/expression/bound_between_expression.hpp>
 #include <duckdb/planner/expression/list.hpp>
 
 namespace deltaic::store {
@@ -23,10 +24,12 @@ class Collector {
   void collect(const Expression& condition) {
     const ExpressionType type = condition.GetExpressionType();
     if (type == ExpressionType::CONJUNCTION_AND) {
-      for (const auto& part : condition.Cast<duckdb::BoundConjunctionExpression>().GetChildren()) collect(*part);
+      for (const auto& part : condition.Cast<duckdb::BoundConjunctionExpression>().GetChildren())
+        collect(*part);
     } else if (type == ExpressionType::CONJUNCTION_OR) {
       collect_alternatives(condition.Cast<duckdb::BoundConjunctionExpression>());
-    } else if (type == ExpressionType::COMPARE_IN && condition.GetExpressionClass() == ExpressionClass::BOUND_OPERATOR) {
+    } else if (type == ExpressionType::COMPARE_IN &&
+               condition.GetExpressionClass() == ExpressionClass::BOUND_OPERATOR) {
       const auto& operands = condition.Cast<duckdb::BoundOperatorExpression>().GetChildren();
       std::vector<const Expression*> constants;
       for (std::size_t i = 1; i < operands.size(); ++i) constants.push_back(operands[i].get());
@@ -73,7 +76,8 @@ class Collector {
     out_.insert(out_.end(), common.begin(), common.end());
   }
 
-  void add(const Expression& operand, ExpressionType comparison, const std::vector<const Expression*>& constants) {
+  void add(const Expression& operand, ExpressionType comparison,
+           const std::vector<const Expression*>& constants) {
     const auto column = column_of_(operand);
     if (!column || operand.GetReturnType().IsNested()) return;
     Restriction restriction{*column, comparison};

@@ -17,7 +17,8 @@ void merge_uncommitted_runs(Contents& contents, BlobSpace& space) {
   for (Index* index : {&contents.dead, contents.locator ? &*contents.locator : nullptr}) {
     if (index == nullptr) continue;
     auto& runs = index->runs;
-    const auto committed = std::ranges::count_if(runs, [](const RunPtr& run) { return run->blob->is_committed(); });
+    const auto committed =
+        std::ranges::count_if(runs, [](const RunPtr& run) { return run->blob->is_committed(); });
     const auto first = due_for_merging(*index, committed);
     if (!first) continue;
     RunPtr merged = merge_runs(std::span(runs).subspan(*first), space, false);
@@ -77,7 +78,8 @@ void RowWriter::erase(Worker worker, duckdb::DataChunk& rows) {
   const auto* ids = duckdb::FlatVector::GetData<RowId>(rows.data.back());
   {
     const std::lock_guard lock(mutex_);
-    for (std::size_t i = 0; i < rows.size(); ++i) check(deleted_ids_.insert(ids[i]), "a row was deleted twice");
+    for (std::size_t i = 0; i < rows.size(); ++i)
+      check(deleted_ids_.insert(ids[i]), "a row was deleted twice");
   }
   if (locator_) removed_.add(worker, rows, ids);
   deleted_.add(worker, rows);
@@ -118,7 +120,8 @@ WriteCounts RowWriter::finish(Repeats repeats) {
     contents.greatest_key = std::move(keys.greatest_key);
     contents.position = change.end;
     contents.uncommitted.push_back(std::make_shared<const Change>(std::move(change)));
-    if (contents.uncommitted.size() % kChangesBetweenMerges == 0) merge_uncommitted_runs(contents, transaction_.blobs());
+    if (contents.uncommitted.size() % kChangesBetweenMerges == 0)
+      merge_uncommitted_runs(contents, transaction_.blobs());
   });
   return counts;
 }

@@ -79,12 +79,14 @@ class Scan::PartReader final : public RowReader {
  public:
   PartReader(const Scan& scan, const Part& part)
       : ids_(part.ids),
-        is_masked_(part.has_dead_rows || ids_.first > part.piece.first_row_id || ids_.end < part.piece.end_row_id),
+        is_masked_(part.has_dead_rows || ids_.first > part.piece.first_row_id ||
+                   ids_.end < part.piece.end_row_id),
         layout_((*scan.object_.contents.layouts)[part.piece.layout]),
         request_(request_for(scan)),
         projection_(*scan.object_.definition, scan.columns_, request_.columns, layout_),
         piece_(read_piece(scan.storage_, part.piece, layout_, request_)) {
-    if (part.has_dead_rows) dead_.emplace(scan.object_.contents.dead, std::max(ids_.first, part.piece.first_row_id));
+    if (part.has_dead_rows)
+      dead_.emplace(scan.object_.contents.dead, std::max(ids_.first, part.piece.first_row_id));
   }
 
   duckdb::DataChunk* next() override {
@@ -98,7 +100,8 @@ class Scan::PartReader final : public RowReader {
  private:
   PieceRequest request_for(const Scan& scan) const {
     PieceRequest request{stored_columns(scan.columns_, layout_.size())};
-    request.row_ids = is_masked_ || request.columns.empty() || std::ranges::count(scan.columns_, kRowIdColumn) > 0;
+    request.row_ids =
+        is_masked_ || request.columns.empty() || std::ranges::count(scan.columns_, kRowIdColumn) > 0;
     for (const Restriction& restriction : scan.restrictions_) {
       if (std::ranges::binary_search(request.columns, restriction.column) &&
           layout_[restriction.column] == restriction.values.front().type()) {
@@ -113,7 +116,8 @@ class Scan::PartReader final : public RowReader {
     const auto* ids = duckdb::FlatVector::GetData<RowId>(rows.data.back());
     const std::size_t count = rows.size();
     // Only segments have dead rows, and their ids ascend.
-    if (dead_ && ids[0] >= ids_.first && ids[count - 1] < std::min(ids_.end, dead_->at_or_after(ids[0]))) return;
+    if (dead_ && ids[0] >= ids_.first && ids[count - 1] < std::min(ids_.end, dead_->at_or_after(ids[0])))
+      return;
     duckdb::SelectionVector kept(count);
     std::size_t kept_count = 0;
     for (std::size_t i = 0; i < count; ++i) {
@@ -139,7 +143,8 @@ class Scan::FoundReader final : public RowReader {
       : rest_(scan.found_),
         format_(*scan.object_.definition),
         columns_(stored_columns(scan.columns_, kRowIdColumn)),
-        projection_(*scan.object_.definition, scan.columns_, columns_, scan.object_.contents.layouts->back()) {
+        projection_(*scan.object_.definition, scan.columns_, columns_,
+                    scan.object_.contents.layouts->back()) {
     Types types;
     for (const std::size_t column : columns_) types.push_back(scan.object_.definition->columns[column].type);
     types.emplace_back(duckdb::LogicalType::BIGINT);
@@ -192,7 +197,8 @@ void Scan::add_segment(const Segment& segment, RowIdRange ids) {
 
 void Scan::add_deleted_rows(const Change& change, RowIdRange ids, Weight weight) {
   for (const Piece& piece : change.deleted) {
-    if (piece.first_row_id < ids.end && piece.end_row_id > ids.first) parts_.push_back({piece, ids, false, weight});
+    if (piece.first_row_id < ids.end && piece.end_row_id > ids.first)
+      parts_.push_back({piece, ids, false, weight});
   }
 }
 
@@ -238,6 +244,13 @@ std::unique_ptr<RowReader> Scan::open(std::size_t part) const {
   storage_.check_interrupt();
   if (!parts_[part].piece.blob) return std::make_unique<FoundReader>(*this);
   return std::make_unique<PartReader>(*this, parts_[part]);
+}
+
+void Scan::read_in_order(const std::function<void(duckdb::DataChunk&)>& consume) const {
+  for (std::size_t part = 0; part < parts_.size(); ++part) {
+    const auto reader = open(part);
+    while (duckdb::DataChunk* rows = reader->next()) consume(*rows);
+  }
 }
 
 void Scan::run(const Consumer& consumer) const {

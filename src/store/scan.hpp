@@ -35,6 +35,8 @@ class Scan {
   std::unique_ptr<RowReader> open(std::size_t part) const;
   /// Reads every part, on all cores if that pays.
   void run(const Consumer& consumer) const;
+  /// Reads every part in turn, on this thread.
+  void read_in_order(const std::function<void(duckdb::DataChunk&)>& consume) const;
 
  private:
   struct Part {

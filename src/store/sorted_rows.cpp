@@ -28,7 +28,8 @@ void RowSorter::add(Worker worker, const Batch& batch, const std::uint32_t* plac
   RowEncoder& encoder = encoders_.get(worker, exact_fields(types_.size()));
   encoder.encode(batch.rows);
   for (std::size_t i = 0; i < batch.size(); ++i) {
-    sorter_.add(worker, {places != nullptr ? places[i] : hash32(encoder.row(i)), encoder.row(i), batch.weights[i]});
+    sorter_.add(worker,
+                {places != nullptr ? places[i] : hash32(encoder.row(i)), encoder.row(i), batch.weights[i]});
   }
 }
 

@@ -25,8 +25,8 @@ class RowSorter {
  public:
   RowSorter(BlobSpace& space, Types types) : types_(std::move(types)), sorter_(space) {}
 
-  /// Workers may call at once. With `places`, rows are ordered by those and then by value, and equal rows must
-  /// have the same place. Without, the order means nothing, and sorting is faster.
+  /// Workers may call at once. With `places`, rows are ordered by those and then by value, and equal rows
+  /// must have the same place. Without, the order means nothing, and sorting is faster.
   void add(Worker worker, const Batch& batch, const std::uint32_t* places = nullptr);
   SortedRows finish() { return {sorter_.finish(), types_}; }
 

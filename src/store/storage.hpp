@@ -14,7 +14,8 @@
 
 namespace deltaic::store {
 
-/// A store's folder: `catalog.db`, `lock` and `data/`. It has one transaction at a time, which it must outlive.
+/// A store's folder: `catalog.db`, `lock` and `data/`. It has one transaction at a time, which it must
+/// outlive.
 class Storage {
  public:
   /// Changes nothing on disk. A folder that holds something other than a store is a `StoreError`.

@@ -26,14 +26,12 @@ void scan_changes(const Transaction& transaction, const Object& object, const Po
                   std::span<const std::size_t> columns, const Consumer& consumer) {
   check(object.has_history_since(since), "changes were read from before the start of a changelog");
   Scan scan(transaction.storage(), object, columns);
-  const Position& now = object.contents.position;
-  const auto inserted = static_cast<std::uint64_t>(now.next_row_id - since.next_row_id);
-  if (now.changed_rows - since.changed_rows > inserted) {
+  if (object.has_deletes_since(since)) {
     for (const Change& change : changes_since(transaction, object, since)) {
       scan.add_deleted_rows(change, {.end = since.next_row_id}, -1);
     }
   }
-  if (inserted > 0) scan.add_current_rows({.first = since.next_row_id});
+  scan.add_current_rows({.first = since.next_row_id});
   scan.run(consumer);
 }
 

@@ -168,6 +168,18 @@ void Transaction::invalidate_readers(ObjectId id) {
   }
 }
 
+std::string Transaction::note(const std::string& key) const {
+  const ObjectPtr object = find({"", key}, ObjectKind::kNote);
+  return object ? object->definition->plan_notes : "";
+}
+
+void Transaction::set_note(const std::string& key, std::string bytes) {
+  if (bytes == note(key)) return;
+  const ObjectPtr object = find({"", key}, ObjectKind::kNote);
+  const ObjectId id = object ? object->id : create({.kind = ObjectKind::kNote, .name = {"", key}});
+  edit_definition(id, [&](Definition& definition) { definition.plan_notes = std::move(bytes); });
+}
+
 Transaction::Savepoint Transaction::savepoint() const {
   const std::lock_guard lock(mutex_);
   return current_;

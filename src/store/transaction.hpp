@@ -59,6 +59,11 @@ class Transaction {
   /// Zeroes the fingerprint of each view that depends on `id`.
   void invalidate_readers(ObjectId id);
 
+  /// A few bytes under a key, which commit with the rest, make no version and are in no listing. A note that
+  /// was never set is empty.
+  std::string note(const std::string& key) const;
+  void set_note(const std::string& key, std::string bytes);
+
   Savepoint savepoint() const;
   void roll_back_to(Savepoint savepoint);
   const Snapshot& base() const { return *base_; }

@@ -28,8 +28,8 @@ void verify_object(const Transaction& transaction, const Object& object) {
   scan_rows(transaction, object, all_columns(object), {},
             [&](Worker /*worker*/, const Batch& batch) { rows += batch.size(); });
   if (rows != contents.rows) {
-    throw StoreError(object.name() + " is damaged: it has " + std::to_string(rows) + " rows, and should have " +
-                     std::to_string(contents.rows));
+    throw StoreError(object.name() + " is damaged: it has " + std::to_string(rows) +
+                     " rows, and should have " + std::to_string(contents.rows));
   }
 
   if (!contents.locator) return;

@@ -1,0 +1,26 @@
+// Which views read which objects.
+#pragma once
+
+#include <span>
+
+#include "sql/database.hpp"
+
+namespace deltaic::engine {
+
+/// The materialized views among `roots` and all that those read, each after its own inputs.
+std::vector<store::ObjectId> views_in_order(const store::Transaction& transaction,
+                                            std::span<const store::ObjectId> roots);
+
+/// Call after a statement that changed `before`. Throws a `ConflictError` that names the reader if a view can
+/// no longer be bound, would read itself, or refreshes on commit but reads a view that does not.
+void check_readers(sql::Database& database, store::Transaction& transaction, const store::Snapshot& before);
+
+/// What a query gives, and which objects it reads.
+struct QueryShape {
+  std::vector<std::string> names;
+  Types types;
+  std::vector<store::ObjectId> objects;
+};
+QueryShape bind_query(duckdb::Connection& connection, const std::string& query);
+
+}  // namespace deltaic::engine

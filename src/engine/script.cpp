@@ -1,0 +1,211 @@
+#include "engine/script.hpp"
+
+#include <list>
+
+#include <duckdb/main/database_manager.hpp>
+#include <duckdb/parser/statement/create_statement.hpp>
+#include <duckdb/parser/statement/transaction_statement.hpp>
+
+#include "engine/maintenance.hpp"
+#include "engine/refresh.hpp"
+#include "engine/result_builder.hpp"
+#include "engine/writes.hpp"
+#include "sql/alter.hpp"
+#include "sql/arrow_input.hpp"
+#include "sql/definitions.hpp"
+
+namespace deltaic::engine {
+namespace {
+
+using duckdb::LogicalType;
+using Intent = Session::Intent;
+using Parameters = duckdb::identifier_map_t<duckdb::BoundParameterData>;
+
+duckdb::Value to_duckdb(const Value& value) {
+  if (const auto* flag = std::get_if<bool>(&value)) return duckdb::Value::BOOLEAN(*flag);
+  if (const auto* real = std::get_if<double>(&value)) return duckdb::Value::DOUBLE(*real);
+  if (const auto* text = std::get_if<std::string>(&value)) return duckdb::Value(*text);
+  const auto* integer = std::get_if<std::int64_t>(&value);
+  if (integer == nullptr) return duckdb::Value();
+  // As for a literal, the type is INTEGER if that will do.
+  return std::in_range<std::int32_t>(*integer) ? duckdb::Value::INTEGER(static_cast<std::int32_t>(*integer))
+                                               : duckdb::Value::BIGINT(*integer);
+}
+
+Parameters parameters_of(duckdb::ClientContext& context, Arguments& arguments) {
+  Parameters parameters;
+  for (const Value& value : arguments.params) {
+    parameters.emplace(std::to_string(parameters.size() + 1), duckdb::BoundParameterData(to_duckdb(value)));
+  }
+  if (!arguments.param_row) return parameters;
+  sql::ArrowReader reader(context, std::move(*arguments.param_row));
+  const duckdb::DataChunk* row = reader.next();
+  if (row == nullptr || row->size() != 1) throw InputError("the parameters must be exactly one row");
+  for (std::size_t i = 0; i < row->ColumnCount(); ++i) {
+    parameters.emplace(reader.names()[i], duckdb::BoundParameterData(row->GetValue(i, 0)));
+  }
+  return parameters;
+}
+
+/// `a.b` makes the schema `a` on demand, unless `a` is a database.
+void make_schema_for(duckdb::ClientContext& context, store::Transaction& transaction,
+                     const duckdb::CreateInfo& info) {
+  const duckdb::QualifiedName& name = info.GetQualifiedName();
+  if (info.temporary || info.type == duckdb::CatalogType::SCHEMA_ENTRY || name.Path().size() > 3) return;
+  if (name.Schema().empty() || name.Schema() == store::kDefaultSchema) return;
+  const bool is_ours =
+      name.Catalog().empty()
+          ? !duckdb::DatabaseManager::Get(context).GetDatabase(name.Schema()) && name.Schema() != TEMP_CATALOG
+          : name.Catalog() == sql::kCatalogName;
+  const store::Name schema{"", name.Schema().GetIdentifierName()};
+  if (is_ours && !transaction.find(schema, store::ObjectKind::kSchema)) {
+    transaction.create({.kind = store::ObjectKind::kSchema, .name = schema});
+  }
+}
+
+/// Runs one statement of any sort.
+class Dispatcher {
+ public:
+  Dispatcher(Session& session, Parameters parameters)
+      : session_(session), parameters_(std::move(parameters)) {}
+
+  Result operator()(sql::ForDuckDb& theirs) {
+    duckdb::SQLStatement& statement = *theirs.statement;
+    if (statement.type == duckdb::StatementType::TRANSACTION_STATEMENT) {
+      return control(*statement.Cast<duckdb::TransactionStatement>().info);
+    }
+    std::optional<Result> result;
+    session_.run(Intent::kMayWrite, [&](store::Transaction& transaction) {
+      if (statement.type == duckdb::StatementType::CREATE_STATEMENT) {
+        make_schema_for(context(), transaction, *statement.Cast<duckdb::CreateStatement>().info);
+      }
+      duckdb::QueryParameters options;
+      if (!parameters_.empty()) options.statement_args = parameters_;
+      const auto done = context().Query(std::move(theirs.statement), options);
+      if (done->HasError()) sql::rethrow(done->GetErrorObject());
+      duckdb::QueryResult* last = done.get();
+      while (last->next) last = last->next.get();
+      result = ResultBuilder::of(context(), *last);
+    });
+    return *result;
+  }
+
+  Result operator()(const sql::CreateMaterializedView& statement) {
+    return change([&](store::Transaction& transaction) { session_.views().create(transaction, statement); });
+  }
+
+  Result operator()(const sql::DropMaterializedView& statement) {
+    return change([&](store::Transaction& transaction) {
+      if (statement.if_exists && !transaction.find(statement.name)) return;
+      const store::ObjectPtr view = sql::require(transaction, statement.name);
+      sql::expect_kind(*view, store::ObjectKind::kMaterializedView);
+      sql::drop_object(transaction, *view, statement.cascade);
+    });
+  }
+
+  Result operator()(const sql::SetOptions& statement) {
+    return change([&](store::Transaction& transaction) {
+      sql::set_options(transaction, *sql::require_rows(transaction, statement.name), statement.options);
+    });
+  }
+
+  Result operator()(const sql::Sync& statement) { return sync_table(session_, statement); }
+
+  Result operator()(const sql::Refresh& statement) {
+    ResultBuilder result(context(), {"name", "strategy", "reason", "rows_in", "rows_out", "seconds"},
+                         {LogicalType::VARCHAR, LogicalType::VARCHAR, LogicalType::VARCHAR,
+                          LogicalType::BIGINT, LogicalType::BIGINT, LogicalType::DOUBLE});
+    for (const RefreshReport& report : refresh(session_, statement.view, statement.full)) {
+      result.add_row({duckdb::Value(report.name), duckdb::Value(to_string(report.strategy)),
+                      duckdb::Value(report.reason),
+                      duckdb::Value::BIGINT(static_cast<std::int64_t>(report.rows_in)),
+                      duckdb::Value::BIGINT(static_cast<std::int64_t>(report.rows_out)),
+                      duckdb::Value::DOUBLE(report.seconds)});
+    }
+    return result.finish();
+  }
+
+  Result operator()(const sql::ExplainIncremental& statement) {
+    Explanation explanation;
+    session_.run(Intent::kMayWrite, [&](store::Transaction& transaction) {
+      if (const auto* query = std::get_if<std::string>(&statement.subject)) {
+        explanation = session_.views().explain(transaction, *query);
+        return;
+      }
+      const store::ObjectPtr object = sql::require(transaction, std::get<store::Name>(statement.subject));
+      explanation = object->kind() == store::ObjectKind::kMaterializedView
+                        ? session_.views().explain(transaction, object->id)
+                        : session_.views().explain(transaction, "FROM " + object->definition->name.to_sql());
+    });
+    ResultBuilder result(
+        context(), {"incremental", "continuous", "time_column", "lookback", "lookahead", "reasons", "plan"},
+        {LogicalType::BOOLEAN, LogicalType::BOOLEAN, LogicalType::VARCHAR, LogicalType::INTERVAL,
+         LogicalType::INTERVAL, LogicalType::VARCHAR, LogicalType::VARCHAR});
+    result.add_row({duckdb::Value::BOOLEAN(explanation.incremental), duckdb::Value(LogicalType::BOOLEAN),
+                    duckdb::Value(LogicalType::VARCHAR), duckdb::Value(LogicalType::INTERVAL),
+                    duckdb::Value(LogicalType::INTERVAL), duckdb::Value(explanation.reasons),
+                    duckdb::Value(explanation.plan)});
+    return result.finish();
+  }
+
+  Result operator()(sql::Procedure procedure) {
+    if (procedure == sql::Procedure::kVerify) return verify(session_);
+    compact(session_);
+    return ResultBuilder::nothing(context());
+  }
+
+ private:
+  duckdb::ClientContext& context() { return session_.context(); }
+
+  Result change(const std::function<void(store::Transaction&)>& body) {
+    session_.run(Intent::kWrites, body);
+    return ResultBuilder::nothing(context());
+  }
+
+  Result control(const duckdb::TransactionInfo& info) {
+    if (info.type == duckdb::TransactionType::COMMIT) {
+      session_.commit();
+    } else if (info.type == duckdb::TransactionType::ROLLBACK) {
+      session_.roll_back();
+    } else if (info.modifier == duckdb::TransactionModifierType::TRANSACTION_READ_ONLY) {
+      throw QueryError("BEGIN READ ONLY is not supported; open the store read-only instead");
+    } else {
+      session_.begin();
+    }
+    return ResultBuilder::nothing(context());
+  }
+
+  Session& session_;
+  Parameters parameters_;
+};
+
+}  // namespace
+
+Result run_script(Session& session, const std::string& text, Arguments arguments) {
+  duckdb::Connection& connection = session.database().user();
+  std::vector<sql::Statement> statements = sql::parse_script(connection, text);
+  Parameters parameters = parameters_of(session.context(), arguments);
+  if (!parameters.empty() &&
+      (statements.empty() || !std::holds_alternative<sql::ForDuckDb>(statements.back()))) {
+    throw QueryError("this statement takes no parameters");
+  }
+  std::list<sql::NamedRows> tables;
+  for (auto& [name, rows] : arguments.tables) {
+    session.run(Intent::kMayWrite, [&, &table = name](const store::Transaction& transaction) {
+      if (transaction.find({.name = table}))
+        throw QueryError("the store has its own " + table + "; give the rows another name");
+    });
+    tables.emplace_back(connection, name, std::move(rows));
+  }
+
+  std::optional<Result> result;
+  for (sql::Statement& statement : statements) {
+    session.storage().check_interrupt();
+    const bool is_last = &statement == &statements.back();
+    result = std::visit(Dispatcher(session, is_last ? parameters : Parameters()), statement);
+    if (arguments.on_result) arguments.on_result(*result);
+  }
+  return result ? *result : ResultBuilder::nothing(session.context());
+}
+
+}  // namespace deltaic::engine

@@ -1,0 +1,99 @@
+#include "engine/session.hpp"
+
+#include "engine/readers.hpp"
+#include "engine/refresh.hpp"
+
+namespace deltaic::engine {
+
+Session::Session(const std::filesystem::path& folder, bool read_only, FileSystem& files)
+    : storage_(folder, read_only, database_.instance(), files), views_(std::make_unique<Views>(database_)) {}
+
+Session::~Session() { end(); }
+
+void Session::run(Intent intent, const std::function<void(store::Transaction&)>& body) {
+  if (is_aborted_) throw QueryError("an earlier statement of this transaction failed; ROLLBACK to go on");
+  const bool is_nested = transaction_ != nullptr;
+  try {
+    if (intent == Intent::kWrites) storage_.become_writer();
+    if (!is_nested) start();
+    run_statement(body);
+    if (!is_nested) finish();
+  } catch (...) {
+    if (is_nested) {
+      is_aborted_ = true;
+    } else {
+      end();
+    }
+    sql::rethrow_current();
+  }
+}
+
+void Session::run_statement(const std::function<void(store::Transaction&)>& body) {
+  const store::Transaction::Savepoint before = transaction_->savepoint();
+  body(*transaction_);
+  if (transaction_->savepoint() != before) check_readers(database_, *transaction_, *before);
+}
+
+void Session::begin() {
+  if (transaction_) throw QueryError("a transaction is already open");
+  start();
+  is_explicit_ = true;
+  // DuckDB's own transaction holds temporary tables, and keeps now() the same throughout.
+  context().transaction.SetAutoCommit(false);
+}
+
+void Session::commit() {
+  if (!is_explicit_) throw QueryError("there is no transaction to commit");
+  try {
+    if (is_aborted_)
+      throw QueryError("the transaction was rolled back, because one of its statements failed");
+    finish();
+  } catch (...) {
+    end();
+    sql::rethrow_current();
+  }
+}
+
+void Session::roll_back() {
+  if (!is_explicit_) throw QueryError("there is no transaction to roll back");
+  end();
+}
+
+store::Version Session::version() {
+  return transaction_ ? transaction_->base().version : storage_.begin()->base().version;
+}
+
+void Session::start() {
+  transaction_ = storage_.begin();
+  database_.show(transaction_.get());
+}
+
+void Session::finish() {
+  if (transaction_->has_changes()) {
+    refresh_on_commit(*this, *transaction_);
+    storage_.commit(*transaction_, std::move(refreshes_));
+  }
+  if (is_explicit_ && context().transaction.HasActiveTransaction()) context().transaction.Commit();
+  end();
+}
+
+void Session::end() {
+  if (is_explicit_ && context().transaction.HasActiveTransaction()) context().transaction.Rollback(nullptr);
+  database_.show(nullptr);
+  transaction_.reset();
+  refreshes_.clear();
+  is_explicit_ = false;
+  is_aborted_ = false;
+}
+
+void Session::interrupt() {
+  storage_.set_interrupted(true);
+  database_.interrupt();
+}
+
+void Session::clear_interrupt() {
+  storage_.set_interrupted(false);
+  database_.clear_interrupt();
+}
+
+}  // namespace deltaic::engine

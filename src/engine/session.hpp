@@ -1,0 +1,64 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+
+#include "engine/views.hpp"
+#include "sql/database.hpp"
+#include "store/storage.hpp"
+
+namespace deltaic::engine {
+
+/// One open store and its transaction. For one thread at a time, except `interrupt`.
+class Session {
+ public:
+  Session(const std::filesystem::path& folder, bool read_only, FileSystem& files = FileSystem::local());
+  ~Session();
+
+  enum class Intent : std::uint8_t {
+    /// It takes the writer's lock only if it comes to write.
+    kMayWrite,
+    /// It takes the lock first, so no other process can commit between its start and its first write.
+    kWrites,
+  };
+
+  /// Runs `body` as one statement: in the open transaction, or else in its own, which it commits. If it
+  /// throws, nothing of it stays, an open transaction can only be rolled back, and the error is one of our
+  /// classes.
+  void run(Intent intent, const std::function<void(store::Transaction&)>& body);
+
+  void begin();
+  void commit();
+  void roll_back();
+  bool in_transaction() const { return is_explicit_; }
+  /// The newest committed one, or the one at which the open transaction began.
+  store::Version version();
+
+  /// Adds a line to `deltaic_history()` when the transaction commits.
+  void log_refresh(store::RefreshEntry entry) { refreshes_.push_back(std::move(entry)); }
+
+  void interrupt();
+  void clear_interrupt();
+
+  sql::Database& database() { return database_; }
+  duckdb::ClientContext& context() { return *database_.user().context; }
+  store::Storage& storage() { return storage_; }
+  Views& views() { return *views_; }
+
+ private:
+  void start();
+  void run_statement(const std::function<void(store::Transaction&)>& body);
+  void finish();
+  void end();
+
+  sql::Database database_;
+  store::Storage storage_;
+  std::unique_ptr<Views> views_;
+  std::unique_ptr<store::Transaction> transaction_;
+  std::vector<store::RefreshEntry> refreshes_;
+  bool is_explicit_ = false;
+  bool is_aborted_ = false;
+};
+
+}  // namespace deltaic::engine
