@@ -1,6 +1,7 @@
 #include "engine/column_match.hpp"
 
 #include <duckdb/common/type_visitor.hpp>
+#include <duckdb/common/types/decimal.hpp>
 #include <duckdb/common/vector_operations/vector_operations.hpp>
 
 #include "deltaic/error.hpp"

@@ -2,7 +2,6 @@
 
 #include <list>
 
-#include <duckdb/main/database_manager.hpp>
 #include <duckdb/parser/statement/create_statement.hpp>
 #include <duckdb/parser/statement/transaction_statement.hpp>
 
@@ -53,10 +52,11 @@ void make_schema_for(duckdb::ClientContext& context, store::Transaction& transac
   const duckdb::QualifiedName& name = info.GetQualifiedName();
   if (info.temporary || info.type == duckdb::CatalogType::SCHEMA_ENTRY || name.Path().size() > 3) return;
   if (name.Schema().empty() || name.Schema() == store::kDefaultSchema) return;
-  const bool is_ours =
-      name.Catalog().empty()
-          ? !duckdb::DatabaseManager::Get(context).GetDatabase(name.Schema()) && name.Schema() != TEMP_CATALOG
-          : name.Catalog() == sql::kCatalogName;
+  bool is_ours = name.Catalog() == sql::kCatalogName;
+  if (name.Catalog().empty()) {
+    context.RunFunctionInTransaction(
+        [&] { is_ours = !duckdb::Catalog::GetCatalogEntry(context, name.Schema()); });
+  }
   const store::Name schema{"", name.Schema().GetIdentifierName()};
   if (is_ours && !transaction.find(schema, store::ObjectKind::kSchema)) {
     transaction.create({.kind = store::ObjectKind::kSchema, .name = schema});

@@ -103,8 +103,7 @@ bool Store::apply_zset(const std::string& name, Rows zset, const WriteOptions& o
 
 Result Store::read_table(const std::string& name) {
   return impl_->call([&](Session& session) {
-    return engine::run_script(
-        session, std::string("FROM ") + sql::kCatalogName + "." + sql::parse_name(name).to_sql(), {});
+    return engine::run_script(session, "FROM " + sql::qualified(sql::parse_name(name)), {});
   });
 }
 

@@ -150,9 +150,9 @@ Result sync_table(Session& session, const sql::Sync& statement) {
     if (by_name) transaction.set_columns(table->id, std::move(columns));
 
     const sql::StoreCatalog::Syncing syncing(session.database().catalog(), table->id);
-    const auto done = sql::run(
-        connection, std::string("INSERT INTO ") + sql::kCatalogName + "." + table->definition->name.to_sql() +
-                        (by_name ? " BY NAME" : "") + " FROM (" + statement.query + ")");
+    const auto done =
+        sql::run(connection, "INSERT INTO " + sql::qualified(table->definition->name) +
+                                 (by_name ? " BY NAME FROM (" : " FROM (") + statement.query + ")");
     result = ResultBuilder::of(session.context(), *done);
   });
   return *result;

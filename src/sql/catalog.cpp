@@ -3,7 +3,6 @@
 #include <list>
 
 #include <duckdb/main/attached_database.hpp>
-#include <duckdb/main/database_manager.hpp>
 #include <duckdb/parser/parsed_data/attach_info.hpp>
 #include <duckdb/parser/parsed_data/create_index_info.hpp>
 #include <duckdb/parser/parsed_data/create_schema_info.hpp>
@@ -175,32 +174,12 @@ duckdb::unique_ptr<duckdb::LogicalOperator> StoreCatalog::BindAlterAddIndex(
   throw_into_duckdb(QueryError("a key cannot be added to a table; declare its PRIMARY KEY in CREATE TABLE"));
 }
 
-void register_storage_extension(duckdb::DBConfig& config) {
+void use_store_catalog(duckdb::DBConfig& config) {
   auto extension = duckdb::make_shared_ptr<duckdb::StorageExtension>();
   extension->attach = attach;
   extension->create_transaction_manager = make_transaction_manager;
   duckdb::StorageExtension::Register(config, kStorageType, std::move(extension));
-}
-
-StoreCatalog& attach_store_catalog(duckdb::DatabaseInstance& instance) {
-  auto& databases = duckdb::DatabaseManager::Get(instance);
-  const duckdb::Identifier in_memory = databases.GetDefaultDatabase();
-  const duckdb::Connection connection(instance);
-  duckdb::ClientContext& context = *connection.context;
-  StoreCatalog* catalog = nullptr;
-  context.RunFunctionInTransaction([&] {
-    duckdb::AttachInfo info;
-    info.name = kCatalogName;
-    info.path = ":memory:";
-    duckdb::AttachOptions options(duckdb::DBConfig::GetConfig(instance).options);
-    options.db_type = kStorageType;
-    catalog = &databases.AttachDatabase(context, info, options)->GetCatalog().Cast<StoreCatalog>();
-  });
-  databases.SetDefaultDatabase(kCatalogName);
-  const duckdb::Connection later(instance);
-  later.context->RunFunctionInTransaction(
-      [&] { databases.DetachDatabase(*later.context, in_memory, duckdb::OnEntryNotFound::THROW_EXCEPTION); });
-  return *catalog;
+  config.options.database_type = kStorageType;
 }
 
 }  // namespace deltaic::sql

@@ -100,8 +100,7 @@ class StoreCatalog final : public duckdb::Catalog {
   std::vector<std::shared_ptr<duckdb::CatalogEntry>> retired_;
 };
 
-void register_storage_extension(duckdb::DBConfig& config);
-/// Attaches a catalog in place of DuckDB's own, as the default of later connections.
-StoreCatalog& attach_store_catalog(duckdb::DatabaseInstance& instance);
+/// Makes the main database of an instance a `StoreCatalog`. Give `kCatalogName` as its path.
+void use_store_catalog(duckdb::DBConfig& config);
 
 }  // namespace deltaic::sql

@@ -24,8 +24,8 @@ duckdb::DuckDB start_duckdb() {
   duckdb::DBConfig config;
   config.SetOptionByName("autoinstall_known_extensions", duckdb::Value::BOOLEAN(false));
   config.options.temporary_directory = spill_folder();
-  register_storage_extension(config);
-  return duckdb::DuckDB(nullptr, &config);
+  use_store_catalog(config);
+  return duckdb::DuckDB(kCatalogName, &config);
 }
 
 duckdb::unique_ptr<duckdb::QueryResult> checked(duckdb::unique_ptr<duckdb::QueryResult> result) {
@@ -47,8 +47,9 @@ Database::Database() : impl_(std::make_unique<Impl>()) {
   duckdb::ExtensionLoader loader(instance(), "deltaic");
   loader.RegisterFunction(scan_function());
   register_table_functions(loader);
-  impl_->catalog = &attach_store_catalog(instance());
   impl_->user = connect();
+  duckdb::ClientContext& context = *impl_->user->context;
+  context.RunFunctionInTransaction([&] { impl_->catalog = &StoreCatalog::of(context); });
 }
 
 Database::~Database() { impl_->catalog->show(nullptr); }

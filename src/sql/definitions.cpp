@@ -2,7 +2,7 @@
 
 #include <duckdb/parser/constraints/list.hpp>
 
-#include "deltaic/error.hpp"
+#include "sql/database.hpp"
 #include "sql/options.hpp"
 
 namespace deltaic::sql {
@@ -39,6 +39,8 @@ std::vector<store::ObjectPtr> dependents(const store::Transaction& transaction, 
 }
 
 }  // namespace
+
+std::string qualified(const store::Name& name) { return kCatalogName + ('.' + name.to_sql()); }
 
 store::ObjectPtr require(const store::Transaction& transaction, const store::Name& name, ObjectKind kind) {
   if (store::ObjectPtr object = transaction.find(name, kind)) return object;

@@ -7,6 +7,9 @@
 
 namespace deltaic::sql {
 
+/// SQL for a name, which no temporary table or setting can give another meaning.
+std::string qualified(const store::Name& name);
+
 /// The object with this name, among those that share names with `kind`, or a `QueryError`.
 store::ObjectPtr require(const store::Transaction& transaction, const store::Name& name,
                          store::ObjectKind kind = store::ObjectKind::kTable);
