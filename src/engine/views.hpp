@@ -31,7 +31,7 @@ class Views {
   RefreshReport refresh(store::Transaction& transaction, store::ObjectId view, bool full);
   Explanation explain(store::Transaction& transaction, const std::string& query);
   Explanation explain(store::Transaction& transaction, store::ObjectId view);
-  /// Throws a `StoreError` unless the view, which must not be stale, equals DuckDB's answer to its query.
+  /// Throws a `StoreError` unless the view, which must not be stale, equals its query, computed afresh.
   void verify(store::Transaction& transaction, store::ObjectId view);
 
  private:

@@ -1,7 +1,5 @@
 #include "index/cursor.hpp"
 
-#include "base/parallel.hpp"
-
 namespace deltaic {
 namespace {
 
@@ -199,6 +197,13 @@ HashRange HashRange::part(std::size_t part, std::size_t parts) {
 
 std::size_t hash_ranges_for(std::uint64_t entries) {
   return entries < kRowsWorthAThread ? 1 : std::size_t{16} * worker_count();
+}
+
+void for_each_range(std::uint64_t entries, const std::function<void(Worker, HashRange)>& task) {
+  if (entries == 0) return;
+  const std::size_t parts = hash_ranges_for(entries);
+  parallel_for(parts, true,
+               [&](Worker worker, std::size_t part) { task(worker, HashRange::part(part, parts)); });
 }
 
 }  // namespace deltaic

@@ -3,6 +3,7 @@
 #include <functional>
 #include <vector>
 
+#include "base/parallel.hpp"
 #include "index/index.hpp"
 
 namespace deltaic {
@@ -99,5 +100,8 @@ struct HashRange {
 
 /// Into how many ranges to split work on this many entries; one if it is not worth a thread.
 std::size_t hash_ranges_for(std::uint64_t entries);
+
+/// Splits work on this many entries so, and does it. With no entries there is none.
+void for_each_range(std::uint64_t entries, const std::function<void(Worker, HashRange)>& task);
 
 }  // namespace deltaic

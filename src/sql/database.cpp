@@ -7,6 +7,7 @@
 #include <duckdb/main/extension/extension_loader.hpp>
 
 #include "sql/catalog.hpp"
+#include "sql/folds.hpp"
 #include "sql/scan_function.hpp"
 #include "sql/table_functions.hpp"
 
@@ -47,6 +48,7 @@ Database::Database() : impl_(std::make_unique<Impl>()) {
   duckdb::ExtensionLoader loader(instance(), "deltaic");
   loader.RegisterFunction(scan_function());
   register_table_functions(loader);
+  register_folds(loader);
   impl_->user = connect();
   duckdb::ClientContext& context = *impl_->user->context;
   context.RunFunctionInTransaction([&] { impl_->catalog = &StoreCatalog::of(context); });

@@ -1,0 +1,106 @@
+#include "engine/view_notes.hpp"
+
+#include "base/varint.hpp"
+#include "deltaic/text.hpp"
+#include "sql/database.hpp"
+
+namespace deltaic::engine {
+namespace {
+
+constexpr std::array kMeaningfulSettings{"TimeZone",
+                                         "Calendar",
+                                         "default_collation",
+                                         "default_null_order",
+                                         "default_order",
+                                         "error_on_division_by_zero",
+                                         "ieee_floating_point_ops",
+                                         "integer_division",
+                                         "scalar_subquery_error_on_multiple_rows",
+                                         "search_path"};
+
+void write_number(std::string& out, std::uint64_t number) {
+  std::array<char, kMaxVarintBytes> bytes;
+  out.append(bytes.data(), put_varint(bytes.data(), number));
+}
+
+void write_text(std::string& out, const std::string& text) {
+  write_number(out, text.size());
+  out += text;
+}
+
+std::string take_text(const char*& in) {
+  const std::size_t size = take_varint(in);
+  return {std::exchange(in, in + size), size};
+}
+
+void set(duckdb::Connection& connection, const std::string& name, const std::string& value) {
+  sql::run(connection, "SET " + sql_identifier(name) + " = " + sql_literal(value));
+}
+
+}  // namespace
+
+std::string ViewNotes::encode() const {
+  std::string out;
+  write_number(out, settings.size());
+  for (const auto& [name, value] : settings) {
+    write_text(out, name);
+    write_text(out, value);
+  }
+  write_number(out, inputs.size());
+  for (const auto& [id, input] : inputs) {
+    for (const std::uint64_t number : {id, std::uint64_t{input.columns}, input.rows})
+      write_number(out, number);
+  }
+  write_number(out, join_order.size());
+  for (const std::uint32_t number : join_order) write_number(out, number);
+  return out;
+}
+
+ViewNotes ViewNotes::decode(const std::string& bytes) {
+  ViewNotes notes;
+  const char* in = bytes.c_str();
+  for (std::uint64_t left = take_varint(in); left > 0; --left) {
+    const std::string name = take_text(in);
+    notes.settings[name] = take_text(in);
+  }
+  for (std::uint64_t left = take_varint(in); left > 0; --left) {
+    Input& input = notes.inputs[take_varint(in)];
+    input = {take_varint(in), take_varint(in)};
+  }
+  notes.join_order.resize(take_varint(in));
+  for (std::uint32_t& number : notes.join_order) number = static_cast<std::uint32_t>(take_varint(in));
+  return notes;
+}
+
+Settings settings_of(duckdb::ClientContext& context) {
+  Settings settings;
+  for (const char* name : kMeaningfulSettings) {
+    duckdb::Value value;
+    if (context.TryGetCurrentSetting(name, value)) {
+      settings[name] = value.ToString();
+    } else if (const auto option = duckdb::DBConfig::GetOptionByName(name);
+               option && option->get_setting != nullptr) {
+      settings[name] = option->get_setting(context).ToString();
+    }
+  }
+  return settings;
+}
+
+SettingsScope::SettingsScope(duckdb::Connection& connection, const Settings& settings)
+    : connection_(connection) {
+  for (const auto& [name, present] : settings_of(*connection.context)) {
+    const auto wanted = settings.find(name);
+    if (wanted == settings.end() || wanted->second == present) continue;
+    set(connection, name, wanted->second);
+    replaced_[name] = present;
+  }
+}
+
+SettingsScope::~SettingsScope() {
+  // Some settings are the whole instance's, so the user's statements would see the view's. Each was just set
+  // with success, and goes back to a value that it had; `Query` reports errors without throwing.
+  for (const auto& [name, value] : replaced_)
+    connection_.Query("SET " + sql_identifier(name) + " = " + sql_literal(value));
+}
+
+}  // namespace deltaic::engine

@@ -1,0 +1,51 @@
+// What a view stores beside its query, so that every later process makes the same plan of it.
+//
+// The format is varints, and texts as a varint size and bytes: the number of settings, then each one's name
+// and value; the number of inputs, then each one's id, columns and rows; the length of the join order, then
+// its numbers. Fields may be added at the end.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "plan/join_order.hpp"
+
+namespace deltaic::engine {
+
+/// Values of DuckDB's settings, by name.
+using Settings = std::map<std::string, std::string>;
+
+struct ViewNotes {
+  struct Input {
+    /// How many columns it had. Later ones do not exist for the view, even for `SELECT *`.
+    std::size_t columns = 0;
+    /// How many rows it had when the joins were ordered.
+    std::uint64_t rows = 0;
+  };
+
+  /// Those that change what a query means, such as the time zone.
+  Settings settings;
+  std::map<store::ObjectId, Input> inputs;
+  plan::JoinOrder join_order;
+
+  std::string encode() const;
+  static ViewNotes decode(const std::string& bytes);
+};
+
+/// The present values of the settings that change what a query means.
+Settings settings_of(duckdb::ClientContext& context);
+
+/// Gives a connection other settings while it lives.
+class SettingsScope {
+ public:
+  SettingsScope(duckdb::Connection& connection, const Settings& settings);
+  SettingsScope(const SettingsScope&) = delete;
+  SettingsScope& operator=(const SettingsScope&) = delete;
+  ~SettingsScope();
+
+ private:
+  duckdb::Connection& connection_;
+  Settings replaced_;
+};
+
+}  // namespace deltaic::engine

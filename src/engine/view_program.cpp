@@ -1,0 +1,142 @@
+#include "engine/view_program.hpp"
+
+#include "plan/describe.hpp"
+#include "plan/planner.hpp"
+#include "plan/properties.hpp"
+#include "sql/binding.hpp"
+#include "sql/errors.hpp"
+
+namespace deltaic::engine {
+namespace {
+
+/// DuckDB binds and evaluates only inside a transaction. This one writes nothing, and costs no query.
+class ReadingScope {
+ public:
+  explicit ReadingScope(duckdb::Connection& connection) : transaction_(connection.context->transaction) {
+    connection.context->ClearInterrupt();
+    transaction_.SetAutoCommit(false);
+  }
+  ReadingScope(const ReadingScope&) = delete;
+  ReadingScope& operator=(const ReadingScope&) = delete;
+  ~ReadingScope() {
+    if (transaction_.HasActiveTransaction()) transaction_.Rollback(nullptr);
+    transaction_.SetAutoCommit(true);
+  }
+
+ private:
+  duckdb::TransactionContext& transaction_;
+};
+
+std::map<store::ObjectId, std::size_t> column_limits(const ViewNotes& notes) {
+  std::map<store::ObjectId, std::size_t> limits;
+  for (const auto& [id, input] : notes.inputs) limits[id] = input.columns;
+  return limits;
+}
+
+/// DuckDB would run a fold again from the start for each row.
+bool has_fold(const plan::Plan& plan) {
+  bool found = false;
+  plan.for_each_node([&](const plan::Node& node) {
+    const auto* window = node.as<plan::RunningWindow>();
+    found |=
+        window != nullptr && std::ranges::count(window->calls, plan::Method::kFold, &plan::Call::method) > 0;
+  });
+  return found;
+}
+
+void note_properties(const plan::Plan& plan, ViewProgram& program) {
+  program.inputs = plan::inputs_of(plan);
+  program.fingerprint = plan::fingerprint(plan);
+  program.is_append_only = plan::is_append_only(*plan.root);
+  program.explanation.plan = plan::describe(plan);
+  for (const plan::Recompute* part : plan::recomputed_parts(plan)) {
+    program.is_volatile |= part->is_volatile;
+    program.explanation.incremental = false;
+    program.explanation.reasons += (program.explanation.reasons.empty() ? "" : "; ") + part->reason;
+  }
+  plan.for_each_node([&](const plan::Node& node) {
+    if (const auto* window = node.as<plan::RunningWindow>()) {
+      for (const plan::Call& call : window->calls) {
+        if (call.callback) program.callbacks.push_back(*call.callback);
+      }
+    }
+    program.uses_duckdb |= node.as<plan::Recompute>() != nullptr || node.as<plan::FrameWindow>() != nullptr;
+  });
+}
+
+}  // namespace
+
+duckdb::Connection& ViewRunner::connection() {
+  if (!connection_) connection_ = database_.connect();
+  return *connection_;
+}
+
+ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std::string& query,
+                                ViewNotes notes, bool incremental) try {
+  duckdb::ClientContext& context = *connection().context;
+  const SettingsScope settings(connection(), notes.settings);
+  const ReadingScope reading(connection());
+  const sql::BindingScope binding(context, column_limits(notes));
+  plan::BoundQuery bound = plan::bind_query(context, query);
+
+  ViewProgram program{query, std::move(notes)};
+  for (std::size_t i = 0; i < bound.names.size(); ++i)
+    program.columns.push_back({bound.names[i], bound.types[i]});
+  for (const store::ObjectId id : binding.objects()) {
+    const store::ObjectPtr object = transaction.get(id);
+    program.dependencies[id] = object->definition;
+    if (store::has_rows(object->kind())) {
+      program.notes.inputs.try_emplace(
+          id, ViewNotes::Input{object->definition->columns.size(), object->contents.rows});
+    }
+  }
+  plan::Plan plan = plan::make_plan(context, bound, transaction, program.notes.join_order, statistics_);
+  note_properties(plan, program);
+  if (incremental || has_fold(plan)) program.circuit.emplace(std::move(plan), context);
+  if (!incremental) {
+    program.keeps_state = false;
+    program.explanation = {false, "it has ivm = false", "the whole query  [recomputed; no state]\n"};
+    program.fingerprint += 2;
+    program.is_append_only = false;
+    program.uses_duckdb = true;
+  }
+  return program;
+} catch (const std::exception&) {
+  sql::rethrow_current();
+}
+
+store::Progress ViewRunner::run(const store::Transaction& transaction, const ViewProgram& program,
+                                const store::Progress* progress, const Consumer& out,
+                                std::vector<std::string>& recomputed) try {
+  // Expressions took their settings when they were bound, but what DuckDB runs is bound again.
+  std::optional<SettingsScope> settings;
+  if (program.uses_duckdb) settings.emplace(connection(), program.notes.settings);
+  const ReadingScope reading(connection());
+
+  operators::Step step{transaction, connection()};
+  if (progress != nullptr) {
+    step.indexes = progress->indexes;
+    auto& cursors = step.cursors.emplace();
+    for (const auto& [input, position] : progress->cursors) cursors[input] = position;
+  }
+  if (program.circuit) {
+    program.circuit->run(step, out);
+  } else {
+    const sql::BindingScope binding(*connection().context, column_limits(program.notes));
+    const auto result = sql::run(connection(), program.query);
+    for (duckdb::DataChunk& rows : result->Collection().Chunks()) out(0, {rows, insert_weights()});
+  }
+
+  if (!program.keeps_state) step.indexes.clear();
+  store::Progress next{.indexes = std::move(step.indexes),
+                       .fingerprint = program.fingerprint,
+                       .always_stale = program.is_volatile};
+  for (const store::ObjectId input : program.inputs)
+    next.cursors.push_back({input, transaction.get(input)->contents.position});
+  recomputed = std::move(step.recomputed);
+  return next;
+} catch (const std::exception&) {
+  sql::rethrow_current();
+}
+
+}  // namespace deltaic::engine

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "engine/view_notes.hpp"
+#include "engine/views.hpp"
+#include "operators/circuit.hpp"
+
+namespace deltaic::engine {
+
+/// A view's query, planned and compiled.
+struct ViewProgram {
+  std::string query;
+  ViewNotes notes;
+  std::vector<store::Column> columns;
+  /// Everything that the query names, with the definitions that it was bound against.
+  std::map<store::ObjectId, std::shared_ptr<const store::Definition>> dependencies;
+  /// The tables and views whose rows it reads.
+  std::vector<store::ObjectId> inputs;
+  std::uint64_t fingerprint = 0;
+  Explanation explanation;
+  bool is_volatile = false;
+  bool is_append_only = false;
+  /// DuckDB computes some of its rows, so that floats can differ in their last bits from run to run.
+  bool uses_duckdb = false;
+  /// The callbacks that this process must have registered for it to run.
+  std::vector<std::string> callbacks;
+  bool keeps_state = true;
+  /// Absent if DuckDB runs the whole query.
+  std::optional<operators::Circuit> circuit;
+};
+
+/// Makes and runs view programs, on a connection of its own.
+class ViewRunner {
+ public:
+  explicit ViewRunner(sql::Database& database) : database_(database) {}
+
+  /// Follows `notes` where they say anything, and completes them.
+  ViewProgram compile(const store::Transaction& transaction, const std::string& query, ViewNotes notes,
+                      bool incremental);
+
+  /// Gives the change since `progress`, or every row if that is null. Returns the progress afterwards, and
+  /// adds to `recomputed` why any part was computed from whole inputs.
+  store::Progress run(const store::Transaction& transaction, const ViewProgram& program,
+                      const store::Progress* progress, const Consumer& out,
+                      std::vector<std::string>& recomputed);
+
+ private:
+  duckdb::Connection& connection();
+
+  sql::Database& database_;
+  std::unique_ptr<duckdb::Connection> connection_;
+  plan::Statistics statistics_;
+};
+
+}  // namespace deltaic::engine

@@ -1,0 +1,264 @@
+#include "engine/views.hpp"
+
+#include <duckdb/parser/parser.hpp>
+
+#include "engine/view_check.hpp"
+#include "engine/view_program.hpp"
+#include "sql/folds.hpp"
+#include "store/table_writer.hpp"
+
+namespace deltaic::engine {
+namespace {
+
+using store::ObjectId;
+using store::Transaction;
+using Mode = store::TableWriter::Mode;
+
+/// Joins are ordered again when an input has this many rows, and this many times what it had.
+constexpr std::uint64_t kLargeInputRows = 100'000;
+constexpr std::uint64_t kGrowthToReplan = 10;
+
+/// Whether two queries differ only in spacing, comments and the case of keywords.
+bool same_query(duckdb::ClientContext& context, const std::string& first, const std::string& second) {
+  const auto normal = [&](const std::string& query) {
+    duckdb::Parser parser(context);
+    parser.ParseQuery(query);
+    return parser.statements.size() == 1 ? parser.statements[0]->ToString() : query;
+  };
+  return first == second || normal(first) == normal(second);
+}
+
+std::vector<store::Column> renamed(std::vector<store::Column> columns,
+                                   const std::vector<std::string>& aliases) {
+  if (aliases.size() > columns.size()) {
+    throw QueryError("the view names " + std::to_string(aliases.size()) + " columns, but its query gives " +
+                     std::to_string(columns.size()));
+  }
+  for (std::size_t i = 0; i < aliases.size(); ++i) columns[i].name = aliases[i];
+  return columns;
+}
+
+bool has_outgrown_plan(const Transaction& transaction, const ViewNotes& notes) {
+  return notes.join_order.size() > 2 && std::ranges::any_of(notes.inputs, [&](const auto& input) {
+           const store::ObjectPtr object = transaction.find(input.first);
+           return object &&
+                  object->contents.rows >= std::max(kLargeInputRows, kGrowthToReplan * input.second.rows);
+         });
+}
+
+/// Why the pending changes cannot or should not be applied one by one; nothing if they can.
+std::optional<std::string> why_rebuild(const Transaction& transaction, const store::Object& view,
+                                       const ViewProgram& program) {
+  if (!program.keeps_state) return program.explanation.reasons;
+  if (view.progress.fingerprint != program.fingerprint) return "its plan has changed";
+  const double p = view.definition->options.p;
+  for (const auto& [id, since] : view.progress.cursors) {
+    const store::ObjectPtr input = transaction.get(id);
+    if (!input->has_history_since(since)) return "the changes of " + input->name() + " are no longer kept";
+    // An update is a delete and an insert, and counts once.
+    const store::Position& now = input->contents.position;
+    const auto inserted = static_cast<double>(now.next_row_id - since.next_row_id);
+    const double deleted = static_cast<double>(now.changed_rows - since.changed_rows) - inserted;
+    const double rows = static_cast<double>(input->contents.rows) + std::max(0.0, deleted - inserted);
+    if (p < 1 && std::max(inserted, deleted) > p * rows) {
+      return "more than " + std::to_string(std::lround(100 * p)) + "% of " + input->name() + " changed";
+    }
+  }
+  return std::nullopt;
+}
+
+bool can_run_here(const ViewProgram& program) {
+  return std::ranges::all_of(program.callbacks, sql::has_callback);
+}
+
+std::uint64_t pending_rows(const Transaction& transaction, const store::Object& view) {
+  std::uint64_t rows = 0;
+  for (const auto& [input, since] : view.progress.cursors) {
+    rows += transaction.get(input)->contents.position.changed_rows - since.changed_rows;
+  }
+  return rows;
+}
+
+}  // namespace
+
+struct Views::Impl {
+  using ProgramPtr = std::shared_ptr<const ViewProgram>;
+
+  explicit Impl(sql::Database& owner) : database(owner), runner(owner) {}
+
+  ProgramPtr compile(const Transaction& transaction, const std::string& query, ViewNotes notes,
+                     const store::Options& options) {
+    return std::make_shared<ViewProgram>(runner.compile(transaction, query, std::move(notes), options.ivm));
+  }
+
+  /// The program for the view as it is stored.
+  ProgramPtr program_of(const Transaction& transaction, const store::Object& view) {
+    const store::Definition& definition = *view.definition;
+    Cached& cached = programs[view.id];
+    const auto is_current = [&](const auto& dependency) {
+      const store::ObjectPtr object = transaction.find(dependency.first);
+      return object && object->definition == dependency.second;
+    };
+    if (cached.definition != view.definition ||
+        !std::ranges::all_of(cached.program->dependencies, is_current)) {
+      cached = {
+          compile(transaction, definition.sql, ViewNotes::decode(definition.plan_notes), definition.options),
+          view.definition};
+    }
+    return cached.program;
+  }
+
+  /// Stores what the program was made from.
+  void adopt(Transaction& transaction, ObjectId view, const ProgramPtr& program) {
+    transaction.edit_definition(view, [&](store::Definition& definition) {
+      definition.plan_notes = program->notes.encode();
+      definition.dependencies.clear();
+      for (const auto& dependency : program->dependencies)
+        definition.dependencies.push_back(dependency.first);
+    });
+    programs[view] = {program, transaction.get(view)->definition};
+    std::erase_if(programs, [&](const auto& cached) { return !transaction.find(cached.first); });
+  }
+
+  /// Plans the view again from the inputs as they are now.
+  void replan(Transaction& transaction, const store::Object& view, bool keep_columns) {
+    ViewNotes notes = ViewNotes::decode(view.definition->plan_notes);
+    notes.join_order.clear();
+    std::erase_if(notes.inputs, [&](const auto& input) { return !transaction.find(input.first); });
+    for (auto& [id, input] : notes.inputs) input.rows = transaction.get(id)->contents.rows;
+    const ProgramPtr program =
+        compile(transaction, view.definition->sql, std::move(notes), view.definition->options);
+    if (!keep_columns) {
+      // The names may be the user's own, so they stay as long as the columns are as many.
+      std::vector<store::Column> columns = program->columns;
+      const auto& old = view.definition->columns;
+      for (std::size_t i = 0; columns.size() == old.size() && i < old.size(); ++i)
+        columns[i].name = old[i].name;
+      if (columns != old) transaction.set_columns(view.id, std::move(columns));
+    }
+    adopt(transaction, view.id, program);
+  }
+
+  /// Runs one step, from `progress` or else from nothing, and stores its rows and state.
+  RefreshReport advance(Transaction& transaction, ObjectId view, const ViewProgram& program,
+                        const store::Progress* progress) {
+    Mode mode = program.is_append_only ? Mode::kInsert : Mode::kChange;
+    if (progress == nullptr)
+      mode = transaction.get(view)->contents.rows == 0 ? Mode::kInsert : Mode::kReplace;
+    store::TableWriter writer(transaction, view, mode, !program.is_append_only);
+    std::vector<std::string> recomputed;
+    const Consumer write = [&](Worker worker, const Batch& batch) { writer.apply(worker, batch); };
+    store::Progress next = runner.run(transaction, program, progress, write, recomputed);
+    const store::WriteCounts counts = writer.finish();
+    transaction.edit_progress(view, [&](store::Progress& stored) { stored = std::move(next); });
+
+    RefreshReport report{.strategy = recomputed.empty() ? Strategy::kIncremental : Strategy::kPartial,
+                         .rows_out = counts.inserted + counts.deleted};
+    for (const std::string& reason : recomputed)
+      report.reason += (report.reason.empty() ? "" : "; ") + reason;
+    return report;
+  }
+
+  struct Cached {
+    ProgramPtr program;
+    std::shared_ptr<const store::Definition> definition;
+  };
+
+  sql::Database& database;
+  ViewRunner runner;
+  std::map<ObjectId, Cached> programs;
+};
+
+Views::Views(sql::Database& database) : impl_(std::make_unique<Impl>(database)) {}
+
+Views::~Views() = default;
+
+void Views::create(Transaction& transaction, const sql::CreateMaterializedView& statement) {
+  const store::ObjectPtr existing = transaction.find(statement.name);
+  if (existing && statement.if_not_exists) return;
+  if (existing && existing->kind() != store::ObjectKind::kMaterializedView) {
+    throw QueryError(existing->name() + " already exists as a " + to_string(existing->kind()) +
+                     "; drop it first, or choose another name");
+  }
+  duckdb::ClientContext& user = *impl_->database.user().context;
+  const auto program = impl_->compile(transaction, statement.query, {settings_of(user)}, statement.options);
+  std::vector<store::Column> columns = renamed(program->columns, statement.column_aliases);
+
+  ObjectId view = 0;
+  if (existing) {
+    view = existing->id;
+    const store::Definition& old = *existing->definition;
+    const bool same_rows = old.columns == columns && old.options.ivm == statement.options.ivm &&
+                           same_query(user, old.sql, statement.query);
+    if (same_rows && old.options == statement.options) return;
+    if (!statement.or_replace) {
+      throw QueryError(existing->name() +
+                       " already exists with another definition; use CREATE OR REPLACE MATERIALIZED VIEW");
+    }
+    if (program->dependencies.contains(view)) throw QueryError(existing->name() + " cannot read itself");
+    transaction.edit_definition(view, [&](store::Definition& definition) {
+      definition.options = statement.options;
+      definition.sql = statement.query;
+    });
+    if (same_rows) return;
+    if (old.columns != columns) transaction.set_columns(view, std::move(columns));
+  } else {
+    view = transaction.create({.kind = store::ObjectKind::kMaterializedView,
+                               .name = statement.name,
+                               .columns = std::move(columns),
+                               .options = statement.options,
+                               .sql = statement.query});
+  }
+  impl_->adopt(transaction, view, program);
+  impl_->advance(transaction, view, *program, nullptr);
+}
+
+RefreshReport Views::refresh(Transaction& transaction, ObjectId id, bool full) {
+  store::ObjectPtr view = transaction.get(id);
+  const bool invalidated = view->progress.fingerprint == 0;
+  const std::uint64_t pending = invalidated ? 0 : pending_rows(transaction, *view);
+  if (!full && !invalidated && pending == 0 && !view->progress.always_stale) {
+    if (!view->progress.error.empty())
+      transaction.edit_progress(id, [](store::Progress& progress) { progress.error.clear(); });
+    return {};
+  }
+  if (invalidated || (view->definition->options.p < 1 &&
+                      has_outgrown_plan(transaction, impl_->program_of(transaction, *view)->notes))) {
+    impl_->replan(transaction, *view, !invalidated);
+    view = transaction.get(id);
+  }
+
+  const auto program = impl_->program_of(transaction, *view);
+  if (!can_run_here(*program))
+    return {.reason = "it calls a function that only the program which defined it has"};
+  const auto rebuild = full ? "FULL was asked for" : why_rebuild(transaction, *view, *program);
+  RefreshReport report = impl_->advance(transaction, id, *program, rebuild ? nullptr : &view->progress);
+  report.rows_in = pending;
+  if (rebuild) {
+    report.strategy = Strategy::kFull;
+    report.reason = *rebuild;
+    report.rows_in = 0;
+    for (const ObjectId input : program->inputs) report.rows_in += transaction.get(input)->contents.rows;
+  }
+  return report;
+}
+
+Explanation Views::explain(Transaction& transaction, const std::string& query) {
+  return impl_->compile(transaction, query, {settings_of(*impl_->database.user().context)}, {})->explanation;
+}
+
+Explanation Views::explain(Transaction& transaction, ObjectId view) {
+  return impl_->program_of(transaction, *transaction.get(view))->explanation;
+}
+
+void Views::verify(Transaction& transaction, ObjectId id) {
+  const store::ObjectPtr view = transaction.get(id);
+  const auto program = impl_->program_of(transaction, *view);
+  if (program->is_volatile || !can_run_here(*program)) return;
+  if (const std::uint64_t wrong = count_wrong_rows(impl_->runner, transaction, *view, *program); wrong > 0) {
+    throw StoreError(view->name() + " differs from its query in " + std::to_string(wrong) +
+                     " rows; mend it with REFRESH " + view->name() + " FULL");
+  }
+}
+
+}  // namespace deltaic::engine

@@ -1,0 +1,189 @@
+#include <deque>
+
+#include "base/hash.hpp"
+#include "operators/emitter.hpp"
+#include "operators/group.hpp"
+#include "operators/partial_sums.hpp"
+#include "operators/summary.hpp"
+
+namespace deltaic::operators {
+namespace {
+
+/// The results of the linear calls, and then those of the others.
+Columns results_of(const plan::Aggregate& aggregate) {
+  Columns results;
+  for (const bool linear : {true, false}) {
+    for (const plan::Call& call : aggregate.calls) {
+      if ((call.method == plan::Method::kLinear) == linear) results.push_back(call.result);
+    }
+  }
+  return results;
+}
+
+/// `GROUP BY`.
+///
+/// Rule:  add the change's sums to each touched group's, and replace the group's row. A group exists while
+///        it has rows; a global one always does.
+/// State: one index, group -> sums; and that of each `Summary`.
+/// Cost:  one pass over the change, and one probe for each touched group.
+class Aggregate final : public Operator {
+ public:
+  Aggregate(const plan::Aggregate& aggregate, plan::Node& node, Compiler& compiler)
+      : input_(compiler.compile(*node.inputs[0])),
+        keys_(compiler.plan(), node.inputs[0]->columns, aggregate.keys, {}, {}),
+        results_(Layout::plain(compiler.plan(), results_of(aggregate))),
+        columns_(node.columns),
+        global_(aggregate.global),
+        slot_(compiler.add_index()) {
+    const Columns& input = node.inputs[0]->columns;
+    for (const plan::Call& call : aggregate.calls) {
+      if (call.method == plan::Method::kLinear) {
+        accumulators_.emplace_back(compiler.plan(), call, input, width_);
+        continue;
+      }
+      const auto make_summary = call.method == plan::Method::kExtreme ? make_extreme : make_holistic;
+      summaries_.push_back(
+          {make_summary(call, node, compiler),
+           call.filter ? std::optional(plan::position_of(input, *call.filter)) : std::nullopt});
+    }
+  }
+
+  void run(Step& step, const Consumer& out) const override {
+    std::vector<Revision> summarized;
+    const Revision sums{step.indexes[slot_], read_input(step, summarized)};
+    Sorter state(step.blobs());
+    for_each_range(sums.change.stored_entries(), [&](Worker worker, HashRange range) {
+      Updater updater(*this, sums, summarized, worker, range, out);
+      updater.run(state, worker);
+    });
+    step.revise(slot_, state.finish());
+  }
+
+ private:
+  struct FilteredSummary {
+    std::unique_ptr<Summary> summary;
+    std::optional<std::size_t> filter;
+  };
+
+  /// Returns the change's partial sums, which name every touched group, and advances the summaries.
+  Index read_input(Step& step, std::vector<Revision>& summarized) const {
+    Sorter sorter(step.blobs());
+    PerWorker<PartialSums> partials;
+    std::deque<Collector> collectors;
+    for (const auto& each : summaries_) collectors.emplace_back(each.summary->rows(), step.blobs());
+    input_->run(step, [&](Worker worker, const Batch& batch) {
+      step.transaction.check_interrupt();
+      partials.get(worker, keys_, accumulators_, width_, sorter, worker).add(batch);
+      for (std::size_t i = 0; i < summaries_.size(); ++i)
+        collectors[i].add(worker, batch, summaries_[i].filter);
+    });
+    partials.for_each([](Worker, PartialSums& partial) { partial.flush(); });
+    partials.clear();
+    if (global_ && step.is_first()) {
+      std::string zeros;
+      Sums(width_, 1).write(0, zeros);
+      sorter.add(0, {hash32(""), zeros, 1});
+    }
+    for (std::size_t i = 0; i < summaries_.size(); ++i) {
+      summarized.push_back(summaries_[i].summary->advance(step, collectors[i].finish()));
+    }
+    return sorter.finish();
+  }
+
+  /// Updates the touched groups in one range of hashes.
+  class Updater {
+   public:
+    Updater(const Aggregate& owner, const Revision& sums, const std::vector<Revision>& summarized,
+            Worker worker, HashRange range, const Consumer& out)
+        : owner_(owner),
+          touched_({{}, sums.change}, owner.keys_, range),
+          stored_(sums.before),
+          sums_(owner.width_, 1),
+          emitter_(owner.keys_, &owner.results_, owner.columns_, worker, std::cref(out)) {
+      for (const Revision& results : summarized) summaries_.emplace_back(results, owner.keys_, range);
+    }
+
+    void run(Sorter& state, Worker worker) {
+      std::string entry;
+      while (touched_.enter_next()) {
+        const Key& key = touched_.key();
+        stored_.seek_key(key.hash, key.bytes);
+        const bool existed = stored_.valid();
+        sums_.clear(0);
+        if (existed) add(stored_.entry());
+        finish_sums(existed, before_);
+        for (const Entry& partial : touched_.changes()) add(partial);
+        const bool exists = owner_.global_ || sums_.rows(0) > 0;
+        finish_sums(exists, after_);
+        finish_summaries(key);
+
+        if (existed != exists || before_ != after_) {
+          emitter_.emit_copy(existed ? -1 : 0, key.bytes.data(), before_);
+          emitter_.emit_copy(exists ? 1 : 0, key.bytes.data(), after_);
+        }
+        if (existed) state.add(worker, {key.hash, stored_.entry().bytes, -1});
+        if (!exists) continue;
+        entry = key.bytes;
+        sums_.write(0, entry);
+        state.add(worker, {key.hash, entry, 1});
+      }
+      emitter_.flush();
+    }
+
+   private:
+    void add(const Entry& entry) {
+      const char* in = entry.bytes.data() + touched_.key().bytes.size();
+      sums_.add_stored(0, in, entry.weight);
+    }
+
+    void finish_sums(bool exists, std::string& out) {
+      out.clear();
+      if (!exists) return;
+      for (const Accumulator& accumulator : owner_.accumulators_) accumulator.finish(sums_, 0, out);
+    }
+
+    void finish_summaries(const Key& key) {
+      for (std::size_t i = 0; i < summaries_.size(); ++i) {
+        const Summary& summary = *owner_.summaries_[i].summary;
+        std::string_view before = summary.value_of_nothing();
+        std::string_view after = before;
+        Group& results = summaries_[i];
+        results.enter(key);
+        for (results.seek(); results.valid(); results.next()) {
+          if (results.row().before > 0) before = summary.value(results.row().bytes);
+          if (results.row().after > 0) after = summary.value(results.row().bytes);
+        }
+        before_ += before;
+        after_ += after;
+      }
+    }
+
+    const Aggregate& owner_;
+    Group touched_;
+    Cursor stored_;
+    std::vector<Group> summaries_;
+    Sums sums_;
+    Emitter emitter_;
+    /// The encoded results of the group at hand.
+    std::string before_;
+    std::string after_;
+  };
+
+  OperatorPtr input_;
+  Layout keys_;
+  Layout results_;
+  Columns columns_;
+  bool global_;
+  Slot slot_;
+  Sums::Width width_;
+  std::vector<Accumulator> accumulators_;
+  std::vector<FilteredSummary> summaries_;
+};
+
+}  // namespace
+
+OperatorPtr make(plan::Aggregate& aggregate, plan::Node& node, Compiler& compiler) {
+  return std::make_shared<Aggregate>(aggregate, node, compiler);
+}
+
+}  // namespace deltaic::operators

@@ -1,0 +1,21 @@
+#include "operators/circuit.hpp"
+
+#include "base/check.hpp"
+#include "operators/compiler.hpp"
+
+namespace deltaic::operators {
+
+Circuit::Circuit(plan::Plan plan, duckdb::ClientContext& context)
+    : outputs_(plan.root->columns, plan.outputs) {
+  Compiler compiler(plan, context);
+  root_ = compiler.compile(*plan.root);
+  indexes_ = compiler.indexes();
+}
+
+void Circuit::run(Step& step, const Consumer& out) const {
+  if (step.is_first()) step.indexes.assign(indexes_, {});
+  check(step.indexes.size() == indexes_, "a view's state does not fit its plan");
+  root_->run(step, outputs_.before(out));
+}
+
+}  // namespace deltaic::operators

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "operators/operator.hpp"
+#include "plan/node.hpp"
+
+namespace deltaic::operators {
+
+using plan::ColumnId;
+using plan::Columns;
+
+/// Makes the operators of one plan. They copy or take what they need of it.
+class Compiler {
+ public:
+  Compiler(const plan::Plan& plan, duckdb::ClientContext& context) : plan_(plan), context_(context) {}
+
+  const plan::Plan& plan() const { return plan_; }
+  duckdb::ClientContext& context() const { return context_; }
+
+  OperatorPtr compile(plan::Node& node);
+  /// The same operator for every reader.
+  OperatorPtr compile(const plan::SharedPlan& shared);
+
+  /// The order of these calls is part of the format of a view's state.
+  Slot add_index() { return indexes_++; }
+  std::size_t indexes() const { return indexes_; }
+
+ private:
+  const plan::Plan& plan_;
+  duckdb::ClientContext& context_;
+  std::size_t indexes_ = 0;
+  std::map<std::size_t, OperatorPtr> shared_;
+};
+
+// One for each kind of node, each in the file of its operator.
+OperatorPtr make(plan::Scan& scan, plan::Node& node, Compiler& compiler);
+OperatorPtr make(plan::Unit& unit, plan::Node& node, Compiler& compiler);
+OperatorPtr make(plan::Filter& filter, plan::Node& node, Compiler& compiler);
+OperatorPtr make(plan::Extend& extend, plan::Node& node, Compiler& compiler);
+OperatorPtr make(plan::Unnest& unnest, plan::Node& node, Compiler& compiler);
+OperatorPtr make(plan::Lateral& lateral, plan::Node& node, Compiler& compiler);
+OperatorPtr make(plan::Union& branches, plan::Node& node, Compiler& compiler);
+OperatorPtr make(plan::Join& join, plan::Node& node, Compiler& compiler);
+OperatorPtr make(plan::Threshold& join, plan::Node& node, Compiler& compiler);
+OperatorPtr make(plan::AsofJoin& join, plan::Node& node, Compiler& compiler);
+OperatorPtr make(plan::Distinct& distinct, plan::Node& node, Compiler& compiler);
+OperatorPtr make(plan::Aggregate& aggregate, plan::Node& node, Compiler& compiler);
+OperatorPtr make(plan::TopN& top, plan::Node& node, Compiler& compiler);
+OperatorPtr make(plan::RunningWindow& window, plan::Node& node, Compiler& compiler);
+OperatorPtr make(plan::FrameWindow& window, plan::Node& node, Compiler& compiler);
+OperatorPtr make(plan::Shared& shared, plan::Node& node, Compiler& compiler);
+OperatorPtr make(plan::Recompute& part, plan::Node& node, Compiler& compiler);
+
+/// A scan that may leave out rows which fail one of these conditions on the node's columns.
+OperatorPtr make_scan(const plan::Node& node, const std::vector<plan::Expr>& hints);
+
+}  // namespace deltaic::operators

@@ -1,0 +1,38 @@
+#include "operators/ranking.hpp"
+#include "operators/summary.hpp"
+#include "plan/properties.hpp"
+
+namespace deltaic::operators {
+namespace {
+
+/// min, max, arg_min, arg_max, first and last: a value from the row that sorts first in its group.
+///
+/// Rule, state and cost: those of a `Ranking` of one row.
+class Extreme final : public Summary {
+ public:
+  Extreme(const plan::Call& call, const plan::Node& node, Compiler& compiler)
+      : layout_(compiler.plan(), node.inputs[0]->columns, node.as<plan::Aggregate>()->keys, call.order,
+                call.arguments),
+        value_part_(layout_.part_of(call.arguments[0])),
+        ranking_(1, plan::is_append_only(*node.inputs[0]), compiler) {}
+
+  const Layout& rows() const override { return layout_; }
+  Revision advance(Step& step, Index change) const override {
+    return ranking_.advance(step, layout_, std::move(change));
+  }
+  std::string_view value(std::string_view result) const override { return layout_.part(result, value_part_); }
+  std::string_view value_of_nothing() const override { return {layout_.nulls(), 1}; }
+
+ private:
+  Layout layout_;
+  std::size_t value_part_;
+  Ranking ranking_;
+};
+
+}  // namespace
+
+std::unique_ptr<Summary> make_extreme(const plan::Call& call, const plan::Node& node, Compiler& compiler) {
+  return std::make_unique<Extreme>(call, node, compiler);
+}
+
+}  // namespace deltaic::operators

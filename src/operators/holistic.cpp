@@ -1,0 +1,165 @@
+#include <duckdb/planner/expression/bound_aggregate_expression.hpp>
+
+#include "operators/emitter.hpp"
+#include "operators/group.hpp"
+#include "operators/projection.hpp"
+#include "operators/summary.hpp"
+
+namespace deltaic::operators {
+namespace {
+
+using duckdb::data_ptr_t;
+
+/// The states of one of DuckDB's aggregates for up to a batch of groups. They live only within a step.
+class States {
+ public:
+  explicit States(const duckdb::BoundAggregateExpression& call) : call_(call) {}
+  States(const States&) = delete;
+  States& operator=(const States&) = delete;
+  ~States() { clear(); }
+
+  data_ptr_t add_group() {
+    duckdb::AggregateStateInput input(call_.Function(), call_.BindInfo().get());
+    data_ptr_t state = arena_.AllocateAligned(callbacks().GetStateSizeCallback()(input));
+    callbacks().GetStateInitCallback()(input, &state, 1);
+    return states_.emplace_back(state);
+  }
+
+  /// Adds each row to its state.
+  void update(duckdb::DataChunk& arguments, std::vector<data_ptr_t>& states) {
+    duckdb::AggregateInputData input(call_, arena_);
+    duckdb::Vector targets = pointers(states);
+    callbacks().GetStateUpdateCallback()(arguments.data.data(), input, arguments.ColumnCount(), targets,
+                                         states.size());
+  }
+
+  /// Encodes the result of each group, and forgets them all.
+  const RowEncoder& finish() {
+    duckdb::DataChunk results;
+    results.Initialize(duckdb::Allocator::DefaultAllocator(), {call_.GetReturnType()});
+    duckdb::AggregateFinalizeInputData input(call_, arena_);
+    duckdb::Vector sources = pointers(states_);
+    callbacks().GetStateFinalizeCallback()(sources, input, results.data[0], states_.size(), 0);
+    results.SetChildCardinality(states_.size());
+    encoder_.encode(results);
+    clear();
+    return encoder_;
+  }
+
+ private:
+  const duckdb::AggregateFunctionCallbacks& callbacks() const { return call_.Function().GetCallbacks(); }
+
+  static duckdb::Vector pointers(std::vector<data_ptr_t>& states) {
+    return {duckdb::LogicalType::POINTER, reinterpret_cast<data_ptr_t>(states.data()), states.size()};
+  }
+
+  void clear() {
+    if (callbacks().HasStateDestructorCallback() && !states_.empty()) {
+      duckdb::AggregateInputData input(call_, arena_);
+      duckdb::Vector states = pointers(states_);
+      callbacks().GetStateDestructorCallback()(states, input, states_.size());
+    }
+    states_.clear();
+    arena_.Reset();
+  }
+
+  const duckdb::BoundAggregateExpression& call_;
+  duckdb::ArenaAllocator arena_{duckdb::Allocator::DefaultAllocator()};
+  std::vector<data_ptr_t> states_;
+  RowEncoder encoder_{exact_fields(1)};
+};
+
+/// Any other aggregate: median, list, string_agg, mode and so on.
+///
+/// Rule:  feed all rows of each touched group to DuckDB's function, many groups at a time. They come in the
+///        call's order and then by value, so the result does not depend on the order of the changes.
+/// State: the arguments by group, and each group's result.
+/// Cost:  the rows of the touched groups.
+class Holistic final : public Summary {
+ public:
+  Holistic(const plan::Call& call, const plan::Node& node, Compiler& compiler)
+      : function_(call.function->Copy()),
+        layout_(compiler.plan(), node.inputs[0]->columns, node.as<plan::Aggregate>()->keys, call.order,
+                call.arguments),
+        read_(plan::united({}, call.arguments)),
+        arguments_(read_, call.arguments),
+        rows_(compiler.add_index()),
+        results_(compiler.add_index()) {
+    States states(function());
+    states.add_group();
+    value_of_nothing_ = states.finish().row(0);
+  }
+
+  const Layout& rows() const override { return layout_; }
+  std::string_view value(std::string_view result) const override {
+    return result.substr(layout_.key(result).size());
+  }
+  std::string_view value_of_nothing() const override { return value_of_nothing_; }
+
+  Revision advance(Step& step, Index change) const override {
+    const Revision rows = step.revise(rows_, std::move(change));
+    Sorter results(step.blobs());
+    for_each_range(rows.change.stored_entries(),
+                   [&](Worker worker, HashRange range) { summarize(step, rows, worker, range, results); });
+    return step.revise(results_, results.finish());
+  }
+
+ private:
+  const duckdb::BoundAggregateExpression& function() const {
+    return function_->Cast<duckdb::BoundAggregateExpression>();
+  }
+
+  void summarize(const Step& step, const Revision& rows, Worker worker, HashRange range,
+                 Sorter& results) const {
+    States states(function());
+    std::vector<Key> keys;
+    std::vector<data_ptr_t> state_of_row;
+    const Consumer update = [&](Worker, const Batch& batch) {
+      step.transaction.check_interrupt();
+      states.update(batch.rows, state_of_row);
+      state_of_row.clear();
+    };
+    Emitter emitter(layout_, nullptr, read_, worker, arguments_.before(update));
+    const auto finish_groups = [&] {
+      emitter.flush();
+      const RowEncoder& values = states.finish();
+      for (std::size_t i = 0; i < keys.size(); ++i) {
+        results.add(worker, {keys[i].hash, std::string(keys[i].bytes).append(values.row(i)), 1});
+      }
+      keys.clear();
+    };
+
+    Cursor old(step.indexes[results_]);
+    for (Group group(rows, layout_, range); group.enter_next();) {
+      old.seek_key(group.key().hash, group.key().bytes);
+      if (old.valid()) results.add(worker, {group.key().hash, old.entry().bytes, -1});
+      data_ptr_t state = nullptr;
+      for (group.seek(); group.valid(); group.next()) {
+        for (Weight copy = 0; copy < group.row().after; ++copy) {
+          if (state == nullptr) state = states.add_group();
+          state_of_row.push_back(state);
+          emitter.emit(1, group.row().bytes.data());
+        }
+      }
+      if (state != nullptr) keys.push_back(group.key());
+      if (keys.size() == kBatchRows) finish_groups();
+    }
+    if (!keys.empty()) finish_groups();
+  }
+
+  plan::Expr function_;
+  Layout layout_;
+  Columns read_;
+  Projection arguments_;
+  Slot rows_;
+  Slot results_;
+  std::string value_of_nothing_;
+};
+
+}  // namespace
+
+std::unique_ptr<Summary> make_holistic(const plan::Call& call, const plan::Node& node, Compiler& compiler) {
+  return std::make_unique<Holistic>(call, node, compiler);
+}
+
+}  // namespace deltaic::operators

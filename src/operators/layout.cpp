@@ -1,0 +1,78 @@
+#include "operators/layout.hpp"
+
+#include "base/check.hpp"
+#include "base/hash.hpp"
+#include "index/cursor.hpp"
+#include "zset/integer_encoding.hpp"
+
+namespace deltaic::operators {
+
+Layout::Layout(const plan::Plan& plan, const plan::Columns& input, const plan::Columns& key,
+               const plan::Order& order, const plan::Columns& kept)
+    : key_parts_(key.size()) {
+  plan::Columns readable;
+  const auto add = [&](const plan::SortKey& sort, bool canonical) {
+    const auto& type = plan.type(sort.column);
+    const bool exact = (!canonical || equal_means_identical(type)) && !sort.descending && !sort.nulls_first;
+    parts_.push_back({sort.column, type, sort.descending, exact && !plan::contains(readable, sort.column)});
+    fields_.push_back({plan::position_of(input, sort.column), canonical, sort.descending, sort.nulls_first});
+    if (exact) readable.push_back(sort.column);
+  };
+  for (const plan::ColumnId column : key) add({column}, true);
+  for (const plan::SortKey& sort : order) add(sort, true);
+  for (const plan::ColumnId column : kept) {
+    if (!plan::contains(readable, column)) add({column}, false);
+  }
+  nulls_.assign(parts_.size() + kDecodePadding, static_cast<char>(tag::kNull));
+}
+
+Layout Layout::spread(const plan::Plan& plan, const plan::Columns& columns) {
+  Layout layout = plain(plan, columns);
+  layout.key_parts_ = layout.parts_.size();
+  return layout;
+}
+
+std::size_t Layout::part_of(plan::ColumnId column) const {
+  const auto found =
+      std::ranges::find_if(parts_, [&](const Part& part) { return part.readable && part.column == column; });
+  check(found != parts_.end(), "an index lacks a column that is read from it");
+  return static_cast<std::size_t>(found - parts_.begin());
+}
+
+std::string_view Layout::prefix(std::string_view entry, std::size_t parts) const {
+  const char* end = entry.data();
+  for (std::size_t i = 0; i < parts; ++i) end = skip_value(end, parts_[i].type, parts_[i].descending);
+  return {entry.data(), end};
+}
+
+std::string_view Layout::part(std::string_view entry, std::size_t part) const {
+  const char* start = entry.data() + prefix(entry, part).size();
+  return {start, skip_value(start, parts_[part].type, parts_[part].descending)};
+}
+
+void Collector::add(Worker worker, const Batch& batch, std::optional<std::size_t> filter) {
+  RowEncoder& encoder = encoders_.get(worker, layout_.encoder());
+  encoder.encode(batch.rows);
+  const Flags wanted(batch.rows, filter);
+  for (std::size_t i = 0, count = batch.size(); i < count; ++i) {
+    if (wanted[i]) sorter_.add(worker, {hash32(encoder.key(i)), encoder.row(i), batch.weights[i]});
+  }
+}
+
+void Collector::subtract(const Index& index) {
+  Cursor cursor(index);
+  for (cursor.seek(0); cursor.valid(); cursor.next()) {
+    sorter_.add(0, {cursor.entry().hash, cursor.entry().bytes, -cursor.entry().weight});
+  }
+}
+
+Index collect(Step& step, const Operator& input, const Layout& layout) {
+  Collector collector(layout, step.blobs());
+  input.run(step, [&](Worker worker, const Batch& batch) {
+    step.transaction.check_interrupt();
+    collector.add(worker, batch);
+  });
+  return collector.finish();
+}
+
+}  // namespace deltaic::operators

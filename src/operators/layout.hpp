@@ -1,0 +1,97 @@
+#pragma once
+
+#include "index/sorter.hpp"
+#include "operators/operator.hpp"
+#include "plan/node.hpp"
+#include "zset/encoding.hpp"
+
+namespace deltaic::operators {
+
+/// How rows lie in an index: the key, then the sort keys, then the other columns that are kept. A column
+/// that can be read back from the key or the sort keys is not written again.
+class Layout {
+ public:
+  struct Part {
+    plan::ColumnId column;
+    duckdb::LogicalType type;
+    bool descending = false;
+    /// Whether the column's value is read from here.
+    bool readable = true;
+  };
+
+  /// `input` are the columns of the batches to encode.
+  Layout(const plan::Plan& plan, const plan::Columns& input, const plan::Columns& key,
+         const plan::Order& order, const plan::Columns& kept);
+  /// Just these columns, in turn.
+  static Layout plain(const plan::Plan& plan, const plan::Columns& columns) {
+    return {plan, columns, {}, {}, columns};
+  }
+  /// The same, but all of them count as the key, which spreads the rows evenly.
+  static Layout spread(const plan::Plan& plan, const plan::Columns& columns);
+
+  const std::vector<Part>& parts() const { return parts_; }
+  std::size_t key_parts() const { return key_parts_; }
+  /// The part from which a kept column is read.
+  std::size_t part_of(plan::ColumnId column) const;
+  RowEncoder encoder() const { return RowEncoder(fields_, key_parts_); }
+
+  /// The first `parts` parts of an entry.
+  std::string_view prefix(std::string_view entry, std::size_t parts) const;
+  std::string_view key(std::string_view entry) const { return prefix(entry, key_parts_); }
+  std::string_view part(std::string_view entry, std::size_t part) const;
+  /// The sort key of this number.
+  std::string_view sort_key(std::string_view entry, std::size_t number) const {
+    return part(entry, key_parts_ + number);
+  }
+
+  /// A row that is NULL in every part.
+  const char* nulls() const { return nulls_.data(); }
+
+ private:
+  std::vector<Part> parts_;
+  std::vector<Field> fields_;
+  std::size_t key_parts_;
+  std::string nulls_;
+};
+
+/// Gathers batches into an index of one layout.
+class Collector {
+ public:
+  Collector(const Layout& layout, BlobSpace& blobs) : layout_(layout), sorter_(blobs) {}
+
+  /// Takes only the rows in which the column at `filter`, if any, is true.
+  void add(Worker worker, const Batch& batch, std::optional<std::size_t> filter = std::nullopt);
+  /// Takes away every entry of an index of the same layout.
+  void subtract(const Index& index);
+  Index finish() { return sorter_.finish(); }
+
+ private:
+  const Layout& layout_;
+  Sorter sorter_;
+  PerWorker<RowEncoder> encoders_;
+};
+
+/// Runs an operator, and returns its change, consolidated.
+Index collect(Step& step, const Operator& input, const Layout& layout);
+
+/// Reads a BOOLEAN column, with NULL as false.
+class Flags {
+ public:
+  /// Without a column, every flag is set.
+  Flags(const duckdb::DataChunk& rows, std::optional<std::size_t> column) : present_(column.has_value()) {
+    if (column) rows.data[*column].ToUnifiedFormat(format_);
+  }
+
+  bool all_set() const { return !present_; }
+  bool operator[](std::size_t row) const {
+    if (!present_) return true;
+    const auto at = format_.sel->get_index(row);
+    return format_.validity.RowIsValid(at) && format_.data[at] != 0;
+  }
+
+ private:
+  bool present_;
+  duckdb::UnifiedVectorFormat format_;
+};
+
+}  // namespace deltaic::operators

@@ -1,0 +1,75 @@
+// The contract of every operator.
+//
+// In one step an operator runs its inputs, which give it their changes, and gives its own change to its
+// consumer. The first build is a step like any other, whose change is every row.
+//
+// - An operator is immutable. All that it remembers is in the step's indexes, so a step that throws is undone
+//   by dropping them, and a store that reopens needs only the same plan.
+// - It is run once in each step, and never from inside `parallel_for`. It may call its consumer from several
+//   workers, and must expect the same of its inputs.
+// - Its change need not be consolidated, but each row in it is in the result before the step or after it.
+//   So no expression ever sees a row that never existed, such as a new order with a deleted product.
+// - Its work is in proportion to the rows that the change reaches, not to its state.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "index/index.hpp"
+#include "store/transaction.hpp"
+#include "zset/batch.hpp"
+
+namespace deltaic::operators {
+
+/// An index on its way through a step.
+struct Revision {
+  Index before;
+  Index change;
+
+  Index after() const {
+    Index sum = before;
+    sum.add(change);
+    return sum;
+  }
+};
+
+/// Which of a view's indexes.
+using Slot = std::size_t;
+
+/// One refresh of one view.
+struct Step {
+  const store::Transaction& transaction;
+  /// In a transaction, with the view's settings.
+  duckdb::Connection& connection;
+  std::vector<Index> indexes;
+  /// How far each input has been read. Absent in a first build.
+  std::optional<std::map<store::ObjectId, store::Position>> cursors;
+
+  /// Why parts were computed again from whole inputs.
+  std::vector<std::string> recomputed;
+  /// The changes of shared subplans that have run, by their numbers.
+  std::map<std::size_t, Index> shared;
+
+  bool is_first() const { return !cursors; }
+  BlobSpace& blobs() const { return transaction.blobs(); }
+
+  /// Adds the change to the view's state.
+  Revision revise(Slot slot, Index change) {
+    Revision revision{indexes[slot], std::move(change)};
+    indexes[slot].add(revision.change);
+    return revision;
+  }
+};
+
+class Operator {
+ public:
+  virtual ~Operator() = default;
+  /// The batches hold the columns of the operator's node.
+  virtual void run(Step& step, const Consumer& out) const = 0;
+};
+
+using OperatorPtr = std::shared_ptr<const Operator>;
+
+}  // namespace deltaic::operators

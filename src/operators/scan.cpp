@@ -1,0 +1,58 @@
+#include "operators/compiler.hpp"
+#include "store/table_scan.hpp"
+
+namespace deltaic::operators {
+namespace {
+
+/// Reads a table or view.
+///
+/// Rule:  give its changes since the view's cursor, or all of its rows in a first build.
+/// State: none; the cursor is the view's.
+/// Cost:  the wanted columns of the changed rows.
+class Scan final : public Operator {
+ public:
+  Scan(const plan::Node& node, const std::vector<plan::Expr>& hints)
+      : table_(node.as<plan::Scan>()->table->id), sources_(node.as<plan::Scan>()->sources) {
+    for (const plan::Expr& hint : hints) {
+      hint_pointers_.push_back(hints_.emplace_back(plan::resolve(*hint, node.columns)).get());
+    }
+  }
+
+  void run(Step& step, const Consumer& out) const override {
+    const store::ObjectPtr table = step.transaction.get(table_);
+    if (!step.cursors) {
+      store::scan_rows(step.transaction, *table, sources_, hint_pointers_, out);
+    } else if (const store::Position& since = step.cursors->at(table_); since != table->contents.position) {
+      store::scan_changes(step.transaction, *table, since, sources_, out);
+    }
+  }
+
+ private:
+  store::ObjectId table_;
+  std::vector<std::size_t> sources_;
+  std::vector<plan::Expr> hints_;
+  std::vector<const duckdb::Expression*> hint_pointers_;
+};
+
+/// The one row of a query without FROM, which is there from the first build on.
+class Unit final : public Operator {
+ public:
+  void run(Step& step, const Consumer& out) const override {
+    if (!step.is_first()) return;
+    duckdb::DataChunk row;
+    row.SetCardinalityUnsafe(1);
+    out(0, {row, insert_weights()});
+  }
+};
+
+}  // namespace
+
+OperatorPtr make_scan(const plan::Node& node, const std::vector<plan::Expr>& hints) {
+  return std::make_shared<Scan>(node, hints);
+}
+
+OperatorPtr make(plan::Scan&, plan::Node& node, Compiler&) { return make_scan(node, {}); }
+
+OperatorPtr make(plan::Unit&, plan::Node&, Compiler&) { return std::make_shared<Unit>(); }
+
+}  // namespace deltaic::operators

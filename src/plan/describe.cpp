@@ -1,0 +1,176 @@
+#include "plan/describe.hpp"
+
+#include "base/hash.hpp"
+#include "plan/properties.hpp"
+
+namespace deltaic::plan {
+namespace {
+
+/// Raise this when an operator comes to store its state in another way; views then rebuild theirs.
+constexpr int kStateFormat = 1;
+
+template <class Items, class Show>
+std::string listed(const Items& items, Show show, const char* separator = ", ") {
+  std::string text;
+  for (const auto& item : items) text += (text.empty() ? "" : separator) + show(item);
+  return text;
+}
+
+std::string clause(const char* words, const std::string& text) { return text.empty() ? "" : words + text; }
+
+const char* to_string(JoinKind kind) {
+  constexpr std::array kNames{"inner", "left", "full", "semi", "anti", "mark", "single"};
+  return kNames.at(static_cast<std::size_t>(kind));
+}
+
+class Describer {
+ public:
+  /// With `exact`, the text also tells apart all that people need not see: types, and columns of one name.
+  Describer(const Plan& plan, bool exact) : plan_(plan), exact_(exact) {}
+
+  std::string text() {
+    write(*plan_.root, 0);
+    for (const auto& shared : plan_.shared) {
+      text_ += "shared " + std::to_string(shared->number) + ":\n";
+      write(*shared->root, 1);
+    }
+    return exact_ ? text_ + show(plan_.outputs) : text_;
+  }
+
+ private:
+  struct Line {
+    std::string what;
+    std::string state;
+  };
+
+  void write(const Node& node, std::size_t depth) {
+    const Line line =
+        std::visit([&](const auto& operation) { return describe(operation, node); }, node.operation);
+    const auto* part = node.as<Recompute>();
+    const bool recomputed = part != nullptr && !part->reason.empty();
+    text_ += std::string(2 * depth, ' ') + line.what + (recomputed ? "  [recomputed; " : "  [incremental; ") +
+             (line.state.empty() ? "no state" : "keeps " + line.state) + "]";
+    text_ += exact_ ? show(node.columns) + "\n" : "\n";
+    for (const NodePtr& input : node.inputs) write(*input, depth + 1);
+  }
+
+  std::string show(ColumnId column) const {
+    return exact_ ? std::to_string(column) + ":" + plan_.type(column).ToString() : plan_.columns[column].name;
+  }
+  std::string show(const Expr& expression) const {
+    return exact_ ? expression->ToString() + show(columns_in(*expression)) : expression->ToString();
+  }
+  std::string show(const SortKey& key) const {
+    return show(key.column) + (key.descending ? " DESC" : "") + (key.nulls_first ? " NULLS FIRST" : "");
+  }
+  std::string show(const Call& call) const {
+    return show(call.result) + " = " + call.name + "(" + (call.callback ? *call.callback + ": " : "") +
+           show(call.arguments) +
+           (exact_ || call.method == Method::kHolistic ? clause(" ORDER BY ", show(call.order)) : "") + ")" +
+           (call.filter ? " FILTER " + show(*call.filter) : "") + (call.takes_peers ? " with ties" : "");
+  }
+  template <class Item>
+  std::string show(const std::vector<Item>& items, const char* separator = ", ") const {
+    return listed(items, [&](const Item& item) { return show(item); }, separator);
+  }
+  std::string show(const JoinKeys& keys) const {
+    return keys.left.empty() ? "" : " on (" + show(keys.left) + ") = (" + show(keys.right) + ")";
+  }
+  std::string show(const Inequality& test) const {
+    return " where " + show(test.left) + (test.descending ? " <" : " >") + (test.strict ? " " : "= ") +
+           show(test.right);
+  }
+  std::string over(const Columns& partition, const Order& order) const {
+    return clause(" for each ", show(partition)) + clause(" by ", show(order));
+  }
+
+  Line describe(const Scan& scan, const Node& node) const {
+    const auto number = [](std::size_t source) { return std::to_string(source); };
+    return {"scan " + (exact_ ? std::to_string(scan.table->id) + ":" + listed(scan.sources, number)
+                              : scan.table->name() + " (" + show(node.columns) + ")")};
+  }
+  static Line describe(const Unit&, const Node&) { return {"one row"}; }
+  Line describe(const Filter& filter, const Node&) const {
+    return {"filter " + show(filter.conditions, " AND ")};
+  }
+  Line describe(const Extend& extend, const Node&) const {
+    const auto variant = [&](const std::vector<Expr>& values) { return show(values); };
+    return {"compute " + show(extend.targets) + " = " + listed(extend.variants, variant, " | ")};
+  }
+  Line describe(const Unnest& unnest, const Node&) const { return {"unnest " + show(unnest.lists)}; }
+  Line describe(const Lateral& lateral, const Node&) const {
+    return {"lateral " + lateral.function.GetName() + "(" + show(lateral.arguments) + ")"};
+  }
+  Line describe(const Union& branches, const Node&) const {
+    if (branches.sources.empty()) return {"no rows"};
+    return {"union all" + (exact_ ? show(branches.sources) : "")};
+  }
+  Line describe(const Join& join, const Node&) const {
+    const bool counts =
+        join.kind == JoinKind::kSingle || (join.kind != JoinKind::kInner && !join.conditions.empty());
+    return {to_string(join.kind) + (" join" + show(join.keys)) +
+                clause(" where ", show(join.conditions, " AND ")),
+            "both inputs by key" + (join.band ? " and in the order of " + show(join.band->point) : "") +
+                (counts ? ", and each row's number of matches" : "")};
+  }
+  Line describe(const Threshold& join, const Node&) const {
+    return {to_string(join.kind) + (" join with a threshold" + show(join.keys)) + show(join.inequality),
+            "the rows in order, and the threshold"};
+  }
+  Line describe(const AsofJoin& join, const Node&) const {
+    return {to_string(join.kind) + (" ASOF join" + show(join.keys)) + show(join.inequality),
+            "both inputs in order"};
+  }
+  Line describe(const Distinct& distinct, const Node&) const {
+    return {"distinct " + show(distinct.keys), "each row's weight"};
+  }
+  Line describe(const Aggregate& aggregate, const Node& node) const {
+    const auto uses = [&](Method method) {
+      return std::ranges::count(aggregate.calls, method, &Call::method) > 0;
+    };
+    std::string state = "one accumulator a group";
+    if (uses(Method::kExtreme))
+      state += is_append_only(*node.inputs[0]) ? ", with its winners" : ", and the values in order";
+    if (uses(Method::kHolistic)) state += ", and the rows, to read touched groups again";
+    return {"aggregate " + show(aggregate.calls) + clause(" for each ", show(aggregate.keys)), state};
+  }
+  Line describe(const TopN& top, const Node& node) const {
+    return {"top " + std::to_string(top.limit) +
+                (top.offset > 0 ? " after " + std::to_string(top.offset) : "") +
+                over(top.partition, top.order),
+            is_append_only(*node.inputs[0]) ? "the winners" : "the winners, and all rows in order"};
+  }
+  Line describe(const RunningWindow& window, const Node&) const {
+    return {"running window " + show(window.calls) + over(window.partition, window.order),
+            "the rows in order, and checkpoints"};
+  }
+  Line describe(const FrameWindow& window, const Node&) const {
+    return {"window " + show(window.functions) + over(window.partition, window.order),
+            "the rows in order, and their results"};
+  }
+  static Line describe(const Shared& shared, const Node&) {
+    return {"read shared " + std::to_string(shared.plan->number)};
+  }
+  Line describe(const Recompute& part, const Node& node) const {
+    if (part.reason.empty()) return {"constant " + part.part->GetName()};
+    return {part.part->GetName() + (exact_ ? "" : ": " + part.reason),
+            node.inputs.empty() ? "its last result" : "its inputs and its last result"};
+  }
+
+  const Plan& plan_;
+  bool exact_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string describe(const Plan& plan) { return Describer(plan, false).text(); }
+
+std::uint64_t fingerprint(const Plan& plan) {
+  std::string text = Describer(plan, true).text() + std::to_string(kStateFormat);
+  // ICU's sort keys hold only within one of its versions, and it comes with DuckDB.
+  if (text.find("collate") != std::string::npos) text += duckdb::DuckDB::LibraryVersion();
+  return hash64(text) | 1;
+}
+
+}  // namespace deltaic::plan

@@ -1,0 +1,239 @@
+#include "plan/join_order.hpp"
+
+#include <cmath>
+
+#include "plan/lower_join.hpp"
+#include "plan/properties.hpp"
+
+namespace deltaic::plan {
+namespace {
+
+bool is_inner_join(const Node& node) {
+  return node.as<Join>() != nullptr && node.as<Join>()->kind == JoinKind::kInner;
+}
+
+bool starts_group(const Node& node) {
+  return is_inner_join(node) || (node.as<Filter>() != nullptr && starts_group(*node.inputs[0]));
+}
+
+/// Columns that the conditions make equal.
+struct EqualColumns {
+  Columns columns;
+  /// Zero until it is needed.
+  double distinct_values = 0;
+};
+
+/// One input of the group, or the join of several.
+struct Part {
+  NodePtr node;
+  Estimate size;
+};
+
+/// How good it would be to join two parts next; less is better.
+struct Merit {
+  enum class Link : std::uint8_t { kEquality, kCondition, kNone };
+  Link link = Link::kNone;
+  double rows = 0;
+
+  auto operator<=>(const Merit&) const = default;
+};
+
+class Orderer {
+ public:
+  Orderer(Builder& build, JoinOrder& order, const std::function<double(const ColumnInfo&)>& distinct_values)
+      : build_(build), order_(order), distinct_values_(distinct_values) {}
+
+  void visit(NodePtr& node) {
+    if (starts_group(*node)) {
+      Group group;
+      flatten(std::move(node), group);
+      node = join_all(group);
+      return;
+    }
+    for (NodePtr& input : node->inputs) visit(input);
+    if (node->as<Join>() != nullptr) lower_join(build_, *node);
+  }
+
+ private:
+  struct Group {
+    std::vector<Part> parts;
+    std::vector<Expr> conditions;
+    std::vector<EqualColumns> classes;
+  };
+
+  void flatten(NodePtr node, Group& group) {
+    if (!starts_group(*node)) {
+      visit(node);
+      group.parts.push_back({std::move(node)});
+      return;
+    }
+    for (NodePtr& input : node->inputs) flatten(std::move(input), group);
+    for (Expr& condition :
+         is_inner_join(*node) ? node->as<Join>()->conditions : node->as<Filter>()->conditions) {
+      group.conditions.push_back(std::move(condition));
+    }
+  }
+
+  /// Moves the equalities between plain columns to classes, from which any two members can be joined.
+  static void gather_classes(Group& group) {
+    std::erase_if(group.conditions, [&](const Expr& condition) {
+      const auto comparison = as_comparison(*condition);
+      if (!comparison || comparison->type != duckdb::ExpressionType::COMPARE_EQUAL) return false;
+      const auto left = as_column(*comparison->left);
+      const auto right = as_column(*comparison->right);
+      if (!left || !right || left == right) return false;
+      EqualColumns merged{{*left, *right}};
+      std::erase_if(group.classes, [&](const EqualColumns& known) {
+        if (!contains(known.columns, *left) && !contains(known.columns, *right)) return false;
+        merged.columns = united(known.columns, merged.columns);
+        return true;
+      });
+      group.classes.push_back(std::move(merged));
+      return true;
+    });
+  }
+
+  /// An empty table gives no sign of its size to come, but the shape of the query does: a table that refers
+  /// to many others is a table of facts.
+  static void guess_sizes(Group& group) {
+    constexpr double kDimensionRows = 1000;
+    constexpr double kGrowthForEachReference = 6;
+    for (Part& part : group.parts) {
+      const auto references = std::ranges::count_if(group.classes, [&](const EqualColumns& equal) {
+        const Columns own = only(equal.columns, part.node->columns);
+        return !own.empty() && !is_unique_on(*part.node, own);
+      });
+      part.size = estimate(*part.node, kDimensionRows * std::pow(kGrowthForEachReference, references));
+    }
+  }
+
+  /// The most that any member has. With nothing to count, the smallest table is taken to hold each value
+  /// once.
+  void count_distinct_values(Group& group) const {
+    for (EqualColumns& equal : group.classes) {
+      double smallest = HUGE_VAL;
+      for (const Part& part : group.parts) {
+        for (const ColumnId column : only(equal.columns, part.node->columns)) {
+          smallest = std::min(smallest, part.size.table_rows);
+          const ColumnInfo& info = build_.plan().columns[column];
+          if (info.table) equal.distinct_values = std::max(equal.distinct_values, distinct_values_(info));
+        }
+      }
+      if (equal.distinct_values == 0) equal.distinct_values = smallest;
+    }
+  }
+
+  static Merit merit(const Group& group, const Part& left, const Part& right) {
+    constexpr double kConditionSelectivity = 0.4;
+    Merit result{Merit::Link::kNone, left.size.rows * right.size.rows};
+    const double smaller_table = std::min(left.size.table_rows, right.size.table_rows);
+    double largest = 1;
+    double product = 1;
+    const auto add_equality = [&](double distinct_values) {
+      result.link = Merit::Link::kEquality;
+      largest = std::max(largest, distinct_values);
+      product *= distinct_values;
+    };
+    for (const EqualColumns& equal : group.classes) {
+      if (!only(equal.columns, left.node->columns).empty() &&
+          !only(equal.columns, right.node->columns).empty()) {
+        add_equality(equal.distinct_values);
+      }
+    }
+    const Columns available = united(left.node->columns, right.node->columns);
+    for (const Expr& condition : group.conditions) {
+      if (!contains_all(available, columns_in(*condition))) continue;
+      const auto comparison = as_comparison_across(*condition, left.node->columns, right.node->columns);
+      if (comparison && comparison->is_equality()) {
+        add_equality(smaller_table);
+      } else {
+        result.link = std::min(result.link, Merit::Link::kCondition);
+        result.rows *= kConditionSelectivity;
+      }
+    }
+    // The columns of a composite key are not independent: together they have no more values than its table.
+    result.rows = std::max(1.0, result.rows / std::max(largest, std::min(product, smaller_table)));
+    return result;
+  }
+
+  void choose(Group& group, bool& counted) {
+    if (!counted && group.parts.size() > 2) count_distinct_values(group);
+    counted = true;
+    std::optional<std::tuple<Merit, std::uint32_t, std::uint32_t>> best;
+    for (std::uint32_t left = 0; left < group.parts.size(); ++left) {
+      for (std::uint32_t right = left + 1; right < group.parts.size(); ++right) {
+        const std::tuple candidate{merit(group, group.parts[left], group.parts[right]), left, right};
+        if (!best || candidate < *best) best = candidate;
+      }
+    }
+    order_.resize(next_);
+    order_.insert(order_.end(), {std::get<1>(best.value()), std::get<2>(best.value())});
+  }
+
+  /// Takes from the group the conditions that read only `columns`.
+  static std::vector<Expr> take_conditions(Group& group, const Columns& columns) {
+    std::vector<Expr> taken;
+    for (Expr& condition : group.conditions) {
+      if (contains_all(columns, columns_in(*condition))) taken.push_back(std::move(condition));
+    }
+    std::erase(group.conditions, nullptr);
+    return taken;
+  }
+
+  Expr equal(ColumnId left, ColumnId right) const {
+    return compare(duckdb::ExpressionType::COMPARE_EQUAL, build_.ref(left), build_.ref(right));
+  }
+
+  void filter_parts(Group& group) const {
+    for (Part& part : group.parts) {
+      for (Expr& condition : take_conditions(group, part.node->columns))
+        Builder::filter(part.node, std::move(condition));
+      for (const EqualColumns& equals : group.classes) {
+        const Columns own = only(equals.columns, part.node->columns);
+        for (std::size_t i = 1; i < own.size(); ++i) Builder::filter(part.node, equal(own[0], own[i]));
+      }
+    }
+  }
+
+  NodePtr join_all(Group& group) {
+    gather_classes(group);
+    filter_parts(group);
+    guess_sizes(group);
+    for (bool counted = false; group.parts.size() > 1; next_ += 2) {
+      const bool recorded = next_ + 1 < order_.size() && order_[next_] < order_[next_ + 1] &&
+                            order_[next_ + 1] < group.parts.size();
+      if (!recorded) choose(group, counted);
+      Part& left = group.parts[order_[next_]];
+      Part& right = group.parts[order_[next_ + 1]];
+      left.size = {merit(group, left, right).rows, std::max(left.size.table_rows, right.size.table_rows)};
+
+      std::vector<Expr> conditions = take_conditions(group, united(left.node->columns, right.node->columns));
+      for (const EqualColumns& equals : group.classes) {
+        const Columns on_left = only(equals.columns, left.node->columns);
+        const Columns on_right = only(equals.columns, right.node->columns);
+        if (!on_left.empty() && !on_right.empty()) conditions.push_back(equal(on_left[0], on_right[0]));
+      }
+      left.node =
+          Builder::join(JoinKind::kInner, std::move(left.node), std::move(right.node), std::move(conditions));
+      lower_join(build_, *left.node);
+      group.parts.erase(group.parts.begin() + order_[next_ + 1]);
+    }
+    return std::move(group.parts[0].node);
+  }
+
+  Builder& build_;
+  JoinOrder& order_;
+  const std::function<double(const ColumnInfo&)>& distinct_values_;
+  std::size_t next_ = 0;
+};
+
+}  // namespace
+
+void order_joins(Builder& build, JoinOrder& order,
+                 const std::function<double(const ColumnInfo&)>& distinct_values) {
+  Orderer orderer(build, order, distinct_values);
+  for (const auto& shared : build.plan().shared) orderer.visit(shared->root);
+  orderer.visit(build.plan().root);
+}
+
+}  // namespace deltaic::plan

@@ -1,0 +1,322 @@
+// Our own plan: a tree of nodes, each of which becomes one operator.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include <duckdb/function/table_function.hpp>
+#include <duckdb/planner/logical_operator.hpp>
+
+#include "plan/expression.hpp"
+#include "store/object.hpp"
+
+namespace deltaic::plan {
+
+struct Node;
+using NodePtr = std::unique_ptr<Node>;
+
+struct SortKey {
+  ColumnId column = 0;
+  bool descending = false;
+  bool nulls_first = false;
+
+  bool operator==(const SortKey&) const = default;
+};
+using Order = std::vector<SortKey>;
+
+/// The rows of a table or view.
+struct Scan {
+  store::ObjectPtr table;
+  /// The table's column behind each of the node's.
+  std::vector<std::size_t> sources;
+};
+
+/// One row without columns.
+struct Unit {};
+
+struct Filter {
+  std::vector<Expr> conditions;
+};
+
+/// Adds computed columns. Each row comes out once for each variant, which has an expression for each target.
+struct Extend {
+  Columns targets;
+  std::vector<std::vector<Expr>> variants;
+};
+
+/// Repeats each row for the elements of its lists, which are read side by side and padded with NULLs.
+struct Unnest {
+  Columns lists;
+  Columns elements;
+};
+
+/// Repeats each row for the rows that a table function makes of it.
+struct Lateral {
+  duckdb::BoundTableFunction function;
+  duckdb::unique_ptr<duckdb::FunctionData> bind_data;
+  duckdb::vector<duckdb::ColumnIndex> function_columns;
+  Columns arguments;
+  Columns results;
+  /// The place among `results` of the column that numbers them.
+  std::optional<std::size_t> ordinality;
+};
+
+struct Union {
+  /// For each input, its column behind each of the node's.
+  std::vector<Columns> sources;
+};
+
+/// Semi, anti and mark joins give the left rows only; a mark is whether the row has a match, and is never
+/// NULL. A single join is a left join that fails on a second match.
+enum class JoinKind : std::uint8_t { kInner, kLeft, kFull, kSemi, kAnti, kMark, kSingle };
+
+/// Narrows a join to the pairs with `low <= point <= high`. The bounds are on the other side than the point.
+struct Band {
+  bool point_on_left = false;
+  ColumnId point = 0;
+  std::optional<ColumnId> low;
+  std::optional<ColumnId> high;
+  /// Sorting by `low` also sorts by `high`.
+  bool bounds_move_together = false;
+};
+
+/// The keys of two inputs. A NULL matches a NULL; where it must not, the planner has removed those rows.
+struct JoinKeys {
+  Columns left;
+  Columns right;
+};
+
+struct Join {
+  JoinKind kind = JoinKind::kInner;
+  /// At first all conditions. Lowering moves the equalities to `keys`, and finds the band.
+  std::vector<Expr> conditions;
+  ColumnId mark = 0;
+  JoinKeys keys;
+  std::optional<Band> band;
+};
+
+/// `left > right`, or `>=` unless `strict`; the other way round if `descending`.
+struct Inequality {
+  ColumnId left = 0;
+  ColumnId right = 0;
+  bool strict = false;
+  bool descending = false;
+};
+
+/// A semi, anti or mark join on one inequality, whose right input has at most one row for each key.
+struct Threshold {
+  JoinKind kind = JoinKind::kSemi;
+  JoinKeys keys;
+  Inequality inequality;
+  ColumnId mark = 0;
+};
+
+/// Joins each left row to the nearest right row that meets the inequality. Inner or left.
+struct AsofJoin {
+  JoinKind kind = JoinKind::kInner;
+  JoinKeys keys;
+  Inequality inequality;
+};
+
+/// One row for each value of the keys, whose types have no equal values that differ.
+struct Distinct {
+  Columns keys;
+};
+
+/// The aggregates that are a function of a few sums.
+enum class Linear : std::uint8_t {
+  kCount,
+  kSum,
+  kAverage,
+  kBoolAnd,
+  kBoolOr,
+  kBitAnd,
+  kBitOr,
+  kBitXor,
+  kVarSamp,
+  kVarPop,
+  kStddevSamp,
+  kStddevPop,
+  kSem,
+  kCovarSamp,
+  kCovarPop,
+  kCorr,
+  kRegrAvgX,
+  kRegrAvgY,
+  kRegrSxx,
+  kRegrSyy,
+  kRegrSxy,
+  kRegrSlope,
+  kRegrIntercept,
+  kRegrR2,
+};
+
+enum class Method : std::uint8_t {
+  /// From sums over the rows in which no argument is NULL.
+  kLinear,
+  /// The argument in the first row by `order`; ties go to the least argument.
+  kExtreme,
+  /// DuckDB's function, fed the whole group by `order`.
+  kHolistic,
+  // The rest occur only in a `RunningWindow`.
+  kRowNumber,
+  kRank,
+  kDenseRank,
+  /// The argument in the first or last row so far.
+  kFirst,
+  kLast,
+  /// One of `sql/folds.hpp`.
+  kFold,
+};
+
+/// One aggregate or running function.
+struct Call {
+  std::string name;
+  Method method = Method::kLinear;
+  Linear linear = Linear::kCount;
+  Columns arguments;
+  /// Only rows in which this is true count.
+  std::optional<ColumnId> filter;
+  Order order;
+  /// For `kHolistic`: a `BoundAggregateExpression`, of which only the function and its bind data matter.
+  Expr function;
+  /// In a `RunningWindow`: the frame also takes in the later rows that tie with the current one.
+  bool takes_peers = false;
+  /// For `kFold`: the name of the user's callback, if it is one.
+  std::optional<std::string> callback;
+  ColumnId result = 0;
+};
+
+void for_each_column(Call& call, const std::function<void(ColumnId&)>& visit);
+Columns columns_read(const Call& call);
+Columns columns_of(const Order& order);
+
+/// The keys' types have no equal values that differ, unless the key is not among the node's columns.
+struct Aggregate {
+  Columns keys;
+  std::vector<Call> calls;
+  /// Gives one row even when the input is empty.
+  bool global = false;
+};
+
+/// For each value of `partition`, the rows from `offset` to `offset + limit`.
+struct TopN {
+  Columns partition;
+  Order order;
+  std::uint64_t limit = 0;
+  std::uint64_t offset = 0;
+};
+
+/// Window functions whose value follows from the rows so far.
+struct RunningWindow {
+  Columns partition;
+  Order order;
+  std::vector<Call> calls;
+};
+
+/// How far a window function looks in one direction.
+struct Reach {
+  enum class Unit : std::uint8_t { kRows, kGroups, kRange, kUnbounded };
+  Unit unit = Unit::kRows;
+  std::uint64_t count = 0;
+  /// For `kRange`: the column that holds each row's bound, which moves with the one sort key.
+  ColumnId bound = 0;
+
+  bool operator==(const Reach&) const = default;
+};
+
+/// Any other window functions.
+struct FrameWindow {
+  Columns partition;
+  Order order;
+  Reach behind;
+  Reach ahead;
+  /// `BoundWindowExpression`s, without their partitions.
+  std::vector<Expr> functions;
+  Columns results;
+};
+
+/// A subplan with several readers.
+struct SharedPlan {
+  NodePtr root;
+  std::size_t number = 0;
+  std::size_t readers = 0;
+};
+
+struct Shared {
+  std::shared_ptr<SharedPlan> plan;
+  /// The subplan's column behind each of the node's.
+  Columns sources;
+};
+
+/// A part that DuckDB computes again from whole inputs.
+struct Recompute {
+  duckdb::unique_ptr<duckdb::LogicalOperator> part;
+  /// For each of the node's inputs: the `LogicalColumnDataGet` that stands for it, and the columns it wants.
+  std::vector<duckdb::TableIndex> placeholders;
+  std::vector<Columns> placeholder_columns;
+  /// All of the part's columns.
+  Columns results;
+  /// The tables that the part scans by itself.
+  std::vector<store::ObjectId> tables;
+  /// Its answer can change although no input has.
+  bool is_volatile = false;
+  /// Why, as a phrase for users. Empty for a constant, which is computed once.
+  std::string reason;
+};
+
+using Operation = std::variant<Scan, Unit, Filter, Extend, Unnest, Lateral, Union, Join, Threshold, AsofJoin,
+                               Distinct, Aggregate, TopN, RunningWindow, FrameWindow, Shared, Recompute>;
+
+struct Node {
+  Operation operation;
+  std::vector<NodePtr> inputs;
+  /// What it gives, without repeats: some of its inputs' columns, and some of its own.
+  Columns columns;
+
+  template <class T>
+  T* as() {
+    return std::get_if<T>(&operation);
+  }
+  template <class T>
+  const T* as() const {
+    return std::get_if<T>(&operation);
+  }
+};
+
+struct ColumnInfo {
+  std::string name;
+  duckdb::LogicalType type;
+  /// The table and column that its values come from, if they are not computed.
+  store::ObjectPtr table;
+  std::size_t table_column = 0;
+};
+
+struct Plan {
+  /// By `ColumnId`.
+  std::vector<ColumnInfo> columns;
+  /// Each reads only earlier ones.
+  std::vector<std::shared_ptr<SharedPlan>> shared;
+  NodePtr root;
+  /// The query's columns, among the root's.
+  Columns outputs;
+
+  const duckdb::LogicalType& type(ColumnId column) const { return columns[column].type; }
+  Types types(const Columns& of) const;
+  /// Calls `visit` with the owner of every node, inputs first.
+  void for_each_node(const std::function<void(NodePtr&)>& visit);
+  void for_each_node(const std::function<void(const Node&)>& visit) const;
+};
+
+/// Lets `std::visit` take a list of lambdas.
+template <class... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+template <class... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
+
+}  // namespace deltaic::plan

@@ -1,0 +1,51 @@
+#include "plan/planner.hpp"
+
+#include <set>
+
+#include "plan/lower_join.hpp"
+#include "plan/prune.hpp"
+#include "plan/simplify.hpp"
+#include "plan/translator.hpp"
+
+namespace deltaic::plan {
+
+Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::Transaction& transaction,
+               JoinOrder& order, Statistics& statistics) {
+  Plan plan;
+  Builder build(plan, context);
+  Relation result = Translator(build, *query.binder, transaction).translate(query.root);
+  for (std::size_t i = 0; i < query.types.size(); ++i) {
+    plan.outputs.push_back(
+        build.compute(result.node, build.cast(build.ref(result.columns[i]), query.types[i])));
+  }
+  plan.root = std::move(result.node);
+
+  plan.for_each_node(recognize_top_n);
+  order_joins(build, order, [&](const ColumnInfo& column) {
+    return statistics.distinct_values(transaction, *column.table, column.table_column);
+  });
+  plan.for_each_node(drop_needless_distinct);
+  prune(plan);
+  plan.for_each_node([](NodePtr& node) { use_threshold(*node); });
+  return plan;
+}
+
+std::vector<store::ObjectId> inputs_of(const Plan& plan) {
+  std::set<store::ObjectId> inputs;
+  plan.for_each_node([&](const Node& node) {
+    if (const auto* scan = node.as<Scan>()) inputs.insert(scan->table->id);
+    if (const auto* part = node.as<Recompute>()) inputs.insert(part->tables.begin(), part->tables.end());
+  });
+  return {inputs.begin(), inputs.end()};
+}
+
+std::vector<const Recompute*> recomputed_parts(const Plan& plan) {
+  std::vector<const Recompute*> parts;
+  plan.for_each_node([&](const Node& node) {
+    const auto* part = node.as<Recompute>();
+    if (part != nullptr && !part->reason.empty()) parts.push_back(part);
+  });
+  return parts;
+}
+
+}  // namespace deltaic::plan

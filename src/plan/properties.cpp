@@ -1,0 +1,92 @@
+#include "plan/properties.hpp"
+
+namespace deltaic::plan {
+namespace {
+
+/// The sources of those of `outputs` that are among `columns`.
+template <class Source>
+std::vector<Source> sources_of(const Columns& columns, const Columns& outputs,
+                               const std::vector<Source>& sources) {
+  std::vector<Source> found;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (contains(columns, outputs[i])) found.push_back(sources[i]);
+  }
+  return found;
+}
+
+bool scan_is_unique_on(const Node& node, const Scan& scan, const Columns& columns) {
+  const store::Definition& table = *scan.table->definition;
+  const auto known = sources_of(columns, node.columns, scan.sources);
+  return table.has_reliable_key() && std::ranges::all_of(table.primary_key, [&](std::size_t column) {
+           return std::ranges::find(known, column) != known.end();
+         });
+}
+
+bool join_is_unique_on(const Node& node, const Join& join, const Columns& columns) {
+  const Node& left = *node.inputs[0];
+  const Node& right = *node.inputs[1];
+  switch (join.kind) {
+    case JoinKind::kFull:
+      return false;
+    case JoinKind::kInner:
+      if (is_unique_on(right, columns) && is_unique_on(left, united(columns, join.keys.left))) return true;
+      [[fallthrough]];
+    case JoinKind::kLeft:
+      return is_unique_on(left, columns) && is_unique_on(right, united(columns, join.keys.right));
+    default:
+      return is_unique_on(left, columns);
+  }
+}
+
+}  // namespace
+
+bool is_unique_on(const Node& node, const Columns& columns) {
+  const auto like_input = [&] { return is_unique_on(*node.inputs[0], columns); };
+  return std::visit(Overloaded{
+                        [&](const Scan& scan) { return scan_is_unique_on(node, scan, columns); },
+                        [&](const Unit&) { return true; },
+                        [&](const Filter&) { return like_input(); },
+                        [&](const Extend& extend) { return extend.variants.size() == 1 && like_input(); },
+                        [&](const Join& join) { return join_is_unique_on(node, join, columns); },
+                        [&](const Threshold&) { return like_input(); },
+                        [&](const AsofJoin&) { return like_input(); },
+                        [&](const Distinct& distinct) { return contains_all(columns, distinct.keys); },
+                        [&](const Aggregate& aggregate) { return contains_all(columns, aggregate.keys); },
+                        [&](const TopN& top) {
+                          return (top.limit <= 1 && contains_all(columns, top.partition)) || like_input();
+                        },
+                        [&](const RunningWindow&) { return like_input(); },
+                        [&](const FrameWindow&) { return like_input(); },
+                        [&](const Shared& shared) {
+                          return is_unique_on(*shared.plan->root,
+                                              sources_of(columns, node.columns, shared.sources));
+                        },
+                        [&](const auto&) { return false; },
+                    },
+                    node.operation);
+}
+
+bool is_append_only(const Node& node) {
+  const auto like_inputs = [&] {
+    return std::ranges::all_of(node.inputs, [](const NodePtr& input) { return is_append_only(*input); });
+  };
+  return std::visit(Overloaded{
+                        [&](const Scan& scan) { return scan.table->definition->options.append_only; },
+                        [&](const Join& join) {
+                          return (join.kind == JoinKind::kInner || join.kind == JoinKind::kSemi) &&
+                                 like_inputs();
+                        },
+                        [&](const Shared& shared) { return is_append_only(*shared.plan->root); },
+                        [&](const Recompute& part) { return part.reason.empty(); },
+                        [&]<class T>(const T&) {
+                          constexpr bool kMonotone = std::is_same_v<T, Unit> || std::is_same_v<T, Filter> ||
+                                                     std::is_same_v<T, Extend> || std::is_same_v<T, Unnest> ||
+                                                     std::is_same_v<T, Lateral> || std::is_same_v<T, Union> ||
+                                                     std::is_same_v<T, Distinct>;
+                          return kMonotone && like_inputs();
+                        },
+                    },
+                    node.operation);
+}
+
+}  // namespace deltaic::plan

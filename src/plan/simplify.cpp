@@ -1,0 +1,64 @@
+#include "plan/simplify.hpp"
+
+#include <duckdb/planner/expression/bound_constant_expression.hpp>
+
+#include "plan/properties.hpp"
+
+namespace deltaic::plan {
+namespace {
+
+struct RowLimit {
+  ColumnId column;
+  std::uint64_t rows;
+  /// Whether all of the first `rows` rows meet the condition.
+  bool exact;
+};
+
+std::optional<RowLimit> as_row_limit(const duckdb::Expression& condition) {
+  auto comparison = as_comparison(condition);
+  if (comparison && !as_column(*comparison->left)) comparison = comparison->flipped();
+  if (!comparison || comparison->right->GetExpressionClass() != duckdb::ExpressionClass::BOUND_CONSTANT)
+    return std::nullopt;
+  const auto column = as_column(*comparison->left);
+  const duckdb::Value& value = comparison->right->Cast<duckdb::BoundConstantExpression>().GetValue();
+  if (!column || value.IsNull() || value.type() != duckdb::LogicalType::BIGINT) return std::nullopt;
+  const auto bound = value.GetValue<std::int64_t>();
+  if (bound < 1 || !(comparison->is_equality() || comparison->flipped().left_is_greater()))
+    return std::nullopt;
+  return RowLimit{*column, static_cast<std::uint64_t>(comparison->is_strict() ? bound - 1 : bound),
+                  !comparison->is_equality() || bound == 1};
+}
+
+}  // namespace
+
+void recognize_top_n(NodePtr& node) {
+  auto* filter = node->as<Filter>();
+  if (filter == nullptr) return;
+  Node* below = node->inputs[0].get();
+  while (below->as<Extend>() != nullptr || below->as<Filter>() != nullptr) below = below->inputs[0].get();
+  const auto* window = below->as<RunningWindow>();
+  if (window == nullptr || std::ranges::any_of(window->calls, &Call::takes_peers)) return;
+
+  std::erase_if(filter->conditions, [&](const Expr& condition) {
+    const auto limit = as_row_limit(*condition);
+    const auto numbers_rows = [&](const Call& call) {
+      return call.method == Method::kRowNumber && call.result == limit->column;
+    };
+    if (!limit || std::ranges::none_of(window->calls, numbers_rows)) return false;
+    NodePtr& input = below->inputs[0];
+    auto top =
+        std::make_unique<Node>(Node{TopN{window->partition, window->order, limit->rows}, {}, input->columns});
+    top->inputs.push_back(std::move(input));
+    input = std::move(top);
+    return limit->exact;
+  });
+  if (filter->conditions.empty()) node = std::move(node->inputs[0]);
+}
+
+void drop_needless_distinct(NodePtr& node) {
+  const auto* distinct = node->as<Distinct>();
+  if (distinct != nullptr && is_unique_on(*node->inputs[0], distinct->keys))
+    node = std::move(node->inputs[0]);
+}
+
+}  // namespace deltaic::plan

@@ -1,0 +1,14 @@
+// Rewrites that give the same rows with less state. Each looks at one node, whose inputs are already done.
+#pragma once
+
+#include "plan/node.hpp"
+
+namespace deltaic::plan {
+
+/// Puts a `TopN` under a `row_number()` that a filter bounds, so that only the winners are numbered.
+void recognize_top_n(NodePtr& node);
+
+/// Removes a `Distinct` whose input has no repeats.
+void drop_needless_distinct(NodePtr& node);
+
+}  // namespace deltaic::plan

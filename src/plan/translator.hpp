@@ -1,0 +1,113 @@
+// Turns DuckDB's bound plan into ours. The methods are spread over the translate_*.cpp files.
+#pragma once
+
+#include <map>
+
+#include <duckdb/planner/column_binding_map.hpp>
+#include <duckdb/planner/expression/list.hpp>
+#include <duckdb/planner/operator/list.hpp>
+
+#include "plan/bind.hpp"
+#include "plan/builder.hpp"
+#include "store/transaction.hpp"
+
+namespace deltaic::plan {
+
+/// What one of DuckDB's operators has become.
+struct Relation {
+  NodePtr node;
+  /// Our column for each of the operator's.
+  Columns columns;
+  /// The order that DuckDB's rows would have, which `LIMIT` and some aggregates above it observe.
+  Order order;
+  /// The same columns, by DuckDB's names for them.
+  duckdb::column_binding_map_t<ColumnId> bindings;
+};
+
+/// Fills in how an aggregate with these arguments is kept, if by sums.
+bool classify_linear(Call& call, const Types& arguments);
+
+class Translator {
+ public:
+  Translator(Builder& builder, duckdb::Binder& binder, const store::Transaction& transaction)
+      : build_(builder), binder_(binder), transaction_(transaction) {}
+
+  /// Takes the operator apart.
+  Relation translate(duckdb::unique_ptr<duckdb::LogicalOperator>& op);
+
+ private:
+  using Owner = duckdb::unique_ptr<duckdb::LogicalOperator>;
+  /// A call, with what its `Aggregate` cannot do by itself.
+  struct WantedCall {
+    Call call;
+    bool distinct = false;
+  };
+
+  // translate.cpp
+  Relation dispatch(Owner& op);
+  Expr rebind(const duckdb::Expression& expression, const Relation& input,
+              const Relation* other = nullptr) const;
+  ColumnId compute(Relation& input, const duckdb::Expression& expression);
+  Columns compute(Relation& input, const duckdb::vector<Expr>& expressions);
+  Order compute(Relation& input, const duckdb::vector<duckdb::BoundOrderByNode>& orders);
+  Columns add_columns(const Types& types);
+  Relation scan(duckdb::LogicalGet& get, store::ObjectId table);
+  Relation lateral(duckdb::LogicalGet& get);
+  Relation values(duckdb::LogicalExpressionGet& op);
+  Relation empty(duckdb::LogicalOperator& op);
+  Relation filter(duckdb::LogicalFilter& op);
+  Relation unnest(duckdb::LogicalUnnest& op);
+  Relation limit(duckdb::LogicalLimit& op);
+  Relation union_all(duckdb::LogicalOperator& op);
+
+  // translate_join.cpp
+  Relation join(duckdb::LogicalJoin& op);
+  std::vector<Expr> join_conditions(duckdb::LogicalJoin& op, const Relation& left, const Relation& right);
+  ColumnId mark_join(NodePtr& left, NodePtr right, std::vector<Expr> conditions);
+  Expr unknown_if_null(NodePtr& left, NodePtr right, std::vector<Expr> conditions);
+
+  // translate_aggregate.cpp
+  Relation aggregate(duckdb::LogicalAggregate& op);
+  WantedCall aggregate_call(Relation& input, const duckdb::BoundAggregateExpression& aggregate);
+  bool classify_extreme(NodePtr& node, Call& call);
+  void require(NodePtr& node, Call& call, Expr condition);
+  ColumnId expand_grouping_sets(NodePtr& node, Columns& keys, const duckdb::LogicalAggregate& op);
+  void group(NodePtr& node, Columns& keys, std::vector<WantedCall> wanted, bool global,
+             std::vector<std::vector<Expr>> seeds);
+  void distinct(Relation& relation, Columns keys);
+  Relation distinct(duckdb::LogicalDistinct& op);
+  Relation set_operation(duckdb::LogicalSetOperation& op);
+
+  // translate_window.cpp
+  Relation window(duckdb::LogicalWindow& op);
+  ColumnId window_function(Relation& input, const duckdb::BoundWindowExpression& function,
+                           const Columns& partition, const Order& order);
+  std::optional<Call> running_call(Relation& input, const duckdb::BoundWindowExpression& function);
+  WantedCall window_aggregate(Relation& input, const duckdb::BoundWindowExpression& function);
+  ColumnId partition_aggregate(Relation& input, const duckdb::BoundWindowExpression& function,
+                               const Columns& partition);
+  Reach reach(Relation& input, const duckdb::BoundWindowExpression& function, bool ahead);
+
+  // translate_recompute.cpp
+  Relation recompute(Owner& op, std::string reason, bool is_volatile);
+  bool stands_alone(const duckdb::LogicalOperator& op, std::vector<duckdb::TableIndex> defined = {}) const;
+  void cut_inputs(duckdb::LogicalOperator& op, Node& node);
+
+  struct Cte {
+    std::shared_ptr<SharedPlan> plan;
+    Columns columns;
+  };
+
+  Builder& build_;
+  duckdb::Binder& binder_;
+  const store::Transaction& transaction_;
+  std::map<duckdb::idx_t, Cte> ctes_;
+};
+
+/// Why we have no operator for this one, as a phrase for users; nothing if we have.
+std::optional<std::string> why_recomputed(duckdb::LogicalOperator& op);
+
+/// Whether a function reads only its arguments, so that the same ones always give the same rows.
+bool is_pure_table_function(const duckdb::LogicalGet& get);
+
+}  // namespace deltaic::plan

@@ -1,0 +1,257 @@
+"""Random queries and random changes.
+
+Every relation has the same columns, so any shape can read any other, and a query shrinks by replacing a part
+with one of its inputs. Each query has one right answer: whatever depends on order breaks ties on every column,
+and the doubles are binary fractions whose sums are exact.
+"""
+
+import random
+from dataclasses import dataclass
+
+TYPES = {"k": "INTEGER", "v": "INTEGER", "s": "VARCHAR", "x": "DOUBLE", "d": "DECIMAL(12, 2)", "t": "TIMESTAMP"}
+ALL = ", ".join(TYPES)
+TABLES = {
+    "a": "(id INTEGER PRIMARY KEY, {})",
+    "b": "(id INTEGER, {})",
+    "c": "(id INTEGER, {}) WITH (append_only = true)",
+}
+
+
+@dataclass(frozen=True)
+class Query:
+    """`template` has $0 and $1 where its inputs go."""
+
+    template: str
+    inputs: tuple = ()
+
+    def sql(self):
+        text = self.template
+        for number, query in enumerate(self.inputs):
+            text = text.replace(f"${number}", f"({query.sql()})")
+        return text
+
+    def smaller(self):
+        yield from self.inputs
+        for i, query in enumerate(self.inputs):
+            for part in query.smaller():
+                yield Query(self.template, (*self.inputs[:i], part, *self.inputs[i + 1 :]))
+
+
+def select(source="", **columns):
+    """A select list with the standard columns; those not given come from `source`."""
+    return "SELECT " + ", ".join(
+        f"({columns[name]})::{kind} AS {name}" if name in columns else source + name for name, kind in TYPES.items()
+    )
+
+
+def rounded(value):
+    """Hides the last bits of an inexact double. The offset keeps binary fractions off the rounding edge."""
+    return f"floor(({value}) * 4 + 0.123456789) / 4 + 0.0"
+
+
+class Generator:
+    def __init__(self, seed):
+        self.rng = random.Random(seed)
+        self.next_id = 0
+
+    def pick(self, *options):
+        return self.rng.choice(options)
+
+    def query(self, depth):
+        if depth == 0:
+            return Query(f"SELECT {ALL} FROM {self.pick('a', 'a', 'b', 'b', 'c')}")
+        unary = (self.filter, self.compute, self.aggregate, self.aggregate, self.distinct, self.top, self.unnest)
+        binary = (self.join, self.join, self.join, self.asof, self.subquery, self.subquery, self.set_operation)
+        template = self.pick(*unary, self.window, self.window, self.window, self.cte, *binary)()
+        depths = [depth - 1, self.rng.randrange(depth)]
+        self.rng.shuffle(depths)
+        return Query(template, tuple(self.query(d) for d in (depths if "$1" in template else [depth - 1])))
+
+    def predicate(self, p=""):
+        n = self.rng.randrange(5)
+        return self.pick(
+            f"{p}v > {n}", f"{p}k <> {n}", f"{p}k IN (0, {n}, 3)", f"{p}s IS NOT NULL", f"{p}x < {n}",
+            f"({p}k < {p}v OR {p}s = 'x')", f"{p}d BETWEEN -2 AND {n}", f"minute({p}t) % 3 <> 1",
+        )  # fmt: skip
+
+    def order(self):
+        keys = [f"{c} {self.pick('ASC', 'DESC')} NULLS {self.pick('FIRST', 'LAST')}" for c in self.some(1, 2)]
+        return ", ".join([*keys, ALL])
+
+    def some(self, least, most):
+        return self.rng.sample(list(TYPES), self.rng.randint(least, most))
+
+    def filter(self):
+        return f"SELECT * FROM $0 WHERE {self.predicate()}"
+
+    def compute(self):
+        options = {"k": "coalesce(v, k)", "v": "(k + v) % 5", "s": "upper(s)", "x": "k", "d": "v", "t": "NULL"}
+        return select(**{name: options[name] for name in self.some(1, 3)}) + " FROM $0"
+
+    def unnest(self):
+        return self.pick(
+            select(v="unnest([k, v])") + " FROM $0",
+            select(k="unnest(range(v % 3))", v="unnest([k, NULL])") + " FROM $0",
+            select(v="n") + " FROM $0 l, range(l.k % 3) r(n)",
+            select(k="n", v="i") + " FROM $0 l, unnest([l.v, l.k]) WITH ORDINALITY r(n, i)",
+        )
+
+    def aggregate(self):
+        where = self.pick("", "", f" FILTER ({self.predicate()})")
+        ordered = f"ORDER BY {self.order()}"
+        calls = {
+            "k": self.pick("count(*)", "count(v)", "count(DISTINCT s)", "min(v)", "bit_or(v)", "bit_xor(k)"),
+            "v": self.pick("sum(v)", "sum(DISTINCT k)", "max(k)", "bool_and(v > 1)", "count_if(k > 1)",
+                           f"first(v {ordered})", f"last(k {ordered})", "bit_and(v)", "regr_count(k, v)"),
+            "s": self.pick("min(s)", "max(s)", f"string_agg(left(s, 1), '' {ordered})", f"any_value(s {ordered})",
+                           "arg_min(s, [s, k::VARCHAR])", "list(DISTINCT v ORDER BY v)"),
+            "x": self.pick("sum(x)", "avg(x)", "avg(v)", "avg(d)", "median(v)", "var_samp(v)", "stddev_pop(d)", "max(x)",
+                           "covar_pop(k, v)", "regr_sxx(k, v)", "quantile_cont(d, 0.25)", "sum(DISTINCT x)"),
+            "d": self.pick("sum(d)", "min(d)", "sum(d * v)", "quantile_disc(d, 0.5)"),
+            "t": self.pick("min(t)", "max(t)", "arg_max(t, (t, k))"),
+        }  # fmt: skip
+        keys = self.some(0, 2)
+        columns = {name: call + self.pick("", where) for name, call in calls.items() if name not in keys}
+        if "x" in columns:
+            columns["x"] = rounded(columns["x"])
+        listed = ", ".join(f"l.{key}" for key in keys)
+        grouping = self.pick(listed, listed, f"ROLLUP ({listed})", f"CUBE ({listed})") if keys else "()"
+        if keys and "k" in columns and self.rng.random() < 0.3:
+            columns["k"] = f"grouping({listed})"
+        having = self.pick("", "", " HAVING count(*) > 1")
+        return f"{select(**columns)} FROM $0 l GROUP BY {grouping}{having}"
+
+    def distinct(self):
+        keys = self.some(1, 3)
+        blank = select(**{name: "NULL" for name in TYPES if name not in keys})
+        return self.pick(
+            blank.replace("SELECT", "SELECT DISTINCT") + " FROM $0",
+            f"SELECT DISTINCT ON ({', '.join(keys)}) * FROM $0 ORDER BY {self.order()}",
+        )
+
+    def top(self):
+        n = self.rng.randint(1, 4)
+        numbered = f"row_number() OVER (PARTITION BY {self.pick(*TYPES)} ORDER BY {self.order()})"
+        return self.pick(
+            f"SELECT * FROM $0 ORDER BY {self.order()} LIMIT {n} OFFSET {self.pick(0, 0, 2)}",
+            f"SELECT * FROM $0 ORDER BY {self.order()} OFFSET {n}",
+            f"SELECT * FROM $0 QUALIFY {numbered} {self.pick('<=', '<', '=')} {n}",
+            f"{select(v='n')} FROM (SELECT *, {numbered} AS n FROM $0) WHERE n <= {n}",
+        )
+
+    def window_call(self):
+        partition = self.pick("", "PARTITION BY k", "PARTITION BY s, x")
+        total = f"{partition} ORDER BY {self.order()}"
+        key, unit = self.pick(("v", "1"), ("d", "1.5"), ("t", "INTERVAL 9 MINUTE"), ("x", "2"))
+        tied = f"{partition} ORDER BY {key} {self.pick('ASC', 'DESC')} NULLS {self.pick('FIRST', 'LAST')}"
+
+        def frame(kind, amount):
+            start = self.pick("UNBOUNDED PRECEDING", f"{amount} PRECEDING", "CURRENT ROW", f"{amount} FOLLOWING")
+            ends = ["UNBOUNDED FOLLOWING", f"{amount} FOLLOWING"] + ["CURRENT ROW"] * 3 * ("FOLLOWING" not in start)
+            return f"{kind} BETWEEN {start} AND {self.pick(*ends, *[f'{amount} PRECEDING'] * ('PRECEDING' in start))}"
+
+        call = self.pick("sum(v)", "count(*)", "count(s)", "min(v)", "max(k)", "count(DISTINCT k)", "median(v)",
+                         "sum(v) FILTER (k > 1)", "bit_or(k)", "sum(least(x, 9))", "avg(least(x, 9))")  # fmt: skip
+        value = self.pick("first_value(v)", "last_value(v)", "last_value(v IGNORE NULLS)", "nth_value(k, 2)")
+        return self.pick(
+            f"{self.pick('rank()', 'dense_rank()', 'percent_rank() ', 'cume_dist()')} OVER ({tied})",
+            f"{call} OVER ({self.pick(partition, tied, tied)})",
+            f"{call} OVER ({tied} {frame('RANGE', unit)})",
+            f"{call} OVER ({tied} {frame('GROUPS', 1)} {self.pick('', '', 'EXCLUDE TIES', 'EXCLUDE CURRENT ROW')})",
+            f"{self.pick('row_number()', 'ntile(3)', 'lag(v)', 'lead(k, 2, v)', 'lag(v IGNORE NULLS)')} OVER ({total})",
+            f"{self.pick(call, value)} OVER ({total} {frame('ROWS', 2)})",
+            f"{self.pick(call, value)} OVER ({total} ROWS UNBOUNDED PRECEDING)",
+        ), total
+
+    def window(self):
+        # Two windows could number equal rows in different orders, so at most one goes by the places of rows.
+        call, total = self.window_call()
+        while total in (second := self.window_call())[0] or second[1] in second[0]:
+            continue
+        more = {"d": f"floor(4 * {second[0]} + 0.123456789)"} if self.rng.random() < 0.4 else {}
+        return select(x=rounded(call), **more) + " FROM $0"
+
+    def condition(self):
+        def key():
+            name = self.pick("k", "k", "v", "s", "x")
+            return self.pick(f"l.{name} = r.{name}", f"l.{name} IS NOT DISTINCT FROM r.{name}", "l.k = r.v")
+
+        other = self.pick(
+            f"l.v {self.pick('<', '<=', '>', '>=', '<>')} r.{self.pick('k', 'v', 'x')}",
+            "r.t BETWEEN l.t AND l.t + INTERVAL 9 MINUTE", "l.v BETWEEN r.k AND r.v", "l.d > r.d - 1 AND l.d < r.d + 1",
+            "l.k + r.k = 4", "(l.k = r.k OR l.s = r.s)", self.predicate("l."), self.predicate("r."),
+        )  # fmt: skip
+        return self.pick(key(), key(), f"{key()} AND {key()}", f"{key()} AND {other}", f"{key()} AND {other}", other)
+
+    def pair(self):
+        return select("l.", **{name: f"r.{name}" for name in self.some(0, 4)})
+
+    def join(self):
+        kind = self.pick("INNER", "INNER", "LEFT", "RIGHT", "FULL", "SEMI", "ANTI")
+        columns = select("l.") if kind in ("SEMI", "ANTI") else self.pair()
+        return f"{columns} FROM $0 l {kind} JOIN $1 r ON {self.condition()}"
+
+    def asof(self):
+        time = self.pick("t", "v", "d")
+        keys = self.pick("", "l.k = r.k AND ", "l.k = r.k AND ")
+        return (
+            f"{self.pair()} FROM $0 l ASOF {self.pick('', 'LEFT')} JOIN"
+            f" (SELECT DISTINCT ON ({'k, ' * bool(keys)}{time}) * FROM $1 ORDER BY {ALL}) r"
+            f" ON {keys}l.{time} {self.pick('<', '<=', '>', '>=')} r.{time}"
+        )
+
+    def subquery(self):
+        rows = f"FROM $1 r WHERE {self.pick(self.condition(), self.condition(), self.predicate('r.'))}"
+        scalar = f"(SELECT {self.pick('max(r.v)', 'count(*)', 'avg(r.k)', 'sum(r.v)')} {rows})"
+        test = self.pick(
+            f"{self.pick('', 'NOT')} EXISTS (SELECT 1 {rows})",
+            f"l.v {self.pick('IN', 'NOT IN', '> ALL', '<= ANY', '<> ANY')} (SELECT r.v {rows})",
+            f"l.v {self.pick('>', '<=', '=')} {scalar}",
+        )
+        return self.pick(
+            f"SELECT * FROM $0 l WHERE {test}",
+            f"SELECT * FROM $0 l WHERE {test} OR l.k = 0",
+            select("l.", v=test) + " FROM $0 l",
+            select("l.", x=rounded(scalar)) + " FROM $0 l",
+            f"{self.pair()} FROM $0 l, LATERAL (SELECT r.* {rows} ORDER BY ALL LIMIT 2) r",
+        )
+
+    def set_operation(self):
+        blank = select(**dict.fromkeys(self.some(3, 5), "NULL"))
+        operation = self.pick("UNION", "INTERSECT", "EXCEPT") + self.pick("", " ALL")
+        return f"{blank} FROM $0 {operation} {blank} FROM $1"
+
+    def cte(self):
+        hint = self.pick("", "MATERIALIZED")
+        return f"WITH w AS {hint} $0 {self.pair()} FROM w l JOIN w r ON {self.condition()}"
+
+    def row(self):
+        self.next_id += 1
+        small = ("NULL", 0, 1, 2, 3, 4)
+        values = (
+            self.next_id, self.pick(*small), self.pick(*small),
+            self.pick("NULL", "''", "'x'", "'X'", "'a string too long to be inlined é'"),
+            self.pick("NULL", 0, 0.25, -1.5, 2, 3, "'NaN'"), self.pick("NULL", -3.5, -1.25, 0, 0.75, 2, 2.5),
+            self.pick("NULL", *(f"'2026-01-01 10:{minute:02}'" for minute in range(0, 40, 4))),
+        )  # fmt: skip
+        return f"({', '.join(map(str, values))})"
+
+    def insert(self, table, rows):
+        return f"INSERT INTO {table} VALUES {', '.join(self.row() for _ in range(rows))}"
+
+    def change(self):
+        table = self.pick("a", "b")
+        where = self.pick(f"id % 4 = {self.rng.randrange(4)}", self.predicate() + " AND id % 2 = 0")
+        return self.pick(
+            self.insert(table, self.rng.randint(1, 4)),
+            self.insert(self.pick(*TABLES), 2),
+            "INSERT INTO b FROM b WHERE id % 5 = 1",
+            f"DELETE FROM {table} WHERE {where}",
+            f"UPDATE {table} SET k = v, v = k WHERE {where}",
+            f"UPDATE {table} SET t = t + INTERVAL 4 MINUTE, d = -d, s = lower(s) WHERE {where}",
+        )
+
+    def history(self, steps):
+        """The transactions before the views are defined, and then one for each step."""
+        first = [self.insert(table, 7) for table in TABLES if self.rng.random() < 0.8]
+        return [first] + [[self.change() for _ in range(self.rng.randint(2, 5))] for _ in range(steps)]

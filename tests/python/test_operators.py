@@ -1,0 +1,82 @@
+"""Each operator equals DuckDB on tables large enough for several blocks, runs, checkpoints and threads."""
+
+import random
+
+import pytest
+
+SHAPES = {
+    "filter": "SELECT id, v * 2 AS w FROM a WHERE s LIKE '%1%'",
+    "union_all": "SELECT k, v FROM a UNION ALL SELECT v, k FROM b",
+    "inner": "SELECT a.id, b.s FROM a JOIN b ON a.v = b.id",
+    "three_tables": "SELECT a.k, count(*) n FROM a, b, a c WHERE a.v = b.id AND b.v = c.id GROUP BY ALL",
+    "left_residual": "SELECT a.id, b.id j FROM a LEFT JOIN b ON a.v = b.v AND a.k < b.k",
+    "right": "SELECT a.s, b.id FROM a RIGHT JOIN b USING (v)",
+    "full_residual": "SELECT a.id, b.id j FROM a FULL JOIN b ON a.v = b.v AND a.s <> b.s",
+    "semi": "SELECT id FROM a SEMI JOIN b USING (v)",
+    "anti_residual": "SELECT id FROM a ANTI JOIN b ON a.v = b.v AND a.k <> b.k",
+    "not_in": "SELECT id, v NOT IN (SELECT v FROM b WHERE b.k = a.k) m FROM a",
+    "single": "SELECT id, (SELECT s FROM b WHERE b.id + 1 = a.v) s FROM a",
+    "band": "SELECT a.id, b.id j FROM a JOIN b ON b.v BETWEEN a.v - 1 AND a.v + 1",
+    "threshold": "SELECT id FROM a WHERE x < (SELECT max(v) - min(id) FROM b) / 16",
+    "greater_than_all": "SELECT id FROM a WHERE NOT EXISTS (FROM b WHERE b.k = a.k AND b.v >= a.v)",
+    "asof": "SELECT a.id, b.id j FROM a ASOF LEFT JOIN b ON a.k = b.k AND a.v > b.id",
+    "asof_forwards": "SELECT a.id, b.id j FROM a ASOF JOIN b ON a.v <= b.id",
+    "sums": "SELECT v, count(*) n, sum(id) i, avg(x) m, stddev_samp(x) d FROM a GROUP BY v",
+    "extremes": "SELECT k, min(id) lo, max(s) hi, arg_max(s, id) latest FROM a GROUP BY k",
+    "distinct": "SELECT k, count(DISTINCT v) n, count(*) c FROM a GROUP BY ROLLUP (k)",
+    "holistic": "SELECT v, median(x) m, list(id ORDER BY s, id) l FROM a GROUP BY v",
+    "except_all": "SELECT v FROM a EXCEPT ALL SELECT v FROM b",
+    "top_n": "SELECT id FROM a ORDER BY id LIMIT 300 OFFSET 5",
+    "latest": "SELECT v, id FROM a QUALIFY row_number() OVER (PARTITION BY v ORDER BY id DESC) = 1",
+    "running": "SELECT id, sum(x) OVER w t, row_number() OVER w n FROM a WINDOW w AS (ORDER BY id ROWS UNBOUNDED PRECEDING)",
+    "running_max": "SELECT id, max(v) OVER (PARTITION BY k ORDER BY id) m FROM a",
+    "ranks": "SELECT id, rank() OVER w r, dense_rank() OVER w d, count(x) OVER w n FROM a WINDOW w AS (ORDER BY v DESC)",
+    "neighbours": "SELECT id, lag(v, 3) OVER w p, lead(s) OVER w n FROM a WINDOW w AS (PARTITION BY k ORDER BY id)",
+    "range_frame": "SELECT id, sum(x) OVER (ORDER BY v RANGE BETWEEN 5 PRECEDING AND 2 FOLLOWING) t FROM a",
+    "shared": "WITH c AS MATERIALIZED (SELECT v, count(*) n FROM a GROUP BY v)"
+    " SELECT l.v, r.n FROM c l JOIN c r ON l.v = r.v + l.n",
+    "unnest": "SELECT id, unnest(string_split(s, '1')) part FROM a",
+}
+
+
+def rows(first, count, size):
+    return f"""SELECT i AS id, nullif(hash(i, 1) % 7, 0)::INTEGER AS k, nullif(hash(i, 2) % {size}, 7)::INTEGER AS v,
+                      'row ' || hash(i, 3) % 100000000000 AS s, (hash(i, 4) % 4000)::INTEGER / 8 AS x
+               FROM range({first}, {first + count}) t(i)"""
+
+
+def same_rows(twin):
+    """Compares a digest, since the tables are large."""
+    digest = "SELECT count(*), sum(hash(v::VARCHAR))::VARCHAR FROM (SELECT {} FROM v) v"
+    types = twin.duck.sql("DESCRIBE v").fetchall()
+    query = digest.format(", ".join(f"{c[0]}::FLOAT" if c[1] == "DOUBLE" else c[0] for c in types))
+    return twin.store.sql(query).fetchall() == twin.duck.sql(query).fetchall()
+
+
+@pytest.mark.parametrize(("size", "seed"), [(600, 1), (20_000, 2)])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_shape(twin, shape, size, seed):
+    print("seed", seed)
+    rng, end = random.Random(seed), size
+    twin.run(
+        "CREATE TABLE a (id BIGINT PRIMARY KEY, k INTEGER, v INTEGER, s VARCHAR, x DOUBLE)",
+        f"INSERT INTO a {rows(0, size, size)}",
+        f"CREATE TABLE b AS {rows(size // 2, size // 2, size)}",
+    )
+    twin.view("v", SHAPES[shape])
+    assert same_rows(twin)
+    for step in range(16 if size < 1000 else 5):
+        for _ in range(rng.randint(1, 3)):
+            table, count, start = rng.choice("aab"), rng.choice([1, 5, size // 3]), rng.randrange(end)
+            where = rng.choice([f"id BETWEEN {start} AND {start + count}", f"id % 211 = {step}", f"id < {step * 9}"])
+            insert = f"INSERT INTO {table} {rows(end, count, size)}"
+            update = f"UPDATE {table} SET v = (v + 3) % {size}, k = v % 7, x = x + 1 WHERE {where}"
+            twin.run(rng.choice([insert, update, f"DELETE FROM {table} WHERE {where}"]))
+            end += count
+        if step % 4 == 1:
+            twin.store.sql("CALL compact()")
+        if step % 4 == 2:
+            twin.reopen()
+        assert twin.refresh("v") in ("incremental", "skipped")
+        assert same_rows(twin), f"wrong rows after step {step}"
+    twin.store.sql("CALL verify()")

@@ -1,0 +1,60 @@
+"""Every TPC-H and TPC-DS query stays right, incrementally, at a small scale."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from oracle import Twin
+
+SUITES = {"tpch": ("0.01", 22), "tpcds": ("0.01", 99)}
+UPDATES = {
+    "tpch": [
+        "UPDATE customer SET c_nationkey = (c_nationkey + 3) % 25 WHERE c_custkey % 7 = 0",
+        "UPDATE lineitem SET l_quantity = l_quantity + 2, l_discount = 0.05 WHERE l_orderkey % 23 = 0",
+    ],
+    "tpcds": [
+        "UPDATE item SET i_current_price = i_current_price * 2, i_category = 'Music' WHERE i_item_sk % 7 = 0",
+        "UPDATE store_sales SET ss_quantity = ss_quantity + 2, ss_customer_sk = NULL WHERE ss_ticket_number % 23 = 0",
+    ],
+}
+
+
+def without_ties(query, columns):
+    """Orders by every column too, so that a final LIMIT has one right answer."""
+    head, limit = re.fullmatch(r"(.*?)(LIMIT\s+\d+)?[\s;]*", query, re.S | re.I).groups()
+    if not limit:
+        return head
+    outermost = head
+    while (flatter := re.sub(r"\([^()]*\)", "", outermost)) != outermost:
+        outermost = flatter
+    joint = "," if re.search(r"ORDER\s+BY", outermost, re.I) else "ORDER BY"
+    return f"{head} {joint} {', '.join(str(i + 1) for i in range(columns))} {limit}"
+
+
+@pytest.mark.parametrize("suite", SUITES)
+def test_suite(tmp_path, suite):
+    scale, count = SUITES[suite]
+    files = sorted((Path(os.environ["DELTAIC_QUERIES"]) / suite).glob("*.sql"))
+    assert len(files) == count
+    subprocess.run(["tpcgen-cli", suite, "parquet", "-s", scale, "--output-dir", "data"], check=True)
+    twin, changes = Twin(tmp_path / "store"), []
+    for path in sorted(Path("data").glob("*.parquet")):
+        lot = f"hash({', '.join(twin.duck.sql(f'FROM {str(path)!r}').columns[:3])}) % 10"
+        twin.run(f"CREATE TABLE {path.stem} AS FROM '{path}' WHERE {lot} > 0 LIMIT 100000")
+        changes += [
+            f"INSERT INTO {path.stem} FROM '{path}' WHERE {lot} = 0 LIMIT 10000",
+            f"DELETE FROM {path.stem} WHERE {lot} = 1 AND (SELECT count(*) > 100 FROM '{path}')",
+        ]
+    names = [f"q{file.stem.lstrip('q')}" for file in files]
+    for name, file in zip(names, files, strict=True):
+        query = file.read_text()
+        twin.view(name, without_ties(query, len(twin.duck.sql(query).columns)))
+    twin.run(*changes, *UPDATES[suite])
+    twin.reopen()
+    assert {report.strategy for report in twin.store.refresh()} <= {"incremental", "skipped"}
+    for name in names:
+        twin.check(name)
+    twin.store.close()
