@@ -9,6 +9,12 @@
 namespace deltaic::sql {
 namespace {
 
+/// Outside quotes, a byte-order mark and other Unicode spaces become plain ones, as in DuckDB's parser.
+std::string with_plain_spaces(const std::string& text) {
+  std::string plain;
+  return duckdb::Parser::StripUnicodeSpaces(text, plain) ? plain : text;
+}
+
 class StatementParser {
  public:
   StatementParser(duckdb::Connection& connection, std::span<const std::string_view> tokens)
@@ -145,16 +151,15 @@ class StatementParser {
 
 std::vector<std::string> split_script(const std::string& text) {
   std::vector<std::string> statements;
-  for (const auto& tokens : tokenize_script(text)) statements.push_back(text_of(tokens));
+  const std::string script = with_plain_spaces(text);
+  for (const auto& tokens : tokenize_script(script)) statements.push_back(text_of(tokens));
   return statements;
 }
 
 std::vector<Statement> parse_script(duckdb::Connection& connection, const std::string& text) {
   std::vector<Statement> statements;
   try {
-    // This drops a byte-order mark and turns other Unicode spaces into plain ones, outside quotes.
-    std::string plain;
-    const std::string& script = duckdb::Parser::StripUnicodeSpaces(text, plain) ? plain : text;
+    const std::string script = with_plain_spaces(text);
     for (const auto& tokens : tokenize_script(script)) {
       if (auto ours = StatementParser(connection, tokens).parse()) {
         statements.push_back(std::move(*ours));

@@ -9,8 +9,8 @@ import deltaic
 
 def test_changes_are_netted_within_each_version(store):
     store.sql("""CREATE TABLE t (v INTEGER); INSERT INTO t VALUES (1), (1), (2);
-                 BEGIN; INSERT INTO t VALUES (3), (4); DELETE FROM t WHERE v IN (2, 3); INSERT INTO t VALUES (2); COMMIT;
-                 DELETE FROM t WHERE v = 4""")
+                 BEGIN; INSERT INTO t VALUES (3), (4); DELETE FROM t WHERE v IN (2, 3); INSERT INTO t VALUES (2);
+                 COMMIT; DELETE FROM t WHERE v = 4""")
     assert store.sql("FROM changes('t')").fetchall() == [(1, 2, 2), (2, 1, 2), (4, 1, 3), (4, -1, 4)]
     assert store.sql("FROM changes('t', since := ?)", [3]).fetchall() == [(4, -1, 4)]
     assert store.sql("BEGIN; INSERT INTO t VALUES (5); FROM changes('t', since := 4)").fetchall() == [(5, 1, 5)]

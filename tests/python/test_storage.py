@@ -124,7 +124,7 @@ def test_a_damaged_catalog_is_named(table, damage):
         store.sql("CREATE TABLE t AS SELECT 1")
     with closing(sqlite3.connect("s/catalog.db")) as catalog, catalog:
         catalog.execute(damage.format(table))
-    with pytest.raises(deltaic.StoreError, match="catalog.db is damaged"), deltaic.open("s") as store:
+    with pytest.raises(deltaic.StoreError, match=r"catalog\.db is damaged"), deltaic.open("s") as store:
         store.sql("CALL verify()")
 
 

@@ -118,7 +118,8 @@ def test_random_changes_and_their_history(twin, seed, key):
     twin.store.sql("CALL verify()")
     for version in rng.sample(sorted(past), 8):
         assert twin.store.sql(f"{digest} t AT (VERSION => {version})").fetchall() == past[version]
-        replayed = f"""(SELECT a, b, v, l, 1 AS w FROM t AT (VERSION => {version}) UNION ALL SELECT a, b, v, l, -1 FROM t
+        replayed = f"""(SELECT a, b, v, l, 1 AS w FROM t AT (VERSION => {version})
+                        UNION ALL SELECT a, b, v, l, -1 FROM t
                         UNION ALL SELECT a, b, v, l, _weight FROM changes('t', since := {version}))"""
         assert twin.store.sql(f"SELECT a FROM {replayed} GROUP BY a, b, v, l HAVING sum(w) <> 0").fetchall() == []
 
@@ -275,7 +276,7 @@ def test_duckdbs_other_statements_work(twin):
     twin.check("t")
     for query in ("PIVOT t ON g USING sum(i)", "SELECT min FROM (SUMMARIZE t)", "PRAGMA table_info('t')"):
         assert twin.store.sql(query).fetchall() == twin.duck.sql(query).fetchall()
-    with pytest.raises(deltaic.InputError, match="missing.csv"):
+    with pytest.raises(deltaic.InputError, match=r"missing\.csv"):
         twin.store.sql("COPY t FROM 'missing.csv'")
 
 
@@ -289,3 +290,9 @@ def test_a_failed_statement_aborts_its_transaction(store):
     with pytest.raises(deltaic.QueryError, match="rolled back"):
         store.sql("COMMIT")
     assert store.sql("SELECT name, rows FROM deltaic_objects()").fetchall() == [("t", 0)]
+
+
+def test_a_result_outlives_its_store(store):
+    result = store.sql("SET binary_as_string = true; CREATE TABLE t AS SELECT '\\xff'::BLOB FROM range(9999); FROM t")
+    store.close()
+    assert result.fetchall() == [(b"\xff",)] * 9999
