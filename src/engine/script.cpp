@@ -2,7 +2,11 @@
 
 #include <list>
 
+#include <duckdb/catalog/catalog_search_path.hpp>
+#include <duckdb/main/client_data.hpp>
+#include <duckdb/parser/statement/attach_statement.hpp>
 #include <duckdb/parser/statement/create_statement.hpp>
+#include <duckdb/parser/statement/detach_statement.hpp>
 #include <duckdb/parser/statement/transaction_statement.hpp>
 
 #include "engine/maintenance.hpp"
@@ -63,6 +67,33 @@ void make_schema_for(duckdb::ClientContext& context, store::Transaction& transac
   }
 }
 
+void refuse_losing_the_catalog(const duckdb::SQLStatement& statement) {
+  const bool detaches = statement.type == duckdb::StatementType::DETACH_STATEMENT &&
+                        statement.Cast<duckdb::DetachStatement>().info->name == sql::kCatalogName;
+  const bool replaces = statement.type == duckdb::StatementType::ATTACH_STATEMENT &&
+                        statement.Cast<duckdb::AttachStatement>().info->on_conflict ==
+                            duckdb::OnCreateConflict::REPLACE_ON_CONFLICT;
+  if (detaches) throw QueryError("the store cannot be detached; close it instead");
+  if (replaces) throw QueryError("ATTACH OR REPLACE is not supported; DETACH the database first");
+}
+
+/// Our own statements, and the queries of views, look for a bare name in the store's default schema. Under
+/// another search path they would silently mean something else than the user's other statements do.
+void refuse_another_search_path(duckdb::ClientContext& context, const sql::Statement& statement) {
+  const auto* refresh = std::get_if<sql::Refresh>(&statement);
+  if (std::holds_alternative<sql::ForDuckDb>(statement) ||
+      std::holds_alternative<sql::Procedure>(statement) || (refresh != nullptr && !refresh->view)) {
+    return;
+  }
+  for (const auto& entry : duckdb::ClientData::Get(context).catalog_search_path->GetSetPaths()) {
+    if (entry.GetSchema() != store::kDefaultSchema ||
+        !(entry.GetCatalog().empty() || entry.GetCatalog() == sql::kCatalogName)) {
+      throw QueryError(
+          "this statement needs the default search path; run RESET search_path, and name schemas");
+    }
+  }
+}
+
 /// Runs one statement of any sort.
 class Dispatcher {
  public:
@@ -74,6 +105,7 @@ class Dispatcher {
     if (statement.type == duckdb::StatementType::TRANSACTION_STATEMENT) {
       return control(*statement.Cast<duckdb::TransactionStatement>().info);
     }
+    refuse_losing_the_catalog(statement);
     std::optional<Result> result;
     session_.run(Intent::kMayWrite, [&](store::Transaction& transaction) {
       if (statement.type == duckdb::StatementType::CREATE_STATEMENT) {
@@ -201,6 +233,7 @@ Result run_script(Session& session, const std::string& text, Arguments arguments
   std::optional<Result> result;
   for (sql::Statement& statement : statements) {
     session.storage().check_interrupt();
+    refuse_another_search_path(session.context(), statement);
     const bool is_last = &statement == &statements.back();
     result = std::visit(Dispatcher(session, is_last ? parameters : Parameters()), statement);
     if (arguments.on_result) arguments.on_result(*result);

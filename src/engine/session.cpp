@@ -45,8 +45,6 @@ void Session::begin() {
 void Session::commit() {
   if (!is_explicit_) throw QueryError("there is no transaction to commit");
   try {
-    if (is_aborted_)
-      throw QueryError("the transaction was rolled back, because one of its statements failed");
     finish();
   } catch (...) {
     end();
@@ -69,6 +67,7 @@ void Session::start() {
 }
 
 void Session::finish() {
+  if (is_aborted_) throw QueryError("the transaction was rolled back, because one of its statements failed");
   if (transaction_->has_changes()) {
     refresh_on_commit(*this, *transaction_);
     storage_.commit(*transaction_, std::move(refreshes_));

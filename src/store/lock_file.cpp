@@ -36,14 +36,20 @@ std::string describe_this_process() {
 }  // namespace
 
 LockFile::LockFile(std::filesystem::path file)
-    : file_(std::move(file)), descriptor_(open(file_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
+    : file_(std::move(file)),
+      descriptor_(open(file_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)),
+      process_(getpid()) {
   // Leases need only the right to read.
   if (descriptor_ < 0 && (errno == EACCES || errno == EROFS))
     descriptor_ = open(file_.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor_ < 0) fail("open");
 }
 
-LockFile::~LockFile() { close(descriptor_); }
+LockFile::~LockFile() {
+  // A forked child shares the lock. It must neither keep it from ending here, nor end it itself.
+  if (getpid() == process_) set(F_UNLCK, kWriterByte);
+  close(descriptor_);
+}
 
 void LockFile::lock_for_writing() {
   if (set(F_WRLCK, kWriterByte)) {

@@ -34,6 +34,7 @@ class LockFile {
 
   std::filesystem::path file_;
   int descriptor_;
+  int process_;
 };
 
 }  // namespace deltaic::store

@@ -113,6 +113,8 @@ struct Parquet::Impl {
     file->blob = blob;
     duckdb::vector<duckdb::Value> arguments{duckdb::Value(files.path_to_read(blob))};
     duckdb::named_argument_map_t named;
+    // The user may have set this for files of their own.
+    named["binary_as_string"] = duckdb::Value::BOOLEAN(false);
     Types no_types;
     duckdb::vector<duckdb::Identifier> no_names;
     duckdb::BoundTableFunction function(reader);

@@ -207,6 +207,8 @@ def test_a_broken_constraint_changes_nothing(store, tmp_path, statement, message
         ("INSERT INTO t VALUES (1, 1); SELEC 1", "syntax error"),
         ("SELECT 'unterminated; DROP TABLE t", "(?i)unterminated"),
         ("COMMIT", "no transaction"),
+        ("ATTACH ':memory:' AS m; USE m; DETACH store", "cannot be detached"),
+        ("ATTACH ':memory:' AS m; USE m; CREATE MATERIALIZED VIEW w AS FROM t", "default search path"),
     ],
 )
 def test_what_is_refused_says_why(store, statement, message):

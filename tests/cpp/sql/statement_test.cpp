@@ -20,13 +20,15 @@ TEST(Script, SplitsOnlyAtSemicolonsOutsideQuotesAndComments) {
 
 TEST(Script, KeepsAViewsQueryAsItWasWritten) {
   const auto view = parse_one<CreateMaterializedView>(
-      "create OR replace Materialized view s.\"a\"\"b\"(x,\"y z\")with(p=.5,ivm=false,retain_t=INTERVAL 2 SECOND,"
+      "create OR replace Materialized view s.\"a\"\"b\"(x,\"y z\")with(p=.5,ivm=false,retain_t=INTERVAL 2 "
+      "SECOND,"
       "refresh=on_commit)AS SELECT  1, /* two */ 2 -- done");
   EXPECT_TRUE(view.or_replace);
   EXPECT_EQ(view.name, (store::Name{"s", "a\"b"}));
   EXPECT_EQ(view.column_aliases, (std::vector<std::string>{"x", "y z"}));
-  EXPECT_EQ(view.options,
-            (store::Options{.p = 0.5, .ivm = false, .refresh_on_commit = true, .retain_microseconds = 2'000'000}));
+  EXPECT_EQ(
+      view.options,
+      (store::Options{.p = 0.5, .ivm = false, .refresh_on_commit = true, .retain_microseconds = 2'000'000}));
   EXPECT_EQ(view.query, "SELECT  1, /* two */ 2");
 }
 
@@ -36,7 +38,9 @@ TEST(Script, TellsAViewNamedFullFromTheKeyword) {
 }
 
 TEST(Script, ReadsTextThatStartsWithAByteOrderMark) {
-  EXPECT_TRUE(parse_one<Refresh>("\xEF\xBB\xBFREFRESH v\xC2\xA0" "FULL\r\n").full);
+  EXPECT_TRUE(parse_one<Refresh>("\xEF\xBB\xBFREFRESH v\xC2\xA0"
+                                 "FULL\r\n")
+                  .full);
   EXPECT_EQ(split_script("\xEF\xBB\xBFREFRESH;\r\n"), std::vector<std::string>{"REFRESH"});
 }
 

@@ -12,7 +12,8 @@ using duckdb::LogicalType;
 
 TEST(Record, FieldsThatAnOlderWriterLackedReadAsEmpty) {
   RecordWriter out;
-  out.list(std::vector<std::uint64_t>{7, UINT64_MAX}, [](RecordWriter& item, std::uint64_t n) { item.number(n); });
+  out.list(std::vector<std::uint64_t>{7, UINT64_MAX},
+           [](RecordWriter& item, std::uint64_t n) { item.number(n); });
   out.bytes("end");
   const std::string record = out.finish();
 
@@ -37,7 +38,8 @@ TEST(ColumnTypes, WideningKeepsTheExtremes) {
   for (const LogicalType& from : types) {
     for (const LogicalType& to : types) {
       if (!widens(from, to)) continue;
-      for (const duckdb::Value& value : {duckdb::Value::MinimumValue(from), duckdb::Value::MaximumValue(from)}) {
+      for (const duckdb::Value& value :
+           {duckdb::Value::MinimumValue(from), duckdb::Value::MaximumValue(from)}) {
         EXPECT_EQ(encode_value(value.DefaultCastAs(to).DefaultCastAs(from)), encode_value(value))
             << from.ToString() << " to " << to.ToString();
       }

@@ -42,10 +42,12 @@ class Table : public testing::Test {
   ZSet changes_since(const Position& since) {
     ZSet sum;
     std::mutex mutex;
-    scan_changes(*transaction_, *table(), since, all_columns(*table()), [&](Worker /*worker*/, const Batch& batch) {
-      const std::lock_guard lock(mutex);
-      for (std::size_t i = 0; i < batch.size(); ++i) sum[batch.rows.GetValue(0, i).GetValue<std::int64_t>()] += batch.weights[i];
-    });
+    scan_changes(*transaction_, *table(), since, all_columns(*table()),
+                 [&](Worker /*worker*/, const Batch& batch) {
+                   const std::lock_guard lock(mutex);
+                   for (std::size_t i = 0; i < batch.size(); ++i)
+                     sum[batch.rows.GetValue(0, i).GetValue<std::int64_t>()] += batch.weights[i];
+                 });
     add_to(sum, {});
     return sum;
   }
@@ -63,7 +65,8 @@ class Table : public testing::Test {
   duckdb::DuckDB duckdb_;
   Storage storage_{folder_.folder(), false, *duckdb_.instance};
   std::unique_ptr<Transaction> transaction_ = storage_.begin();
-  ObjectId id_ = transaction_->create({.name = {.name = "t"}, .columns = {{"v", duckdb::LogicalType::BIGINT}}});
+  ObjectId id_ =
+      transaction_->create({.name = {.name = "t"}, .columns = {{"v", duckdb::LogicalType::BIGINT}}});
 };
 
 TEST_F(Table, RetractingMoreCopiesThanThereAreIsAConflict) {
@@ -93,7 +96,8 @@ TEST_F(Table, ChangesSinceAnyPositionLeadToTheCurrentRows) {
     ZSet change;
     for (std::size_t count = step % 17 == 3 ? 6000 : 1 + random() % 9; count > 0; --count) {
       const auto row = static_cast<std::int64_t>(random() % 4000);
-      change[row] = rows.contains(row) && random() % 3 > 0 ? -rows[row] : static_cast<Weight>(1 + random() % 3);
+      change[row] =
+          rows.contains(row) && random() % 3 > 0 ? -rows[row] : static_cast<Weight>(1 + random() % 3);
     }
     write(Mode::kChange, change);
     add_to(rows, change);
