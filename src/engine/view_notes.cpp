@@ -1,5 +1,7 @@
 #include "engine/view_notes.hpp"
 
+#include <duckdb/main/client_config.hpp>
+
 #include "base/varint.hpp"
 #include "deltaic/text.hpp"
 #include "sql/database.hpp"
@@ -33,8 +35,12 @@ std::string take_text(const char*& in) {
   return {std::exchange(in, in + size), size};
 }
 
-void set(duckdb::Connection& connection, const std::string& name, const std::string& value) {
-  sql::run(connection, "SET " + sql_identifier(name) + " = " + sql_literal(value));
+/// Marks the name of a variable among the settings. Its value is SQL, which DuckDB wrote.
+constexpr char kVariable = '$';
+
+std::string statement_to_set(const std::string& name, const std::string& value) {
+  if (name[0] == kVariable) return "SET VARIABLE " + sql_identifier(name.substr(1)) + " = " + value;
+  return "SET " + sql_identifier(name) + " = " + sql_literal(value);
 }
 
 }  // namespace
@@ -83,24 +89,27 @@ Settings settings_of(duckdb::ClientContext& context) {
       settings[name] = option->get_setting(context).ToString();
     }
   }
+  for (const auto& [name, value] : duckdb::ClientConfig::GetConfig(context).user_variables) {
+    settings[kVariable + name] = "CAST(" + value.ToSQLString() + " AS " + value.type().ToString() + ")";
+  }
   return settings;
 }
 
 SettingsScope::SettingsScope(duckdb::Connection& connection, const Settings& settings)
     : connection_(connection) {
-  for (const auto& [name, present] : settings_of(*connection.context)) {
-    const auto wanted = settings.find(name);
-    if (wanted == settings.end() || wanted->second == present) continue;
-    set(connection, name, wanted->second);
-    replaced_[name] = present;
+  Settings present = settings_of(*connection.context);
+  for (const auto& [name, wanted] : settings) {
+    if (name[0] == kVariable) present.try_emplace(name, "NULL");
+    if (!present.contains(name) || present[name] == wanted) continue;
+    sql::run(connection, statement_to_set(name, wanted));
+    replaced_[name] = present[name];
   }
 }
 
 SettingsScope::~SettingsScope() {
   // Some settings are the whole instance's, so the user's statements would see the view's. Each was just set
   // with success, and goes back to a value that it had; `Query` reports errors without throwing.
-  for (const auto& [name, value] : replaced_)
-    connection_.Query("SET " + sql_identifier(name) + " = " + sql_literal(value));
+  for (const auto& [name, value] : replaced_) connection_.Query(statement_to_set(name, value));
 }
 
 }  // namespace deltaic::engine

@@ -12,7 +12,7 @@
 
 namespace deltaic::engine {
 
-/// Values of DuckDB's settings, by name.
+/// Values of DuckDB's settings and variables, by name.
 using Settings = std::map<std::string, std::string>;
 
 struct ViewNotes {

@@ -2,9 +2,17 @@
 
 #include <duckdb/parser/statement/logical_plan_statement.hpp>
 
+#include "deltaic/error.hpp"
 #include "sql/database.hpp"
 
 namespace deltaic::operators {
+namespace {
+
+void give_rows(duckdb::QueryResult& result, const Consumer& out) {
+  for (duckdb::DataChunk& rows : result.Collection().Chunks()) out(0, {rows, insert_weights()});
+}
+
+}  // namespace
 
 duckdb::unique_ptr<duckdb::ColumnDataCollection> make_collection(const Step& step, const Types& types) {
   return duckdb::make_uniq<duckdb::ColumnDataCollection>(*step.connection.context, types);
@@ -12,9 +20,16 @@ duckdb::unique_ptr<duckdb::ColumnDataCollection> make_collection(const Step& ste
 
 void run_in_duckdb(const Step& step, duckdb::unique_ptr<duckdb::LogicalOperator> plan, const Consumer& out) {
   plan->ResolveOperatorTypes();
-  const auto result =
-      sql::run(step.connection, duckdb::make_uniq<duckdb::LogicalPlanStatement>(std::move(plan)));
-  for (duckdb::DataChunk& rows : result->Collection().Chunks()) out(0, {rows, insert_weights()});
+  give_rows(*sql::run(step.connection, duckdb::make_uniq<duckdb::LogicalPlanStatement>(std::move(plan))),
+            out);
+}
+
+void run_in_duckdb(const Step& step, const std::string& query, const Types& types, const Consumer& out) {
+  const auto result = sql::run(step.connection, query);
+  if (std::ranges::mismatch(types, result->GetTypes()).in1 != types.end()) {
+    throw QueryError("the columns of its query have changed; use CREATE OR REPLACE MATERIALIZED VIEW");
+  }
+  give_rows(*result, out);
 }
 
 }  // namespace deltaic::operators

@@ -13,5 +13,7 @@ duckdb::unique_ptr<duckdb::ColumnDataCollection> make_collection(const Step& ste
 /// Has DuckDB run a plan, and gives each row with weight +1, as worker zero. A query costs about a
 /// millisecond whatever its size, so do not run one for each key.
 void run_in_duckdb(const Step& step, duckdb::unique_ptr<duckdb::LogicalOperator> plan, const Consumer& out);
+/// The same for a query, whose first columns must have these types.
+void run_in_duckdb(const Step& step, const std::string& query, const Types& types, const Consumer& out);
 
 }  // namespace deltaic::operators

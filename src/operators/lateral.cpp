@@ -61,8 +61,11 @@ class Lateral final : public Operator {
   template <class Deliver>
   void call(Caller& caller, const Batch& batch, std::size_t row, Deliver deliver) const {
     duckdb::DataChunk arguments;
-    for (const std::size_t position : positions_)
-      arguments.data.emplace_back(batch.rows.data[position], row, row + 1);
+    for (const std::size_t position : positions_) {
+      const duckdb::Vector& column = batch.rows.data[position];
+      duckdb::ConstantVector::Reference(arguments.data.emplace_back(column.GetType(), 1), duckdb::count_t(1),
+                                        column, row, batch.size());
+    }
     duckdb::TableFunctionInput input(lateral_.bind_data.get(), caller.local.get(), caller.global.get());
     std::int64_t ordinal = 1;
     for (bool more = true; more;) {

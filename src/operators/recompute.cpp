@@ -26,6 +26,7 @@ class Recompute final : public Operator {
  public:
   Recompute(plan::Recompute& part, plan::Node& node, Compiler& compiler)
       : results_(Layout::spread(compiler.plan(), node.columns)),
+        types_(compiler.plan().types(part.results)),
         outputs_(part.results, node.columns),
         columns_(node.columns),
         slot_(compiler.add_index()) {
@@ -52,7 +53,11 @@ class Recompute final : public Operator {
 
     Collector difference(results_, step.blobs());
     const Consumer add = [&](Worker worker, const Batch& batch) { difference.add(worker, batch); };
-    run_in_duckdb(step, with_inputs(step), outputs_.before(add));
+    if (part_.part) {
+      run_in_duckdb(step, with_inputs(step), outputs_.before(add));
+    } else {
+      run_in_duckdb(step, part_.query, types_, outputs_.before(add));
+    }
     difference.subtract(step.indexes[slot_]);
     emit_all(step.revise(slot_, difference.finish()).change, results_, columns_, out);
   }
@@ -87,6 +92,7 @@ class Recompute final : public Operator {
   }
 
   Layout results_;
+  Types types_;
   Projection outputs_;
   Columns columns_;
   Slot slot_;

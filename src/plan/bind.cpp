@@ -6,50 +6,50 @@
 #include <duckdb/optimizer/optimizer.hpp>
 #include <duckdb/optimizer/rule/ordered_aggregate_optimizer.hpp>
 #include <duckdb/parser/parser.hpp>
-#include <duckdb/planner/expression/bound_function_expression.hpp>
-#include <duckdb/planner/expression_iterator.hpp>
-#include <duckdb/planner/logical_operator_visitor.hpp>
+#include <duckdb/planner/operator/logical_get.hpp>
 #include <duckdb/planner/planner.hpp>
 
 #include "deltaic/error.hpp"
+#include "sql/binding.hpp"
 
 namespace deltaic::plan {
 namespace {
 
-using duckdb::BoundFunctionExpression;
-using duckdb::FunctionStability;
-using OwnedExpression = duckdb::unique_ptr<duckdb::Expression>;
-
-void for_each_function(duckdb::LogicalOperator& op,
-                       const std::function<void(BoundFunctionExpression&)>& visit) {
-  duckdb::LogicalOperatorVisitor::EnumerateExpressions(op, [&](OwnedExpression* root) {
-    duckdb::ExpressionIterator::EnumerateExpression(*root, [&](duckdb::Expression& expression) {
-      if (expression.GetExpressionClass() == duckdb::ExpressionClass::BOUND_FUNCTION) {
-        visit(expression.Cast<BoundFunctionExpression>());
-      }
-    });
-  });
+bool any_operator(duckdb::LogicalOperator& op, const std::function<bool(duckdb::LogicalOperator&)>& holds) {
+  return holds(op) ||
+         std::ranges::any_of(op.children, [&](const auto& child) { return any_operator(*child, holds); });
 }
 
-/// Whether the function's value can differ between two refreshes. DuckDB labels a few wrongly for this
-/// purpose: `error` gives no value at all, and some that read the clock pass for consistent.
-bool varies(const BoundFunctionExpression& call) {
-  const auto& name = call.Function().GetName();
-  if (name == "error") return false;
-  if (name == "current_localtime" || name == "current_localtimestamp") return true;
-  if (name == "age" && call.GetChildren().size() == 1) return true;
-  if (call.Function().GetStability() != FunctionStability::CONSISTENT) return true;
-  // A lambda's body is in the bind data, where no iterator goes.
-  const auto consistent = [](const OwnedExpression& child) { return child->IsConsistent(); };
-  return !call.IsConsistent() && std::ranges::all_of(call.GetChildren(), consistent);
+/// Whether a clock function that was bound may have left a constant behind. The binder evaluates the
+/// arguments of table functions, and a few others, whatever their labels.
+bool may_have_folded_clock(duckdb::LogicalOperator& root) {
+  const auto has_arguments = [](duckdb::LogicalOperator& op) {
+    return op.type == duckdb::LogicalOperatorType::LOGICAL_GET &&
+           !op.Cast<duckdb::LogicalGet>().parameters.empty() &&
+           !sql::scanned_table(op.Cast<duckdb::LogicalGet>());
+  };
+  return any_operator(root, has_arguments) ||
+         !any_operator(root, [](auto& op) { return volatile_function_in(op).has_value(); });
 }
 
-/// Keeps the optimizers from folding the time of planning into the plan.
-void mark_volatile_functions(duckdb::LogicalOperator& op) {
-  for (const auto& child : op.children) mark_volatile_functions(*child);
-  for_each_function(op, [](BoundFunctionExpression& call) {
-    if (varies(call)) call.FunctionMutable().SetStability(FunctionStability::VOLATILE);
-  });
+BoundQuery bind_statement(duckdb::ClientContext& context, const duckdb::SQLStatement& statement,
+                          bool prevent_folding) {
+  const ClockWatch watch(context, prevent_folding);
+  duckdb::Planner planner(context);
+  try {
+    planner.CreatePlan(statement.Copy());
+  } catch (const duckdb::BinderException&) {
+    // DuckDB allows less of a volatile function: its alias cannot be used again in the same SELECT list.
+    if (!prevent_folding || !watch.seen()) throw;
+    return bind_statement(context, statement, false);
+  }
+  if (planner.plan->HasSideEffects()) throw QueryError("a view's query cannot change anything");
+  duckdb::QueryResult::DeduplicateColumns(planner.names);
+  BoundQuery bound{std::move(planner.plan), planner.binder, duckdb::IdentifiersToStrings(planner.names),
+                   planner.types};
+  if (watch.seen() && (!prevent_folding || may_have_folded_clock(*bound.root)))
+    bound.folded_clock = watch.seen();
+  return bound;
 }
 
 /// Runs only those of DuckDB's optimizers that look at no data. We order joins and prune columns ourselves.
@@ -86,23 +86,11 @@ BoundQuery bind_query(duckdb::ClientContext& context, const std::string& query) 
   if (!parser.statements[0]->named_param_map.empty())
     throw QueryError("a view's query cannot have parameters");
 
-  duckdb::Planner planner(context);
-  planner.CreatePlan(std::move(parser.statements[0]));
-  if (planner.plan->HasSideEffects()) throw QueryError("a view's query cannot change anything");
-  duckdb::QueryResult::DeduplicateColumns(planner.names);
-  BoundQuery bound{std::move(planner.plan), planner.binder, duckdb::IdentifiersToStrings(planner.names),
-                   planner.types};
+  BoundQuery bound = bind_statement(context, *parser.statements[0], true);
+  bound.text = query;
   mark_volatile_functions(*bound.root);
   optimize(context, bound);
   return bound;
-}
-
-std::optional<std::string> volatile_function_in(duckdb::LogicalOperator& op) {
-  std::optional<std::string> found;
-  for_each_function(op, [&](const BoundFunctionExpression& call) {
-    if (varies(call)) found = call.Function().GetName().GetIdentifierName();
-  });
-  return found;
 }
 
 }  // namespace deltaic::plan

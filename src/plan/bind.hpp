@@ -8,6 +8,7 @@
 #include <duckdb/planner/binder.hpp>
 #include <duckdb/planner/logical_operator.hpp>
 
+#include "plan/volatility.hpp"
 #include "zset/batch.hpp"
 
 namespace deltaic::plan {
@@ -17,13 +18,14 @@ struct BoundQuery {
   duckdb::shared_ptr<duckdb::Binder> binder;
   std::vector<std::string> names;
   Types types;
+  std::string text;
+  /// A function that reads the clock, if its value of the moment may be in the plan as a constant. Only
+  /// binding the text again then gives the right rows.
+  std::optional<std::string> folded_clock;
 };
 
 /// Binds one `SELECT`, decorrelates it, simplifies its expressions and pushes its filters down. Nothing that
 /// it does depends on the rows in the tables or on the clock. The context must be in a transaction.
 BoundQuery bind_query(duckdb::ClientContext& context, const std::string& query);
-
-/// The name of a function in this operator's own expressions whose value is not fixed by its arguments.
-std::optional<std::string> volatile_function_in(duckdb::LogicalOperator& op);
 
 }  // namespace deltaic::plan

@@ -153,7 +153,7 @@ class Describer {
   }
   Line describe(const Recompute& part, const Node& node) const {
     if (part.reason.empty()) return {"constant " + part.part->GetName()};
-    return {part.part->GetName() + (exact_ ? "" : ": " + part.reason),
+    return {(part.part ? part.part->GetName() : "the whole query") + (exact_ ? "" : ": " + part.reason),
             node.inputs.empty() ? "its last result" : "its inputs and its last result"};
   }
 

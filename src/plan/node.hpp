@@ -255,6 +255,8 @@ struct Shared {
 /// A part that DuckDB computes again from whole inputs.
 struct Recompute {
   duckdb::unique_ptr<duckdb::LogicalOperator> part;
+  /// In place of `part`, where that would not hold for another time: the whole query.
+  std::string query;
   /// For each of the node's inputs: the `LogicalColumnDataGet` that stands for it, and the columns it wants.
   std::vector<duckdb::TableIndex> placeholders;
   std::vector<Columns> placeholder_columns;

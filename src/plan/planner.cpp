@@ -8,12 +8,27 @@
 #include "plan/translator.hpp"
 
 namespace deltaic::plan {
+namespace {
+
+Relation whole_query(Builder& build, const BoundQuery& query, const std::string& function) {
+  Columns columns;
+  for (const auto& type : query.types) columns.push_back(build.add_column(type));
+  Recompute part{
+      .query = query.text,
+      .results = columns,
+      .is_volatile = true,
+      .reason = function + "() can give another value on each run, and DuckDB needs it to bind the query"};
+  return {std::make_unique<Node>(Node{std::move(part), {}, columns}), columns};
+}
+
+}  // namespace
 
 Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::Transaction& transaction,
                JoinOrder& order, Statistics& statistics) {
   Plan plan;
   Builder build(plan, context);
-  Relation result = Translator(build, *query.binder, transaction).translate(query.root);
+  Relation result = query.folded_clock ? whole_query(build, query, *query.folded_clock)
+                                       : Translator(build, *query.binder, transaction).translate(query.root);
   for (std::size_t i = 0; i < query.types.size(); ++i) {
     plan.outputs.push_back(
         build.compute(result.node, build.cast(build.ref(result.columns[i]), query.types[i])));

@@ -18,7 +18,13 @@ std::uint64_t constant_or(const duckdb::BoundLimitNode& node, std::uint64_t abse
 
 Relation Translator::translate(Owner& op) {
   const auto bindings = op->GetColumnBindings();
+  const bool picks = op->HasProjectionMap() && op->children.size() == 1 && !volatile_function_in(*op);
   Relation relation = dispatch(op);
+  if (picks) {
+    // A filter or an order that gives only some of its input's columns.
+    relation.columns.clear();
+    for (const auto& binding : bindings) relation.columns.push_back(relation.bindings.at(binding));
+  }
   check(bindings.size() == relation.columns.size(), "a translated operator has the wrong number of columns");
   relation.bindings.clear();
   for (std::size_t i = 0; i < bindings.size(); ++i) relation.bindings[bindings[i]] = relation.columns[i];

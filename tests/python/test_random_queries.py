@@ -49,7 +49,10 @@ def first_fault(queries, history):
                 for number, query in enumerate(queries):
                     if step == 0:
                         twin.view(f"v{number}", query.sql())
-                    elif (report := records(twin.store.sql(f"REFRESH v{number}"))[0])["reason"]:
+                    elif (report := records(twin.store.sql(f"REFRESH v{number}"))[0])["strategy"] in (
+                        "partial",
+                        "full",
+                    ):
                         return number, f"step {step} was {report['strategy']}: {report['reason']}"
                     if not agrees(twin, f"v{number}"):
                         return number, f"wrong rows after step {step}"

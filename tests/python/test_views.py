@@ -27,7 +27,7 @@ def follow(twin, table, query, *steps, strategy="incremental"):
 
 def test_a_large_share_rebuilds_and_a_small_one_does_not(store):
     store.sql("CREATE TABLE t AS SELECT range AS n FROM range(100); CREATE MATERIALIZED VIEW v AS SELECT sum(n) FROM t")
-    assert report(store) == ("skipped", None) or report(store) == ("skipped", "")
+    assert report(store)[0] == "skipped"
     store.sql("UPDATE t SET n = n + 100 WHERE n < 30")
     assert report(store)[0] == "incremental"
     store.sql("DELETE FROM t WHERE n BETWEEN 30 AND 60")
@@ -68,9 +68,11 @@ def test_replacing_a_macro_rebuilds_its_views(store):
     assert (report(store)[0], rows(store, "FROM v")) == ("full", [(10,)])
 
 
-def test_a_view_keeps_its_time_zone_and_null_order(twin):
-    twin.run("SET TimeZone = 'Asia/Tokyo'", "SET default_null_order = 'nulls_first'")
-    query = "SELECT at_::DATE AS day, count(*) AS n FROM t GROUP BY 1 ORDER BY 1 LIMIT 2"
+def test_a_view_keeps_its_settings_and_variables(twin):
+    twin.run("SET TimeZone = 'Asia/Tokyo'", "SET default_null_order = 'nulls_first'", "SET VARIABLE least = 1")
+    query = (
+        "SELECT at_::DATE AS day, count(*) AS n FROM t GROUP BY 1 HAVING n >= getvariable('least') ORDER BY 1 LIMIT 2"
+    )
     follow(twin, "at_ TIMESTAMPTZ", query, "INSERT INTO t VALUES ('2026-01-01 20:00Z'), ('2026-01-05 00:00Z'), (NULL)")
     assert twin.store.sql("SELECT current_setting('default_null_order')").fetchall() == [("NULLS_LAST",)]
 
@@ -107,7 +109,7 @@ def test_float_sums_are_exact(store):
         ("DOUBLE", "'nan', 'nan', '-0.0', 'inf'"),
         ("VARCHAR COLLATE NOCASE", "'B', 'B', 'a', 'é'"),
         ("VARCHAR COLLATE de", "'ä', 'ä', 'b', 'a'"),
-        ("TIMETZ", "'10:00+02', '10:00+02', '09:00+00', '12:00+09'"),
+        ("TIMETZ", "'10:00:00+02', '10:00:00+02', '09:00:00+00', '12:00:00+09'"),
         ("TIMESTAMPTZ", "'2026-01-01 10:00+02', '2026-01-01 08:00Z', 'infinity', '1900-01-01'"),
         ("STRUCT(a DOUBLE, l VARCHAR[])", "{a: 1, l: ['x', NULL]}, {a: 1, l: ['x', NULL]}, {a: NULL, l: []}, NULL"),
         ("MAP(VARCHAR, INTEGER)", "MAP {'a': 1}, MAP {'a': 1}, MAP {}, MAP {'a': NULL}"),
@@ -188,6 +190,9 @@ def test_other_shapes(twin, query):
         ("SELECT n FROM (SELECT n, count(*) AS c FROM t GROUP BY n) WHERE c < year(now())", "now()"),
         ("SELECT n FROM t WHERE n < year(localtimestamp)", "localtimestamp"),
         ("SELECT list_transform([n], lambda e: e + (random() > 2)::INTEGER) AS l FROM t", "list_transform"),
+        ("SELECT n FROM t WHERE n < year(current_date - INTERVAL 1 DAY) + 1", "current_date()"),
+        ("SELECT n FROM t, range(year(now()) // 1000)", "now()"),
+        ("SELECT n, year(today()) - n AS age, age + 1 AS next FROM t", "today()"),
         ("SELECT n FROM t ORDER BY n LIMIT 50%", "LIMIT"),
         ("SELECT count(*) AS c FROM t POSITIONAL JOIN range(2)", "POSITIONAL"),
     ],

@@ -1,0 +1,36 @@
+// Functions whose value can differ between two refreshes although no row has changed.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include <duckdb/planner/logical_operator.hpp>
+
+namespace deltaic::plan {
+
+/// The name of such a function in this operator's own expressions.
+std::optional<std::string> volatile_function_in(duckdb::LogicalOperator& op);
+
+/// Labels them all as volatile, which keeps the optimizers from folding the time of planning into the plan.
+void mark_volatile_functions(duckdb::LogicalOperator& root);
+
+/// DuckDB's binder itself folds `now()` and its kin when they are another function's argument. While one of
+/// these lives, this thread notes that such a function is bound, and can keep it from being folded.
+class ClockWatch {
+ public:
+  ClockWatch(duckdb::ClientContext& context, bool prevent_folding);
+  ClockWatch(const ClockWatch&) = delete;
+  ClockWatch& operator=(const ClockWatch&) = delete;
+  ~ClockWatch();
+
+  /// The name of one that was bound.
+  const std::optional<std::string>& seen() const { return seen_; }
+
+ private:
+  static duckdb::unique_ptr<duckdb::Expression> on_bind(duckdb::FunctionBindExpressionInput& input);
+
+  bool prevent_folding_;
+  std::optional<std::string> seen_;
+};
+
+}  // namespace deltaic::plan
