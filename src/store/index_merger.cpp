@@ -5,9 +5,19 @@
 namespace deltaic::store {
 namespace {
 
-/// A commit merges this much itself, or this many times what it adds to the index.
-constexpr std::uint64_t kBytesMergedInCommit = 1 << 20;
+/// A commit merges this much itself, or this many times what it adds to the index. The result of a larger
+/// merge is a file, whose sync would double the cost of a small commit.
+constexpr std::uint64_t kBytesMergedInCommit = 256 << 10;
 constexpr std::uint64_t kMergedForEachNewByte = 4;
+/// The indexes of an object's rows are written far more than they are probed. So small commits let this many
+/// runs gather before they merge them, which halves the bytes that they write.
+constexpr std::size_t kRowIndexRunsMerged = 4;
+
+std::uint64_t uncommitted_bytes(const Index& index) {
+  std::uint64_t bytes = 0;
+  for (const RunPtr& run : index.runs) bytes += run->blob->is_committed() ? 0 : run->blob->size();
+  return bytes;
+}
 
 /// Puts `output`, which may be null, in place of `inputs` if the index still has them.
 void splice(Index& index, const std::vector<RunPtr>& inputs, const RunPtr& output) {
@@ -40,17 +50,23 @@ void IndexMerger::install_finished(Snapshot& snapshot) {
 }
 
 void IndexMerger::merge_due_runs(Object& object) {
-  for_each_index(object, [&](Index& index) { merge_due_runs(object.id, index); });
+  const auto merge_lazily = [&](Index& index) {
+    const std::size_t first = due_for_merging(index, first_free_run(index)).value_or(index.runs.size());
+    if (index.runs.size() - first >= kRowIndexRunsMerged || uncommitted_bytes(index) > kBytesMergedInCommit) {
+      merge_due_runs(object.id, index);
+    }
+  };
+  merge_lazily(object.contents.dead);
+  if (object.contents.locator) merge_lazily(*object.contents.locator);
+  for (Index& index : object.progress.indexes) merge_due_runs(object.id, index);
 }
 
 void IndexMerger::merge_due_runs(ObjectId object, Index& index) {
   const auto first = due_for_merging(index, first_free_run(index));
   if (!first) return;
   Index due{{index.runs.begin() + static_cast<std::ptrdiff_t>(*first), index.runs.end()}};
-  std::uint64_t new_bytes = 0;
-  for (const RunPtr& run : due.runs) new_bytes += run->blob->is_committed() ? 0 : run->blob->size();
   if (!background_failed_ &&
-      due.stored_bytes() > std::max(kBytesMergedInCommit, kMergedForEachNewByte * new_bytes)) {
+      due.stored_bytes() > std::max(kBytesMergedInCommit, kMergedForEachNewByte * uncommitted_bytes(due))) {
     deferred_.push_back({object, std::move(due.runs)});
     return;
   }
@@ -71,8 +87,12 @@ std::size_t IndexMerger::first_free_run(const Index& index) const {
 void IndexMerger::start_deferred() {
   for (Merge& merge : deferred_) {
     // Where no thread can be had, the merge runs when it is waited for.
-    merge.output = std::async(std::launch::async | std::launch::deferred,
-                              [this, inputs = merge.inputs] { return merge_runs(inputs, space_, false); });
+    merge.output = std::async(std::launch::async | std::launch::deferred, [this, inputs = merge.inputs] {
+      RunPtr output = merge_runs(inputs, space_, false);
+      // The commit that installs it then has nothing to wait for.
+      if (output && output->blob->ref().kind != BlobKind::kInline) output->blob->sync();
+      return output;
+    });
   }
   running_.splice(running_.end(), deferred_);
 }
