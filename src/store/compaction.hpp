@@ -11,6 +11,6 @@ namespace deltaic::store {
 void compact_some(Storage& storage, Object& object, std::uint64_t changed_rows);
 
 /// Leaves no dead row, no small segment beside another, and one run in each index.
-void compact_fully(Transaction& transaction, ObjectId object);
+void compact_fully(Transaction& transaction, ObjectId id);
 
 }  // namespace deltaic::store

@@ -63,7 +63,7 @@ std::vector<Piece> PieceWriter::finish() {
   duckdb::unique_ptr<duckdb::ColumnDataCollection> rest;
   buffers_.for_each([&](Worker /*worker*/, Buffer& buffer) {
     if (!buffer.rows) return;
-    if (rest && rest->Count() + buffer.rows->Count() > kPieceRows) write_later(std::move(rest));
+    if (rest && rest->Count() + buffer.rows->Count() > kPieceRows) write_later(std::exchange(rest, nullptr));
     if (rest) buffer.rows->Combine(*rest);
     rest = std::move(buffer.rows);
   });
