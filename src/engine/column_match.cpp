@@ -43,7 +43,7 @@ std::vector<InputColumn> input_columns(const std::vector<std::string>& names, co
 }
 
 store::Column new_column(const InputColumn& input) {
-  // As in DuckDB, a column that holds only NULLs becomes an INTEGER.
+  // A column that holds only NULLs needs some type for later values.
   const auto typed = [](const LogicalType& type) {
     return type.id() == LogicalTypeId::SQLNULL ? LogicalType::INTEGER : type;
   };

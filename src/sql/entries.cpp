@@ -80,7 +80,7 @@ std::shared_ptr<duckdb::CatalogEntry> make_macro(duckdb::ClientContext& context,
 }
 
 store::Version version_of(const duckdb::BoundAtClause& at) {
-  duckdb::Value version = at.GetValue();
+  const duckdb::Value& version = at.GetValue();
   if (at.Unit() != "version" || !version.type().IsIntegral() || version.IsNull() ||
       version < duckdb::Value::BIGINT(0)) {
     throw duckdb::BinderException("AT takes the number of a version, as in AT (VERSION => 5)");
@@ -136,11 +136,17 @@ duckdb::TableStorageInfo StoreTable::GetStorageInfo(duckdb::ClientContext& /*con
 }
 
 duckdb::virtual_column_map_t StoreTable::GetVirtualColumns() const {
-  duckdb::virtual_column_map_t result = TableCatalogEntry::GetVirtualColumns();
+  duckdb::virtual_column_map_t result;
+  result.reserve(columns_.LogicalColumnCount() + 1);
   // A copy has its column's name, which therefore never means the copy.
   for (const duckdb::ColumnDefinition& column : columns_.Logical()) {
     result.emplace(first_copy() + column.Oid(), duckdb::TableColumn(column.Name(), column.Type()));
   }
+  // For `DELETE ... RETURNING rowid`, DuckDB takes the first entry of this hash table. The standard libraries
+  // put a new entry first if its bucket is empty.
+  while (result.bucket_size(result.bucket(duckdb::COLUMN_IDENTIFIER_ROW_ID)) > 0)
+    result.rehash(2 * result.bucket_count());
+  result.merge(TableCatalogEntry::GetVirtualColumns());
   return result;
 }
 

@@ -48,13 +48,6 @@ duckdb::unique_ptr<duckdb::GlobalTableFunctionState> begin_scan(ClientContext& /
     std::vector<std::size_t> columns;
     for (const duckdb::column_t column : input.column_ids)
       columns.push_back(StoreTable::stored_column(column));
-    // Only a write asks for the hidden copies of the columns.
-    const auto is_copy = [](duckdb::column_t id) {
-      return duckdb::IsVirtualColumn(id) && !duckdb::IsRowIdColumnId(id);
-    };
-    if (data.version && std::ranges::any_of(input.column_ids, is_copy)) {
-      throw QueryError("a past version of " + object->name() + " cannot be changed");
-    }
     auto state = duckdb::make_uniq<SharedState>(transaction, *object, columns, data);
     if (data.version) {
       store::add_rows_at(state->scan, transaction, *object, *data.version);

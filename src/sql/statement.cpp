@@ -66,8 +66,8 @@ class StatementParser {
   Refresh refresh() {
     Refresh refresh;
     const bool is_named = in_.accept({"materialized", "view"});
-    if (is_named || !(in_.at_end() || (in_.remaining() == 1 && in_.sees({"full"}))))
-      refresh.view = in_.name();
+    const bool is_for_all = in_.at_end() || (in_.remaining() == 1 && in_.sees({"full"}));
+    if (is_named || !is_for_all) refresh.view = in_.name();
     refresh.full = in_.accept({"full"});
     in_.expect_end();
     return refresh;

@@ -144,3 +144,21 @@ def test_deleted_rows_give_their_space_back():
     with deltaic.open("s") as store:
         store.sql(LARGE + "; ALTER TABLE t SET (retain_n = 1); DELETE FROM t WHERE k > 9; DELETE FROM t WHERE k = 9")
     assert not data_files()
+
+
+def test_readers_see_whole_versions_while_a_writer_compacts():
+    program = """if True:
+        import deltaic
+        with deltaic.open('s') as store:
+            for i in range(60):
+                store.sql(f'''BEGIN; UPDATE t SET v = v + 1 WHERE k % 3 = {i % 3};
+                              UPDATE t SET v = v - 1 WHERE k % 3 = {(i + 1) % 3}; COMMIT''')"""
+    with deltaic.open("s") as store:
+        store.sql("""CREATE TABLE t (k BIGINT PRIMARY KEY, v BIGINT) WITH (retain_n = 1);
+                     INSERT INTO t SELECT range, 0 FROM range(9000)""")
+    with deltaic.open("s", read_only=True) as reader, subprocess.Popen([sys.executable, "-c", program]) as writer:
+        while writer.poll() is None:
+            reader.sql("BEGIN")
+            assert reader.sql("SELECT count(*), sum(v) FROM t").fetchall() == [(9000, 0)]
+            reader.sql("CALL verify(); FROM changes('t'); COMMIT")
+        assert (writer.returncode, reader.version) == (0, 62)

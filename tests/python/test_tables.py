@@ -298,3 +298,9 @@ def test_a_result_outlives_its_store(store):
     result = store.sql("SET binary_as_string = true; CREATE TABLE t AS SELECT '\\xff'::BLOB FROM range(9999); FROM t")
     store.close()
     assert result.fetchall() == [(b"\xff",)] * 9999
+
+
+def test_a_delete_returns_row_ids_whatever_the_number_of_columns(store):
+    for count in range(1, 20):
+        store.sql(f"CREATE OR REPLACE TABLE t AS SELECT {', '.join(['7::BIGINT'] * count)} FROM range(2)")
+        assert store.sql("DELETE FROM t RETURNING rowid").fetchall() == [(0,), (1,)]
