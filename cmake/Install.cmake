@@ -15,10 +15,8 @@ install(EXPORT deltaic NAMESPACE deltaic:: FILE deltaic-config.cmake DESTINATION
 write_basic_package_version_file(deltaic-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/deltaic-config-version.cmake DESTINATION lib/cmake/deltaic)
 
-if(TARGET deltaic_cli)
-  set_target_properties(deltaic_cli PROPERTIES INSTALL_RPATH ${origin}/../lib)
-  install(TARGETS deltaic_cli RUNTIME DESTINATION bin)
-endif()
+set_target_properties(deltaic_cli PROPERTIES INSTALL_RPATH ${origin}/../lib)
+install(TARGETS deltaic_cli RUNTIME DESTINATION bin)
 
 if(SKBUILD)
   set_target_properties(deltaic_python PROPERTIES INSTALL_RPATH ${origin}/lib)

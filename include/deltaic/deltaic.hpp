@@ -2,7 +2,12 @@
 #pragma once
 
 #include "deltaic/arrow.hpp"
+#include "deltaic/builder.hpp"
 #include "deltaic/cell_visitor.hpp"
 #include "deltaic/error.hpp"
+#include "deltaic/metrics.hpp"
+#include "deltaic/pipeline.hpp"
+#include "deltaic/query.hpp"
 #include "deltaic/result.hpp"
 #include "deltaic/store.hpp"
+#include "deltaic/text.hpp"

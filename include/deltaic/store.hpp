@@ -78,6 +78,9 @@ struct RefreshReport {
   double seconds = 0;
 };
 
+class Builder;
+struct ScriptOptions;
+
 /// A folder of tables and views. Calls from several threads take turns.
 class DELTAIC_API Store {
  public:
@@ -112,6 +115,13 @@ class DELTAIC_API Store {
   /// Without `since`, a full one.
   Delta read_delta(const std::string& name, std::optional<std::uint64_t> since = {});
 
+  /// Starts a chain (see builder.hpp). Its view is rebuilt when more than the share `p` of this source
+  /// changed.
+  Builder trickle(const std::string& name, double p = 0.3);
+  /// Makes the store match a script and refreshes it, in one transaction (see pipeline.hpp). An unchanged
+  /// `CREATE` does nothing, a changed one replaces but never drops a table's rows, and others run each time.
+  void run(const std::string& script, const ScriptOptions& options);
+
   /// Commits all that `body` does to this store at once, or nothing if it throws. Other threads wait.
   void transaction(const std::function<void()>& body);
 
@@ -123,6 +133,8 @@ class DELTAIC_API Store {
   void close();
 
  private:
+  friend class Builder;
+  friend class Step;
   struct Impl;
   explicit Store(std::unique_ptr<Impl> impl);
   std::unique_ptr<Impl> impl_;

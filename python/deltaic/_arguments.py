@@ -2,9 +2,10 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import timedelta
 from typing import Any, TypeAlias
 
-from deltaic._core import InputError
+from deltaic._core import InputError, QueryError, Retention
 
 #: A pandas or polars frame, a pyarrow table, a DuckDB relation, a `Result`, anything else with Arrow's stream
 #: protocol, a dict of columns or a list of dicts.
@@ -20,6 +21,12 @@ def names(columns: Columns | None) -> list[str]:
     if columns is None:
         return []
     return [columns] if isinstance(columns, str) else list(columns)
+
+
+def retention(retain_t: timedelta | None, retain_n: int | None) -> Retention:
+    if retain_n is not None and retain_n < 0:
+        raise QueryError(f"retain_n must be a number of versions, not {retain_n}")
+    return Retention(retain_t, retain_n)
 
 
 def _is_a(value: object, module: str, name: str) -> bool:

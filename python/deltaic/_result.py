@@ -101,3 +101,24 @@ class Result:
         shown = f"first {_ROWS_SHOWN} of " if len(self) > _ROWS_SHOWN else ""
         count = f"{shown}{len(self)} {'row' if len(self) == 1 else 'rows'}"
         return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table><p>{count}</p>"
+
+
+class Delta:
+    """The net change to a table or view since some version."""
+
+    __slots__ = ("deletes", "is_full", "upserts", "version", "zset")
+
+    def __init__(self, native: _core.Delta) -> None:
+        #: The table's columns and `_weight`: +1 for a row that came, -1 for one that went.
+        self.zset = Result(native.zset)
+        #: The rows that came.
+        self.upserts = Result(native.upserts)
+        #: The keys that are gone; without a key, the rows that went.
+        self.deletes = Result(native.deletes)
+        #: Whether this is all of the current rows instead, so that whatever was read before must be forgotten.
+        self.is_full = native.is_full
+        #: The `since` of the next read.
+        self.version = native.version
+
+    def __repr__(self) -> str:
+        return f"{'All rows at' if self.is_full else 'Changes up to'} version {self.version}:\n{self.zset!r}"

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from deltaic import _core
-from deltaic._arguments import Columns, Params, Rows, names, parameters, stream
-from deltaic._result import Result
+from deltaic._tables import Tables
 
 
 class RefreshReport(NamedTuple):
@@ -24,7 +24,7 @@ class RefreshReport(NamedTuple):
     seconds: float
 
 
-class Store:
+class Store(Tables):
     """A folder of tables and views, from `deltaic.open`.
 
     Calls from several threads take turns. Other Python threads run during a call, and Ctrl-C stops it.
@@ -32,32 +32,25 @@ class Store:
 
     def __init__(self, path: str | os.PathLike[str] | None = None, *, read_only: bool = False) -> None:
         self._path = None if path is None else os.fspath(path)
-        self._native = _core.open(self._path, read_only)
-        self._turn = threading.RLock()
-
-    def sql(self, text: str, params: Params | None = None, *, tables: Mapping[str, Rows] | None = None) -> Result:
-        """Runs one or more statements, and returns the result of the last.
-
-        `params` is a list for `?` and `$1`, or a dict for `$name`. The statements can read `tables` by name.
-        """
-        values, row = parameters(params)
-        streams = {name: stream(rows) for name, rows in (tables or {}).items()}
-        with self._turn:
-            return Result(self._native.sql(text, values, row, streams))
+        super().__init__(_core.open(self._path, read_only), threading.RLock())
 
     def refresh(self, name: str | None = None, full: bool = False) -> list[RefreshReport]:
         """Brings every view up to date, or only `name` and what it reads. `full` rebuilds it."""
         with self._turn:
             return [RefreshReport(*row) for row in self._native.refresh(name, full)]
 
-    def append_table(self, name: str, rows: Rows, *, pk: Columns | None = None, fail_on_conflict: bool = True) -> bool:
-        """Adds rows, creating the table if need be, and returns whether anything changed.
-
-        A stored row sent again is skipped; the same key with other values raises `ConflictError`.
-        `fail_on_conflict=False` leaves the key of a table that this call creates unchecked.
-        """
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Commits the writes of a `with` block together, or none of them if it raises. Other threads wait."""
         with self._turn:
-            return self._native.append_table(name, stream(rows), names(pk), fail_on_conflict)
+            self.sql("BEGIN")
+            try:
+                yield
+            except BaseException:
+                with suppress(_core.Error):  # the block may have ended it already
+                    self.sql("ROLLBACK")
+                raise
+            self.sql("COMMIT")
 
     @property
     def version(self) -> int:

@@ -3,6 +3,7 @@
 #include <duckdb/common/vector/flat_vector.hpp>
 
 #include "engine/result_builder.hpp"
+#include "engine/step_inputs.hpp"
 #include "store/changelog.hpp"
 
 namespace deltaic::engine {
@@ -66,6 +67,7 @@ store::SortedRows net_change(const store::Transaction& transaction, const store:
 
 Delta read_delta(duckdb::ClientContext& context, const store::Transaction& transaction,
                  const store::Object& object, const std::optional<store::Position>& since) {
+  StepInputs::note_read(context, object.id);
   const store::Definition& table = *object.definition;
   const std::vector<std::size_t> columns = store::all_columns(object);
   const std::vector<std::size_t>& key = table.primary_key.empty() ? columns : table.primary_key;

@@ -92,16 +92,18 @@ void check_readers(sql::Database& database, store::Transaction& transaction, con
     check_on_commit(transaction, *transaction.get(id));
 }
 
-QueryShape bind_query(duckdb::Connection& connection, const std::string& query) {
+QueryShape bind_query(duckdb::Connection& connection, const std::string& query,
+                      void (*inspect)(duckdb::LogicalOperator&)) {
   QueryShape shape;
   duckdb::ClientContext& context = *connection.context;
   try {
     const auto statements = connection.ExtractStatements(query);
     const sql::BindingScope scope(context);
     context.RunFunctionInTransaction([&] {
-      const duckdb::BoundStatement bound = duckdb::Binder::CreateBinder(context)->Bind(*statements.front());
+      duckdb::BoundStatement bound = duckdb::Binder::CreateBinder(context)->Bind(*statements.front());
       for (const duckdb::Identifier& name : bound.names) shape.names.push_back(name.GetIdentifierName());
       shape.types = bound.types;
+      if (inspect != nullptr) inspect(*bound.plan);
     });
     shape.objects = scope.objects();
   } catch (...) {

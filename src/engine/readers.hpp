@@ -21,6 +21,8 @@ struct QueryShape {
   Types types;
   std::vector<store::ObjectId> objects;
 };
-QueryShape bind_query(duckdb::Connection& connection, const std::string& query);
+/// `inspect` is shown the bound plan.
+QueryShape bind_query(duckdb::Connection& connection, const std::string& query,
+                      void (*inspect)(duckdb::LogicalOperator&) = nullptr);
 
 }  // namespace deltaic::engine

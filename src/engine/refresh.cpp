@@ -105,8 +105,9 @@ std::vector<RefreshReport> refresh(Session& session, const std::optional<store::
     }
     Refresher refresher(session, transaction);
     for (const ObjectId id : views_in_order(transaction, roots)) {
-      if (auto report = refresher.refresh(id, full && (!view || id == roots.front())))
-        reports.push_back(std::move(*report));
+      const bool rebuilds =
+          view ? id == roots.front() : !transaction.get(id)->definition->options.append_only;
+      if (auto report = refresher.refresh(id, full && rebuilds)) reports.push_back(std::move(*report));
     }
     failure = refresher.first_error();
   });

@@ -31,7 +31,8 @@ Time clock_time(duckdb::dtime_t micros, std::optional<int> offset) {
 
 class CellReader {
  public:
-  CellReader(duckdb::ClientContext& context, CellVisitor& visitor) : context_(context), visitor_(visitor) {}
+  /// The context, if there is one, gives the time zone of values that come as text.
+  CellReader(duckdb::ClientContext* context, CellVisitor& visitor) : context_(context), visitor_(visitor) {}
 
   /// The commonest types skip the making of a `duckdb::Value`.
   void read(const duckdb::Vector& flat, std::size_t row) {
@@ -52,7 +53,6 @@ class CellReader {
     }
   }
 
- private:
   void read(const duckdb::Value& value) {
     if (value.IsNull()) return visitor_.null();
     const auto& type = value.type();
@@ -75,11 +75,13 @@ class CellReader {
       default:
         if (type.IsIntegral()) return visitor_.integer(value.GetValue<std::int64_t>());
         if (!read_temporal(value)) {
-          visitor_.text(duckdb::StringValue::Get(value.CastAs(context_, duckdb::LogicalType::VARCHAR)));
+          visitor_.text(context_ != nullptr ? value.CastAs(*context_, duckdb::LogicalType::VARCHAR).ToString()
+                                            : value.ToString());
         }
     }
   }
 
+ private:
   /// False if the value is no date or time, or is outside the visitor's range.
   bool read_temporal(const duckdb::Value& value) {
     const auto ticks = [&] { return value.GetValueUnsafe<std::int64_t>(); };
@@ -175,14 +177,18 @@ class CellReader {
     visitor_.group(kind, members.size());
   }
 
-  duckdb::ClientContext& context_;
+  duckdb::ClientContext* context_;
   CellVisitor& visitor_;
 };
 
 }  // namespace
 
+void engine::visit_value(const duckdb::Value& value, CellVisitor& visitor) {
+  CellReader(nullptr, visitor).read(value);
+}
+
 void Result::visit(CellVisitor& visitor, std::uint64_t limit) const {
-  CellReader reader(*data_->context, visitor);
+  CellReader reader(data_->context.get(), visitor);
   for (auto& chunk : data_->rows->Chunks()) {
     chunk.Flatten();
     for (std::size_t row = 0; row < chunk.size(); ++row) {

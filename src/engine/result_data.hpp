@@ -19,4 +19,11 @@ struct Result::Data {
   bool is_query = true;
 };
 
+namespace engine {
+
+duckdb::Value to_duckdb(const Value& value);
+/// Shows one value to a visitor, as `Result::visit` does a cell.
+void visit_value(const duckdb::Value& value, CellVisitor& visitor);
+
+}  // namespace engine
 }  // namespace deltaic

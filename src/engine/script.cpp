@@ -24,17 +24,6 @@ using duckdb::LogicalType;
 using Intent = Session::Intent;
 using Parameters = duckdb::identifier_map_t<duckdb::BoundParameterData>;
 
-duckdb::Value to_duckdb(const Value& value) {
-  if (const auto* flag = std::get_if<bool>(&value)) return duckdb::Value::BOOLEAN(*flag);
-  if (const auto* real = std::get_if<double>(&value)) return duckdb::Value::DOUBLE(*real);
-  if (const auto* text = std::get_if<std::string>(&value)) return duckdb::Value(*text);
-  const auto* integer = std::get_if<std::int64_t>(&value);
-  if (integer == nullptr) return duckdb::Value();
-  // As for a literal, the type is INTEGER if that will do.
-  return std::in_range<std::int32_t>(*integer) ? duckdb::Value::INTEGER(static_cast<std::int32_t>(*integer))
-                                               : duckdb::Value::BIGINT(*integer);
-}
-
 Parameters parameters_of(duckdb::ClientContext& context, Arguments& arguments) {
   Parameters parameters;
   for (const Value& value : arguments.params) {

@@ -31,7 +31,29 @@ void Session::run(Intent intent, const std::function<void(store::Transaction&)>&
 void Session::run_statement(const std::function<void(store::Transaction&)>& body) {
   const store::Transaction::Savepoint before = transaction_->savepoint();
   body(*transaction_);
-  if (transaction_->savepoint() != before) check_readers(database_, *transaction_, *before);
+  if (checks_readers_ && transaction_->savepoint() != before)
+    check_readers(database_, *transaction_, *before);
+}
+
+void Session::run_as_one(const std::function<void()>& body) {
+  const bool is_outermost = !in_transaction();
+  if (is_outermost) {
+    storage_.become_writer();
+    begin();
+  }
+  const bool checked = checks_readers_;
+  try {
+    run(Intent::kWrites, [&](store::Transaction& /*transaction*/) {
+      checks_readers_ = false;
+      body();
+      checks_readers_ = checked;
+    });
+  } catch (...) {
+    checks_readers_ = checked;
+    if (is_outermost) end();
+    throw;
+  }
+  if (is_outermost) commit();
 }
 
 void Session::begin() {

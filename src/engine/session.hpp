@@ -28,6 +28,9 @@ class Session {
   /// classes.
   void run(Intent intent, const std::function<void(store::Transaction&)>& body);
 
+  /// Runs `body`, which may run many statements, as one: views need to fit their inputs only at its end.
+  void run_as_one(const std::function<void()>& body);
+
   void begin();
   void commit();
   void roll_back();
@@ -59,6 +62,7 @@ class Session {
   std::vector<store::RefreshEntry> refreshes_;
   bool is_explicit_ = false;
   bool is_aborted_ = false;
+  bool checks_readers_ = true;
 };
 
 }  // namespace deltaic::engine

@@ -107,13 +107,13 @@ ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std
 
 store::Progress ViewRunner::run(const store::Transaction& transaction, const ViewProgram& program,
                                 const store::Progress* progress, const Consumer& out,
-                                std::vector<std::string>& recomputed) try {
+                                std::vector<std::string>& recomputed, const operators::Feed& feed) try {
   // Expressions took their settings when they were bound, but what DuckDB runs is bound again.
   std::optional<SettingsScope> settings;
   if (program.uses_duckdb) settings.emplace(connection(), program.notes.settings);
   const ReadingScope reading(connection());
 
-  operators::Step step{transaction, connection()};
+  operators::Step step{.transaction = transaction, .connection = connection(), .feed = feed};
   if (progress != nullptr) {
     step.indexes = progress->indexes;
     auto& cursors = step.cursors.emplace();
@@ -137,6 +137,21 @@ store::Progress ViewRunner::run(const store::Transaction& transaction, const Vie
   return next;
 } catch (const std::exception&) {
   sql::rethrow_current();
+}
+
+store::Progress ViewRunner::enrich(const store::Transaction& transaction, const ViewProgram& program,
+                                   const store::Progress* progress, store::ObjectId input,
+                                   const Consumer& out, std::vector<std::string>& recomputed) {
+  store::Progress next =
+      run(transaction, program, progress, [](Worker, const Batch&) {}, recomputed, {input});
+  store::RowId first_row = 0;
+  if (progress != nullptr) {
+    const auto cursor = std::ranges::find(progress->cursors, input, &store::InputCursor::input);
+    if (cursor != progress->cursors.end()) first_row = cursor->position.next_row_id;
+  }
+  // The state that this second step makes is dropped.
+  run(transaction, program, &next, out, recomputed, {input, first_row});
+  return next;
 }
 
 }  // namespace deltaic::engine

@@ -41,7 +41,12 @@ class ViewRunner {
   /// adds to `recomputed` why any part was computed from whole inputs.
   store::Progress run(const store::Transaction& transaction, const ViewProgram& program,
                       const store::Progress* progress, const Consumer& out,
-                      std::vector<std::string>& recomputed);
+                      std::vector<std::string>& recomputed, const operators::Feed& feed = {});
+  /// Gives the new rows of `input`, joined with the other inputs as they are now. The state never holds a row
+  /// of `input`, so changes to the others meet nothing.
+  store::Progress enrich(const store::Transaction& transaction, const ViewProgram& program,
+                         const store::Progress* progress, store::ObjectId input, const Consumer& out,
+                         std::vector<std::string>& recomputed);
 
  private:
   duckdb::Connection& connection();

@@ -3,9 +3,11 @@
 #include <duckdb/parser/parser.hpp>
 
 #include "engine/view_check.hpp"
+#include "engine/view_conflicts.hpp"
 #include "engine/view_program.hpp"
 #include "sql/folds.hpp"
-#include "store/table_writer.hpp"
+#include "store/column_types.hpp"
+#include "store/row_writer.hpp"
 
 namespace deltaic::engine {
 namespace {
@@ -38,6 +40,40 @@ std::vector<store::Column> renamed(std::vector<store::Column> columns,
   return columns;
 }
 
+std::vector<std::size_t> key_columns(const std::vector<store::Column>& columns,
+                                     const std::vector<std::string>& key) {
+  std::vector<std::size_t> numbers;
+  for (const std::string& name : key) {
+    const std::size_t number = std::ranges::find(columns, name, &store::Column::name) - columns.begin();
+    if (std::ranges::count(numbers, number) > 0) throw QueryError("the key names " + name + " twice");
+    numbers.push_back(number);
+  }
+  return numbers;
+}
+
+/// An insert-only view must keep its rows, which `set_columns` does only for added and widened columns.
+void change_columns(Transaction& transaction, const store::Object& view, std::vector<store::Column> columns) {
+  const auto& old = view.definition->columns;
+  for (std::size_t i = 0; view.definition->options.append_only && i < old.size(); ++i) {
+    if (i < columns.size() && columns[i].name == old[i].name &&
+        (columns[i].type == old[i].type || store::widens(old[i].type, columns[i].type)))
+      continue;
+    throw ConflictError(view.name() + " is insert-only, so it must keep its column " + old[i].name + " " +
+                        old[i].type.ToString() + "; drop it first, or choose another name");
+  }
+  if (columns != old) transaction.set_columns(view.id, std::move(columns));
+}
+
+/// A `ConflictError` unless the rows fit the key.
+void change_key(Transaction& transaction, ObjectId view, std::vector<std::size_t> key) {
+  if (transaction.get(view)->definition->primary_key == key) return;
+  transaction.edit_definition(
+      view, [&](store::Definition& definition) { definition.primary_key = std::move(key); });
+  transaction.edit_contents(view, [](store::Contents& contents) { contents.locator.reset(); });
+  transaction.invalidate_readers(view);
+  store::RowWriter(transaction, view).finish();
+}
+
 bool has_outgrown_plan(const Transaction& transaction, const ViewNotes& notes) {
   return notes.join_order.size() > 2 && std::ranges::any_of(notes.inputs, [&](const auto& input) {
            const store::ObjectPtr object = transaction.find(input.first);
@@ -51,8 +87,9 @@ std::optional<std::string> why_rebuild(const Transaction& transaction, const sto
                                        const ViewProgram& program) {
   if (!program.keeps_state) return program.explanation.reasons;
   if (view.progress.fingerprint != program.fingerprint) return "its plan has changed";
-  const double p = view.definition->options.p;
+  const store::Options& options = view.definition->options;
   for (const auto& [id, since] : view.progress.cursors) {
+    const double p = options.input_p.contains(id) ? options.input_p.at(id) : options.p;
     const store::ObjectPtr input = transaction.get(id);
     if (!input->has_history_since(since)) return "the changes of " + input->name() + " are no longer kept";
     // An update is a delete and an insert, and counts once.
@@ -134,7 +171,7 @@ struct Views::Impl {
       const auto& old = view.definition->columns;
       for (std::size_t i = 0; columns.size() == old.size() && i < old.size(); ++i)
         columns[i].name = old[i].name;
-      if (columns != old) transaction.set_columns(view.id, std::move(columns));
+      change_columns(transaction, view, std::move(columns));
     }
     adopt(transaction, view.id, program);
   }
@@ -145,11 +182,21 @@ struct Views::Impl {
     Mode mode = program.is_append_only ? Mode::kInsert : Mode::kChange;
     if (progress == nullptr)
       mode = transaction.get(view)->contents.rows == 0 ? Mode::kInsert : Mode::kReplace;
-    store::TableWriter writer(transaction, view, mode, !program.is_append_only);
+    const store::Options options = transaction.get(view)->definition->options;
+    if (options.append_only && mode == Mode::kInsert && transaction.get(view)->definition->has_reliable_key())
+      mode = Mode::kChange;
+    store::TableWriter writer(transaction, view, mode, !program.is_append_only && !options.append_only);
+    ViewConflicts conflicts(*database.user().context, transaction, view);
+    if (options.append_only)
+      writer.divert_conflicts([&](Worker, const Batch& batch) { conflicts.add(batch); });
     std::vector<std::string> recomputed;
     const Consumer write = [&](Worker worker, const Batch& batch) { writer.apply(worker, batch); };
-    store::Progress next = runner.run(transaction, program, progress, write, recomputed);
+    const bool enriches = std::ranges::count(program.inputs, options.enriched_input) > 0;
+    store::Progress next =
+        enriches ? runner.enrich(transaction, program, progress, options.enriched_input, write, recomputed)
+                 : runner.run(transaction, program, progress, write, recomputed);
     const store::WriteCounts counts = writer.finish();
+    conflicts.finish();
     transaction.edit_progress(view, [&](store::Progress& stored) { stored = std::move(next); });
 
     RefreshReport report{.strategy = recomputed.empty() ? Strategy::kIncremental : Strategy::kPartial,
@@ -184,11 +231,19 @@ void Views::create(Transaction& transaction, const sql::CreateMaterializedView& 
   const auto program = impl_->compile(transaction, statement.query, {settings_of(user)}, statement.options);
   std::vector<store::Column> columns = renamed(program->columns, statement.column_aliases);
 
+  const std::vector<std::size_t> key = key_columns(columns, statement.key);
+
   ObjectId view = 0;
   if (existing) {
     view = existing->id;
     const store::Definition& old = *existing->definition;
-    const bool same_rows = old.columns == columns && old.options.ivm == statement.options.ivm &&
+    if (old.options.append_only != statement.options.append_only) {
+      throw QueryError(existing->name() + (old.options.append_only ? " is" : " is not") +
+                       " insert-only; drop it first, or choose another name");
+    }
+    const bool same_rows = old.columns == columns && old.primary_key == key &&
+                           old.options.enriched_input == statement.options.enriched_input &&
+                           old.options.ivm == statement.options.ivm &&
                            same_query(user, old.sql, statement.query);
     if (same_rows && old.options == statement.options) return;
     if (!statement.or_replace) {
@@ -201,20 +256,26 @@ void Views::create(Transaction& transaction, const sql::CreateMaterializedView& 
       definition.sql = statement.query;
     });
     if (same_rows) return;
-    if (old.columns != columns) transaction.set_columns(view, std::move(columns));
+    // The old rows need not fit a new key.
+    if (old.primary_key != key) change_key(transaction, view, {});
+    change_columns(transaction, *existing, std::move(columns));
   } else {
     view = transaction.create({.kind = store::ObjectKind::kMaterializedView,
                                .name = statement.name,
                                .columns = std::move(columns),
+                               .primary_key = key,
                                .options = statement.options,
                                .sql = statement.query});
   }
   impl_->adopt(transaction, view, program);
   impl_->advance(transaction, view, *program, nullptr);
+  change_key(transaction, view, key);
 }
 
 RefreshReport Views::refresh(Transaction& transaction, ObjectId id, bool full) {
   store::ObjectPtr view = transaction.get(id);
+  if (full && view->definition->options.append_only)
+    throw QueryError("it is insert-only, so it is never rebuilt");
   const bool invalidated = view->progress.fingerprint == 0;
   const std::uint64_t pending = invalidated ? 0 : pending_rows(transaction, *view);
   if (!full && !invalidated && pending == 0 && !view->progress.always_stale) {
@@ -254,7 +315,8 @@ Explanation Views::explain(Transaction& transaction, ObjectId view) {
 void Views::verify(Transaction& transaction, ObjectId id) {
   const store::ObjectPtr view = transaction.get(id);
   const auto program = impl_->program_of(transaction, *view);
-  if (program->is_volatile || !can_run_here(*program)) return;
+  const bool drops_rows = view->definition->options.on_conflict != store::OnConflict::kFail;
+  if (program->is_volatile || drops_rows || !can_run_here(*program)) return;
   if (const std::uint64_t wrong = count_wrong_rows(impl_->runner, transaction, *view, *program); wrong > 0) {
     throw StoreError(view->name() + " differs from its query in " + std::to_string(wrong) +
                      " rows; mend it with REFRESH " + view->name() + " FULL");

@@ -6,6 +6,7 @@
 #include "engine/column_match.hpp"
 #include "engine/readers.hpp"
 #include "engine/result_builder.hpp"
+#include "engine/step_inputs.hpp"
 #include "sql/alter.hpp"
 #include "sql/arrow_input.hpp"
 #include "sql/catalog.hpp"
@@ -96,6 +97,7 @@ bool write(duckdb::ClientContext& context, store::Transaction& transaction, cons
   std::optional<std::size_t> weight_column;
   if (request.kind == WriteKind::kZset) weight_column = take_weight_column(request.table, input);
   const store::ObjectPtr table = transaction.get(prepare_table(transaction, request, input));
+  StepInputs::note_write(context, table->id);
   ColumnMatch match(*table->definition, input);
   std::optional<sql::Checks> checks;
   if (!table->definition->checks.empty())

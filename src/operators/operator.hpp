@@ -38,6 +38,12 @@ struct Revision {
 /// Which of a view's indexes.
 using Slot = std::size_t;
 
+/// Overrides what the scans of one input give: its current rows from an id on, or none without one.
+struct Feed {
+  store::ObjectId input = 0;
+  std::optional<store::RowId> first_row;
+};
+
 /// One refresh of one view.
 struct Step {
   const store::Transaction& transaction;
@@ -46,6 +52,8 @@ struct Step {
   std::vector<Index> indexes;
   /// How far each input has been read. Absent in a first build.
   std::optional<std::map<store::ObjectId, store::Position>> cursors;
+
+  Feed feed;
 
   /// Why parts were computed again from whole inputs.
   std::vector<std::string> recomputed;

@@ -1,3 +1,4 @@
+#include "store/scan.hpp"
 #include "operators/compiler.hpp"
 #include "store/table_scan.hpp"
 
@@ -20,7 +21,12 @@ class Scan final : public Operator {
 
   void run(Step& step, const Consumer& out) const override {
     const store::ObjectPtr table = step.transaction.get(table_);
-    if (!step.cursors) {
+    if (step.feed.input == table_) {
+      if (!step.feed.first_row) return;
+      store::Scan scan(step.transaction.storage(), *table, sources_);
+      scan.add_current_rows({.first = *step.feed.first_row});
+      scan.run(out);
+    } else if (!step.cursors) {
       store::scan_rows(step.transaction, *table, sources_, hint_pointers_, out);
     } else if (const store::Position& since = step.cursors->at(table_); since != table->contents.position) {
       store::scan_changes(step.transaction, *table, since, sources_, out);

@@ -11,6 +11,11 @@ namespace nb = nanobind;
 
 void bind_result(nb::module_& module);
 void bind_store(nb::module_& module);
+void bind_builder(nb::module_& module);
+void bind_pipeline(nb::module_& module);
+
+/// The one value that `show` gives to its visitor.
+nb::object python_value(const std::function<void(CellVisitor&)>& show);
 
 /// Takes over the stream in a capsule of Arrow's PyCapsule interface.
 Rows rows_from(const nb::capsule& capsule);

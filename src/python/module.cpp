@@ -45,4 +45,6 @@ NB_MODULE(_core, module) {
   deltaic::python::bind_errors(module);
   deltaic::python::bind_result(module);
   deltaic::python::bind_store(module);
+  deltaic::python::bind_builder(module);
+  deltaic::python::bind_pipeline(module);
 }

@@ -129,6 +129,12 @@ Rows rows_from(const nb::capsule& capsule) {
   return Rows(static_cast<ArrowArrayStream*>(capsule.data(kStreamCapsule)));
 }
 
+nb::object python_value(const std::function<void(CellVisitor&)>& show) {
+  PythonCells cells;
+  show(cells);
+  return cells.rows()[0];
+}
+
 void bind_result(nb::module_& module) {
   nb::class_<Result>(module, "Result")
       .def("columns", &Result::columns)
@@ -137,6 +143,12 @@ void bind_result(nb::module_& module) {
       .def("fetch", fetch, nb::arg("limit") = nb::none())
       .def("stream", stream_capsule)
       .def("as_table", as_table);
+  nb::class_<Delta>(module, "Delta")
+      .def_ro("zset", &Delta::zset)
+      .def_ro("upserts", &Delta::upserts)
+      .def_ro("deletes", &Delta::deletes)
+      .def_ro("is_full", &Delta::is_full)
+      .def_ro("version", &Delta::version);
 }
 
 }  // namespace deltaic::python

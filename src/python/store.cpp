@@ -1,3 +1,4 @@
+#include <nanobind/stl/chrono.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
@@ -38,10 +39,27 @@ std::vector<Report> refresh(Store& store, const std::optional<std::string>& name
 }
 
 bool append_table(Store& store, const std::string& name, const nb::capsule& capsule,
-                  std::vector<std::string> pk, bool fail_on_conflict) {
+                  std::vector<std::string> pk, Retention retention, bool fail_on_conflict) {
   auto rows = rows_from(capsule);
-  const AppendOptions options{.pk = std::move(pk), .fail_on_conflict = fail_on_conflict};
-  return interruptible(store, [&] { return store.append_table(name, std::move(rows), options); });
+  return interruptible(store, [&] {
+    return store.append_table(name, std::move(rows), {std::move(pk), fail_on_conflict, retention});
+  });
+}
+
+template <auto kMethod>
+bool write(Store& store, const std::string& name, const nb::capsule& capsule, std::vector<std::string> pk,
+           Retention retention) {
+  auto rows = rows_from(capsule);
+  return interruptible(store,
+                       [&] { return (store.*kMethod)(name, std::move(rows), {std::move(pk), retention}); });
+}
+
+Result read_table(Store& store, const std::string& name) {
+  return interruptible(store, [&] { return store.read_table(name); });
+}
+
+Delta read_delta(Store& store, const std::string& name, std::optional<std::uint64_t> since) {
+  return interruptible(store, [&] { return store.read_delta(name, since); });
 }
 
 }  // namespace
@@ -49,10 +67,19 @@ bool append_table(Store& store, const std::string& name, const nb::capsule& caps
 void bind_store(nb::module_& module) {
   const nb::call_guard<nb::gil_scoped_release> released;
   module.def("open", open_store, nb::arg("folder").none(), nb::arg("read_only"));
+  nb::class_<Retention>(module, "Retention")
+      .def(nb::init<decltype(Retention::time), decltype(Retention::versions)>(), nb::arg("time").none(),
+           nb::arg("versions").none());
   nb::class_<Store>(module, "Store")
       .def("sql", run_sql, nb::arg("text"), nb::arg("params"), nb::arg("param_row").none(), nb::arg("tables"))
       .def("refresh", refresh, nb::arg("name").none(), nb::arg("full"))
       .def("append_table", append_table)
+      .def("merge_table", write<&Store::merge_table>)
+      .def("write_table", write<&Store::write_table>)
+      .def("apply_zset", write<&Store::apply_zset>)
+      .def("read_table", read_table)
+      .def("read_delta", read_delta, nb::arg("name"), nb::arg("since").none())
+      .def("trickle", &Store::trickle, released)
       .def("version", &Store::version, released)
       .def("interrupt", &Store::interrupt, released)
       .def("close", &Store::close, released);

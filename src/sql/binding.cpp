@@ -2,8 +2,6 @@
 
 #include <duckdb/main/client_context_state.hpp>
 
-#include "base/check.hpp"
-
 namespace deltaic::sql {
 namespace {
 
@@ -21,12 +19,16 @@ BindingScope*& current_scope(duckdb::ClientContext& context) {
 
 BindingScope::BindingScope(duckdb::ClientContext& context,
                            std::map<store::ObjectId, std::size_t> column_limits)
-    : context_(context), column_limits_(std::move(column_limits)) {
-  check(current_scope(context) == nullptr, "binding scopes were nested");
-  current_scope(context) = this;
-}
+    : context_(context),
+      outer_(std::exchange(current_scope(context), this)),
+      column_limits_(std::move(column_limits)) {}
 
-BindingScope::~BindingScope() { current_scope(context_) = nullptr; }
+BindingScope::~BindingScope() { current_scope(context_) = outer_; }
+
+void BindingScope::note(store::ObjectId object) {
+  objects_.insert(object);
+  if (outer_ != nullptr) outer_->note(object);
+}
 
 BindingScope* BindingScope::of(duckdb::ClientContext& context) { return current_scope(context); }
 

@@ -12,7 +12,8 @@
 
 namespace deltaic::sql {
 
-/// While it lives, notes each object of the store that is looked up through `context`. One at a time.
+/// While it lives, notes each object of the store that is looked up through `context`. An outer scope
+/// hears of them too.
 class BindingScope {
  public:
   /// A table or view in `column_limits` shows only that many of its first columns.
@@ -27,11 +28,12 @@ class BindingScope {
 
   /// For the catalog: the scope of this context, or null.
   static BindingScope* of(duckdb::ClientContext& context);
-  void note(store::ObjectId object) { objects_.insert(object); }
+  void note(store::ObjectId object);
   std::optional<std::size_t> column_limit(store::ObjectId object) const;
 
  private:
   duckdb::ClientContext& context_;
+  BindingScope* outer_;
   std::map<store::ObjectId, std::size_t> column_limits_;
   std::set<store::ObjectId> objects_;
 };

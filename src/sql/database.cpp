@@ -8,6 +8,7 @@
 
 #include "sql/catalog.hpp"
 #include "sql/folds.hpp"
+#include "sql/rejects.hpp"
 #include "sql/scan_function.hpp"
 #include "sql/table_functions.hpp"
 
@@ -49,6 +50,7 @@ Database::Database() : impl_(std::make_unique<Impl>()) {
   loader.RegisterFunction(scan_function());
   register_table_functions(loader);
   register_folds(loader);
+  register_rejects(loader);
   impl_->user = connect();
   duckdb::ClientContext& context = *impl_->user->context;
   context.RunFunctionInTransaction([&] { impl_->catalog = &StoreCatalog::of(context); });

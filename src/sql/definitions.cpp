@@ -4,6 +4,7 @@
 
 #include "sql/database.hpp"
 #include "sql/options.hpp"
+#include "sql/rejects.hpp"
 
 namespace deltaic::sql {
 namespace {
@@ -109,6 +110,7 @@ void drop_object(store::Transaction& transaction, const store::Object& object, b
     }
     if (transaction.find(dependent->id)) drop_object(transaction, *dependent, true);
   }
+  if (const auto rejects = find_rejects_table(transaction, object.id)) transaction.drop(rejects->id);
   transaction.drop(object.id);
 }
 

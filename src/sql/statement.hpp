@@ -25,6 +25,8 @@ struct CreateMaterializedView {
   std::vector<std::string> column_aliases;
   store::Options options;
   std::string query;
+  /// Columns whose values must tell its rows apart. Only the builder gives any.
+  std::vector<std::string> key;
 };
 
 struct Refresh {

@@ -112,7 +112,7 @@ State list_objects(ClientContext& context, duckdb::TableFunctionInitInput& /*inp
   auto listing = duckdb::make_uniq<Listing>();
   const auto snapshot = transaction.savepoint();
   for (const auto& [id, object] : snapshot->objects) {
-    if (!store::has_rows(object->kind())) continue;
+    if (!store::has_rows(object->kind()) || object->definition->name.schema.empty()) continue;
     std::uint64_t state_bytes = 0;
     store::for_each_index(*object, [&](const Index& index) { state_bytes += index.stored_bytes(); });
     listing->rows.push_back(

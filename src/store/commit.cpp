@@ -82,10 +82,22 @@ class CommitBuilder {
     commit_.garbage.history.push_back({object.id, start});
   }
 
+  /// Whether an insert-only view, which cannot be rebuilt, has yet to read some of these changes.
+  bool is_held(ObjectId id, std::uint64_t committed_end) const {
+    const auto is_behind = [&](const InputCursor& cursor) {
+      return cursor.input == id && cursor.position.changed_rows < committed_end;
+    };
+    return std::ranges::any_of(commit_.before.objects, [&](const auto& reader) {
+      return reader.second->definition->options.append_only &&
+             std::ranges::any_of(reader.second->progress.cursors, is_behind);
+    });
+  }
+
   /// Moves the start of the history past whole versions. The one being committed always stays.
   void apply_retention(Object& object, std::uint64_t committed_end) {
     const Options& options = object.definition->options;
-    if (!options.retain_versions && !options.retain_microseconds) return;
+    if ((!options.retain_versions && !options.retain_microseconds) || is_held(object.id, committed_end))
+      return;
     Contents& contents = object.contents;
     const std::uint64_t coming = contents.uncommitted.empty() ? 0 : 1;
     Version trimming = 0;

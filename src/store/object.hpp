@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -57,8 +58,13 @@ struct Column {
   bool operator==(const Column&) const = default;
 };
 
-/// The options of `WITH (...)`.
+/// What becomes of a row that would change the past of an insert-only view. These numbers are stored.
+enum class OnConflict : std::uint8_t { kFail, kReject, kIgnore };
+
+/// The options of `WITH (...)`, and those that only the builder sets.
 struct Options {
+  /// A view with this is insert-only: it is never rebuilt, and its inputs keep the changes that it has not
+  /// read.
   bool append_only = false;
   /// Rebuild when more than this share of an input changed; 1 means never.
   double p = 0.3;
@@ -66,6 +72,12 @@ struct Options {
   bool refresh_on_commit = false;
   std::optional<std::uint64_t> retain_versions;
   std::optional<std::uint64_t> retain_microseconds;
+
+  OnConflict on_conflict = OnConflict::kFail;
+  /// If set, each new row of this input meets the other inputs as they are then, once.
+  ObjectId enriched_input = 0;
+  /// In place of `p`, for these inputs.
+  std::map<ObjectId, double> input_p;
 
   bool operator==(const Options&) const = default;
 };

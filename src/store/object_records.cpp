@@ -43,12 +43,29 @@ std::string options_record(const Options& options) {
   out.number(options.refresh_on_commit ? 1 : 0);
   out.optional_number(options.retain_versions);
   out.optional_number(options.retain_microseconds);
+  out.number(static_cast<std::uint64_t>(options.on_conflict));
+  out.number(options.enriched_input);
+  out.list(options.input_p, [](RecordWriter& item, const auto& input) {
+    item.number(input.first);
+    item.number(std::bit_cast<std::uint64_t>(input.second));
+  });
   return out.finish();
 }
 
 Options read_options(RecordReader in) {
-  return {in.flag(),           std::bit_cast<double>(in.number()), in.flag(), in.flag(), in.optional_number(),
-          in.optional_number()};
+  Options options{.append_only = in.flag(),
+                  .p = std::bit_cast<double>(in.number()),
+                  .ivm = in.flag(),
+                  .refresh_on_commit = in.flag(),
+                  .retain_versions = in.optional_number(),
+                  .retain_microseconds = in.optional_number(),
+                  .on_conflict = static_cast<OnConflict>(in.number()),
+                  .enriched_input = in.number()};
+  const auto read_input = [](RecordReader& item) {
+    return std::pair{item.number(), std::bit_cast<double>(item.number())};
+  };
+  for (const auto& input : in.list(read_input)) options.input_p.insert(input);
+  return options;
 }
 
 Definition read_definition(RecordReader& in) {

@@ -83,6 +83,48 @@ void write_range(RowWriter& writer, Worker worker, const Index& rows, HashRange 
   deletes.flush();
 }
 
+/// Like `write_range`, for `divert_conflicts`. The rows of one key are adjacent.
+void add_range(RowWriter& writer, Worker worker, const Index& rows, HashRange range,
+               const Consumer& conflicts) {
+  const RowFormat& format = writer.format();
+  PendingRows inserts(writer, worker, false);
+  Cursor located(writer.locator().value_or(Index{}));
+  std::optional<std::string_view> added_key;
+  std::vector<const char*> positions;
+  std::vector<Weight> weights;
+  const auto divert = [&] {
+    if (positions.empty()) return;
+    duckdb::DataChunk chunk;
+    chunk.Initialize(duckdb::Allocator::DefaultAllocator(), writer.object().contents.layouts->back());
+    format.decode(positions, all_columns(writer.object()), chunk);
+    conflicts(worker, {chunk, weights.data()});
+    positions.clear();
+    weights.clear();
+  };
+  Cursor cursor(rows);
+  for (cursor.seek(range.first); cursor.valid() && cursor.entry().hash <= range.last; cursor.next()) {
+    const auto [hash, row, weight] = cursor.entry();
+    if (weight > 0 && !format.has_key()) {
+      for (Weight copy = 0; copy < weight; ++copy) inserts.add(row);
+      continue;
+    }
+    if (weight > 0) {
+      const std::string_view key = format.key_of(row);
+      located.seek_key(hash, key);
+      if (located.valid() && located.entry().bytes.starts_with(row)) continue;
+      if (!located.valid() && std::exchange(added_key, key) != key) {
+        inserts.add(row);
+        continue;
+      }
+    }
+    positions.push_back(row.data());
+    weights.push_back(weight);
+    if (positions.size() == kBatchRows) divert();
+  }
+  inserts.flush();
+  divert();
+}
+
 }  // namespace
 
 struct TableWriter::Impl {
@@ -136,6 +178,7 @@ struct TableWriter::Impl {
   PerWorker<RowEncoder> encoders;
   Sorter sorter;
   std::optional<RowWriter> writer;
+  Consumer conflicts;
 };
 
 TableWriter::TableWriter(Transaction& transaction, ObjectId object, Mode mode, bool expect_deletes) {
@@ -144,6 +187,8 @@ TableWriter::TableWriter(Transaction& transaction, ObjectId object, Mode mode, b
 }
 
 TableWriter::~TableWriter() = default;
+
+void TableWriter::divert_conflicts(Consumer conflicts) { impl_->conflicts = std::move(conflicts); }
 
 void TableWriter::apply(Worker worker, const Batch& batch) {
   if (impl_->mode == Mode::kInsert) {
@@ -163,11 +208,13 @@ WriteCounts TableWriter::finish() {
   }
   const Index rows = self.sorter.finish();
   if (rows.runs.empty()) return {};
-  const bool keep_locator = self.expect_deletes || object.contents.locator || has_retraction(rows);
+  const bool keep_locator =
+      self.expect_deletes || object.contents.locator || (!self.conflicts && has_retraction(rows));
   RowWriter& writer = self.writer.emplace(self.transaction, object.id, keep_locator);
   const std::size_t parts = hash_ranges_for(rows.stored_entries());
   parallel_for(parts, parts > 1, [&](Worker worker, std::size_t part) {
     self.transaction.check_interrupt();
+    if (self.conflicts) return add_range(writer, worker, rows, HashRange::part(part, parts), self.conflicts);
     write_range(writer, worker, rows, HashRange::part(part, parts));
   });
   return writer.finish();

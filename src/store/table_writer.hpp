@@ -31,6 +31,10 @@ class TableWriter {
   TableWriter(Transaction& transaction, ObjectId object, Mode mode, bool expect_deletes);
   ~TableWriter();
 
+  /// Makes a `kChange` or `kReplace` only add rows. Retractions, and rows whose key has another row, go to
+  /// `conflicts` instead; a stored row sent again is skipped.
+  void divert_conflicts(Consumer conflicts);
+
   /// Takes rows with all of the object's columns. Workers may call at once.
   void apply(Worker worker, const Batch& batch);
   /// Call when no worker is running. Retracting a row that is absent, or breaking the key, `NOT NULL` or

@@ -1,0 +1,34 @@
+/// What each command does, once main.cpp has read the arguments. Failures are exceptions.
+#pragma once
+
+#include <filesystem>
+#include <iosfwd>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "deltaic/deltaic.hpp"
+
+namespace deltaic::cli {
+
+/// The options that every command takes.
+struct Common {
+  std::string store = ".deltaic";
+  std::optional<Format> format;
+};
+
+/// Without a script, reads standard input: as a shell if that is a terminal.
+void sql(const Common& common, const std::optional<std::string>& script);
+void status(const Common& common);
+void from(const Common& common, Query query);
+/// `stand_ins` maps tables to the files that take their place.
+void run(const Common& common, const std::filesystem::path& pipeline,
+         const std::map<std::string, std::string>& stand_ins);
+void demo();
+void write_demo(const std::filesystem::path& folder);
+
+std::string read_script(const std::filesystem::path& file);
+/// Writes to standard error, as `deltaic: label: message`.
+void report(std::string_view label, std::string_view message);
+
+}  // namespace deltaic::cli

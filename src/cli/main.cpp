@@ -1,0 +1,183 @@
+#include <iostream>
+
+#include <CLI/CLI.hpp>
+
+#include "commands.hpp"
+
+namespace deltaic::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kWrongUsage = 2;
+
+constexpr const char* kExamples = R"text(Examples:
+  deltaic demo
+  deltaic sql "CREATE TABLE orders AS FROM 'orders.parquet'"
+  deltaic sql "CREATE MATERIALIZED VIEW n AS SELECT count(*) FROM orders"
+  deltaic --from sales.csv --dimension shops=shops.csv "FROM sales JOIN shops USING (shop)")text";
+
+std::map<std::string, std::string> assignments(const std::string& flag,
+                                               const std::vector<std::string>& texts) {
+  std::map<std::string, std::string> values;
+  for (const auto& text : texts) {
+    const auto equals = text.find('=');
+    if (equals == 0 || equals == std::string::npos)
+      throw CLI::ValidationError(flag, "write NAME=VALUE, not " + text);
+    if (!values.emplace(text.substr(0, equals), text.substr(equals + 1)).second) {
+      throw CLI::ValidationError(flag, text.substr(0, equals) + " is given twice");
+    }
+  }
+  return values;
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "deltaic " DELTAIC_VERSION);
+    app_.footer(kExamples);
+    app_.require_subcommand(0, 1);
+    add_common(app_);
+    app_.get_option("--store")->envname("DELTAIC_STORE");
+    add_from();
+    add_commands();
+  }
+
+  int run(int count, char** arguments) {
+    try {
+      app_.parse(count, arguments);
+      dispatch();
+      return 0;
+    } catch (const CLI::ParseError& error) {
+      if (error.get_exit_code() == 0) return app_.exit(error);
+      report("usage", std::string(error.what()) + "\nRun `deltaic --help` for the commands and options.");
+      return kWrongUsage;
+    }
+  }
+
+ private:
+  /// On the program and on each command, so that they may come before or after its name.
+  void add_common(CLI::App& app) {
+    static const std::map<std::string, Format> kFormats{
+        {"table", Format::kTable}, {"ndjson", Format::kNdjson}, {"csv", Format::kCsv}};
+    auto& store = &app == &app_ ? common_.store : command_store_;
+    app.add_option("--store", store, "The store's folder (default: .deltaic)")->type_name("DIR");
+    app.add_option_function<std::string>(
+           "--format", [this](const auto& name) { common_.format = kFormats.at(name); },
+           "How results are printed")
+        ->check(CLI::IsMember(kFormats));
+  }
+
+  void add_from() {
+    from_ = app_.add_option("--from", source_.uri,
+                            "Run a query over a file, glob or folder; - is standard input");
+    from_->type_name("URI");
+    app_.add_option("query", query_, "The query of --from");
+    const auto add_list = [&](const char* flag, auto& values, const char* form, const char* help) {
+      app_.add_option(flag, values, help)->type_name(form)->allow_extra_args(false)->needs(from_);
+    };
+    add_list("--dimension", dimensions_, "NAME=URI", "Another input of the query");
+    add_list("--dimension-option", dimension_options_, "NAME.OPTION=VALUE", "An option of a dimension");
+    const auto add_source_option = [&](const char* flag, const char* option, const char* help) {
+      const auto set = [this, option](const std::string& value) { source_.options[option] = value; };
+      app_.add_option_function<std::string>(flag, set, help)->needs(from_);
+    };
+    add_source_option("--input-format", "format", "ndjson, json, csv, tsv or parquet");
+    add_source_option("--encoding", "encoding", "The input's encoding, such as latin1");
+    add_source_option("--delimiter", "delimiter", "The character between the fields of a CSV file");
+    add_source_option("--decimal-separator", "decimal_separator", ". or ,");
+  }
+
+  CLI::App& add_command(const char* name, const char* help) {
+    auto& command = *app_.add_subcommand(name, help);
+    command.footer("");
+    add_common(command);
+    return command;
+  }
+
+  void add_commands() {
+    auto& sql = add_command("sql", "Run statements on the store; without any, read them from standard input");
+    auto* statements = sql.add_option("statements", script_, "One or more, separated by semicolons");
+    sql.add_option("-f,--file", file_, "Read the statements from a file")->excludes(statements);
+
+    auto& run = add_command("run", "Make the store match a pipeline, and refresh it");
+    run.add_option("pipeline", file_, "A .sql or .py file")->required();
+    run.add_option("--stand-in", stand_ins_, "Run in a scratch store, with a file in place of a table")
+        ->type_name("NAME=FILE")
+        ->allow_extra_args(false);
+
+    add_command("status", "List the store's tables and views");
+    auto& demo = *app_.add_subcommand("demo", "Keep a revenue report current over a million orders");
+    demo.footer("");
+    demo.add_option("folder", file_, "Write the pipeline and sample data here instead, ready to edit");
+  }
+
+  Query query() const {
+    Query query{.sql = query_, .source = source_};
+    for (const auto& [name, uri] : assignments("--dimension", dimensions_)) query.dimensions[name].uri = uri;
+    for (const auto& [key, value] : assignments("--dimension-option", dimension_options_)) {
+      const auto dot = key.rfind('.');
+      const auto dimension = query.dimensions.find(key.substr(0, dot));
+      if (dot == std::string::npos || dimension == query.dimensions.end()) {
+        throw CLI::ValidationError("--dimension-option",
+                                   key + " does not begin with a dimension's name and a dot");
+      }
+      dimension->second.options[key.substr(dot + 1)] = value;
+    }
+    return query;
+  }
+
+  void dispatch() {
+    const auto commands = app_.get_subcommands();
+    const auto command = commands.empty() ? "" : commands[0]->get_name();
+    if (!command_store_.empty()) common_.store = command_store_;
+    if (from_->count() > 0) {
+      if (!command.empty() || query_.empty()) throw CLI::ValidationError("--from", "give one query after it");
+      from(common_, query());
+    } else if (!query_.empty() || command.empty()) {
+      throw CLI::ValidationError(query_.empty() ? "give a command, or --from" : "unknown command: " + query_);
+    } else if (command == "sql") {
+      sql(common_, file_ ? read_script(*file_) : script_);
+    } else if (command == "run") {
+      cli::run(common_, *file_, assignments("--stand-in", stand_ins_));
+    } else if (command == "status") {
+      status(common_);
+    } else if (file_) {
+      write_demo(*file_);
+    } else {
+      demo();
+    }
+  }
+
+  CLI::App app_{"Deltaic keeps SQL results current for the price of the change.", "deltaic"};
+  CLI::Option* from_ = nullptr;
+  Common common_;
+  std::string command_store_;
+  Source source_;
+  std::string query_;
+  std::optional<std::string> script_;
+  std::optional<std::string> file_;
+  std::vector<std::string> dimensions_;
+  std::vector<std::string> dimension_options_;
+  std::vector<std::string> stand_ins_;
+};
+
+}  // namespace
+
+void report(std::string_view label, std::string_view message) {
+  std::cout.flush();
+  std::cerr << "deltaic: " << label << ": " << printable(message) << '\n';
+}
+
+}  // namespace deltaic::cli
+
+int main(int count, char** arguments) {
+  std::ios::sync_with_stdio(false);
+  try {
+    const int status = deltaic::cli::CommandLine().run(count, arguments);
+    if (!std::cout.flush()) throw deltaic::Error("cannot write to standard output");
+    return status;
+  } catch (const std::exception& error) {
+    deltaic::cli::report("error", error.what());
+    return deltaic::cli::kFailure;
+  }
+}

@@ -1,0 +1,87 @@
+#include "engine/builder/output.hpp"
+
+#include "engine/refresh.hpp"
+#include "engine/step_inputs.hpp"
+#include "engine/writes.hpp"
+#include "plan/volatility.hpp"
+
+namespace deltaic::engine {
+namespace {
+
+[[noreturn]] void refuse_function(const std::string& name) {
+  throw QueryError(name + "() can give another value on each refresh; store its value in a table instead");
+}
+
+void refuse_volatile(duckdb::LogicalOperator& node) {
+  if (const auto function = plan::volatile_function_in(node)) refuse_function(*function);
+  for (const auto& child : node.children) refuse_volatile(*child);
+}
+
+bool is_defined_as(const store::Definition& view, const sql::CreateMaterializedView& statement) {
+  const auto column_name = [&](std::size_t column) { return view.columns[column].name; };
+  return view.sql == statement.query && view.options == statement.options &&
+         std::ranges::equal(view.primary_key, statement.key, {}, column_name);
+}
+
+void define(Session& session, store::Transaction& transaction, const sql::CreateMaterializedView& statement) {
+  // An insert-only view must not start from rows that are about to change.
+  for (const auto id : describe(session, statement.query).objects) {
+    const auto input = transaction.get(id);
+    if (transaction.is_stale(*input)) refresh(session, input->definition->name, false);
+  }
+  session.views().create(transaction, statement);
+}
+
+}  // namespace
+
+store::ObjectPtr find_object(Session& session, const store::Name& name) {
+  store::ObjectPtr object;
+  session.run(Session::Intent::kMayWrite,
+              [&](const store::Transaction& transaction) { object = transaction.find(name); });
+  return object;
+}
+
+QueryShape describe(Session& session, const std::string& query) {
+  QueryShape shape;
+  std::exception_ptr mistake;
+  session.run(Session::Intent::kMayWrite, [&](const store::Transaction&) {
+    try {
+      const plan::ClockWatch clock(session.context(), false);
+      shape = bind_query(session.database().user(), query, refuse_volatile);
+      if (clock.seen()) refuse_function(*clock.seen());
+    } catch (const QueryError& error) {
+      // The line that DuckDB would quote is of the generated SQL, which the user has not seen.
+      const std::string message = error.what();
+      mistake = std::make_exception_ptr(QueryError(message.substr(0, message.find("\n\nLINE"))));
+    }
+  });
+  if (mistake) std::rethrow_exception(mistake);
+  return shape;
+}
+
+bool write_output(Session& session, const Output& output) {
+  bool changed = false;
+  session.run(Session::Intent::kWrites, [&](store::Transaction& transaction) {
+    const auto before = transaction.find(output.name);
+    sql::CreateMaterializedView statement{.name = output.name,
+                                          .or_replace = true,
+                                          .options = output.options,
+                                          .query = output.query,
+                                          .key = output.key};
+    if (before) {
+      statement.options.retain_versions = before->definition->options.retain_versions;
+      statement.options.retain_microseconds = before->definition->options.retain_microseconds;
+      statement.options.refresh_on_commit = before->definition->options.refresh_on_commit;
+    }
+    if (!before || !is_defined_as(*before->definition, statement)) define(session, transaction, statement);
+    const auto id = transaction.find(output.name)->id;
+    set_retention(transaction, id, output.retention);
+    refresh(session, output.name, false);
+    changed =
+        transaction.get(id)->contents.position != (before ? before->contents.position : store::Position{});
+    StepInputs::note_write(session.context(), id);
+  });
+  return changed;
+}
+
+}  // namespace deltaic::engine
