@@ -19,7 +19,8 @@ test: build
 	pytest -n auto
 
 bench: build
-	bench/run.sh
+	python bench/refresh.py
+	python bench/builder.py
 
 lint: configure
 	clang-format --dry-run --Werror $(CPP_FILES)
