@@ -2,13 +2,19 @@ import shutil
 import subprocess
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 import deltaic
 from oracle import Twin
 
+# Each example opens a store, so shrinking a failure would take minutes.
 settings.register_profile(
-    "deltaic", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "deltaic",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    phases=[Phase.generate],
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("deltaic")
 

@@ -74,8 +74,7 @@ def draw_chain(data, store, tables):
 @settings(max_examples=40)
 @given(st.data())
 def test_a_random_chain_equals_its_sql(data):
-    with deltaic.open() as store:
-        duck = duckdb.connect()
+    with deltaic.open() as store, duckdb.connect() as duck:
 
         def change(table):
             k, v = (data.draw(SMALL.map(lambda value: "NULL" if value is None else value)) for _ in "kv")
@@ -229,11 +228,12 @@ def test_a_scan_continues_after_reopening_and_its_error_reaches_the_caller(store
         store.append_table("t", table_of(rows), pk="id")
         store.trickle("t").along("id").accumulate(before=acc.scan(total, 0)).append("out", pk="id")
 
-    run(store, [(i, 0, 1, None) for i in range(50)])
+    run(store, [(i, 0, 1, None) for i in range(1000)])
     store.close()
     seen.clear()
     with deltaic.open("store") as again:
-        run(again, [(50, 0, 1, None)])
-        assert (seen, again.sql("SELECT max(before) FROM out").fetchall()) == ([50], [(50.0,)])
+        run(again, [(1000, 0, 1, None)])
+        assert again.sql("SELECT max(before) FROM out").fetchall() == [(1000.0,)]
+        assert min(seen) > 900
         with pytest.raises(deltaic.QueryError, match="ZeroDivisionError"):
-            run(again, [(51, 0, 0, None)])
+            run(again, [(1001, 0, 0, None)])

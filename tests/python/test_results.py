@@ -62,6 +62,15 @@ def test_arrow_gives_text_where_its_types_would_lose_the_value(store):
     assert store.sql("SELECT 5::HUGEINT AS v").arrow().schema.field("v").type == pa.decimal128(38, 0)
 
 
+def test_every_type_has_an_arrow_form(store):
+    result = store.sql(ALL_TYPES)
+    table = result.arrow()
+    assert (table.column_names, table.num_rows) == (result.columns, 3)
+    assert store.sql("SELECT max(uhugeint), max(bignum) IS NULL FROM t", tables={"t": table}).fetchall() == [
+        (str(2**128 - 1), False)
+    ]
+
+
 def test_a_result_handed_back_keeps_its_types(store):
     result = store.sql(ALL_TYPES)
     again = store.sql("FROM given", tables={"given": result})

@@ -114,7 +114,9 @@ void Builder::State::check_row_local(const std::vector<ScopeColumn>& columns) co
   auto tested = block;
   bool any = false;
   for (const auto& column : columns) {
-    if (column.value->GetExpressionClass() == duckdb::ExpressionClass::COLUMN_REF) continue;
+    if (std::ranges::any_of(block.scope().columns,
+                            [&](const auto& known) { return known.value->Equals(*column.value); }))
+      continue;
     tested.filter(duckdb::OperatorExpression(duckdb::ExpressionType::OPERATOR_IS_NULL, column.value->Copy()));
     any = true;
   }

@@ -46,9 +46,10 @@ QueryShape describe(Session& session, const std::string& query) {
   std::exception_ptr mistake;
   session.run(Session::Intent::kMayWrite, [&](const store::Transaction&) {
     try {
-      const plan::ClockWatch clock(session.context(), false);
+      std::optional<plan::ClockWatch> clock;
+      session.context().RunFunctionInTransaction([&] { clock.emplace(session.context(), false); });
       shape = bind_query(session.database().user(), query, refuse_volatile);
-      if (clock.seen()) refuse_function(*clock.seen());
+      if (clock->seen()) refuse_function(*clock->seen());
     } catch (const QueryError& error) {
       // The line that DuckDB would quote is of the generated SQL, which the user has not seen.
       const std::string message = error.what();
