@@ -15,8 +15,15 @@ constexpr std::array kMeaningfulSettings{"TimeZone",
                                          "default_null_order",
                                          "default_order",
                                          "error_on_division_by_zero",
+                                         "file_search_path",
                                          "ieee_floating_point_ops",
                                          "integer_division",
+                                         "lambda_syntax",
+                                         "old_implicit_casting",
+                                         "order_by_non_integer_literal",
+                                         "pivot_filter_threshold",
+                                         "preserve_identifier_case",
+                                         "regex_match_operator_semantics",
                                          "scalar_subquery_error_on_multiple_rows",
                                          "search_path"};
 
@@ -59,6 +66,7 @@ std::string ViewNotes::encode() const {
   }
   write_number(out, join_order.size());
   for (const std::uint32_t number : join_order) write_number(out, number);
+  write_number(out, named_columns);
   return out;
 }
 
@@ -75,6 +83,7 @@ ViewNotes ViewNotes::decode(const std::string& bytes) {
   }
   notes.join_order.resize(take_varint(in));
   for (std::uint32_t& number : notes.join_order) number = static_cast<std::uint32_t>(take_varint(in));
+  notes.named_columns = take_varint(in);
   return notes;
 }
 

@@ -37,6 +37,10 @@ std::vector<store::Column> renamed(std::vector<store::Column> columns,
                      std::to_string(columns.size()));
   }
   for (std::size_t i = 0; i < aliases.size(); ++i) columns[i].name = aliases[i];
+  duckdb::identifier_set_t names;
+  for (const store::Column& column : columns) {
+    if (!names.emplace(column.name).second) throw QueryError("the view has two columns named " + column.name);
+  }
   return columns;
 }
 
@@ -166,12 +170,10 @@ struct Views::Impl {
     const ProgramPtr program =
         compile(transaction, view.definition->sql, std::move(notes), view.definition->options);
     if (!keep_columns) {
-      // The names may be the user's own, so they stay as long as the columns are as many.
-      std::vector<store::Column> columns = program->columns;
-      const auto& old = view.definition->columns;
-      for (std::size_t i = 0; columns.size() == old.size() && i < old.size(); ++i)
-        columns[i].name = old[i].name;
-      change_columns(transaction, view, std::move(columns));
+      std::vector<std::string> aliases;
+      for (std::size_t i = 0; i < program->notes.named_columns; ++i)
+        aliases.push_back(view.definition->columns[i].name);
+      change_columns(transaction, view, renamed(program->columns, aliases));
     }
     adopt(transaction, view.id, program);
   }
@@ -228,7 +230,8 @@ void Views::create(Transaction& transaction, const sql::CreateMaterializedView& 
                      "; drop it first, or choose another name");
   }
   duckdb::ClientContext& user = *impl_->database.user().context;
-  const auto program = impl_->compile(transaction, statement.query, {settings_of(user)}, statement.options);
+  const ViewNotes notes{.settings = settings_of(user), .named_columns = statement.column_aliases.size()};
+  const auto program = impl_->compile(transaction, statement.query, notes, statement.options);
   std::vector<store::Column> columns = renamed(program->columns, statement.column_aliases);
 
   const std::vector<std::size_t> key = key_columns(columns, statement.key);

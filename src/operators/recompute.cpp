@@ -1,4 +1,6 @@
+#include <duckdb/planner/expression/bound_columnref_expression.hpp>
 #include <duckdb/planner/operator/logical_column_data_get.hpp>
+#include <duckdb/planner/operator/logical_projection.hpp>
 
 #include "index/cursor.hpp"
 #include "operators/compiler.hpp"
@@ -14,6 +16,25 @@ void for_each_placeholder(duckdb::LogicalOperator& op,
   if (op.type == duckdb::LogicalOperatorType::LOGICAL_CHUNK_GET)
     visit(op.Cast<duckdb::LogicalColumnDataGet>());
   for (const auto& child : op.children) for_each_placeholder(*child, visit);
+}
+
+duckdb::idx_t unused_table_index(const duckdb::LogicalOperator& op) {
+  duckdb::idx_t unused = 0;
+  for (const duckdb::TableIndex index : op.GetTableIndex()) unused = std::max(unused, index.index + 1);
+  for (const auto& child : op.children) unused = std::max(unused, unused_table_index(*child));
+  return unused;
+}
+
+/// DuckDB's optimizer keeps the order of a plan's columns only under a projection: it swaps a join's sides.
+duckdb::unique_ptr<duckdb::LogicalOperator> with_fixed_columns(duckdb::unique_ptr<duckdb::LogicalOperator> op,
+                                                               const Types& types) {
+  duckdb::vector<plan::Expr> columns;
+  for (const auto& binding : op->GetColumnBindings())
+    columns.push_back(duckdb::make_uniq<duckdb::BoundColumnRefExpression>(types[columns.size()], binding));
+  auto projection = duckdb::make_uniq<duckdb::LogicalProjection>(duckdb::TableIndex(unused_table_index(*op)),
+                                                                 std::move(columns));
+  projection->AddChild(std::move(op));
+  return projection;
 }
 
 /// A part that has no incremental form, such as a recursive CTE or a call of `now()`.
@@ -38,7 +59,8 @@ class Recompute final : public Operator {
                          {columns, part.placeholder_columns[i]},
                          compiler.add_index()});
     }
-    part_ = std::move(part);
+    // The node keeps its reason, by which the operators above tell whether it is a constant.
+    part_ = std::exchange(part, {.reason = part.reason});
   }
 
   void run(Step& step, const Consumer& out) const override {
@@ -88,7 +110,7 @@ class Recompute final : public Operator {
       emitter.flush();
       get.collection->Combine(*rows);
     });
-    return copy;
+    return with_fixed_columns(std::move(copy), types_);
   }
 
   Layout results_;

@@ -26,6 +26,30 @@ Expr grouping_function(const Builder& build, ColumnId set, const duckdb::Logical
   return build.call("list_extract", constant(Value::LIST(LogicalType::BIGINT, values)), build.ref(set));
 }
 
+bool shows_row_order(const Call& call) {
+  return call.name.starts_with("arg") ||
+         is_one_of(call.name, {"list", "array_agg", "string_agg", "group_concat", "listagg", "first", "last",
+                               "arbitrary", "min_by", "max_by"});
+}
+
+/// DuckDB gives every aggregate the rows in one order, and queries rely on it: `list(a)` lines up with
+/// `list(b)`, as a wide `PIVOT` needs, and `arg_max(a, t)` is of the same row as `arg_max(b, t)`. So calls
+/// with one order break its ties alike, by the arguments of them all.
+void break_ties_alike(std::vector<Call*> calls) {
+  while (!calls.empty()) {
+    const Order order = calls[0]->order;
+    const auto alike = std::ranges::stable_partition(calls, [&](Call* call) { return call->order != order; });
+    Columns ties;
+    for (const Call* call : alike) ties = united(std::move(ties), {call->arguments[0]});
+    if (ties.size() > 1) {
+      for (Call* call : alike) {
+        for (const ColumnId tie : ties) call->order.push_back({tie});
+      }
+    }
+    calls.erase(alike.begin(), alike.end());
+  }
+}
+
 }  // namespace
 
 bool classify_linear(Call& call, const Types& arguments) {
@@ -237,6 +261,11 @@ Relation Translator::aggregate(duckdb::LogicalAggregate& op) {
     calls.push_back(aggregate_call(input, expression->Cast<duckdb::BoundAggregateExpression>()));
     results.push_back(calls.back().call.result);
   }
+  std::vector<Call*> ordered;
+  for (auto& [call, distinct] : calls) {
+    if (!distinct && shows_row_order(call)) ordered.push_back(&call);
+  }
+  break_ties_alike(std::move(ordered));
 
   const bool has_sets = op.grouping_sets.size() > 1 ||
                         (op.grouping_sets.size() == 1 && op.grouping_sets[0].size() < keys.size());

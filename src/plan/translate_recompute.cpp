@@ -2,6 +2,7 @@
 
 #include "plan/translator.hpp"
 #include "sql/binding.hpp"
+#include "sql/scan_function.hpp"
 
 namespace deltaic::plan {
 namespace {
@@ -26,6 +27,21 @@ bool is_plain_asof(const duckdb::LogicalComparisonJoin& join) {
          (join.join_type == duckdb::JoinType::INNER || join.join_type == duckdb::JoinType::LEFT);
 }
 
+/// Whether the operator streams rows that may never end, so that only a `LIMIT` above it stops it.
+bool may_be_endless(const LogicalOperator& op) {
+  switch (op.type) {
+    case LogicalOperatorType::LOGICAL_RECURSIVE_CTE:
+      return true;
+    case LogicalOperatorType::LOGICAL_GET:
+      return op.children.empty() && is_pure_table_function(op.Cast<duckdb::LogicalGet>());
+    case LogicalOperatorType::LOGICAL_PROJECTION:
+    case LogicalOperatorType::LOGICAL_FILTER:
+      return may_be_endless(*op.children[0]);
+    default:
+      return false;
+  }
+}
+
 /// Whether the part is better off running this operator too. Its rows may have an order, which an index would
 /// lose; or it may only read a table or a function, whose rows need no second copy.
 bool belongs_to_part(const LogicalOperator& op) {
@@ -33,6 +49,7 @@ bool belongs_to_part(const LogicalOperator& op) {
     case LogicalOperatorType::LOGICAL_ORDER_BY:
     case LogicalOperatorType::LOGICAL_DUMMY_SCAN:
     case LogicalOperatorType::LOGICAL_CHUNK_GET:
+    case LogicalOperatorType::LOGICAL_RECURSIVE_CTE:
       return true;
     case LogicalOperatorType::LOGICAL_GET:
       return op.children.empty() || belongs_to_part(*op.children[0]);
@@ -76,10 +93,12 @@ std::optional<std::string> why_recomputed(LogicalOperator& op) {
           get.projection_ids.empty()) {
         return std::nullopt;
       }
+      if (get.function.GetName() == sql::kScanFunctionName) return "it reads a table AT a version";
       return get.function.GetName() + "() does not report its changes; load its rows into a table";
     }
     case LogicalOperatorType::LOGICAL_LIMIT: {
       const auto& limit = op.Cast<duckdb::LogicalLimit>();
+      if (may_be_endless(*op.children[0])) return "its LIMIT ends a recursive CTE or a series";
       if (is_constant(limit.limit_val) && is_constant(limit.offset_val)) return std::nullopt;
       return "its LIMIT or OFFSET is not a constant number of rows";
     }

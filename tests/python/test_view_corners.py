@@ -1,0 +1,80 @@
+"""Views over the less usual corners of SQL."""
+
+import pytest
+
+import deltaic
+
+STEPS = (
+    "INSERT INTO t VALUES (1, 9, 'c'), (2, 4, 'b'), (3, 4, 'a'), (4, 0, NULL)",
+    "INSERT INTO t SELECT 10 + range, range % 5, 'z' FROM range(20)",
+    "DELETE FROM t WHERE id < 3 OR id > 11",
+)
+
+
+def follow(twin, query):
+    twin.run(
+        "CREATE TABLE t (id INTEGER, n INTEGER, s VARCHAR)", "CREATE TABLE u AS SELECT range::INT AS m FROM range(8)"
+    )
+    twin.view("v", query)
+    for step in STEPS:
+        twin.run(step)
+        twin.refresh("v")
+        twin.check("v")
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT id, m FROM t LEFT JOIN u ON n = m AND random() < 2",
+        "SELECT id, (SELECT count(*) FROM u WHERE m = n AND random() < 2) AS c FROM t",
+        "SELECT min(id) AS least FROM t WHERE random() < 2",
+        "SELECT id FROM t WHERE n < year(now()) ORDER BY id LIMIT 2",
+        "WITH RECURSIVE r(k) AS (SELECT id FROM t UNION SELECT k + 1 FROM r WHERE k < 3) SELECT min(k), max(k) FROM r",
+        "WITH RECURSIVE r(k) AS (SELECT 1 UNION ALL SELECT k + 1 FROM r) SELECT id FROM (FROM r LIMIT 3) JOIN t ON k = id",
+        "SELECT id FROM (FROM range(1_000_000_000_000) LIMIT 3) r(k) JOIN t ON k = id",
+    ],
+)
+def test_recomputed_parts(twin, query):
+    follow(twin, query)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        f"PIVOT t ON id IN ({', '.join(map(str, range(30)))}) USING sum(n) GROUP BY s",
+        "SELECT list_sort(list_zip(list(id), list(n), list(s))) AS z FROM t",
+        "SELECT arg_max(id, 1) + arg_max(-id, 1) AS a, first(id) + first(-id) AS b FROM t",
+        "SELECT len(list(s::VARIANT)) AS a, len(list({k: [n]})) AS b FROM t",
+    ],
+)
+def test_aggregates_agree_on_the_order_of_rows(twin, query):
+    follow(twin, query)
+
+
+def test_names_follow_the_columns_of_a_replaced_input(store):
+    store.sql("""CREATE VIEW w AS SELECT 1 AS a, 2 AS b, 3 AS c; CREATE MATERIALIZED VIEW v (own) AS FROM w;
+                 CREATE OR REPLACE VIEW w AS SELECT 1 AS a, 3 AS c, 2 AS b; REFRESH""")
+    assert store.sql("SELECT own, b, c FROM v").fetchall() == [(1, 2, 3)]
+
+
+@pytest.mark.parametrize("names", ["a, A", "b"])
+def test_two_columns_cannot_share_a_name(store, names):
+    with pytest.raises(deltaic.QueryError, match="two columns named"):
+        store.sql(f"CREATE MATERIALIZED VIEW v ({names}) AS SELECT 1 AS a, 2 AS b")
+
+
+@pytest.mark.parametrize(
+    ("setting", "query"),
+    [
+        ("lambda_syntax = 'ENABLE_SINGLE_ARROW'", "SELECT list_transform([n], x -> x + 1) AS l FROM t"),
+        ("old_implicit_casting = true", "SELECT n LIKE '1%' AS b FROM t"),
+        ("order_by_non_integer_literal = true", "SELECT n FROM t ORDER BY 'a'"),
+    ],
+)
+def test_a_view_keeps_the_syntax_it_was_written_in(twin, setting, query):
+    twin.run(f"SET {setting}", "CREATE TABLE t (n INTEGER)")
+    twin.view("v", query)
+    twin.reopen()
+    twin.run("INSERT INTO t VALUES (1)")
+    assert twin.refresh("v") == "incremental"
+    twin.check("v")
