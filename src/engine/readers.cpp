@@ -99,12 +99,19 @@ QueryShape bind_query(duckdb::Connection& connection, const std::string& query,
   try {
     const auto statements = connection.ExtractStatements(query);
     const sql::BindingScope scope(context);
+    // An error that left the callback would abort DuckDB's open transaction.
+    std::exception_ptr failure;
     context.RunFunctionInTransaction([&] {
-      duckdb::BoundStatement bound = duckdb::Binder::CreateBinder(context)->Bind(*statements.front());
-      for (const duckdb::Identifier& name : bound.names) shape.names.push_back(name.GetIdentifierName());
-      shape.types = bound.types;
-      if (inspect != nullptr) inspect(*bound.plan);
+      try {
+        duckdb::BoundStatement bound = duckdb::Binder::CreateBinder(context)->Bind(*statements.front());
+        for (const duckdb::Identifier& name : bound.names) shape.names.push_back(name.GetIdentifierName());
+        shape.types = bound.types;
+        if (inspect != nullptr) inspect(*bound.plan);
+      } catch (const std::exception&) {
+        failure = std::current_exception();
+      }
     });
+    if (failure) std::rethrow_exception(failure);
     shape.objects = scope.objects();
   } catch (...) {
     sql::rethrow_current();

@@ -116,6 +116,24 @@ def test_sql_may_use_the_name_of_the_table_that_it_reads(shop):
     assert answer(shop, chain) == [(2,)]
 
 
+def test_a_chain_is_checked_against_the_tables_as_they_are_now(shop):
+    assert amounts(shop).schema()["amount"] == "INTEGER"
+    shop.sql("ALTER TABLE product ALTER price TYPE DOUBLE")
+    assert amounts(shop).schema()["amount"] == "DOUBLE"
+
+
+def test_a_mistake_spares_an_open_transaction_and_a_failure_undoes_it(shop):
+    with shop.transaction():
+        with pytest.raises(deltaic.QueryError):
+            joined(shop).filter("category + 1")
+        amounts(shop).merge("kept", pk="order_id")
+    with pytest.raises(ZeroDivisionError), shop.transaction():
+        shop.write_table("tax", {"category": ["a"], "rate": [0]})
+        amounts(shop).merge("lost", pk="order_id")
+        raise ZeroDivisionError
+    assert rows(shop, "deltaic_objects()", "name, rows") == [("kept", 3), ("orders", 4), ("product", 3), ("tax", 2)]
+
+
 def test_sql_takes_ibis(shop):
     table = ibis.table(amounts(shop).to_ibis_schema(), name="pl")
     totals = table.group_by("category").aggregate(total=table.amount.sum())
@@ -204,6 +222,11 @@ def test_the_outputs_key_is_enforced(shop):
         shop.refresh()
     shop.sql("UPDATE orders SET quantity = 2 WHERE order_id = 5; REFRESH")
     assert rows(shop, "out", "amount") == [(10,), (20,), (40,), (100,)]
+    with pytest.raises(deltaic.ConflictError, match="category"):
+        amounts(shop).merge("out", pk="category")
+    amounts(shop).merge("out", pk=("order_id", "category"))
+    shop.sql("INSERT INTO orders VALUES (6, 2, 1); REFRESH; CALL verify()")
+    assert shop.trickle("out").count() == 5
 
 
 def test_a_changed_definition_mixes_no_old_rows_with_new(shop):
@@ -266,6 +289,10 @@ def test_append_can_drop_conflicts_and_keeps_them_in_rejects(shop, ivm):
     assert rows(shop, "log", "order_id, amount") == [(1, 20), (2, 10), (3, 100), (5, 99)]
     dropped = rows(shop, "rejects('log')", "record ->> 'amount', record ->> '_weight'")
     assert dropped == [("100", "-1"), ("495", "1")]
+    assert [name for (name,) in rows(shop, "deltaic_objects()", "name")] == ["log", "orders", "product", "tax"]
+    shop.sql("CALL compact(); CALL verify(); DROP MATERIALIZED VIEW log")
+    run()
+    assert rows(shop, "rejects('log')") == []
 
 
 def test_enrich_once_reads_no_old_row(shop):
@@ -279,6 +306,10 @@ def test_enrich_once_reads_no_old_row(shop):
     assert run()
     assert rows(shop, "log", "order_id, amount") == [(1, 20), (2, 10), (3, 100), (5, 11)]
     assert rows(shop, "rejects('log')") == []
+    shop.close()
+    with deltaic.open("store") as again:
+        again.sql("INSERT INTO orders VALUES (6, 9, 3); REFRESH; CALL compact(); CALL verify()")
+        assert rows(again, "log")[-1] == (6, "late", 3)
 
 
 def test_append_holds_its_inputs_history_whatever_their_retention(shop):

@@ -17,6 +17,46 @@ void refuse_volatile(duckdb::LogicalOperator& node) {
   for (const auto& child : node.children) refuse_volatile(*child);
 }
 
+QueryShape bind_for_view(Session& session, const std::string& query) {
+  std::optional<plan::ClockWatch> clock;
+  session.context().RunFunctionInTransaction([&] { clock.emplace(session.context(), false); });
+  auto shape = bind_query(session.database().user(), query, refuse_volatile);
+  if (clock->seen()) refuse_function(*clock->seen());
+  return shape;
+}
+
+/// A pipeline builds the same chains on every run, and binding them costs as much as a small refresh.
+class KnownShapes final : public duckdb::ClientContextState {
+ public:
+  const QueryShape& of(Session& session, const store::Transaction& transaction, const std::string& query) {
+    const auto is_current = [&](const store::ObjectId id, const Definition& definition) {
+      const auto object = transaction.find(id);
+      return object && object->definition == definition;
+    };
+    const auto known = known_.find(query);
+    if (known != known_.end() &&
+        std::ranges::equal(known->second.shape.objects, known->second.definitions, is_current)) {
+      return known->second.shape;
+    }
+    Known bound{bind_for_view(session, query)};
+    for (const auto id : bound.shape.objects) bound.definitions.push_back(transaction.get(id)->definition);
+    if (known_.size() >= kMostQueries) known_.clear();
+    return known_.insert_or_assign(query, std::move(bound)).first->second.shape;
+  }
+
+ private:
+  using Definition = std::shared_ptr<const store::Definition>;
+  static constexpr std::size_t kMostQueries = 1024;
+
+  struct Known {
+    QueryShape shape;
+    /// Of `shape.objects`, when the query was bound.
+    std::vector<Definition> definitions;
+  };
+
+  std::map<std::string, Known> known_;
+};
+
 bool is_defined_as(const store::Definition& view, const sql::CreateMaterializedView& statement) {
   const auto column_name = [&](std::size_t column) { return view.columns[column].name; };
   return view.sql == statement.query && view.options == statement.options &&
@@ -43,20 +83,19 @@ store::ObjectPtr find_object(Session& session, const store::Name& name) {
 
 QueryShape describe(Session& session, const std::string& query) {
   QueryShape shape;
-  std::exception_ptr mistake;
-  session.run(Session::Intent::kMayWrite, [&](const store::Transaction&) {
+  std::optional<std::string> mistake;
+  session.run(Session::Intent::kMayWrite, [&](const store::Transaction& transaction) {
     try {
-      std::optional<plan::ClockWatch> clock;
-      session.context().RunFunctionInTransaction([&] { clock.emplace(session.context(), false); });
-      shape = bind_query(session.database().user(), query, refuse_volatile);
-      if (clock->seen()) refuse_function(*clock->seen());
+      shape = session.context()
+                  .registered_state->GetOrCreate<KnownShapes>("deltaic_known_shapes")
+                  ->of(session, transaction, query);
     } catch (const QueryError& error) {
-      // The line that DuckDB would quote is of the generated SQL, which the user has not seen.
-      const std::string message = error.what();
-      mistake = std::make_exception_ptr(QueryError(message.substr(0, message.find("\n\nLINE"))));
+      mistake = error.what();
     }
   });
-  if (mistake) std::rethrow_exception(mistake);
+  // The line that DuckDB would quote is of the generated SQL, which the user has not seen.
+  if (mistake) throw QueryError(mistake->substr(0, mistake->find("\n\nLINE")));
+  for (const auto id : shape.objects) StepInputs::note_read(session.context(), id);
   return shape;
 }
 
