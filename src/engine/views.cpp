@@ -44,6 +44,14 @@ std::vector<store::Column> renamed(std::vector<store::Column> columns,
   return columns;
 }
 
+/// The program's columns, under the names that the view's statement gave.
+std::vector<store::Column> columns_of(const ViewProgram& program, const store::Object& view) {
+  std::vector<std::string> aliases;
+  for (std::size_t i = 0; i < program.notes.named_columns; ++i)
+    aliases.push_back(view.definition->columns[i].name);
+  return renamed(program.columns, aliases);
+}
+
 std::vector<std::size_t> key_columns(const std::vector<store::Column>& columns,
                                      const std::vector<std::string>& key) {
   std::vector<std::size_t> numbers;
@@ -149,6 +157,17 @@ struct Views::Impl {
     return cached.program;
   }
 
+  /// The program for one refresh. What it reads outside the store, such as a file, is bound again.
+  ProgramPtr program_to_run(const Transaction& transaction, const store::Object& view) {
+    const auto cached = programs.find(view.id);
+    if (cached != programs.end() && cached->second.program && cached->second.program->is_volatile)
+      programs.erase(cached);
+    ProgramPtr program = program_of(transaction, view);
+    if (program->is_volatile && columns_of(*program, view) != view.definition->columns)
+      throw QueryError("the columns of its query have changed; use CREATE OR REPLACE MATERIALIZED VIEW");
+    return program;
+  }
+
   /// Stores what the program was made from.
   void adopt(Transaction& transaction, ObjectId view, const ProgramPtr& program) {
     transaction.edit_definition(view, [&](store::Definition& definition) {
@@ -169,12 +188,7 @@ struct Views::Impl {
     for (auto& [id, input] : notes.inputs) input.rows = transaction.get(id)->contents.rows;
     const ProgramPtr program =
         compile(transaction, view.definition->sql, std::move(notes), view.definition->options);
-    if (!keep_columns) {
-      std::vector<std::string> aliases;
-      for (std::size_t i = 0; i < program->notes.named_columns; ++i)
-        aliases.push_back(view.definition->columns[i].name);
-      change_columns(transaction, view, renamed(program->columns, aliases));
-    }
+    if (!keep_columns) change_columns(transaction, view, columns_of(*program, view));
     adopt(transaction, view.id, program);
   }
 
@@ -292,7 +306,7 @@ RefreshReport Views::refresh(Transaction& transaction, ObjectId id, bool full) {
     view = transaction.get(id);
   }
 
-  const auto program = impl_->program_of(transaction, *view);
+  const auto program = impl_->program_to_run(transaction, *view);
   if (!can_run_here(*program))
     return {.reason = "it calls a function that only the program which defined it has"};
   const auto rebuild = full ? "FULL was asked for" : why_rebuild(transaction, *view, *program);

@@ -52,6 +52,19 @@ BoundQuery bind_statement(duckdb::ClientContext& context, const duckdb::SQLState
   return bound;
 }
 
+/// A scan of files runs from a copy of its operator, which may be bound again from its arguments. So its
+/// filters must stay in the plan, and not be spent on today's list of files.
+void prepare_file_scans(duckdb::LogicalOperator& op) {
+  for (const auto& child : op.children) prepare_file_scans(*child);
+  if (op.type != duckdb::LogicalOperatorType::LOGICAL_GET) return;
+  auto& get = op.Cast<duckdb::LogicalGet>();
+  if (sql::scanned_table(get)) return;
+  get.function.pushdown_complex_filter = nullptr;
+  // The CSV reader's callback only throws.
+  if (get.function.GetName().GetIdentifierName().starts_with("read_csv"))
+    get.function.SetSerializeCallback(nullptr);
+}
+
 /// Runs only those of DuckDB's optimizers that look at no data. We order joins and prune columns ourselves.
 void optimize(duckdb::ClientContext& context, BoundQuery& query) {
   auto& root = query.root;
@@ -89,6 +102,7 @@ BoundQuery bind_query(duckdb::ClientContext& context, const std::string& query) 
   BoundQuery bound = bind_statement(context, *parser.statements[0], true);
   bound.text = query;
   mark_volatile_functions(*bound.root);
+  prepare_file_scans(*bound.root);
   optimize(context, bound);
   return bound;
 }

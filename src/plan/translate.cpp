@@ -14,12 +14,37 @@ std::uint64_t constant_or(const duckdb::BoundLimitNode& node, std::uint64_t abse
   return node.Type() == duckdb::LimitNodeType::CONSTANT_VALUE ? node.GetConstantValue() : absent;
 }
 
+bool shows_input_order(const Expr& expression) {
+  if (expression->GetExpressionClass() == duckdb::ExpressionClass::BOUND_WINDOW)
+    return expression->Cast<duckdb::BoundWindowExpression>().OrderBy().empty();
+  const auto& call = expression->Cast<duckdb::BoundAggregateExpression>();
+  return !call.GetOrderBys() && shows_row_order(call.Function().GetName().GetIdentifierName());
+}
+
+/// Whether the order of the operator's input shows, given whether that of its own rows does.
+bool input_order_shows(const duckdb::LogicalOperator& op, bool own_order_shows) {
+  switch (op.type) {
+    case LogicalOperatorType::LOGICAL_LIMIT:
+      return true;
+    case LogicalOperatorType::LOGICAL_ORDER_BY:
+      return false;
+    case LogicalOperatorType::LOGICAL_AGGREGATE_AND_GROUP_BY:
+      return std::ranges::any_of(op.expressions, shows_input_order);
+    case LogicalOperatorType::LOGICAL_WINDOW:
+      return own_order_shows || std::ranges::any_of(op.expressions, shows_input_order);
+    default:
+      return own_order_shows;
+  }
+}
+
 }  // namespace
 
 Relation Translator::translate(Owner& op) {
   const auto bindings = op->GetColumnBindings();
   const bool picks = op->HasProjectionMap() && op->children.size() == 1 && !volatile_function_in(*op);
+  const bool order_shows = std::exchange(order_shows_, input_order_shows(*op, order_shows_));
   Relation relation = dispatch(op);
+  order_shows_ = order_shows;
   if (picks) {
     // A filter or an order that gives only some of its input's columns.
     relation.columns.clear();
@@ -90,16 +115,11 @@ Relation Translator::dispatch(Owner& op) {
     case LogicalOperatorType::LOGICAL_MATERIALIZED_CTE: {
       Relation definition = translate(op->children[0]);
       ctes_[op->Cast<duckdb::LogicalMaterializedCTE>().table_index.index] = {
-          build_.share(std::move(definition.node)), definition.columns};
+          build_.share(std::move(definition.node)), definition.columns, definition.order};
       return translate(op->children[1]);
     }
-    case LogicalOperatorType::LOGICAL_CTE_REF: {
-      const Cte& cte = ctes_.at(op->Cast<duckdb::LogicalCTERef>().cte_index.index);
-      Relation relation{build_.read(cte.plan, cte.columns)};
-      relation.columns = relation.node->columns;
-      relation.columns.resize(op->types.size());
-      return relation;
-    }
+    case LogicalOperatorType::LOGICAL_CTE_REF:
+      return read_cte(op->Cast<duckdb::LogicalCTERef>());
     default:
       return recompute(op, op->GetName() + " has no incremental form", false);
   }
@@ -159,6 +179,19 @@ Relation Translator::scan(duckdb::LogicalGet& get, store::ObjectId table) {
   return {std::make_unique<Node>(Node{std::move(scan), {}, columns}), columns};
 }
 
+Relation Translator::read_cte(duckdb::LogicalCTERef& op) {
+  const Cte& cte = ctes_.at(op.cte_index.index);
+  Columns read = cte.columns;
+  for (const SortKey& key : cte.order) {
+    if (!contains(read, key.column)) read.push_back(key.column);
+  }
+  Relation relation{build_.read(cte.plan, read), {}, cte.order};
+  relation.columns = relation.node->columns;
+  for (SortKey& key : relation.order) key.column = relation.columns[position_of(read, key.column)];
+  relation.columns.resize(op.types.size());
+  return relation;
+}
+
 Relation Translator::lateral(duckdb::LogicalGet& get) {
   Relation input = translate(get.children[0]);
   Lateral lateral{get.function, std::move(get.bind_data), get.GetColumnIds()};
@@ -176,9 +209,17 @@ Relation Translator::lateral(duckdb::LogicalGet& get) {
     }
   }
   Columns columns = lateral.results;
-  Builder::stack(input.node, std::move(lateral), columns);
+  if (order_shows_) {
+    if (!lateral.ordinality) {
+      lateral.ordinality = lateral.results.size();
+      lateral.results.push_back(build_.add_column(duckdb::LogicalType::BIGINT, "position"));
+    }
+    input.order.push_back({lateral.results[*lateral.ordinality]});
+  }
+  const Columns results = lateral.results;
+  Builder::stack(input.node, std::move(lateral), results);
   for (const auto passed : get.projected_input) columns.push_back(input.columns[passed]);
-  return {std::move(input.node), columns};
+  return {std::move(input.node), columns, input.order};
 }
 
 Relation Translator::values(duckdb::LogicalExpressionGet& op) {
@@ -189,8 +230,15 @@ Relation Translator::values(duckdb::LogicalExpressionGet& op) {
     auto& variant = extend.variants.emplace_back();
     for (const Expr& value : row) variant.push_back(rebind(*value, input));
   }
-  Builder::stack(input.node, std::move(extend), columns);
-  return {std::move(input.node), columns};
+  if (order_shows_ && extend.variants.size() > 1) {
+    extend.targets.push_back(build_.add_column(duckdb::LogicalType::BIGINT, "position"));
+    input.order.push_back({extend.targets.back()});
+    std::int64_t position = 0;
+    for (auto& variant : extend.variants) variant.push_back(constant(duckdb::Value::BIGINT(++position)));
+  }
+  const Columns targets = extend.targets;
+  Builder::stack(input.node, std::move(extend), targets);
+  return {std::move(input.node), columns, input.order};
 }
 
 Relation Translator::empty(duckdb::LogicalOperator& op) {
@@ -215,8 +263,16 @@ Relation Translator::unnest(duckdb::LogicalUnnest& op) {
     unnest.lists.push_back(build_.compute(relation.node, std::move(list)));
     unnest.elements.push_back(build_.add_column(expression->GetReturnType()));
   }
+  relation.columns.insert(relation.columns.end(), unnest.elements.begin(), unnest.elements.end());
+  if (order_shows_) {
+    Expr longest = constant(duckdb::Value::BIGINT(0));
+    for (const ColumnId list : unnest.lists)
+      longest = build_.call("greatest", std::move(longest), build_.call("len", build_.ref(list)));
+    unnest.lists.push_back(build_.compute(relation.node, build_.call("range", std::move(longest))));
+    unnest.elements.push_back(build_.add_column(duckdb::LogicalType::BIGINT, "position"));
+    relation.order.push_back({unnest.elements.back()});
+  }
   const Columns elements = unnest.elements;
-  relation.columns.insert(relation.columns.end(), elements.begin(), elements.end());
   Builder::stack(relation.node, std::move(unnest), elements);
   return relation;
 }

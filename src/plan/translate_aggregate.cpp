@@ -26,12 +26,6 @@ Expr grouping_function(const Builder& build, ColumnId set, const duckdb::Logical
   return build.call("list_extract", constant(Value::LIST(LogicalType::BIGINT, values)), build.ref(set));
 }
 
-bool shows_row_order(const Call& call) {
-  return call.name.starts_with("arg") ||
-         is_one_of(call.name, {"list", "array_agg", "string_agg", "group_concat", "listagg", "first", "last",
-                               "arbitrary", "min_by", "max_by"});
-}
-
 /// DuckDB gives every aggregate the rows in one order, and queries rely on it: `list(a)` lines up with
 /// `list(b)`, as a wide `PIVOT` needs, and `arg_max(a, t)` is of the same row as `arg_max(b, t)`. So calls
 /// with one order break its ties alike, by the arguments of them all.
@@ -51,6 +45,12 @@ void break_ties_alike(std::vector<Call*> calls) {
 }
 
 }  // namespace
+
+bool shows_row_order(const std::string& aggregate) {
+  return aggregate.starts_with("arg") ||
+         is_one_of(aggregate, {"list", "array_agg", "string_agg", "group_concat", "listagg", "first", "last",
+                               "arbitrary", "min_by", "max_by"});
+}
 
 bool classify_linear(Call& call, const Types& arguments) {
   static const std::unordered_map<std::string, Linear> kByName = {
@@ -263,7 +263,7 @@ Relation Translator::aggregate(duckdb::LogicalAggregate& op) {
   }
   std::vector<Call*> ordered;
   for (auto& [call, distinct] : calls) {
-    if (!distinct && shows_row_order(call)) ordered.push_back(&call);
+    if (!distinct && shows_row_order(call.name)) ordered.push_back(&call);
   }
   break_ties_alike(std::move(ordered));
 

@@ -82,7 +82,7 @@ Relation Translator::join(duckdb::LogicalJoin& op) {
   const Columns right_columns = projected(right.columns, op.right_projection_map);
   if (kind == JoinKind::kMark) {
     columns.push_back(mark_join(left.node, std::move(right.node), std::move(conditions)));
-    return {std::move(left.node), columns};
+    return {std::move(left.node), columns, order_shows_ ? left.order : Order{}};
   }
   if (kind != JoinKind::kSemi && kind != JoinKind::kAnti) {
     columns.insert(columns.end(), right_columns.begin(), right_columns.end());
@@ -92,7 +92,9 @@ Relation Translator::join(duckdb::LogicalJoin& op) {
   if (mirrored) std::swap(left, right);
   NodePtr node = Builder::join(kind, std::move(left.node), std::move(right.node), std::move(conditions));
   if (op.type == duckdb::LogicalOperatorType::LOGICAL_ASOF_JOIN) lower_asof_join(build_, *node);
-  return {std::move(node), columns};
+  if (kind != JoinKind::kSemi && kind != JoinKind::kAnti)
+    left.order.insert(left.order.end(), right.order.begin(), right.order.end());
+  return {std::move(node), columns, order_shows_ ? left.order : Order{}};
 }
 
 /// SQL's mark is true if some right row meets the conditions, else NULL if they are unknown for some row,

@@ -27,6 +27,9 @@ struct Relation {
 /// Fills in how an aggregate with these arguments is kept, if by sums.
 bool classify_linear(Call& call, const Types& arguments);
 
+/// Whether the aggregate's result tells in which order the rows came.
+bool shows_row_order(const std::string& aggregate);
+
 class Translator {
  public:
   Translator(Builder& builder, duckdb::Binder& binder, const store::Transaction& transaction)
@@ -52,6 +55,7 @@ class Translator {
   Order compute(Relation& input, const duckdb::vector<duckdb::BoundOrderByNode>& orders);
   Columns add_columns(const Types& types);
   Relation scan(duckdb::LogicalGet& get, store::ObjectId table);
+  Relation read_cte(duckdb::LogicalCTERef& op);
   Relation lateral(duckdb::LogicalGet& get);
   Relation values(duckdb::LogicalExpressionGet& op);
   Relation empty(duckdb::LogicalOperator& op);
@@ -96,12 +100,16 @@ class Translator {
   struct Cte {
     std::shared_ptr<SharedPlan> plan;
     Columns columns;
+    Order order;
   };
 
   Builder& build_;
   duckdb::Binder& binder_;
   const store::Transaction& transaction_;
   std::map<duckdb::idx_t, Cte> ctes_;
+  /// Whether something above the present operator shows the order of its rows, so that the elements of a list
+  /// are worth numbering.
+  bool order_shows_ = false;
 };
 
 /// Why we have no operator for this one, as a phrase for users; nothing if we have.

@@ -51,6 +51,43 @@ def test_aggregates_agree_on_the_order_of_rows(twin, query):
     follow(twin, query)
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT ARRAY(SELECT e * 2 FROM unnest([9, id, 8]) z(e)) AS a FROM t",
+        "SELECT (SELECT string_agg(e, '') FROM unnest(split('z y ' || s, ' ')) z(e)) AS a FROM t",
+        "SELECT (SELECT e FROM unnest([9, id, 8]) z(e) LIMIT 1) AS a FROM t",
+        "SELECT (SELECT list(e) FROM range(id, 0, -1) WITH ORDINALITY z(e, o)) AS a FROM t",
+        "SELECT list(e) AS a, last(f) AS b FROM (SELECT id, unnest([9, id]) AS e, unnest([7, n, 1]) AS f FROM t) GROUP BY id",
+        "SELECT id, k FROM t JOIN (SELECT k, row_number() OVER () AS r FROM (VALUES (3), (1), (2)) z(k)) ON r = id",
+        "WITH w AS (SELECT n FROM t ORDER BY id DESC) SELECT list(n) AS a, (FROM w LIMIT 1) AS b FROM w",
+    ],
+)
+def test_the_order_of_lists_and_subqueries_is_kept(twin, query):
+    follow(twin, query)
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet", "json"])
+def test_a_view_follows_its_files(twin, tmp_path, kind):
+    def write(day, rows):
+        (tmp_path / f"day={day}").mkdir(exist_ok=True)
+        twin.duck.sql(f"COPY (SELECT {rows}) TO '{tmp_path}/day={day}/rows.{kind}'")
+
+    write(1, "1 AS a, 2 AS b")
+    write(2, "3 AS a, 4 AS b")
+    twin.view("v", f"SELECT a, day FROM '{tmp_path}/*/rows.{kind}' WHERE day > 1")
+    twin.check("v")
+    for day in (1, 2, 3):
+        write(day, f"5 AS b, {day} AS a")
+    assert twin.refresh("v") == "partial"
+    assert len(twin.check("v")) == 2
+
+    for day in (1, 2, 3):
+        write(day, "'text' AS a")
+    with pytest.raises(deltaic.QueryError, match="columns of its query have changed"):
+        twin.refresh("v")
+
+
 def test_names_follow_the_columns_of_a_replaced_input(store):
     store.sql("""CREATE VIEW w AS SELECT 1 AS a, 2 AS b, 3 AS c; CREATE MATERIALIZED VIEW v (own) AS FROM w;
                  CREATE OR REPLACE VIEW w AS SELECT 1 AS a, 3 AS c, 2 AS b; REFRESH""")
