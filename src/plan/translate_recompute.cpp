@@ -1,3 +1,5 @@
+#include <duckdb/function/window/rows_functions.hpp>
+#include <duckdb/function/window_function.hpp>
 #include <duckdb/optimizer/column_binding_replacer.hpp>
 
 #include "plan/translator.hpp"
@@ -40,6 +42,34 @@ bool may_be_endless(const LogicalOperator& op) {
     default:
       return false;
   }
+}
+
+/// Whether the operator gives its rows in an order that the query asked for.
+bool is_ordered(const LogicalOperator& op) {
+  switch (op.type) {
+    case LogicalOperatorType::LOGICAL_ORDER_BY:
+      return true;
+    case LogicalOperatorType::LOGICAL_GET:
+      return op.children.empty() && is_pure_table_function(op.Cast<duckdb::LogicalGet>());
+    case LogicalOperatorType::LOGICAL_PROJECTION:
+    case LogicalOperatorType::LOGICAL_FILTER:
+    case LogicalOperatorType::LOGICAL_LIMIT:
+      return is_ordered(*op.children[0]);
+    default:
+      return false;
+  }
+}
+
+/// Adds a last column, `row_number() OVER ()`.
+void number_rows(duckdb::unique_ptr<LogicalOperator>& op, duckdb::Binder& binder) {
+  auto number = duckdb::RowNumberFun::GetFunction().Bind(binder.context);
+  number->WindowStartMutable() = duckdb::WindowBoundary::UNBOUNDED_PRECEDING;
+  number->WindowEndMutable() = duckdb::WindowBoundary::CURRENT_ROW_ROWS;
+  auto window = duckdb::make_uniq<duckdb::LogicalWindow>(binder.GenerateTableIndex());
+  window->expressions.push_back(std::move(number));
+  window->AddChild(std::move(op));
+  window->ResolveOperatorTypes();
+  op = std::move(window);
 }
 
 /// Whether the part is better off running this operator too. Its rows may have an order, which an index would
@@ -154,13 +184,16 @@ void Translator::cut_inputs(LogicalOperator& op, Node& node) {
 }
 
 Relation Translator::recompute(Owner& op, std::string reason, bool is_volatile) {
+  const bool numbered = order_shows_ && is_ordered(*op);
+  if (numbered) number_rows(op, binder_);
   const Columns columns = add_columns(op->types);
   auto node = std::make_unique<Node>(
       Node{Recompute{.part = std::move(op), .results = columns, .is_volatile = is_volatile}, {}, columns});
   auto& part = *node->as<Recompute>();
   cut_inputs(*part.part, *node);
   if (part.is_volatile || !part.tables.empty() || !node->inputs.empty()) part.reason = std::move(reason);
-  return {std::move(node), columns};
+  if (!numbered) return {std::move(node), columns};
+  return {std::move(node), {columns.begin(), columns.end() - 1}, {{columns.back()}}};
 }
 
 }  // namespace deltaic::plan

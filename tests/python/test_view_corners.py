@@ -30,7 +30,7 @@ def follow(twin, query):
         "SELECT min(id) AS least FROM t WHERE random() < 2",
         "SELECT id FROM t WHERE n < year(now()) ORDER BY id LIMIT 2",
         "WITH RECURSIVE r(k) AS (SELECT id FROM t UNION SELECT k + 1 FROM r WHERE k < 3) SELECT min(k), max(k) FROM r",
-        "WITH RECURSIVE r(k) AS (SELECT 1 UNION ALL SELECT k + 1 FROM r) SELECT id FROM (FROM r LIMIT 3) JOIN t ON k = id",
+        "WITH RECURSIVE r(k) AS (SELECT 1 UNION ALL SELECT k + 1 FROM r) FROM (FROM r LIMIT 3) JOIN t ON k = id",
         "SELECT id FROM (FROM range(1_000_000_000_000) LIMIT 3) r(k) JOIN t ON k = id",
     ],
 )
@@ -58,8 +58,11 @@ def test_aggregates_agree_on_the_order_of_rows(twin, query):
         "SELECT (SELECT string_agg(e, '') FROM unnest(split('z y ' || s, ' ')) z(e)) AS a FROM t",
         "SELECT (SELECT e FROM unnest([9, id, 8]) z(e) LIMIT 1) AS a FROM t",
         "SELECT (SELECT list(e) FROM range(id, 0, -1) WITH ORDINALITY z(e, o)) AS a FROM t",
-        "SELECT list(e) AS a, last(f) AS b FROM (SELECT id, unnest([9, id]) AS e, unnest([7, n, 1]) AS f FROM t) GROUP BY id",
+        "SELECT list(e) a, last(f) b FROM (SELECT id, unnest([9, id]) e, unnest([7, n, 1]) f FROM t) GROUP BY id",
         "SELECT id, k FROM t JOIN (SELECT k, row_number() OVER () AS r FROM (VALUES (3), (1), (2)) z(k)) ON r = id",
+        "SELECT id FROM (FROM t ORDER BY id DESC LIMIT 60%) LIMIT 1",
+        "SELECT id, n < year(now()) AS old FROM (FROM t ORDER BY id DESC) LIMIT 2",
+        "SELECT a, id FROM t, (SELECT list(e) AS a FROM range(5, 0, -1) z(e))",
         "WITH w AS (SELECT n FROM t ORDER BY id DESC) SELECT list(n) AS a, (FROM w LIMIT 1) AS b FROM w",
     ],
 )
