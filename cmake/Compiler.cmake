@@ -9,7 +9,12 @@ string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release)
 endif()
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+
+# Each target is compiled as one unit, which takes a third of the time: DuckDB's templates are instantiated once.
+# So private names must differ within a layer. -DCMAKE_UNITY_BUILD=OFF suits work on a single file.
+set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile each target as one unit")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 # Relative paths let checkouts and build folders share one cache.
 find_program(CCACHE ccache)

@@ -25,12 +25,18 @@ KEPT_FLAGS = re.compile(r"-[ID]\S+|-isystem \S+|-std=\S+")
 Group = tuple[str, list[str]]
 
 
+def sources(compiled: Path) -> list[str]:
+    """A unity build compiles one generated file, which includes the real ones."""
+    return re.findall(r'#include "(.+)"', compiled.read_text()) if compiled.parent.name == "Unity" else [str(compiled)]
+
+
 def groups(build: Path, under: list[Path]) -> list[Group]:
     by_flags = defaultdict(list)
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        if any(Path(entry["file"]).is_relative_to(path) for path in under):
-            flags = " ".join(flag for flag in KEPT_FLAGS.findall(entry["command"]))
-            by_flags[flags].append(entry["file"])
+        flags = " ".join(flag for flag in KEPT_FLAGS.findall(entry["command"]))
+        for file in sources(Path(entry["file"])):
+            if any(Path(file).is_relative_to(path) for path in under):
+                by_flags[flags].append(file)
     return [
         (flags, files[start : start + FILES_IN_A_GROUP])
         for flags, files in by_flags.items()

@@ -29,6 +29,8 @@ struct Arguments {
   std::map<std::string, Rows> tables;
   /// Called with the result of each statement, as soon as it has run.
   std::function<void(const Result&)> on_result;
+  /// Called with what the user should know although a statement succeeded, such as that a view recomputes.
+  std::function<void(const std::string&)> on_warning;
 };
 
 /// Bounds a changelog, as the options `retain_t` and `retain_n` do. What is not set stays as it was.

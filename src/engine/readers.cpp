@@ -3,6 +3,7 @@
 #include <duckdb/planner/binder.hpp>
 
 #include "sql/binding.hpp"
+#include "store/event_time.hpp"
 
 namespace deltaic::engine {
 namespace {
@@ -76,7 +77,10 @@ void check_readers(sql::Database& database, store::Transaction& transaction, con
   std::vector<ObjectId> views;
   bool any_redefined = false;
   for (const auto& [id, object] : after->objects) {
-    any_redefined = any_redefined || is_redefined(id);
+    if (is_redefined(id)) {
+      any_redefined = true;
+      store::check_time_options(*object->definition);
+    }
     if (object->kind() == ObjectKind::kMaterializedView) views.push_back(id);
   }
   if (!any_redefined) return;

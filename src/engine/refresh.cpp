@@ -5,6 +5,7 @@
 
 #include "engine/readers.hpp"
 #include "sql/definitions.hpp"
+#include "store/expiry.hpp"
 
 namespace deltaic {
 
@@ -80,13 +81,60 @@ class Refresher {
     }
   }
 
+  /// Refreshes these views, which are in order. `full` says which to rebuild.
+  void refresh_all(const std::vector<ObjectId>& views, const std::function<bool(ObjectId)>& full) {
+    for (const ObjectId id : views) {
+      if (auto report = refresh(id, full(id))) add_report(std::move(*report));
+    }
+  }
+
+  /// Lets rows expire where every view that reads them is among `views` and well, and has those take it in.
+  void expire(const std::vector<ObjectId>& views, const std::function<bool(const store::Object&)>& in_scope) {
+    const auto keeps_up = [&](const store::ObjectPtr& reader) {
+      return reader->kind() != store::ObjectKind::kMaterializedView ||
+             reader->definition->options.append_only ||
+             (std::ranges::count(views, reader->id) > 0 && !held_.contains(reader->id));
+    };
+    std::map<ObjectId, store::Position> expired;
+    const auto before = transaction_.savepoint();
+    for (const auto& [id, object] : before->objects) {
+      if (object->definition->options.expire_after == 0 || !in_scope(*object)) continue;
+      if (std::ranges::all_of(transaction_.readers_of(id), keeps_up) &&
+          store::expire_rows(transaction_, id) > 0)
+        expired[id] = object->contents.position;
+    }
+    if (expired.empty()) return;
+    std::vector<ObjectId> again = views;
+    std::erase_if(again, [&](ObjectId id) {
+      const store::Options& options = transaction_.get(id)->definition->options;
+      return held_.contains(id) || (options.append_only && !options.continuous);
+    });
+    refresh_all(again, [](ObjectId) { return false; });
+    for (const auto& [id, position] : expired) store::forget_expired(transaction_, id, position);
+  }
+
+  const std::vector<RefreshReport>& reports() const { return reports_; }
   std::exception_ptr first_error() const { return first_error_; }
 
  private:
+  void add_report(RefreshReport report) {
+    const auto earlier = std::ranges::find(reports_, report.name, &RefreshReport::name);
+    if (earlier == reports_.end()) {
+      reports_.push_back(std::move(report));
+      return;
+    }
+    if (report.strategy > earlier->strategy)
+      std::tie(earlier->strategy, earlier->reason) = std::tie(report.strategy, report.reason);
+    earlier->rows_in += report.rows_in;
+    earlier->rows_out += report.rows_out;
+    earlier->seconds += report.seconds;
+  }
+
   Session& session_;
   store::Transaction& transaction_;
   std::set<ObjectId> held_;
   std::exception_ptr first_error_;
+  std::vector<RefreshReport> reports_;
 };
 
 }  // namespace
@@ -104,11 +152,15 @@ std::vector<RefreshReport> refresh(Session& session, const std::optional<store::
       for (const auto& [id, object] : transaction.objects()) roots.push_back(id);
     }
     Refresher refresher(session, transaction);
-    for (const ObjectId id : views_in_order(transaction, roots)) {
-      const bool rebuilds =
-          view ? id == roots.front() : !transaction.get(id)->definition->options.append_only;
-      if (auto report = refresher.refresh(id, full && rebuilds)) reports.push_back(std::move(*report));
-    }
+    const std::vector<ObjectId> views = views_in_order(transaction, roots);
+    refresher.refresh_all(views, [&](ObjectId id) {
+      return full && (view ? id == roots.front() : !transaction.get(id)->definition->options.append_only);
+    });
+    refresher.expire(views, [&](const store::Object& table) {
+      const auto is_refreshed = [&](const store::ObjectPtr& reader) { return std::ranges::count(views, reader->id) > 0; };
+      return !view || table.id == roots.front() || std::ranges::any_of(transaction.readers_of(table.id), is_refreshed);
+    });
+    reports = refresher.reports();
     failure = refresher.first_error();
   });
   if (failure) std::rethrow_exception(failure);

@@ -16,6 +16,7 @@
 #include "sql/alter.hpp"
 #include "sql/arrow_input.hpp"
 #include "sql/definitions.hpp"
+#include "store/event_time.hpp"
 
 namespace deltaic::engine {
 namespace {
@@ -83,11 +84,18 @@ void refuse_another_search_path(duckdb::ClientContext& context, const sql::State
   }
 }
 
+/// A bucket ends a microsecond before the next, so a span is rounded up to whole milliseconds.
+duckdb::Value as_interval(std::optional<store::Time> span) {
+  constexpr store::Time kUnit = duckdb::Interval::MICROS_PER_MSEC;
+  return span ? duckdb::Value::INTERVAL(duckdb::Interval::FromMicro((*span + kUnit - 1) / kUnit * kUnit))
+              : duckdb::Value(LogicalType::INTERVAL);
+}
+
 /// Runs one statement of any sort.
 class Dispatcher {
  public:
-  Dispatcher(Session& session, Parameters parameters)
-      : session_(session), parameters_(std::move(parameters)) {}
+  Dispatcher(Session& session, Parameters parameters, const Arguments& arguments)
+      : session_(session), parameters_(std::move(parameters)), warn_(arguments.on_warning) {}
 
   Result operator()(sql::ForDuckDb& theirs) {
     duckdb::SQLStatement& statement = *theirs.statement;
@@ -112,7 +120,25 @@ class Dispatcher {
   }
 
   Result operator()(const sql::CreateMaterializedView& statement) {
-    return change([&](store::Transaction& transaction) { session_.views().create(transaction, statement); });
+    std::optional<std::string> warning;
+    Result result = change(
+        [&](store::Transaction& transaction) { warning = session_.views().create(transaction, statement); });
+    if (warning && warn_) warn_(*warning);
+    return result;
+  }
+
+  Result operator()(const sql::AdvanceWatermark& statement) {
+    return change([&](store::Transaction& transaction) {
+      const store::ObjectPtr table = sql::require_rows(transaction, statement.table);
+      const auto column = store::time_column(*table->definition);
+      const bool has_zone = column && table->definition->columns[*column].type == LogicalType::TIMESTAMP_TZ;
+      const duckdb::Value given =
+          statement.time.CastAs(context(), has_zone ? LogicalType::TIMESTAMP_TZ : LogicalType::TIMESTAMP);
+      const store::Time time = store::read_times(duckdb::Vector(given, duckdb::count_t(1)))[0];
+      if (time == store::kNoTime)
+        throw QueryError("advance_watermark needs a finite time, not " + given.ToString());
+      store::advance_watermark(transaction, table->id, time);
+    });
   }
 
   Result operator()(const sql::DropMaterializedView& statement) {
@@ -162,10 +188,12 @@ class Dispatcher {
         context(), {"incremental", "continuous", "time_column", "lookback", "lookahead", "reasons", "plan"},
         {LogicalType::BOOLEAN, LogicalType::BOOLEAN, LogicalType::VARCHAR, LogicalType::INTERVAL,
          LogicalType::INTERVAL, LogicalType::VARCHAR, LogicalType::VARCHAR});
-    result.add_row({duckdb::Value::BOOLEAN(explanation.incremental), duckdb::Value(LogicalType::BOOLEAN),
-                    duckdb::Value(LogicalType::VARCHAR), duckdb::Value(LogicalType::INTERVAL),
-                    duckdb::Value(LogicalType::INTERVAL), duckdb::Value(explanation.reasons),
-                    duckdb::Value(explanation.plan)});
+    result.add_row({duckdb::Value::BOOLEAN(explanation.incremental),
+                    duckdb::Value::BOOLEAN(explanation.continuous),
+                    explanation.time_column ? duckdb::Value(*explanation.time_column)
+                                            : duckdb::Value(LogicalType::VARCHAR),
+                    as_interval(explanation.lookback), as_interval(explanation.lookahead),
+                    duckdb::Value(explanation.reasons), duckdb::Value(explanation.plan)});
     return result.finish();
   }
 
@@ -198,6 +226,7 @@ class Dispatcher {
 
   Session& session_;
   Parameters parameters_;
+  const std::function<void(const std::string&)>& warn_;
 };
 
 }  // namespace
@@ -224,7 +253,7 @@ Result run_script(Session& session, const std::string& text, Arguments arguments
     session.storage().check_interrupt();
     refuse_another_search_path(session.context(), statement);
     const bool is_last = &statement == &statements.back();
-    result = std::visit(Dispatcher(session, is_last ? parameters : Parameters()), statement);
+    result = std::visit(Dispatcher(session, is_last ? parameters : Parameters(), arguments), statement);
     if (arguments.on_result) arguments.on_result(*result);
   }
   return result ? *result : ResultBuilder::nothing(session.context());

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <mutex>
-
-#include "store/table_writer.hpp"
+#include "engine/reject_writer.hpp"
+#include "zset/batch.hpp"
 
 namespace deltaic::engine {
 
@@ -14,14 +13,13 @@ class ViewConflicts {
   /// Workers may call at once.
   void add(const Batch& batch);
   /// Stores the rejects, if they are kept.
-  void finish();
+  void finish() { rejects_.finish(); }
 
  private:
   duckdb::ClientContext& context_;
-  store::Transaction& transaction_;
+
   store::ObjectPtr view_;
-  std::mutex mutex_;
-  std::optional<duckdb::ColumnDataCollection> rejects_;
+  RejectWriter rejects_;
 };
 
 }  // namespace deltaic::engine

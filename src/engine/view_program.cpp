@@ -9,24 +9,6 @@
 namespace deltaic::engine {
 namespace {
 
-/// DuckDB binds and evaluates only inside a transaction. This one writes nothing, and costs no query.
-class ReadingScope {
- public:
-  explicit ReadingScope(duckdb::Connection& connection) : transaction_(connection.context->transaction) {
-    connection.context->ClearInterrupt();
-    transaction_.SetAutoCommit(false);
-  }
-  ReadingScope(const ReadingScope&) = delete;
-  ReadingScope& operator=(const ReadingScope&) = delete;
-  ~ReadingScope() {
-    if (transaction_.HasActiveTransaction()) transaction_.Rollback(nullptr);
-    transaction_.SetAutoCommit(true);
-  }
-
- private:
-  duckdb::TransactionContext& transaction_;
-};
-
 std::map<store::ObjectId, std::size_t> column_limits(const ViewNotes& notes) {
   std::map<store::ObjectId, std::size_t> limits;
   for (const auto& [id, input] : notes.inputs) limits[id] = input.columns;
@@ -46,6 +28,8 @@ bool has_fold(const plan::Plan& plan) {
 
 void note_properties(const plan::Plan& plan, ViewProgram& program) {
   program.inputs = plan::inputs_of(plan);
+  program.watermarked = plan::watermarks_followed(plan);
+  program.continuity = plan.continuity;
   program.fingerprint = plan::fingerprint(plan);
   program.is_append_only = plan::is_append_only(*plan.root);
   program.explanation.plan = plan::describe(plan);
@@ -66,13 +50,26 @@ void note_properties(const plan::Plan& plan, ViewProgram& program) {
 
 }  // namespace
 
+ReadingScope::ReadingScope(duckdb::Connection& connection)
+    : transaction_(connection.context->transaction), is_outermost_(transaction_.IsAutoCommit()) {
+  if (!is_outermost_) return;
+  connection.context->ClearInterrupt();
+  transaction_.SetAutoCommit(false);
+}
+
+ReadingScope::~ReadingScope() {
+  if (!is_outermost_) return;
+  if (transaction_.HasActiveTransaction()) transaction_.Rollback(nullptr);
+  transaction_.SetAutoCommit(true);
+}
+
 duckdb::Connection& ViewRunner::connection() {
   if (!connection_) connection_ = database_.connect();
   return *connection_;
 }
 
 ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std::string& query,
-                                ViewNotes notes, bool incremental) try {
+                                ViewNotes notes, const store::Options& options) try {
   duckdb::ClientContext& context = *connection().context;
   const SettingsScope settings(connection(), notes.settings);
   const ReadingScope reading(connection());
@@ -90,10 +87,11 @@ ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std
           id, ViewNotes::Input{object->definition->columns.size(), object->contents.rows});
     }
   }
-  plan::Plan plan = plan::make_plan(context, bound, transaction, program.notes.join_order, statistics_);
+  plan::Plan plan =
+      plan::make_plan(context, bound, transaction, options, program.notes.join_order, statistics_);
   note_properties(plan, program);
-  if (incremental || has_fold(plan)) program.circuit.emplace(std::move(plan), context);
-  if (!incremental) {
+  if (options.ivm || options.range > 0 || has_fold(plan)) program.circuit.emplace(std::move(plan), context);
+  if (!options.ivm) {
     program.keeps_state = false;
     program.explanation = {false, "it has ivm = false", "the whole query  [recomputed; no state]\n"};
     program.fingerprint += 2;
@@ -101,23 +99,30 @@ ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std
     program.uses_duckdb = true;
   }
   return program;
+} catch (const plan::NotContinuous&) {
+  throw;
 } catch (const std::exception&) {
   sql::rethrow_current();
 }
 
 store::Progress ViewRunner::run(const store::Transaction& transaction, const ViewProgram& program,
                                 const store::Progress* progress, const Consumer& out,
-                                std::vector<std::string>& recomputed, const operators::Feed& feed) try {
+                                std::vector<std::string>& recomputed, const operators::Feed& feed,
+                                const operators::Streams* streams) try {
   // Expressions took their settings when they were bound, but what DuckDB runs is bound again.
   std::optional<SettingsScope> settings;
   if (program.uses_duckdb) settings.emplace(connection(), program.notes.settings);
   const ReadingScope reading(connection());
 
-  operators::Step step{.transaction = transaction, .connection = connection(), .feed = feed};
+  operators::Step step{
+      .transaction = transaction, .connection = connection(), .feed = feed, .streams = streams};
   if (progress != nullptr) {
     step.indexes = progress->indexes;
     auto& cursors = step.cursors.emplace();
-    for (const auto& [input, position] : progress->cursors) cursors[input] = position;
+    for (const auto& [input, position, watermark] : progress->cursors) {
+      cursors[input] = position;
+      if (watermark) step.cursor_watermarks[input] = *watermark;
+    }
   }
   if (program.circuit) {
     program.circuit->run(step, out);
@@ -131,8 +136,12 @@ store::Progress ViewRunner::run(const store::Transaction& transaction, const Vie
   store::Progress next{.indexes = std::move(step.indexes),
                        .fingerprint = program.fingerprint,
                        .always_stale = program.is_volatile};
-  for (const store::ObjectId input : program.inputs)
-    next.cursors.push_back({input, transaction.get(input)->contents.position});
+  for (const store::ObjectId input : program.inputs) {
+    const store::ObjectPtr read = transaction.get(input);
+    next.cursors.push_back({input, read->contents.position});
+    if (program.watermarked.contains(input))
+      next.cursors.back().watermark = read->contents.timeline.watermark;
+  }
   recomputed = std::move(step.recomputed);
   return next;
 } catch (const std::exception&) {

@@ -15,6 +15,9 @@ struct ViewProgram {
   std::map<store::ObjectId, std::shared_ptr<const store::Definition>> dependencies;
   /// The tables and views whose rows it reads.
   std::vector<store::ObjectId> inputs;
+  /// Those of them whose watermarks it follows.
+  std::set<store::ObjectId> watermarked;
+  std::optional<plan::Continuity> continuity;
   std::uint64_t fingerprint = 0;
   Explanation explanation;
   bool is_volatile = false;
@@ -28,6 +31,20 @@ struct ViewProgram {
   std::optional<operators::Circuit> circuit;
 };
 
+/// DuckDB binds and evaluates only inside a transaction. This one writes nothing, and costs no query. Within
+/// another it does nothing.
+class ReadingScope {
+ public:
+  explicit ReadingScope(duckdb::Connection& connection);
+  ReadingScope(const ReadingScope&) = delete;
+  ReadingScope& operator=(const ReadingScope&) = delete;
+  ~ReadingScope();
+
+ private:
+  duckdb::TransactionContext& transaction_;
+  bool is_outermost_;
+};
+
 /// Makes and runs view programs, on a connection of its own.
 class ViewRunner {
  public:
@@ -35,22 +52,23 @@ class ViewRunner {
 
   /// Follows `notes` where they say anything, and completes them.
   ViewProgram compile(const store::Transaction& transaction, const std::string& query, ViewNotes notes,
-                      bool incremental);
+                      const store::Options& options);
 
   /// Gives the change since `progress`, or every row if that is null. Returns the progress afterwards, and
   /// adds to `recomputed` why any part was computed from whole inputs.
   store::Progress run(const store::Transaction& transaction, const ViewProgram& program,
                       const store::Progress* progress, const Consumer& out,
-                      std::vector<std::string>& recomputed, const operators::Feed& feed = {});
+                      std::vector<std::string>& recomputed, const operators::Feed& feed = {},
+                      const operators::Streams* streams = nullptr);
   /// Gives the new rows of `input`, joined with the other inputs as they are now. The state never holds a row
   /// of `input`, so changes to the others meet nothing.
   store::Progress enrich(const store::Transaction& transaction, const ViewProgram& program,
                          const store::Progress* progress, store::ObjectId input, const Consumer& out,
                          std::vector<std::string>& recomputed);
 
- private:
   duckdb::Connection& connection();
 
+ private:
   sql::Database& database_;
   std::unique_ptr<duckdb::Connection> connection_;
   plan::Statistics statistics_;

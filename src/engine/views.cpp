@@ -2,11 +2,14 @@
 
 #include <duckdb/parser/parser.hpp>
 
+#include "engine/continuous.hpp"
 #include "engine/view_check.hpp"
 #include "engine/view_conflicts.hpp"
 #include "engine/view_program.hpp"
+#include "plan/continuity.hpp"
 #include "sql/folds.hpp"
 #include "store/column_types.hpp"
+#include "store/event_time.hpp"
 #include "store/row_writer.hpp"
 
 namespace deltaic::engine {
@@ -100,9 +103,10 @@ std::optional<std::string> why_rebuild(const Transaction& transaction, const sto
   if (!program.keeps_state) return program.explanation.reasons;
   if (view.progress.fingerprint != program.fingerprint) return "its plan has changed";
   const store::Options& options = view.definition->options;
-  for (const auto& [id, since] : view.progress.cursors) {
+  for (const auto& [id, since, watermark] : view.progress.cursors) {
     const double p = options.input_p.contains(id) ? options.input_p.at(id) : options.p;
     const store::ObjectPtr input = transaction.get(id);
+    if (program.continuity && program.continuity->streams.contains(id)) continue;
     if (!input->has_history_since(since)) return "the changes of " + input->name() + " are no longer kept";
     // An update is a delete and an insert, and counts once.
     const store::Position& now = input->contents.position;
@@ -122,7 +126,7 @@ bool can_run_here(const ViewProgram& program) {
 
 std::uint64_t pending_rows(const Transaction& transaction, const store::Object& view) {
   std::uint64_t rows = 0;
-  for (const auto& [input, since] : view.progress.cursors) {
+  for (const auto& [input, since, watermark] : view.progress.cursors) {
     rows += transaction.get(input)->contents.position.changed_rows - since.changed_rows;
   }
   return rows;
@@ -137,7 +141,7 @@ struct Views::Impl {
 
   ProgramPtr compile(const Transaction& transaction, const std::string& query, ViewNotes notes,
                      const store::Options& options) {
-    return std::make_shared<ViewProgram>(runner.compile(transaction, query, std::move(notes), options.ivm));
+    return std::make_shared<ViewProgram>(runner.compile(transaction, query, std::move(notes), options));
   }
 
   /// The program for the view as it is stored.
@@ -195,6 +199,8 @@ struct Views::Impl {
   /// Runs one step, from `progress` or else from nothing, and stores its rows and state.
   RefreshReport advance(Transaction& transaction, ObjectId view, const ViewProgram& program,
                         const store::Progress* progress) {
+    if (program.continuity)
+      return advance_continuous(runner, transaction, view, program, progress == nullptr);
     Mode mode = program.is_append_only ? Mode::kInsert : Mode::kChange;
     if (progress == nullptr)
       mode = transaction.get(view)->contents.rows == 0 ? Mode::kInsert : Mode::kReplace;
@@ -222,6 +228,26 @@ struct Views::Impl {
     return report;
   }
 
+  /// Adds what the analysis of time says.
+  Explanation explain(const Transaction& transaction, const ViewProgram& program) {
+    Explanation explanation = program.explanation;
+    try {
+      const auto continuity =
+          program.continuity
+              ? program.continuity
+              : compile(transaction, program.query, program.notes, {.continuous = true})->continuity;
+      explanation.continuous = true;
+      if (const auto time = continuity.value().time_output)
+        explanation.time_column = program.columns[*time].name;
+      explanation.lookback = std::max<store::Time>(0, continuity.value().lookback);
+      explanation.lookahead = std::max<store::Time>(0, continuity.value().lookahead);
+    } catch (const plan::NotContinuous& obstacle) {
+      explanation.reasons +=
+          (explanation.reasons.empty() ? "" : "; ") + std::string("not continuous: ") + obstacle.what();
+    }
+    return explanation;
+  }
+
   struct Cached {
     ProgramPtr program;
     std::shared_ptr<const store::Definition> definition;
@@ -236,43 +262,50 @@ Views::Views(sql::Database& database) : impl_(std::make_unique<Impl>(database)) 
 
 Views::~Views() = default;
 
-void Views::create(Transaction& transaction, const sql::CreateMaterializedView& statement) {
+std::optional<std::string> Views::create(Transaction& transaction,
+                                         const sql::CreateMaterializedView& statement) try {
   const store::ObjectPtr existing = transaction.find(statement.name);
-  if (existing && statement.if_not_exists) return;
+  if (existing && statement.if_not_exists) return std::nullopt;
   if (existing && existing->kind() != store::ObjectKind::kMaterializedView) {
     throw QueryError(existing->name() + " already exists as a " + to_string(existing->kind()) +
                      "; drop it first, or choose another name");
   }
+  store::Options options = statement.options;
   duckdb::ClientContext& user = *impl_->database.user().context;
   const ViewNotes notes{.settings = settings_of(user), .named_columns = statement.column_aliases.size()};
-  const auto program = impl_->compile(transaction, statement.query, notes, statement.options);
+  const auto program = impl_->compile(transaction, statement.query, notes, options);
   std::vector<store::Column> columns = renamed(program->columns, statement.column_aliases);
 
+  if (program->continuity && program->continuity->time_output)
+    options.event_time = columns[*program->continuity->time_output].name;
   const std::vector<std::size_t> key = key_columns(columns, statement.key);
 
   ObjectId view = 0;
   if (existing) {
     view = existing->id;
     const store::Definition& old = *existing->definition;
-    if (old.options.append_only != statement.options.append_only) {
+    if (old.options.continuous != options.continuous) {
+      throw QueryError(existing->name() + " already exists as a " + existing->kind_name() +
+                       "; drop it first, or choose another name");
+    }
+    if (old.options.append_only != options.append_only) {
       throw QueryError(existing->name() + (old.options.append_only ? " is" : " is not") +
                        " insert-only; drop it first, or choose another name");
     }
     const bool same_rows = old.columns == columns && old.primary_key == key &&
-                           old.options.enriched_input == statement.options.enriched_input &&
-                           old.options.ivm == statement.options.ivm &&
+                           old.options.enriched_input == options.enriched_input &&
+                           old.options.range == options.range && old.options.ivm == options.ivm &&
                            same_query(user, old.sql, statement.query);
-    if (same_rows && old.options == statement.options) return;
+    if (same_rows && old.options == options) return std::nullopt;
     if (!statement.or_replace) {
-      throw QueryError(existing->name() +
-                       " already exists with another definition; use CREATE OR REPLACE MATERIALIZED VIEW");
+      throw QueryError(existing->name() + " already exists with another definition; use CREATE OR REPLACE");
     }
     if (program->dependencies.contains(view)) throw QueryError(existing->name() + " cannot read itself");
     transaction.edit_definition(view, [&](store::Definition& definition) {
-      definition.options = statement.options;
+      definition.options = options;
       definition.sql = statement.query;
     });
-    if (same_rows) return;
+    if (same_rows) return std::nullopt;
     // The old rows need not fit a new key.
     if (old.primary_key != key) change_key(transaction, view, {});
     change_columns(transaction, *existing, std::move(columns));
@@ -281,12 +314,17 @@ void Views::create(Transaction& transaction, const sql::CreateMaterializedView& 
                                .name = statement.name,
                                .columns = std::move(columns),
                                .primary_key = key,
-                               .options = statement.options,
+                               .options = options,
                                .sql = statement.query});
   }
   impl_->adopt(transaction, view, program);
   impl_->advance(transaction, view, *program, nullptr);
   change_key(transaction, view, key);
+  if (program->explanation.incremental || !options.ivm) return std::nullopt;
+  return statement.name.to_string() +
+         " recomputes a part from whole inputs at each refresh: " + program->explanation.reasons;
+} catch (const plan::NotContinuous& obstacle) {
+  throw QueryError(statement.name.to_string() + " cannot be a continuous table: " + obstacle.what());
 }
 
 RefreshReport Views::refresh(Transaction& transaction, ObjectId id, bool full) {
@@ -295,7 +333,11 @@ RefreshReport Views::refresh(Transaction& transaction, ObjectId id, bool full) {
     throw QueryError("it is insert-only, so it is never rebuilt");
   const bool invalidated = view->progress.fingerprint == 0;
   const std::uint64_t pending = invalidated ? 0 : pending_rows(transaction, *view);
-  if (!full && !invalidated && pending == 0 && !view->progress.always_stale) {
+  const auto has_moved = [&](const store::InputCursor& cursor) {
+    return transaction.get(cursor.input)->has_moved_since(cursor);
+  };
+  if (!full && !invalidated && std::ranges::none_of(view->progress.cursors, has_moved) &&
+      !view->progress.always_stale) {
     if (!view->progress.error.empty())
       transaction.edit_progress(id, [](store::Progress& progress) { progress.error.clear(); });
     return {};
@@ -322,18 +364,19 @@ RefreshReport Views::refresh(Transaction& transaction, ObjectId id, bool full) {
 }
 
 Explanation Views::explain(Transaction& transaction, const std::string& query) {
-  return impl_->compile(transaction, query, {settings_of(*impl_->database.user().context)}, {})->explanation;
+  return impl_->explain(
+      transaction, *impl_->compile(transaction, query, {settings_of(*impl_->database.user().context)}, {}));
 }
 
 Explanation Views::explain(Transaction& transaction, ObjectId view) {
-  return impl_->program_of(transaction, *transaction.get(view))->explanation;
+  return impl_->explain(transaction, *impl_->program_of(transaction, *transaction.get(view)));
 }
 
 void Views::verify(Transaction& transaction, ObjectId id) {
   const store::ObjectPtr view = transaction.get(id);
   const auto program = impl_->program_of(transaction, *view);
   const bool drops_rows = view->definition->options.on_conflict != store::OnConflict::kFail;
-  if (program->is_volatile || drops_rows || !can_run_here(*program)) return;
+  if (program->is_volatile || program->continuity || drops_rows || !can_run_here(*program)) return;
   if (const std::uint64_t wrong = count_wrong_rows(impl_->runner, transaction, *view, *program); wrong > 0) {
     throw StoreError(view->name() + " differs from its query in " + std::to_string(wrong) +
                      " rows; mend it with REFRESH " + view->name() + " FULL");

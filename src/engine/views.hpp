@@ -17,6 +17,11 @@ struct Explanation {
   bool incremental = true;
   std::string reasons;
   std::string plan;
+  bool continuous = false;
+  std::optional<std::string> time_column;
+  /// Absent if unbounded.
+  std::optional<store::Time> lookback;
+  std::optional<store::Time> lookahead;
 };
 
 /// Defines, refreshes and checks materialized views, and keeps their compiled plans between statements.
@@ -26,13 +31,15 @@ class Views {
   explicit Views(sql::Database& database);
   ~Views();
 
-  void create(store::Transaction& transaction, const sql::CreateMaterializedView& statement);
+  /// Returns a warning for the user, or nothing.
+  std::optional<std::string> create(store::Transaction& transaction,
+                                    const sql::CreateMaterializedView& statement);
   /// Brings one view up to date with its inputs as they are. The caller rolls back if it throws.
-  RefreshReport refresh(store::Transaction& transaction, store::ObjectId view, bool full);
+  RefreshReport refresh(store::Transaction& transaction, store::ObjectId id, bool full);
   Explanation explain(store::Transaction& transaction, const std::string& query);
   Explanation explain(store::Transaction& transaction, store::ObjectId view);
   /// Throws a `StoreError` unless the view, which must not be stale, equals its query, computed afresh.
-  void verify(store::Transaction& transaction, store::ObjectId view);
+  void verify(store::Transaction& transaction, store::ObjectId id);
 
  private:
   struct Impl;

@@ -34,7 +34,7 @@ class Aggregate final : public Operator {
         results_(Layout::plain(compiler.plan(), results_of(aggregate))),
         columns_(node.columns),
         global_(aggregate.global),
-        slot_(compiler.add_index()) {
+        slot_(compiler.add_index(keys_, *node.inputs[0])) {
     const Columns& input = node.inputs[0]->columns;
     for (const plan::Call& call : aggregate.calls) {
       if (call.method == plan::Method::kLinear) {

@@ -56,14 +56,16 @@ class AsofJoin final : public Operator {
       : left_(compiler, *node.inputs[0], join.keys.left, order_for(join.inequality, join.inequality.left),
               node.columns),
         right_(compiler, *node.inputs[1], join.keys.right, order_for(join.inequality, join.inequality.right),
-               node.columns),
+               node.columns, true),
         columns_(node.columns),
+        look_up_(join.look_up),
         pads_(join.kind == plan::JoinKind::kLeft),
         strict_(join.inequality.strict) {}
 
   void run(Step& step, const Consumer& out) const override {
-    const Revision left = left_.advance(step);
-    const Revision right = right_.advance(step);
+    const auto both = advance_both(step, left_, right_, look_up_);
+    const Revision& left = both[0];
+    const Revision& right = both[1];
     for_each_range(left.change.stored_entries() + right.change.stored_entries(),
                    [&](Worker worker, HashRange range) {
                      Emitter emitter(left_.layout, &right_.layout, columns_, worker, std::cref(out));
@@ -126,6 +128,7 @@ class AsofJoin final : public Operator {
   IndexedInput left_;
   IndexedInput right_;
   Columns columns_;
+  std::optional<std::size_t> look_up_;
   bool pads_;
   bool strict_;
 };

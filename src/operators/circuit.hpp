@@ -2,6 +2,7 @@
 
 #include "operators/operator.hpp"
 #include "operators/projection.hpp"
+#include "operators/stale_state.hpp"
 
 namespace deltaic::operators {
 
@@ -17,6 +18,7 @@ class Circuit {
   OperatorPtr root_;
   Projection outputs_;
   std::size_t indexes_ = 0;
+  std::vector<Staleness> staleness_;
 };
 
 }  // namespace deltaic::operators

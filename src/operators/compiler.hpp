@@ -1,6 +1,7 @@
 #pragma once
 
 #include "operators/operator.hpp"
+#include "operators/stale_state.hpp"
 #include "plan/node.hpp"
 
 namespace deltaic::operators {
@@ -22,12 +23,17 @@ class Compiler {
 
   /// The order of these calls is part of the format of a view's state.
   Slot add_index() { return indexes_++; }
+  /// The same for one whose entries start with rows of `input` in this layout, and can go when those are
+  /// stale.
+  Slot add_index(const Layout& layout, const plan::Node& input, bool keeps_newest = false);
   std::size_t indexes() const { return indexes_; }
+  const std::vector<Staleness>& staleness() const { return staleness_; }
 
  private:
   const plan::Plan& plan_;
   duckdb::ClientContext& context_;
   std::size_t indexes_ = 0;
+  std::vector<Staleness> staleness_;
   std::map<std::size_t, OperatorPtr> shared_;
 };
 
@@ -49,6 +55,8 @@ OperatorPtr make(plan::RunningWindow& window, plan::Node& node, Compiler& compil
 OperatorPtr make(plan::FrameWindow& window, plan::Node& node, Compiler& compiler);
 OperatorPtr make(plan::Shared& shared, plan::Node& node, Compiler& compiler);
 OperatorPtr make(plan::Recompute& part, plan::Node& node, Compiler& compiler);
+OperatorPtr make(plan::Gate& gate, plan::Node& node, Compiler& compiler);
+OperatorPtr make(plan::RangeStart& start, plan::Node& node, Compiler& compiler);
 
 /// A scan that may leave out rows which fail one of these conditions on the node's columns.
 OperatorPtr make_scan(const plan::Node& node, const std::vector<plan::Expr>& hints);

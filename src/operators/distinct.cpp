@@ -16,7 +16,7 @@ class Distinct final : public Operator {
       : input_(compiler.compile(*node.inputs[0])),
         layout_(compiler.plan(), node.inputs[0]->columns, distinct.keys, {}, {}),
         columns_(node.columns),
-        slot_(compiler.add_index()) {}
+        slot_(compiler.add_index(layout_, *node.inputs[0])) {}
 
   void run(Step& step, const Consumer& out) const override {
     const Revision rows = step.revise(slot_, collect(step, *input_, layout_));

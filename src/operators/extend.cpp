@@ -1,6 +1,7 @@
 #include <duckdb/execution/expression_executor.hpp>
 
 #include "operators/compiler.hpp"
+#include "operators/failing_rows.hpp"
 #include "operators/projection.hpp"
 
 namespace deltaic::operators {
@@ -16,6 +17,7 @@ class Extend final : public Operator {
   Extend(const plan::Extend& extend, plan::Node& node, Compiler& compiler)
       : input_(compiler.compile(*node.inputs[0])),
         types_(compiler.plan().types(extend.targets)),
+        failing_(compiler.plan(), node.inputs[0]->columns),
         outputs_(plan::united(node.inputs[0]->columns, extend.targets), node.columns) {
     for (const auto& variant : extend.variants) {
       auto& resolved = variants_.emplace_back();
@@ -29,13 +31,22 @@ class Extend final : public Operator {
     input_->run(step, [&](Worker worker, const Batch& batch) {
       Scratch& scratch = scratches.get(worker, types_);
       for (const auto& variant : variants_) {
-        if (!types_.empty()) {
-          if (!scratch.executor || variants_.size() > 1)
-            scratch.executor.emplace(*step.connection.context, variant);
-          scratch.values.Reset();
-          scratch.executor->Execute(batch.rows, scratch.values);
+        if (!scratch.executor || variants_.size() > 1) scratch.use(*step.connection.context, variant);
+        const FailingRows::Evaluate evaluate = [&](const Batch& rows) { scratch.evaluate(rows); };
+        const auto send = [&](const Batch& rows) {
+          outputs_.send(worker, rows.rows, nullptr, rows.size(), &scratch.values, rows.weights, out);
+        };
+        if (FailingRows::succeeds(step, batch, evaluate)) {
+          send(batch);
+          continue;
         }
-        outputs_.send(worker, batch.rows, nullptr, batch.size(), &scratch.values, batch.weights, out);
+        const auto succeeds = [&](std::size_t row) {
+          return failing_.row_succeeds(step, batch, row, evaluate);
+        };
+        send_rows_if(worker, batch, succeeds, [&](Worker, const Batch& rest) {
+          evaluate(rest);
+          send(rest);
+        });
       }
     });
   }
@@ -45,6 +56,14 @@ class Extend final : public Operator {
     explicit Scratch(const Types& types) {
       if (!types.empty()) values.Initialize(duckdb::Allocator::DefaultAllocator(), types);
     }
+    void use(duckdb::ClientContext& context, const duckdb::vector<plan::Expr>& variant) {
+      if (!variant.empty()) executor.emplace(context, variant);
+    }
+    void evaluate(const Batch& batch) {
+      values.Reset();
+      if (executor) executor->Execute(batch.rows, values);
+    }
+
     /// Of the variant at hand only, since `VALUES` can have thousands.
     std::optional<duckdb::ExpressionExecutor> executor;
     duckdb::DataChunk values;
@@ -53,6 +72,7 @@ class Extend final : public Operator {
   OperatorPtr input_;
   Types types_;
   std::vector<duckdb::vector<plan::Expr>> variants_;
+  FailingRows failing_;
   Projection outputs_;
 };
 

@@ -1,6 +1,5 @@
 #include "operators/ranking.hpp"
 #include "operators/summary.hpp"
-#include "plan/properties.hpp"
 
 namespace deltaic::operators {
 namespace {
@@ -14,7 +13,7 @@ class Extreme final : public Summary {
       : layout_(compiler.plan(), node.inputs[0]->columns, node.as<plan::Aggregate>()->keys, call.order,
                 call.arguments),
         value_part_(layout_.part_of(call.arguments[0])),
-        ranking_(1, plan::is_append_only(*node.inputs[0]), compiler) {}
+        ranking_(1, layout_, *node.inputs[0], compiler) {}
 
   const Layout& rows() const override { return layout_; }
   Revision advance(Step& step, Index change) const override {

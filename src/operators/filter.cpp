@@ -13,6 +13,7 @@ class Filter final : public Operator {
  public:
   Filter(const plan::Filter& filter, plan::Node& node, Compiler& compiler)
       : condition_(conjunction_of(filter.conditions, node.inputs[0]->columns)),
+        failing_(compiler.plan(), node.inputs[0]->columns),
         outputs_(node.inputs[0]->columns, node.columns) {
     plan::Node& input = *node.inputs[0];
     input_ =
@@ -23,7 +24,7 @@ class Filter final : public Operator {
     PerWorker<Predicate> predicates;
     input_->run(step, [&](Worker worker, const Batch& batch) {
       Predicate& predicate = predicates.get(worker, *step.connection.context, *condition_);
-      predicate.select(batch);
+      predicate.select(step, failing_, batch);
       predicate.send(worker, batch, outputs_, out);
     });
   }
@@ -31,6 +32,7 @@ class Filter final : public Operator {
  private:
   OperatorPtr input_;
   plan::Expr condition_;
+  FailingRows failing_;
   Projection outputs_;
 };
 

@@ -109,8 +109,8 @@ class FrameWindow final : public Operator {
         order_parts_(window.order.size()),
         behind_(window.behind),
         ahead_(window.ahead),
-        rows_(compiler.add_index()),
-        results_(compiler.add_index()) {
+        rows_(compiler.add_index(layout_, *node.inputs[0])),
+        results_(compiler.add_index(layout_, *node.inputs[0])) {
     input_types_.insert(input_types_.end(), 2, LogicalType::BIGINT);
     for (const plan::Expr& function : window.functions) functions_.push_back(over_slices(*function, read_));
   }

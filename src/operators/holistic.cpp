@@ -83,8 +83,8 @@ class Holistic final : public Summary {
                 call.arguments),
         read_(plan::united({}, call.arguments)),
         arguments_(read_, call.arguments),
-        rows_(compiler.add_index()),
-        results_(compiler.add_index()) {
+        rows_(compiler.add_index(layout_, *node.inputs[0])),
+        results_(compiler.add_index(layout_, *node.inputs[0])) {
     States states(function());
     states.add_group();
     value_of_nothing_ = states.finish().row(0);

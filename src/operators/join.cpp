@@ -51,30 +51,33 @@ class Join final : public Operator {
   Join(const plan::Join& join, plan::Node& node, Compiler& compiler)
       : kind_(join.kind),
         band_(join.band),
+        look_up_(join.look_up),
         columns_(node.columns),
         read_(columns_read(join, node)),
         inputs_{
             IndexedInput(compiler, *node.inputs[kLeft], join.keys.left, band_order(join, kLeft), read_),
             IndexedInput(compiler, *node.inputs[kRight], join.keys.right, band_order(join, kRight), read_)},
         condition_(conjunction_of(join.conditions, read_)),
+        failing_(compiler.plan(), read_),
         counts_(kind_ == JoinKind::kSingle || (condition_ && kind_ != JoinKind::kInner)) {
     if (kind_ != JoinKind::kSemi && kind_ != JoinKind::kAnti && kind_ != JoinKind::kMark)
       pairs_.emplace(read_, columns_);
     const std::size_t lone_sides = kind_ == JoinKind::kFull ? 2 : std::size_t{kind_ != JoinKind::kInner};
     for (std::size_t side = 0; side < lone_sides; ++side) {
       lone_.push_back({{compiler.plan(), kind_, join.mark, inputs_[1 - side].layout},
-                       counts_ ? compiler.add_index() : 0});
+                       counts_ ? compiler.add_index(inputs_[side].layout, *node.inputs[side]) : 0});
     }
   }
 
   void run(Step& step, const Consumer& out) const override {
-    const Revisions rows{inputs_[kLeft].advance(step), inputs_[kRight].advance(step)};
+    const Revisions rows = advance_both(step, inputs_[kLeft], inputs_[kRight], look_up_);
     std::array<Sorter, 2> counts{Sorter(step.blobs()), Sorter(step.blobs())};
     for_each_range(
         rows[kLeft].change.stored_entries() + rows[kRight].change.stored_entries(),
         [&](Worker worker, HashRange range) { join_range(step, rows, counts, worker, range, out); });
     for (std::size_t side = 0; counts_ && side < lone_.size(); ++side) {
       emit_counted(side, rows[side], step.revise(lone_[side].counts, counts[side].finish()), out);
+      if (look_up_) step.indexes[lone_[side].counts] = {};
     }
   }
 
@@ -92,7 +95,7 @@ class Join final : public Operator {
     Emitter candidates(
         inputs_[kLeft].layout, &inputs_[kRight].layout, read_, worker, [&](Worker, const Batch& batch) {
           step.transaction.check_interrupt();
-          const std::size_t matches = predicate ? predicate->select(batch) : batch.size();
+          const std::size_t matches = predicate ? predicate->select(step, failing_, batch) : batch.size();
           for (std::size_t side = 0; counts_ && side < lone_.size(); ++side) {
             for (std::size_t i = 0; i < matches; ++i) {
               const std::size_t pair = predicate ? predicate->row(i) : i;
@@ -190,11 +193,13 @@ class Join final : public Operator {
 
   JoinKind kind_;
   std::optional<plan::Band> band_;
+  std::optional<std::size_t> look_up_;
   Columns columns_;
   /// The inputs' columns that are given or tested.
   Columns read_;
   std::array<IndexedInput, 2> inputs_;
   plan::Expr condition_;
+  FailingRows failing_;
   bool counts_;
   /// Present if pairs are part of the result.
   std::optional<Projection> pairs_;

@@ -9,12 +9,12 @@ namespace deltaic::operators {
 
 /// An input, with the index that holds its rows.
 struct IndexedInput {
-  /// Keeps those of `wanted` that the input has.
+  /// Keeps those of `wanted` that the input has. `keeps_newest` is as in `Staleness`.
   IndexedInput(Compiler& compiler, plan::Node& input, const Columns& key, const plan::Order& order,
-               const Columns& wanted)
+               const Columns& wanted, bool keeps_newest = false)
       : source(compiler.compile(input)),
         layout(compiler.plan(), input.columns, key, order, plan::only(input.columns, wanted)),
-        slot(compiler.add_index()) {}
+        slot(compiler.add_index(layout, input, keeps_newest)) {}
 
   /// Runs the input, and adds its change to the index.
   Revision advance(Step& step) const { return step.revise(slot, collect(step, *source, layout)); }
@@ -23,6 +23,11 @@ struct IndexedInput {
   Layout layout;
   Slot slot;
 };
+
+/// Runs both inputs of a join. A look-up acts as if it had always been as it is now, and the other input's
+/// rows are not kept.
+std::array<Revision, 2> advance_both(Step& step, const IndexedInput& left, const IndexedInput& right,
+                                     std::optional<std::size_t> look_up);
 
 /// The one sort key under which an inequality reads `left > right` or `left >= right`. A NULL comes first, so
 /// that on the left it passes nothing.

@@ -44,6 +44,29 @@ struct Feed {
   std::optional<store::RowId> first_row;
 };
 
+using Watermarks = std::map<store::ObjectId, store::Time>;
+
+/// The rows of a stream that one step takes: those with ids in [first, end), less the refused ones.
+struct StreamPart {
+  store::RowId first = 0;
+  store::RowId end = 0;
+  /// Ascending.
+  std::vector<store::RowId> refused;
+};
+
+/// What a step of a continuous table needs to know beyond that of a view.
+struct Streams {
+  std::map<store::ObjectId, StreamPart> parts;
+  /// As they are after those rows.
+  Watermarks watermarks;
+  /// No stream row before this time can affect a result any more.
+  store::Time horizon = store::kNoTime;
+  /// Takes a row on which an expression failed, from any worker. If empty, the step fails instead.
+  std::function<void(const std::string& reason, const std::vector<std::string>& names,
+                     duckdb::DataChunk& row)>
+      reject;
+};
+
 /// One refresh of one view.
 struct Step {
   const store::Transaction& transaction;
@@ -53,7 +76,11 @@ struct Step {
   /// How far each input has been read. Absent in a first build.
   std::optional<std::map<store::ObjectId, store::Position>> cursors;
 
+  /// The watermarks as of the cursors, for the inputs whose watermarks the plan follows.
+  Watermarks cursor_watermarks;
   Feed feed;
+  /// Null for a view.
+  const Streams* streams = nullptr;
 
   /// Why parts were computed again from whole inputs.
   std::vector<std::string> recomputed;

@@ -2,6 +2,7 @@
 
 #include <duckdb/execution/expression_executor.hpp>
 
+#include "operators/failing_rows.hpp"
 #include "operators/projection.hpp"
 
 namespace deltaic::operators {
@@ -15,10 +16,8 @@ class Predicate {
   Predicate(duckdb::ClientContext& context, const duckdb::Expression& condition)
       : executor_(context, condition) {}
 
-  /// Returns how many do.
-  std::size_t select(const Batch& batch) {
-    return count_ = executor_.SelectExpression(batch.rows, selection_);
-  }
+  /// Returns how many do. A row on which the condition fails, if the step skips those, does not.
+  std::size_t select(const Step& step, const FailingRows& failing, const Batch& batch);
   /// The number in the batch of the i-th that does.
   std::size_t row(std::size_t i) const { return selection_.get_index(i); }
   /// Gives the selected rows to `out`.

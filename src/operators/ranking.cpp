@@ -1,10 +1,12 @@
 #include "operators/ranking.hpp"
 
+#include "plan/properties.hpp"
+
 namespace deltaic::operators {
 
-Ranking::Ranking(std::uint64_t rows, bool append_only, Compiler& compiler)
-    : rows_(rows), winners_(compiler.add_index()) {
-  if (!append_only) all_ = compiler.add_index();
+Ranking::Ranking(std::uint64_t rows, const Layout& layout, const plan::Node& input, Compiler& compiler)
+    : rows_(rows), winners_(compiler.add_index(layout, input)) {
+  if (!plan::is_append_only(input)) all_ = compiler.add_index(layout, input);
 }
 
 Revision Ranking::advance(Step& step, const Layout& layout, Index change) const {

@@ -14,7 +14,7 @@ namespace deltaic::operators {
 class Ranking {
  public:
   /// Winners are the fewest first entries that make up `rows` rows.
-  Ranking(std::uint64_t rows, bool append_only, Compiler& compiler);
+  Ranking(std::uint64_t rows, const Layout& layout, const plan::Node& input, Compiler& compiler);
 
   /// Takes a change of the rows, and returns that of the winners.
   Revision advance(Step& step, const Layout& layout, Index change) const;

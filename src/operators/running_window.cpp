@@ -185,8 +185,8 @@ class RunningWindow final : public Operator {
       : input_(compiler.compile(*node.inputs[0])),
         calls_(compiler.plan(), node),
         columns_(node.columns),
-        rows_(compiler.add_index()),
-        checkpoints_(compiler.add_index()) {}
+        rows_(compiler.add_index(calls_.layout(), *node.inputs[0])),
+        checkpoints_(compiler.add_index(calls_.layout(), *node.inputs[0])) {}
 
   void run(Step& step, const Consumer& out) const override {
     const Revision rows = step.revise(rows_, collect(step, *input_, calls_.layout()));

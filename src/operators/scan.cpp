@@ -13,7 +13,9 @@ namespace {
 class Scan final : public Operator {
  public:
   Scan(const plan::Node& node, const std::vector<plan::Expr>& hints)
-      : table_(node.as<plan::Scan>()->table->id), sources_(node.as<plan::Scan>()->sources) {
+      : table_(node.as<plan::Scan>()->table->id),
+        sources_(node.as<plan::Scan>()->sources),
+        is_stream_(node.as<plan::Scan>()->is_stream) {
     for (const plan::Expr& hint : hints) {
       hint_pointers_.push_back(hints_.emplace_back(plan::resolve(*hint, node.columns)).get());
     }
@@ -21,7 +23,9 @@ class Scan final : public Operator {
 
   void run(Step& step, const Consumer& out) const override {
     const store::ObjectPtr table = step.transaction.get(table_);
-    if (step.feed.input == table_) {
+    if (is_stream_) {
+      scan_stream(step, *table, step.streams->parts.at(table_), out);
+    } else if (step.feed.input == table_) {
       if (!step.feed.first_row) return;
       store::Scan scan(step.transaction.storage(), *table, sources_);
       scan.add_current_rows({.first = *step.feed.first_row});
@@ -34,8 +38,29 @@ class Scan final : public Operator {
   }
 
  private:
+  void scan_stream(const Step& step, const store::Object& table, const StreamPart& part,
+                   const Consumer& out) const {
+    std::vector<std::size_t> columns = sources_;
+    if (!part.refused.empty()) columns.push_back(store::kRowIdColumn);
+    store::Scan scan(step.transaction.storage(), table, columns);
+    scan.add_current_rows({part.first, part.end});
+    const Consumer without_ids = [&](Worker worker, const Batch& batch) {
+      batch.rows.data.pop_back();
+      out(worker, batch);
+    };
+    const Consumer without_refused = [&](Worker worker, const Batch& batch) {
+      batch.rows.data.back().Flatten();
+      const auto* ids = duckdb::FlatVector::GetData<store::RowId>(batch.rows.data.back());
+      send_rows_if(
+          worker, batch, [&](std::size_t row) { return !std::ranges::binary_search(part.refused, ids[row]); },
+          without_ids);
+    };
+    scan.run(part.refused.empty() ? out : without_refused);
+  }
+
   store::ObjectId table_;
   std::vector<std::size_t> sources_;
+  bool is_stream_;
   std::vector<plan::Expr> hints_;
   std::vector<const duckdb::Expression*> hint_pointers_;
 };

@@ -1,6 +1,5 @@
 #include "operators/emitter.hpp"
 #include "operators/ranking.hpp"
-#include "plan/properties.hpp"
 
 namespace deltaic::operators {
 namespace {
@@ -19,7 +18,7 @@ class TopN final : public Operator {
         columns_(node.columns),
         first_(top.offset),
         end_(top.offset + top.limit),
-        ranking_(end_, plan::is_append_only(*node.inputs[0]), compiler) {}
+        ranking_(end_, layout_, *node.inputs[0], compiler) {}
 
   void run(Step& step, const Consumer& out) const override {
     const Revision winners = ranking_.advance(step, layout_, collect(step, *input_, layout_));

@@ -89,6 +89,12 @@ class Describer {
     return {"scan " + (exact_ ? std::to_string(scan.table->id) + ":" + listed(scan.sources, number)
                               : scan.table->name() + " (" + show(node.columns) + ")")};
   }
+  Line describe(const Gate& gate, const Node&) const {
+    return {"wait until " + show(gate.time) + " is final", "the waiting rows"};
+  }
+  static Line describe(const RangeStart& start, const Node&) {
+    return {"the watermark less " + duckdb::Interval::ToString(duckdb::Interval::FromMicro(start.span))};
+  }
   static Line describe(const Unit&, const Node&) { return {"one row"}; }
   Line describe(const Filter& filter, const Node&) const {
     return {"filter " + show(filter.conditions, " AND ")};
@@ -110,7 +116,8 @@ class Describer {
         join.kind == JoinKind::kSingle || (join.kind != JoinKind::kInner && !join.conditions.empty());
     return {to_string(join.kind) + (" join" + show(join.keys)) +
                 clause(" where ", show(join.conditions, " AND ")),
-            "both inputs by key" + (join.band ? " and in the order of " + show(join.band->point) : "") +
+            (join.look_up ? "the look-up" : "both inputs") + std::string(" by key") +
+                (join.band ? " and in the order of " + show(join.band->point) : "") +
                 (counts ? ", and each row's number of matches" : "")};
   }
   Line describe(const Threshold& join, const Node&) const {
@@ -119,7 +126,7 @@ class Describer {
   }
   Line describe(const AsofJoin& join, const Node&) const {
     return {to_string(join.kind) + (" ASOF join" + show(join.keys)) + show(join.inequality),
-            "both inputs in order"};
+            join.look_up ? "the look-up in order" : "both inputs in order"};
   }
   Line describe(const Distinct& distinct, const Node&) const {
     return {"distinct " + show(distinct.keys), "each row's weight"};

@@ -133,7 +133,8 @@ void lower_asof_join(Builder& build, Node& node) {
 
 void use_threshold(Node& node) {
   const auto* join = node.as<Join>();
-  if (join == nullptr || !join->band || (join->kind != JoinKind::kInner && !gives_left_only(join->kind)))
+  if (join == nullptr || !join->band || join->look_up ||
+      (join->kind != JoinKind::kInner && !gives_left_only(join->kind)))
     return;
   auto comparison = sole_inequality(node);
   if (!comparison) return;

@@ -1,8 +1,10 @@
 // Our own plan: a tree of nodes, each of which becomes one operator.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -32,6 +34,8 @@ struct Scan {
   store::ObjectPtr table;
   /// The table's column behind each of the node's.
   std::vector<std::size_t> sources;
+  /// For a continuous table: it takes each row once, and ignores expiry.
+  bool is_stream = false;
 };
 
 /// One row without columns.
@@ -96,6 +100,8 @@ struct Join {
   ColumnId mark = 0;
   JoinKeys keys;
   std::optional<Band> band;
+  /// The input, if any, that each row of the other meets once, as it is then.
+  std::optional<std::size_t> look_up;
 };
 
 /// `left > right`, or `>=` unless `strict`; the other way round if `descending`.
@@ -119,6 +125,8 @@ struct AsofJoin {
   JoinKind kind = JoinKind::kInner;
   JoinKeys keys;
   Inequality inequality;
+  /// As for a `Join`.
+  std::optional<std::size_t> look_up;
 };
 
 /// One row for each value of the keys, whose types have no equal values that differ.
@@ -270,14 +278,41 @@ struct Recompute {
   std::string reason;
 };
 
-using Operation = std::variant<Scan, Unit, Filter, Extend, Unnest, Lateral, Union, Join, Threshold, AsofJoin,
-                               Distinct, Aggregate, TopN, RunningWindow, FrameWindow, Shared, Recompute>;
+/// One way by which a stream's rows reach a time column.
+struct FrontierPath {
+  store::ObjectId input = 0;
+  /// Of an event time, as column zero: the earliest value that a row at that time or later can reach. It
+  /// never gives less for more.
+  std::shared_ptr<const duckdb::Expression> earliest;
+};
+
+/// Says from the watermarks below which value a column's rows are final: the least over all paths.
+using Frontier = std::vector<FrontierPath>;
+
+/// Gives each row once it is final.
+struct Gate {
+  ColumnId time = 0;
+  Frontier frontier;
+};
+
+/// One row: a table's watermark less a span.
+struct RangeStart {
+  store::ObjectId table = 0;
+  store::Time span = 0;
+};
+
+using Operation =
+    std::variant<Scan, Unit, Filter, Extend, Unnest, Lateral, Union, Join, Threshold, AsofJoin, Distinct,
+                 Aggregate, TopN, RunningWindow, FrameWindow, Shared, Recompute, Gate, RangeStart>;
 
 struct Node {
   Operation operation;
   std::vector<NodePtr> inputs;
   /// What it gives, without repeats: some of its inputs' columns, and some of its own.
   Columns columns;
+  /// For a continuous table: for each column that follows event time, how long after its value the stream
+  /// rows behind a row can be.
+  std::map<ColumnId, store::Time> lookaheads;
 
   template <class T>
   T* as() {
@@ -297,6 +332,22 @@ struct ColumnInfo {
   std::size_t table_column = 0;
 };
 
+/// What the analysis of time has found for a continuous table.
+struct Continuity {
+  std::set<store::ObjectId> streams;
+  /// Which output follows event time. A query that goes row by row need have none.
+  std::optional<std::size_t> time_output;
+  /// How long before and after that time the stream rows behind a row can be. Either can be negative.
+  store::Time lookback = 0;
+  store::Time lookahead = 0;
+  /// Of that output, and of each `Gate`.
+  Frontier frontier;
+  std::vector<Frontier> gates;
+  /// Whether rows wait until they are final, and whether any depends on more than one stream row.
+  bool holds_rows = false;
+  bool keeps_state = false;
+};
+
 struct Plan {
   /// By `ColumnId`.
   std::vector<ColumnInfo> columns;
@@ -305,6 +356,7 @@ struct Plan {
   NodePtr root;
   /// The query's columns, among the root's.
   Columns outputs;
+  std::optional<Continuity> continuity;
 
   const duckdb::LogicalType& type(ColumnId column) const { return columns[column].type; }
   Types types(const Columns& of) const;

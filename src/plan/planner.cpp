@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "plan/continuity.hpp"
 #include "plan/lower_join.hpp"
 #include "plan/prune.hpp"
 #include "plan/simplify.hpp"
@@ -24,11 +25,12 @@ Relation whole_query(Builder& build, const BoundQuery& query, const std::string&
 }  // namespace
 
 Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::Transaction& transaction,
-               JoinOrder& order, Statistics& statistics) {
+               const store::Options& options, JoinOrder& order, Statistics& statistics) {
   Plan plan;
   Builder build(plan, context);
-  Relation result = query.folded_clock ? whole_query(build, query, *query.folded_clock)
-                                       : Translator(build, *query.binder, transaction).translate(query.root);
+  Relation result = query.folded_clock
+                        ? whole_query(build, query, *query.folded_clock)
+                        : Translator(build, *query.binder, transaction, options.range).translate(query.root);
   for (std::size_t i = 0; i < query.types.size(); ++i) {
     plan.outputs.push_back(
         build.compute(result.node, build.cast(build.ref(result.columns[i]), query.types[i])));
@@ -40,7 +42,13 @@ Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::T
     return statistics.distinct_values(transaction, *column.table, column.table_column);
   });
   plan.for_each_node(drop_needless_distinct);
+  if (options.continuous) make_continuous(build, transaction);
   prune(plan);
+  if (options.range > 0 && (query.folded_clock || watermarks_followed(plan).empty())) {
+    throw QueryError(query.folded_clock
+                         ? "range cannot be used with this use of " + *query.folded_clock + "()"
+                         : "range needs a query that reads a table with an event_time");
+  }
   plan.for_each_node([](NodePtr& node) { use_threshold(*node); });
   return plan;
 }
@@ -52,6 +60,14 @@ std::vector<store::ObjectId> inputs_of(const Plan& plan) {
     if (const auto* part = node.as<Recompute>()) inputs.insert(part->tables.begin(), part->tables.end());
   });
   return {inputs.begin(), inputs.end()};
+}
+
+std::set<store::ObjectId> watermarks_followed(const Plan& plan) {
+  std::set<store::ObjectId> tables = plan.continuity ? plan.continuity->streams : std::set<store::ObjectId>();
+  plan.for_each_node([&](const Node& node) {
+    if (const auto* start = node.as<RangeStart>()) tables.insert(start->table);
+  });
+  return tables;
 }
 
 std::vector<const Recompute*> recomputed_parts(const Plan& plan) {

@@ -7,11 +7,15 @@ namespace deltaic::plan {
 
 /// Makes our plan of a bound query, which it takes apart. The same query and `order` give the same plan,
 /// whatever the tables hold; choices that `order` lacks are made from `statistics` and added to it.
+/// For a continuous table it throws `NotContinuous` unless the query can be one.
 Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::Transaction& transaction,
-               JoinOrder& order, Statistics& statistics);
+               const store::Options& options, JoinOrder& order, Statistics& statistics);
 
 /// The tables and views whose changes the plan reads, in the order of their ids.
 std::vector<store::ObjectId> inputs_of(const Plan& plan);
+
+/// Those whose watermarks it follows too.
+std::set<store::ObjectId> watermarks_followed(const Plan& plan);
 
 /// The parts that are computed again from whole inputs.
 std::vector<const Recompute*> recomputed_parts(const Plan& plan);

@@ -45,6 +45,7 @@ bool is_unique_on(const Node& node, const Columns& columns) {
   return std::visit(Overloaded{
                         [&](const Scan& scan) { return scan_is_unique_on(node, scan, columns); },
                         [&](const Unit&) { return true; },
+                        [&](const RangeStart&) { return true; },
                         [&](const Filter&) { return like_input(); },
                         [&](const Extend& extend) { return extend.variants.size() == 1 && like_input(); },
                         [&](const Join& join) { return join_is_unique_on(node, join, columns); },
@@ -70,23 +71,29 @@ bool is_append_only(const Node& node) {
   const auto like_inputs = [&] {
     return std::ranges::all_of(node.inputs, [](const NodePtr& input) { return is_append_only(*input); });
   };
-  return std::visit(Overloaded{
-                        [&](const Scan& scan) { return scan.table->definition->options.append_only; },
-                        [&](const Join& join) {
-                          return (join.kind == JoinKind::kInner || join.kind == JoinKind::kSemi) &&
-                                 like_inputs();
-                        },
-                        [&](const Shared& shared) { return is_append_only(*shared.plan->root); },
-                        [&](const Recompute& part) { return part.reason.empty(); },
-                        [&]<class T>(const T&) {
-                          constexpr bool kMonotone = std::is_same_v<T, Unit> || std::is_same_v<T, Filter> ||
-                                                     std::is_same_v<T, Extend> || std::is_same_v<T, Unnest> ||
-                                                     std::is_same_v<T, Lateral> || std::is_same_v<T, Union> ||
-                                                     std::is_same_v<T, Distinct>;
-                          return kMonotone && like_inputs();
-                        },
-                    },
-                    node.operation);
+  return std::visit(
+      Overloaded{
+          [&](const Scan& scan) {
+            const store::Options& options = scan.table->definition->options;
+            return scan.is_stream || (options.append_only && options.expire_after == 0);
+          },
+          [&](const Join& join) {
+            return join.look_up ||
+                   ((join.kind == JoinKind::kInner || join.kind == JoinKind::kSemi) && like_inputs());
+          },
+          [&](const AsofJoin& join) { return join.look_up.has_value(); },
+          [&](const Gate&) { return true; },
+          [&](const Shared& shared) { return is_append_only(*shared.plan->root); },
+          [&](const Recompute& part) { return part.reason.empty(); },
+          [&]<class T>(const T&) {
+            constexpr bool kMonotone = std::is_same_v<T, Unit> || std::is_same_v<T, Filter> ||
+                                       std::is_same_v<T, Extend> || std::is_same_v<T, Unnest> ||
+                                       std::is_same_v<T, Lateral> || std::is_same_v<T, Union> ||
+                                       std::is_same_v<T, Distinct>;
+            return kMonotone && like_inputs();
+          },
+      },
+      node.operation);
 }
 
 }  // namespace deltaic::plan

@@ -77,6 +77,8 @@ class Pruner {
     keep_needed(scan.sources, node.columns, needed);
     return {};
   }
+  static Columns trim(Gate& gate, const Node&, const Columns&) { return {gate.time}; }
+  static Columns trim(RangeStart&, const Node&, const Columns&) { return {}; }
   static Columns trim(Unit&, const Node&, const Columns&) { return {}; }
   static Columns trim(Filter& filter, const Node&, const Columns&) { return read_by(filter.conditions); }
   static Columns trim(Extend& extend, const Node&, const Columns& needed) {

@@ -3,6 +3,7 @@
 #include "base/check.hpp"
 #include "plan/translator.hpp"
 #include "sql/binding.hpp"
+#include "store/event_time.hpp"
 #include "store/table_scan.hpp"
 
 namespace deltaic::plan {
@@ -176,7 +177,26 @@ Relation Translator::scan(duckdb::LogicalGet& get, store::ObjectId table) {
     scan.sources.push_back(stored ? source : store::kRowIdColumn);
     if (stored) build_.plan().columns[columns[i]] = {defined[source].name, get.types[i], scan.table, source};
   }
-  return {std::make_unique<Node>(Node{std::move(scan), {}, columns}), columns};
+  Relation relation{std::make_unique<Node>(Node{std::move(scan), {}, columns}), columns};
+  if (range_ > 0) keep_in_range(relation.node);
+  return relation;
+}
+
+void Translator::keep_in_range(NodePtr& scan) {
+  const store::ObjectPtr table = scan->as<Scan>()->table;
+  const auto source = store::time_column(*table->definition);
+  if (!source) return;
+  const store::Column& column = table->definition->columns[*source];
+  const ColumnId time = build_.add_column(column.type, column.name);
+  scan->as<Scan>()->sources.push_back(*source);
+  scan->columns.push_back(time);
+  const ColumnId start = build_.add_column(column.type, "start of range");
+  std::vector<Expr> within;
+  within.push_back(
+      compare(duckdb::ExpressionType::COMPARE_GREATERTHANOREQUALTO, build_.ref(time), build_.ref(start)));
+  scan = Builder::join(JoinKind::kSemi, std::move(scan),
+                       std::make_unique<Node>(Node{RangeStart{table->id, range_}, {}, {start}}),
+                       std::move(within));
 }
 
 Relation Translator::read_cte(duckdb::LogicalCTERef& op) {

@@ -161,7 +161,8 @@ void Translator::cut_inputs(LogicalOperator& op, Node& node) {
   auto& part = *node.as<Recompute>();
   note_sources(op, part);
   for (Owner& child : op.children) {
-    if (belongs_to_part(*child) || !stands_alone(*child)) {
+    // DuckDB knows nothing of a view's range, so with one the part scans no table itself.
+    if ((range_ == 0 && belongs_to_part(*child)) || !stands_alone(*child)) {
       cut_inputs(*child, node);
       continue;
     }

@@ -32,8 +32,10 @@ bool shows_row_order(const std::string& aggregate);
 
 class Translator {
  public:
-  Translator(Builder& builder, duckdb::Binder& binder, const store::Transaction& transaction)
-      : build_(builder), binder_(binder), transaction_(transaction) {}
+  /// With a `range`, only the rows within that span of their table's watermark count.
+  Translator(Builder& builder, duckdb::Binder& binder, const store::Transaction& transaction,
+             store::Time range)
+      : build_(builder), binder_(binder), transaction_(transaction), range_(range) {}
 
   /// Takes the operator apart.
   Relation translate(duckdb::unique_ptr<duckdb::LogicalOperator>& op);
@@ -56,6 +58,7 @@ class Translator {
   Columns add_columns(const Types& types);
   Relation scan(duckdb::LogicalGet& get, store::ObjectId table);
   Relation read_cte(duckdb::LogicalCTERef& op);
+  void keep_in_range(NodePtr& scan);
   Relation lateral(duckdb::LogicalGet& get);
   Relation values(duckdb::LogicalExpressionGet& op);
   Relation empty(duckdb::LogicalOperator& op);
@@ -106,6 +109,7 @@ class Translator {
   Builder& build_;
   duckdb::Binder& binder_;
   const store::Transaction& transaction_;
+  store::Time range_;
   std::map<duckdb::idx_t, Cte> ctes_;
   /// Whether something above the present operator shows the order of its rows, so that the elements of a list
   /// are worth numbering.

@@ -26,7 +26,13 @@ Result run_sql(Store& store, const std::string& text, std::vector<Value> params,
   Arguments arguments{.params = std::move(params)};
   if (param_row) arguments.param_row = rows_from(*param_row);
   for (const auto& [name, capsule] : tables) arguments.tables.emplace(name, rows_from(capsule));
-  return interruptible(store, [&] { return store.sql(text, std::move(arguments)); });
+  std::vector<std::string> warnings;
+  arguments.on_warning = [&](const std::string& message) { warnings.push_back(message); };
+  Result result = interruptible(store, [&] { return store.sql(text, std::move(arguments)); });
+  for (const std::string& message : warnings) {
+    if (PyErr_WarnEx(PyExc_UserWarning, message.c_str(), 2) != 0) throw nb::python_error();
+  }
+  return result;
 }
 
 std::vector<Report> refresh(Store& store, const std::optional<std::string>& name, bool full) {

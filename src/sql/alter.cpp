@@ -10,6 +10,7 @@
 #include "sql/definitions.hpp"
 #include "sql/options.hpp"
 #include "store/column_types.hpp"
+#include "store/event_time.hpp"
 #include "store/table_scan.hpp"
 
 namespace deltaic::sql {
@@ -152,13 +153,30 @@ void alter_object(duckdb::ClientContext& context, store::Transaction& transactio
 
 void set_options(store::Transaction& transaction, const store::Object& object,
                  const std::vector<Option>& options) {
-  const store::Options before = object.definition->options;
-  store::Options after = before;
+  store::Options after = object.definition->options;
   for (const Option& option : options) set_option(after, object.definition->name, object.kind(), option);
+  replace_options(transaction, object, after);
+}
+
+void replace_options(store::Transaction& transaction, const store::Object& object, const store::Options& after) {
+  const store::Options before = object.definition->options;
   transaction.edit_definition(object.id, [&](store::Definition& definition) { definition.options = after; });
   // Readers of an append-only table keep too little state to see a delete.
   if (before.append_only && !after.append_only) transaction.invalidate_readers(object.id);
-  if (before.ivm != after.ivm) {
+  for (const store::ObjectPtr& reader : transaction.readers_of(object.id)) {
+    const auto follows = [&](const store::InputCursor& cursor) {
+      return cursor.input == object.id && cursor.watermark;
+    };
+    const bool is_lost = before.event_time != after.event_time ||
+                         (before.append_only && !after.append_only && reader->definition->options.continuous);
+    if (is_lost && std::ranges::any_of(reader->progress.cursors, follows)) {
+      throw ConflictError("this change would break the " + std::string(reader->kind_name()) + " " +
+                          reader->name() + "; drop that first");
+    }
+  }
+  store::check_time_options(*transaction.get(object.id)->definition);
+  if (before.event_time != after.event_time) store::reset_watermark(transaction, object.id);
+  if (before.ivm != after.ivm || before.range != after.range) {
     transaction.edit_progress(object.id, [](store::Progress& progress) { progress.fingerprint = 0; });
   }
 }

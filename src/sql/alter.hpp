@@ -14,4 +14,7 @@ void alter_object(duckdb::ClientContext& context, store::Transaction& transactio
 void set_options(store::Transaction& transaction, const store::Object& object,
                  const std::vector<Option>& options);
 
+/// Gives the object these options, and tells its readers what they need to know.
+void replace_options(store::Transaction& transaction, const store::Object& object, const store::Options& after);
+
 }  // namespace deltaic::sql

@@ -11,6 +11,7 @@
 #include "sql/rejects.hpp"
 #include "sql/scan_function.hpp"
 #include "sql/table_functions.hpp"
+#include "sql/time_windows.hpp"
 
 namespace deltaic::sql {
 namespace {
@@ -50,6 +51,7 @@ Database::Database() : impl_(std::make_unique<Impl>()) {
   loader.RegisterFunction(scan_function());
   register_table_functions(loader);
   register_folds(loader);
+  register_time_windows(loader);
   register_rejects(loader);
   impl_->user = connect();
   duckdb::ClientContext& context = *impl_->user->context;

@@ -48,10 +48,24 @@ class OptionReader {
     return value;
   }
 
-  bool is_on_commit() const {
-    const std::string word = is_reset() ? "manual" : duckdb::StringUtil::Lower(option_.value.ToString());
-    if (word != "manual" && word != "on_commit") refuse("'manual' or 'on_commit'");
-    return word == "on_commit";
+  /// A span of event time. Months are refused, since they have no one length.
+  store::Time span(bool may_be_zero) const {
+    if (is_reset()) return 0;
+    const char* expected = "an interval of days or less, such as '10 seconds'";
+    if (option_.value.type().IsNumeric()) refuse(expected);
+    const auto interval = cast(LogicalType::INTERVAL, expected).GetValue<duckdb::interval_t>();
+    const store::Time value = duckdb::Interval::GetMicro(interval);
+    if (interval.months != 0 || value < (may_be_zero ? 0 : 1)) refuse(expected);
+    return value;
+  }
+
+  std::string text() const { return is_reset() ? "" : option_.value.ToString(); }
+
+  /// Whether the value is `other`, and not `usual`.
+  bool is_word(const std::string& usual, const std::string& other) const {
+    const std::string word = is_reset() ? usual : duckdb::StringUtil::Lower(option_.value.ToString());
+    if (word != usual && word != other) refuse(("'" + usual + "' or '" + other + "'").c_str());
+    return word == other;
   }
 
  private:
@@ -101,22 +115,35 @@ void set_option(store::Options& options, const store::Name& object, store::Objec
   const store::Options defaults;
   const OptionReader value(object, option);
   const bool is_table = kind == store::ObjectKind::kTable;
+  const bool is_view = !is_table && !options.continuous;
   if (option.name == "retain_n") {
     options.retain_versions = value.count();
   } else if (option.name == "retain_t") {
     options.retain_microseconds = value.microseconds();
   } else if (is_table && option.name == "append_only") {
     options.append_only = value.flag(defaults.append_only);
-  } else if (!is_table && option.name == "p") {
+  } else if (is_view && option.name == "p") {
     options.p = value.share(defaults.p);
-  } else if (!is_table && option.name == "ivm") {
+  } else if (is_view && option.name == "ivm") {
     options.ivm = value.flag(defaults.ivm);
-  } else if (!is_table && option.name == "refresh") {
-    options.refresh_on_commit = value.is_on_commit();
+  } else if (is_view && option.name == "refresh") {
+    options.refresh_on_commit = value.is_word("manual", "on_commit");
+  } else if (is_table && option.name == "event_time") {
+    options.event_time = value.text();
+  } else if (is_table && option.name == "lateness") {
+    options.lateness = value.span(true);
+  } else if (!is_view && option.name == "expire_after") {
+    options.expire_after = value.span(false);
+  } else if (is_view && option.name == "range") {
+    options.range = value.span(false);
+  } else if (options.continuous && option.name == "on_error") {
+    options.skips_failing_rows = value.is_word("fail", "skip");
   } else {
-    throw QueryError(object.to_string() + ": a " + to_string(kind) + " has no option " + option.name +
-                     "; it has " + (is_table ? "append_only" : "p, ivm, refresh") +
-                     ", retain_n and retain_t");
+    const char* others = is_view ? "p, ivm, refresh, range" : "on_error, expire_after";
+    throw QueryError(
+        object.to_string() + ": a " + (options.continuous ? "continuous table" : to_string(kind)) +
+        " has no option " + option.name + "; it has " +
+        (is_table ? "append_only, event_time, lateness, expire_after" : others) + ", retain_n and retain_t");
   }
 }
 

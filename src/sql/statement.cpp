@@ -22,15 +22,20 @@ class StatementParser {
 
   /// None for a statement that is DuckDB's.
   std::optional<Statement> parse() {
-    if (in_.accept({"create", "materialized", "view"})) return create_view(false);
-    if (in_.accept({"create", "or", "replace", "materialized", "view"})) return create_view(true);
-    if (in_.accept({"drop", "materialized", "view"})) return drop_view();
+    for (const bool continuous : {false, true}) {
+      const char* first = continuous ? "continuous" : "materialized";
+      const char* second = continuous ? "table" : "view";
+      if (in_.accept({"create", first, second})) return create_view(false, continuous);
+      if (in_.accept({"create", "or", "replace", first, second})) return create_view(true, continuous);
+      if (in_.accept({"drop", first, second})) return drop_view();
+    }
+    if (in_.accept({"call", "advance_watermark", "("})) return advance_watermark();
     if (in_.accept({"refresh"})) return refresh();
     if (in_.accept({"explain", "incremental"})) return explain();
     if (in_.accept({"sync"})) return sync();
     if (in_.accept({"call", "compact", "("})) return procedure(Procedure::kCompact);
     if (in_.accept({"call", "verify", "("})) return procedure(Procedure::kVerify);
-    if (in_.accept({"alter", "materialized", "view"})) {
+    if (in_.accept({"alter", "materialized", "view"}) || in_.accept({"alter", "continuous", "table"})) {
       auto statement = set_options();
       if (!statement) in_.fail("SET (...) or RESET (...)");
       return statement;
@@ -40,11 +45,12 @@ class StatementParser {
   }
 
  private:
-  CreateMaterializedView create_view(bool or_replace) {
+  CreateMaterializedView create_view(bool or_replace, bool continuous) {
     CreateMaterializedView view{.or_replace = or_replace,
                                 .if_not_exists = in_.accept({"if", "not", "exists"})};
     if (view.or_replace && view.if_not_exists)
       throw QueryError("OR REPLACE and IF NOT EXISTS exclude each other");
+    if (continuous) view.options = {.append_only = true, .p = 1, .continuous = true};
     view.name = in_.name();
     if (in_.sees({"("})) list([&] { view.column_aliases.push_back(in_.identifier()); });
     if (in_.accept({"with"})) {
@@ -65,7 +71,7 @@ class StatementParser {
 
   Refresh refresh() {
     Refresh refresh;
-    const bool is_named = in_.accept({"materialized", "view"});
+    const bool is_named = in_.accept({"materialized", "view"}) || in_.accept({"continuous", "table"});
     const bool is_for_all = in_.at_end() || (in_.remaining() == 1 && in_.sees({"full"}));
     if (is_named || !is_for_all) refresh.view = in_.name();
     refresh.full = in_.accept({"full"});
@@ -87,6 +93,15 @@ class StatementParser {
     const std::string start = sees_query() ? "" : "FROM ";
     sync.query = query(start + in_.rest("a query"));
     return sync;
+  }
+
+  AdvanceWatermark advance_watermark() {
+    const std::string table = option_with_value("table", true).value.ToString();
+    in_.expect(",");
+    AdvanceWatermark advance{parse_name(table), option_with_value("time", true).value};
+    in_.expect(")");
+    in_.expect_end();
+    return advance;
   }
 
   Procedure procedure(Procedure called) {
@@ -112,9 +127,12 @@ class StatementParser {
 
   Option option() {
     const std::string name = in_.identifier();
+    return option_with_value(name, in_.accept({"="}));
+  }
+
+  Option option_with_value(const std::string& name, bool has_value) {
     duckdb::ClientContext& context = *connection_.context;
-    const auto value =
-        in_.accept({"="}) ? duckdb::Parser(context).ParseSingleExpression(in_.list_item()) : nullptr;
+    const auto value = has_value ? duckdb::Parser(context).ParseSingleExpression(in_.list_item()) : nullptr;
     Option option;
     context.RunFunctionInTransaction([&] { option = evaluate_option(context, name, value.get()); });
     return option;

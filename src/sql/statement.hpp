@@ -17,6 +17,7 @@ struct Option {
   duckdb::Value value;
 };
 
+/// Also `CREATE CONTINUOUS TABLE`, as its options say.
 struct CreateMaterializedView {
   store::Name name;
   bool or_replace = false;
@@ -59,13 +60,19 @@ struct SetOptions {
 /// `CALL` of one of our procedures.
 enum class Procedure : std::uint8_t { kCompact, kVerify };
 
+/// `CALL advance_watermark(table, time)`.
+struct AdvanceWatermark {
+  store::Name table;
+  duckdb::Value time;
+};
+
 /// Any other statement.
 struct ForDuckDb {
   duckdb::unique_ptr<duckdb::SQLStatement> statement;
 };
 
 using Statement = std::variant<ForDuckDb, CreateMaterializedView, Refresh, ExplainIncremental, Sync,
-                               DropMaterializedView, SetOptions, Procedure>;
+                               DropMaterializedView, SetOptions, Procedure, AdvanceWatermark>;
 
 /// Each statement's own text, without its semicolon or the comments around it.
 std::vector<std::string> split_script(const std::string& text);

@@ -6,8 +6,10 @@
 #include "sql/catalog.hpp"
 #include "sql/definitions.hpp"
 #include "sql/errors.hpp"
+#include "sql/rejects.hpp"
 #include "sql/statement.hpp"
 #include "store/changelog.hpp"
+#include "store/event_time.hpp"
 #include "store/storage.hpp"
 
 namespace deltaic::sql {
@@ -101,9 +103,10 @@ Value text_or_null(const std::string& text) {
 
 BindData bind_objects(ClientContext& /*context*/, duckdb::TableFunctionBindInput& /*input*/, Types& types,
                       Names& names) {
-  names = {"name", "kind", "rows", "version", "stale", "watermark", "state_bytes", "error"};
-  types = {LogicalType::VARCHAR, LogicalType::VARCHAR,   LogicalType::BIGINT, LogicalType::BIGINT,
-           LogicalType::BOOLEAN, LogicalType::TIMESTAMP, LogicalType::BIGINT, LogicalType::VARCHAR};
+  names = {"name", "kind", "rows", "version", "stale", "watermark", "state_bytes", "error", "rejects"};
+  types = {LogicalType::VARCHAR, LogicalType::VARCHAR, LogicalType::BIGINT,
+           LogicalType::BIGINT,  LogicalType::BOOLEAN, LogicalType::TIMESTAMP,
+           LogicalType::BIGINT,  LogicalType::VARCHAR, LogicalType::BIGINT};
   return duckdb::make_uniq<duckdb::TableFunctionData>();
 }
 
@@ -115,10 +118,13 @@ State list_objects(ClientContext& context, duckdb::TableFunctionInitInput& /*inp
     if (!store::has_rows(object->kind()) || object->definition->name.schema.empty()) continue;
     std::uint64_t state_bytes = 0;
     store::for_each_index(*object, [&](const Index& index) { state_bytes += index.stored_bytes(); });
+    const store::ObjectPtr rejects = find_rejects_table(transaction, id);
     listing->rows.push_back(
-        {Value(object->name()), Value(to_string(object->kind())), number(object->contents.rows),
+        {Value(object->name()), Value(object->kind_name()), number(object->contents.rows),
          number(std::max(object->version, object->created)), Value::BOOLEAN(transaction.is_stale(*object)),
-         Value(LogicalType::TIMESTAMP), number(state_bytes), text_or_null(object->progress.error)});
+         store::time_vector({&object->contents.timeline.watermark, 1}, LogicalType::TIMESTAMP).GetValue(0),
+         number(state_bytes), text_or_null(object->progress.error),
+         number(rejects ? rejects->contents.rows : 0)});
   }
   return listing;
 }

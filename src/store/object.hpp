@@ -20,6 +20,10 @@ using ObjectId = std::uint64_t;
 using Version = std::uint64_t;
 /// Stays with a row from its insert to its delete. Later rows have greater ids.
 using RowId = std::int64_t;
+/// Microseconds: a span, or an event time counted from 1970.
+using Time = std::int64_t;
+/// Before all times: a watermark that has not started, or a row without a time.
+inline constexpr Time kNoTime = INT64_MIN;
 
 /// These numbers are stored.
 enum class ObjectKind : std::uint8_t { kTable, kMaterializedView, kSqlView, kMacro, kType, kSchema, kNote };
@@ -79,6 +83,16 @@ struct Options {
   /// In place of `p`, for these inputs.
   std::map<ObjectId, double> input_p;
 
+  /// A continuous table is an insert-only view whose rows are appended when they are final.
+  bool continuous = false;
+  /// The time column, or empty. That of a continuous table comes from its query.
+  std::string event_time;
+  Time lateness = 0;
+  /// For these two, zero means none.
+  Time expire_after = 0;
+  Time range = 0;
+  bool skips_failing_rows = false;
+
   bool operator==(const Options&) const = default;
 };
 
@@ -134,6 +148,12 @@ struct Segment {
   Piece piece;
   /// How many of its rows are in `Contents::dead`.
   std::uint64_t dead_rows = 0;
+  struct Times {
+    Time least = INT64_MAX;
+    Time greatest = kNoTime;
+  };
+  /// Bounds on the event times of its rows, once expiry has looked.
+  std::optional<Times> times;
 
   std::uint64_t live_rows() const { return piece.rows - dead_rows; }
 };
@@ -147,6 +167,22 @@ struct Change {
   Version version = 0;
   std::uint64_t microseconds_since_epoch = 0;
   std::vector<Piece> deleted;
+};
+
+/// How far event time has come in one object.
+struct Timeline {
+  /// No row before it is expected any more. It never decreases.
+  Time watermark = kNoTime;
+  /// The calls of `advance_watermark` that some reader has yet to pass, with the first row after each.
+  struct Advance {
+    RowId first_row = 0;
+    Time time = 0;
+  };
+  std::vector<Advance> advances;
+  /// The time of the latest row that has expired.
+  Time latest_expired = kNoTime;
+  /// Of a continuous table: it has written no row from its watermark on.
+  bool holds_rows = false;
 };
 
 /// An object's rows and the extent of its history. Outside the store, read only `rows` and `position`.
@@ -171,12 +207,15 @@ struct Contents {
   std::optional<Index> locator;
   /// No row that the locator knows has a key whose encoding is greater.
   std::string greatest_key;
+  Timeline timeline;
 };
 
 /// How far a reader has read one of its inputs.
 struct InputCursor {
   ObjectId input = 0;
   Position position;
+  /// Present if the reader follows the input's watermark.
+  std::optional<Time> watermark;
 };
 
 /// What a view keeps between refreshes.
@@ -204,6 +243,14 @@ struct Object {
   Progress progress;
 
   ObjectKind kind() const { return definition->kind; }
+  /// As users know it.
+  const char* kind_name() const {
+    return definition->options.continuous ? "continuous table" : to_string(kind());
+  }
+  bool has_moved_since(const InputCursor& cursor) const {
+    return contents.position != cursor.position ||
+           (cursor.watermark && *cursor.watermark != contents.timeline.watermark);
+  }
   std::string name() const { return definition->name.to_string(); }
   bool has_history_since(const Position& since) const {
     return since.changed_rows >= contents.history_start.changed_rows;

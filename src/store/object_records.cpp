@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "base/varint.hpp"
 #include "store/column_types.hpp"
 #include "store/record.hpp"
 
@@ -10,6 +11,8 @@ namespace {
 
 void write_number(RecordWriter& out, std::uint64_t number) { out.number(number); }
 std::uint64_t read_number(RecordReader& in) { return in.number(); }
+void write_time(RecordWriter& out, Time time) { out.number(zigzag(time)); }
+Time read_time(RecordReader& in) { return unzigzag(in.number()); }
 void write_text(RecordWriter& out, const std::string& text) { out.bytes(text); }
 std::string read_text(RecordReader& in) { return in.text(); }
 
@@ -49,6 +52,10 @@ std::string options_record(const Options& options) {
     item.number(input.first);
     item.number(std::bit_cast<std::uint64_t>(input.second));
   });
+  out.number(options.continuous ? 1 : 0);
+  out.bytes(options.event_time);
+  for (const Time span : {options.lateness, options.expire_after, options.range}) write_time(out, span);
+  out.number(options.skips_failing_rows ? 1 : 0);
   return out.finish();
 }
 
@@ -65,6 +72,10 @@ Options read_options(RecordReader in) {
     return std::pair{item.number(), std::bit_cast<double>(item.number())};
   };
   for (const auto& input : in.list(read_input)) options.input_p.insert(input);
+  options.continuous = in.flag();
+  options.event_time = in.text();
+  for (Time* span : {&options.lateness, &options.expire_after, &options.range}) *span = read_time(in);
+  options.skips_failing_rows = in.flag();
   return options;
 }
 
@@ -122,6 +133,22 @@ Index read_index(RecordReader& in, const BlobOpener& open) {
   })};
 }
 
+void write_timeline(RecordWriter& out, const Timeline& timeline) {
+  write_time(out, timeline.watermark);
+  out.list(timeline.advances, [](RecordWriter& item, const Timeline::Advance& advance) {
+    item.number(advance.first_row);
+    write_time(item, advance.time);
+  });
+  write_time(out, timeline.latest_expired);
+  out.number(timeline.holds_rows ? 1 : 0);
+}
+
+Timeline read_timeline(RecordReader& in) {
+  return {read_time(in),
+          in.list([](RecordReader& item) { return Timeline::Advance{read_row_id(item), read_time(item)}; }),
+          read_time(in), in.flag()};
+}
+
 std::string contents_record(const Contents& contents) {
   RecordWriter out;
   out.number(contents.rows);
@@ -132,18 +159,25 @@ std::string contents_record(const Contents& contents) {
   out.list(contents.segments, [](RecordWriter& item, const Segment& segment) {
     item.number(segment.dead_rows);
     write_piece(item, segment.piece);
+    if (!segment.times) return;
+    item.number(1);
+    write_time(item, segment.times->least);
+    write_time(item, segment.times->greatest);
   });
   write_index(out, contents.dead);
   out.number(contents.locator ? 1 : 0);
   if (contents.locator) write_index(out, *contents.locator);
   out.bytes(contents.greatest_key);
+  write_timeline(out, contents.timeline);
   return out.finish();
 }
 
 Contents read_contents(RecordReader in, const BlobOpener& open) {
   const auto read_segment = [&](RecordReader& item) {
     const std::uint64_t dead_rows = item.number();
-    return Segment{read_piece(item, open), dead_rows};
+    return Segment{
+        read_piece(item, open), dead_rows,
+        item.flag() ? std::optional(Segment::Times{read_time(item), read_time(item)}) : std::nullopt};
   };
   return {.rows = in.number(),
           .position = read_position(in),
@@ -153,7 +187,8 @@ Contents read_contents(RecordReader in, const BlobOpener& open) {
           .segments = in.list(read_segment),
           .dead = read_index(in, open),
           .locator = in.flag() ? std::optional(read_index(in, open)) : std::nullopt,
-          .greatest_key = in.text()};
+          .greatest_key = in.text(),
+          .timeline = read_timeline(in)};
 }
 
 std::string progress_record(const Progress& progress) {
@@ -161,6 +196,9 @@ std::string progress_record(const Progress& progress) {
   out.list(progress.cursors, [](RecordWriter& item, const InputCursor& cursor) {
     item.number(cursor.input);
     write_position(item, cursor.position);
+    if (!cursor.watermark) return;
+    item.number(1);
+    write_time(item, *cursor.watermark);
   });
   out.list(progress.indexes, write_index);
   out.number(progress.fingerprint);
@@ -170,12 +208,14 @@ std::string progress_record(const Progress& progress) {
 }
 
 Progress read_progress(RecordReader in, const BlobOpener& open) {
-  return {
-      .cursors = in.list([](RecordReader& item) { return InputCursor{item.number(), read_position(item)}; }),
-      .indexes = in.list([&](RecordReader& item) { return read_index(item, open); }),
-      .fingerprint = in.number(),
-      .error = in.text(),
-      .always_stale = in.flag()};
+  return {.cursors = in.list([](RecordReader& item) {
+            return InputCursor{item.number(), read_position(item),
+                               item.flag() ? std::optional(read_time(item)) : std::nullopt};
+          }),
+          .indexes = in.list([&](RecordReader& item) { return read_index(item, open); }),
+          .fingerprint = in.number(),
+          .error = in.text(),
+          .always_stale = in.flag()};
 }
 
 }  // namespace

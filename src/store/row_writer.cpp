@@ -5,6 +5,7 @@
 
 #include "base/check.hpp"
 #include "deltaic/error.hpp"
+#include "store/event_time.hpp"
 #include "store/key_check.hpp"
 
 namespace deltaic::store {
@@ -56,6 +57,12 @@ void RowWriter::insert(Worker worker, duckdb::DataChunk& rows) {
   if (rows.size() == 0) return;
   transaction_.check_interrupt();
   check_not_null(rows);
+  if (const auto column = time_column(*object_->definition);
+      column && object_->kind() == ObjectKind::kTable) {
+    const Time latest = std::ranges::max(read_times(rows.data[*column]));
+    const std::scoped_lock lock(mutex_);
+    latest_time_ = std::max(latest_time_, latest);
+  }
   inserted_.add(worker, rows);
 }
 
@@ -70,7 +77,7 @@ void RowWriter::check_not_null(const duckdb::DataChunk& rows) const {
 
 void RowWriter::erase(Worker worker, duckdb::DataChunk& rows) {
   if (rows.size() == 0) return;
-  if (object_->definition->options.append_only) {
+  if (object_->definition->options.append_only && !expires_) {
     throw ConflictError(object_->name() + " is append_only, so its rows cannot be updated or deleted");
   }
   transaction_.check_interrupt();
@@ -119,6 +126,8 @@ WriteCounts RowWriter::finish(Repeats repeats) {
     contents.locator = std::move(locator_);
     contents.greatest_key = std::move(keys.greatest_key);
     contents.position = change.end;
+    contents.timeline.watermark =
+        std::max(contents.timeline.watermark, watermark_after(latest_time_, object_->definition->options));
     contents.uncommitted.push_back(std::make_shared<const Change>(std::move(change)));
     if (contents.uncommitted.size() % kChangesBetweenMerges == 0)
       merge_uncommitted_runs(contents, transaction_.blobs());

@@ -22,6 +22,9 @@ class RowWriter {
   /// Workers may call these at once. `erase` takes live rows with their ids as a last column, each just once.
   void insert(Worker worker, duckdb::DataChunk& rows);
   void erase(Worker worker, duckdb::DataChunk& rows);
+  /// Lets rows leave a table that is append-only.
+  void allow_expiry() { expires_ = true; }
+
   /// Call when no worker is running.
   WriteCounts finish(Repeats repeats = Repeats::kConflict);
 
@@ -44,6 +47,8 @@ class RowWriter {
   PieceWriter deleted_;
   std::mutex mutex_;
   RowIdSet deleted_ids_;
+  Time latest_time_ = kNoTime;
+  bool expires_ = false;
 };
 
 }  // namespace deltaic::store

@@ -75,7 +75,7 @@ bool Transaction::is_stale(const Object& view) const {
     if (progress.fingerprint == 0 || progress.always_stale || !progress.error.empty()) return true;
     for (const InputCursor& cursor : progress.cursors) {
       const ObjectPtr input = get(cursor.input);
-      if (input->contents.position != cursor.position) return true;
+      if (input->has_moved_since(cursor)) return true;
       if (std::ranges::count(seen, input->id) > 0) continue;
       seen.push_back(input->id);
       pending.push_back(input.get());

@@ -28,6 +28,10 @@ struct Batch {
 /// Receives a Z-set in batches, none of them empty. Several workers may call at once, each with its number.
 using Consumer = std::function<void(Worker, const Batch&)>;
 
+/// Passes on the rows of a batch for whose numbers `wanted` is true, if there are any.
+void send_rows_if(Worker worker, const Batch& batch, const std::function<bool(std::size_t)>& wanted,
+                  const Consumer& out);
+
 /// `kBatchRows` weights of +1, or of -1.
 const Weight* insert_weights();
 const Weight* delete_weights();

@@ -3,6 +3,7 @@
 #include "deltaic/text.hpp"
 #include "engine/script.hpp"
 #include "store/column_types.hpp"
+#include "sql/alter.hpp"
 
 namespace deltaic::engine {
 namespace {
@@ -69,10 +70,8 @@ void redefine_table(Session& session, const store::Object& table, const std::str
       run_script(session, alter_table + action, {});
     }
   }
-  if (stored.options.append_only && !wanted.options.append_only)
-    run_script(session, alter_table + "SET (append_only = false)", {});
-  session.database().transaction().edit_definition(
-      table.id, [&](store::Definition& definition) { definition.options = wanted.options; });
+  store::Transaction& transaction = session.database().transaction();
+  sql::replace_options(transaction, *transaction.get(table.id), wanted.options);
 }
 
 }  // namespace deltaic::engine

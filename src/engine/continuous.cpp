@@ -1,0 +1,143 @@
+#include "engine/continuous.hpp"
+
+#include "engine/admission.hpp"
+#include "operators/frontier.hpp"
+#include "store/event_time.hpp"
+#include "store/table_writer.hpp"
+
+namespace deltaic::engine {
+namespace {
+
+using store::kNoTime;
+using store::ObjectId;
+using store::Time;
+
+const store::InputCursor* cursor_on(const store::Progress& progress, ObjectId input) {
+  const auto found = std::ranges::find(progress.cursors, input, &store::InputCursor::input);
+  return found == progress.cursors.end() ? nullptr : &*found;
+}
+
+/// One refresh of one continuous table.
+class Advance {
+ public:
+  Advance(ViewRunner& runner, store::Transaction& transaction, ObjectId table, const ViewProgram& program)
+      : runner_(runner),
+        context_(*runner.connection().context),
+        transaction_(transaction),
+        table_(transaction.get(table)),
+        program_(program),
+        continuity_(program.continuity.value()),
+        progress_(table_->progress),
+        written_below_(table_->contents.timeline.watermark),
+        rejects_(context_, transaction, table) {}
+
+  /// Runs the plan from nothing over the rows before the old cursors, and moves no cursor of a stream.
+  void restart() {
+    const bool is_new = table_->progress.cursors.empty();
+    const Admission admission(context_, transaction_, continuity_, written_below_,
+                              is_new ? &rejects_ : nullptr);
+    operators::Streams streams = settings(is_new);
+    for (const ObjectId id : continuity_.streams) {
+      const store::ObjectPtr stream = transaction_.get(id);
+      const store::InputCursor* cursor = cursor_on(table_->progress, id);
+      if (!is_new) refuse_if_gone(*stream);
+      streams.parts[id] = admission.before(
+          *stream, (cursor != nullptr ? cursor->position : stream->contents.position).next_row_id);
+      streams.watermarks[id] =
+          cursor != nullptr ? cursor->watermark.value_or(kNoTime) : stream->contents.timeline.watermark;
+    }
+    // What the old query wrote at once must not be written again. What it held back is written from the cut
+    // on.
+    const bool cuts_by_time =
+        continuity_.time_output && (table_->contents.timeline.holds_rows || continuity_.holds_rows);
+    step(nullptr, streams, is_new || cuts_by_time);
+    for (store::InputCursor& cursor : progress_.cursors) {
+      const store::InputCursor* old = cursor_on(table_->progress, cursor.input);
+      if (old != nullptr && continuity_.streams.contains(cursor.input))
+        cursor = {old->input, old->position, old->watermark.value_or(kNoTime)};
+    }
+  }
+
+  void take_new_rows() {
+    const Admission admission(context_, transaction_, continuity_, written_below_, &rejects_);
+    operators::Streams streams = settings(true);
+    for (const ObjectId id : continuity_.streams) {
+      const store::ObjectPtr stream = transaction_.get(id);
+      streams.parts[id] = admission.since(*stream, *cursor_on(progress_, id));
+      streams.watermarks[id] = stream->contents.timeline.watermark;
+    }
+    step(&progress_, streams, true);
+  }
+
+  RefreshReport finish() {
+    rejects_.finish();
+    transaction_.edit_progress(table_->id, [&](store::Progress& stored) { stored = std::move(progress_); });
+    transaction_.edit_contents(table_->id, [&](store::Contents& contents) {
+      contents.timeline.watermark = written_below_;
+      contents.timeline.holds_rows = continuity_.holds_rows;
+    });
+    return {.strategy = Strategy::kIncremental, .rows_out = written_};
+  }
+
+ private:
+  operators::Streams settings(bool reports_failures) {
+    operators::Streams streams;
+    if (!table_->definition->options.skips_failing_rows) return streams;
+    streams.reject = [this, reports_failures](const std::string& reason,
+                                              const std::vector<std::string>& names, duckdb::DataChunk& row) {
+      if (reports_failures) rejects_.add(reason, "", as_records(context_, names, row)[0]);
+    };
+    return streams;
+  }
+
+  void refuse_if_gone(const store::Object& stream) const {
+    const Time expired = stream.contents.timeline.latest_expired;
+    if (expired == kNoTime || !continuity_.keeps_state) return;
+    if (written_below_ != kNoTime && expired < written_below_ - continuity_.lookback) return;
+    throw ConflictError(table_->name() + " needs rows of " + stream.name() + " that have expired, up to " +
+                        store::describe_time(expired) +
+                        "; raise its expire_after and wait, or create a new table");
+  }
+
+  void step(const store::Progress* from, operators::Streams& streams, bool writes) {
+    const Time final_below = operators::final_below(context_, continuity_.frontier, streams.watermarks);
+    if (final_below != kNoTime) streams.horizon = final_below - continuity_.lookback;
+    store::TableWriter writer(transaction_, table_->id, store::TableWriter::Mode::kInsert, false);
+    const Consumer write = [&](Worker worker, const Batch& batch) { writer.apply(worker, batch); };
+    const Consumer consume = [&](Worker worker, const Batch& batch) {
+      if (!writes) return;
+      if (from != nullptr || !continuity_.time_output) return write(worker, batch);
+      const std::vector<Time> times = store::read_times(batch.rows.data[*continuity_.time_output]);
+      send_rows_if(worker, batch, [&](std::size_t row) { return times[row] >= written_below_; }, write);
+    };
+    std::vector<std::string> recomputed;
+    progress_ = runner_.run(transaction_, program_, from, consume, recomputed, {}, &streams);
+    written_ += writer.finish().inserted;
+    written_below_ = std::max(written_below_, final_below);
+  }
+
+  ViewRunner& runner_;
+  duckdb::ClientContext& context_;
+  store::Transaction& transaction_;
+  /// As it was before this refresh.
+  store::ObjectPtr table_;
+  const ViewProgram& program_;
+  const plan::Continuity& continuity_;
+  store::Progress progress_;
+  Time written_below_;
+  RejectWriter rejects_;
+  std::uint64_t written_ = 0;
+};
+
+}  // namespace
+
+RefreshReport advance_continuous(ViewRunner& runner, store::Transaction& transaction, ObjectId table,
+                                 const ViewProgram& program, bool restart) {
+  const ReadingScope reading(runner.connection());
+  Advance advance(runner, transaction, table, program);
+  if (restart) advance.restart();
+  advance.take_new_rows();
+  return advance.finish();
+}
+
+}  // namespace deltaic::engine

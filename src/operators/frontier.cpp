@@ -1,0 +1,39 @@
+#include "operators/frontier.hpp"
+
+#include <duckdb/execution/expression_executor.hpp>
+#include <duckdb/planner/expression/bound_columnref_expression.hpp>
+#include <duckdb/planner/expression_iterator.hpp>
+
+#include "store/event_time.hpp"
+
+namespace deltaic::operators {
+
+using store::Time;
+
+std::vector<Time> earliest_reached(duckdb::ClientContext& context, const plan::Frontier& frontier,
+                                   store::ObjectId stream, std::span<const Time> times) {
+  std::vector<Time> earliest(times.size(), std::numeric_limits<Time>::max());
+  for (const plan::FrontierPath& path : frontier) {
+    if (path.input != stream) continue;
+    duckdb::DataChunk input;
+    duckdb::ExpressionIterator::VisitExpression<duckdb::BoundColumnRefExpression>(
+        *path.earliest, [&](const duckdb::Expression& time) {
+          input.data.push_back(store::time_vector(times, time.GetReturnType()));
+        });
+    const plan::Expr expression = plan::resolve(*path.earliest, {0});
+    duckdb::Vector values(expression->GetReturnType());
+    duckdb::ExpressionExecutor(context, *expression).ExecuteExpression(input, values);
+    std::ranges::transform(earliest, store::read_times(values), earliest.begin(), std::ranges::min);
+  }
+  return earliest;
+}
+
+Time final_below(duckdb::ClientContext& context, const plan::Frontier& frontier,
+                 const Watermarks& watermarks) {
+  Time least = std::numeric_limits<Time>::max();
+  for (const auto& [stream, watermark] : watermarks)
+    least = std::min(least, earliest_reached(context, frontier, stream, {&watermark, 1})[0]);
+  return frontier.empty() ? store::kNoTime : least;
+}
+
+}  // namespace deltaic::operators

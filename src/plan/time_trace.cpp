@@ -1,0 +1,213 @@
+#include "plan/time_trace.hpp"
+
+#include <duckdb/common/enums/date_part_specifier.hpp>
+#include <duckdb/planner/expression/list.hpp>
+
+#include "store/event_time.hpp"
+
+namespace deltaic::plan {
+namespace {
+
+using duckdb::Interval;
+using duckdb::LogicalType;
+using duckdb::LogicalTypeId;
+using store::Time;
+
+constexpr Time kHour = Interval::MICROS_PER_HOUR;
+constexpr Time kDay = Interval::MICROS_PER_DAY;
+/// The most that daylight saving moves a clock, and that a zone is away from UTC.
+constexpr Time kClockChange = 2 * kHour;
+constexpr Time kZoneOffset = 15 * kHour;
+/// Longer intervals are not traced, which keeps the sums of spans far from overflow.
+constexpr std::int64_t kMaxDays = 400'000;
+
+bool has_zone(const LogicalType& type) {
+  return type.id() == LogicalTypeId::TIMESTAMP_TZ || type.id() == LogicalTypeId::TIMESTAMP_TZ_NS;
+}
+
+const duckdb::Value* constant_in(const duckdb::Expression& expression) {
+  if (expression.GetExpressionClass() != duckdb::ExpressionClass::BOUND_CONSTANT) return nullptr;
+  const duckdb::Value& value = expression.Cast<duckdb::BoundConstantExpression>().GetValue();
+  return value.IsNull() ? nullptr : &value;
+}
+
+/// An interval, or a number of days.
+std::optional<duckdb::interval_t> interval_in(const duckdb::Expression& expression) {
+  const duckdb::Value* value = constant_in(expression);
+  if (value == nullptr || (value->type() != LogicalType::INTERVAL && value->type() != LogicalType::INTEGER))
+    return std::nullopt;
+  const auto interval = value->type() == LogicalType::INTERVAL
+                            ? value->GetValue<duckdb::interval_t>()
+                            : duckdb::interval_t{0, value->GetValue<std::int32_t>(), 0};
+  const std::int64_t days = std::abs(std::int64_t{interval.months}) * 31 +
+                            std::abs(std::int64_t{interval.days}) + std::abs(interval.micros / kDay);
+  return days <= kMaxDays ? std::optional(interval) : std::nullopt;
+}
+
+std::optional<duckdb::interval_t> truncation_unit(const duckdb::Expression& expression) {
+  using enum duckdb::DatePartSpecifier;
+  static const std::map<duckdb::DatePartSpecifier, duckdb::interval_t> kUnits{
+      {MICROSECONDS, {0, 0, 1}},
+      {MILLISECONDS, {0, 0, Interval::MICROS_PER_MSEC}},
+      {SECOND, {0, 0, Interval::MICROS_PER_SEC}},
+      {MINUTE, {0, 0, Interval::MICROS_PER_MINUTE}},
+      {HOUR, {0, 0, kHour}},
+      {DAY, {0, 1, 0}},
+      {WEEK, {0, 7, 0}},
+      {MONTH, {1, 0, 0}},
+      {QUARTER, {3, 0, 0}},
+      {YEAR, {12, 0, 0}}};
+  const duckdb::Value* name = constant_in(expression);
+  duckdb::DatePartSpecifier part{};
+  if (name == nullptr || !duckdb::TryGetDatePartSpecifier(name->ToString(), part) || !kUnits.contains(part))
+    return std::nullopt;
+  return kUnits.at(part);
+}
+
+/// How long the interval can be, wherever it starts.
+Span length_of(const duckdb::interval_t& interval, bool local_clock) {
+  const Time fixed = interval.days * kDay + interval.micros;
+  const Time slack = local_clock && (interval.months != 0 || interval.days != 0) ? kClockChange : 0;
+  const Time shortest = Time{interval.months} * 28 * kDay;
+  const Time longest = Time{interval.months} * 31 * kDay;
+  return {std::min(shortest, longest) + fixed - slack, std::max(shortest, longest) + fixed + slack};
+}
+
+Frontier mapped(const Frontier& frontier, const std::function<Expr(Expr)>& apply) {
+  Frontier result;
+  for (const FrontierPath& path : frontier) result.push_back({path.input, apply(path.earliest->Copy())});
+  return result;
+}
+
+Expr with_operand(const duckdb::BoundFunctionExpression& call, std::size_t operand, Expr value) {
+  Expr copy = call.Copy();
+  copy->Cast<duckdb::BoundFunctionExpression>().GetChildrenMutable()[operand] = std::move(value);
+  return copy;
+}
+
+/// Through a function that never gives less for more, and moves its operand by `moves`.
+Trace through_monotone(const duckdb::BoundFunctionExpression& call, std::size_t operand, Trace from,
+                       Span moves) {
+  from.offset = from.offset + moves;
+  from.frontier =
+      mapped(from.frontier, [&](Expr value) { return with_operand(call, operand, std::move(value)); });
+  from.shift += moves.low;
+  if (moves.low != moves.high) from.twin.reset();
+  return from;
+}
+
+}  // namespace
+
+Span difference(const Trace& a, const Trace& b) {
+  if (a.twin && a.twin == b.twin) return {a.shift - b.shift, a.shift - b.shift};
+  return a.offset - b.offset;
+}
+
+Tracer::Tracer(Builder& build) : build_(build) {
+  duckdb::Value zone;
+  if (build.context().TryGetCurrentSetting("TimeZone", zone))
+    in_utc_ = zone.ToString() == "UTC" || zone.ToString() == "Etc/UTC";
+}
+
+bool Tracer::follows_local_clock(const LogicalType& type) const { return has_zone(type) && !in_utc_; }
+
+Frontier Tracer::shifted(const Frontier& frontier, Time by, const LogicalType& type) const {
+  return mapped(frontier, [&](Expr value) {
+    if (by == 0 && value->GetReturnType() == type) return value;
+    Expr micros =
+        build_.call("+", build_.call("epoch_us", std::move(value)), constant(duckdb::Value::BIGINT(by)));
+    return build_.cast(build_.call(has_zone(type) ? "make_timestamptz" : "make_timestamp", std::move(micros)),
+                       type);
+  });
+}
+
+std::optional<Trace> Tracer::trace(const duckdb::Expression& expression, const Traces& columns) const {
+  if (const auto column = as_column(expression))
+    return columns.contains(*column) ? std::optional(columns.at(*column)) : std::nullopt;
+  if (expression.GetExpressionClass() != duckdb::ExpressionClass::BOUND_FUNCTION ||
+      !store::is_time_type(expression.GetReturnType()))
+    return std::nullopt;
+  const auto& call = expression.Cast<Function>();
+  const auto& operands = call.GetChildren();
+  const auto varies = [](const Expr& operand) { return constant_in(*operand) == nullptr; };
+  if (std::ranges::count_if(operands, varies) != 1) return std::nullopt;
+  const auto operand = static_cast<std::size_t>(std::ranges::find_if(operands, varies) - operands.begin());
+  std::optional<Trace> from = trace(*operands[operand], columns);
+  if (!from) return std::nullopt;
+
+  const auto& name = call.Function().GetName();
+  if (duckdb::BoundCastExpression::IsCast(call) || name == "timezone")
+    return through_cast(call, operand, std::move(*from));
+  if (operands.size() == 2 && (name == "+" || (name == "-" && operand == 0)))
+    return through_shift(call, operand, std::move(*from));
+  if (operand == 1 && (name == "time_bucket" || name == "date_trunc" || name == "datetrunc"))
+    return through_bucket(call, operand, std::move(*from));
+  return std::nullopt;
+}
+
+std::optional<Trace> Tracer::through_shift(const Function& call, std::size_t operand, Trace from) const {
+  const auto interval = interval_in(*call.GetChildren()[1 - operand]);
+  if (!interval) return std::nullopt;
+  Span moves = length_of(*interval, follows_local_clock(call.GetReturnType()));
+  if (call.Function().GetName() == "-") moves = Span{} - moves;
+  if (moves.low == moves.high) return through_monotone(call, operand, std::move(from), moves);
+  // Month ends and changes of clocks can put a later time before an earlier one, so take the least shift.
+  return Trace{.offset = from.offset + moves,
+               .frontier = shifted(from.frontier, moves.low, call.GetReturnType()),
+               .source = from.source};
+}
+
+std::optional<Trace> Tracer::through_bucket(const Function& call, std::size_t operand, Trace from) const {
+  const auto& operands = call.GetChildren();
+  const auto width =
+      call.Function().GetName() == "time_bucket" ? interval_in(*operands[0]) : truncation_unit(*operands[0]);
+  if (!width) return std::nullopt;
+  const bool names_zone = operands.size() > 2 && operands[2]->GetReturnType() == LogicalType::VARCHAR;
+  Time longest = length_of(*width, names_zone || follows_local_clock(call.GetReturnType())).high;
+  if (call.GetReturnType() == LogicalType::DATE && width->micros != 0) longest += kDay;
+  return longest > 0 ? std::optional(through_monotone(call, operand, std::move(from), {1 - longest, 0}))
+                     : std::nullopt;
+}
+
+std::optional<Trace> Tracer::through_cast(const Function& call, std::size_t operand, Trace from) const {
+  const LogicalType& source = call.GetChildren()[operand]->GetReturnType();
+  const LogicalType& target = call.GetReturnType();
+  const bool is_cast = duckdb::BoundCastExpression::IsCast(call);
+  if (is_cast && duckdb::BoundCastExpression::IsTryCast(call)) return std::nullopt;
+  Span moves;
+  if (target == LogicalType::DATE && source != target) moves.low = 1 - kDay;
+  if (target == LogicalType::TIMESTAMP_S) moves = {-Interval::MICROS_PER_SEC, Interval::MICROS_PER_SEC};
+  if (target == LogicalType::TIMESTAMP_MS) moves = {-Interval::MICROS_PER_MSEC, Interval::MICROS_PER_MSEC};
+  if (has_zone(source) == has_zone(target) || (is_cast && in_utc_))
+    return through_monotone(call, operand, std::move(from), moves);
+
+  // A local clock repeats an hour and skips one, but its days come in order.
+  const auto start_of_day = [&](Expr local) {
+    const LogicalType type = local->GetReturnType();
+    return build_.cast(build_.cast(std::move(local), LogicalType::DATE), type);
+  };
+  Frontier frontier = mapped(from.frontier, [&](Expr value) {
+    return has_zone(source) ? start_of_day(with_operand(call, operand, std::move(value)))
+                            : with_operand(call, operand, start_of_day(std::move(value)));
+  });
+  return Trace{.offset = from.offset + moves + Span{-kZoneOffset, kZoneOffset},
+               .frontier = std::move(frontier),
+               .source = from.source};
+}
+
+std::optional<Trace> Tracer::trace_elements(const duckdb::Expression& list, const Traces& columns) const {
+  if (list.GetExpressionClass() != duckdb::ExpressionClass::BOUND_FUNCTION) return std::nullopt;
+  const auto& call = list.Cast<Function>();
+  const auto& operands = call.GetChildren();
+  if ((call.Function().GetName() != "range" && call.Function().GetName() != "generate_series") ||
+      operands.size() != 3)
+    return std::nullopt;
+  const auto first = trace(*operands[0], columns);
+  const auto last = trace(*operands[1], columns);
+  const auto step = interval_in(*operands[2]);
+  if (!first || !last || !step || length_of(*step, false).low <= 0) return std::nullopt;
+  return Trace{
+      .offset = {first->offset.low, last->offset.high}, .frontier = first->frontier, .source = first->source};
+}
+
+}  // namespace deltaic::plan

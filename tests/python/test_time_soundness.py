@@ -1,0 +1,121 @@
+"""A continuous table equals DuckDB's batch answer over the rows that were on time.
+
+Each seed makes a random query and out-of-order events, and feeds them twice, with other batches and restarts.
+DELTAIC_TIME_SEEDS sets how many seeds run.
+"""
+
+import json
+import os
+import random
+from datetime import datetime, timedelta
+
+import duckdb
+import pytest
+
+import deltaic
+
+SEEDS = int(os.environ.get("DELTAIC_TIME_SEEDS", "40"))
+# Each is a start, the minutes in a unit, the column's type and a zone. The last two cross a change of clocks.
+CALENDARS = [
+    (datetime(2026, 1, 1), 1, "TIMESTAMP", "UTC"),
+    (datetime(2026, 1, 20), 1440, "TIMESTAMP", "UTC"),
+    (datetime(2026, 3, 27), 60, "TIMESTAMPTZ", "Europe/Berlin"),
+    (datetime(2026, 10, 30), 45, "TIMESTAMPTZ", "America/New_York"),
+]
+
+
+class Queries:
+    """Every relation has the columns ts, k and v."""
+
+    def __init__(self, rng, unit, kind):
+        self.rng, self.unit, self.kind = rng, unit, kind
+
+    def span(self):
+        return f"INTERVAL {self.rng.choice([1, 2, 5]) * self.unit} MINUTE"
+
+    def bucket(self):
+        part = {1: "minute", 1440: self.rng.choice(["week", "month"])}.get(self.unit, self.rng.choice(["hour", "day"]))
+        return self.rng.choice([f"time_bucket({self.span()}, ts)", f"date_trunc('{part}', ts)"])
+
+    def make(self, depth):
+        if depth == 0:
+            return self.rng.choice(["(SELECT ts, k, v FROM a)", "(SELECT ts, k, v FROM b)"])
+        one, other = self.make(depth - 1), self.make(self.rng.randrange(depth))
+        near = f"l.k = r.k AND r.ts BETWEEN l.ts - {self.span()} AND l.ts + {self.span()}"
+        shift = self.rng.choice([self.span(), "INTERVAL 1 MONTH" if self.unit == 1440 else "INTERVAL 1 DAY"])
+        total = self.rng.choice(["sum(v)", "count(*)", "max(v)", "count(DISTINCT v)", "quantile_disc(v, 0.5)"])
+        frame = f"RANGE BETWEEN {self.span()} PRECEDING AND {self.rng.choice(['CURRENT ROW', self.span() + ' FOLLOWING'])}"
+        shapes = [
+            f"SELECT ts {self.rng.choice('+-')} {shift} AS ts, k, v FROM {one} WHERE v <> 3",
+            f"SELECT ts::TIMESTAMP::{self.kind} AS ts, k, v FROM {one}",
+            f"SELECT {self.bucket()} AS ts, k, {total} AS v FROM {one} GROUP BY 1, 2",
+            f"SELECT {self.bucket()} AS ts, k, {total} AS v FROM {one} GROUP BY 1, 2 HAVING count(*) <> 2",
+            f"WITH w AS {one} SELECT window_start AS ts, k, {total} AS v"
+            f" FROM hop(w, ts, INTERVAL {2 * self.unit} MINUTE, INTERVAL {5 * self.unit} MINUTE) GROUP BY 1, 2",
+            f"SELECT DISTINCT {self.bucket()} AS ts, k, v % 2 AS v FROM {one}",
+            f"SELECT * FROM {one} QUALIFY row_number() OVER (PARTITION BY {self.bucket()} ORDER BY v, k, ts) = 1",
+            f"SELECT ts, k, {total} OVER (PARTITION BY k ORDER BY ts {frame}) AS v FROM {one}",
+            f"SELECT ts, k, sum(v) OVER (PARTITION BY {self.bucket()} ORDER BY ts) AS v FROM {one}",
+            f"SELECT {self.rng.choice('lr')}.ts, l.k, r.v FROM {one} l JOIN {other} r ON {near}",
+            f"SELECT l.ts, l.k, r.v FROM {one} l LEFT JOIN {other} r ON {near}",
+            f"SELECT l.* FROM {one} l {self.rng.choice(['SEMI', 'ANTI'])} JOIN {other} r ON {near} AND l.v < r.v",
+            f"SELECT l.ts, l.k, r.v FROM {one} l ASOF LEFT JOIN (SELECT ts, k, max(v) AS v FROM {other} GROUP BY ALL) r"
+            f" ON l.k = r.k AND l.ts {self.rng.choice(['>', '>='])} r.ts",
+            f"SELECT ts, k, d.v FROM {one} LEFT JOIN dim d USING (k)",
+            f"FROM {one} UNION ALL FROM {other}",
+        ]
+        return f"(SELECT ts, k, v::INTEGER AS v FROM ({self.rng.choice(shapes)}))"
+
+
+def feed(folder, rng, query, events, calendar, chained):
+    """Returns the table's rows, and the ids of the events that it refused."""
+    _, unit, kind, zone = calendar
+    options = f"append_only = true, event_time = 'ts', lateness = '{2 * unit} minutes', expire_after = '{unit} minutes'"
+    store = deltaic.open(folder)
+    store.sql(f"""SET TimeZone = '{zone}'; CREATE TABLE dim AS SELECT 1 AS k, 7 AS v;
+                  CREATE TABLE a (id INTEGER, ts {kind}, k INTEGER, v INTEGER) WITH ({options});
+                  CREATE TABLE b (id INTEGER, ts {kind}, k INTEGER, v INTEGER) WITH ({options});
+                  CREATE CONTINUOUS TABLE c AS {query}; CREATE CONTINUOUS TABLE d AS {chained}""")
+    size = rng.choice([3, 10, 40])
+    for statement in events:
+        store.sql(statement)
+        if rng.random() < 1 / size:
+            store.refresh()
+            if rng.random() < 0.2:
+                store.close()
+                store = deltaic.open(folder)
+    store.sql("CALL advance_watermark('a', '2040-01-01'); CALL advance_watermark('b', '2040-01-01'); REFRESH")
+    assert store.sql("FROM rejects('d')").fetchall() == []
+    refused = sorted(json.loads(record)["id"] for (record,) in store.sql("SELECT record FROM rejects('c')").fetchall())
+    rows = [store.sql(f"SELECT epoch(ts), k, v FROM {name} ORDER BY ALL").fetchall() for name in "cd"]
+    store.close()
+    return rows, refused
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_equals_the_batch_answer_over_the_rows_on_time(tmp_path, seed):
+    rng = random.Random(seed)
+    start, unit, kind, zone = calendar = rng.choice(CALENDARS)
+    queries = Queries(rng, unit, kind)
+    query = f"FROM {queries.make(rng.choice([1, 2, 2, 3]))}"
+    chained = f"SELECT {queries.bucket()} AS ts, k, sum(v) AS v FROM c GROUP BY 1, 2"
+    print("seed", seed, zone, query)
+    inserts, events = [], []
+    for i in range(90):
+        time = start + timedelta(minutes=unit * (i - rng.choice([0, 0, 0, 0.5, 1, 2, 4, 9])))
+        text = "NULL" if i % 41 == 40 else f"'{time}+00'"
+        inserts.append(f"INSERT INTO {rng.choice('ab')} VALUES ({i}, {text}, {rng.randrange(2)}, {rng.randrange(6)})")
+        events += inserts[-1:] + [f"CALL advance_watermark('a', {text})"] * (i % 29 == 28)
+
+    rows, refused = feed(tmp_path / "first", rng, query, events, calendar, chained)
+    assert feed(tmp_path / "second", rng, query, events, calendar, chained) == (rows, refused)
+    assert len(refused) < 45
+
+    duck = duckdb.connect()
+    duck.sql(f"""SET TimeZone = '{zone}'; CREATE TABLE dim AS SELECT 1 AS k, 7 AS v;
+        CREATE TABLE a (id INTEGER, ts {kind}, k INTEGER, v INTEGER); CREATE TABLE b AS FROM a;
+        CREATE MACRO hop(t, at_, slide, size) AS TABLE FROM (SELECT *, time_bucket(slide, at_) - n * slide AS window_start
+            FROM query_table(t), range(4) r(n)) WHERE at_ < window_start + size""")
+    duck.sql("; ".join(insert for i, insert in enumerate(inserts) if i not in refused))
+    duck.sql(f"CREATE TABLE c AS {query}; CREATE TABLE d AS {chained}")
+    assert rows == [duck.sql(f"SELECT epoch(ts), k, v FROM {name} ORDER BY ALL").fetchall() for name in "cd"]
