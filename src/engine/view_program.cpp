@@ -1,5 +1,6 @@
 #include "engine/view_program.hpp"
 
+#include "plan/continuity.hpp"
 #include "plan/describe.hpp"
 #include "plan/planner.hpp"
 #include "plan/properties.hpp"

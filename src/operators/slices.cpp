@@ -2,8 +2,6 @@
 
 namespace deltaic::operators {
 
-using Unit = plan::Reach::Unit;
-
 /// Says of each row in turn, walking away from an anchor, whether it is still within reach.
 class Slicer::Horizon {
  public:
@@ -17,15 +15,15 @@ class Slicer::Horizon {
     const plan::Reach& reach = ahead ? slicer_->ahead_ : slicer_->behind_;
     const Layout& layout = slicer_->layout_;
     switch (reach.unit) {
-      case Unit::kRows:
+      case plan::Reach::Unit::kRows:
         return ++steps_ <= reach.count;
-      case Unit::kGroups:
+      case plan::Reach::Unit::kGroups:
         if (!row.starts_with(layout.prefix(anchor_, layout.key_parts() + slicer_->order_parts_))) ++steps_;
         anchor_ = row;
         return steps_ <= reach.count;
-      case Unit::kRange: {
+      case plan::Reach::Unit::kRange: {
         const std::size_t bound_key =
-            slicer_->order_parts_ + (ahead && slicer_->behind_.unit == Unit::kRange ? 1 : 0);
+            slicer_->order_parts_ + (ahead && slicer_->behind_.unit == plan::Reach::Unit::kRange ? 1 : 0);
         const std::string_view bound = layout.sort_key(anchor_looks_ ? anchor_ : row, bound_key);
         const std::string_view value = layout.sort_key(anchor_looks_ ? row : anchor_, 0);
         return ahead ? value <= bound : value >= bound;

@@ -9,6 +9,7 @@
 
 #include "deltaic/error.hpp"
 #include "plan/builder.hpp"
+#include "store/transaction.hpp"
 
 namespace deltaic::plan {
 

@@ -10,7 +10,7 @@ namespace deltaic::store {
 namespace {
 
 void write_number(RecordWriter& out, std::uint64_t number) { out.number(number); }
-std::uint64_t read_number(RecordReader& in) { return in.number(); }
+std::uint64_t read_plain_number(RecordReader& in) { return in.number(); }
 void write_time(RecordWriter& out, Time time) { out.number(zigzag(time)); }
 Time read_time(RecordReader& in) { return unzigzag(in.number()); }
 void write_text(RecordWriter& out, const std::string& text) { out.bytes(text); }
@@ -88,7 +88,7 @@ Definition read_definition(RecordReader& in) {
           .checks = in.list(read_text),
           .options = read_options(RecordReader(in.bytes())),
           .sql = in.text(),
-          .dependencies = in.list(read_number),
+          .dependencies = in.list(read_plain_number),
           .plan_notes = in.text()};
 }
 
