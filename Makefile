@@ -21,6 +21,7 @@ test: build
 bench: build
 	python bench/refresh.py
 	python bench/builder.py
+	python bench/continuous.py
 
 lint: configure
 	clang-format --dry-run --Werror $(CPP_FILES)

@@ -76,10 +76,15 @@ def main() -> None:
                 store.refresh()
                 times.append(time.perf_counter() - began)
                 state = store.sql("SELECT sum(state_bytes) FROM deltaic_objects()").fetchall()[0][0]
-                peaks.append((own_memory(), state, sum(f.stat().st_size for f in Path(folder).rglob("*") if f.is_file())))
+                peaks.append(
+                    (own_memory(), state, sum(f.stat().st_size for f in Path(folder).rglob("*") if f.is_file()))
+                )
             mean, (memory, state, disk) = statistics.mean(times), (max(each) / 1e6 for each in zip(*peaks, strict=True))
             ratio = mean / min(duckdb_seconds(duck, args.batch) for _ in range(3))
-            print(f"{(start + tenth) / 1e6:10.0f}{mean * 1e3:10.1f}{ratio:13.2f}{memory:11.0f}{state:10.1f}{disk:9.0f}", flush=True)
+            print(
+                f"{(start + tenth) / 1e6:10.0f}{mean * 1e3:10.1f}{ratio:13.2f}{memory:11.0f}{state:10.1f}{disk:9.0f}",
+                flush=True,
+            )
         check(store, duck, args.events)
 
 

@@ -16,6 +16,14 @@ struct Timing {
   Traces lists;
   /// Expressions that read a traced column, but do not follow time.
   std::map<ColumnId, std::string> untraced;
+  /// For columns from the right of a join, of which the anchor would give only loose bounds.
+  std::map<ColumnId, Span> known_contexts;
+
+  /// The event times behind a row, less the value of a traced column.
+  Span context_of(ColumnId column) const {
+    const auto known = known_contexts.find(column);
+    return known != known_contexts.end() ? known->second : context - columns.at(column).offset;
+  }
 };
 
 /// The conditions of a join say that the left time is at least the right one, or at most.
@@ -45,8 +53,8 @@ class Analysis {
     } else {
       const Trace& trace = timing->columns.at(*time);
       result_.time_output = static_cast<std::size_t>(time - plan_.outputs.begin());
-      result_.lookback = trace.offset.high - timing->context.low;
-      result_.lookahead = timing->context.high - trace.offset.low;
+      result_.lookback = -timing->context_of(*time).low;
+      result_.lookahead = timing->context_of(*time).high;
       result_.frontier = trace.frontier;
       result_.holds_rows = hold_until_final(plan_.root, trace.source) || !result_.gates.empty();
     }
@@ -115,7 +123,7 @@ class Analysis {
     for (auto& [column, trace] : timing->columns) {
       if (!is_row_wise(*node)) trace.source = column;
       if (!trace.twin) std::tie(trace.twin, trace.shift) = std::pair(column, 0);
-      node->lookaheads[column] = timing->context.high - trace.offset.low;
+      node->lookaheads[column] = timing->context_of(column).high;
     }
     frontiers_[node.get()] = timing->columns;
     return timing;
@@ -202,8 +210,8 @@ class Analysis {
     if (inputs.empty()) return std::nullopt;
     if (!std::ranges::all_of(inputs, &Result::has_value)) {
       throw NotContinuous(
-          "a branch of its UNION reads no stream, so those rows are never final; give each branch's table an "
-          "event_time");
+          "a branch of a UNION, or the grand total of a grouping set, reads no stream and is never final; "
+          "give each branch's table an event_time, and keep the time out of ROLLUP and CUBE");
     }
     Timing timing;
     std::optional<std::size_t> anchor;
@@ -233,7 +241,7 @@ class Analysis {
   Timing around(const Timing& input, ColumnId key, Span reach, const Columns& keys) {
     result_.keeps_state = true;
     const Trace& anchor = input.columns.at(key);
-    Timing timing{.context = input.context - anchor.offset + reach, .untraced = input.untraced};
+    Timing timing{.context = input.context_of(key) + reach, .untraced = input.untraced};
     for (const auto& [column, old] : input.columns) {
       Trace& trace = timing.columns[column] = old;
       trace.offset = difference(old, anchor);
@@ -330,7 +338,11 @@ class Analysis {
       }
     };
     add(left, left_ahead.left, left_ahead.right, {});
-    if (gives_right) add(right, right_ahead.right, right_ahead.left, gap);
+    if (!gives_right) return timing;
+    add(right, right_ahead.right, right_ahead.left, gap);
+    for (const auto& [column, trace] : right.columns) {
+      timing.known_contexts[column] = right.context_of(column).covering(left.context - gap - trace.offset);
+    }
     return timing;
   }
 

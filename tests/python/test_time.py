@@ -62,7 +62,9 @@ def test_a_backfill_takes_held_rows_in_any_order(store):
     assert (rows(store, "c"), status(store, "c")["rejects"]) == ([("12:00", 1), ("12:01", 1)], 0)
 
 
-@pytest.mark.parametrize("statement", ["REFRESH c FULL", "DELETE FROM c", "ALTER TABLE events RESET (event_time, lateness)"])
+@pytest.mark.parametrize(
+    "statement", ["REFRESH c FULL", "DELETE FROM c", "ALTER TABLE events RESET (event_time, lateness)"]
+)
 def test_what_would_change_the_past_is_refused(store, statement):
     store.sql("CREATE CONTINUOUS TABLE c AS FROM events")
     with pytest.raises(deltaic.Error):
@@ -122,7 +124,9 @@ def test_a_row_meets_a_look_up_once_as_it_is_then(store):
 
 def test_failing_rows_stop_a_table_or_are_skipped(store):
     query = PER_MINUTE.format("sum(s::INTEGER) AS n")
-    store.sql(f"CREATE CONTINUOUS TABLE strict AS {query}; CREATE CONTINUOUS TABLE c WITH (on_error = 'skip') AS {query}")
+    store.sql(
+        f"CREATE CONTINUOUS TABLE strict AS {query}; CREATE CONTINUOUS TABLE c WITH (on_error = 'skip') AS {query}"
+    )
     store.sql("INSERT INTO events VALUES ('2026-01-01 12:00', '4'), ('2026-01-01 12:00', 'oops')")
     with pytest.raises(deltaic.QueryError, match="strict"):
         send(store, "12:05:00")

@@ -44,7 +44,9 @@ class Queries:
         near = f"l.k = r.k AND r.ts BETWEEN l.ts - {self.span()} AND l.ts + {self.span()}"
         shift = self.rng.choice([self.span(), "INTERVAL 1 MONTH" if self.unit == 1440 else "INTERVAL 1 DAY"])
         total = self.rng.choice(["sum(v)", "count(*)", "max(v)", "count(DISTINCT v)", "quantile_disc(v, 0.5)"])
-        frame = f"RANGE BETWEEN {self.span()} PRECEDING AND {self.rng.choice(['CURRENT ROW', self.span() + ' FOLLOWING'])}"
+        frame = (
+            f"RANGE BETWEEN {self.span()} PRECEDING AND {self.rng.choice(['CURRENT ROW', self.span() + ' FOLLOWING'])}"
+        )
         shapes = [
             f"SELECT ts {self.rng.choice('+-')} {shift} AS ts, k, v FROM {one} WHERE v <> 3",
             f"SELECT ts::TIMESTAMP::{self.kind} AS ts, k, v FROM {one}",
