@@ -15,7 +15,7 @@ ctest --test-dir examples --output-on-failure
 
 # With the flags of the dev preset, in a folder beside its own, ccache has the library's objects already.
 python3 -m venv venv
-venv/bin/pip install --quiet --disable-pip-version-check "$checkout" \
+CXX=${CXX:-c++} venv/bin/pip install --quiet --disable-pip-version-check "$checkout" \
   --config-settings build-dir="$checkout/build/wheel" \
   --config-settings cmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=ON
 rm -rf "$checkout/build/wheel"

@@ -1,9 +1,8 @@
-"""Runs clang-tidy on the C++ sources, or on those under the given paths.
+"""Runs clang-tidy on the C++ sources, or on the units that have a source under the given paths.
 
 usage: tidy.py BUILD_FOLDER [PATH]...
 
-Most of clang-tidy's time goes into DuckDB's headers, so the files of a target are checked as one translation
-unit. A group that does not compile as one, because two files use the same private name, is split in two.
+It checks the units that the build compiles, so with a unity build DuckDB's headers are parsed once a layer.
 """
 
 import json
@@ -12,56 +11,47 @@ import re
 import shlex
 import subprocess
 import sys
-import tempfile
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-FILES_IN_A_GROUP = 16
-# What the front end needs of GCC's command line; the precompiled header is GCC's own.
-KEPT_FLAGS = re.compile(r"-[ID]\S+|-isystem \S+|-std=\S+")
+# What the front end needs of GCC's command line.
+KEPT_FLAGS = re.compile(r"(?<= )(?:-[ID]\S+|-isystem \S+|-std=\S+)")
 
-Group = tuple[str, list[str]]
+Unit = dict[str, str]
 
 
-def sources(compiled: Path) -> list[str]:
+def sources(unit: Unit) -> list[Path]:
     """A unity build compiles one generated file, which includes the real ones."""
-    return re.findall(r'#include "(.+)"', compiled.read_text()) if compiled.parent.name == "Unity" else [str(compiled)]
+    file = Path(unit["file"])
+    if file.parent.name != "Unity":
+        return [file]
+    return [Path(source) for source in re.findall(r'#include "(.+)"', file.read_text())]
 
 
-def groups(build: Path, under: list[Path]) -> list[Group]:
-    by_flags = defaultdict(list)
-    for entry in json.loads((build / "compile_commands.json").read_text()):
-        flags = " ".join(flag for flag in KEPT_FLAGS.findall(entry["command"]))
-        for file in sources(Path(entry["file"])):
-            if any(Path(file).is_relative_to(path) for path in under):
-                by_flags[flags].append(file)
-    return [
-        (flags, files[start : start + FILES_IN_A_GROUP])
-        for flags, files in by_flags.items()
-        for start in range(0, len(files), FILES_IN_A_GROUP)
-    ]
-
-
-def findings(group: Group) -> str:
-    flags, files = group
-    with tempfile.NamedTemporaryFile("w", suffix=".cpp") as unit:
-        unit.writelines(f'#include "{file}"  // NOLINT\n' for file in files)
-        unit.flush()
-        ours = f"--header-filter=^{re.escape(str(ROOT))}/(include|src|tests|build/[^/]+/layers)/"
-        command = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", ours, unit.name]
-        done = subprocess.run([*command, "--", *shlex.split(flags)], capture_output=True, text=True)
-    if "clang-diagnostic-error" in done.stdout and len(files) > 1:
-        return findings((flags, files[::2])) + findings((flags, files[1::2]))
-    return done.stdout or done.stderr if done.returncode else ""
+def findings(unit: Unit) -> str:
+    flags = shlex.split(" ".join(KEPT_FLAGS.findall(unit["command"])))
+    if "cmake_pch" in unit["command"]:  # clang cannot read GCC's precompiled form of it
+        flags += ["-include", f"{ROOT}/cmake/precompiled.hpp"]
+    ours = f"--header-filter=^{re.escape(str(ROOT))}/(include|src|tests|build/[^/]+/layers)/"
+    command = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", ours, unit["file"], "--", *flags]
+    done = subprocess.run(command, capture_output=True, text=True)
+    return (done.stdout or done.stderr) if done.returncode else ""
 
 
 def main() -> int:
     under = [Path(path).resolve() for path in sys.argv[2:]] or [ROOT / "src", ROOT / "tests"]
+    units = [
+        unit
+        for unit in json.loads((Path(sys.argv[1]) / "compile_commands.json").read_text())
+        if any(source.is_relative_to(path) for source in sources(unit) for path in under)
+    ]
+    if not units:
+        sys.exit("the build compiles no source under those paths")
+    units.sort(key=lambda unit: -len(sources(unit)))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        report = "".join(pool.map(findings, groups(Path(sys.argv[1]), under)))
-    print(report or "clang-tidy found nothing")
+        report = "".join(pool.map(findings, units))
+    print(report or f"clang-tidy found nothing in {len(units)} units")
     return 1 if report else 0
 
 
