@@ -25,7 +25,8 @@ QUERIES = {
 
 def events(first: int, count: int) -> str:
     """Up to two seconds out of order. One in ten is a request, and one in ten an answer."""
-    return f"""SELECT TIMESTAMP '2026-01-01' + to_microseconds(i * {10**6 // EVENTS_A_SECOND} - (hash(i) % 2000000)::BIGINT) AS ts,
+    offset = f"i * {10**6 // EVENTS_A_SECOND} - (hash(i) % 2000000)::BIGINT"
+    return f"""SELECT TIMESTAMP '2026-01-01' + to_microseconds({offset}) AS ts,
                (hash(i, 1) % 10000)::INTEGER AS account, (hash(i, 2) % 10)::INTEGER AS kind, (i % 97)::INTEGER AS amount
                FROM range({first}, {first + count}) t(i)"""
 

@@ -105,8 +105,8 @@ class Generator:
                            f"first(v {ordered})", f"last(k {ordered})", "bit_and(v)", "regr_count(k, v)"),
             "s": self.pick("min(s)", "max(s)", f"string_agg(left(s, 1), '' {ordered})", f"any_value(s {ordered})",
                            "arg_min(s, [s, k::VARCHAR])", "list(DISTINCT v ORDER BY v)"),
-            "x": self.pick("sum(x)", "avg(x)", "avg(v)", "avg(d)", "median(v)", "var_samp(v)", "stddev_pop(d)", "max(x)",
-                           "covar_pop(k, v)", "regr_sxx(k, v)", "quantile_cont(d, 0.25)", "sum(DISTINCT x)"),
+            "x": self.pick("sum(x)", "avg(x)", "avg(v)", "avg(d)", "median(v)", "var_samp(v)", "stddev_pop(d)",
+                           "max(x)", "covar_pop(k, v)", "regr_sxx(k, v)", "quantile_cont(d, 0.25)", "sum(DISTINCT x)"),
             "d": self.pick("sum(d)", "min(d)", "sum(d * v)", "quantile_disc(d, 0.5)"),
             "t": self.pick("min(t)", "max(t)", "arg_max(t, (t, k))"),
         }  # fmt: skip

@@ -28,9 +28,11 @@ SHAPES = {
     "except_all": "SELECT v FROM a EXCEPT ALL SELECT v FROM b",
     "top_n": "SELECT id FROM a ORDER BY id LIMIT 300 OFFSET 5",
     "latest": "SELECT v, id FROM a QUALIFY row_number() OVER (PARTITION BY v ORDER BY id DESC) = 1",
-    "running": "SELECT id, sum(x) OVER w t, row_number() OVER w n FROM a WINDOW w AS (ORDER BY id ROWS UNBOUNDED PRECEDING)",
+    "running": "SELECT id, sum(x) OVER w t, row_number() OVER w n FROM a"
+    " WINDOW w AS (ORDER BY id ROWS UNBOUNDED PRECEDING)",
     "running_max": "SELECT id, max(v) OVER (PARTITION BY k ORDER BY id) m FROM a",
-    "ranks": "SELECT id, rank() OVER w r, dense_rank() OVER w d, count(x) OVER w n FROM a WINDOW w AS (ORDER BY v DESC)",
+    "ranks": "SELECT id, rank() OVER w r, dense_rank() OVER w d, count(x) OVER w n FROM a"
+    " WINDOW w AS (ORDER BY v DESC)",
     "neighbours": "SELECT id, lag(v, 3) OVER w p, lead(s) OVER w n FROM a WINDOW w AS (PARTITION BY k ORDER BY id)",
     "range_frame": "SELECT id, sum(x) OVER (ORDER BY v RANGE BETWEEN 5 PRECEDING AND 2 FOLLOWING) t FROM a",
     "shared": "WITH c AS MATERIALIZED (SELECT v, count(*) n FROM a GROUP BY v)"

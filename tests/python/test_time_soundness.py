@@ -116,8 +116,9 @@ def test_equals_the_batch_answer_over_the_rows_on_time(tmp_path, seed):
     duck = duckdb.connect()
     duck.sql(f"""SET TimeZone = '{zone}'; CREATE TABLE dim AS SELECT 1 AS k, 7 AS v;
         CREATE TABLE a (id INTEGER, ts {kind}, k INTEGER, v INTEGER); CREATE TABLE b AS FROM a;
-        CREATE MACRO hop(t, at_, slide, size) AS TABLE FROM (SELECT *, time_bucket(slide, at_) - n * slide AS window_start
-            FROM query_table(t), range(4) r(n)) WHERE at_ < window_start + size""")
+        CREATE MACRO hop(t, at_, slide, size) AS TABLE
+            FROM (SELECT *, time_bucket(slide, at_) - n * slide AS window_start FROM query_table(t), range(4) r(n))
+            WHERE at_ < window_start + size""")
     duck.sql("; ".join(insert for i, insert in enumerate(inserts) if i not in refused))
     duck.sql(f"CREATE TABLE c AS {query}; CREATE TABLE d AS {chained}")
     assert rows == [duck.sql(f"SELECT epoch(ts), k, v FROM {name} ORDER BY ALL").fetchall() for name in "cd"]

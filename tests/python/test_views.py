@@ -120,7 +120,8 @@ def test_float_sums_are_exact(store):
 )
 def test_keys_of_every_type(twin, kind, values):
     query = """SELECT t.k, n, least, rank() OVER (ORDER BY t.k DESC) AS r
-               FROM t JOIN (SELECT k, count(*) AS n FROM t GROUP BY k) g ON t.k = g.k, (SELECT min(k) AS least FROM t)"""
+               FROM t JOIN (SELECT k, count(*) AS n FROM t GROUP BY k) g ON t.k = g.k,
+               (SELECT min(k) AS least FROM t)"""
     inserted = ", ".join(f"({i}, {value})" for i, value in enumerate(split(values)))
     follow(twin, f"i INTEGER, k {kind}", query, f"INSERT INTO t VALUES {inserted}", "DELETE FROM t WHERE i IN (0, 3)")
 
@@ -185,8 +186,8 @@ def test_other_shapes(twin, query):
 @pytest.mark.parametrize(
     ("query", "named"),
     [
-        ("WITH RECURSIVE r(n) AS (SELECT 0 UNION SELECT m FROM (SELECT n, n + 1 AS m FROM t GROUP BY n) JOIN r USING (n))"
-         " SELECT count(*) AS c FROM r", "recursive"),
+        ("WITH RECURSIVE r(n) AS (SELECT 0 UNION SELECT m FROM (SELECT n, n + 1 AS m FROM t GROUP BY n)"
+         " JOIN r USING (n)) SELECT count(*) AS c FROM r", "recursive"),
         ("SELECT n FROM (SELECT n, count(*) AS c FROM t GROUP BY n) WHERE c < year(now())", "now()"),
         ("SELECT n FROM t WHERE n < year(localtimestamp)", "localtimestamp"),
         ("SELECT list_transform([n], lambda e: e + (random() > 2)::INTEGER) AS l FROM t", "list_transform"),
