@@ -15,6 +15,9 @@ inline char* put_varint(char* out, std::uint64_t value) {
 }
 
 inline std::uint64_t take_varint(const char*& in) {
+  if (static_cast<std::uint8_t>(*in) < 0x80) [[likely]] {
+    return static_cast<std::uint8_t>(*in++);
+  }
   std::uint64_t value = 0;
   for (unsigned shift = 0;; shift += 7) {
     const auto byte = static_cast<std::uint8_t>(*in++);

@@ -93,7 +93,8 @@ class Advance {
   void refuse_if_gone(const store::Object& stream) const {
     const Time expired = stream.contents.timeline.latest_expired;
     if (expired == kNoTime || !continuity_.keeps_state) return;
-    if (written_below_ != kNoTime && expired < written_below_ - continuity_.lookback) return;
+    const bool is_bounded = written_below_ != kNoTime && !continuity_.versioned_streams.contains(stream.id);
+    if (is_bounded && expired < written_below_ - continuity_.lookback) return;
     throw ConflictError(table_->name() + " needs rows of " + stream.name() + " that have expired, up to " +
                         store::describe_time(expired) +
                         "; raise its expire_after and wait, or create a new table");

@@ -32,6 +32,25 @@ inline int compare_bytes(std::string_view a, std::string_view b) {
   return static_cast<int>(a.size() > b.size()) - static_cast<int>(a.size() < b.size());
 }
 
+/// Like memcpy, but inline for the short entries that most indexes have. Returns the end of the copy.
+inline char* copy_bytes(char* out, std::string_view bytes) {
+  const std::size_t size = bytes.size();
+  const auto copy_both_ends = [&]<std::size_t kWidth>() {
+    std::memcpy(out, bytes.data(), kWidth);
+    std::memcpy(out + size - kWidth, bytes.data() + size - kWidth, kWidth);
+  };
+  if (size > 16) {
+    std::memcpy(out, bytes.data(), size);
+  } else if (size >= 8) {
+    copy_both_ends.operator()<8>();
+  } else if (size >= 4) {
+    copy_both_ends.operator()<4>();
+  } else {
+    for (std::size_t i = 0; i < size; ++i) out[i] = bytes[i];
+  }
+  return out + size;
+}
+
 /// Compares places in an index; weights play no part.
 inline int compare(const Entry& a, const Entry& b) {
   if (a.hash != b.hash) return a.hash < b.hash ? -1 : 1;

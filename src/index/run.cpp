@@ -31,9 +31,8 @@ void RunWriter::Part::add(const Entry& entry) {
     slots_.resize(kBlockBytes + Block::kSlotBytes);
   }
   put(put(&slots_[count_++ * Block::kSlotBytes], entry.hash), static_cast<std::uint16_t>(used_));
-  char* out = put_varint(&bytes_[used_], zigzag(entry.weight));
-  if (!entry.bytes.empty()) std::memcpy(out, entry.bytes.data(), entry.bytes.size());
-  used_ = static_cast<std::size_t>(out - bytes_.data()) + entry.bytes.size();
+  const char* end = copy_bytes(put_varint(&bytes_[used_], zigzag(entry.weight)), entry.bytes);
+  used_ = static_cast<std::size_t>(end - bytes_.data());
   if (used_ + count_ * Block::kSlotBytes >= kBlockBytes) close_block();
 }
 

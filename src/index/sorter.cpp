@@ -16,9 +16,10 @@ constexpr std::size_t kBufferedBytes = std::size_t{320} << 20;
 constexpr std::size_t kPageBytes = std::size_t{16} << 10;
 /// Sorting reads whole words, also at the end of the last entry.
 constexpr std::size_t kSlackBytes = 8;
+constexpr std::size_t kPrefetchedSlots = 12;
 
 /// A buffered entry is: u32 hash, zigzag varint weight, varint size, bytes.
-Entry take_record(const char*& in) {
+[[gnu::always_inline]] inline Entry take_record(const char*& in) {
   Entry entry{load<std::uint32_t>(in)};
   in += sizeof entry.hash;
   entry.weight = unzigzag(take_varint(in));
@@ -28,13 +29,14 @@ Entry take_record(const char*& in) {
   return entry;
 }
 
-Entry read_record(const char* in) { return take_record(in); }
+[[gnu::always_inline]] inline Entry read_record(const char* in) { return take_record(in); }
 
 /// Records in the order they came.
 class Partition {
  public:
   /// Returns the bytes that it had to allocate.
   std::size_t add(const Entry& entry) {
+    ++records_;
     const std::size_t bound = sizeof entry.hash + 2 * kMaxVarintBytes + entry.bytes.size() + kSlackBytes;
     std::size_t allocated = 0;
     if (static_cast<std::size_t>(limit_ - end_) < bound) {
@@ -45,10 +47,11 @@ class Partition {
       limit_ = end_ + allocated;
     }
     char* out = put_varint(put_varint(put(end_, entry.hash), zigzag(entry.weight)), entry.bytes.size());
-    if (!entry.bytes.empty()) std::memcpy(out, entry.bytes.data(), entry.bytes.size());
-    end_ = out + entry.bytes.size();
+    end_ = copy_bytes(out, entry.bytes);
     return allocated;
   }
+
+  std::size_t records() const { return records_; }
 
   template <class Visit>
   void for_each(Visit visit) const {
@@ -68,6 +71,7 @@ class Partition {
   };
   char* end_ = nullptr;
   char* limit_ = nullptr;
+  std::size_t records_ = 0;
   std::vector<Page> pages_;
 };
 
@@ -121,6 +125,7 @@ void sort_by_digit(std::span<Slot> slots, Slot* spare) {
 class PartitionSorter {
  public:
   void add(const Partition& partition) {
+    slots_.reserve(slots_.size() + partition.records());
     partition.for_each([&](const char* record, const Entry& entry) {
       slots_.push_back({std::uint64_t{entry.hash} << 32 | word_at(entry.bytes, 0) >> 32, record});
     });
@@ -138,6 +143,9 @@ class PartitionSorter {
   void sort(std::span<Slot> slots, std::size_t depth, RunWriter::Part& out) {
     sort_by_digit(slots, spare_.data());
     for (std::size_t start = 0, end = 1; start < slots.size(); start = end++) {
+      // The records of one huge key do not fit the cache, and are read in an order unlike the one they lie
+      // in.
+      if (end + kPrefetchedSlots < slots.size()) __builtin_prefetch(slots[end + kPrefetchedSlots].record);
       while (end < slots.size() && slots[end].digit == slots[start].digit) ++end;
       if (end - start > 1) {
         sort_ties(slots.subspan(start, end - start), depth, out);

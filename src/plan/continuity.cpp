@@ -397,6 +397,7 @@ class Analysis {
     }
     // The newest version is always kept, so no earlier context is needed.
     const Link link{inputs[0]->columns.at(test.left), inputs[1]->columns.at(test.right)};
+    for (const FrontierPath& path : link.right.frontier) result_.versioned_streams.insert(path.input);
     return joined(*inputs[0], *inputs[1], link, link, false);
   }
 

@@ -335,6 +335,8 @@ struct ColumnInfo {
 /// What the analysis of time has found for a continuous table.
 struct Continuity {
   std::set<store::ObjectId> streams;
+  /// Those on the right of an ASOF join, whose newest version can be any time back.
+  std::set<store::ObjectId> versioned_streams;
   /// Which output follows event time. A query that goes row by row need have none.
   std::optional<std::size_t> time_output;
   /// How long before and after that time the stream rows behind a row can be. Either can be negative.

@@ -199,3 +199,16 @@ def test_state_that_cannot_matter_is_dropped(store):
                       FROM range({batch * 500}, {batch * 500 + 500}); REFRESH""")
         sizes.append(status(store, "c")["state_bytes"])
     assert max(sizes[12:]) < 1.5 * max(sizes[:12])
+
+
+def test_replacing_is_refused_when_a_version_for_an_asof_join_may_have_expired(store):
+    query = "SELECT e.ts, rate * {} AS n FROM events e ASOF LEFT JOIN rates r ON e.ts >= r.ts"
+    store.sql(f"""CREATE TABLE rates (ts TIMESTAMP, rate INTEGER)
+                  WITH (append_only = true, event_time = 'ts', expire_after = '1 minute');
+                  CREATE CONTINUOUS TABLE c AS {query.format(1)}; INSERT INTO rates VALUES ('2026-01-01 09:00', 7);
+                  CALL advance_watermark('rates', '2026-01-01 13:00')""")
+    send(store, "11:00:00")
+    with pytest.raises(deltaic.ConflictError, match="expired"):
+        store.sql(f"CREATE OR REPLACE CONTINUOUS TABLE c AS {query.format(2)}")
+    send(store, "12:00:00", "12:30:00")
+    assert rows(store, "c") == [("11:00", 7), ("12:00", 7)]

@@ -36,22 +36,28 @@ def without_ties(query, columns):
 
 @pytest.mark.parametrize("suite", SUITES)
 def test_suite(tmp_path, suite):
+    """Every other view is defined while the tables are empty, so its joins are ordered by their shape alone."""
     scale, count = SUITES[suite]
     files = sorted((Path(os.environ["DELTAIC_QUERIES"]) / suite).glob("*.sql"))
     assert len(files) == count
     subprocess.run(["tpcgen-cli", suite, "parquet", "-s", scale, "--output-dir", "data"], check=True)
-    twin, changes = Twin(tmp_path / "store"), []
+    twin, loads, changes = Twin(tmp_path / "store"), [], []
     for path in sorted(Path("data").glob("*.parquet")):
         lot = f"hash({', '.join(twin.duck.sql(f'FROM {str(path)!r}').columns[:3])}) % 10"
-        twin.run(f"CREATE TABLE {path.stem} AS FROM '{path}' WHERE {lot} > 0 LIMIT 100000")
+        twin.run(f"CREATE TABLE {path.stem} AS FROM '{path}' LIMIT 0")
+        loads.append(f"INSERT INTO {path.stem} FROM '{path}' WHERE {lot} > 0 LIMIT 100000")
         changes += [
             f"INSERT INTO {path.stem} FROM '{path}' WHERE {lot} = 0 LIMIT 10000",
             f"DELETE FROM {path.stem} WHERE {lot} = 1 AND (SELECT count(*) > 100 FROM '{path}')",
         ]
     names = [f"q{file.stem.lstrip('q')}" for file in files]
-    for name, file in zip(names, files, strict=True):
-        query = file.read_text()
-        twin.view(name, without_ties(query, len(twin.duck.sql(query).columns)))
+    for half in (0, 1):
+        for name, file in zip(names[half::2], files[half::2], strict=True):
+            query = file.read_text()
+            twin.view(name, without_ties(query, len(twin.duck.sql(query).columns)))
+        if half == 0:
+            twin.run(*loads)
+            twin.store.refresh()
     twin.run(*changes, *UPDATES[suite])
     twin.reopen()
     assert {report.strategy for report in twin.store.refresh()} <= {"incremental", "skipped"}
