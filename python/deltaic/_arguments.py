@@ -41,6 +41,8 @@ def _converted(rows: Rows) -> Any:
         if isinstance(rows, Mapping):
             return pa.table(rows)
         if isinstance(rows, list):
+            if not rows:
+                raise InputError("an empty list has no columns; pass an empty table or frame that has them")
             # Unlike `Table.from_pylist`, this keeps the keys that the first row lacks.
             return pa.Table.from_struct_array(pa.array(rows))
         # An index without a name only numbers the rows, also after a filter has left gaps in it.

@@ -19,6 +19,13 @@ const RowId* ids_in(duckdb::DataChunk& rows) {
   return duckdb::FlatVector::GetData<RowId>(rows.data.back());
 }
 
+/// A row of the stream before this time has no result that is still to be written. After a replacement that
+/// can be later than the stream's watermark.
+Time first_needed(const plan::Continuity& continuity, store::ObjectId stream, Time written_below) {
+  const bool is_bounded = written_below != kNoTime && !continuity.versioned_streams.contains(stream);
+  return is_bounded ? written_below - continuity.lookback : kNoTime;
+}
+
 }  // namespace
 
 void Admission::read_times(const store::Object& stream, const StreamPart& part,
@@ -45,9 +52,7 @@ StreamPart Admission::since(const store::Object& stream, const store::InputCurso
   StreamPart part{cursor.position.next_row_id, stream.contents.position.next_row_id};
   const store::Options& options = stream.definition->options;
   Time watermark = cursor.watermark.value_or(kNoTime);
-  // After a replacement, rows may have been written beyond what the new query calls final.
-  const bool is_ahead =
-      earliest_reached(context_, continuity_.frontier, stream.id, {&watermark, 1})[0] < written_below_;
+  const Time needed = first_needed(continuity_, stream.id, written_below_);
   const auto& advances = stream.contents.timeline.advances;
   auto advance = advances.begin();
 
@@ -57,7 +62,7 @@ StreamPart Admission::since(const store::Object& stream, const store::InputCurso
     for (std::size_t i = 0; i < times.size(); ++i) {
       for (; advance != advances.end() && advance->first_row <= ids[i]; ++advance)
         watermark = std::max(watermark, advance->time);
-      if (times[i] < watermark || times[i] == kNoTime || is_ahead)
+      if (times[i] < std::max(watermark, needed) || times[i] == kNoTime)
         suspects.push_back({ids[i], times[i], watermark});
       // A continuous table's rows come in no order, and say nothing about its watermark.
       if (!options.continuous) watermark = std::max(watermark, store::watermark_after(times[i], options));
@@ -77,16 +82,16 @@ void Admission::refuse_late(store::ObjectId stream, const std::vector<Suspect>& 
     watermarks.push_back(row.watermark);
   }
   std::vector<bool> late(suspects.size());
-  const auto test = [&](const plan::Frontier& frontier, Time written_below) {
+  const auto test = [&](const plan::Frontier& frontier) {
     const std::vector<Time> reached = earliest_reached(context_, frontier, stream, times);
     const std::vector<Time> final_below = earliest_reached(context_, frontier, stream, watermarks);
-    for (std::size_t i = 0; i < late.size(); ++i)
-      late[i] = late[i] || reached[i] < std::max(final_below[i], written_below);
+    for (std::size_t i = 0; i < late.size(); ++i) late[i] = late[i] || reached[i] < final_below[i];
   };
-  test(continuity_.frontier, written_below_);
-  for (const plan::Frontier& gate : continuity_.gates) test(gate, kNoTime);
+  test(continuity_.frontier);
+  for (const plan::Frontier& gate : continuity_.gates) test(gate);
+  const Time needed = first_needed(continuity_, stream, written_below_);
   for (std::size_t i = 0; i < late.size(); ++i) {
-    if (late[i] || times[i] == kNoTime) part.refused.push_back(suspects[i].id);
+    if (late[i] || times[i] < needed || times[i] == kNoTime) part.refused.push_back(suspects[i].id);
   }
 }
 

@@ -3,6 +3,7 @@
 #include "engine/admission.hpp"
 #include "operators/frontier.hpp"
 #include "store/event_time.hpp"
+#include "store/table_scan.hpp"
 #include "store/table_writer.hpp"
 
 namespace deltaic::engine {
@@ -16,6 +17,9 @@ const store::InputCursor* cursor_on(const store::Progress& progress, ObjectId in
   const auto found = std::ranges::find(progress.cursors, input, &store::InputCursor::input);
   return found == progress.cursors.end() ? nullptr : &*found;
 }
+
+/// As a cut, it lets no row be written.
+constexpr Time kEndOfTime = std::numeric_limits<Time>::max();
 
 /// One refresh of one continuous table.
 class Advance {
@@ -34,6 +38,9 @@ class Advance {
   /// Runs the plan from nothing over the rows before the old cursors, and moves no cursor of a stream.
   void restart() {
     const bool is_new = table_->progress.cursors.empty();
+    const Time cut = choose_cut();
+    // Rows before the cut may come out of a gate later, and must not be written then either.
+    if (continuity_.holds_rows) written_below_ = std::max(written_below_, cut);
     const Admission admission(context_, transaction_, continuity_, written_below_,
                               is_new ? &rejects_ : nullptr);
     operators::Streams streams = settings(is_new);
@@ -41,16 +48,13 @@ class Advance {
       const store::ObjectPtr stream = transaction_.get(id);
       const store::InputCursor* cursor = cursor_on(table_->progress, id);
       if (!is_new) refuse_if_gone(*stream);
-      streams.parts[id] = admission.before(
-          *stream, (cursor != nullptr ? cursor->position : stream->contents.position).next_row_id);
+      const store::RowId end = (cursor != nullptr ? cursor->position : stream->contents.position).next_row_id;
+      const bool needs_old_rows = continuity_.keeps_state || cut != kEndOfTime;
+      streams.parts[id] = needs_old_rows ? admission.before(*stream, end) : operators::StreamPart{end, end};
       streams.watermarks[id] =
           cursor != nullptr ? cursor->watermark.value_or(kNoTime) : stream->contents.timeline.watermark;
     }
-    // What the old query wrote at once must not be written again. What it held back is written from the cut
-    // on.
-    const bool cuts_by_time =
-        continuity_.time_output && (table_->contents.timeline.holds_rows || continuity_.holds_rows);
-    step(nullptr, streams, is_new || cuts_by_time);
+    step(nullptr, streams, cut);
     for (store::InputCursor& cursor : progress_.cursors) {
       const store::InputCursor* old = cursor_on(table_->progress, cursor.input);
       if (old != nullptr && continuity_.streams.contains(cursor.input))
@@ -61,12 +65,16 @@ class Advance {
   void take_new_rows() {
     const Admission admission(context_, transaction_, continuity_, written_below_, &rejects_);
     operators::Streams streams = settings(true);
+    operators::Watermarks before;
     for (const ObjectId id : continuity_.streams) {
       const store::ObjectPtr stream = transaction_.get(id);
       streams.parts[id] = admission.since(*stream, *cursor_on(progress_, id));
       streams.watermarks[id] = stream->contents.timeline.watermark;
+      before[id] = cursor_on(progress_, id)->watermark.value_or(kNoTime);
     }
-    step(&progress_, streams, true);
+    // After a replacement that waits longer, the gates hold rows for times that the old query has written.
+    const bool is_ahead = operators::final_below(context_, continuity_.frontier, before) < written_below_;
+    step(&progress_, streams, is_ahead ? written_below_ : kNoTime);
   }
 
   RefreshReport finish() {
@@ -80,6 +88,26 @@ class Advance {
   }
 
  private:
+  /// The time from which a restart writes the results of the rows that it reads.
+  Time choose_cut() const {
+    if (table_->progress.cursors.empty()) return kNoTime;
+    if (!continuity_.time_output) return kEndOfTime;
+    if (table_->contents.timeline.holds_rows) return written_below_;
+    // The old query wrote its rows at once, and so past its watermark.
+    const bool gains_stream = std::ranges::any_of(
+        continuity_.streams, [&](ObjectId id) { return cursor_on(table_->progress, id) == nullptr; });
+    if (!continuity_.holds_rows && !gains_stream) return kEndOfTime;
+    Time cut = written_below_;
+    std::mutex mutex;
+    store::scan_rows(transaction_, *table_, std::array{*continuity_.time_output}, {},
+                     [&](Worker, const Batch& batch) {
+                       const Time latest = std::ranges::max(store::read_times(batch.rows.data[0]));
+                       const std::scoped_lock lock(mutex);
+                       if (latest != kNoTime) cut = std::max(cut, latest + 1);
+                     });
+    return cut;
+  }
+
   operators::Streams settings(bool reports_failures) {
     operators::Streams streams;
     if (!table_->definition->options.skips_failing_rows) return streams;
@@ -100,16 +128,17 @@ class Advance {
                         "; raise its expire_after and wait, or create a new table");
   }
 
-  void step(const store::Progress* from, operators::Streams& streams, bool writes) {
+  /// Writes the results from the time `cut` on.
+  void step(const store::Progress* from, operators::Streams& streams, Time cut) {
     const Time final_below = operators::final_below(context_, continuity_.frontier, streams.watermarks);
     if (final_below != kNoTime) streams.horizon = final_below - continuity_.lookback;
     store::TableWriter writer(transaction_, table_->id, store::TableWriter::Mode::kInsert, false);
     const Consumer write = [&](Worker worker, const Batch& batch) { writer.apply(worker, batch); };
     const Consumer consume = [&](Worker worker, const Batch& batch) {
-      if (!writes) return;
-      if (from != nullptr || !continuity_.time_output) return write(worker, batch);
+      if (cut == kEndOfTime) return;
+      if (cut == kNoTime || !continuity_.time_output) return write(worker, batch);
       const std::vector<Time> times = store::read_times(batch.rows.data[*continuity_.time_output]);
-      send_rows_if(worker, batch, [&](std::size_t row) { return times[row] >= written_below_; }, write);
+      send_rows_if(worker, batch, [&](std::size_t row) { return times[row] >= cut; }, write);
     };
     std::vector<std::string> recomputed;
     progress_ = runner_.run(transaction_, program_, from, consume, recomputed, {}, &streams);

@@ -40,7 +40,7 @@ void bind_again(sql::Database& database, store::Transaction& transaction, const 
   try {
     shape = bind_query(*database.connect(), view.definition->sql);
   } catch (const QueryError& error) {
-    throw ConflictError("this change would break the materialized view " + view.name() +
+    throw ConflictError("this change would break the " + std::string(view.kind_name()) + " " + view.name() +
                         "; drop or replace that first. " + error.what());
   }
   transaction.edit_definition(

@@ -89,6 +89,26 @@ void change_key(Transaction& transaction, ObjectId view, std::vector<std::size_t
   store::RowWriter(transaction, view).finish();
 }
 
+/// What a continuous table has written is told by its watermark, which is a value of its time column.
+void check_time_column(const store::Object& table, const std::string& time, const plan::Continuity& next) {
+  const std::string& old = table.definition->options.event_time;
+  if (old == time || (old.empty() && !next.holds_rows)) return;
+  throw ConflictError(table.name() +
+                      (old.empty()
+                           ? " has no time column at which a query that holds rows back could take over"
+                           : " must keep " + old + " as its first column that follows event time") +
+                      "; drop it first, or choose another name");
+}
+
+/// Only a new query may change which inputs are streams, since rows would be lost between the two.
+void check_streams(const store::Object& table, const plan::Continuity& continuity) {
+  std::set<ObjectId> followed;
+  for (const store::InputCursor& cursor : table.progress.cursors) {
+    if (cursor.watermark) followed.insert(cursor.input);
+  }
+  if (followed != continuity.streams) throw ConflictError("it would no longer follow the same streams");
+}
+
 bool has_outgrown_plan(const Transaction& transaction, const ViewNotes& notes) {
   return notes.join_order.size() > 2 && std::ranges::any_of(notes.inputs, [&](const auto& input) {
            const store::ObjectPtr object = transaction.find(input.first);
@@ -267,7 +287,7 @@ std::optional<std::string> Views::create(Transaction& transaction,
   const store::ObjectPtr existing = transaction.find(statement.name);
   if (existing && statement.if_not_exists) return std::nullopt;
   if (existing && existing->kind() != store::ObjectKind::kMaterializedView) {
-    throw QueryError(existing->name() + " already exists as a " + to_string(existing->kind()) +
+    throw QueryError(existing->name() + " already exists as a " + existing->kind_name() +
                      "; drop it first, or choose another name");
   }
   store::Options options = statement.options;
@@ -301,6 +321,7 @@ std::optional<std::string> Views::create(Transaction& transaction,
       throw QueryError(existing->name() + " already exists with another definition; use CREATE OR REPLACE");
     }
     if (program->dependencies.contains(view)) throw QueryError(existing->name() + " cannot read itself");
+    if (program->continuity) check_time_column(*existing, options.event_time, *program->continuity);
     transaction.edit_definition(view, [&](store::Definition& definition) {
       definition.options = options;
       definition.sql = statement.query;
@@ -351,6 +372,7 @@ RefreshReport Views::refresh(Transaction& transaction, ObjectId id, bool full) {
   const auto program = impl_->program_to_run(transaction, *view);
   if (!can_run_here(*program))
     return {.reason = "it calls a function that only the program which defined it has"};
+  if (program->continuity) check_streams(*view, *program->continuity);
   const auto rebuild = full ? "FULL was asked for" : why_rebuild(transaction, *view, *program);
   RefreshReport report = impl_->advance(transaction, id, *program, rebuild ? nullptr : &view->progress);
   report.rows_in = pending;
@@ -376,7 +398,12 @@ void Views::verify(Transaction& transaction, ObjectId id) {
   const store::ObjectPtr view = transaction.get(id);
   const auto program = impl_->program_of(transaction, *view);
   const bool drops_rows = view->definition->options.on_conflict != store::OnConflict::kFail;
-  if (program->is_volatile || program->continuity || drops_rows || !can_run_here(*program)) return;
+  const bool outlives_rows =
+      view->definition->options.append_only && std::ranges::any_of(program->inputs, [&](ObjectId input) {
+        return transaction.get(input)->contents.timeline.latest_expired != store::kNoTime;
+      });
+  if (program->is_volatile || program->continuity || drops_rows || outlives_rows || !can_run_here(*program))
+    return;
   if (const std::uint64_t wrong = count_wrong_rows(impl_->runner, transaction, *view, *program); wrong > 0) {
     throw StoreError(view->name() + " differs from its query in " + std::to_string(wrong) +
                      " rows; mend it with REFRESH " + view->name() + " FULL");

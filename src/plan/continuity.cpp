@@ -56,7 +56,9 @@ class Analysis {
       result_.lookback = -timing->context_of(*time).low;
       result_.lookahead = timing->context_of(*time).high;
       result_.frontier = trace.frontier;
-      result_.holds_rows = hold_until_final(plan_.root, trace.source) || !result_.gates.empty();
+      // If any row waits, all do, so that the table's watermark tells which have been written.
+      result_.holds_rows = !is_append_only(*plan_.root) || !result_.gates.empty();
+      if (result_.holds_rows) hold_until_final(plan_.root, trace.source);
     }
     plan_.continuity = std::move(result_);
   }
@@ -77,7 +79,10 @@ class Analysis {
                             " has an event_time, but its rows can change; set append_only = true on it");
       add_stream(*scan);
     });
-    if (result_.streams.empty() && !candidates.empty()) add_stream(*candidates.begin()->second);
+    if (!result_.streams.empty()) return;
+    for (const auto& [column, scan] : candidates) {
+      if (scan->table->id == candidates.begin()->second->table->id) add_stream(*scan);
+    }
   }
 
   void add_stream(Scan& scan) {
@@ -133,10 +138,9 @@ class Analysis {
     return node.as<Filter>() != nullptr || node.as<Extend>() != nullptr;
   }
 
-  /// Puts a gate on the nearest node that keeps state, unless its rows never change. So no expression above
-  /// it meets a value that is not final.
-  bool hold_until_final(NodePtr& top, ColumnId source) {
-    if (is_append_only(*top)) return false;
+  /// Puts a gate on the nearest node that keeps state. So no expression above it meets a value that is not
+  /// final.
+  void hold_until_final(NodePtr& top, ColumnId source) {
     NodePtr* node = &top;
     while (is_row_wise(**node)) node = (*node)->inputs.data();
     const Frontier frontier = frontiers_.at(node->get()).at(source).frontier;
@@ -144,7 +148,6 @@ class Analysis {
     Builder::stack(*node, Gate{source, frontier});
     (*node)->lookaheads = lookaheads;
     result_.gates.push_back(frontier);
-    return true;
   }
 
   // Each of these gives the timing of one kind of node, of which some input, if it has any, reads a stream.
@@ -311,7 +314,7 @@ class Analysis {
           "left of an inner or left join");
     }
     // A row meets the other input once, so it must not change afterwards.
-    if (!inputs[stream]->columns.empty())
+    if (!is_append_only(*node.inputs[stream]) && !inputs[stream]->columns.empty())
       hold_until_final(node.inputs[stream], inputs[stream]->columns.begin()->second.source);
     if (!is_append_only(*node.inputs[stream]))
       refuse("rows that can still change are joined to a look-up", *inputs[stream], {},

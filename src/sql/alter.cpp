@@ -108,7 +108,7 @@ void rename(store::Transaction& transaction, const store::Object& object, const 
                      " already exists");
   }
   if (const auto readers = transaction.readers_of(object.id); !readers.empty()) {
-    throw ConflictError("cannot rename " + object.name() + ": the materialized view " +
+    throw ConflictError("cannot rename " + object.name() + ": the " + readers.front()->kind_name() + " " +
                         readers.front()->name() + " reads it");
   }
   transaction.edit_definition(object.id, [&](store::Definition& definition) { definition.name = renamed; });
@@ -158,7 +158,8 @@ void set_options(store::Transaction& transaction, const store::Object& object,
   replace_options(transaction, object, after);
 }
 
-void replace_options(store::Transaction& transaction, const store::Object& object, const store::Options& after) {
+void replace_options(store::Transaction& transaction, const store::Object& object,
+                     const store::Options& after) {
   const store::Options before = object.definition->options;
   transaction.edit_definition(object.id, [&](store::Definition& definition) { definition.options = after; });
   // Readers of an append-only table keep too little state to see a delete.

@@ -59,7 +59,7 @@ store::ObjectPtr require_rows(const store::Transaction& transaction, const store
 
 void expect_kind(const store::Object& object, ObjectKind kind) {
   if (object.kind() != kind) {
-    throw QueryError(object.name() + " is a " + to_string(object.kind()) + ", not a " + to_string(kind));
+    throw QueryError(object.name() + " is a " + object.kind_name() + ", not a " + to_string(kind));
   }
 }
 
@@ -105,7 +105,7 @@ void drop_object(store::Transaction& transaction, const store::Object& object, b
   for (const store::ObjectPtr& dependent : dependents(transaction, object)) {
     if (!cascade) {
       const char* relation = object.kind() == ObjectKind::kSchema ? " is in it" : " reads it";
-      throw ConflictError("cannot drop " + object.name() + ": the " + to_string(dependent->kind()) + " " +
+      throw ConflictError("cannot drop " + object.name() + ": the " + dependent->kind_name() + " " +
                           dependent->name() + relation + "; drop that first, or add CASCADE");
     }
     if (transaction.find(dependent->id)) drop_object(transaction, *dependent, true);

@@ -33,9 +33,9 @@ Expressions references(const Types& types, std::size_t first = 0) {
 WritePlan plan_for(duckdb::TableCatalogEntry& entry, bool returns_rows) {
   const auto& table = entry.Cast<StoreTable>();
   if (table.definition().kind != store::ObjectKind::kTable) {
-    throw_into_duckdb(
-        QueryError(table.definition().name.to_string() +
-                   " is a materialized view, which only its query writes; change the tables that it reads"));
+    const char* kind = table.definition().options.continuous ? "continuous table" : "materialized view";
+    throw_into_duckdb(QueryError(table.definition().name.to_string() + " is a " + kind +
+                                 ", which only its query writes; change the tables that it reads"));
   }
   return {.table = table.id(), .returned = returns_rows ? references(table.GetTypes()) : Expressions()};
 }

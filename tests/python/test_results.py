@@ -138,6 +138,7 @@ def failing_stream():
     ("rows", "message"),
     [
         (lambda: 7, "cannot read rows from a int"),
+        (list, "an empty list has no columns"),
         (lambda: pd.DataFrame({"v": [1, "x"]}), "column v"),
         (lambda: pa.table([[1], [2]], names=["v", "V"]), "two columns named"),
         (lambda: pa.chunked_array([[1]]), "must be a table"),

@@ -103,6 +103,124 @@ def test_replacing_a_row_by_row_query_writes_no_row_twice(store):
     assert rows(store, "c") == [("12:00", "1"), ("12:01", "1!")]
 
 
+UNANSWERED = """SELECT ts FROM events a WHERE s = '1' AND NOT EXISTS (
+                FROM events b WHERE b.s = 'end' AND b.ts BETWEEN a.ts AND a.ts + INTERVAL {} MINUTE)"""
+MIXED = f"""SELECT minute AS ts FROM ({PER_MINUTE.format("count(*) AS n")}) JOIN range(9) ON range = n + 100
+            UNION ALL SELECT ts FROM events WHERE s = '1' """
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (UNANSWERED.format(5), UNANSWERED.format(10)),
+        ("SELECT ts FROM events WHERE s = '1'", UNANSWERED.format(10)),
+        (UNANSWERED.format(10), "SELECT ts FROM events WHERE s = '1'"),
+        (MIXED, MIXED + "AND s <> 'other'"),
+    ],
+)
+def test_a_replacement_that_waits_more_or_less_writes_each_row_once(store, old, new):
+    store.sql(f"CREATE CONTINUOUS TABLE c AS {old}")
+    send(store, "12:00:00", "12:07:00")
+    store.sql(f"CREATE OR REPLACE CONTINUOUS TABLE c AS {new}")
+    send(store, "12:08:00")
+    send(store, "13:00:00", s="2")
+    assert rows(store, "c") == [("12:00",), ("12:07",), ("12:08",)]
+
+
+def test_a_row_from_before_the_point_of_replacement_is_rejected(store):
+    store.sql("CREATE CONTINUOUS TABLE c AS SELECT ts FROM events")
+    send(store, "12:00:05")
+    store.sql("CREATE OR REPLACE CONTINUOUS TABLE c AS SELECT ts FROM events GROUP BY ts HAVING count(*) = 1")
+    send(store, "12:00:00", "13:00:00")
+    assert (rows(store, "c"), status(store, "c")["rejects"]) == ([("12:00",)], 1)
+
+
+def test_a_wider_bucket_starts_after_the_rows_written(store):
+    store.sql(f"CREATE CONTINUOUS TABLE c AS {PER_MINUTE.format('count(*)')}")
+    send(store, "12:00:00", "12:07:00")
+    store.sql(f"CREATE OR REPLACE CONTINUOUS TABLE c AS {PER_MINUTE.format('count(*)').replace('MINUTE', 'HOUR')}")
+    send(store, "13:30:00", "13:40:00", "15:00:00")
+    assert rows(store, "c") == [("12:00", 1), ("13:00", 2)]
+
+
+def test_an_added_stream_counts_from_the_replacement_on(store):
+    store.sql("""CREATE TABLE more (ts TIMESTAMP, s VARCHAR) WITH (append_only = true, event_time = 'ts');
+                 INSERT INTO more VALUES ('2026-01-01 11:00', 'past'), ('2026-01-01 12:30', 'ahead');
+                 CREATE CONTINUOUS TABLE c AS FROM events""")
+    send(store, "12:00:00")
+    store.sql("CREATE OR REPLACE CONTINUOUS TABLE c AS FROM events UNION ALL FROM more")
+    assert rows(store, "c") == [("12:00", "1"), ("12:30", "ahead")]
+
+
+def test_a_row_by_row_replacement_meets_no_old_row(store):
+    store.sql("CREATE CONTINUOUS TABLE c AS SELECT ts, 0 AS n FROM events")
+    send(store, "12:00:00", s="not a number")
+    store.sql("CREATE OR REPLACE CONTINUOUS TABLE c AS SELECT ts, s::INTEGER AS n FROM events")
+    send(store, "12:01:00")
+    assert rows(store, "c") == [("12:00", 0), ("12:01", 1)]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("SELECT s FROM events", "SELECT s, date_trunc('hour', ts) AS hour, count(*) FROM events GROUP BY ALL"),
+        ("SELECT ts AS a, ts AS b FROM events", "SELECT NULL::TIMESTAMP AS a, ts AS b FROM events"),
+    ],
+)
+def test_a_replacement_keeps_the_time_column(store, old, new):
+    store.sql(f"CREATE CONTINUOUS TABLE c AS {old}")
+    with pytest.raises(deltaic.ConflictError, match="time"):
+        store.sql(f"CREATE OR REPLACE CONTINUOUS TABLE c AS {new}")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "CREATE OR REPLACE TABLE events (ts TIMESTAMP, s VARCHAR) WITH (append_only = true, event_time = 'ts')",
+        "CREATE OR REPLACE TABLE names AS FROM names",
+        "ALTER TABLE names ALTER n TYPE BIGINT",
+        "ALTER TABLE names SET (event_time = 'since')",
+        "DROP TABLE events",
+    ],
+)
+def test_a_change_after_which_a_continuous_table_could_not_go_on_is_refused(store, change):
+    store.sql("""ALTER TABLE events SET (expire_after = '1 minute');
+                 CREATE TABLE names AS SELECT '1' AS s, 5 AS n, DATE '2026-01-01' AS since;
+                 CREATE CONTINUOUS TABLE c AS
+                 SELECT date_trunc('hour', ts), sum(n) FROM events JOIN names USING (s) GROUP BY 1""")
+    send(store, "12:00:00", "12:30:00")
+    with pytest.raises(deltaic.ConflictError, match="continuous table c"):
+        store.sql(change)
+    send(store, "14:00:00")
+    assert rows(store, "c") == [("12:00", 10)]
+
+
+def test_a_look_up_can_be_replaced_while_the_context_is_held(store):
+    store.sql("""CREATE TABLE names AS SELECT '1' AS s, 5 AS n;
+                 CREATE CONTINUOUS TABLE c AS SELECT ts, n FROM events JOIN names USING (s)""")
+    send(store, "12:00:00")
+    store.sql("""INSERT INTO events VALUES ('2026-01-01 12:01', '1');
+                 CREATE OR REPLACE TABLE names (s VARCHAR, n INTEGER); INSERT INTO names VALUES ('1', 6); REFRESH""")
+    assert rows(store, "c") == [("12:00", 5), ("12:01", 6)]
+
+
+def test_a_stream_without_time_stays_the_only_stream(store):
+    store.sql("""CREATE TABLE names (n INTEGER); CREATE TABLE log (n INTEGER) WITH (append_only = true);
+                 CREATE CONTINUOUS TABLE c AS FROM names JOIN log USING (n)""")
+    with pytest.raises(deltaic.ConflictError, match="same streams"):
+        store.sql("ALTER TABLE names SET (append_only = true)")
+    with pytest.raises(deltaic.QueryError, match="no time column"):
+        store.sql("CREATE CONTINUOUS TABLE d AS FROM log a JOIN log b USING (n)")
+
+
+def test_an_appended_output_outlives_its_rows_and_verifies(store):
+    store.sql("ALTER TABLE events SET (expire_after = '1 minute')")
+    store.trickle("events").append("kept", pk="ts")
+    send(store, "12:00:00", "13:00:00")
+    store.sql("CALL verify()")
+    assert (rows(store, "kept"), rows(store, "events")) == ([("12:00", "1"), ("13:00", "1")], [("13:00", "1")])
+
+
 def test_replacing_is_refused_when_its_context_has_expired(store):
     window = "SELECT ts, count(*) OVER (ORDER BY ts RANGE INTERVAL {} MINUTE PRECEDING) AS n FROM events"
     store.sql(f"ALTER TABLE events SET (expire_after = '10 minutes'); CREATE CONTINUOUS TABLE c AS {window.format(1)}")
