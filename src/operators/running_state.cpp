@@ -54,6 +54,7 @@ RunningCalls::RunningCalls(const plan::Plan& plan, const plan::Node& node)
                                                         plan.type(planned.result))
                                    : sql::built_in_fold(planned.name);
     }
+    calls_back_ |= planned.callback.has_value();
     call.order_begin = next_order;
     if (call.method == Method::kExtreme) next_order += planned.order.size();
     call.order_end = next_order;

@@ -20,6 +20,8 @@ class RunningCalls {
   bool looks_at_peers() const { return looks_at_peers_; }
   /// Whether any call gives two copies of a row different values.
   bool counts_copies() const { return counts_copies_; }
+  /// Whether any call runs a user's function, so that folding a row again costs more than a checkpoint.
+  bool calls_back() const { return calls_back_; }
 
  private:
   friend class RunningState;
@@ -42,6 +44,7 @@ class RunningCalls {
   Sums::Width width_;
   bool looks_at_peers_ = false;
   bool counts_copies_ = false;
+  bool calls_back_ = false;
   /// Rows and sets of ties are counted only if a call shows them, so that states can become equal again.
   bool counts_rows_ = false;
   bool counts_ties_ = false;

@@ -138,7 +138,7 @@ class Refolder {
       new_checkpoints_.add(worker_, {key.hash, passed_.entry().bytes, -1});
       if (since_checkpoint_ >= kEntriesBetweenCheckpoints / 2) since_checkpoint_ = kEntriesBetweenCheckpoints;
     }
-    if (since_checkpoint_ < kEntriesBetweenCheckpoints) return;
+    if (since_checkpoint_ < kEntriesBetweenCheckpoints && !calls_.calls_back()) return;
     const auto last =
         std::find_if(stretch_.rbegin(), stretch_.rend(), [](const Row& row) { return row.after > 0; });
     if (last == stretch_.rend()) return;
@@ -177,7 +177,8 @@ class Refolder {
 ///
 /// Rule:  from the last checkpoint before a change, fold the old rows and the new ones side by side, and emit
 ///        the results that differ. Stop where the two states agree again.
-/// State: the rows by partition and order, and the fold's state after every 64 of them.
+/// State: the rows by partition and order, and the fold's state after every 64 of them, or after
+///        each if a call runs a user's function.
 /// Cost:  the rows whose results change. An append reads at most 64 others, however long the partition is.
 class RunningWindow final : public Operator {
  public:

@@ -321,3 +321,20 @@ def test_append_holds_its_inputs_history_whatever_their_retention(shop):
     amounts(shop).append("log", fail_on_conflict=False)
     assert last_refresh(shop, "log") == ("incremental", 5)
     assert shop.trickle("log").count() == 8
+
+
+def test_scan_calls_its_function_once_for_a_new_row(store):
+    seen = []
+
+    def count(state, row):
+        seen.append(row["n"])
+        return state + 1, state + 1
+
+    def run(first, end):
+        store.append_table("numbers", store.sql(f"SELECT range AS n FROM range({first}, {end})"), pk="n")
+        store.trickle("numbers").along("n").accumulate(c=acc.scan(count, 0, "INTEGER")).append("counted", pk="n")
+
+    run(0, 40)
+    run(40, 41)
+    assert seen == list(range(41))
+    assert store.sql("SELECT c FROM counted WHERE n = 40").fetchall() == [(41,)]

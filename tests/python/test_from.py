@@ -163,3 +163,9 @@ def test_limits_ties_and_firsts_follow_the_streams_order(cli, shuffled):
     firsts = f"SELECT zone, min(n) AS n FROM ({joined}) GROUP BY zone ORDER BY zone"
     assert same_rows(cli, shuffled, f"SELECT zone, first(n) AS n FROM ({joined}) GROUP BY zone", firsts)
     assert same_rows(cli, shuffled, f"SELECT DISTINCT ON (zone) zone, n FROM ({joined})", firsts)
+
+
+def test_tumble_works_on_a_file(cli):
+    Path("clicks.csv").write_text("ts\n2026-01-01 10:00:05\n2026-01-01 10:00:50\n")
+    query = "SELECT window_end, count(*) AS n FROM tumble(clicks, ts, '1 minute') GROUP BY ALL"
+    assert cli("--from", "clicks.csv", query).stdout == '{"window_end":"2026-01-01 10:01:00","n":2}\n'

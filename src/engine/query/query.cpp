@@ -9,6 +9,7 @@
 #include "engine/result_data.hpp"
 #include "sql/arrow_input.hpp"
 #include "sql/database.hpp"
+#include "sql/time_windows.hpp"
 #include "store/blob_folder.hpp"
 
 namespace deltaic {
@@ -21,6 +22,8 @@ duckdb::Connection connect(ScratchFolder& scratch) {
   config.SetOptionByName("autoinstall_known_extensions", false);
   config.SetOptionByName("temp_directory", (scratch.folder() / "spill").string());
   duckdb::DuckDB database(nullptr, &config);
+  duckdb::ExtensionLoader loader(*database.instance, "deltaic");
+  sql::register_time_windows(loader);
   return duckdb::Connection(database);
 }
 
