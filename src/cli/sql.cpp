@@ -21,9 +21,11 @@ std::string read_text(std::istream& in, const std::string& name) {
 }
 
 void run_script(Store& store, const std::string& script, Format format) {
-  store.sql(script, {.on_result = [&](const Result& result) {
-              if (result.is_query()) result.write(std::cout, format);
-            }, .on_warning = [](const std::string& message) { report("warning", message); }});
+  store.sql(script, {.on_result =
+                         [&](const Result& result) {
+                           if (result.is_query()) result.write(std::cout, format);
+                         },
+                     .on_warning = [](const std::string& message) { report("warning", message); }});
 }
 
 void shell(Store& store, Format format) {

@@ -157,8 +157,11 @@ std::vector<RefreshReport> refresh(Session& session, const std::optional<store::
       return full && (view ? id == roots.front() : !transaction.get(id)->definition->options.append_only);
     });
     refresher.expire(views, [&](const store::Object& table) {
-      const auto is_refreshed = [&](const store::ObjectPtr& reader) { return std::ranges::count(views, reader->id) > 0; };
-      return !view || table.id == roots.front() || std::ranges::any_of(transaction.readers_of(table.id), is_refreshed);
+      const auto is_refreshed = [&](const store::ObjectPtr& reader) {
+        return std::ranges::count(views, reader->id) > 0;
+      };
+      return !view || table.id == roots.front() ||
+             std::ranges::any_of(transaction.readers_of(table.id), is_refreshed);
     });
     reports = refresher.reports();
     failure = refresher.first_error();

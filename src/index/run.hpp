@@ -1,11 +1,13 @@
-// A run is a sorted list of distinct entries with non-zero weights, in one blob. All numbers are little-endian.
+// A run is a sorted list of distinct entries with non-zero weights, in one blob. All numbers are
+// little-endian.
 //
 //   run        block..., 16 zero bytes, directory, u32 blocks
 //   directory  for each block in order: u32 first hash; then for each: u64 offset; then for each: u32 size
-//   block      u32 count; for each entry: u32 hash, u16 start; then for each entry: zigzag varint weight, bytes
+//   block      u32 count; for each entry: u32 hash, u16 start; then for each entry: zigzag varint weight,
+//   bytes
 //
-// A start counts from the end of the block's slots. Blocks close at 4 KiB and may lie in any order, which lets
-// several threads write one run.
+// A start counts from the end of the block's slots. Blocks close at 4 KiB and may lie in any order, which
+// lets several threads write one run.
 #pragma once
 
 #include <memory>

@@ -58,7 +58,13 @@ class Analysis {
       result_.frontier = trace.frontier;
       // If any row waits, all do, so that the table's watermark tells which have been written.
       result_.holds_rows = !is_append_only(*plan_.root) || !result_.gates.empty();
-      if (result_.holds_rows) hold_until_final(plan_.root, trace.source);
+      if (result_.holds_rows) {
+        hold_until_final(plan_.root, trace.source);
+        // A coarser time, computed above that gate, is complete only later.
+        const auto source = timing->columns.find(trace.source);
+        if (source == timing->columns.end() || source->second.twin != trace.twin)
+          Builder::stack(plan_.root, Gate{*time, trace.frontier});
+      }
     }
     plan_.continuity = std::move(result_);
   }

@@ -15,6 +15,7 @@ void set_options(store::Transaction& transaction, const store::Object& object,
                  const std::vector<Option>& options);
 
 /// Gives the object these options, and tells its readers what they need to know.
-void replace_options(store::Transaction& transaction, const store::Object& object, const store::Options& after);
+void replace_options(store::Transaction& transaction, const store::Object& object,
+                     const store::Options& after);
 
 }  // namespace deltaic::sql

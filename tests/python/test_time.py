@@ -135,6 +135,16 @@ def test_a_row_from_before_the_point_of_replacement_is_rejected(store):
     assert (rows(store, "c"), status(store, "c")["rejects"]) == ([("12:00",)], 1)
 
 
+def test_a_coarse_time_of_final_rows_is_not_written_twice(store):
+    query = f"SELECT date_trunc('hour', ts) AS hour FROM ({UNANSWERED.format(5)})"
+    store.sql(f"CREATE CONTINUOUS TABLE c AS {query}")
+    send(store, "12:00:00")
+    send(store, "12:30:00", s="2")
+    store.sql(f"CREATE OR REPLACE CONTINUOUS TABLE c AS {query} WHERE true")
+    send(store, "15:00:00", s="2")
+    assert rows(store, "c") == [("12:00",)]
+
+
 def test_a_wider_bucket_starts_after_the_rows_written(store):
     store.sql(f"CREATE CONTINUOUS TABLE c AS {PER_MINUTE.format('count(*)')}")
     send(store, "12:00:00", "12:07:00")

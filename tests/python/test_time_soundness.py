@@ -122,3 +122,24 @@ def test_equals_the_batch_answer_over_the_rows_on_time(tmp_path, seed):
     duck.sql("; ".join(insert for i, insert in enumerate(inserts) if i not in refused))
     duck.sql(f"CREATE TABLE c AS {query}; CREATE TABLE d AS {chained}")
     assert rows == [duck.sql(f"SELECT epoch(ts), k, v FROM {name} ORDER BY ALL").fetchall() for name in "cd"]
+
+
+@pytest.mark.parametrize("seed", range(SEEDS // 4))
+def test_replacing_a_query_with_an_equal_one_changes_no_row(store, seed):
+    rng = random.Random(seed)
+    start, unit, kind, zone = rng.choice(CALENDARS)
+    query = f"FROM {Queries(rng, unit, kind).make(rng.choice([1, 2, 2]))}"
+    print("seed", seed, zone, query)
+    stream = f"(ts {kind}, k INTEGER, v INTEGER) WITH (append_only = true, event_time = 'ts')"
+    store.sql(f"""SET TimeZone = '{zone}'; CREATE TABLE dim AS SELECT 1 AS k, 7 AS v;
+                  CREATE TABLE a {stream}; CREATE TABLE b {stream};
+                  CREATE CONTINUOUS TABLE kept AS {query}; CREATE CONTINUOUS TABLE replaced AS {query}""")
+    for i in range(40):
+        time = start + timedelta(minutes=unit * i)
+        store.sql(f"INSERT INTO {rng.choice('ab')} VALUES ('{time}+00', {rng.randrange(2)}, {rng.randrange(6)})")
+        if rng.random() < 0.2:
+            store.refresh()
+        if rng.random() < 0.1:
+            store.sql(f"CREATE OR REPLACE CONTINUOUS TABLE replaced AS {query} WHERE k < {i + 2}")
+    store.sql("CALL advance_watermark('a', '2040-01-01'); CALL advance_watermark('b', '2040-01-01'); REFRESH")
+    assert store.sql("FROM replaced ORDER BY ALL").fetchall() == store.sql("FROM kept ORDER BY ALL").fetchall()

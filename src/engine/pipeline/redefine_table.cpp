@@ -2,8 +2,8 @@
 
 #include "deltaic/text.hpp"
 #include "engine/script.hpp"
-#include "store/column_types.hpp"
 #include "sql/alter.hpp"
+#include "store/column_types.hpp"
 
 namespace deltaic::engine {
 namespace {

@@ -26,7 +26,8 @@ struct Creation {
 
 std::optional<ObjectKind> accept_kind(sql::TokenReader& reader) {
   if (reader.accept({"table"})) return ObjectKind::kTable;
-  if (reader.accept({"materialized", "view"}) || reader.accept({"continuous", "table"})) return ObjectKind::kMaterializedView;
+  if (reader.accept({"materialized", "view"}) || reader.accept({"continuous", "table"}))
+    return ObjectKind::kMaterializedView;
   if (reader.accept({"view"}) || reader.accept({"recursive", "view"})) return ObjectKind::kSqlView;
   if (reader.accept({"macro"}) || reader.accept({"function"})) return ObjectKind::kMacro;
   if (reader.accept({"type"})) return ObjectKind::kType;
