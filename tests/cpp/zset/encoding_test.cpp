@@ -2,13 +2,14 @@
 
 #include <gtest/gtest.h>
 
+#include "sql/database.hpp"
+
 namespace deltaic {
 namespace {
 
 duckdb::unique_ptr<duckdb::DataChunk> rows_of(const std::string& query) {
-  static duckdb::DuckDB database;
-  static duckdb::Connection connection(database);
-  const auto result = connection.Query(query);
+  static sql::Database database;
+  const auto result = database.user().Query(query);
   result->ThrowIfError();
   return result->Fetch();
 }
