@@ -1,7 +1,6 @@
 #include "sql/database.hpp"
 
 #include <filesystem>
-#include <future>
 #include <mutex>
 #include <random>
 
@@ -59,14 +58,7 @@ Database::Database() : impl_(std::make_unique<Impl>()) {
   context.RunFunctionInTransaction([&] { impl_->catalog = &StoreCatalog::of(context); });
 }
 
-Database::~Database() {
-  impl_->catalog->show(nullptr);
-  auto instance = impl_->duckdb.instance;
-  impl_.reset();
-  // DuckDB's destructor writes to a thread-local of its allocator. If the store is a static variable, this
-  // thread's is already destroyed, so a new thread does it.
-  std::async(std::launch::async | std::launch::deferred, [&] { instance.reset(); }).wait();
-}
+Database::~Database() { impl_->catalog->show(nullptr); }
 
 duckdb::DatabaseInstance& Database::instance() { return *impl_->duckdb.instance; }
 

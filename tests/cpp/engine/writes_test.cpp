@@ -31,17 +31,6 @@ class Writes : public testing::Test {
   Store store_ = Store::temporary();
 };
 
-TEST(StaticStore, LetsTheProgramEndCleanly) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  const auto use_and_exit = [] {
-    static Store store = Store::temporary();
-    store.sql("CREATE TABLE t AS FROM range(10)");
-    Store::temporary().sql("SELECT 1");
-    std::exit(0);
-  };
-  EXPECT_EXIT(use_and_exit(), testing::ExitedWithCode(0), "");
-}
-
 TEST_F(Writes, AppendSkipsRowsThatItHasAndRefusesOtherValues) {
   EXPECT_TRUE(store().append_table("t", pairs("(1, 'a'), (2, 'b'), (1, 'a')"), {.pk = {"k"}}));
   EXPECT_FALSE(store().append_table("t", pairs("(2, 'b')")));

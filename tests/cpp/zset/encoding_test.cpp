@@ -2,14 +2,14 @@
 
 #include <gtest/gtest.h>
 
-#include "sql/database.hpp"
-
 namespace deltaic {
 namespace {
 
 duckdb::unique_ptr<duckdb::DataChunk> rows_of(const std::string& query) {
-  static sql::Database database;
-  const auto result = database.user().Query(query);
+  // Never destroyed: at exit, DuckDB's destructor would write to a thread-local that has already gone.
+  static auto* const database = new duckdb::DuckDB;
+  static auto* const connection = new duckdb::Connection(*database);
+  const auto result = connection->Query(query);
   result->ThrowIfError();
   return result->Fetch();
 }
