@@ -6,7 +6,9 @@ option(DELTAIC_PYTHON "Build the Python package" OFF)
 
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Fetch.cmake)
 include(cmake/DuckDB.cmake)
+include(cmake/Kafka.cmake)
 include(cmake/Layers.cmake)
 
 deltaic_layer(base Threads::Threads)
@@ -19,11 +21,14 @@ foreach(layer store sql plan operators connectors engine)
   target_precompile_headers(deltaic_${layer} REUSE_FROM deltaic_zset)
   set(below deltaic_${layer})
 endforeach()
+target_link_libraries(deltaic_connectors PRIVATE rdkafka::rdkafka ${SIMDJSON_LIBRARY})
 get_property(layers GLOBAL PROPERTY DELTAIC_LAYERS)
 
 add_library(deltaic SHARED)
 add_library(deltaic::deltaic ALIAS deltaic)
 target_link_libraries(deltaic PRIVATE ${layers})
+# Another librdkafka in the same process, such as that of a Python client, must not meet ours.
+target_link_options(deltaic PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,librdkafka.a>)
 target_compile_features(deltaic PUBLIC cxx_std_20)
 target_include_directories(deltaic PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 

@@ -5,44 +5,7 @@ set(duckdb_source_sha256 09de511ef0dc76a5213e8d3d87a8b89bb4d3e8a6fe73a9f60dc0012
 set(duckdb_Linux_x86_64 linux-x64 2f9b6e86ad150db10be37ba9488840ef80d13e5bc19cc9c38a67f0969ef3e556)
 
 set(DUCKDB_ROOT "$ENV{DUCKDB_ROOT}" CACHE PATH "A build of DuckDB ${DUCKDB_VERSION}: a folder with lib/ and include/")
-if(DEFINED ENV{XDG_CACHE_HOME})
-  set(cache $ENV{XDG_CACHE_HOME}/deltaic)
-else()
-  set(cache $ENV{HOME}/.cache/deltaic)
-endif()
 set(duckdb_library ${CMAKE_SHARED_LIBRARY_PREFIX}duckdb${CMAKE_SHARED_LIBRARY_SUFFIX})
-
-# Runs the command after `sha256` to download `archive` unless it is there, and checks its hash.
-function(duckdb_download archive sha256)
-  set(file ${cache}/dl/${archive})
-  if(NOT EXISTS ${file})
-    message(STATUS "Fetching ${archive} into ${cache}")
-    file(MAKE_DIRECTORY ${cache}/dl)
-    # When pip is building Deltaic, these variables hide pip itself.
-    execute_process(COMMAND ${CMAKE_COMMAND} -E env --unset=PYTHONPATH --unset=PYTHONNOUSERSITE ${ARGN}
-                    WORKING_DIRECTORY ${cache}/dl RESULT_VARIABLE failed OUTPUT_VARIABLE log ERROR_VARIABLE log)
-    if(failed OR NOT EXISTS ${file})
-      list(JOIN ARGN " " command)
-      message(FATAL_ERROR "`${command}` failed. Install that tool, or set DUCKDB_ROOT.\n${log}")
-    endif()
-  endif()
-  file(SHA256 ${file} actual)
-  if(NOT actual STREQUAL sha256)
-    file(REMOVE ${file})
-    message(FATAL_ERROR "${archive} had the SHA-256 ${actual}, not ${sha256}. It was removed; try again.")
-  endif()
-endfunction()
-
-# Moves one member of a downloaded archive to `target`, which appears whole or not at all.
-function(duckdb_unpack archive member target)
-  if(NOT EXISTS ${target})
-    file(ARCHIVE_EXTRACT INPUT ${cache}/dl/${archive} DESTINATION ${cache}/unpacking PATTERNS ${member})
-    cmake_path(GET target PARENT_PATH folder)
-    file(MAKE_DIRECTORY ${folder})
-    file(RENAME ${cache}/unpacking/${member} ${target})
-    file(REMOVE_RECURSE ${cache}/unpacking)
-  endif()
-endfunction()
 
 function(duckdb_fetch_library root)
   set(package ${duckdb_${CMAKE_SYSTEM_NAME}_${CMAKE_SYSTEM_PROCESSOR}})
@@ -52,19 +15,19 @@ function(duckdb_fetch_library root)
   endif()
   list(POP_FRONT package platform sha256)
   set(archive duckdb-node-bindings-${platform}-${DUCKDB_VERSION}-r.1.tgz)
-  duckdb_download(${archive} ${sha256} npm pack @duckdb/node-bindings-${platform}@${DUCKDB_VERSION}-r.1)
-  duckdb_unpack(${archive} package/${duckdb_library} ${root}/lib/${duckdb_library})
+  deltaic_download(${archive} ${sha256} npm pack @duckdb/node-bindings-${platform}@${DUCKDB_VERSION}-r.1)
+  deltaic_unpack(${archive} package/${duckdb_library} ${root}/lib/${duckdb_library})
 endfunction()
 
 # The headers, and the TPC query texts that the tests read.
 function(duckdb_fetch_source root)
   set(archive duckdb-${DUCKDB_VERSION}.tar.gz)
   set(source duckdb-${DUCKDB_VERSION}/external/duckdb)
-  duckdb_download(${archive} ${duckdb_source_sha256}
+  deltaic_download(${archive} ${duckdb_source_sha256}
                   python3 -m pip download --no-deps --no-binary duckdb duckdb==${DUCKDB_VERSION})
-  duckdb_unpack(${archive} ${source}/src/include ${root}/include)
-  duckdb_unpack(${archive} ${source}/extension/tpch/dbgen/queries ${root}/queries/tpch)
-  duckdb_unpack(${archive} ${source}/extension/tpcds/dsdgen/queries ${root}/queries/tpcds)
+  deltaic_unpack(${archive} ${source}/src/include ${root}/include)
+  deltaic_unpack(${archive} ${source}/extension/tpch/dbgen/queries ${root}/queries/tpch)
+  deltaic_unpack(${archive} ${source}/extension/tpcds/dsdgen/queries ${root}/queries/tpcds)
 endfunction()
 
 set(fetched ${cache}/duckdb-${DUCKDB_VERSION})

@@ -4,16 +4,17 @@ set -eu
 
 if ! command -v dpkg-query >/dev/null; then
   echo "Deltaic needs a C++20 compiler, CMake 3.24, Ninja, npm, Python 3.10 with pip, and the development"
-  echo "packages of Python, SQLite, xxHash, CLI11 and GoogleTest. Install any that the build misses."
+  echo "packages of Python, SQLite, OpenSSL, zlib, zstd, simdjson, xxHash, CLI11 and GoogleTest."
+  echo "Its tests also need Java 17 and Maven. Install any that the build misses."
   exit 0
 fi
 
 missing=""
-for package in libsqlite3-dev libxxhash-dev libcli11-dev libgtest-dev; do
+for package in libsqlite3-dev libxxhash-dev libcli11-dev libgtest-dev libsimdjson-dev libssl-dev zlib1g-dev libzstd-dev; do
   dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing="$missing $package"
 done
-# Tools count wherever they came from. npm only fetches DuckDB's library.
-for tool in g++:g++ cmake:cmake ninja:ninja-build ccache:ccache npm:npm; do
+# Tools count wherever they came from. npm only fetches DuckDB and librdkafka.
+for tool in g++:g++ make:make cmake:cmake ninja:ninja-build ccache:ccache npm:npm; do
   command -v "${tool%:*}" >/dev/null || missing="$missing ${tool#*:}"
 done
 python3 -c 'import ensurepip, os, pip, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null ||

@@ -80,6 +80,25 @@ struct RefreshReport {
   double seconds = 0;
 };
 
+/// How far a stream job has come since it started.
+struct StreamStatus {
+  /// Read by its sources, and written by its sinks.
+  std::uint64_t rows_in = 0;
+  std::uint64_t rows_out = 0;
+  /// What the sources have yet to read: of files, and of topics.
+  std::uint64_t lag_bytes = 0;
+  std::uint64_t lag_messages = 0;
+  /// The earliest of the sources' watermarks, or empty.
+  std::string watermark;
+};
+
+struct FollowOptions {
+  /// Asked often. Once it is true, the work in hand is committed and the call returns.
+  std::function<bool()> should_stop;
+  /// Called after each look at the sources.
+  std::function<void(const StreamStatus&)> on_status;
+};
+
 class Builder;
 struct ScriptOptions;
 
@@ -97,8 +116,12 @@ class DELTAIC_API Store {
 
   /// Runs one or more statements, and returns the result of the last.
   Result sql(const std::string& text, Arguments arguments = {});
-  /// Brings every view up to date, or only `name` and what it reads.
+  /// Reads the sources, brings every view up to date and feeds the sinks; or only `name` and what it reads.
   std::vector<RefreshReport> refresh(const std::optional<std::string>& name = {}, bool full = false);
+  /// Refreshes whenever a source has more, until it is told to stop or every source has ended.
+  void follow(const FollowOptions& options = {});
+  /// Hears what the user should know although a call succeeded, unless that call has a listener of its own.
+  void on_warning(std::function<void(const std::string&)> listener);
 
   // Each write creates its table if need be, matches columns by name, and returns whether anything changed. A
   // new column or a wider type in `rows` extends the table; any other mismatch is an `InputError`.
@@ -137,6 +160,7 @@ class DELTAIC_API Store {
  private:
   friend class Builder;
   friend class Step;
+  friend class QueryStream;
   struct Impl;
   explicit Store(std::unique_ptr<Impl> impl);
   std::unique_ptr<Impl> impl_;

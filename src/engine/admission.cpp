@@ -61,7 +61,7 @@ StreamPart Admission::since(const store::Object& stream, const store::InputCurso
     suspects.clear();
     for (std::size_t i = 0; i < times.size(); ++i) {
       for (; advance != advances.end() && advance->first_row <= ids[i]; ++advance)
-        watermark = std::max(watermark, advance->time);
+        watermark = std::max(cursor.watermark.value_or(kNoTime), advance->time);
       if (times[i] < std::max(watermark, needed) || times[i] == kNoTime)
         suspects.push_back({ids[i], times[i], watermark});
       // A continuous table's rows come in no order, and say nothing about its watermark.

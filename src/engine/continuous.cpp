@@ -9,6 +9,7 @@
 namespace deltaic::engine {
 namespace {
 
+using store::kEndOfTime;
 using store::kNoTime;
 using store::ObjectId;
 using store::Time;
@@ -17,9 +18,6 @@ const store::InputCursor* cursor_on(const store::Progress& progress, ObjectId in
   const auto found = std::ranges::find(progress.cursors, input, &store::InputCursor::input);
   return found == progress.cursors.end() ? nullptr : &*found;
 }
-
-/// As a cut, it lets no row be written.
-constexpr Time kEndOfTime = std::numeric_limits<Time>::max();
 
 /// One refresh of one continuous table.
 class Advance {
@@ -88,7 +86,7 @@ class Advance {
   }
 
  private:
-  /// The time from which a restart writes the results of the rows that it reads.
+  /// The time from which a restart writes the results of the rows that it reads: none from `kEndOfTime`.
   Time choose_cut() const {
     if (table_->progress.cursors.empty()) return kNoTime;
     if (!continuity_.time_output) return kEndOfTime;
@@ -109,7 +107,7 @@ class Advance {
   }
 
   operators::Streams settings(bool reports_failures) {
-    operators::Streams streams;
+    operators::Streams streams{.keeps_order = !continuity_.keeps_state};
     if (!table_->definition->options.skips_failing_rows) return streams;
     streams.reject = [this, reports_failures](const std::string& reason,
                                               const std::vector<std::string>& names, duckdb::DataChunk& row) {
@@ -119,6 +117,10 @@ class Advance {
   }
 
   void refuse_if_gone(const store::Object& stream) const {
+    if (stream.contents.timeline.has_dropped_rows && continuity_.keeps_state) {
+      throw ConflictError(table_->name() + " needs rows that " + stream.name() +
+                          " did not keep; create a new table");
+    }
     const Time expired = stream.contents.timeline.latest_expired;
     if (expired == kNoTime || !continuity_.keeps_state) return;
     const bool is_bounded = written_below_ != kNoTime && !continuity_.versioned_streams.contains(stream.id);
@@ -131,7 +133,8 @@ class Advance {
   /// Writes the results from the time `cut` on.
   void step(const store::Progress* from, operators::Streams& streams, Time cut) {
     const Time final_below = operators::final_below(context_, continuity_.frontier, streams.watermarks);
-    if (final_below != kNoTime) streams.horizon = final_below - continuity_.lookback;
+    if (final_below != kNoTime && final_below != kEndOfTime)
+      streams.horizon = final_below - continuity_.lookback;
     store::TableWriter writer(transaction_, table_->id, store::TableWriter::Mode::kInsert, false);
     const Consumer write = [&](Worker worker, const Batch& batch) { writer.apply(worker, batch); };
     const Consumer consume = [&](Worker worker, const Batch& batch) {

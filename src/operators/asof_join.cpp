@@ -1,4 +1,4 @@
-#include "operators/join_input.hpp"
+#include "operators/look_up.hpp"
 
 namespace deltaic::operators {
 namespace {
@@ -18,8 +18,7 @@ class Versions {
   /// Null if there is none. Times must ascend within a key, so that one answer serves many calls.
   const char* at(std::string_view time) {
     if (known_ && !(next_ && applies(*next_, time))) return match_;
-    // With more bytes FF than an entry has NULLs, the bound lies past every entry at this time.
-    bound_.assign(key_.bytes).append(time).append(strict_ ? 0 : layout_.parts().size() + 1, '\xFF');
+    set_version_bound(bound_, key_.bytes, time, layout_, strict_);
     cursor_.seek_key_backwards(key_.hash, key_.bytes, bound_);
     match_ = cursor_.valid() ? cursor_.entry().bytes.data() : nullptr;
     cursor_.seek_key(key_.hash, key_.bytes, bound_);
@@ -58,14 +57,16 @@ class AsofJoin final : public Operator {
         right_(compiler, *node.inputs[1], join.keys.right, order_for(join.inequality, join.inequality.right),
                node.columns, true),
         columns_(node.columns),
-        look_up_(join.look_up),
+
         pads_(join.kind == plan::JoinKind::kLeft),
-        strict_(join.inequality.strict) {}
+        strict_(join.inequality.strict) {
+    if (join.look_up) look_up_.emplace(compiler.plan(), join, node, right_.layout);
+  }
 
   void run(Step& step, const Consumer& out) const override {
-    const auto both = advance_both(step, left_, right_, look_up_);
-    const Revision& left = both[0];
-    const Revision& right = both[1];
+    if (look_up_) return look_up_->run(step, *left_.source, right_.advance(step).after(), out);
+    const Revision left = left_.advance(step);
+    const Revision right = right_.advance(step);
     for_each_range(left.change.stored_entries() + right.change.stored_entries(),
                    [&](Worker worker, HashRange range) {
                      Emitter emitter(left_.layout, &right_.layout, columns_, worker, std::cref(out));
@@ -128,7 +129,7 @@ class AsofJoin final : public Operator {
   IndexedInput left_;
   IndexedInput right_;
   Columns columns_;
-  std::optional<std::size_t> look_up_;
+  std::optional<LookUp> look_up_;
   bool pads_;
   bool strict_;
 };

@@ -12,25 +12,31 @@ using store::Time;
 
 std::vector<Time> earliest_reached(duckdb::ClientContext& context, const plan::Frontier& frontier,
                                    store::ObjectId stream, std::span<const Time> times) {
-  std::vector<Time> earliest(times.size(), std::numeric_limits<Time>::max());
+  std::vector<Time> earliest(times.size(), store::kEndOfTime);
+  // The end of time would overflow an expression. It goes in as NULL, and reaches nothing.
+  std::vector<Time> finite(times.begin(), times.end());
+  std::ranges::replace(finite, store::kEndOfTime, store::kNoTime);
   for (const plan::FrontierPath& path : frontier) {
     if (path.input != stream) continue;
     duckdb::DataChunk input;
     duckdb::ExpressionIterator::VisitExpression<duckdb::BoundColumnRefExpression>(
         *path.earliest, [&](const duckdb::Expression& time) {
-          input.data.push_back(store::time_vector(times, time.GetReturnType()));
+          input.data.push_back(store::time_vector(finite, time.GetReturnType()));
         });
     const plan::Expr expression = plan::resolve(*path.earliest, {0});
     duckdb::Vector values(expression->GetReturnType());
     duckdb::ExpressionExecutor(context, *expression).ExecuteExpression(input, values);
-    std::ranges::transform(earliest, store::read_times(values), earliest.begin(), std::ranges::min);
+    const std::vector<Time> reached = store::read_times(values);
+    for (std::size_t i = 0; i < times.size(); ++i) {
+      if (times[i] != store::kEndOfTime) earliest[i] = std::min(earliest[i], reached[i]);
+    }
   }
   return earliest;
 }
 
 Time final_below(duckdb::ClientContext& context, const plan::Frontier& frontier,
                  const Watermarks& watermarks) {
-  Time least = std::numeric_limits<Time>::max();
+  Time least = store::kEndOfTime;
   for (const auto& [stream, watermark] : watermarks)
     least = std::min(least, earliest_reached(context, frontier, stream, {&watermark, 1})[0]);
   return frontier.empty() ? store::kNoTime : least;

@@ -1,5 +1,6 @@
 #include "base/hash.hpp"
 #include "operators/join_input.hpp"
+#include "operators/look_up.hpp"
 #include "operators/pairs.hpp"
 #include "operators/predicate.hpp"
 
@@ -10,6 +11,8 @@ using plan::JoinKind;
 
 constexpr std::size_t kLeft = 0;
 constexpr std::size_t kRight = 1;
+/// Up to this many, a stream row is tested against each band of a look-up, which keeps the stream's order.
+constexpr std::size_t kFewBands = 256;
 
 Columns columns_read(const plan::Join& join, const plan::Node& node) {
   Columns read =
@@ -62,6 +65,7 @@ class Join final : public Operator {
         counts_(kind_ == JoinKind::kSingle || (condition_ && kind_ != JoinKind::kInner)) {
     if (kind_ != JoinKind::kSemi && kind_ != JoinKind::kAnti && kind_ != JoinKind::kMark)
       pairs_.emplace(read_, columns_);
+    if (look_up_) probe_.emplace(compiler.plan(), join, node, read_, inputs_[*look_up_].layout);
     const std::size_t lone_sides = kind_ == JoinKind::kFull ? 2 : std::size_t{kind_ != JoinKind::kInner};
     for (std::size_t side = 0; side < lone_sides; ++side) {
       lone_.push_back({{compiler.plan(), kind_, join.mark, inputs_[1 - side].layout},
@@ -70,7 +74,17 @@ class Join final : public Operator {
   }
 
   void run(Step& step, const Consumer& out) const override {
-    const Revisions rows = advance_both(step, inputs_[kLeft], inputs_[kRight], look_up_);
+    Revisions rows;
+    if (look_up_) {
+      const Index table = inputs_[*look_up_].advance(step).after();
+      const IndexedInput& stream = inputs_[1 - *look_up_];
+      if (!band_ || table.stored_entries() <= kFewBands) return probe_->run(step, *stream.source, table, out);
+      // A look-up acts as if it had always been as it is now, and the stream's rows are not kept.
+      rows[*look_up_] = {table, {}};
+      rows[1 - *look_up_] = {{}, collect(step, *stream.source, stream.layout)};
+    } else {
+      rows = {inputs_[kLeft].advance(step), inputs_[kRight].advance(step)};
+    }
     std::array<Sorter, 2> counts{Sorter(step.blobs()), Sorter(step.blobs())};
     for_each_range(
         rows[kLeft].change.stored_entries() + rows[kRight].change.stored_entries(),
@@ -174,10 +188,7 @@ class Join final : public Operator {
           const Entry place{own.key().hash, (by_weight ? weights : totals)[0].bytes};
           const Row row = own.resolve(take_if_at(weights, place));
           const Row total = pairs.resolve(take_if_at(totals, place));
-          if (kind_ == JoinKind::kSingle && total.after > row.after) {
-            throw QueryError(
-                "a subquery used as an expression returned more than one row; aggregate it, or add LIMIT 1");
-          }
+          if (kind_ == JoinKind::kSingle && total.after > row.after) refuse_second_row();
           lone_[side].rows.emit(emitter, row, total.before > 0, total.after > 0);
         }
       }
@@ -204,6 +215,7 @@ class Join final : public Operator {
   /// Present if pairs are part of the result.
   std::optional<Projection> pairs_;
   std::vector<LoneSide> lone_;
+  std::optional<LookUp> probe_;
 };
 
 }  // namespace

@@ -10,16 +10,6 @@ constexpr std::array<char, 1 + kDecodePadding> kEncodedTrue{tag::kZero + 1};
 
 }  // namespace
 
-std::array<Revision, 2> advance_both(Step& step, const IndexedInput& left, const IndexedInput& right,
-                                     std::optional<std::size_t> look_up) {
-  std::array rows{left.advance(step), right.advance(step)};
-  if (look_up) {
-    rows.at(*look_up) = {rows.at(*look_up).after(), {}};
-    step.indexes[(*look_up == 0 ? right : left).slot] = {};
-  }
-  return rows;
-}
-
 LoneRows::LoneRows(const plan::Plan& plan, plan::JoinKind kind, ColumnId mark, const Layout& other)
     : kind_(kind), companion_(kind == plan::JoinKind::kMark ? Layout::plain(plan, {mark}) : other) {}
 

@@ -24,10 +24,18 @@ struct IndexedInput {
   Slot slot;
 };
 
-/// Runs both inputs of a join. A look-up acts as if it had always been as it is now, and the other input's
-/// rows are not kept.
-std::array<Revision, 2> advance_both(Step& step, const IndexedInput& left, const IndexedInput& right,
-                                     std::optional<std::size_t> look_up);
+/// Makes `bound` the least bytes past every version of a key that is in force at a time.
+inline void set_version_bound(std::string& bound, std::string_view key, std::string_view time,
+                              const Layout& versions, bool strict) {
+  // With more bytes FF than an entry has NULLs, the bound lies past every entry at this time.
+  bound.assign(key).append(time).append(strict ? 0 : versions.parts().size() + 1, '\xFF');
+}
+
+/// For a single join.
+[[noreturn]] inline void refuse_second_row() {
+  throw QueryError(
+      "a subquery used as an expression returned more than one row; aggregate it, or add LIMIT 1");
+}
 
 /// The one sort key under which an inequality reads `left > right` or `left >= right`. A NULL comes first, so
 /// that on the left it passes nothing.

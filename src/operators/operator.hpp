@@ -61,6 +61,8 @@ struct Streams {
   Watermarks watermarks;
   /// No stream row before this time can affect a result any more.
   store::Time horizon = store::kNoTime;
+  /// Whether one worker reads a stream, so that results which go row by row keep its order.
+  bool keeps_order = false;
   /// Takes a row on which an expression failed, from any worker. If empty, the step fails instead.
   std::function<void(const std::string& reason, const std::vector<std::string>& names,
                      duckdb::DataChunk& row)>

@@ -55,7 +55,12 @@ class Scan final : public Operator {
           worker, batch, [&](std::size_t row) { return !std::ranges::binary_search(part.refused, ids[row]); },
           without_ids);
     };
-    scan.run(part.refused.empty() ? out : without_refused);
+    const Consumer& consume = part.refused.empty() ? out : without_refused;
+    if (!step.streams->keeps_order) return scan.run(consume);
+    scan.read_in_order([&](duckdb::DataChunk& rows) {
+      step.transaction.check_interrupt();
+      consume(0, {rows, insert_weights()});
+    });
   }
 
   store::ObjectId table_;

@@ -63,6 +63,12 @@ Columns only(const Columns& columns, const Columns& allowed) {
   return result;
 }
 
+Columns without(const Columns& columns, const Columns& removed) {
+  Columns result = columns;
+  std::erase_if(result, [&](ColumnId column) { return contains(removed, column); });
+  return result;
+}
+
 std::size_t position_of(const Columns& columns, ColumnId column) {
   const auto found = std::ranges::find(columns, column);
   check(found != columns.end(), "a plan refers to a column that its input lacks");

@@ -23,6 +23,7 @@ bool contains_all(const Columns& columns, const Columns& wanted);
 Columns united(Columns first, const Columns& second);
 /// Those of `columns` that are also in `allowed`.
 Columns only(const Columns& columns, const Columns& allowed);
+Columns without(const Columns& columns, const Columns& removed);
 /// The column must be there.
 std::size_t position_of(const Columns& columns, ColumnId column);
 

@@ -27,6 +27,8 @@ const char* to_string(ObjectKind kind) {
       return "schema";
     case ObjectKind::kNote:
       return "note";
+    case ObjectKind::kSink:
+      return "sink";
   }
   return "object";
 }

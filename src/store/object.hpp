@@ -24,9 +24,20 @@ using RowId = std::int64_t;
 using Time = std::int64_t;
 /// Before all times: a watermark that has not started, or a row without a time.
 inline constexpr Time kNoTime = INT64_MIN;
+/// The watermark of an input that is complete.
+inline constexpr Time kEndOfTime = INT64_MAX;
 
 /// These numbers are stored.
-enum class ObjectKind : std::uint8_t { kTable, kMaterializedView, kSqlView, kMacro, kType, kSchema, kNote };
+enum class ObjectKind : std::uint8_t {
+  kTable,
+  kMaterializedView,
+  kSqlView,
+  kMacro,
+  kType,
+  kSchema,
+  kNote,
+  kSink
+};
 
 /// As `deltaic_objects()` and errors show it.
 const char* to_string(ObjectKind kind);
@@ -65,6 +76,14 @@ struct Column {
 /// What becomes of a row that would change the past of an insert-only view. These numbers are stored.
 enum class OnConflict : std::uint8_t { kFail, kReject, kIgnore };
 
+/// Where a source reads or a sink writes. The store does not look at the settings.
+struct Connector {
+  std::string uri;
+  std::map<std::string, std::string> settings;
+
+  bool operator==(const Connector&) const = default;
+};
+
 /// The options of `WITH (...)`, and those that only the builder sets.
 struct Options {
   /// A view with this is insert-only: it is never rebuilt, and its inputs keep the changes that it has not
@@ -93,6 +112,11 @@ struct Options {
   Time range = 0;
   bool skips_failing_rows = false;
 
+  /// A source is a table that has one, and only that writes it. A sink is an insert-only reader without rows.
+  std::optional<Connector> connector;
+  /// If false, a source drops its rows once every reader has them.
+  bool keeps_rows = true;
+
   bool operator==(const Options&) const = default;
 };
 
@@ -119,6 +143,7 @@ struct Definition {
 
   Types types() const;
   bool has_reliable_key() const { return !primary_key.empty() && key_is_checked; }
+  bool is_source() const { return kind == ObjectKind::kTable && options.connector; }
   std::optional<std::size_t> find_column(std::string_view column) const;
   bool operator==(const Definition&) const = default;
 };
@@ -132,6 +157,9 @@ struct Position {
   bool operator==(const Position&) const = default;
 };
 
+/// Batches of flat vectors.
+using Chunks = std::vector<std::unique_ptr<duckdb::DataChunk>>;
+
 /// Some rows with their ids, in one blob: inline in the row encoding, or a Parquet file.
 struct Piece {
   BlobPtr blob;
@@ -141,6 +169,8 @@ struct Piece {
   RowId end_row_id = 0;
   /// Which of `Contents::layouts` it was written in.
   std::size_t layout = 0;
+  /// In place of the blob, for rows that only pass through one statement (see passing_rows.hpp).
+  std::shared_ptr<const Chunks> unwritten;
 };
 
 /// A piece of an object's current rows, whose ids ascend.
@@ -173,7 +203,8 @@ struct Change {
 struct Timeline {
   /// No row before it is expected any more. It never decreases.
   Time watermark = kNoTime;
-  /// The calls of `advance_watermark` that some reader has yet to pass, with the first row after each.
+  /// From a row on, the watermark that rows are judged by: after a call of `advance_watermark`, or where a
+  /// source turns to another partition. Kept until every reader has passed it.
   struct Advance {
     RowId first_row = 0;
     Time time = 0;
@@ -183,6 +214,8 @@ struct Timeline {
   Time latest_expired = kNoTime;
   /// Of a continuous table: it has written no row from its watermark on.
   bool holds_rows = false;
+  /// Of a source that does not keep its rows: some are gone.
+  bool has_dropped_rows = false;
 };
 
 /// An object's rows and the extent of its history. Outside the store, read only `rows` and `position`.
@@ -231,6 +264,8 @@ struct Progress {
   std::string error;
   /// For a query whose answer can change although no input has.
   bool always_stale = false;
+  /// How far a source has read, or a sink has written. The store does not look inside.
+  std::string bookmark;
 };
 
 struct Object {
@@ -245,6 +280,7 @@ struct Object {
   ObjectKind kind() const { return definition->kind; }
   /// As users know it.
   const char* kind_name() const {
+    if (definition->is_source()) return "source";
     return definition->options.continuous ? "continuous table" : to_string(kind());
   }
   bool has_moved_since(const InputCursor& cursor) const {

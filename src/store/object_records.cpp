@@ -56,6 +56,15 @@ std::string options_record(const Options& options) {
   out.bytes(options.event_time);
   for (const Time span : {options.lateness, options.expire_after, options.range}) write_time(out, span);
   out.number(options.skips_failing_rows ? 1 : 0);
+  out.number(options.keeps_rows ? 0 : 1);
+  out.number(options.connector ? 1 : 0);
+  if (options.connector) {
+    out.bytes(options.connector->uri);
+    out.list(options.connector->settings, [](RecordWriter& item, const auto& setting) {
+      item.bytes(setting.first);
+      item.bytes(setting.second);
+    });
+  }
   return out.finish();
 }
 
@@ -76,6 +85,12 @@ Options read_options(RecordReader in) {
   options.event_time = in.text();
   for (Time* span : {&options.lateness, &options.expire_after, &options.range}) *span = read_time(in);
   options.skips_failing_rows = in.flag();
+  options.keeps_rows = !in.flag();
+  if (in.flag()) {
+    Connector& connector = options.connector.emplace(Connector{in.text()});
+    const auto read_setting = [](RecordReader& item) { return std::pair{item.text(), item.text()}; };
+    for (const auto& setting : in.list(read_setting)) connector.settings.insert(setting);
+  }
   return options;
 }
 
@@ -141,12 +156,13 @@ void write_timeline(RecordWriter& out, const Timeline& timeline) {
   });
   write_time(out, timeline.latest_expired);
   out.number(timeline.holds_rows ? 1 : 0);
+  out.number(timeline.has_dropped_rows ? 1 : 0);
 }
 
 Timeline read_timeline(RecordReader& in) {
   return {read_time(in),
           in.list([](RecordReader& item) { return Timeline::Advance{read_row_id(item), read_time(item)}; }),
-          read_time(in), in.flag()};
+          read_time(in), in.flag(), in.flag()};
 }
 
 std::string contents_record(const Contents& contents) {
@@ -204,6 +220,7 @@ std::string progress_record(const Progress& progress) {
   out.number(progress.fingerprint);
   out.bytes(progress.error);
   out.number(progress.always_stale ? 1 : 0);
+  out.bytes(progress.bookmark);
   return out.finish();
 }
 
@@ -215,7 +232,8 @@ Progress read_progress(RecordReader in, const BlobOpener& open) {
           .indexes = in.list([&](RecordReader& item) { return read_index(item, open); }),
           .fingerprint = in.number(),
           .error = in.text(),
-          .always_stale = in.flag()};
+          .always_stale = in.flag(),
+          .bookmark = in.text()};
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <duckdb/common/vector/flat_vector.hpp>
 
 #include "store/parquet_piece.hpp"
+#include "store/passing_rows.hpp"
 #include "store/storage.hpp"
 #include "zset/encoding.hpp"
 
@@ -121,6 +122,7 @@ BlobPtr write_piece_blob(Storage& storage, const PieceRows& piece) {
 
 std::unique_ptr<RowReader> read_piece(Storage& storage, const Piece& piece, const Types& layout,
                                       const PieceRequest& request) {
+  if (piece.unwritten) return read_unwritten_piece(piece, request);
   if (piece.blob->ref().kind == BlobKind::kInline)
     return std::make_unique<InlineReader>(piece, layout, request);
   return read_parquet_piece(storage.parquet(), piece, layout, request);

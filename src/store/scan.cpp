@@ -242,7 +242,7 @@ void Scan::add_rows_with_keys(const std::vector<std::string>& keys) {
 
 std::unique_ptr<RowReader> Scan::open(std::size_t part) const {
   storage_.check_interrupt();
-  if (!parts_[part].piece.blob) return std::make_unique<FoundReader>(*this);
+  if (parts_[part].piece.end_row_id == 0) return std::make_unique<FoundReader>(*this);
   return std::make_unique<PartReader>(*this, parts_[part]);
 }
 
@@ -256,7 +256,8 @@ void Scan::read_in_order(const std::function<void(duckdb::DataChunk&)>& consume)
 void Scan::run(const Consumer& consumer) const {
   std::uint64_t rows = 0;
   for (const auto& [piece, ids, has_dead_rows, weight] : parts_) {
-    rows += piece.blob ? std::min<std::uint64_t>(piece.rows, piece.end_row_id - ids.first) : piece.rows;
+    rows +=
+        piece.end_row_id > 0 ? std::min<std::uint64_t>(piece.rows, piece.end_row_id - ids.first) : piece.rows;
   }
   parallel_for(parts_.size(), rows >= kRowsWorthAThread, [&](Worker worker, std::size_t part) {
     const Weight* weights = parts_[part].weight > 0 ? insert_weights() : delete_weights();

@@ -40,7 +40,7 @@ class Scan {
 
  private:
   struct Part {
-    /// Without a blob, the part is `found_`.
+    /// Without any ids, the part is `found_`.
     Piece piece;
     RowIdRange ids;
     bool has_dead_rows = false;

@@ -13,13 +13,14 @@ namespace {
 /// How a list of columns relates to the one before it.
 enum class Evolution : std::uint8_t { kExtended, kWidened, kUnrelated };
 
-Evolution compare_columns(const std::vector<Column>& before, const std::vector<Column>& after) {
+Evolution compare_columns(const std::vector<Column>& before, const std::vector<Column>& after,
+                          bool values_fit) {
   if (after.size() < before.size() || before.empty()) return Evolution::kUnrelated;
   Evolution result = Evolution::kExtended;
   for (std::size_t i = 0; i < before.size(); ++i) {
     if (before[i].name != after[i].name) return Evolution::kUnrelated;
     if (before[i].type == after[i].type) continue;
-    if (!widens(before[i].type, after[i].type)) return Evolution::kUnrelated;
+    if (!values_fit && !widens(before[i].type, after[i].type)) return Evolution::kUnrelated;
     result = Evolution::kWidened;
   }
   return result;
@@ -70,9 +71,11 @@ bool Transaction::is_stale(const Object& view) const {
   while (!pending.empty()) {
     const Object& object = *pending.back();
     pending.pop_back();
-    if (object.kind() != ObjectKind::kMaterializedView) continue;
+    const bool is_view = object.kind() == ObjectKind::kMaterializedView;
+    if (!is_view && object.kind() != ObjectKind::kSink) continue;
     const Progress& progress = object.progress;
-    if (progress.fingerprint == 0 || progress.always_stale || !progress.error.empty()) return true;
+    if ((is_view && progress.fingerprint == 0) || progress.always_stale || !progress.error.empty())
+      return true;
     for (const InputCursor& cursor : progress.cursors) {
       const ObjectPtr input = get(cursor.input);
       if (input->has_moved_since(cursor)) return true;
@@ -136,11 +139,11 @@ void Transaction::edit_contents(ObjectId id, const std::function<void(Contents&)
   edit_object(id, [&](Object& object) { edit(object.contents); });
 }
 
-void Transaction::set_columns(ObjectId id, std::vector<Column> columns) {
+void Transaction::set_columns(ObjectId id, std::vector<Column> columns, bool values_fit) {
   const ObjectPtr before = get(id);
   const std::vector<Column>& old_columns = before->definition->columns;
   if (columns == old_columns) return;
-  const Evolution evolution = compare_columns(old_columns, columns);
+  const Evolution evolution = compare_columns(old_columns, columns, values_fit);
   for (std::size_t i = 0; evolution != Evolution::kUnrelated && i < old_columns.size(); ++i) {
     const duckdb::Value backfill = decode_value(old_columns[i].backfill, old_columns[i].type);
     columns[i].backfill = encode_value(backfill.DefaultCastAs(columns[i].type));

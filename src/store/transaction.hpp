@@ -55,7 +55,8 @@ class Transaction {
   /// Keeps the rows and the history if columns are only added at the end or widened without loss, and drops
   /// both otherwise. Readers must be planned again unless columns were only added. Whether they still can be
   /// is checked at the end of the statement.
-  void set_columns(ObjectId id, std::vector<Column> columns);
+  /// With `values_fit`, the caller has checked that each new type holds the values of the old one.
+  void set_columns(ObjectId id, std::vector<Column> columns, bool values_fit = false);
   /// Zeroes the fingerprint of each view that depends on `id`.
   void invalidate_readers(ObjectId id);
 
