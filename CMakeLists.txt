@@ -53,4 +53,8 @@ if(DELTAIC_TESTS)
   target_precompile_headers(deltaic_tests PRIVATE ${DELTAIC_PRECOMPILED} <gtest/gtest.h>)
   # Test code is large and its speed does not matter.
   target_compile_options(deltaic_tests PRIVATE -O0)
+
+  add_executable(duckdb_start bench/duckdb_start.cpp)
+  target_link_libraries(duckdb_start PRIVATE duckdb::duckdb)
+  set_target_properties(duckdb_start PROPERTIES RUNTIME_OUTPUT_DIRECTORY bin)
 endif()

@@ -7,7 +7,7 @@ CPP_FILES = $(shell find include src tests examples -name '*.cpp' -o -name '*.hp
 # Ninja's default starts more compilers than there are cores, and each takes about 1 GB.
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: demo test bench lint format check-install build configure system tools
+.PHONY: demo test bench bench-dbsp lint format check-install build configure system tools
 
 demo: system
 	cmake --preset command
@@ -19,9 +19,20 @@ test: build
 	pytest -n auto
 
 bench: build
+	python -m pip install --quiet --disable-pip-version-check -r bench/requirements.txt
 	python bench/refresh.py
+	python bench/refresh.py --rounds 2000
+	python bench/footprint.py
+	python bench/rebuild.py
+	python bench/tpch.py
+	python bench/nexmark.py
+	python bench/peers.py
 	python bench/builder.py
 	python bench/continuous.py
+
+# Adds Feldera's dbsp to the peers of `make bench`. It needs Rust, and compiles for about 15 minutes.
+bench-dbsp:
+	cargo install --path bench/dbsp --root $(BUILD) --target-dir build/dbsp
 
 lint: configure
 	clang-format --dry-run --Werror $(CPP_FILES)

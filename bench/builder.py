@@ -15,7 +15,8 @@ import duckdb
 import trickle
 
 import deltaic
-from shop import orders, products, seconds
+from measure import seconds
+from shop import orders, products
 
 BATCH = 1000
 AMOUNTS = "s1.category, s0.quantity * s1.unit_price AS revenue"

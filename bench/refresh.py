@@ -13,44 +13,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import duckdb
-
-import deltaic
-from shop import JOINED, REVENUE, orders, products, seconds
-
-
-class Shop:
-    """The same tables in a store and in DuckDB. Each change returns the time of the store's write."""
-
-    def __init__(self, folder: Path, rows: int) -> None:
-        self.rows = rows
-        self.store, self.duck = deltaic.open(folder / "store"), duckdb.connect()
-        self.duck.execute("SET enable_progress_bar = false")
-        self.store.sql("""CREATE TABLE orders (order_id BIGINT PRIMARY KEY, product_id BIGINT, quantity INTEGER);
-                          CREATE TABLE product (product_id BIGINT PRIMARY KEY, category INTEGER,
-                                                unit_price DECIMAL(10, 2))""")
-        for table, query in (("orders", orders(0, rows, rows)), ("product", products(rows))):
-            self.store.sql(f"INSERT INTO {table} {query}")
-            self.duck.execute(f"CREATE TABLE {table} AS {query}")
-
-    def append(self, turn: int, count: int = 1000) -> float:
-        batch = self.duck.sql(orders(self.rows + turn * count, count, self.rows)).to_arrow_table()
-        self.duck.from_arrow(batch).insert_into("orders")
-        return seconds(self.store.append_table, "orders", batch, pk="order_id")
-
-    def append_one(self, turn: int) -> float:
-        return self.append(turn, 1)
-
-    def reprice(self, turn: int) -> float:
-        return self._change_ten("UPDATE product SET unit_price = unit_price + 1 WHERE product_id", turn)
-
-    def delete(self, turn: int) -> float:
-        return self._change_ten("DELETE FROM orders WHERE order_id", turn)
-
-    def _change_ten(self, statement: str, turn: int) -> float:
-        statement += f" IN {tuple(range(turn * 10, turn * 10 + 10))}"
-        self.duck.execute(statement)
-        return seconds(self.store.sql, statement)
+from measure import header, row, seconds
+from shop import JOINED, REVENUE, Shop
 
 
 @dataclass
@@ -58,12 +22,15 @@ class Workload:
     view: str
     #: It touches the same number of rows at every size.
     change: Callable[[Shop, int], float]
+    #: Where more rounds would outgrow the table.
+    most_rounds: int | None = None
 
 
 WORKLOADS = {
     "revenue": Workload(REVENUE, Shop.append),
     "one_row": Workload(REVENUE, Shop.append_one),
     "reprice": Workload(REVENUE, Shop.reprice),
+    "bulk": Workload(REVENUE, Shop.append_many, most_rounds=10),
     "priced": Workload(f"SELECT order_id, quantity * unit_price AS amount FROM {JOINED}", Shop.reprice),
     "extremes": Workload("SELECT quantity, min(order_id) AS oldest, count(*) AS n FROM orders GROUP BY 1", Shop.delete),
     "distinct": Workload("SELECT quantity, count(DISTINCT product_id) AS n FROM orders GROUP BY 1", Shop.append),
@@ -99,15 +66,11 @@ def read_ratio(shop: Shop, folder: Path) -> float:
 def measure(workload: Workload, rows: int, rounds: int) -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         shop = Shop(Path(folder), rows)
-        recompute = f"CREATE OR REPLACE TABLE v AS {workload.view}"
-        baseline = statistics.median(seconds(shop.duck.execute, recompute) for _ in range(3))
+        baseline = shop.recompute(workload.view)
         build = seconds(shop.store.sql, f"CREATE MATERIALIZED VIEW v AS {workload.view}")
-        refreshes = [workload.change(shop, turn) + seconds(shop.store.refresh) for turn in range(rounds)]
-
-        shop.duck.execute(recompute)
-        digest = "SELECT count(*), sum(hash(v::VARCHAR)) FROM v"
-        if shop.store.sql(digest).fetchall() != shop.duck.sql(digest).fetchall():
-            raise SystemExit(f"the view differs from DuckDB's answer: {workload.view}")
+        turns = range(min(rounds, workload.most_rounds or rounds))
+        refreshes = [workload.change(shop, turn) + seconds(shop.store.refresh) for turn in turns]
+        shop.check(workload.view)
         with shop.store:
             return Figures(baseline, refreshes, build, read_ratio(shop, Path(folder)))
 
@@ -118,16 +81,13 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), metavar="WORKLOAD")
     args = parser.parse_args()
-    print("| Workload | DuckDB ms | Mean ms | Worst ms | Speedup | Growth | Build | Read |\n|---|" + "--:|" * 7)
+    header("Workload", "DuckDB ms", "Mean ms", "Worst ms", "Speedup", "Growth", "Build", "Read")
     for name in args.only:
         small, large = (measure(WORKLOADS[name], rows, args.rounds) for rows in (args.rows // 10, args.rows))
         mean = statistics.mean(large.refreshes)
-        print(
-            f"| `{name}` | {large.recompute * 1e3:.0f} | {mean * 1e3:.2f} | {max(large.refreshes) * 1e3:.1f}"
-            f" | {large.recompute / mean:.0f} | {mean / statistics.mean(small.refreshes):.1f}"
-            f" | {large.build / large.recompute:.1f} | {large.read_ratio:.1f} |",
-            flush=True,
-        )
+        times = (large.recompute * 1e3, mean * 1e3, max(large.refreshes) * 1e3)
+        growth = mean / statistics.mean(small.refreshes)
+        row(f"`{name}`", *times, large.recompute / mean, growth, large.build / large.recompute, large.read_ratio)
 
 
 if __name__ == "__main__":

@@ -40,16 +40,31 @@ class LocalWritableFile final : public WritableFile {
   explicit LocalWritableFile(const fs::path& path) : path_(path), file_(path, O_WRONLY | O_CREAT | O_TRUNC) {}
 
   void append(std::string_view bytes) override {
+    size_ += static_cast<off_t>(bytes.size());
     while (!bytes.empty()) {
       const ssize_t written = ::write(file_.number(), bytes.data(), bytes.size());
       if (written < 0 && errno != EINTR) fail("write", path_);
       if (written > 0) bytes.remove_prefix(static_cast<std::size_t>(written));
     }
+    if (size_ - flushed_ >= kFlushedBytes) start_flushing();
   }
 
  private:
+  static constexpr off_t kFlushedBytes = off_t{4} << 20;
+
+  /// Lets the disk work while the rest is computed, so that the sync has little left to wait for. Only that
+  /// sync reports failures.
+  void start_flushing() {
+#ifdef SYNC_FILE_RANGE_WRITE
+    ::sync_file_range(file_.number(), flushed_, size_ - flushed_, SYNC_FILE_RANGE_WRITE);
+#endif
+    flushed_ = size_;
+  }
+
   fs::path path_;
   Descriptor file_;
+  off_t size_ = 0;
+  off_t flushed_ = 0;
 };
 
 class LocalMappedFile final : public MappedFile {

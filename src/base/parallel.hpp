@@ -11,7 +11,7 @@ namespace deltaic {
 using Worker = unsigned;
 
 /// Below this many rows, starting a thread costs more than it saves.
-inline constexpr std::size_t kRowsWorthAThread = 16384;
+inline constexpr std::size_t kRowsWorthAThread = 4096;
 
 /// The cores that this process may use.
 unsigned worker_count();

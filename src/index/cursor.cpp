@@ -3,6 +3,16 @@
 namespace deltaic {
 namespace {
 
+/// A seek costs about as much as this many steps.
+constexpr std::uint64_t kStepsInASeek = 3;
+constexpr std::uint64_t kReadsReportedAtOnce = 256;
+constexpr std::size_t kHashesFetchedAtOnce = 16;
+/// Fetching ahead pays for a run that is too large for the cache, when probes land this many bytes apart.
+constexpr std::uint64_t kCachedBytes = std::uint64_t{512} << 10;
+constexpr std::uint64_t kDistantBytes = 512;
+/// Work on an index is split into ranges of at least this many entries.
+constexpr std::uint64_t kEntriesInARange = kRowsWorthAThread / 2;
+
 /// The first number in [low, high) for which `before` is false, or `high`.
 template <class Before>
 std::size_t bisect(std::size_t low, std::size_t high, Before before) {
@@ -89,6 +99,17 @@ bool RunCursor::seek(std::uint32_t hash, std::string_view bytes) {
   return slot_ < block_.count() ? read() : next_block();
 }
 
+void RunCursor::prefetch(std::uint32_t hash) const {
+  const std::size_t blocks = directory_.blocks();
+  const auto starts_before = [&](std::size_t block) { return directory_.first_hash(block) < hash; };
+  const std::size_t block =
+      std::max<std::size_t>(gallop(blocks, interpolate(hash, 0, UINT32_MAX, blocks), starts_before), 1) - 1;
+  const double first = std::min(hash, directory_.first_hash(block));
+  const double last = block + 1 < blocks ? directory_.first_hash(block + 1) : UINT32_MAX;
+  directory_.prefetch(block, (hash - first) / (last - first + 1),
+                      static_cast<double>(entries_) / static_cast<double>(blocks));
+}
+
 bool RunCursor::seek_past(const std::function<bool(const Entry&)>& before) {
   const auto starts_before = [&](std::size_t block) { return before(directory_.block(block).entry(0)); };
   open(std::max<std::size_t>(bisect(0, directory_.blocks(), starts_before), 1) - 1);
@@ -101,12 +122,50 @@ Cursor::Cursor(Index index) : index_(std::move(index)) {
   for (const RunPtr& run : index_.runs) runs_.emplace_back(*run);
 }
 
+void Cursor::expect(const Index& probes) {
+  distant_.clear();
+  fetched_below_ = UINT64_MAX;
+  if (probes.runs.size() != 1) return;
+  for (std::uint32_t run = 0; run < runs_.size(); ++run) {
+    if (index_.runs[run]->blob->size() > std::max(kCachedBytes, kDistantBytes * probes.runs[0]->entries))
+      distant_.push_back(run);
+  }
+  if (distant_.empty()) return;
+  probes_ = probes.runs[0];
+  upcoming_.emplace(*probes_);
+  fetched_below_ = 0;
+}
+
+void Cursor::prefetch_from(std::uint32_t hash) {
+  RunCursor& upcoming = upcoming_.value();
+  bool more = upcoming.seek(hash, {});
+  for (std::size_t fetched = 0; more && fetched < kHashesFetchedAtOnce; ++fetched) {
+    const std::uint32_t next = upcoming.entry().hash;
+    for (const std::uint32_t run : distant_) runs_[run].prefetch(next);
+    while (more && upcoming.entry().hash == next) more = upcoming.next();
+  }
+  fetched_below_ = more ? upcoming.entry().hash : UINT64_MAX;
+}
+
+void Cursor::before_seek(std::uint32_t hash) {
+  if (hash >= fetched_below_) prefetch_from(hash);
+  if (runs_.size() > 1) count_reads(kStepsInASeek);
+}
+
+void Cursor::count_reads(std::uint64_t reads) {
+  reads_ += reads;
+  if (reads_ < kReadsReportedAtOnce) return;
+  for (const RunPtr& run : index_.runs) run->reads.fetch_add(reads_, std::memory_order_relaxed);
+  reads_ = 0;
+}
+
 template <class Position>
 void Cursor::start(Position position) {
   active_.clear();
   for (std::uint32_t run = 0; run < runs_.size(); ++run) {
     if (position(runs_[run]) && within_key(runs_[run].entry())) active_.push_back(run);
   }
+  for (std::size_t i = active_.size(); i-- > 1;) sink(i - 1);
   next();
 }
 
@@ -116,6 +175,7 @@ void Cursor::seek(std::uint32_t hash) {
 }
 
 void Cursor::bound(std::uint32_t hash, std::string_view key, bool backwards) {
+  before_seek(hash);
   bounded_ = true;
   backwards_ = backwards;
   hash_ = hash;
@@ -144,42 +204,38 @@ void Cursor::seek_key_backwards(std::uint32_t hash, std::string_view key, std::s
   });
 }
 
-void Cursor::next() {
-  valid_ = false;
-  while (!valid_ && !active_.empty()) {
-    if (active_.size() == 1) {
-      entry_ = runs_[active_[0]].entry();
-      if (!advance(runs_[active_[0]])) active_.clear();
-    } else {
-      merge_next();
-    }
-    valid_ = entry_.weight != 0;
+inline void Cursor::sink(std::size_t from) {
+  const std::uint32_t moved = active_[from];
+  const Entry& entry = runs_[moved].entry();
+  const int ahead = backwards_ ? 1 : -1;
+  for (; from + 1 < active_.size() && compare(runs_[active_[from + 1]].entry(), entry) == ahead; ++from)
+    active_[from] = active_[from + 1];
+  active_[from] = moved;
+}
+
+inline void Cursor::advance_first() {
+  if (advance(runs_[active_[0]])) {
+    sink(0);
+  } else {
+    active_.erase(active_.begin());
   }
 }
 
 void Cursor::merge_next() {
-  const int ahead = backwards_ ? 1 : -1;
-  tied_.assign(1, 0);
-  entry_ = runs_[active_[0]].entry();
-  for (std::uint32_t i = 1; i < active_.size(); ++i) {
-    const Entry& candidate = runs_[active_[i]].entry();
-    const int order = compare(candidate, entry_);
-    if (order == ahead) {
-      entry_ = candidate;
-      tied_.assign(1, i);
-    } else if (order == 0) {
-      entry_.weight += candidate.weight;
-      tied_.push_back(i);
+  for (valid_ = false; !valid_ && !active_.empty(); valid_ = entry_.weight != 0) {
+    count_reads(1);
+    const std::uint32_t source = active_[0];
+    entry_ = runs_[source].entry();
+    advance_first();
+    while (!active_.empty() && active_[0] != source && compare(runs_[active_[0]].entry(), entry_) == 0) {
+      entry_.weight += runs_[active_[0]].entry().weight;
+      advance_first();
     }
-  }
-  for (auto i = tied_.rbegin(); i != tied_.rend(); ++i) {
-    if (advance(runs_[active_[*i]])) continue;
-    active_[*i] = active_.back();
-    active_.pop_back();
   }
 }
 
 std::int64_t Cursor::weight_of(std::uint32_t hash, std::string_view bytes) {
+  before_seek(hash);
   active_.clear();
   valid_ = false;
   std::int64_t weight = 0;
@@ -196,7 +252,11 @@ HashRange HashRange::part(std::size_t part, std::size_t parts) {
 }
 
 std::size_t hash_ranges_for(std::uint64_t entries) {
-  return entries < kRowsWorthAThread ? 1 : std::size_t{16} * worker_count();
+  const std::uint64_t workers = worker_count();
+  if (entries < kRowsWorthAThread) return 1;
+  // Where there are few, each worker should get as many.
+  const std::uint64_t ranges = std::min(entries / kEntriesInARange, 16 * workers);
+  return ranges < workers ? ranges : ranges - ranges % workers;
 }
 
 void for_each_range(std::uint64_t entries, const std::function<void(Worker, HashRange)>& task) {

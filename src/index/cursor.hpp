@@ -11,7 +11,7 @@ namespace deltaic {
 /// A place in one run.
 class RunCursor {
  public:
-  explicit RunCursor(const Run& run) : directory_(*run.blob) {}
+  explicit RunCursor(const Run& run) : directory_(*run.blob), entries_(run.entries) {}
 
   /// These return whether the cursor stands on an entry.
   bool seek(std::uint32_t hash, std::string_view bytes);
@@ -19,6 +19,8 @@ class RunCursor {
   bool seek_past(const std::function<bool(const Entry&)>& before);
   bool next() { return ++slot_ < block_.count() ? read() : next_block(); }
   bool previous();
+  /// Makes a `seek` of this hash quicker if it comes soon.
+  void prefetch(std::uint32_t hash) const;
 
   const Entry& entry() const { return entry_; }
 
@@ -31,6 +33,7 @@ class RunCursor {
   void open(std::size_t block);
 
   Directory directory_;
+  std::uint64_t entries_;
   std::size_t block_number_ = SIZE_MAX;
   Block block_;
   std::size_t slot_ = 0;
@@ -44,6 +47,10 @@ class RunCursor {
 class Cursor {
  public:
   explicit Cursor(Index index);
+
+  /// A hint that the coming seeks are mostly for the keys of `probes`, in order. The cursor then fetches
+  /// memory for several at once, and does not wait for each in turn.
+  void expect(const Index& probes);
 
   /// Goes to the first entry with at least this hash, and runs on to the end of the index.
   void seek(std::uint32_t hash);
@@ -60,7 +67,13 @@ class Cursor {
 
   bool valid() const { return valid_; }
   const Entry& entry() const { return entry_; }
-  void next();
+  void next() {
+    if (active_.size() != 1) return merge_next();
+    RunCursor& run = runs_[active_[0]];
+    entry_ = run.entry();
+    valid_ = true;
+    if (!advance(run)) active_.clear();
+  }
 
   /// The weight of exactly these bytes. Ends any walk.
   std::int64_t weight_of(std::uint32_t hash, std::string_view bytes);
@@ -69,7 +82,13 @@ class Cursor {
   template <class Position>
   void start(Position position);
   void bound(std::uint32_t hash, std::string_view key, bool backwards);
+  void before_seek(std::uint32_t hash);
+  void prefetch_from(std::uint32_t hash);
+  void count_reads(std::uint64_t reads);
   void merge_next();
+  void advance_first();
+  /// Moves `active_[from]` past the later runs whose entries come first.
+  void sink(std::size_t from);
   bool within_key(const Entry& entry) const {
     return !bounded_ || (entry.hash == hash_ && entry.bytes.starts_with(key_));
   }
@@ -79,9 +98,16 @@ class Cursor {
 
   Index index_;
   std::vector<RunCursor> runs_;
-  /// The runs that have entries left, each standing one past `entry_`, and those of them that tie for next.
+  /// The runs that have entries left, each standing one past `entry_`, in the order of those entries.
   std::vector<std::uint32_t> active_;
-  std::vector<std::uint32_t> tied_;
+  /// What `expect` was given, the place in it of the first hash not yet fetched, and the runs that gain by
+  /// it.
+  RunPtr probes_;
+  std::optional<RunCursor> upcoming_;
+  std::uint64_t fetched_below_ = UINT64_MAX;
+  std::vector<std::uint32_t> distant_;
+  /// Not yet added to the runs' own counts.
+  std::uint64_t reads_ = 0;
   bool bounded_ = false;
   bool backwards_ = false;
   std::uint32_t hash_ = 0;

@@ -21,8 +21,10 @@ struct Index {
   std::uint64_t stored_bytes() const;
 };
 
-/// The runs from here to the end are due to be merged, so that each run stays several times larger than all
-/// those after it. Runs before `first_free` are left alone.
+/// The runs from here to the end are due to be merged: they have been read for as much work as merging them
+/// takes, or the result is several times the largest, or they are all of the index and the first is no longer
+/// most of it. So an index that is only written is seldom rewritten, and one that is probed has few runs.
+/// Runs before `first_free` are left alone.
 std::optional<std::size_t> due_for_merging(const Index& index, std::size_t first_free = 0);
 
 /// One run with the same sum as `runs`, or null if everything cancels. Uses all cores if `spread`.

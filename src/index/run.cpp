@@ -3,7 +3,6 @@
 namespace deltaic {
 namespace {
 
-constexpr std::size_t kBlockBytes = 4096;
 constexpr std::size_t kPaddingBytes = 16;
 constexpr std::size_t kDirectoryEntryBytes = 16;
 /// A part hands its blocks to the blob in pieces of this size, so that threads seldom wait for each other.
@@ -21,19 +20,29 @@ void append(std::string& out, const T& value) {
 Directory::Directory(const Blob& blob) : blob_(&blob) {
   const std::uint64_t end = blob.size() - sizeof(std::uint32_t);
   blocks_ = load<std::uint32_t>(blob.read(end, sizeof(std::uint32_t)));
-  data_ = blob.read(end - blocks_ * kDirectoryEntryBytes, blocks_ * kDirectoryEntryBytes);
+  start_ = static_cast<std::ptrdiff_t>(end - blocks_ * kDirectoryEntryBytes);
+  data_ = blob.read(start_, blocks_ * kDirectoryEntryBytes);
 }
 
-void RunWriter::Part::add(const Entry& entry) {
-  const std::size_t needed = used_ + kMaxVarintBytes + entry.bytes.size();
-  if (needed > bytes_.size()) {
-    bytes_.resize(std::max(needed, kBlockBytes));
-    slots_.resize(kBlockBytes + Block::kSlotBytes);
-  }
-  put(put(&slots_[count_++ * Block::kSlotBytes], entry.hash), static_cast<std::uint16_t>(used_));
-  const char* end = copy_bytes(put_varint(&bytes_[used_], zigzag(entry.weight)), entry.bytes);
-  used_ = static_cast<std::size_t>(end - bytes_.data());
-  if (used_ + count_ * Block::kSlotBytes >= kBlockBytes) close_block();
+void Directory::prefetch(std::size_t block, double share, double entries) const {
+  // Hashes are spread evenly, so the entry is seldom more than this many bytes from its expected place.
+  constexpr std::ptrdiff_t kLineBytes = 64;
+  constexpr std::ptrdiff_t kMarginBytes = 2 * kLineBytes;
+  const double slots = entries * Block::kSlotBytes;
+  const auto slot = static_cast<std::ptrdiff_t>(offset(block) + static_cast<std::uint64_t>(share * slots));
+  const auto entry = static_cast<std::ptrdiff_t>(offset(block)) +
+                     static_cast<std::ptrdiff_t>(slots + share * (size(block) - slots));
+  const auto fetch = [&](std::ptrdiff_t at) {
+    __builtin_prefetch(data_ + std::clamp<std::ptrdiff_t>(at - start_, -start_, 0));
+  };
+  fetch(static_cast<std::ptrdiff_t>(offset(block)));
+  for (std::ptrdiff_t off = -kLineBytes; off <= kLineBytes; off += kLineBytes) fetch(slot + off);
+  for (std::ptrdiff_t off = -kMarginBytes; off <= kMarginBytes; off += kLineBytes) fetch(entry + off);
+}
+
+void RunWriter::Part::make_room(const Entry& entry) {
+  bytes_.resize(kBlockBytes + kMaxVarintBytes + 2 * entry.bytes.size());
+  slots_.resize(kBlockBytes + Block::kSlotBytes);
 }
 
 void RunWriter::Part::close_block() {
@@ -60,6 +69,8 @@ void RunWriter::Part::finish() {
   if (count_ > 0) close_block();
   if (!closed_.empty()) write_blocks();
   std::string().swap(closed_);
+  std::vector<char>().swap(slots_);
+  std::vector<char>().swap(bytes_);
 }
 
 RunWriter::RunWriter(BlobSpace& space, std::size_t parts)
@@ -79,7 +90,7 @@ RunPtr RunWriter::finish() {
   for (const auto& place : places) append(tail, place.size);
   append(tail, static_cast<std::uint32_t>(places.size()));
   blob_.append(tail);
-  return std::make_shared<Run>(Run{blob_.finish(), entries});
+  return std::make_shared<Run>(blob_.finish(), entries);
 }
 
 }  // namespace deltaic

@@ -3,13 +3,15 @@
 //
 //   run        block..., 16 zero bytes, directory, u32 blocks
 //   directory  for each block in order: u32 first hash; then for each: u64 offset; then for each: u32 size
-//   block      u32 count; for each entry: u32 hash, u16 start; then for each entry: zigzag varint weight,
-//   bytes
+//   block      u32 count; for each entry: u32 hash, u16 tag; then each entry's bytes
+//   tag        in the low 12 bits, where the entry starts, counted from the end of the tags; in the high 4,
+//   its
+//              weight in two's complement, or zero if that is a zigzag varint before the bytes
 //
-// A start counts from the end of the block's slots. Blocks close at 4 KiB and may lie in any order, which
-// lets several threads write one run.
+// Blocks close at 4 KiB and may lie in any order, which lets several threads write one run.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -25,6 +27,7 @@ namespace deltaic {
 class Block {
  public:
   static constexpr std::size_t kSlotBytes = 6;
+  static constexpr unsigned kStartBits = 12;
 
   Block() = default;
   Block(const char* data, std::size_t size)
@@ -35,13 +38,16 @@ class Block {
 
   Entry entry(std::size_t i) const {
     const char* in = start(i);
-    const std::int64_t weight = unzigzag(take_varint(in));
+    std::int64_t weight = static_cast<std::int16_t>(tag(i)) >> kStartBits;
+    if (weight == 0) [[unlikely]]
+      weight = unzigzag(take_varint(in));
     return {hash(i), {in, i + 1 < count_ ? start(i + 1) : end_}, weight};
   }
 
  private:
+  std::uint16_t tag(std::size_t i) const { return load<std::uint16_t>(slots_ + i * kSlotBytes + 4); }
   const char* start(std::size_t i) const {
-    return slots_ + count_ * kSlotBytes + load<std::uint16_t>(slots_ + i * kSlotBytes + 4);
+    return slots_ + count_ * kSlotBytes + tag(i) % (1U << kStartBits);
   }
 
   const char* slots_ = nullptr;
@@ -57,22 +63,33 @@ class Directory {
   std::size_t blocks() const { return blocks_; }
   std::uint32_t first_hash(std::size_t block) const { return load<std::uint32_t>(data_ + block * 4); }
 
-  Block block(std::size_t block) const {
-    const auto offset = load<std::uint64_t>(data_ + blocks_ * 4 + block * 8);
-    const auto size = load<std::uint32_t>(data_ + blocks_ * 12 + block * 4);
-    return {blob_->read(offset, size), size};
-  }
+  Block block(std::size_t block) const { return {blob_->read(offset(block), size(block)), size(block)}; }
+  /// Asks the processor for the parts of a block that a search for the entry this far through it will read.
+  void prefetch(std::size_t block, double share, double entries) const;
 
  private:
+  std::uint64_t offset(std::size_t block) const {
+    return load<std::uint64_t>(data_ + blocks_ * 4 + block * 8);
+  }
+  std::uint32_t size(std::size_t block) const {
+    return load<std::uint32_t>(data_ + blocks_ * 12 + block * 4);
+  }
+
   const Blob* blob_;
   std::size_t blocks_;
+  /// Where `data_` is in the blob.
+  std::ptrdiff_t start_;
   const char* data_;
 };
 
 /// Never empty. To store a run, write down its blob and its number of entries.
 struct Run {
+  Run(BlobPtr bytes, std::uint64_t count) : blob(std::move(bytes)), entries(count) {}
+
   BlobPtr blob;
-  std::uint64_t entries = 0;
+  std::uint64_t entries;
+  /// Roughly the work that this process's cursors have done on it beside other runs, in entries stepped over.
+  mutable std::atomic<std::uint64_t> reads{0};
 };
 
 using RunPtr = std::shared_ptr<const Run>;
@@ -81,10 +98,24 @@ using RunPtr = std::shared_ptr<const Run>;
 /// those of the part before.
 class RunWriter {
  public:
-  class Part {
+  class alignas(64) Part {
    public:
     explicit Part(RunWriter& run) : run_(&run) {}
-    void add(const Entry& entry);
+    void add(const Entry& entry) {
+      if (used_ + kMaxVarintBytes + entry.bytes.size() > bytes_.size()) [[unlikely]]
+        make_room(entry);
+      const bool in_tag = entry.weight >= -8 && entry.weight < 8;
+      const std::uint64_t weight = in_tag ? static_cast<std::uint64_t>(entry.weight) << Block::kStartBits : 0;
+      // Locals, because a write through `char*` would make the compiler load members again.
+      char* const bytes = bytes_.data();
+      const std::size_t start = used_;
+      const std::size_t count = count_++;
+      put(put(&slots_[count * Block::kSlotBytes], entry.hash), static_cast<std::uint16_t>(weight | start));
+      char* out = in_tag ? bytes + start : put_varint(bytes + start, zigzag(entry.weight));
+      used_ = static_cast<std::size_t>(copy_bytes(out, entry.bytes) - bytes);
+      if (used_ + (count + 1) * Block::kSlotBytes >= kBlockBytes) [[unlikely]]
+        close_block();
+    }
     /// Call once, after the last entry.
     void finish();
 
@@ -95,6 +126,9 @@ class RunWriter {
       std::uint64_t offset;
       std::uint32_t size;
     };
+    static constexpr std::size_t kBlockBytes = std::size_t{1} << Block::kStartBits;
+
+    void make_room(const Entry& entry);
     void close_block();
     void write_blocks();
 

@@ -100,6 +100,7 @@ class Aggregate final : public Operator {
           stored_(sums.before),
           sums_(owner.width_, 1),
           emitter_(owner.keys_, &owner.results_, owner.columns_, worker, std::cref(out)) {
+      stored_.expect(sums.change);
       for (const Revision& results : summarized) summaries_.emplace_back(results, owner.keys_, range);
     }
 

@@ -5,6 +5,7 @@ namespace deltaic::operators {
 Group::Group(const Revision& revision, const Layout& layout, HashRange range)
     : layout_(layout), last_hash_(range.last), stored_(revision.before), pending_(revision.change) {
   pending_.seek(range.first);
+  stored_.expect(revision.change);
 }
 
 bool Group::enter_next() {

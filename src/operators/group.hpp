@@ -30,6 +30,8 @@ struct Row {
 class Group {
  public:
   Group(const Revision& revision, const Layout& layout, HashRange range);
+  /// For a group whose rows are read mostly at the keys of another change than its own.
+  void expect(const Index& probes) { stored_.expect(probes); }
 
   /// Goes to the next key that has changes, if there is one.
   bool enter_next();

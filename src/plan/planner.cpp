@@ -38,6 +38,8 @@ Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::T
   plan.root = std::move(result.node);
 
   plan.for_each_node(recognize_top_n);
+  // In a continuous table, a semi join's place decides when a row meets a look-up.
+  if (!options.continuous) plan.for_each_node(push_down_semi_join);
   order_joins(build, order, [&](const ColumnInfo& column) {
     return statistics.distinct_values(transaction, *column.table, column.table_column);
   });

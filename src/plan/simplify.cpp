@@ -55,6 +55,35 @@ void recognize_top_n(NodePtr& node) {
   if (filter->conditions.empty()) node = std::move(node->inputs[0]);
 }
 
+void push_down_semi_join(NodePtr& node) {
+  const auto* join = node->as<Join>();
+  if (join == nullptr || join->kind != JoinKind::kSemi || join->conditions.empty()) return;
+  Columns read;
+  for (const Expr& condition : join->conditions) {
+    // Anything more could fail on a row that the inner join would have left out.
+    const auto comparison = as_comparison(*condition);
+    if (!comparison || !comparison->is_equality() || !as_column(*comparison->left) ||
+        !as_column(*comparison->right))
+      return;
+    read = united(std::move(read), only(columns_in(*condition), node->inputs[0]->columns));
+  }
+  NodePtr* target = nullptr;
+  for (Node* at = node->inputs[0].get();;) {
+    while (at->as<Filter>() != nullptr) at = at->inputs[0].get();
+    if (at->as<Join>() == nullptr || at->as<Join>()->kind != JoinKind::kInner) break;
+    const auto input = std::ranges::find_if(
+        at->inputs, [&](const NodePtr& side) { return contains_all(side->columns, read); });
+    if (input == at->inputs.end()) break;
+    target = &*input;
+    at = target->get();
+  }
+  if (target == nullptr) return;
+  NodePtr semi = std::move(node);
+  node = std::exchange(semi->inputs[0], std::move(*target));
+  semi->columns = semi->inputs[0]->columns;
+  *target = std::move(semi);
+}
+
 void drop_needless_distinct(NodePtr& node) {
   const auto* distinct = node->as<Distinct>();
   if (distinct != nullptr && is_unique_on(*node->inputs[0], distinct->keys))

@@ -11,4 +11,8 @@ void recognize_top_n(NodePtr& node);
 /// Removes a `Distinct` whose input has no repeats.
 void drop_needless_distinct(NodePtr& node);
 
+/// Moves a semi join on plain equalities below the inner joins of its left input, which then store only the
+/// rows that pass it. Call it before the joins are ordered.
+void push_down_semi_join(NodePtr& node);
+
 }  // namespace deltaic::plan

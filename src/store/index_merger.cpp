@@ -9,9 +9,6 @@ namespace {
 /// merge is a file, whose sync would double the cost of a small commit.
 constexpr std::uint64_t kBytesMergedInCommit = 256 << 10;
 constexpr std::uint64_t kMergedForEachNewByte = 4;
-/// The indexes of an object's rows are written far more than they are probed. So small commits let this many
-/// runs gather before they merge them, which halves the bytes that they write.
-constexpr std::size_t kRowIndexRunsMerged = 4;
 
 std::uint64_t uncommitted_bytes(const Index& index) {
   std::uint64_t bytes = 0;
@@ -50,15 +47,7 @@ void IndexMerger::install_finished(Snapshot& snapshot) {
 }
 
 void IndexMerger::merge_due_runs(Object& object) {
-  const auto merge_lazily = [&](Index& index) {
-    const std::size_t first = due_for_merging(index, first_free_run(index)).value_or(index.runs.size());
-    if (index.runs.size() - first >= kRowIndexRunsMerged || uncommitted_bytes(index) > kBytesMergedInCommit) {
-      merge_due_runs(object.id, index);
-    }
-  };
-  merge_lazily(object.contents.dead);
-  if (object.contents.locator) merge_lazily(*object.contents.locator);
-  for (Index& index : object.progress.indexes) merge_due_runs(object.id, index);
+  for_each_index(object, [&](Index& index) { merge_due_runs(object.id, index); });
 }
 
 void IndexMerger::merge_due_runs(ObjectId object, Index& index) {
@@ -70,7 +59,7 @@ void IndexMerger::merge_due_runs(ObjectId object, Index& index) {
     deferred_.push_back({object, std::move(due.runs)});
     return;
   }
-  splice(index, due.runs, merge_runs(due.runs, space_, due.stored_entries() >= 4 * kRowsWorthAThread));
+  splice(index, due.runs, merge_runs(due.runs, space_, true));
   background_failed_ = false;
 }
 

@@ -16,6 +16,7 @@ class KeyChecker {
   void check_range(Worker worker, HashRange range) {
     Cursor added(keys_.added);
     Cursor stored(keys_.stored);
+    stored.expect(keys_.added);
     std::string_view greatest;
     // The entry of the first row with the key that the walk has reached.
     Entry holder;

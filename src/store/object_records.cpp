@@ -144,7 +144,8 @@ void write_index(RecordWriter& out, const Index& index) {
 
 Index read_index(RecordReader& in, const BlobOpener& open) {
   return {in.list([&](RecordReader& item) {
-    return std::make_shared<const Run>(Run{open(read_blob(item)), item.number()});
+    BlobPtr blob = open(read_blob(item));
+    return std::make_shared<const Run>(std::move(blob), item.number());
   })};
 }
 

@@ -11,6 +11,8 @@ namespace fs = std::filesystem;
 constexpr const char* kCatalogFile = "catalog.db";
 constexpr const char* kLockFile = "lock";
 constexpr const char* kDataFolder = "data";
+/// Removing a file takes time in proportion to its size, so more than this goes on a thread of its own.
+constexpr std::uint64_t kBytesRemovedInCommit = 4 << 20;
 
 /// Throws unless a store may be made here: nothing is there but, perhaps, the start of one.
 void check_is_vacant(const fs::path& folder, FileSystem& files) {
@@ -124,6 +126,7 @@ void Storage::settle() {
   if (!is_writer_ || in_doubt_) return;
   while (merger_.wait()) write(*begin(), {});
   if (!collectable_garbage().empty()) write(*begin(), {});
+  if (removing_.valid()) removing_.get();
 }
 
 void Storage::write(Transaction& transaction, std::vector<RefreshEntry> refreshes) {
@@ -179,16 +182,28 @@ std::vector<Garbage> Storage::collectable_garbage() const {
 }
 
 void Storage::remove_files(const std::vector<Garbage>& collected) {
+  std::vector<fs::path> paths;
+  std::uint64_t bytes = 0;
   for (const Garbage& garbage : collected) {
     for (const BlobRef& blob : garbage.blobs) {
+      if (blob.kind == BlobKind::kInline) continue;
+      paths.push_back(blobs_.path_of(blob));
+      bytes += blob.size;
+    }
+  }
+  const auto remove = [&files = files_, paths = std::move(paths)] {
+    for (const fs::path& path : paths) {
       try {
-        if (blob.kind != BlobKind::kInline) files_.remove(blobs_.path_of(blob));
+        files.remove(path);
       } catch (const StoreError&) {
         // The commit stands, and the next writer removes the file as an orphan.
         continue;
       }
     }
-  }
+  };
+  if (bytes <= kBytesRemovedInCommit) return remove();
+  if (removing_.valid()) removing_.get();
+  removing_ = std::async(std::launch::async | std::launch::deferred, remove);
 }
 
 }  // namespace deltaic::store

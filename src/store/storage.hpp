@@ -74,6 +74,7 @@ class Storage {
   std::shared_ptr<const Snapshot> snapshot_ = std::make_shared<const Snapshot>();
   std::deque<Garbage> garbage_;
   IndexMerger merger_;
+  std::future<void> removing_;
 };
 
 }  // namespace deltaic::store

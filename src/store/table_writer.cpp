@@ -64,6 +64,7 @@ void write_range(RowWriter& writer, Worker worker, const Index& rows, HashRange 
   PendingRows inserts(writer, worker, false);
   PendingRows deletes(writer, worker, true);
   Cursor located(writer.locator().value_or(Index{}));
+  located.expect(rows);
   Cursor cursor(rows);
   for (cursor.seek(range.first); cursor.valid() && cursor.entry().hash <= range.last; cursor.next()) {
     const auto [hash, row, weight] = cursor.entry();

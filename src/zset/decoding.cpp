@@ -17,7 +17,7 @@ using duckdb::PhysicalType;
 constexpr char kNullValue[1 + kDecodePadding] = {static_cast<char>(tag::kNull)};
 
 /// Moves past a NULL and marks it in `out`, or returns false.
-bool take_null(const char*& in, duckdb::Vector& out, std::size_t row) {
+[[gnu::always_inline]] inline bool take_null(const char*& in, duckdb::Vector& out, std::size_t row) {
   if (static_cast<std::uint8_t>(*in) != tag::kNull) [[likely]] {
     return false;
   }

@@ -27,7 +27,7 @@ void add_random_change(std::mt19937_64& random, std::size_t entries, std::uint64
     bytes.append(random() % 500 == 0 ? 5000 : random() % 20, '\0');
     for (std::uint64_t left = random() % 3; left > 0; --left)
       bytes.push_back(static_cast<char>(random() % 3 * 127));
-    const auto weight = static_cast<std::int64_t>(random() % 5) - 2;
+    const auto weight = static_cast<std::int64_t>(random() % 5) * (i % 9 == 0 ? -4 : 1) - 2;
     sorter.add(static_cast<Worker>(i % worker_count()), {hash, bytes, weight});
     if ((model[{hash, bytes}] += weight) == 0) model.erase({hash, bytes});
   }
@@ -80,6 +80,40 @@ TEST(Index, EqualsAMapThroughChangesAndMerges) {
       expect_same(index, model, key_number(random() % (keys + 1)));
     }
   }
+}
+
+TEST(Index, SortsOneKeyThatIsCutIntoShares) {
+  std::mt19937_64 random(4);
+  ScratchBlobs blobs;
+  Model model;
+  Sorter sorter(blobs);
+  const std::string key = key_number(0);
+  for (int i = 0; i < 100000; ++i) {
+    const std::string bytes = key + std::to_string(random() % (i % 2 == 0 ? 3 : 40000));
+    sorter.add(static_cast<Worker>(i % worker_count()), {hash32(key), bytes, 1});
+    ++model[{hash32(key), bytes}];
+  }
+  expect_same(sorter.finish(), model, key);
+}
+
+TEST(Index, MergesRunsSoonerWhenTheyAreProbed) {
+  std::mt19937_64 random(5);
+  ScratchBlobs blobs;
+  Index index;
+  Model model;
+  for (const std::size_t entries : {60000, 500, 500, 500})
+    add_random_change(random, entries, 9000, blobs, index, model);
+  EXPECT_EQ(due_for_merging(index), std::nullopt);
+
+  Cursor cursor(index);
+  cursor.expect({{index.runs.back()}});
+  Cursor probes({{index.runs.back()}});
+  for (probes.seek(0); probes.valid(); probes.next()) {
+    const auto found = model.find({probes.entry().hash, std::string(probes.entry().bytes)});
+    EXPECT_EQ(cursor.weight_of(probes.entry().hash, probes.entry().bytes),
+              found == model.end() ? 0 : found->second);
+  }
+  EXPECT_EQ(due_for_merging(index), 1);
 }
 
 TEST(Index, NamesTheFileThatHasAFlippedBit) {
