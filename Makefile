@@ -18,7 +18,7 @@ test: build
 	$(BUILD)/deltaic_tests --gtest_brief=1
 	pytest -n auto
 
-bench: build
+bench: build build/datachain/bin/datachain
 	python -m pip install --quiet --disable-pip-version-check -r bench/requirements.txt
 	python bench/refresh.py
 	python bench/refresh.py --rounds 2000
@@ -29,6 +29,12 @@ bench: build
 	python bench/peers.py
 	python bench/builder.py
 	python bench/continuous.py
+	python bench/files.py --datachain build/datachain/bin/python
+
+# This peer has requirements of its own, so it gets an environment of its own.
+build/datachain/bin/datachain: | system
+	python3 -m venv build/datachain
+	build/datachain/bin/python -m pip install --quiet --disable-pip-version-check datachain==0.62.0
 
 # Adds Feldera's dbsp to the peers of `make bench`. It needs Rust, and compiles for about 15 minutes.
 bench-dbsp:

@@ -19,6 +19,8 @@ struct Metric {
   std::vector<std::string> inputs;
 };
 
+DELTAIC_API std::string to_sql(const Metric& metric);
+
 enum class How : std::uint8_t { kSample, kPop };
 
 inline Metric count() { return {"count(*)", {}}; }

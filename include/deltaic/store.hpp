@@ -100,6 +100,8 @@ struct FollowOptions {
 };
 
 class Builder;
+class Chain;
+struct ReadOptions;
 struct ScriptOptions;
 
 /// A folder of tables and views. Calls from several threads take turns.
@@ -143,6 +145,12 @@ class DELTAIC_API Store {
   /// Starts a chain (see builder.hpp). Its view is rebuilt when more than the share `p` of this source
   /// changed.
   Builder trickle(const std::string& name, double p = 0.3);
+  /// These start a chain of functions (see chain.hpp). `uri` is a folder, a file or a glob.
+  Chain read_storage(const std::string& uri, const ReadOptions& options);
+  Chain read_dataset(const std::string& name, std::optional<std::uint64_t> version,
+                     const ReadOptions& options);
+  /// Drops a saved chain's view, its versions and the stored results of its functions.
+  void delete_dataset(const std::string& name);
   /// Makes the store match a script and refreshes it, in one transaction (see pipeline.hpp). An unchanged
   /// `CREATE` does nothing, a changed one replaces but never drops a table's rows, and others run each time.
   void run(const std::string& script, const ScriptOptions& options);
@@ -159,6 +167,7 @@ class DELTAIC_API Store {
 
  private:
   friend class Builder;
+  friend class Chain;
   friend class Step;
   friend class QueryStream;
   struct Impl;

@@ -2,17 +2,22 @@
 
 from deltaic import acc, agg
 from deltaic._builder import Builder
+from deltaic._chain import Chain
 from deltaic._core import ConflictError, Error, InputError, QueryError, StoreError
 from deltaic._core import version as __version__
+from deltaic._default_store import delete_dataset, read_dataset, read_storage
+from deltaic._file import File
 from deltaic._pipeline import Run, step
 from deltaic._result import Delta, Result
 from deltaic._store import RefreshReport, Store, open
 
 __all__ = [
     "Builder",
+    "Chain",
     "ConflictError",
     "Delta",
     "Error",
+    "File",
     "InputError",
     "QueryError",
     "RefreshReport",
@@ -23,6 +28,9 @@ __all__ = [
     "__version__",
     "acc",
     "agg",
+    "delete_dataset",
     "open",
+    "read_dataset",
+    "read_storage",
     "step",
 ]

@@ -29,7 +29,7 @@ def retention(retain_t: timedelta | None, retain_n: int | None) -> Retention:
     return Retention(retain_t, retain_n)
 
 
-def _is_a(value: object, module: str, name: str) -> bool:
+def is_a(value: object, module: str, name: str) -> bool:
     """Like `isinstance`, without importing a library that the caller has not."""
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
@@ -54,9 +54,9 @@ def _converted(rows: Rows) -> Any:
 
 def stream(rows: Rows) -> object:
     """A capsule with an Arrow stream of `rows`."""
-    if isinstance(rows, (dict, list)) or _is_a(rows, "pandas", "DataFrame"):
+    if isinstance(rows, (dict, list)) or is_a(rows, "pandas", "DataFrame"):
         rows = _converted(rows)
-    elif _is_a(rows, "polars", "LazyFrame"):
+    elif is_a(rows, "polars", "LazyFrame"):
         rows = rows.collect()
     if not hasattr(rows, "__arrow_c_stream__"):
         raise InputError(

@@ -1,14 +1,21 @@
 """The methods that a store shares with a step's `run`."""
 
+from __future__ import annotations
+
+import os
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from deltaic import _core
 from deltaic._arguments import Columns, Params, Rows, names, parameters, retention, stream
 from deltaic._builder import Builder
+from deltaic._chain import Chain, ReadOptions, dataset_chain, storage_chain
 from deltaic._result import Delta, Result
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 class Tables:
@@ -99,3 +106,22 @@ class Tables:
         """Starts a chain. Its view is rebuilt when more than the share `p` of this source changed; 1 means never."""
         with self._turn:
             return Builder(self._native.trickle(name, p), self._native, self._turn)
+
+    def read_storage(
+        self,
+        uri: str | os.PathLike[str],
+        *,
+        storage_options: Mapping[str, Any] | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> Chain:
+        """Starts a chain over the files of a folder, a glob or an fsspec address, as the column `file`."""
+        return storage_chain(self, os.fspath(uri), storage_options, options)
+
+    def read_dataset(self, name: str, version: int | None = None, **options: Unpack[ReadOptions]) -> Chain:
+        """Starts a chain over a table, a materialized view, or a dataset that a chain saved."""
+        return dataset_chain(self, name, version, options)
+
+    def delete_dataset(self, name: str) -> None:
+        """Drops a saved dataset, its versions and the stored results of its functions."""
+        with self._turn:
+            _core.delete_dataset(self._native, name)

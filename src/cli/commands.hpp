@@ -24,6 +24,14 @@ void from(const Common& common, Query query);
 /// `stand_ins` maps tables to the files that take their place.
 void run(const Common& common, const std::filesystem::path& pipeline,
          const std::map<std::string, std::string>& stand_ins);
+struct MapArguments {
+  std::string folder;
+  std::string name;
+  std::string command;
+  unsigned jobs = 1;
+  bool retry = false;
+};
+void map(const Common& common, const MapArguments& arguments);
 void demo();
 void write_demo(const std::filesystem::path& folder);
 

@@ -105,6 +105,13 @@ class CommandLine {
         ->type_name("NAME=FILE")
         ->allow_extra_args(false);
 
+    auto& map = add_command("map", "Run a program on each new or changed file, and store what it prints");
+    map.add_option("folder", map_.folder, "A folder or a glob")->required();
+    map.add_option("--name", map_.name, "The dataset that holds the results")->required();
+    map.add_option("--exec", map_.command, "The program and its arguments; {} is the file")->required();
+    map.add_option("--jobs", map_.jobs, "How many run at once (default: 1)")->check(CLI::Range(1, 512));
+    map.add_flag("--retry", map_.retry, "Run it again where it failed");
+
     add_command("status", "List the store's tables and views");
     auto& demo = *app_.add_subcommand("demo", "Keep a revenue report current over a million orders");
     demo.footer("");
@@ -139,6 +146,8 @@ class CommandLine {
       sql(common_, file_ ? read_script(*file_) : script_);
     } else if (command == "run") {
       cli::run(common_, *file_, assignments("--stand-in", stand_ins_));
+    } else if (command == "map") {
+      cli::map(common_, map_);
     } else if (command == "status") {
       status(common_);
     } else if (file_) {
@@ -151,6 +160,7 @@ class CommandLine {
   CLI::App app_{"Deltaic keeps SQL results current for the price of the change.", "deltaic"};
   CLI::Option* from_ = nullptr;
   Common common_;
+  MapArguments map_;
   std::string command_store_;
   Source source_;
   std::string query_;

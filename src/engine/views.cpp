@@ -3,6 +3,7 @@
 #include <duckdb/parser/parser.hpp>
 
 #include "engine/continuous.hpp"
+#include "engine/files/workspace.hpp"
 #include "engine/view_check.hpp"
 #include "engine/view_conflicts.hpp"
 #include "engine/view_program.hpp"
@@ -352,6 +353,8 @@ RefreshReport Views::refresh(Transaction& transaction, ObjectId id, bool full) {
   store::ObjectPtr view = transaction.get(id);
   if (full && view->definition->options.append_only)
     throw QueryError("it is insert-only, so it is never rebuilt");
+  if (chains::waits_for_save(*impl_->database.user().context, transaction, *view))
+    return {.reason = "only saving its chain brings it up to date"};
   const bool invalidated = view->progress.fingerprint == 0;
   const std::uint64_t pending = invalidated ? 0 : pending_rows(transaction, *view);
   const auto has_moved = [&](const store::InputCursor& cursor) {

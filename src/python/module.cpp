@@ -47,4 +47,5 @@ NB_MODULE(_core, module) {
   deltaic::python::bind_store(module);
   deltaic::python::bind_builder(module);
   deltaic::python::bind_pipeline(module);
+  deltaic::python::bind_chain(module);
 }

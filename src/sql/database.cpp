@@ -7,6 +7,7 @@
 #include <duckdb/main/extension/extension_loader.hpp>
 
 #include "sql/catalog.hpp"
+#include "sql/digest.hpp"
 #include "sql/folds.hpp"
 #include "sql/rejects.hpp"
 #include "sql/scan_function.hpp"
@@ -50,6 +51,7 @@ Database::Database() : impl_(std::make_unique<Impl>()) {
   duckdb::ExtensionLoader loader(instance(), "deltaic");
   loader.RegisterFunction(scan_function());
   register_table_functions(loader);
+  register_digest(loader);
   register_folds(loader);
   register_time_windows(loader);
   register_rejects(loader);

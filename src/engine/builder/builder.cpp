@@ -205,6 +205,8 @@ Builder Builder::group_by(const std::vector<std::string>& columns) const {
   return Builder(std::move(state));
 }
 
+std::string agg::to_sql(const Metric& metric) { return fill_in(metric.sql, metric.inputs); }
+
 Builder Builder::aggregate(const std::vector<std::string>& by, const Named<agg::Metric>& metrics) const {
   const auto& scope = state_->block.scope();
   engine::Scope output{columns_named(scope, by.empty() ? state_->groups : by)};

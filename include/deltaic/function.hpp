@@ -1,0 +1,59 @@
+/// The caller's own code in a chain (see chain.hpp). The engine picks the records and stores the results.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "deltaic/cell_visitor.hpp"
+#include "deltaic/result.hpp"
+
+namespace deltaic {
+
+/// The records that a function has to run on. Use it only on the thread that was given it. Whatever a method
+/// throws must leave `Function::run`.
+class DELTAIC_API Work {
+ public:
+  virtual ~Work() = default;
+
+  /// More records, or nothing at the end. The first column numbers them, and the others are the arguments.
+  virtual std::optional<Result> next() = 0;
+  /// Each record takes one call of these two, in any order. `show` gives the result to its visitor as one
+  /// value. A value that does not fit the column is a failure of that record.
+  virtual void succeed(std::uint64_t record, const std::function<void(CellVisitor&)>& show) = 0;
+  virtual void fail(std::uint64_t record, const std::string& reason) = 0;
+  /// Call now and then while waiting for others, so that their finished results are committed.
+  virtual void keep_up() = 0;
+};
+
+struct Function {
+  struct Parameter {
+    /// A column, or a path into one such as `file.size`.
+    std::string field;
+    /// If so, it is left out where there is no such field.
+    bool optional = false;
+  };
+
+  /// Names what `run` computes. Results are reused only for the same code.
+  std::string code;
+  std::vector<Parameter> parameters;
+  /// The SQL type of a result, or of one item of it for `gen`. If empty, the results decide.
+  std::string type;
+  /// Called only if there is work. The results that it has given are kept even if it throws.
+  std::function<void(Work&)> run;
+};
+
+struct CommandOptions {
+  /// How many programs run at once.
+  unsigned jobs = 1;
+  /// Asked often. If it says so, the programs are killed and `Interrupted` is thrown.
+  std::function<bool()> should_stop;
+};
+
+/// Runs a program on each local `file`, and gives a struct of its standard `output` and exit `status`. The
+/// command is split into words, which quotes may group, and `{}` stands for the file. No shell is involved.
+DELTAIC_API Function command_function(const std::string& command, const CommandOptions& options = {});
+
+}  // namespace deltaic

@@ -1,0 +1,35 @@
+// One run of a chain: its steps become relations in turn, and those that read or call something do so then.
+#pragma once
+
+#include "engine/files/relation.hpp"
+#include "engine/files/workspace.hpp"
+
+namespace deltaic::engine::chains {
+
+/// A function that has run.
+struct Stage {
+  store::ObjectId results = 0;
+  /// Finds what it has to run on. Its cursor is behind the new results.
+  std::string due_query;
+  store::Name due_view;
+  /// A query for the `reason`, `position` and `record` of each failure.
+  std::string failures;
+};
+
+struct ChainRun {
+  Session& session() const { return workspace.session(); }
+
+  Workspace& workspace;
+  const RunOptions& options;
+  /// False for a mere query, which a store that is open for reading can run.
+  bool stores = true;
+  /// The columns that the chain's functions make.
+  duckdb::case_insensitive_set_t function_columns;
+  /// The store's version at the last save, if there was one.
+  std::optional<store::Version> last_saved;
+  /// How the sources were read, with `delta_on` filled in.
+  std::vector<ReadOptions> sources;
+  std::vector<Stage> stages;
+};
+
+}  // namespace deltaic::engine::chains

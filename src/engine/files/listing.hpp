@@ -1,0 +1,18 @@
+// A table that mirrors the files at an address: their `path`, `size`, `mtime` and `etag`.
+#pragma once
+
+#include "engine/files/folder_walk.hpp"
+#include "engine/session.hpp"
+
+namespace deltaic::engine::chains {
+
+/// Of the column `file`: a listing's columns, and the folder as `source`.
+duckdb::LogicalType file_type();
+
+/// Lists the files, stores only the difference, and returns the table.
+store::ObjectPtr update_listing(Session& session, const Address& address, const ReadOptions& options);
+
+/// The query that gives a listing as the column `file`, from SQL for its rows.
+std::string files_query(const Address& address, const std::string& rows);
+
+}  // namespace deltaic::engine::chains

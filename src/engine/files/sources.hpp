@@ -1,0 +1,21 @@
+// The start of a chain: the files at an address, or the rows of a table, as records.
+#pragma once
+
+#include "engine/files/chain_run.hpp"
+#include "engine/files/folder_walk.hpp"
+
+namespace deltaic::engine::chains {
+
+struct DatasetName {
+  store::Name name;
+  std::optional<std::uint64_t> version;
+};
+
+/// These throw a `QueryError` for options that do not fit the source, and do no work.
+void check_storage(const ReadOptions& options);
+void check_dataset(Session& session, const DatasetName& dataset, const ReadOptions& options);
+
+Relation read_storage(ChainRun& run, const Address& address, const ReadOptions& options);
+Relation read_dataset(ChainRun& run, const DatasetName& dataset, const ReadOptions& options);
+
+}  // namespace deltaic::engine::chains
