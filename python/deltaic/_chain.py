@@ -196,6 +196,8 @@ class Chain:
         version: object,
         *by: list[str],
     ) -> Chain:
+        if not functions and callable(output) and not isinstance(output, type):  # a column of that name
+            functions, output = {"output": output}, None
         if not functions or not all(map(callable, functions.values())):
             raise _core.QueryError(f"{kind} takes a function under its column's name, as in {kind}(words=count_words)")
         chain = self

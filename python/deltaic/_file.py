@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
@@ -15,7 +16,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _TIME_KEYS = ("LastModified", "last_modified", "mtime", "updated", "modified", "created")
 _ETAG_KEYS = ("ETag", "etag", "md5Hash", "sha")
 
-#: What fsspec is given for the addresses that start with each key. It may hold secrets, so it is never stored.
+#: What fsspec is given for each folder. It may hold secrets, so it is never stored.
 storage_options: dict[str, Mapping[str, Any]] = {}
 
 
@@ -46,6 +47,9 @@ class File:
 
     def read(self) -> bytes:
         """All its bytes."""
+        if "://" in self.source:  # one request instead of two
+            system, folder = _file_system(self.source)
+            return bytes(system.cat_file(f"{folder}/{self.path}"))
         with self.open() as opened:
             return bytes(opened.read())
 
@@ -65,12 +69,11 @@ def register(uri: str, options: Mapping[str, Any] | None) -> None:
     if at and ":" in user:
         raise InputError(f"a {scheme} address is stored, so it cannot hold a password; pass that in storage_options")
     if options is not None:
-        storage_options[uri] = dict(options)
+        storage_options[re.sub(r"/[^/]*[*?[].*", "", uri).rstrip("/")] = dict(options)
 
 
 def _file_system(folder: str) -> tuple[Any, str]:
-    known = [uri for uri in storage_options if f"{uri}/".startswith(f"{folder}/")]
-    options = storage_options[min(known, key=len)] if known else {}
+    options = storage_options.get(folder, {})
     try:
         import fsspec
 

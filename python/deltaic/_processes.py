@@ -63,7 +63,7 @@ class _Worker:
         with suppress(OSError):  # `collect` finds out
             self.connection.send(task)
 
-    def collect(self, work: _core.Work, backlog: Backlog) -> bool:
+    def collect(self, work: _core.Work, backlog: Backlog, with_failures: bool = True) -> bool:
         """Reports the answers that have come, and returns whether the worker is still alive."""
         # A program that the function started may keep the pipe open after the worker's death.
         is_alive = self._process.is_alive()
@@ -73,7 +73,7 @@ class _Worker:
             except (EOFError, OSError):
                 return False
             self.unanswered.popleft()
-            report(work, outcomes)
+            report(work, [outcome for outcome in outcomes if with_failures or outcome[2] is None])
             if not self.unanswered:
                 backlog.note_time(self._sent[0], time.monotonic() - self._sent[1])
         return is_alive
@@ -112,7 +112,8 @@ def run_in_processes(
             work.keep_up()
     except KeyboardInterrupt:
         for worker in workers:
-            worker.collect(work, backlog)
+            # Ctrl-C also reaches the programs that a function starts, so a failure now means nothing.
+            worker.collect(work, backlog, with_failures=False)
         raise
     finally:
         for worker in workers:

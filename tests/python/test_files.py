@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 import uuid
 from collections.abc import Iterator
@@ -103,16 +104,23 @@ def test_a_folder_that_cannot_be_listed_loses_nothing(store):
     assert counts(store) == ([], {"a": 1, "b": 2})
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root can read any folder")
 def test_an_unreadable_folder_is_an_error(store):
-    Path("data/sub").mkdir()
-    write(**{"sub/c": "x"})
-    counts(store)
-    Path("data/sub").chmod(0)
-    with pytest.raises(deltaic.InputError, match="Permission denied"):
-        counts(store)
-    Path("data/sub").chmod(0o755)
-    assert counts(store) == ([], {"a": 1, "b": 2, "sub/c": 1})
+    user = os.geteuid()
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        closed = Path(folder, "closed")
+        closed.mkdir()
+        (closed / "c").write_text("x")
+        counts(store, uri=folder)
+        closed.chmod(0)
+        os.seteuid(user or 65534)  # root can read any folder
+        try:
+            with pytest.raises(deltaic.InputError, match="closed/: Permission denied"):
+                counts(store, uri=folder)
+        finally:
+            os.seteuid(user)
+            closed.chmod(0o755)
+        assert counts(store, uri=folder) == ([], {"closed/c": 1})
 
 
 @pytest.mark.parametrize("option", ["delta_on", "delta_compare"])
@@ -220,6 +228,27 @@ def test_a_later_function_runs_only_where_its_arguments_changed(store):
     assert run(lambda file: 1) == (1, 1, 0)
 
 
+def test_the_same_values_under_other_names_are_other_arguments(store):
+    def run(first):
+        return store.read_storage("data/a", delta=True).map(r=first).map(output=lambda r: str(r)).save("t")
+
+    for name in "xy":
+        assert run(lambda file, name=name: {name: 1}).select("output").fetchall() == [(str({name: 1}),)]
+
+
+def test_a_function_that_always_fails_is_named_when_its_fields_are_missed(store):
+    with pytest.raises(deltaic.QueryError, match=r"(?s)r has no result yet.*2 records are missing.*ZeroDivisionError"):
+        store.read_storage("data").map(r=lambda file: {"x": 1 // 0}).filter("r.x > 1").save("t")
+
+
+def test_a_step_can_save_a_chain(cli):
+    chain = "run.read_storage('data', delta=True).map(n=lambda file: file.size).save('t')"
+    Path("p.py").write_text(f"import deltaic\n@deltaic.step\ndef sizes(run):\n    print({chain}.counts['n'])")
+    assert "done=2, reused=0" in cli("run", "p.py").stdout
+    write(c="")
+    assert "done=1, reused=2" in cli("run", "p.py").stdout
+
+
 def test_rejects_list_what_fails_now(store):
     write(b="flaky")
     for expected in (["a", "b"], []):
@@ -294,7 +323,7 @@ def test_a_table_as_the_source(store):
     assert {report.strategy for report in store.refresh()} == {"skipped"}
     assert store.sql("SELECT stale, rows FROM deltaic_objects() WHERE name = 'loud'").fetchall() == [(True, 2)]
     assert run(delta_compare="text") == (["b"], [(1, "n", "A"), (2, "", "B")])
-    store.sql("DELETE FROM t WHERE id = 1")
+    store.sql("DELETE FROM t WHERE id = 1; ALTER TABLE t ALTER id TYPE BIGINT")
     assert run(delta_compare="text", keep_deleted=True) == ([], [(1, "n", "A"), (2, "", "B")])
     store.sql("INSERT INTO t VALUES (3, 'b', 'other')")
     with pytest.raises(deltaic.ConflictError, match="delta_on does not identify a record"):
@@ -333,6 +362,11 @@ def test_versions_count_saves_that_change_rows_and_outlive_columns(store):
     store.delete_dataset("u")
     store.delete_dataset("t")
     assert store.sql("SELECT name FROM deltaic_objects()").fetchall() == []
+
+
+def test_a_column_of_nulls_makes_no_new_version(store):
+    chain = store.read_storage("data", delta=True).mutate(x="NULL", y="[]").map(z=lambda x: x)
+    assert chain.save("t").version == chain.save("t").version == 1
 
 
 def test_an_unchanged_run_and_an_unsaved_chain_write_nothing(tmp_path):

@@ -14,6 +14,8 @@ struct Stage {
   store::Name due_view;
   /// A query for the `reason`, `position` and `record` of each failure.
   std::string failures;
+  /// Its column, if no result has given that a type.
+  std::string untyped_column;
 };
 
 struct ChainRun {

@@ -29,6 +29,32 @@ std::string failed_records(std::uint64_t count) {
                     : std::to_string(count) + " records are missing because their function failed";
 }
 
+/// How many records failed, and why one of them did. Empty if none did.
+std::string describe_failures(const ChainRun& run) {
+  std::optional<std::string> failures;
+  run.session().run(Session::Intent::kMayWrite, [&](const store::Transaction& transaction) {
+    failures = all_failures(transaction, run);
+  });
+  if (!failures) return "";
+  const std::string query = "SELECT count(*), min(concat(position || ': ', reason)) FROM (" + *failures + ")";
+  const auto row = run_script(run.session(), query, {}).fetchall()[0];
+  return failed_records(std::get<std::int64_t>(row[0])) + ". " + std::get<std::string>(row[1]);
+}
+
+/// A step that does not bind may only be the sign of a function that has failed on every record.
+Relation run_steps(const Recipe& recipe, ChainRun& run) {
+  try {
+    return recipe.run(run);
+  } catch (const QueryError& error) {
+    const auto is_untyped = [](const Stage& stage) { return !stage.untyped_column.empty(); };
+    const auto stage = std::ranges::find_if(run.stages, is_untyped);
+    if (stage == run.stages.end()) throw;
+    throw QueryError(error.what() + ('\n' + stage->untyped_column) +
+                     " has no result yet to take its type from; a return annotation gives it one. " +
+                     describe_failures(run));
+  }
+}
+
 /// Makes the dataset's rejects list just the records that are failing now.
 void mirror_failures(store::Transaction& transaction, const ChainRun& run, const store::Object& view) {
   const auto failures = all_failures(transaction, run);
@@ -67,7 +93,7 @@ void check_result_fields(const ChainRun& run, const Relation& rows) {
 void write_view(store::Transaction& transaction, const Workspace& workspace, const Relation& rows) {
   const store::ObjectPtr old = transaction.find(workspace.dataset());
   const auto same_column = [](const store::Column& stored, const store::Column& wanted) {
-    return stored.name == wanted.name && stored.type == storable(wanted.type);
+    return stored.name == wanted.name && (stored.type == wanted.type || stored.type == storable(wanted.type));
   };
   const bool retires = old && !std::ranges::equal(old->definition->columns, rows.columns, same_column);
   if (retires) {
@@ -136,7 +162,7 @@ std::uint64_t save_dataset(Session& session, const Recipe& recipe, const store::
     throw QueryError(taken->name() + " already exists as a " + taken->kind_name() +
                      " that no chain saved; drop it first, or choose another name");
   }
-  const Relation rows = recipe.run(run);
+  const Relation rows = run_steps(recipe, run);
   check_result_fields(run, rows);
 
   std::uint64_t version = 0;
@@ -170,17 +196,9 @@ Result read_once(Session& session, const Recipe& recipe, bool only_count, const 
   std::optional<Scratch> scratch;
   if (recipe.writes) scratch.emplace(session);
   ChainRun run{workspace, options, recipe.writes, recipe.function_columns};
-  const Relation rows = recipe.run(run);
-  std::optional<std::string> failures;
-  session.run(Session::Intent::kMayWrite,
-              [&](const store::Transaction& transaction) { failures = all_failures(transaction, run); });
-  if (failures && options.on_warning) {
-    const auto row =
-        run_script(session, "SELECT count(*), min(concat(position || ': ', reason)) FROM (" + *failures + ")",
-                   {})
-            .fetchall()[0];
-    options.on_warning(failed_records(std::get<std::int64_t>(row[0])) + ". " + std::get<std::string>(row[1]));
-  }
+  const Relation rows = run_steps(recipe, run);
+  if (const std::string failures = describe_failures(run); !failures.empty() && options.on_warning)
+    options.on_warning(failures);
   return run_script(session, only_count ? "SELECT count(*)" + rows.from() : rows_query(rows), {});
 }
 

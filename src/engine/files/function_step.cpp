@@ -1,5 +1,7 @@
 #include "engine/files/function_step.hpp"
 
+#include <duckdb/common/type_visitor.hpp>
+
 #include "deltaic/text.hpp"
 #include "engine/builder/output.hpp"
 #include "engine/files/function_work.hpp"
@@ -20,6 +22,23 @@ struct Calls {
   Texts fields;
 };
 
+/// What the row encoding does not tell of an argument, such as the names of its fields. A function sees no
+/// difference between the widths of integers.
+std::string shape_of(const LogicalType& type) {
+  std::string shape;
+  duckdb::TypeVisitor::Contains(type, [&](const LogicalType& part) {
+    shape +=
+        std::to_string(static_cast<int>(part.IsIntegral() ? duckdb::LogicalTypeId::BIGINT : part.id())) + ' ';
+    if (part.id() == duckdb::LogicalTypeId::DECIMAL || part.id() == duckdb::LogicalTypeId::ENUM)
+      shape += part.ToString();
+    if (part.id() != duckdb::LogicalTypeId::STRUCT) return false;
+    for (const auto& field : duckdb::StructType::GetChildTypes(part))
+      shape += sql_identifier(field.first.GetIdentifierName());
+    return false;
+  });
+  return short_hash(shape);
+}
+
 Calls calls_for_records(const Relation& input, const FunctionStep& step) {
   Calls calls{input};
   for (const auto& [field, optional] : step.function.parameters) {
@@ -28,10 +47,11 @@ Calls calls_for_records(const Relation& input, const FunctionStep& step) {
   const Texts arguments = input.require_fields(calls.fields, "a parameter of " + step.column);
   Texts key{kRecord};
   for (std::size_t i = 0; i < arguments.size(); ++i) {
+    key.push_back(sql_literal(shape_of(input.type_of(calls.fields[i]))));
     if (!input.is_compared(calls.fields[i])) key.push_back(arguments[i]);
   }
   Texts items = numbered(kArgument, arguments);
-  items.push_back((key.size() == 1 ? key[0] : digest_of(key)) + " AS " + kKey);
+  items.push_back(digest_of(key) + " AS " + kKey);
   calls.rows.query = "SELECT *, " + joined(items) + input.from();
   return calls;
 }
@@ -227,6 +247,7 @@ Relation apply_function(ChainRun& run, const Relation& input, const FunctionStep
   stage.results = results.id();
   stage.due_query = due_query(calls, results);
   stage.failures = failures_query(step, calls, results);
+  if (step.function.type.empty() && results.type() == type) stage.untyped_column = step.column;
   run.stages.push_back(std::move(stage));
   return output_of(session, step, calls, results);
 }

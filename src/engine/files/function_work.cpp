@@ -139,6 +139,7 @@ void run_function(Session& session, const Function& function, const std::string&
   try {
     work.keep_up();
     function.run(work);
+    results.write();
   } catch (const StoreError&) {
     throw;
   } catch (...) {
@@ -146,7 +147,6 @@ void run_function(Session& session, const Function& function, const std::string&
     results.write();
     throw;
   }
-  results.write();
   if (progress.done + progress.failed < progress.to_run)
     throw InputError(progress.name + ": the function left some records without a result");
 }

@@ -82,7 +82,6 @@ Relation merge(Session& session, const Relation& left, const Relation& right, co
     std::string name = column.name;
     while (left.has(name) || (name != column.name && right.has(name))) name.insert(0, "right_");
     items.push_back("r." + sql_identifier(column.name) + " AS " + sql_identifier(name));
-    if (right.compared.contains(column.name)) compared.insert(name);
   }
   const std::string record = kRecord;
   items.push_back(digest_of({"l." + record, "r." + record}) + " AS " + record);

@@ -15,21 +15,25 @@ const store::Column* find_column(const Relation& relation, const std::string& na
   return found == relation.columns.end() ? nullptr : &*found;
 }
 
-/// A column's name, and those of the fields below it. Empty if there is no such field.
-Texts path_of(const Relation& relation, const std::string& field) {
-  if (relation.has(field)) return {field};
-  Texts path = StringUtil::Split(field, ".");
-  const store::Column* column = path.empty() ? nullptr : find_column(relation, path[0]);
+struct FieldPath {
+  /// A column's, and those of the fields below it. Empty if there is no such field.
+  Texts names;
+  duckdb::LogicalType type;
+};
+
+FieldPath path_of(const Relation& relation, const std::string& field) {
+  Texts names = relation.has(field) ? Texts{field} : StringUtil::Split(field, ".");
+  const store::Column* column = names.empty() ? nullptr : find_column(relation, names[0]);
   if (column == nullptr) return {};
   const duckdb::LogicalType* type = &column->type;
-  for (const std::string& name : std::span(path).subspan(1)) {
+  for (const std::string& name : std::span(names).subspan(1)) {
     if (type->id() != duckdb::LogicalTypeId::STRUCT) return {};
     const auto& fields = duckdb::StructType::GetChildTypes(*type);
     const auto found = std::ranges::find_if(fields, [&](const auto& child) { return child.first == name; });
     if (found == fields.end()) return {};
     type = &found->second;
   }
-  return path;
+  return {std::move(names), *type};
 }
 
 Texts field_names(const Relation& relation) {
@@ -75,7 +79,7 @@ Texts Relation::all_columns() const {
 }
 
 std::optional<std::string> Relation::find_field(const std::string& field) const {
-  Texts path = path_of(*this, field);
+  Texts path = path_of(*this, field).names;
   if (path.empty()) return std::nullopt;
   for (std::string& name : path) name = sql_identifier(name);
   return joined(path, ".");
@@ -99,8 +103,10 @@ Texts Relation::expressions(const Texts& fields) const {
   return found;
 }
 
+duckdb::LogicalType Relation::type_of(const std::string& field) const { return path_of(*this, field).type; }
+
 bool Relation::is_compared(const std::string& field) const {
-  const Texts path = path_of(*this, field);
+  const Texts path = path_of(*this, field).names;
   return !path.empty() && compared.contains(path[0]);
 }
 
@@ -170,7 +176,7 @@ Relation select(Session& session, const Relation& input, const Texts& fields) {
   Relation result = Relation::of(session, "SELECT " + list + input.from(), {&input});
   result.compared.clear();
   for (const std::string& field : fields) {
-    if (input.is_compared(field)) result.compared.insert(path_of(input, field).back());
+    if (input.compared.contains(field)) result.compared.insert(field);
   }
   return result;
 }

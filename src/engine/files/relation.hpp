@@ -29,6 +29,7 @@ struct Relation {
   Texts require_fields(const Texts& fields, const std::string& option) const;
   /// Takes what is no field as SQL.
   Texts expressions(const Texts& fields) const;
+  duckdb::LogicalType type_of(const std::string& field) const;
   /// Whether `kRecord` already answers for changes to this field.
   bool is_compared(const std::string& field) const;
   std::string from() const { return " FROM (" + query + ")"; }
@@ -36,7 +37,7 @@ struct Relation {
   std::string query;
   /// Without `kRecord`.
   std::vector<store::Column> columns;
-  /// The columns that came straight from a source.
+  /// The columns that came straight from a source, under their own names, and on the left of any merge.
   duckdb::case_insensitive_set_t compared;
   /// How each of its sources was read.
   std::vector<ReadOptions> sources;
