@@ -38,9 +38,8 @@ def header(*names: str) -> None:
 
 
 def row(*cells: object) -> None:
-    print(
-        "| " + " | ".join(figure(cell) if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
-    )
+    texts = (figure(cell) if isinstance(cell, float) else str(cell) for cell in cells)
+    print("| " + " | ".join(texts) + " |", flush=True)
 
 
 def figure(value: float) -> str:

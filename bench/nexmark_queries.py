@@ -54,7 +54,8 @@ QUERIES = {
     ),
     8: (
         "new users",
-        """SELECT id, name, start FROM (SELECT DISTINCT id, name, time_bucket(INTERVAL 10 SECOND, ts) AS start FROM person)
+        """SELECT id, name, start
+           FROM (SELECT DISTINCT id, name, time_bucket(INTERVAL 10 SECOND, ts) AS start FROM person)
            JOIN (SELECT DISTINCT seller AS id, time_bucket(INTERVAL 10 SECOND, ts) AS start FROM auction)
            USING (id, start)""",
     ),

@@ -3,6 +3,8 @@
 speedup  DuckDB's median time for the query, on tables in memory, over our mean refresh with its commit
 write    the transaction that changes the two tables, which all views of a store would share
 build    CREATE MATERIALIZED VIEW over DuckDB's median
+
+The means of the refreshes leave out the queries that read neither table.
 """
 
 import argparse
@@ -74,6 +76,8 @@ class Figures:
     build: float
     write: float
     refresh: float
+    #: Whether the query reads a table that changes.
+    moves: bool
 
 
 def read_query(number: int, duck: duckdb.DuckDBPyConnection) -> str:
@@ -87,6 +91,7 @@ def measure(warehouse: Warehouse, number: int, rounds: int) -> Figures:
     store, duck = warehouse.store, warehouse.duck
     query = read_query(number, duck)
     build = seconds(store.sql, f"CREATE MATERIALIZED VIEW v AS {query}")
+    moves = any(re.search(rf"\b{table}\b", query) for table in LOTS)
     writes, refreshes = [], []
     for _ in range(rounds):
         writes.append(warehouse.turn_over())
@@ -94,21 +99,20 @@ def measure(warehouse: Warehouse, number: int, rounds: int) -> Figures:
     recompute = statistics.median(seconds(duck.execute, f"CREATE OR REPLACE TABLE v AS {query}") for _ in range(3))
     check_same(store, duck, "v", f"query {number}")
     store.sql("DROP MATERIALIZED VIEW v")
-    return Figures(recompute, build, statistics.mean(writes), statistics.mean(refreshes))
+    return Figures(recompute, build, statistics.mean(writes), statistics.mean(refreshes), moves)
 
 
 def report(warehouse: Warehouse, numbers: list[int], rounds: int) -> None:
-    header("Query", "DuckDB ms", "Refresh ms", "Speedup", "Write ms", "Build")
-    results = []
+    header("Query", "DuckDB ms", "Build", "Refresh ms", "Speedup", "Write ms")
+    builds, changes = [], []
     for number in numbers:
-        results.append(it := measure(warehouse, number, rounds))
-        row(number, it.recompute * 1e3, it.refresh * 1e3, it.recompute / it.refresh, it.write * 1e3,
-            it.build / it.recompute)  # fmt: skip
-    recompute, refresh, write, build = (
-        statistics.geometric_mean(getattr(it, name) for it in results)
-        for name in ("recompute", "refresh", "write", "build")
-    )
-    row("geometric mean", recompute * 1e3, refresh * 1e3, recompute / refresh, write * 1e3, build / recompute)
+        it = measure(warehouse, number, rounds)
+        builds.append((it.recompute * 1e3, it.build / it.recompute))
+        if it.moves:
+            changes.append((it.refresh * 1e3, it.recompute / it.refresh, it.write * 1e3))
+        row(number, *builds[-1], *(changes[-1] if it.moves else ("", "", "")))
+    means = (statistics.geometric_mean(column) for rows in (builds, changes) for column in zip(*rows, strict=True))
+    row("geometric mean", *means)
 
 
 def main() -> None:

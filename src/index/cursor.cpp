@@ -8,8 +8,8 @@ constexpr std::uint64_t kStepsInASeek = 3;
 constexpr std::uint64_t kReadsReportedAtOnce = 256;
 constexpr std::size_t kHashesFetchedAtOnce = 16;
 /// Fetching ahead pays for a run that is too large for the cache, when probes land this many bytes apart.
-constexpr std::uint64_t kCachedBytes = std::uint64_t{512} << 10;
-constexpr std::uint64_t kDistantBytes = 512;
+constexpr std::uint64_t kCachedBytes = std::uint64_t{256} << 10;
+constexpr std::uint64_t kDistantBytes = 256;
 /// Work on an index is split into ranges of at least this many entries.
 constexpr std::uint64_t kEntriesInARange = kRowsWorthAThread / 2;
 
@@ -46,6 +46,29 @@ std::size_t interpolate(std::uint32_t hash, std::uint32_t first, std::uint32_t l
   if (hash <= first) return 0;
   return std::min<std::size_t>(count - 1,
                                std::uint64_t{hash - first} * count / (std::uint64_t{last - first} + 1));
+}
+
+/// The first slot whose hash is at least `hash`, in a block that spans [first, last].
+std::size_t first_slot_from(const Block& block, std::uint32_t hash, std::uint32_t first, std::uint32_t last) {
+  // Two guesses nearly always come within a window this wide, which is then counted without a branch.
+  constexpr std::int64_t kWindow = 8;
+  const std::int64_t count = block.count();
+  const double density = static_cast<double>(count) / (static_cast<double>(last - first) + 1);
+  const auto guess_from = [&](std::int64_t slot, std::int64_t known) {
+    return std::clamp(slot + static_cast<std::int64_t>(static_cast<double>(hash - known) * density),
+                      std::int64_t{0}, count - 1);
+  };
+  std::int64_t guess = guess_from(0, first);
+  guess = guess_from(guess, block.hash(guess));
+  if (count >= kWindow) {
+    const std::int64_t start = std::clamp(guess - kWindow / 2 + 1, std::int64_t{0}, count - kWindow);
+    std::int64_t below = 0;
+#pragma GCC unroll 8
+    for (std::int64_t i = 0; i < kWindow; ++i) below += std::int64_t{block.hash(start + i) < hash};
+    if ((below > 0 || start == 0) && (below < kWindow || start + kWindow == count)) return start + below;
+    guess = start + std::min(below, kWindow - 1);
+  }
+  return gallop(count, guess, [&](std::size_t slot) { return block.hash(slot) < hash; });
 }
 
 }  // namespace
@@ -91,11 +114,12 @@ bool RunCursor::seek(std::uint32_t hash, std::string_view bytes) {
 
   const std::uint32_t last =
       block_number_ + 1 < blocks ? directory_.first_hash(block_number_ + 1) : UINT32_MAX;
-  guess = interpolate(hash, directory_.first_hash(block_number_), last, block_.count());
-  slot_ = gallop(block_.count(), guess, [&](std::size_t slot) {
-    const std::uint32_t found = block_.hash(slot);
-    return found != hash ? found < hash : compare_bytes(block_.entry(slot).bytes, bytes) < 0;
-  });
+  slot_ = first_slot_from(block_, hash, directory_.first_hash(block_number_), last);
+  if (slot_ == block_.count()) return next_block();
+  read();
+  if (entry_.hash != hash || compare_bytes(entry_.bytes, bytes) >= 0) return true;
+  slot_ = gallop(block_.count(), slot_,
+                 [&](std::size_t slot) { return compare(block_.entry(slot), {hash, bytes}) < 0; });
   return slot_ < block_.count() ? read() : next_block();
 }
 

@@ -90,7 +90,7 @@ class Cursor {
   /// Moves `active_[from]` past the later runs whose entries come first.
   void sink(std::size_t from);
   bool within_key(const Entry& entry) const {
-    return !bounded_ || (entry.hash == hash_ && entry.bytes.starts_with(key_));
+    return !bounded_ || (entry.hash == hash_ && starts_with_bytes(entry.bytes, key_));
   }
   bool advance(RunCursor& run) const {
     return (backwards_ ? run.previous() : run.next()) && within_key(run.entry());

@@ -55,15 +55,17 @@ class Partition {
   };
 
   [[gnu::always_inline]] void add(const Entry& entry, Arena& arena) {
+    constexpr std::size_t kPrefetchedBytes = 64;
     constexpr std::size_t kOverhead = sizeof entry.hash + 2 * kMaxVarintBytes + sizeof(std::uint64_t);
     if (static_cast<std::size_t>(limit_ - end_) < kOverhead + entry.bytes.size()) [[unlikely]] {
       open_page(kOverhead + entry.bytes.size(), arena);
     }
     ++records_;
     // The processor does not follow hundreds of partitions by itself.
-    __builtin_prefetch(end_ + kOverhead, 1);
-    char* out = put_varint(put_varint(put(end_, entry.hash), zigzag(entry.weight)), entry.bytes.size());
-    end_ = copy_bytes(out, entry.bytes);
+    __builtin_prefetch(end_ + kPrefetchedBytes, 1, 2);
+    // A copy, because a write through `char*` would make the compiler load the fields again.
+    const auto [hash, bytes, weight] = entry;
+    end_ = copy_bytes(put_varint(put_varint(put(end_, hash), zigzag(weight)), bytes.size()), bytes);
   }
 
   std::size_t records() const { return records_; }

@@ -34,7 +34,10 @@ void Directory::prefetch(std::size_t block, double share, double entries) const 
                      static_cast<std::ptrdiff_t>(slots + share * (size(block) - slots));
   const auto fetch = [&](std::ptrdiff_t at) {
     __builtin_prefetch(data_ + std::clamp<std::ptrdiff_t>(at - start_, -start_, 0));
+    // GCC drops the calls of a function that does nothing but prefetch.
+    asm volatile("");
   };
+
   fetch(static_cast<std::ptrdiff_t>(offset(block)));
   for (std::ptrdiff_t off = -kLineBytes; off <= kLineBytes; off += kLineBytes) fetch(slot + off);
   for (std::ptrdiff_t off = -kMarginBytes; off <= kMarginBytes; off += kLineBytes) fetch(entry + off);

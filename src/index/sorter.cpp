@@ -57,10 +57,11 @@ void cut_into_shares(const Pages& pages, std::size_t records, std::vector<Share>
 /// One worker's entries: in one partition while they are few, and then in `kPartitions`.
 class Sorter::Buffer {
  public:
-  [[gnu::always_inline]] void add(const Entry& entry) {
-    partitions_[std::uint64_t{entry.hash} >> shift_].add(entry, arena_);
-    if (arena_.bytes() > kUnpartitionedBytes && !is_partitioned()) [[unlikely]]
-      partition();
+  void add(std::span<const Entry> entries) {
+    Partition* const partitions = partitions_.data();
+    const unsigned shift = shift_;
+    for (const Entry& entry : entries) partitions[std::uint64_t{entry.hash} >> shift].add(entry, arena_);
+    if (arena_.bytes() > kUnpartitionedBytes && !is_partitioned()) partition();
   }
 
   void partition() {
@@ -88,9 +89,9 @@ Sorter::Sorter(BlobSpace& space) : space_(space), worker_bytes_(kBufferedBytes /
 
 Sorter::~Sorter() = default;
 
-void Sorter::add(Worker worker, const Entry& entry) {
+void Sorter::add(Worker worker, std::span<const Entry> entries) {
   Buffer& buffer = buffers_.get(worker);
-  buffer.add(entry);
+  buffer.add(entries);
   if (buffer.bytes() < worker_bytes_) return;
   RunPtr run = write({&buffer}, false);
   buffer = Buffer();

@@ -16,7 +16,8 @@ class Sorter {
   ~Sorter();
 
   /// Copies the entry. Workers may call at once.
-  void add(Worker worker, const Entry& entry);
+  void add(Worker worker, const Entry& entry) { add(worker, std::span(&entry, 1)); }
+  void add(Worker worker, std::span<const Entry> entries);
   /// Call when no worker is running. The sorter is empty again afterwards.
   Index finish();
 

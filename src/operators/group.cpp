@@ -28,8 +28,8 @@ void Group::enter(const Key& key) {
   changes_.clear();
   for (; pending_.valid(); pending_.next()) {
     const Entry& entry = pending_.entry();
-    if (entry.hash != key.hash || !entry.bytes.starts_with(key.bytes)) break;
-    changes_.push_back(entry);
+    if (entry.hash != key.hash || !starts_with_bytes(entry.bytes, key.bytes)) break;
+    if (changes_.size() < most_changes_) changes_.push_back(entry);
   }
 }
 

@@ -33,6 +33,9 @@ class Group {
   /// For a group whose rows are read mostly at the keys of another change than its own.
   void expect(const Index& probes) { stored_.expect(probes); }
 
+  /// Leaves out each key's changes after the first `count`.
+  void take_only_first(std::uint64_t count) { most_changes_ = count; }
+
   /// Goes to the next key that has changes, if there is one.
   bool enter_next();
   /// The same for two groups with keys of the same types: both go to the next key that has changes in either.
@@ -61,6 +64,7 @@ class Group {
 
   const Layout& layout_;
   std::uint32_t last_hash_;
+  std::uint64_t most_changes_ = UINT64_MAX;
   Cursor stored_;
   Cursor pending_;
   Key key_;

@@ -50,12 +50,18 @@ std::string_view Layout::part(std::string_view entry, std::size_t part) const {
   return {start, skip_value(start, parts_[part].type, parts_[part].descending)};
 }
 
-void Collector::add(Worker worker, const Batch& batch, std::optional<std::size_t> filter) {
+[[gnu::flatten]] void Collector::add(Worker worker, const Batch& batch, std::optional<std::size_t> filter) {
+  constexpr std::size_t kEntriesAtOnce = 128;
   RowEncoder& encoder = encoders_.get(worker, layout_.encoder());
   encoder.encode(batch.rows);
   const Flags wanted(batch.rows, filter);
-  for (std::size_t i = 0, count = batch.size(); i < count; ++i) {
-    if (wanted[i]) sorter_.add(worker, {hash32(encoder.key(i)), encoder.row(i), batch.weights[i]});
+  std::array<Entry, kEntriesAtOnce> entries;
+  for (std::size_t i = 0, count = batch.size(); i < count;) {
+    std::size_t taken = 0;
+    for (; i < count && taken < entries.size(); ++i) {
+      if (wanted[i]) entries[taken++] = {hash32(encoder.key(i)), encoder.row(i), batch.weights[i]};
+    }
+    sorter_.add(worker, std::span(entries).first(taken));
   }
 }
 

@@ -49,7 +49,15 @@ void PartialSums::add(const Batch& batch) {
   if (has_keys_) {
     encoder_.encode(batch.rows);
     group_of_row_.resize(count);
-    for (std::size_t row = 0; row < count; ++row) group_of_row_[row] = find(encoder_.key(row));
+    for (std::size_t row = 0; row < count; ++row) {
+      const std::string_view bytes = encoder_.key(row);
+      const bool repeats = clustered_ && row > 0 && compare_bytes(bytes, encoder_.key(row - 1)) == 0;
+      group_of_row_[row] = repeats ? group_of_row_[row - 1] : find(bytes);
+    }
+    std::size_t repeats = 0;
+    for (std::size_t row = 1; row < count; ++row)
+      repeats += std::size_t{group_of_row_[row] == group_of_row_[row - 1]};
+    clustered_ = 8 * repeats > 7 * count;
   } else {
     group_of_row_.assign(count, find(""));
   }

@@ -32,6 +32,8 @@ class PartialSums {
   Sorter& sorter_;
   Worker worker_;
   bool has_keys_;
+  /// In the last batch, most rows had the key of the row before, as they do after a join.
+  bool clustered_ = false;
   RowEncoder encoder_;
   std::vector<Bucket> buckets_;
   std::string keys_;

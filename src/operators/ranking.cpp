@@ -16,6 +16,8 @@ Revision Ranking::advance(Step& step, const Layout& layout, Index change) const 
   for_each_range(candidates.change.stored_entries(), [&](Worker worker, HashRange range) {
     Cursor all_rows(all);
     Group group(candidates, layout, range);
+    // Where rows only come, each change is at least one row, so later ones cannot win.
+    if (step.is_first() || !all_) group.take_only_first(rows_);
     const std::function<void(std::string_view, Weight)> change_winner = [&](std::string_view row,
                                                                             Weight weight) {
       if (weight != 0) sorter.add(worker, {group.key().hash, row, weight});

@@ -9,14 +9,21 @@ namespace deltaic::store {
 namespace {
 
 /// A segment with this many rows or bytes scans at full speed, and is not folded into another.
-constexpr std::uint64_t kLargeSegmentRows = kPieceRows / 4;
+constexpr std::uint64_t kLargeSegmentRows = kPieceRows / 8;
 constexpr std::uint64_t kLargeSegmentBytes = 4 << 20;
 /// Small segments are folded once there are this many, and the result is this many times the largest of them.
 /// So a row is rewritten a few times in all.
 constexpr std::size_t kSegmentsFolded = 16;
 constexpr std::uint64_t kGrowthByFolding = 8;
+/// This many rows are enough whatever the growth. Waiting for more would make one commit very slow.
+constexpr std::uint64_t kRowsFolded = 2 * kLargeSegmentRows;
+/// A file has a fixed cost, so a result that is neither inline nor as large as that waits for this many.
+constexpr std::size_t kSegmentsFoldedToSmallFile = 64;
 /// Fewer dead rows than this are not worth a rewrite.
 constexpr std::uint64_t kFewDeadRows = 2048;
+/// The same for small segments that are mostly dead, whose ids cost more to keep track of than their rows to
+/// write.
+constexpr std::uint64_t kFewDeadInlineRows = 256;
 constexpr std::uint64_t kRowsRewrittenForEachChanged = 4;
 
 bool is_large(const Segment& segment) {
@@ -32,11 +39,18 @@ std::size_t first_to_fold(const std::vector<Segment>& segments) {
   std::size_t first = segments.size();
   std::uint64_t total = 0;
   std::uint64_t largest = 0;
+  std::uint64_t bytes = 0;
+  std::uint64_t dead = 0;
   for (std::size_t i = segments.size(); i-- > 0 && !is_large(segments[i]);) {
     total += segments[i].live_rows();
     largest = std::max(largest, segments[i].live_rows());
-    const bool grows_enough = total >= std::min(kGrowthByFolding * largest, kPieceRows);
-    if (segments.size() - i >= kSegmentsFolded && grows_enough) first = i;
+    bytes += segments[i].piece.blob->size();
+    const bool grows_enough = total >= std::min(kGrowthByFolding * largest, kRowsFolded);
+    const bool is_small_file = total > kInlineRows && total < kRowsFolded && bytes < kLargeSegmentBytes;
+    if (segments.size() - i >= (is_small_file ? kSegmentsFoldedToSmallFile : kSegmentsFolded) && grows_enough)
+      first = i;
+    if (segments[i].live_rows() > 0) dead += segments[i].dead_rows;
+    if (total <= kInlineRows && dead >= std::max(total, kFewDeadInlineRows)) first = i;
   }
   return first;
 }

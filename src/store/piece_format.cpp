@@ -10,8 +10,7 @@
 namespace deltaic::store {
 namespace {
 
-/// Up to here, writing rows into the catalog is cheaper than making and syncing a file.
-constexpr std::uint64_t kInlineRows = 4096;
+/// The same bound as `kInlineRows`, for wide rows.
 constexpr std::size_t kInlineBytes = 512 << 10;
 
 /// Null if the rows are too large.

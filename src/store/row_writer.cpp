@@ -93,8 +93,11 @@ void RowWriter::erase(Worker worker, duckdb::DataChunk& rows) {
 }
 
 WriteCounts RowWriter::finish(Repeats repeats) {
-  const std::vector<Piece> inserted = inserted_.finish();
-  Change change{.start = object_->contents.position, .deleted = deleted_.finish()};
+  std::vector<Piece> inserted;
+  Change change{.start = object_->contents.position};
+  parallel_for(2, deleted_ids_.size() >= kRowsWorthAThread, [&](Worker, std::size_t task) {
+    (task == 0 ? inserted : change.deleted) = (task == 0 ? inserted_ : deleted_).finish();
+  });
   std::uint64_t new_ids = 0;
   for (const Piece& piece : inserted) new_ids += piece.rows;
 

@@ -110,11 +110,13 @@ RowEncoder::RowEncoder(std::vector<Field> fields, std::size_t key_fields)
 
 void RowEncoder::reserve(std::size_t count) {
   std::size_t fixed = sizeof(std::uint64_t);  // Integers are written a whole word at a time.
-  bounds_.assign(count, 0);
+  bounds_.clear();
   for (const Column& column : columns_) {
     const std::size_t bound = fixed_bound(column.logical_type.InternalType());
     fixed += bound;
-    for (std::size_t i = 0; bound == 0 && i < count; ++i) bounds_[i] += value_bound(column, i);
+    if (bound > 0) continue;
+    bounds_.resize(count);
+    for (std::size_t i = 0; i < count; ++i) bounds_[i] += value_bound(column, i);
   }
   std::size_t total = kDecodePadding + fixed * count;
   for (const std::size_t bound : bounds_) total += bound;
@@ -126,7 +128,7 @@ void RowEncoder::reserve(std::size_t count) {
   char* next = buffer_.get();
   for (std::size_t i = 0; i < count; ++i) {
     starts_[i] = next;
-    next += fixed + bounds_[i];
+    next += fixed + (bounds_.empty() ? 0 : bounds_[i]);
   }
 }
 

@@ -13,6 +13,7 @@ SHAPES = {
     "right": "SELECT a.s, b.id FROM a RIGHT JOIN b USING (v)",
     "full_residual": "SELECT a.id, b.id j FROM a FULL JOIN b ON a.v = b.v AND a.s <> b.s",
     "semi": "SELECT id FROM a SEMI JOIN b USING (v)",
+    "semi_below_join": "SELECT a.id, b.s FROM a JOIN b ON a.v = b.id WHERE a.id IN (SELECT v FROM a WHERE k = 1)",
     "anti_residual": "SELECT id FROM a ANTI JOIN b ON a.v = b.v AND a.k <> b.k",
     "not_in": "SELECT id, v NOT IN (SELECT v FROM b WHERE b.k = a.k) m FROM a",
     "single": "SELECT id, (SELECT s FROM b WHERE b.id + 1 = a.v) s FROM a",
@@ -82,3 +83,15 @@ def test_shape(twin, shape, size, seed):
         assert twin.refresh("v") in ("incremental", "skipped")
         assert same_rows(twin), f"wrong rows after step {step}"
     twin.store.sql("CALL verify()")
+
+
+@pytest.mark.parametrize(("column", "moves"), [("a.id", True), ("a.s::INTEGER", False)])
+def test_a_semi_join_moves_below_an_inner_join_unless_its_key_could_fail(twin, column, moves):
+    twin.run(
+        "CREATE TABLE a AS FROM (VALUES (1, '1'), (2, 'two')) t(id, s)",
+        "CREATE TABLE b AS SELECT 1 AS id",
+    )
+    twin.view("v", f"SELECT s FROM a JOIN b USING (id) SEMI JOIN b c ON {column} = c.id")
+    plan = twin.store.sql("EXPLAIN INCREMENTAL v").arrow()["plan"][0].as_py()
+    assert (plan.index("inner join") < plan.index("semi join")) == moves
+    assert twin.store.sql("FROM v").fetchall() == [("1",)]
