@@ -171,8 +171,9 @@ std::string records_query(const Calls& calls, const Stage& stage, bool are_lists
   for (const std::string& field : calls.fields) {
     const std::string argument = kArgument + std::to_string(items.size() - 1);
     items.push_back(argument + " AS " + sql_identifier(field));
-    if (!are_lists && order.empty() && calls.rows.find_field(field + ".path"))
-      order = " ORDER BY " + argument + ".path";
+    if (are_lists || !order.empty()) continue;
+    if (field == "file.path") order = " ORDER BY " + argument;
+    if (calls.rows.find_field(field + ".path")) order = " ORDER BY " + argument + ".path";
   }
   return "SELECT " + joined(items) + " FROM " + sql::qualified(stage.due_view) + " WHERE _deltaic_new" +
          order;
