@@ -16,7 +16,7 @@ demo: system
 
 test: build
 	$(BUILD)/deltaic_tests --gtest_brief=1
-	pytest -n auto
+	pytest -n auto --dist loadgroup
 
 bench: build build/datachain/bin/datachain
 	python -m pip install --quiet --disable-pip-version-check -r bench/requirements.txt
@@ -65,9 +65,10 @@ configure: tools
 system:
 	scripts/setup.sh
 
-tools: build/tools-installed
+tools: system build/tools-installed
 
-build/tools-installed: requirements-dev.txt | system
+build/tools-installed: requirements-dev.txt 
+	scripts/setup.sh tests
 	test -x build/venv/bin/python || python3 -m venv build/venv
 	build/venv/bin/python -m pip install --quiet --disable-pip-version-check -r $<
 	touch $@

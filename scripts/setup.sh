@@ -10,11 +10,14 @@ if ! command -v dpkg-query >/dev/null; then
 fi
 
 missing=""
+# With the argument "tests", also what runs a Kafka broker.
+test_tools=""
+[ "${1:-}" != tests ] || test_tools="java:default-jre-headless mvn:maven openssl:openssl"
 for package in libsqlite3-dev libxxhash-dev libcli11-dev libgtest-dev libsimdjson-dev libssl-dev zlib1g-dev libzstd-dev; do
   dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing="$missing $package"
 done
 # Tools count wherever they came from. npm only fetches DuckDB and librdkafka.
-for tool in g++:g++ make:make cmake:cmake ninja:ninja-build ccache:ccache npm:npm; do
+for tool in g++:g++ make:make cmake:cmake ninja:ninja-build ccache:ccache npm:npm $test_tools; do
   command -v "${tool%:*}" >/dev/null || missing="$missing ${tool#*:}"
 done
 python3 -c 'import ensurepip, os, pip, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null ||

@@ -53,6 +53,8 @@ struct ScriptOptions {
   std::function<void(const StepReport&)> on_step;
   /// Receives the rows of each query.
   std::function<void(const Result&)> on_rows;
+  /// If set, the store is then followed, in place of one refresh.
+  std::optional<FollowOptions> follow;
 };
 
 /// Refreshes every view, and reports those that had work to do.

@@ -93,7 +93,7 @@ struct StreamStatus {
 };
 
 struct FollowOptions {
-  /// Asked often. Once it is true, the work in hand is committed and the call returns.
+  /// Asked often, from any thread. Once it is true, the work in hand is committed and the call returns.
   std::function<bool()> should_stop;
   /// Called after each look at the sources.
   std::function<void(const StreamStatus&)> on_status;
@@ -120,7 +120,8 @@ class DELTAIC_API Store {
   Result sql(const std::string& text, Arguments arguments = {});
   /// Reads the sources, brings every view up to date and feeds the sinks; or only `name` and what it reads.
   std::vector<RefreshReport> refresh(const std::optional<std::string>& name = {}, bool full = false);
-  /// Refreshes whenever a source has more, until it is told to stop or every source has ended.
+  /// Refreshes whenever a source has more, until it is told to stop or every source has ended. Calls
+  /// from other threads wait for that.
   void follow(const FollowOptions& options = {});
   /// Hears what the user should know although a call succeeded, unless that call has a listener of its own.
   void on_warning(std::function<void(const std::string&)> listener);

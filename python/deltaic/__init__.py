@@ -8,6 +8,7 @@ from deltaic._core import version as __version__
 from deltaic._default_store import delete_dataset, read_dataset, read_storage
 from deltaic._file import File
 from deltaic._pipeline import Run, step
+from deltaic._query import Stream, query
 from deltaic._result import Delta, Result
 from deltaic._store import RefreshReport, Store, open
 
@@ -25,11 +26,13 @@ __all__ = [
     "Run",
     "Store",
     "StoreError",
+    "Stream",
     "__version__",
     "acc",
     "agg",
     "delete_dataset",
     "open",
+    "query",
     "read_dataset",
     "read_storage",
     "step",

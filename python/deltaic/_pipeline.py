@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import runpy
+import signal
 import sys
+import threading
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -132,14 +134,24 @@ def _run_steps(store: Store, file: Path, stand_ins: set[str]) -> None:
             raise
 
 
-def main(file: str, folder: str, *stand_ins: str) -> int:
-    """The arguments come from the native command: each stand-in is `NAME=FILE`."""
+def _follow(store: Store) -> None:
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    store.follow(stop)
+
+
+def main(file: str, folder: str, mode: str, *stand_ins: str) -> int:
+    """The arguments come from the native command: `mode` is `once` or `follow`, and each stand-in is `NAME=FILE`."""
     files = dict(stand_in.split("=", 1) for stand_in in stand_ins)
     try:
         with Store(None if files else folder) as store:
             for name, sample in files.items():
                 _core.load_stand_in(store._native, name, sample)
             _run_steps(store, Path(file), {name.lower() for name in files})
+            if mode == "follow":
+                _follow(store)
+                return 0
             for line in _core.finish_pipeline(store._native, bool(files)):
                 print(line)
     except KeyboardInterrupt:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterator
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -82,6 +83,12 @@ class Result:
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self._native.stream()
+
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        """The rows as Arrow batches."""
+        import pyarrow as pa
+
+        return iter(pa.RecordBatchReader.from_stream(self))
 
     def __len__(self) -> int:
         return self._native.row_count()

@@ -35,9 +35,14 @@ class Store(Tables):
         super().__init__(_core.open(self._path, read_only), threading.RLock())
 
     def refresh(self, name: str | None = None, full: bool = False) -> list[RefreshReport]:
-        """Brings every view up to date, or only `name` and what it reads. `full` rebuilds it."""
+        """Reads the sources, updates the views and feeds the sinks; or only `name` and what it reads. `full` rebuilds."""
         with self._turn:
             return [RefreshReport(*row) for row in self._native.refresh(name, full)]
+
+    def follow(self, stop: threading.Event | None = None) -> None:
+        """Refreshes whenever a source has more, until `stop` is set or every source has ended. Other threads wait."""
+        with self._turn:
+            _core.follow(self._native, (stop or threading.Event()).is_set)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

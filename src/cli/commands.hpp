@@ -20,10 +20,10 @@ struct Common {
 /// Without a script, reads standard input: as a shell if that is a terminal.
 void sql(const Common& common, const std::optional<std::string>& script);
 void status(const Common& common);
-void from(const Common& common, Query query);
+
 /// `stand_ins` maps tables to the files that take their place.
 void run(const Common& common, const std::filesystem::path& pipeline,
-         const std::map<std::string, std::string>& stand_ins);
+         const std::map<std::string, std::string>& stand_ins, bool follow);
 struct MapArguments {
   std::string folder;
   std::string name;
@@ -38,5 +38,8 @@ void write_demo(const std::filesystem::path& folder);
 std::string read_script(const std::filesystem::path& file);
 /// Writes to standard error, as `deltaic: label: message`.
 void report(std::string_view label, std::string_view message);
+void warn(const std::string& message);
+/// If standard error is a terminal, shows a line there in place of the last. An empty one clears it.
+void show_status(const std::string& line);
 
 }  // namespace deltaic::cli

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "commands.hpp"
+#include "from.hpp"
 
 namespace deltaic::cli {
 namespace {
@@ -16,20 +17,6 @@ constexpr const char* kExamples = R"text(Examples:
   deltaic sql "CREATE MATERIALIZED VIEW n AS SELECT count(*) FROM orders"
   deltaic --from sales.csv --dimension shops=shops.csv "FROM sales JOIN shops USING (shop)")text";
 
-std::map<std::string, std::string> assignments(const std::string& flag,
-                                               const std::vector<std::string>& texts) {
-  std::map<std::string, std::string> values;
-  for (const auto& text : texts) {
-    const auto equals = text.find('=');
-    if (equals == 0 || equals == std::string::npos)
-      throw CLI::ValidationError(flag, "write NAME=VALUE, not " + text);
-    if (!values.emplace(text.substr(0, equals), text.substr(equals + 1)).second) {
-      throw CLI::ValidationError(flag, text.substr(0, equals) + " is given twice");
-    }
-  }
-  return values;
-}
-
 class CommandLine {
  public:
   CommandLine() {
@@ -38,7 +25,7 @@ class CommandLine {
     app_.require_subcommand(0, 1);
     add_common(app_);
     app_.get_option("--store")->envname("DELTAIC_STORE");
-    add_from();
+    from_.emplace(app_);
     add_commands();
   }
 
@@ -67,26 +54,6 @@ class CommandLine {
         ->check(CLI::IsMember(kFormats));
   }
 
-  void add_from() {
-    from_ = app_.add_option("--from", source_.uri,
-                            "Run a query over a file, glob or folder; - is standard input");
-    from_->type_name("URI");
-    app_.add_option("query", query_, "The query of --from");
-    const auto add_list = [&](const char* flag, auto& values, const char* form, const char* help) {
-      app_.add_option(flag, values, help)->type_name(form)->allow_extra_args(false)->needs(from_);
-    };
-    add_list("--dimension", dimensions_, "NAME=URI", "Another input of the query");
-    add_list("--dimension-option", dimension_options_, "NAME.OPTION=VALUE", "An option of a dimension");
-    const auto add_source_option = [&](const char* flag, const char* option, const char* help) {
-      const auto set = [this, option](const std::string& value) { source_.options[option] = value; };
-      app_.add_option_function<std::string>(flag, set, help)->needs(from_);
-    };
-    add_source_option("--input-format", "format", "ndjson, json, csv, tsv or parquet");
-    add_source_option("--encoding", "encoding", "The input's encoding, such as latin1");
-    add_source_option("--delimiter", "delimiter", "The character between the fields of a CSV file");
-    add_source_option("--decimal-separator", "decimal_separator", ". or ,");
-  }
-
   CLI::App& add_command(const char* name, const char* help) {
     auto& command = *app_.add_subcommand(name, help);
     command.footer("");
@@ -101,7 +68,10 @@ class CommandLine {
 
     auto& run = add_command("run", "Make the store match a pipeline, and refresh it");
     run.add_option("pipeline", file_, "A .sql or .py file")->required();
-    run.add_option("--stand-in", stand_ins_, "Run in a scratch store, with a file in place of a table")
+    auto* follow = run.add_flag("--follow", follow_, "Go on refreshing as the sources get more");
+    run.add_option("--stand-in", stand_ins_,
+                   "Run in a scratch store, with a file in place of a table or source")
+        ->excludes(follow)
         ->type_name("NAME=FILE")
         ->allow_extra_args(false);
 
@@ -118,34 +88,20 @@ class CommandLine {
     demo.add_option("folder", file_, "Write the pipeline and sample data here instead, ready to edit");
   }
 
-  Query query() const {
-    Query query{.sql = query_, .source = source_};
-    for (const auto& [name, uri] : assignments("--dimension", dimensions_)) query.dimensions[name].uri = uri;
-    for (const auto& [key, value] : assignments("--dimension-option", dimension_options_)) {
-      const auto dot = key.rfind('.');
-      const auto dimension = query.dimensions.find(key.substr(0, dot));
-      if (dot == std::string::npos || dimension == query.dimensions.end()) {
-        throw CLI::ValidationError("--dimension-option",
-                                   key + " does not begin with a dimension's name and a dot");
-      }
-      dimension->second.options[key.substr(dot + 1)] = value;
-    }
-    return query;
-  }
-
   void dispatch() {
     const auto commands = app_.get_subcommands();
     const auto command = commands.empty() ? "" : commands[0]->get_name();
     if (!command_store_.empty()) common_.store = command_store_;
-    if (from_->count() > 0) {
-      if (!command.empty() || query_.empty()) throw CLI::ValidationError("--from", "give one query after it");
-      from(common_, query());
-    } else if (!query_.empty() || command.empty()) {
-      throw CLI::ValidationError(query_.empty() ? "give a command, or --from" : "unknown command: " + query_);
+    const std::string& query = from_->query_text();
+    if (from_->is_chosen()) {
+      if (!command.empty() || query.empty()) throw CLI::ValidationError("--from", "give one query after it");
+      from_->run(common_);
+    } else if (!query.empty() || command.empty()) {
+      throw CLI::ValidationError(query.empty() ? "give a command, or --from" : "unknown command: " + query);
     } else if (command == "sql") {
       sql(common_, file_ ? read_script(*file_) : script_);
     } else if (command == "run") {
-      cli::run(common_, *file_, assignments("--stand-in", stand_ins_));
+      cli::run(common_, *file_, assignments("--stand-in", stand_ins_), follow_);
     } else if (command == "map") {
       cli::map(common_, map_);
     } else if (command == "status") {
@@ -158,25 +114,18 @@ class CommandLine {
   }
 
   CLI::App app_{"Deltaic keeps SQL results current for the price of the change.", "deltaic"};
-  CLI::Option* from_ = nullptr;
+  std::optional<FromCommand> from_;
   Common common_;
   MapArguments map_;
   std::string command_store_;
-  Source source_;
-  std::string query_;
+  bool follow_ = false;
   std::optional<std::string> script_;
   std::optional<std::string> file_;
-  std::vector<std::string> dimensions_;
-  std::vector<std::string> dimension_options_;
+
   std::vector<std::string> stand_ins_;
 };
 
 }  // namespace
-
-void report(std::string_view label, std::string_view message) {
-  std::cout.flush();
-  std::cerr << "deltaic: " << label << ": " << printable(message) << '\n';
-}
 
 }  // namespace deltaic::cli
 

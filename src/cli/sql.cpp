@@ -25,7 +25,7 @@ void run_script(Store& store, const std::string& script, Format format) {
                          [&](const Result& result) {
                            if (result.is_query()) result.write(std::cout, format);
                          },
-                     .on_warning = [](const std::string& message) { report("warning", message); }});
+                     .on_warning = warn});
 }
 
 void shell(Store& store, Format format) {
@@ -68,11 +68,6 @@ void status(const Common& common) {
   Store::open(common.store, {.read_only = true})
       .sql("FROM deltaic_objects() ORDER BY name")
       .write(std::cout, common.format.value_or(Format::kTable));
-}
-
-void from(const Common& common, Query query) {
-  query.on_warning = [](const std::string& message) { report("warning", message); };
-  deltaic::query(std::move(query)).write(std::cout, common.format.value_or(Format::kNdjson));
 }
 
 }  // namespace deltaic::cli

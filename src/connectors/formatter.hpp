@@ -24,6 +24,9 @@ std::unique_ptr<Formatter> ndjson_formatter(duckdb::ClientContext& context,
 std::unique_ptr<Formatter> csv_formatter(duckdb::ClientContext& context,
                                          const std::vector<std::string>& names);
 
+/// With its quotes.
+void append_json_string(std::string_view text, std::string& out);
+
 /// `values` as a flat vector of `type`.
 duckdb::Vector flat_cast(duckdb::ClientContext& context, duckdb::Vector& values,
                          const duckdb::LogicalType& type, std::size_t size);

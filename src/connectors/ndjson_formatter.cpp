@@ -10,27 +10,6 @@ namespace {
 using duckdb::LogicalType;
 using duckdb::LogicalTypeId;
 
-void append_json_string(std::string_view text, std::string& out) {
-  constexpr std::string_view kEscaped = "\"\\\b\f\n\r\t";
-  constexpr std::string_view kEscapes = "\"\\bfnrt";
-  constexpr std::string_view kHex = "0123456789ABCDEF";
-  out += '"';
-  std::size_t plain = 0;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const auto c = static_cast<unsigned char>(text[i]);
-    if (c >= ' ' && c != '"' && c != '\\') continue;
-    out.append(text, plain, i - plain);
-    plain = i + 1;
-    if (const auto known = kEscaped.find(text[i]); known != std::string_view::npos) {
-      out += {'\\', kEscapes[known]};
-    } else {
-      out += {'\\', 'u', '0', '0', kHex[c / 16], kHex[c % 16]};
-    }
-  }
-  out.append(text, plain);
-  out += '"';
-}
-
 void append_json_integer(std::int64_t value, std::string& out) {
   std::array<char, 24> buffer;
   out.append(buffer.data(), std::to_chars(buffer.begin(), buffer.end(), value).ptr);
@@ -158,6 +137,27 @@ class NdjsonFormatter final : public Formatter {
 };
 
 }  // namespace
+
+void append_json_string(std::string_view text, std::string& out) {
+  constexpr std::string_view kEscaped = "\"\\\b\f\n\r\t";
+  constexpr std::string_view kEscapes = "\"\\bfnrt";
+  constexpr std::string_view kHex = "0123456789ABCDEF";
+  out += '"';
+  std::size_t plain = 0;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const auto c = static_cast<unsigned char>(text[i]);
+    if (c >= ' ' && c != '"' && c != '\\') continue;
+    out.append(text, plain, i - plain);
+    plain = i + 1;
+    if (const auto known = kEscaped.find(text[i]); known != std::string_view::npos) {
+      out += {'\\', kEscapes[known]};
+    } else {
+      out += {'\\', 'u', '0', '0', kHex[c / 16], kHex[c % 16]};
+    }
+  }
+  out.append(text, plain);
+  out += '"';
+}
 
 std::unique_ptr<Formatter> ndjson_formatter(duckdb::ClientContext& context,
                                             const std::vector<std::string>& names) {

@@ -1,10 +1,10 @@
 #include "engine/delta.hpp"
 
-#include <duckdb/common/vector/flat_vector.hpp>
-
 #include "engine/result_builder.hpp"
 #include "engine/step_inputs.hpp"
 #include "store/changelog.hpp"
+#include "store/net_change.hpp"
+#include "zset/plain_rows.hpp"
 
 namespace deltaic::engine {
 namespace {
@@ -24,45 +24,6 @@ ResultBuilder result_with(duckdb::ClientContext& context, const store::Definitio
   return {context, std::move(names), types};
 }
 
-void add_with_weights(ResultBuilder& result, const Batch& batch) {
-  duckdb::DataChunk rows;
-  for (const duckdb::Vector& column : batch.rows.data) rows.data.push_back(duckdb::Vector::Ref(column));
-  rows.data.emplace_back(duckdb::LogicalType::BIGINT);
-  std::copy_n(batch.weights, batch.size(), duckdb::FlatVector::GetDataMutable<Weight>(rows.data.back()));
-  rows.SetChildCardinality(batch.size());
-  result.add(rows);
-}
-
-/// Adds each row as many times as its weight has this sign.
-void add_copies(ResultBuilder& result, const Batch& batch, Weight sign) {
-  duckdb::SelectionVector copies(kBatchRows);
-  std::size_t count = 0;
-  const auto flush = [&] {
-    duckdb::DataChunk rows;
-    rows.InitializeEmpty(batch.rows.GetTypes());
-    rows.Slice(batch.rows, copies, std::exchange(count, 0));
-    result.add(rows);
-  };
-  for (std::size_t i = 0; i < batch.size(); ++i) {
-    for (Weight copy = 0; copy < sign * batch.weights[i]; ++copy) {
-      copies.set_index(count++, i);
-      if (count == kBatchRows) flush();
-    }
-  }
-  if (count > 0) flush();
-}
-
-/// The net change to some columns.
-store::SortedRows net_change(const store::Transaction& transaction, const store::Object& object,
-                             const store::Position& since, const std::vector<std::size_t>& columns) {
-  Types types;
-  for (const std::size_t column : columns) types.push_back(object.definition->columns[column].type);
-  store::RowSorter sorter(transaction.blobs(), std::move(types));
-  store::scan_changes(transaction, object, since, columns,
-                      [&](Worker worker, const Batch& batch) { sorter.add(worker, batch); });
-  return sorter.finish();
-}
-
 }  // namespace
 
 Delta read_delta(duckdb::ClientContext& context, const store::Transaction& transaction,
@@ -75,8 +36,8 @@ Delta read_delta(duckdb::ClientContext& context, const store::Transaction& trans
   ResultBuilder upserts = result_with(context, table, columns, false);
   ResultBuilder deletes = result_with(context, table, key, false);
   const auto add = [&](const Batch& batch) {
-    add_with_weights(zset, batch);
-    add_copies(upserts, batch, 1);
+    zset.add(*with_weights(batch));
+    for_each_copy(batch, 1, [&](duckdb::DataChunk& rows) { upserts.add(rows); });
   };
 
   const bool is_full = !since || !object.has_history_since(*since);
@@ -87,10 +48,11 @@ Delta read_delta(duckdb::ClientContext& context, const store::Transaction& trans
     scan.add_current_rows({.first = is_full ? 0 : since->next_row_id});
     scan.read_in_order([&](duckdb::DataChunk& rows) { add({rows, insert_weights()}); });
   } else {
-    store::SortedRows rows = net_change(transaction, object, *since, columns);
+    store::SortedRows rows = store::net_change(transaction, object, *since, columns);
     while (const auto batch = rows.next()) add(*batch);
-    store::SortedRows keys = net_change(transaction, object, *since, key);
-    while (const auto batch = keys.next()) add_copies(deletes, *batch, -1);
+    store::SortedRows keys = store::net_change(transaction, object, *since, key);
+    while (const auto batch = keys.next())
+      for_each_copy(*batch, -1, [&](duckdb::DataChunk& gone) { deletes.add(gone); });
   }
   return {zset.finish(), upserts.finish(), deletes.finish(), is_full, transaction.base().version};
 }

@@ -12,6 +12,8 @@
 #include "engine/maintenance.hpp"
 #include "engine/refresh.hpp"
 #include "engine/result_builder.hpp"
+#include "engine/streams/sinks.hpp"
+#include "engine/streams/sources.hpp"
 #include "engine/writes.hpp"
 #include "sql/alter.hpp"
 #include "sql/arrow_input.hpp"
@@ -94,8 +96,8 @@ duckdb::Value as_interval(std::optional<store::Time> span) {
 /// Runs one statement of any sort.
 class Dispatcher {
  public:
-  Dispatcher(Session& session, Parameters parameters, const Arguments& arguments)
-      : session_(session), parameters_(std::move(parameters)), warn_(arguments.on_warning) {}
+  Dispatcher(Session& session, Parameters parameters)
+      : session_(session), parameters_(std::move(parameters)) {}
 
   Result operator()(sql::ForDuckDb& theirs) {
     duckdb::SQLStatement& statement = *theirs.statement;
@@ -121,10 +123,19 @@ class Dispatcher {
 
   Result operator()(const sql::CreateMaterializedView& statement) {
     std::optional<std::string> warning;
-    Result result = change(
-        [&](store::Transaction& transaction) { warning = session_.views().create(transaction, statement); });
-    if (warning && warn_) warn_(*warning);
+    Result result = change([&](store::Transaction& transaction) {
+      if (statement.options.continuous) load_look_ups(session_, transaction, statement.query);
+      warning = session_.views().create(transaction, statement);
+    });
+    if (warning && session_.on_warning) session_.on_warning(*warning);
     return result;
+  }
+
+  Result operator()(const sql::CreateConnector& statement) {
+    return change([&](store::Transaction& transaction) {
+      statement.input ? create_sink(session_, transaction, statement)
+                      : create_source(session_, transaction, statement);
+    });
   }
 
   Result operator()(const sql::AdvanceWatermark& statement) {
@@ -141,18 +152,23 @@ class Dispatcher {
     });
   }
 
-  Result operator()(const sql::DropMaterializedView& statement) {
+  Result operator()(const sql::Drop& statement) {
     return change([&](store::Transaction& transaction) {
-      if (statement.if_exists && !transaction.find(statement.name)) return;
-      const store::ObjectPtr view = sql::require(transaction, statement.name);
-      sql::expect_kind(*view, store::ObjectKind::kMaterializedView);
-      sql::drop_object(transaction, *view, statement.cascade);
+      const auto kind = statement.kind == "sink" ? store::ObjectKind::kSink : store::ObjectKind::kTable;
+      if (statement.if_exists && !transaction.find(statement.name, kind)) return;
+      const store::ObjectPtr object = sql::require(transaction, statement.name, kind);
+      if (object->kind_name() != statement.kind)
+        throw QueryError(object->name() + " is a " + object->kind_name() + ", not a " + statement.kind);
+      sql::drop_object(transaction, *object, statement.cascade);
     });
   }
 
   Result operator()(const sql::SetOptions& statement) {
     return change([&](store::Transaction& transaction) {
-      sql::set_options(transaction, *sql::require_rows(transaction, statement.name), statement.options);
+      const store::ObjectPtr object = sql::require_rows(transaction, statement.name);
+      sql::set_options(transaction, *object, statement.options);
+      if (object->definition->is_source())
+        check_altered_source(*object->definition, *transaction.get(object->id)->definition);
     });
   }
 
@@ -226,7 +242,21 @@ class Dispatcher {
 
   Session& session_;
   Parameters parameters_;
-  const std::function<void(const std::string&)>& warn_;
+};
+
+/// While it lives, a call's own listener hears the warnings.
+class Listening {
+ public:
+  Listening(Session& session, const Arguments& arguments) : session_(session), usual_(session.on_warning) {
+    if (arguments.on_warning) session.on_warning = arguments.on_warning;
+  }
+  Listening(const Listening&) = delete;
+  Listening& operator=(const Listening&) = delete;
+  ~Listening() { session_.on_warning = std::move(usual_); }
+
+ private:
+  Session& session_;
+  std::function<void(const std::string&)> usual_;
 };
 
 }  // namespace
@@ -248,12 +278,13 @@ Result run_script(Session& session, const std::string& text, Arguments arguments
     tables.emplace_back(connection, name, std::move(rows));
   }
 
+  const Listening listening(session, arguments);
   std::optional<Result> result;
   for (sql::Statement& statement : statements) {
     session.storage().check_interrupt();
     refuse_another_search_path(session.context(), statement);
     const bool is_last = &statement == &statements.back();
-    result = std::visit(Dispatcher(session, is_last ? parameters : Parameters(), arguments), statement);
+    result = std::visit(Dispatcher(session, is_last ? parameters : Parameters()), statement);
     if (arguments.on_result) arguments.on_result(*result);
   }
   return result ? *result : ResultBuilder::nothing(session.context());

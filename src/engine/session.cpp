@@ -2,6 +2,8 @@
 
 #include "engine/readers.hpp"
 #include "engine/refresh.hpp"
+#include "engine/streams/connections.hpp"
+#include "engine/streams/sinks.hpp"
 #include "plan/continuity.hpp"
 
 namespace deltaic::engine {
@@ -47,7 +49,9 @@ void check_continuous_tables(Views& views, store::Transaction& transaction, cons
 }  // namespace
 
 Session::Session(const std::filesystem::path& folder, bool read_only, FileSystem& files)
-    : storage_(folder, read_only, database_.instance(), files), views_(std::make_unique<Views>(database_)) {}
+    : storage_(folder, read_only, database_.instance(), files),
+      views_(std::make_unique<Views>(database_)),
+      connections_(std::make_unique<Connections>(*this)) {}
 
 Session::~Session() { end(); }
 
@@ -74,6 +78,7 @@ void Session::run_statement(const std::function<void(store::Transaction&)>& body
   body(*transaction_);
   if (!checks_readers_ || transaction_->savepoint() == before) return;
   check_readers(database_, *transaction_, *before);
+  check_sinks(*transaction_, *before);
   check_continuous_tables(*views_, *transaction_, *before);
 }
 
@@ -147,6 +152,13 @@ void Session::end() {
   refreshes_.clear();
   is_explicit_ = false;
   is_aborted_ = false;
+}
+
+void Session::warn(const std::string& message) {
+  constexpr std::size_t kMostRemembered = 1000;
+  const std::scoped_lock lock(warning_);
+  if (warned_.size() == kMostRemembered) warned_.clear();
+  if (on_warning && warned_.insert(message).second) on_warning(message);
 }
 
 void Session::interrupt() {

@@ -3,12 +3,16 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <mutex>
+#include <set>
 
 #include "engine/views.hpp"
 #include "sql/database.hpp"
 #include "store/storage.hpp"
 
 namespace deltaic::engine {
+
+class Connections;
 
 /// One open store and its transaction. For one thread at a time, except `interrupt`.
 class Session {
@@ -48,6 +52,12 @@ class Session {
   duckdb::ClientContext& context() { return *database_.user().context; }
   store::Storage& storage() { return storage_; }
   Views& views() { return *views_; }
+  Connections& connections() { return *connections_; }
+
+  /// Tells the user something once, from any thread.
+  void warn(const std::string& message);
+  /// Hears those warnings, if it is set.
+  std::function<void(const std::string&)> on_warning;
 
  private:
   void start();
@@ -58,6 +68,9 @@ class Session {
   sql::Database database_;
   store::Storage storage_;
   std::unique_ptr<Views> views_;
+  std::unique_ptr<Connections> connections_;
+  std::mutex warning_;
+  std::set<std::string> warned_;
   std::unique_ptr<store::Transaction> transaction_;
   std::vector<store::RefreshEntry> refreshes_;
   bool is_explicit_ = false;

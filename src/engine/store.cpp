@@ -2,6 +2,7 @@
 #include "engine/refresh.hpp"
 #include "engine/script.hpp"
 #include "engine/store_impl.hpp"
+#include "engine/streams/follower.hpp"
 #include "engine/writes.hpp"
 #include "sql/definitions.hpp"
 
@@ -75,6 +76,14 @@ std::vector<RefreshReport> Store::refresh(const std::optional<std::string>& name
   return impl_->call([&](Session& session) {
     return engine::refresh(session, name ? std::optional(sql::parse_name(*name)) : std::nullopt, full);
   });
+}
+
+void Store::follow(const FollowOptions& options) {
+  impl_->call([&](Session& session) { engine::Follower(session, options, {.is_following = true}).run(); });
+}
+
+void Store::on_warning(std::function<void(const std::string&)> listener) {
+  impl_->call([&](Session& session) { session.on_warning = std::move(listener); });
 }
 
 bool Store::append_table(const std::string& name, Rows rows, const AppendOptions& options) {

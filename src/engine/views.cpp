@@ -11,6 +11,7 @@
 #include "sql/folds.hpp"
 #include "store/column_types.hpp"
 #include "store/event_time.hpp"
+#include "store/exact_cast.hpp"
 #include "store/row_writer.hpp"
 
 namespace deltaic::engine {
@@ -67,17 +68,24 @@ std::vector<std::size_t> key_columns(const std::vector<store::Column>& columns,
   return numbers;
 }
 
-/// An insert-only view must keep its rows, which `set_columns` does only for added and widened columns.
-void change_columns(Transaction& transaction, const store::Object& view, std::vector<store::Column> columns) {
+/// An insert-only view must keep its rows, so its columns can only be added to and widened. One that
+/// `follows_input` to other types needs only the values that it has to fit them.
+void change_columns(Transaction& transaction, const store::Object& view, std::vector<store::Column> columns,
+                    bool follows_input) {
   const auto& old = view.definition->columns;
   for (std::size_t i = 0; view.definition->options.append_only && i < old.size(); ++i) {
+    const auto holds = [&](const duckdb::LogicalType& type) {
+      return store::widens(old[i].type, type) || (store::are_alike(old[i].type, type) && follows_input &&
+                                                  store::values_fit(transaction, view, i, type));
+    };
     if (i < columns.size() && columns[i].name == old[i].name &&
-        (columns[i].type == old[i].type || store::widens(old[i].type, columns[i].type)))
+        (columns[i].type == old[i].type || holds(columns[i].type)))
       continue;
     throw ConflictError(view.name() + " is insert-only, so it must keep its column " + old[i].name + " " +
                         old[i].type.ToString() + "; drop it first, or choose another name");
   }
-  if (columns != old) transaction.set_columns(view.id, std::move(columns));
+  if (columns != old)
+    transaction.set_columns(view.id, std::move(columns), view.definition->options.append_only);
 }
 
 /// A `ConflictError` unless the rows fit the key.
@@ -110,6 +118,24 @@ void check_streams(const store::Object& table, const plan::Continuity& continuit
   if (followed != continuity.streams) throw ConflictError("it would no longer follow the same streams");
 }
 
+/// An input whose rows are dropped once they have been read, or null.
+store::ObjectPtr passing_input(const Transaction& transaction, const ViewProgram& program) {
+  for (const ObjectId id : program.inputs) {
+    const store::ObjectPtr input = transaction.get(id);
+    if (!input->definition->options.keeps_rows || input->contents.timeline.has_dropped_rows) return input;
+  }
+  return nullptr;
+}
+
+/// A continuous table finds out for itself whether it needs old rows.
+void refuse_rebuild_without_rows(const Transaction& transaction, const store::Object& view,
+                                 const ViewProgram& program, const std::string& why) {
+  const store::ObjectPtr input = passing_input(transaction, program);
+  if (!input || program.continuity || !input->contents.timeline.has_dropped_rows) return;
+  throw ConflictError(view.name() + " would have to be rebuilt, as " + why + ", but " + input->name() +
+                      " did not keep its rows");
+}
+
 bool has_outgrown_plan(const Transaction& transaction, const ViewNotes& notes) {
   return notes.join_order.size() > 2 && std::ranges::any_of(notes.inputs, [&](const auto& input) {
            const store::ObjectPtr object = transaction.find(input.first);
@@ -134,7 +160,7 @@ std::optional<std::string> why_rebuild(const Transaction& transaction, const sto
     const auto inserted = static_cast<double>(now.next_row_id - since.next_row_id);
     const double deleted = static_cast<double>(now.changed_rows - since.changed_rows) - inserted;
     const double rows = static_cast<double>(input->contents.rows) + std::max(0.0, deleted - inserted);
-    if (p < 1 && std::max(inserted, deleted) > p * rows) {
+    if (p < 1 && std::max(inserted, deleted) > p * rows && !passing_input(transaction, program)) {
       return "more than " + std::to_string(std::lround(100 * p)) + "% of " + input->name() + " changed";
     }
   }
@@ -213,7 +239,7 @@ struct Views::Impl {
     for (auto& [id, input] : notes.inputs) input.rows = transaction.get(id)->contents.rows;
     const ProgramPtr program =
         compile(transaction, view.definition->sql, std::move(notes), view.definition->options);
-    if (!keep_columns) change_columns(transaction, view, columns_of(*program, view));
+    if (!keep_columns) change_columns(transaction, view, columns_of(*program, view), true);
     adopt(transaction, view.id, program);
   }
 
@@ -252,6 +278,7 @@ struct Views::Impl {
   /// Adds what the analysis of time says.
   Explanation explain(const Transaction& transaction, const ViewProgram& program) {
     Explanation explanation = program.explanation;
+    explanation.only_grows = program.is_append_only;
     try {
       const auto continuity =
           program.continuity
@@ -300,6 +327,11 @@ std::optional<std::string> Views::create(Transaction& transaction,
   if (program->continuity && program->continuity->time_output)
     options.event_time = columns[*program->continuity->time_output].name;
   const std::vector<std::size_t> key = key_columns(columns, statement.key);
+  const store::ObjectPtr passing = passing_input(transaction, *program);
+  if (passing && !program->explanation.incremental) {
+    throw QueryError(statement.name.to_string() + " needs all rows at each refresh, but " + passing->name() +
+                     " does not keep them: " + program->explanation.reasons);
+  }
 
   ObjectId view = 0;
   if (existing) {
@@ -330,7 +362,8 @@ std::optional<std::string> Views::create(Transaction& transaction,
     if (same_rows) return std::nullopt;
     // The old rows need not fit a new key.
     if (old.primary_key != key) change_key(transaction, view, {});
-    change_columns(transaction, *existing, std::move(columns));
+    refuse_rebuild_without_rows(transaction, *existing, *program, "its query has changed");
+    change_columns(transaction, *existing, std::move(columns), false);
   } else {
     view = transaction.create({.kind = store::ObjectKind::kMaterializedView,
                                .name = statement.name,
@@ -342,6 +375,8 @@ std::optional<std::string> Views::create(Transaction& transaction,
   impl_->adopt(transaction, view, program);
   impl_->advance(transaction, view, *program, nullptr);
   change_key(transaction, view, key);
+  if (passing && passing->contents.timeline.has_dropped_rows && !existing)
+    return statement.name.to_string() + " lacks the rows that " + passing->name() + " has dropped already";
   if (program->explanation.incremental || !options.ivm) return std::nullopt;
   return statement.name.to_string() +
          " recomputes a part from whole inputs at each refresh: " + program->explanation.reasons;
@@ -366,8 +401,11 @@ RefreshReport Views::refresh(Transaction& transaction, ObjectId id, bool full) {
       transaction.edit_progress(id, [](store::Progress& progress) { progress.error.clear(); });
     return {};
   }
-  if (invalidated || (view->definition->options.p < 1 &&
-                      has_outgrown_plan(transaction, impl_->program_of(transaction, *view)->notes))) {
+  const auto has_outgrown = [&](const ViewProgram& program) {
+    return has_outgrown_plan(transaction, program.notes) && !passing_input(transaction, program);
+  };
+  if (invalidated ||
+      (view->definition->options.p < 1 && has_outgrown(*impl_->program_of(transaction, *view)))) {
     impl_->replan(transaction, *view, !invalidated);
     view = transaction.get(id);
   }
@@ -377,6 +415,7 @@ RefreshReport Views::refresh(Transaction& transaction, ObjectId id, bool full) {
     return {.reason = "it calls a function that only the program which defined it has"};
   if (program->continuity) check_streams(*view, *program->continuity);
   const auto rebuild = full ? "FULL was asked for" : why_rebuild(transaction, *view, *program);
+  if (rebuild) refuse_rebuild_without_rows(transaction, *view, *program, *rebuild);
   RefreshReport report = impl_->advance(transaction, id, *program, rebuild ? nullptr : &view->progress);
   report.rows_in = pending;
   if (rebuild) {
@@ -386,6 +425,16 @@ RefreshReport Views::refresh(Transaction& transaction, ObjectId id, bool full) {
     for (const ObjectId input : program->inputs) report.rows_in += transaction.get(input)->contents.rows;
   }
   return report;
+}
+
+void Views::keep_state(Transaction& transaction, ObjectId id, std::uint64_t fingerprint) {
+  const store::ObjectPtr view = transaction.get(id);
+  const auto program = impl_->program_of(transaction, *view);
+  if (program->fingerprint == fingerprint && columns_of(*program, *view) == view->definition->columns) {
+    transaction.edit_progress(id, [&](store::Progress& progress) { progress.fingerprint = fingerprint; });
+  } else {
+    refuse_rebuild_without_rows(transaction, *view, *program, "a column that it reads has changed");
+  }
 }
 
 Explanation Views::explain(Transaction& transaction, const std::string& query) {
@@ -405,7 +454,8 @@ void Views::verify(Transaction& transaction, ObjectId id) {
       view->definition->options.append_only && std::ranges::any_of(program->inputs, [&](ObjectId input) {
         return transaction.get(input)->contents.timeline.latest_expired != store::kNoTime;
       });
-  if (program->is_volatile || program->continuity || drops_rows || outlives_rows || !can_run_here(*program))
+  if (program->is_volatile || program->continuity || drops_rows || outlives_rows ||
+      passing_input(transaction, *program) || !can_run_here(*program))
     return;
   if (const std::uint64_t wrong = count_wrong_rows(impl_->runner, transaction, *view, *program); wrong > 0) {
     throw StoreError(view->name() + " differs from its query in " + std::to_string(wrong) +

@@ -47,5 +47,6 @@ NB_MODULE(_core, module) {
   deltaic::python::bind_store(module);
   deltaic::python::bind_builder(module);
   deltaic::python::bind_pipeline(module);
+  deltaic::python::bind_query(module);
   deltaic::python::bind_chain(module);
 }

@@ -17,7 +17,9 @@ using Report = std::tuple<std::string, const char*, std::string, std::uint64_t, 
 
 Store open_store(const std::optional<std::filesystem::path>& folder, bool read_only) {
   const nb::gil_scoped_release released;
-  return folder ? Store::open(*folder, {.read_only = read_only}) : Store::temporary();
+  Store store = folder ? Store::open(*folder, {.read_only = read_only}) : Store::temporary();
+  store.on_warning(warn_in_python);
+  return store;
 }
 
 Result run_sql(Store& store, const std::string& text, std::vector<Value> params,

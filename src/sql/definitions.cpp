@@ -58,7 +58,7 @@ store::ObjectPtr require_rows(const store::Transaction& transaction, const store
 }
 
 void expect_kind(const store::Object& object, ObjectKind kind) {
-  if (object.kind() != kind) {
+  if (object.kind() != kind || object.definition->is_source()) {
     throw QueryError(object.name() + " is a " + object.kind_name() + ", not a " + to_string(kind));
   }
 }

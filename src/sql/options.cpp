@@ -61,6 +61,19 @@ class OptionReader {
 
   std::string text() const { return is_reset() ? "" : option_.value.ToString(); }
 
+  /// A list, such as of the columns of a key, is its items with commas between them.
+  std::string setting() const {
+    const duckdb::Value& value = option_.value;
+    if (!value.type().IsNested()) return value.ToString();
+    std::string text;
+    const bool is_list = value.type().id() == duckdb::LogicalTypeId::LIST;
+    if (!is_list && value.type().InternalType() != duckdb::PhysicalType::STRUCT) refuse("text or a list");
+    for (const duckdb::Value& item :
+         is_list ? duckdb::ListValue::GetChildren(value) : duckdb::StructValue::GetChildren(value))
+      text += (text.empty() ? "" : ",") + item.ToString();
+    return text;
+  }
+
   /// Whether the value is `other`, and not `usual`.
   bool is_word(const std::string& usual, const std::string& other) const {
     const std::string word = is_reset() ? usual : duckdb::StringUtil::Lower(option_.value.ToString());
@@ -116,7 +129,13 @@ void set_option(store::Options& options, const store::Name& object, store::Objec
   const OptionReader value(object, option);
   const bool is_table = kind == store::ObjectKind::kTable;
   const bool is_view = !is_table && !options.continuous;
-  if (option.name == "retain_n") {
+  const auto set_for_connector = [&] {
+    options.connector->settings.erase(option.name);
+    if (!option.value.IsNull()) options.connector->settings[option.name] = value.setting();
+  };
+  if (kind == store::ObjectKind::kSink) {
+    set_for_connector();
+  } else if (option.name == "retain_n") {
     options.retain_versions = value.count();
   } else if (option.name == "retain_t") {
     options.retain_microseconds = value.microseconds();
@@ -138,6 +157,10 @@ void set_option(store::Options& options, const store::Name& object, store::Objec
     options.range = value.span(false);
   } else if (options.continuous && option.name == "on_error") {
     options.skips_failing_rows = value.is_word("fail", "skip");
+  } else if (options.connector && option.name == "keep_rows") {
+    options.keeps_rows = value.flag(defaults.keeps_rows);
+  } else if (options.connector) {
+    set_for_connector();
   } else {
     const char* others = is_view ? "p, ivm, refresh, range" : "on_error, expire_after";
     throw QueryError(

@@ -10,6 +10,7 @@ Option evaluate_option(duckdb::ClientContext& context, const std::string& name,
                        const duckdb::ParsedExpression* value);
 
 /// NULL restores the default. An option that this kind of object lacks, or a wrong value, is a `QueryError`.
+/// A source or a sink leaves the options that are not the store's to its connector.
 void set_option(store::Options& options, const store::Name& object, store::ObjectKind kind,
                 const Option& option);
 

@@ -27,7 +27,13 @@ class StatementParser {
       const char* second = continuous ? "table" : "view";
       if (in_.accept({"create", first, second})) return create_view(false, continuous);
       if (in_.accept({"create", "or", "replace", first, second})) return create_view(true, continuous);
-      if (in_.accept({"drop", first, second})) return drop_view();
+      if (in_.accept({"drop", first, second})) return drop(std::string(first) + " " + second);
+    }
+    for (const bool is_sink : {false, true}) {
+      const char* kind = is_sink ? "sink" : "source";
+      if (in_.accept({"create", kind})) return create_connector(false, is_sink);
+      if (in_.accept({"create", "or", "replace", kind})) return create_connector(true, is_sink);
+      if (in_.accept({"drop", kind})) return drop(kind);
     }
     if (in_.accept({"call", "advance_watermark", "("})) return advance_watermark();
     if (in_.accept({"refresh"})) return refresh();
@@ -35,7 +41,8 @@ class StatementParser {
     if (in_.accept({"sync"})) return sync();
     if (in_.accept({"call", "compact", "("})) return procedure(Procedure::kCompact);
     if (in_.accept({"call", "verify", "("})) return procedure(Procedure::kVerify);
-    if (in_.accept({"alter", "materialized", "view"}) || in_.accept({"alter", "continuous", "table"})) {
+    if (in_.accept({"alter", "materialized", "view"}) || in_.accept({"alter", "continuous", "table"}) ||
+        in_.accept({"alter", "source"})) {
       auto statement = set_options();
       if (!statement) in_.fail("SET (...) or RESET (...)");
       return statement;
@@ -46,10 +53,7 @@ class StatementParser {
 
  private:
   CreateMaterializedView create_view(bool or_replace, bool continuous) {
-    CreateMaterializedView view{.or_replace = or_replace,
-                                .if_not_exists = in_.accept({"if", "not", "exists"})};
-    if (view.or_replace && view.if_not_exists)
-      throw QueryError("OR REPLACE and IF NOT EXISTS exclude each other");
+    CreateMaterializedView view{.or_replace = or_replace, .if_not_exists = if_not_exists(or_replace)};
     if (continuous) view.options = {.append_only = true, .p = 1, .continuous = true};
     view.name = in_.name();
     if (in_.sees({"("})) list([&] { view.column_aliases.push_back(in_.identifier()); });
@@ -61,9 +65,33 @@ class StatementParser {
     return view;
   }
 
-  DropMaterializedView drop_view() {
+  CreateConnector create_connector(bool or_replace, bool is_sink) {
+    CreateConnector connector{.or_replace = or_replace, .if_not_exists = if_not_exists(or_replace)};
+    connector.name = in_.name();
+    if (!is_sink && in_.sees({"("})) {
+      list([&] { connector.columns += (connector.columns.empty() ? "(" : ", ") + in_.list_item(); });
+      connector.columns += ")";
+    }
+    in_.expect("from");
+    if (is_sink) {
+      connector.input = in_.name();
+      in_.expect("to");
+    }
+    connector.uri = in_.text("a path or an address in single quotes");
+    if (in_.accept({"with"})) list([&] { connector.options.push_back(option()); });
+    in_.expect_end();
+    return connector;
+  }
+
+  bool if_not_exists(bool or_replace) {
+    const bool found = in_.accept({"if", "not", "exists"});
+    if (found && or_replace) throw QueryError("OR REPLACE and IF NOT EXISTS exclude each other");
+    return found;
+  }
+
+  Drop drop(const std::string& kind) {
     const bool if_exists = in_.accept({"if", "exists"});
-    DropMaterializedView drop{in_.name(), if_exists, in_.accept({"cascade"})};
+    Drop drop{kind, in_.name(), if_exists, in_.accept({"cascade"})};
     if (!drop.cascade) in_.accept({"restrict"});
     in_.expect_end();
     return drop;
@@ -115,9 +143,7 @@ class StatementParser {
     if (in_.sees({"set", "("}) && in_.accept({"set"})) {
       list([&] { statement.options.push_back(option()); });
     } else if (in_.accept({"reset"})) {
-      list([&] {
-        statement.options.push_back({duckdb::StringUtil::Lower(in_.identifier()), duckdb::Value()});
-      });
+      list([&] { statement.options.push_back({duckdb::StringUtil::Lower(option_name()), duckdb::Value()}); });
     } else {
       return std::nullopt;
     }
@@ -125,8 +151,15 @@ class StatementParser {
     return statement;
   }
 
+  /// Such as `kafka.sasl.username`.
+  std::string option_name() {
+    std::string name = in_.identifier();
+    while (in_.accept({"."})) name += "." + in_.identifier();
+    return name;
+  }
+
   Option option() {
-    const std::string name = in_.identifier();
+    const std::string name = option_name();
     return option_with_value(name, in_.accept({"="}));
   }
 

@@ -30,6 +30,19 @@ struct CreateMaterializedView {
   std::vector<std::string> key;
 };
 
+/// `CREATE SOURCE` or `CREATE SINK`, whose options have yet to be checked.
+struct CreateConnector {
+  store::Name name;
+  bool or_replace = false;
+  bool if_not_exists = false;
+  /// Of a source, as in `CREATE TABLE` and with the brackets. Empty if they are to be inferred.
+  std::string columns;
+  /// What a sink reads. A source has none.
+  std::optional<store::Name> input;
+  std::string uri;
+  std::vector<Option> options;
+};
+
 struct Refresh {
   std::optional<store::Name> view;
   bool full = false;
@@ -45,13 +58,16 @@ struct Sync {
   std::string query;
 };
 
-struct DropMaterializedView {
+/// Of a kind of object that DuckDB does not have.
+struct Drop {
+  /// As `Object::kind_name` gives it.
+  std::string kind;
   store::Name name;
   bool if_exists = false;
   bool cascade = false;
 };
 
-/// `ALTER TABLE`, `VIEW` or `MATERIALIZED VIEW`, with `SET (...)` or `RESET (...)`, which gives NULL values.
+/// `ALTER` of a table, a view or a source, with `SET (...)` or `RESET (...)`, which gives NULL values.
 struct SetOptions {
   store::Name name;
   std::vector<Option> options;
@@ -72,7 +88,7 @@ struct ForDuckDb {
 };
 
 using Statement = std::variant<ForDuckDb, CreateMaterializedView, Refresh, ExplainIncremental, Sync,
-                               DropMaterializedView, SetOptions, Procedure, AdvanceWatermark>;
+                               CreateConnector, Drop, SetOptions, Procedure, AdvanceWatermark>;
 
 /// Each statement's own text, without its semicolon or the comments around it.
 std::vector<std::string> split_script(const std::string& text);

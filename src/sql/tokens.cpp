@@ -67,6 +67,15 @@ std::string TokenReader::identifier() {
                               : token;
 }
 
+std::string TokenReader::text(const char* what) {
+  if (at_end() || rest_.front().size() < 2 || !rest_.front().starts_with('\'') ||
+      !rest_.front().ends_with('\''))
+    fail(what);
+  const std::string_view token = rest_.front();
+  rest_ = rest_.subspan(1);
+  return duckdb::StringUtil::Replace(std::string(token.substr(1, token.size() - 2)), "''", "'");
+}
+
 store::Name TokenReader::name() {
   std::vector<std::string> parts{identifier()};
   while (accept({"."})) parts.push_back(identifier());

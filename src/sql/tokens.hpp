@@ -33,6 +33,8 @@ class TokenReader {
   bool sees_identifier() const;
   std::string identifier();
   store::Name name();
+  /// The value of a string in single quotes.
+  std::string text(const char* what);
   /// The text up to the next comma or closing bracket that is not inside brackets.
   std::string list_item();
   /// All the rest, of which there must be some.

@@ -32,6 +32,10 @@ Expressions references(const Types& types, std::size_t first = 0) {
 
 WritePlan plan_for(duckdb::TableCatalogEntry& entry, bool returns_rows) {
   const auto& table = entry.Cast<StoreTable>();
+  if (table.definition().is_source()) {
+    throw_into_duckdb(
+        QueryError(table.definition().name.to_string() + " is a source, which only its connector writes"));
+  }
   if (table.definition().kind != store::ObjectKind::kTable) {
     const char* kind = table.definition().options.continuous ? "continuous table" : "materialized view";
     throw_into_duckdb(QueryError(table.definition().name.to_string() + " is a " + kind +

@@ -69,37 +69,45 @@ void append_passing_rows(Transaction& transaction, ObjectId table, std::vector<C
   });
 }
 
-void release_rows(Transaction& transaction, ObjectId id) {
-  Object object = *transaction.get(id);
-  Contents& contents = object.contents;
-  const std::optional<Position> read = read_by_all(transaction, id);
-  const auto dropped = std::erase_if(contents.segments, [&](const Segment& segment) {
-    if (!read || segment.piece.end_row_id > read->next_row_id) return false;
-    contents.rows -= segment.live_rows();
-    return true;
+void write_passing_rows(Transaction& transaction, ObjectId id) {
+  const ObjectPtr object = transaction.get(id);
+  const std::vector<Segment>& segments = object->contents.segments;
+  const auto first = std::ranges::find_if(segments, is_unwritten);
+  if (first == segments.end()) return;
+  const std::span<const Segment> unwritten(first, segments.end());
+  std::vector<std::vector<Piece>> written(unwritten.size());
+  parallel_for(unwritten.size(), unwritten.size() > 1, [&](Worker, std::size_t i) {
+    const Piece& piece = unwritten[i].piece;
+    const auto layouts = std::span(*object->contents.layouts).first(piece.layout + 1);
+    Object as_then{.id = id, .definition = object->definition};
+    as_then.contents.layouts = std::make_shared<const std::vector<Types>>(layouts.begin(), layouts.end());
+    PieceWriter writer(transaction.storage(), as_then, piece.first_row_id);
+    for (const auto& chunk : *piece.unwritten) writer.add(0, *chunk);
+    written[i] = writer.finish();
   });
-  if (dropped == 0 && std::ranges::none_of(contents.segments, is_unwritten)) return;
-  if (dropped > 0) {
-    contents.timeline.has_dropped_rows = true;
-    contents.history_start = *read;
-    contents.history_start_version = transaction.base().version + 1;
-  }
-  std::vector<Segment> written;
-  for (const Segment& segment : contents.segments) {
-    if (!is_unwritten(segment)) {
-      written.push_back(segment);
-      continue;
+  transaction.edit_contents(id, [&](Contents& contents) {
+    contents.segments.resize(segments.size() - unwritten.size());
+    for (std::vector<Piece>& pieces : written) {
+      for (Piece& piece : pieces) contents.segments.push_back({std::move(piece)});
     }
-    Object as_then = object;
-    as_then.contents.layouts = std::make_shared<const std::vector<Types>>(
-        contents.layouts->begin(),
-        contents.layouts->begin() + static_cast<std::ptrdiff_t>(segment.piece.layout) + 1);
-    PieceWriter writer(transaction.storage(), as_then, segment.piece.first_row_id);
-    for (const auto& chunk : *segment.piece.unwritten) writer.add(0, *chunk);
-    for (Piece& piece : writer.finish()) written.push_back({std::move(piece)});
+  });
+}
+
+void release_rows(Transaction& transaction, ObjectId id) {
+  const std::optional<Position> read = read_by_all(transaction, id);
+  const auto is_read = [&](const Segment& segment) { return segment.piece.end_row_id <= read->next_row_id; };
+  if (const ObjectPtr object = transaction.get(id);
+      read && std::ranges::any_of(object->contents.segments, is_read)) {
+    transaction.edit_contents(id, [&](Contents& contents) {
+      for (const Segment& segment : contents.segments)
+        contents.rows -= is_read(segment) ? segment.live_rows() : 0;
+      std::erase_if(contents.segments, is_read);
+      contents.timeline.has_dropped_rows = true;
+      contents.history_start = *read;
+      contents.history_start_version = transaction.base().version + 1;
+    });
   }
-  contents.segments = std::move(written);
-  transaction.edit_contents(id, [&](Contents& stored) { stored = std::move(contents); });
+  write_passing_rows(transaction, id);
 }
 
 std::unique_ptr<RowReader> read_unwritten_piece(const Piece& piece, const PieceRequest& request) {

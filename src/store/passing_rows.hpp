@@ -7,10 +7,12 @@
 
 namespace deltaic::store {
 
-/// Appends rows to a table without a key. Each part becomes a piece that stays in memory, so call
-/// `release_rows` before the statement ends. Nothing is checked, and the watermark stays.
+/// Appends rows to a table without a key. Each part becomes a piece that stays in memory, so call one of
+/// the next two before the statement ends. Nothing is checked, and the watermark stays.
 void append_passing_rows(Transaction& transaction, ObjectId table, std::vector<Chunks> parts);
 
+/// Writes those pieces, on all cores.
+void write_passing_rows(Transaction& transaction, ObjectId table);
 /// Drops the pieces that every reader has read, if there is a reader, and writes the others.
 void release_rows(Transaction& transaction, ObjectId object);
 

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 import pytest
 
 SALES = "shop,amount,day,note\n2,5.5,2026-01-02,café\n1,7,2026-01-03,\n"
@@ -38,8 +39,15 @@ def rows(done):
         ("sales.json", json.dumps(SALES_ROWS, indent=2).encode()),
         ("sales", gzip.compress(SALES_NDJSON.encode())),
         ("sales.[1].csv", SALES.encode()),
+        ("sales.csv", SALES.replace("\n", "\r").encode()),
+        ("sales.csv", SALES.rstrip().encode()),
+        ("sales.csv", SALES.replace("2026-01-02", "02.01.2026").replace("2026-01-03", "3.1.2026").encode()),
+        ("sales.csv.zst", pa.compress(SALES.encode(), "zstd", asbytes=True)),
+        ("sales.csv.gz", gzip.compress(SALES[:30].encode()) + gzip.compress(SALES[30:].encode())),
+        ("sales.ndjson", SALES_NDJSON.replace('"shop": 1', '"Shop": 1').encode("utf-16")),
+        ("sales.json", "".join(json.dumps(row, indent=2) for row in SALES_ROWS).encode()),
     ],
-    ids=range(16),
+    ids=range(23),
 )
 def test_a_file_reads_the_same_however_it_was_saved(cli, name, content):
     Path(name).write_bytes(content)
@@ -69,7 +77,7 @@ def test_standard_input_folders_globs_and_parquet(cli):
         (["1", "123456789012345678901234567890"], "HUGEINT"),
         (["0.5", "9007199254740993"], "DECIMAL(38,1)"),
         (["0.1", "0.30000000000000004"], "DOUBLE"),
-        (["2026-01-02", "01/02/2026"], "VARCHAR"),
+        (["2026-01-02", "01/02/26"], "VARCHAR"),
         (["2026-01-02", "2026-02-30"], "VARCHAR"),
         (["2026-01-02 03:04:05", "2026-01-02 03:04:05.123456789"], "TIMESTAMP_NS"),
         (["2026-01-02 03:04:05", "2026-01-02 03:04:05+02"], "VARCHAR"),
@@ -85,22 +93,31 @@ def test_the_last_of_many_values_still_decides_the_type(cli, values, kind):
 
 
 def test_json_loses_no_key_digit_or_zero(cli):
-    last = '{"id":123456789012345678901234567890,"x":9007199254740993,"zip":"007","day":"01-02-2026","new":{"a":1}}'
-    Path("t.ndjson").write_text('{"id":1,"x":0.5,"zip":"123","day":"03-02-2026"}\n' * 30_000 + last + "\n")
+    last = '{"id":123456789012345678901234567890,"x":9007199254740993,"zip":"007","day":"2026-02-01","new":{"a":1}}'
+    Path("t.ndjson").write_text('{"id":1,"x":0.5,"zip":"123","day":"2026-02-03"}\n' * 30_000 + last + "\n")
     assert cli("--from", "t.ndjson", "FROM t OFFSET 30000").stdout == last.replace("993", "993.0") + "\n"
 
 
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("t.csv", "a,b\n1,2\n3,4,5\n6,7\n", "Line: 3"),
-        ("t.csv", 'a,b\n1,2\n3,"open\n', "Line: 3"),
+        ("t.csv", "a,b\n1,2\n3,4,5\n6,7\n", "line 3"),
+        ("t.csv", 'a,b\n1,2\n3,"open\n', "line 3"),
         ("t.csv", "a,A\n1,2\n", 'two columns named "A"'),
         ("t.csv", "a;b\n1;1.234\n", "decimal_separator"),
         ("t.csv", "", "empty"),
-        ("t.ndjson", '{"a":1}\n{"a":\n{"a":3}\n', "Malformed JSON"),
-        ("t.ndjson", '{"a":1}\n{"A":2}\n', "differ only in case"),
-        ("t.log", '# export\n{"a":1,"b":2}\n{"a":3,"b":4}\n', "Malformed JSON"),
+        ("t.ndjson", '{"a":1}\n{"a":\n{"a":3}\n', "line 2: malformed JSON"),
+        ("t.ndjson", '{"a":1}\n{"a":2,"A":3}\n', "line 2: it has the key a twice"),
+        ("t.ndjson", '{"a":1}\n{"a":2} 3\n', "line 2: malformed JSON"),
+        ("t.ndjson", '{"a":1}\n{"a":007}\n', "line 2: malformed JSON"),
+        ("t.ndjson", '{"a":1}\n{"a":', "line 2: malformed JSON"),
+        ("t.ndjson", '{"a":' + "[" * 100 + "]" * 100 + "}\n", "nested more than 64"),
+        ("t.json", '[{"a":1},\n{"a":2}', "cut off"),
+        ("t.csv", "day\n01/02/2026\n03/04/2026\n", "date_order"),
+        ("t.csv", "day\n13/02/2026\n02/13/2026\n", "date_order"),
+        ("t.csv", "1,2\n3,4\n", "set header"),
+        ("t.parquet", "PAR1", "cut off"),
+        ("t.log", '# export\n{"a":1,"b":2}\n{"a":3,"b":4}\n', "line 1: malformed JSON"),
         ("t.xlsx", "PK\x03\x04", "workbook"),
     ],
 )
@@ -119,6 +136,38 @@ def test_options_settle_what_is_ambiguous(cli):
     assert rows(cli("--from", "t.csv", *options, query)) == [{"b": 1.234, "c": "1,234"}]
     assert "nowhere.csv" in cli("--from", "nowhere.csv", "SELECT 1", status=1).stderr
     assert "one SELECT" in cli("--from", "t.csv", "DROP TABLE t", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("lines", "flags", "want"),
+    [
+        (["01/02/2026", "13/02/2026"], (), ["2026-02-01", "2026-02-13"]),
+        (["1/2/2026 1:05 PM", "2/13/2026 12:00 AM"], (), ["2026-01-02 13:05:00", "2026-02-13 00:00:00"]),
+        (["01/02/2026"], ("--date-order", "mdy"), ["2026-01-02"]),
+        (["01/02/2026"], ("--type", "v=VARCHAR"), ["01/02/2026"]),
+        (["1,234", "1.234,5"], (), [1.234, 1234.5]),
+        (["1767261600", "1767261600500"], ("--event-time", "v"), ["2026-01-01 10:00:00", "2026-01-01 10:00:00.5"]),
+        (["1767261600.25"], ("--event-time", "v"), ["2026-01-01 10:00:00.25"]),
+        (["60"], ("--event-time", "v", "--epoch-unit", "s"), ["1970-01-01 00:01:00"]),
+        (["2026-01-01T12:00:00.123456789+02:00"], (), ["2026-01-01 10:00:00.123456789"]),
+    ],
+)
+def test_a_value_that_can_be_read_in_one_way_settles_the_others(cli, lines, flags, want):
+    Path("t.csv").write_text("k;v\n" + "".join(f"x;{line}\n" for line in lines))
+    assert [row["v"] for row in rows(cli("--from", "t.csv", *flags, "FROM t"))] == want
+
+
+def test_types_fit_values_far_past_the_sample(cli):
+    common = '{"zip":123,"amount":5,"note":null,"tags":[1],"at":{"x":1}}\n'
+    last = '{"zip":"007","amount":2.6,"note":4,"tags":[1.5,null],"at":{"x":2,"y":"b"},"new":true}\n'
+    Path("t.ndjson").write_text(common * 60_000 + last)
+    assert cli("--from", "t.ndjson", "FROM t OFFSET 60000").stdout == last
+
+
+def test_a_window_over_epoch_numbers_finds_its_time(cli):
+    Path("t.ndjson").write_text('{"n":7,"ts":1767261605000}\n')
+    query = "SELECT time_bucket(INTERVAL 1 minute, ts) AS m, sum(n) AS n FROM t GROUP BY m"
+    assert cli("--from", "t.ndjson", query).stdout == '{"m":"2026-01-01 10:00:00","n":7}\n'
 
 
 ORDERS = {

@@ -43,7 +43,7 @@ void load_stand_in(Store& store, const std::string& table, const std::string& fi
 std::string preview(Store& store) {
   constexpr std::uint64_t kRowsShown = 10;
   std::ostringstream text;
-  for (const auto& row : store.sql("SELECT name FROM deltaic_objects()").fetchall()) {
+  for (const auto& row : store.sql("SELECT name FROM deltaic_objects() WHERE kind <> 'sink'").fetchall()) {
     const auto& name = std::get<std::string>(row[0]);
     text << '\n' << printable(name) << ":\n";
     store.read_table(name).write(text, Format::kTable, kRowsShown);

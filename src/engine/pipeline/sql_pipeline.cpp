@@ -3,6 +3,9 @@
 #include "engine/pipeline/step_clock.hpp"
 #include "engine/script.hpp"
 #include "engine/store_impl.hpp"
+#include "engine/streams/follower.hpp"
+#include "engine/streams/sinks.hpp"
+#include "engine/streams/sources.hpp"
 #include "sql/tokens.hpp"
 
 namespace deltaic {
@@ -55,6 +58,25 @@ std::optional<Creation> creation_in(Tokens tokens) {
   return creation;
 }
 
+bool creates_connector(Tokens tokens) {
+  sql::TokenReader reader(tokens);
+  if (!reader.accept({"create"})) return false;
+  reader.accept({"or", "replace"});
+  return reader.sees({"source"}) || reader.sees({"sink"});
+}
+
+/// A source that reads a sample file instead, with the options that still apply.
+void stand_in_for_source(sql::CreateConnector& source, const std::string& file) {
+  source.uri = file;
+  std::erase_if(source.options, [](const sql::Option& option) {
+    const bool is_format =
+        option.name == "format" && !duckdb::StringUtil::CIEquals(option.value.ToString(), "debezium");
+    return is_format || option.name.starts_with("kafka.") || option.name == "metadata" ||
+           option.name == "table" || option.name == "token";
+  });
+  source.options.push_back({"complete_files", duckdb::Value::BOOLEAN(true)});
+}
+
 std::optional<store::Name> table_written_by(Tokens tokens) {
   sql::TokenReader reader(tokens);
   const bool copies = reader.accept({"copy"});
@@ -86,7 +108,9 @@ class ScriptRunner {
   void run(const std::string& script) {
     const auto statements = sql::tokenize_script(script);
     for (const auto& [table, file] : options_.stand_ins) {
-      const auto declares = [name = sql::parse_name(table)](Tokens tokens) {
+      const auto declares = [&, name = sql::parse_name(table)](Tokens tokens) {
+        if (creates_connector(tokens))
+          return !parse_connector(tokens).input && parse_connector(tokens).name == name;
         const auto creation = creation_in(tokens);
         return creation && creation->kind == ObjectKind::kTable && creation->name == name &&
                !creation->has_query;
@@ -101,10 +125,38 @@ class ScriptRunner {
         sql::rethrow_current("the statement on line " + std::to_string(line) + " failed: ");
       }
     }
+    if (options_.follow) return;
     for (const auto& view : refresh_pipeline(store_)) tell(view);
   }
 
+  /// Once the script has been committed.
+  void feed_sinks() const {
+    if (options_.follow) return engine::Follower(session_, *options_.follow, {.is_following = true}).run();
+    for (const RefreshReport& sink : engine::feed_sinks(session_)) {
+      if (sink.strategy != Strategy::kSkipped)
+        tell({sink.name, to_string(sink.strategy), sink.rows_out, sink.seconds});
+    }
+  }
+
  private:
+  sql::CreateConnector parse_connector(Tokens tokens) const {
+    return std::get<sql::CreateConnector>(
+        sql::parse_script(session_.database().user(), sql::text_of(tokens)).front());
+  }
+
+  void create_connector(sql::CreateConnector statement) {
+    // A trial must write nowhere.
+    if (statement.input && !options_.stand_ins.empty()) return;
+    const engine::StepClock clock(session_);
+    if (const auto* stand_in = stand_in_for(statement.name)) stand_in_for_source(statement, stand_in->second);
+    statement.or_replace = !statement.if_not_exists;
+    session_.run(Session::Intent::kWrites, [&](store::Transaction& transaction) {
+      statement.input ? engine::create_sink(session_, transaction, statement)
+                      : engine::create_source(session_, transaction, statement);
+    });
+    tell(clock.report(statement.name.to_string()));
+  }
+
   void run_statement(Tokens tokens) {
     const sql::TokenReader reader(tokens);
     if (reader.sees({"begin"}) || reader.sees({"start"}) || reader.sees({"commit"}) || reader.sees({"end"}))
@@ -112,6 +164,7 @@ class ScriptRunner {
     if (reader.sees({"rollback"}) || reader.sees({"abort"}))
       throw QueryError("a pipeline is one transaction, and cannot roll back a part");
 
+    if (creates_connector(tokens)) return create_connector(parse_connector(tokens));
     const engine::StepClock clock(session_);
     if (const auto creation = creation_in(tokens)) {
       create(*creation);
@@ -157,9 +210,8 @@ class ScriptRunner {
     const auto text = sql::text_of(creation.rest);
     if (creation.kind != ObjectKind::kTable) {
       engine::run_script(session_, "CREATE OR REPLACE " + text, {});
-    } else if (existing.kind() != ObjectKind::kTable) {
-      throw QueryError(existing.name() + " already exists as a " + to_string(existing.kind()) +
-                       "; drop it first");
+    } else if (existing.kind() != ObjectKind::kTable || existing.definition->is_source()) {
+      throw QueryError(existing.name() + " already exists as a " + existing.kind_name() + "; drop it first");
     } else if (!creation.has_query) {
       engine::redefine_table(session_, existing, "CREATE " + text);
     } else if (made_by_script) {
@@ -188,7 +240,9 @@ class ScriptRunner {
 void Store::run(const std::string& script, const ScriptOptions& options) {
   impl_->call([&](Session& session) {
     sql::parse_script(session.database().user(), script);
-    session.run_as_one([&] { ScriptRunner(*this, session, options).run(script); });
+    ScriptRunner runner(*this, session, options);
+    session.run_as_one([&] { runner.run(script); });
+    runner.feed_sinks();
   });
 }
 

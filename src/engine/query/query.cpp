@@ -1,96 +1,126 @@
 #include "deltaic/query.hpp"
 
-#include <duckdb/parser/statement/logical_plan_statement.hpp>
-#include <duckdb/planner/planner.hpp>
-
-#include "connectors/file_loader.hpp"
-#include "deltaic/text.hpp"
-#include "engine/query/row_order.hpp"
-#include "engine/result_data.hpp"
-#include "sql/arrow_input.hpp"
-#include "sql/database.hpp"
-#include "sql/time_windows.hpp"
-#include "store/blob_folder.hpp"
+#include "connectors/uri.hpp"
+#include "engine/query/batch.hpp"
+#include "engine/query/job.hpp"
+#include "engine/result_builder.hpp"
+#include "engine/store_impl.hpp"
+#include "engine/streams/follower.hpp"
+#include "engine/streams/sinks.hpp"
 
 namespace deltaic {
-namespace {
 
-using store::ScratchFolder;
+using engine::Session;
 
-duckdb::Connection connect(ScratchFolder& scratch) {
-  duckdb::DBConfig config;
-  config.SetOptionByName("autoinstall_known_extensions", false);
-  config.SetOptionByName("temp_directory", (scratch.folder() / "spill").string());
-  duckdb::DuckDB database(nullptr, &config);
-  duckdb::ExtensionLoader loader(*database.instance, "deltaic");
-  sql::register_time_windows(loader);
-  return duckdb::Connection(database);
-}
+struct QueryStream::Impl {
+  /// In one batch of `next`.
+  static constexpr std::uint64_t kMostRows = 1'000'000;
 
-duckdb::unique_ptr<duckdb::SQLStatement> parse_select(duckdb::Connection& connection,
-                                                      const std::string& text) {
-  auto statements = connection.ExtractStatements(text);
-  if (statements.size() != 1 || statements[0]->type != duckdb::StatementType::SELECT_STATEMENT) {
-    throw QueryError("a query over files must be one SELECT, and a PIVOT in it must list its values with IN");
+  Impl(Query given, FollowOptions follow_options)
+      : query(std::move(given)),
+        options(std::move(follow_options)),
+        store(query.checkpoint ? Store::open(*query.checkpoint) : Store::temporary()) {
+    if (query.follow && query.is_final) throw QueryError("an input that is final cannot be followed");
+    store.on_warning(query.on_warning);
   }
-  return std::move(statements[0]);
-}
 
-void load_inputs(duckdb::Connection& connection, Query& query, const std::string& stream,
-                 ScratchFolder& scratch) {
-  const connectors::Warn warn = query.on_warning ? query.on_warning : [](const std::string&) {};
-  duckdb::identifier_set_t names;
-  const auto claim = [&](const std::string& name) -> const std::string& {
-    if (!names.emplace(name).second)
-      throw QueryError("two inputs are named " + name + "; rename the dimension");
-    return name;
-  };
-  if (query.source) connectors::load_files(connection, claim(stream), *query.source, scratch.folder(), warn);
-  for (const auto& [name, source] : query.dimensions) {
-    connectors::load_files(connection, claim(name), source, scratch.folder(), warn);
+  bool is_batch() const { return !query.follow && !query.checkpoint; }
+
+  /// Sets up the job, unless that has been done. It does not if it is told to stop first.
+  void start(Session& session, bool feeds_sink) {
+    if (std::exchange(has_started, true)) return;
+    if (!feeds_sink) query.sink = {connectors::kStandardStream};
+    try {
+      const engine::JobScope scope(session, options, {query.follow, query.is_final});
+      sink = engine::set_up_job(session, query);
+    } catch (const Interrupted&) {
+      if (options.should_stop && options.should_stop()) return;
+      throw;
+    }
+    follower.emplace(session, options,
+                     engine::Follower::Mode{query.follow, query.is_final, !query.checkpoint, feeds_sink});
   }
-  for (auto& [name, rows] : query.tables) {
-    const sql::NamedRows named(connection, "deltaic_rows", std::move(rows));
-    sql::run(connection, "CREATE TABLE " + sql_identifier(claim(name)) + " AS FROM deltaic_rows");
+
+  /// The caller takes the place of the sink's output.
+  Result take_rows(Session& session, std::uint64_t most) {
+    std::optional<Result> result;
+    session.run(Session::Intent::kMayWrite, [&](const store::Transaction& transaction) {
+      const store::ObjectPtr object = transaction.get(sink);
+      const engine::OwedRows owed(transaction, *object);
+      engine::ResultBuilder rows(session.context(), owed.names(), owed.types());
+      if (const store::Position stop = owed.stop_after(most);
+          stop != object->progress.cursors.front().position) {
+        owed.read(stop, [&](duckdb::DataChunk& chunk, bool /*deletes*/) { rows.add(chunk); });
+        taken = stop;
+      }
+      result = rows.finish();
+    });
+    return *result;
   }
-}
 
-Result answer(Query& query) {
-  ScratchFolder scratch;
-  auto connection = connect(scratch);
-  auto select = parse_select(connection, query.sql);
-  const auto stream = query.source ? connectors::stream_name(query.source->uri) : "";
-  load_inputs(connection, query, stream, scratch);
+  void confirm_taken(Session& session) {
+    if (!taken) return;
+    session.run(Session::Intent::kWrites,
+                [&](store::Transaction& transaction) { engine::move_cursor(transaction, sink, *taken); });
+    taken.reset();
+  }
 
-  connection.BeginTransaction();
-  duckdb::Planner planner(*connection.context);
-  connection.context->RunFunctionInTransaction([&] {
-    planner.CreatePlan(std::move(select));
-    if (!planner.plan || !planner.properties.bound_all_parameters)
-      throw QueryError("the query has a parameter without a value");
-    engine::fix_row_order(*planner.binder, planner.plan, stream);
+  Query query;
+  FollowOptions options;
+  Store store;
+  bool has_started = false;
+  store::ObjectId sink = 0;
+  std::optional<engine::Follower> follower;
+  /// The end of the rows that were handed out last.
+  std::optional<store::Position> taken;
+};
+
+QueryStream::QueryStream(Query query, FollowOptions options)
+    : impl_(std::make_unique<Impl>(std::move(query), std::move(options))) {}
+
+QueryStream::QueryStream(QueryStream&&) noexcept = default;
+
+QueryStream::~QueryStream() = default;
+
+Store& QueryStream::store() { return impl_->store; }
+
+void QueryStream::run() {
+  impl_->store.impl_->call([&](Session& session) {
+    if (impl_->is_batch())
+      return engine::write_answer(session, *engine::batch_answer(session, impl_->query, impl_->options),
+                                  impl_->query.sink);
+    impl_->start(session, true);
+    if (impl_->follower) impl_->follower->run();
   });
-  const auto result =
-      sql::run(connection, duckdb::make_uniq<duckdb::LogicalPlanStatement>(std::move(planner.plan)));
-  connection.Commit();
-
-  auto data = std::make_shared<Result::Data>();
-  data->context = connection.context;
-  for (const auto& name : planner.names) data->columns.push_back(name.GetIdentifierName());
-  data->rows = result->TakeCollection();
-  // The result keeps DuckDB alive, which must not keep the inputs.
-  sql::run(connection, "ATTACH ':memory:' AS done; USE done; DETACH memory");
-  return Result(std::move(data));
 }
 
-}  // namespace
-
-Result query(Query query) {
-  try {
-    return answer(query);
-  } catch (...) {
-    sql::rethrow_current();
-  }
+std::optional<Result> QueryStream::next() {
+  if (impl_->is_batch()) return std::exchange(impl_->has_started, true) ? std::nullopt : std::optional(all());
+  return impl_->store.impl_->call([&](Session& session) -> std::optional<Result> {
+    impl_->start(session, false);
+    for (bool has_more = impl_->follower.has_value(); has_more;) {
+      impl_->confirm_taken(session);
+      has_more = impl_->follower->round();
+      if (Result rows = impl_->take_rows(session, Impl::kMostRows); rows.row_count() > 0) return rows;
+    }
+    impl_->confirm_taken(session);
+    return std::nullopt;
+  });
 }
+
+Result QueryStream::all() {
+  if (impl_->query.follow) throw QueryError("a query that follows has no end; take its rows as they come");
+  return impl_->store.impl_->call([&](Session& session) {
+    if (impl_->is_batch()) return Result(engine::batch_answer(session, impl_->query, impl_->options));
+    impl_->start(session, false);
+    if (!impl_->follower) throw Interrupted("interrupted");
+    impl_->follower->run();
+    Result rows = impl_->take_rows(session, kAllRows);
+    impl_->confirm_taken(session);
+    return rows;
+  });
+}
+
+Result query(Query query) { return QueryStream(std::move(query)).all(); }
 
 }  // namespace deltaic

@@ -1,0 +1,208 @@
+#include "connectors/files/file_input.hpp"
+
+#include <fcntl.h>
+
+#include <chrono>
+#include <deque>
+
+#include "connectors/files/file_reader.hpp"
+#include "connectors/files/rotation.hpp"
+#include "connectors/files/spool.hpp"
+#include "connectors/uri.hpp"
+#include "deltaic/error.hpp"
+
+namespace deltaic::connectors {
+namespace {
+
+/// A pipe's writer waits once this much is unread.
+constexpr std::uint64_t kPipeBacklog = 32 << 20;
+/// While following, a record that stays half written for this long is reported.
+constexpr std::chrono::seconds kPatienceWithWriters{10};
+
+class FileInput final : public Input {
+ public:
+  FileInput(const SourceSettings& settings, const std::string& bookmark, Surroundings& surroundings)
+      : settings_(settings), surroundings_(surroundings) {
+    store::RecordReader in(bookmark);
+    for (FileMark& mark : in.list(FileMark::from)) marks_.emplace(mark.path, mark);
+    const auto status =
+        settings.uri == kStandardStream ? FileStatus{.is_regular = false} : status_of(settings.uri);
+    if (!status || status->is_regular || status->is_folder) return;
+    std::shared_ptr<Spool>& spool = surroundings.spools[settings.uri];
+    if (!spool) spool = std::make_shared<Spool>(settings.uri);
+    spool_ = spool;
+    if (marks_[settings.uri].status.inode != spool_->identity()) marks_[settings.uri] = {settings.uri};
+  }
+
+  void look() override {
+    const Listing files = spool_ ? look_at_pipe() : look_at_files();
+    queue_.clear();
+    for (const auto& [path, status] : files) {
+      FileMark& mark = marks_.try_emplace(path, FileMark{path}).first->second;
+      const bool is_unchanged = mark.status == status;
+      if (is_unchanged && (mark.is_done || (waiting_.contains(path) && !is_whole(mark)))) continue;
+      queue_.insert(mark.is_rotated ? queue_.begin() : queue_.end(), {path, status});
+    }
+    std::erase_if(waiting_, [&](const auto& file) { return !files.contains(file.first); });
+    for (const auto& [path, since] : waiting_) {
+      if (std::chrono::steady_clock::now() - since > kPatienceWithWriters &&
+          files.at(path) == marks_.at(path).status)
+        report_waiting(path);
+    }
+  }
+
+  std::optional<Block> read(std::size_t bytes) override {
+    for (; !queue_.empty(); queue_.pop_front()) {
+      const auto& [path, status] = queue_.front();
+      if (!open(path, status)) continue;
+      FileMark& mark = *current_->mark;
+      mark.status = status;
+      mark.is_done = false;
+      current_->has_moved = true;
+      if (auto block = current_->reader->read(bytes, is_whole(mark))) {
+        check_format(mark);
+        return block;
+      }
+      mark.is_done = !current_->reader->is_waiting();
+      waiting_.erase(path);
+      if (mark.is_done) continue;
+      waiting_[path] = std::chrono::steady_clock::now();
+      if (!surroundings_.is_following) report_waiting(path);
+    }
+    return std::nullopt;
+  }
+
+  std::string bookmark() override {
+    settle();
+    store::RecordWriter out;
+    out.list(marks_, [](store::RecordWriter& item, const auto& entry) { entry.second.write(item); });
+    return out.finish();
+  }
+
+  Backlog backlog() const override {
+    Backlog backlog{.is_last = spool_ && spool_->has_ended()};
+    for (const auto& [path, status] : queue_)
+      backlog.bytes += status.size - std::min(status.size, marks_.at(path).read.size);
+    return backlog;
+  }
+
+ private:
+  struct Current {
+    FileMark* mark = nullptr;
+    std::uint64_t inode = 0;
+    std::optional<OpenFile> own;
+    const OpenFile* file = nullptr;
+    std::unique_ptr<FileReader> reader;
+    bool has_moved = false;
+  };
+
+  Listing look_at_pipe() {
+    settle();
+    const FileMark& mark = marks_.at(settings_.uri);
+    // A compressed or transcoded text can be found again only from its start.
+    if (surroundings_.is_following && mark.read.size == mark.offset) spool_->forget_before(mark.offset);
+    surroundings_.is_following && !settings_.files_are_complete
+        ? spool_->take_what_is_there(mark.status.size + kPipeBacklog)
+        : spool_->take_all(surroundings_);
+    return {{settings_.uri, {.inode = spool_->identity(), .size = spool_->copy().status().size}}};
+  }
+
+  Listing look_at_files() {
+    settle();
+    std::optional<Listing> files = list_files(settings_.uri);
+    // A file that is being rotated is gone for a moment.
+    if (!files && !(surroundings_.is_following && marks_.contains(settings_.uri)))
+      throw InputError("there is no file or folder " + shown_path(settings_.uri));
+    if (!files) files.emplace();
+    // The open file's reader refers to its mark, which stays only while the file has just grown.
+    if (current_) {
+      const auto now = files->find(current_->mark->path);
+      if (now == files->end() || now->second.inode != current_->inode ||
+          (now->second != current_->mark->status && !current_->mark->read.starts(*current_->file))) {
+        current_.reset();
+      }
+    }
+    const std::string open_path = current_ ? current_->mark->path : "";
+    follow_files(marks_, *files, settings_, surroundings_.warn);
+    if (current_ && !marks_.contains(open_path)) current_.reset();
+    return *files;
+  }
+
+  bool is_whole(const FileMark& mark) const {
+    return spool_ ? spool_->has_ended()
+                  : settings_.files_are_complete || surroundings_.is_final || mark.is_rotated;
+  }
+
+  /// False if the file has gone, or another has taken its name, since the last look.
+  bool open(const std::string& path, const FileStatus& status) {
+    FileMark& mark = marks_.at(path);
+    const bool can_go_on = mark.status == status || mark.framing.kind == Framing::Kind::kCsv ||
+                           mark.framing.kind == Framing::Kind::kJsonLines;
+    if (current_ && current_->mark == &mark && current_->inode == status.inode && can_go_on) return true;
+    settle();
+    current_.reset();
+    if (!spool_ && !status_of(path)) return false;
+    auto next = std::make_unique<Current>();
+    next->mark = &mark;
+    next->inode = status.inode;
+    next->file = spool_ ? &spool_->copy() : &next->own.emplace(path, O_RDONLY);
+    if (!spool_ && next->file->status().inode != status.inode) return false;
+    const std::string shared_path = spool_ ? "/dev/fd/" + std::to_string(next->file->descriptor()) : path;
+    next->reader = read_file(*next->file, shared_path, mark, settings_, surroundings_);
+    current_ = std::move(next);
+    return true;
+  }
+
+  /// Brings the hash in the open file's mark up to what has been read.
+  void settle() {
+    if (!current_ || !std::exchange(current_->has_moved, false)) return;
+    Prefix& read = current_->mark->read;
+    const Prefix next = spool_ ? Prefix{current_->reader->bytes_used()}
+                               : Prefix::of(*current_->file, current_->reader->bytes_used());
+    if (!spool_ && (!read.starts(*current_->file) || current_->file->status().size < next.size))
+      throw InputError(current_->file->name() +
+                       " was truncated or rewritten while it was read; nothing of that was kept");
+    read = next;
+  }
+
+  /// A README beside JSON files would otherwise be read as CSV.
+  void check_format(const FileMark& mark) {
+    const auto family = [](const FileMark& of) {
+      return std::max(of.framing.kind, Framing::Kind::kJsonArray);
+    };
+    if (!first_read_) {
+      const auto earlier = std::ranges::find_if(
+          marks_, [&](const auto& other) { return other.second.has_records && &other.second != &mark; });
+      first_read_ = earlier != marks_.end() ? earlier->second : mark;
+    }
+    if (family(*first_read_) != family(mark))
+      throw InputError(shown_path(first_read_->path) + " and " + shown_path(mark.path) +
+                       " are in different formats; name one kind with a glob");
+  }
+
+  void report_waiting(const std::string& path) const {
+    surroundings_.warn((spool_ ? spool_->copy().name() : shown_path(path)) +
+                       " ends inside a record, which waits for the rest; " +
+                       "if only its last line end is missing, set complete_files = true");
+  }
+
+  const SourceSettings& settings_;
+  Surroundings& surroundings_;
+  std::shared_ptr<Spool> spool_;
+  FileMarks marks_;
+  /// The files that have something to read, as they were at the last look.
+  std::deque<std::pair<std::string, FileStatus>> queue_;
+  /// Since when files have had only a half-written record left.
+  std::map<std::string, std::chrono::steady_clock::time_point> waiting_;
+  std::unique_ptr<Current> current_;
+  std::optional<FileMark> first_read_;
+};
+
+}  // namespace
+
+std::unique_ptr<Input> open_file_input(const SourceSettings& settings, const std::string& bookmark,
+                                       Surroundings& surroundings) {
+  return std::make_unique<FileInput>(settings, bookmark, surroundings);
+}
+
+}  // namespace deltaic::connectors

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "connectors/files/open_file.hpp"
+#include "connectors/formats/framing.hpp"
+#include "store/record.hpp"
+
+namespace deltaic::connectors {
+
+/// Tells whether a file still starts with the bytes that it had, by the first megabyte and the last 4 KB of
+/// them.
+struct Prefix {
+  std::uint64_t size = 0;
+  std::uint64_t hash = 0;
+
+  static Prefix of(const OpenFile& file, std::uint64_t size);
+  bool starts(const OpenFile& file) const {
+    return size == 0 || (file.status().size >= size && of(file, size).hash == hash);
+  }
+};
+
+/// How far a source has read one file.
+struct FileMark {
+  std::string path;
+  /// As it was when it was last read.
+  FileStatus status;
+  Prefix read;
+  /// After the last record: in the text, or in rows for Parquet.
+  std::uint64_t offset = 0;
+  std::uint64_t line = 1;
+  Framing framing;
+  std::size_t skipped_records = 0;
+  bool has_records = false;
+  /// The last record was taken without its line end.
+  bool ends_open = false;
+  /// Nothing was left unread.
+  bool is_done = false;
+  /// Another file has taken its name, so it will not grow.
+  bool is_rotated = false;
+
+  void write(store::RecordWriter& out) const;
+  static FileMark from(store::RecordReader& in);
+};
+
+}  // namespace deltaic::connectors

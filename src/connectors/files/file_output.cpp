@@ -1,0 +1,143 @@
+#include "connectors/files/file_output.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "connectors/files/file_mark.hpp"
+#include "connectors/formatter.hpp"
+#include "connectors/uri.hpp"
+
+namespace deltaic::connectors {
+namespace {
+
+constexpr std::size_t kWrittenAtOnce = 256 << 10;
+
+/// Writes lines to a pipe or a terminal. With a key, the column `_deleted` tells a tombstone from an upsert.
+class LineOutput : public Output {
+ public:
+  LineOutput(const SinkSettings& settings, std::unique_ptr<OpenFile> file, Surroundings& surroundings)
+      : file_(std::move(file)), settings_(settings), context_(surroundings.context) {}
+
+  std::optional<std::string> begin(const std::vector<std::string>& columns,
+                                   const std::vector<std::size_t>& key) override {
+    has_key_ = !key.empty();
+    std::vector<std::string> names = columns;
+    if (has_key_) names.emplace_back("_deleted");
+    formatter_ = (settings_.is_csv ? csv_formatter : ndjson_formatter)(context_, names);
+    if (header_.empty()) {
+      lines_ = header_ = formatter_->header();
+    } else if (header_ != formatter_->header()) {
+      throw ConflictError("the columns of its input have changed, and " + file_->name() +
+                          " has the old header; replace the sink, and give it another file");
+    }
+    return std::nullopt;
+  }
+
+  void write(duckdb::DataChunk& rows, bool deletes) final {
+    if (has_key_) rows.data.emplace_back(duckdb::Value::BOOLEAN(deletes), duckdb::count_t(rows.size()));
+    formatter_->append(rows, lines_);
+    if (has_key_) rows.data.pop_back();
+    if (lines_.size() >= kWrittenAtOnce) flush();
+  }
+
+  std::string finish() override {
+    flush();
+    return {};
+  }
+
+ protected:
+  std::unique_ptr<OpenFile> file_;
+  /// Once it has been written.
+  std::string header_;
+
+ private:
+  void flush() {
+    // A terminal may be showing a line of status.
+    if (!lines_.empty() && isatty(file_->descriptor()) != 0) file_->write("\x1B[K");
+    file_->write(lines_);
+    lines_.clear();
+  }
+
+  const SinkSettings& settings_;
+  duckdb::ClientContext& context_;
+  std::unique_ptr<Formatter> formatter_;
+  bool has_key_ = false;
+  std::string lines_;
+};
+
+/// Its bookmark has the bytes of the deliveries that were finished, and whether another was begun. Only then
+/// may the file be longer, and it is cut back.
+class FileOutput final : public LineOutput {
+ public:
+  FileOutput(const SinkSettings& settings, const std::string& bookmark, Surroundings& surroundings)
+      : LineOutput(settings, std::make_unique<OpenFile>(settings.uri, O_RDWR | O_CREAT | O_APPEND),
+                   surroundings),
+        path_(settings.uri) {
+    if (flock(file_->descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+      throw InputError(file_->name() + " is being written by another sink");
+    store::RecordReader in(bookmark);
+    written_ = {in.number(), in.number()};
+    const bool was_begun = in.flag();
+    header_ = in.text();
+    if (was_begun && written_.starts(*file_))
+      file_->check(ftruncate(file_->descriptor(), static_cast<off_t>(written_.size)), "cut back");
+    check_untouched();
+    if (written_.size > 0) return;
+    const OpenFile folder(std::filesystem::path(path_).parent_path(), O_RDONLY);
+    folder.check(fsync(folder.descriptor()), "sync");
+  }
+
+  std::optional<std::string> begin(const std::vector<std::string>& columns,
+                                   const std::vector<std::size_t>& key) override {
+    check_untouched();
+    std::string announced = encode(true);
+    LineOutput::begin(columns, key);
+    return announced;
+  }
+
+  std::string finish() override {
+    LineOutput::finish();
+    file_->check(fsync(file_->descriptor()), "sync");
+    written_ = Prefix::of(*file_, file_->status().size);
+    return encode(false);
+  }
+
+ private:
+  void check_untouched() const {
+    const auto named = status_of(path_);
+    if (named && named->inode == file_->status().inode && named->size == written_.size &&
+        written_.starts(*file_))
+      return;
+    throw InputError(file_->name() +
+                     (written_.size == 0 ? " is not empty; remove it, or name another file"
+                                         : " is not as the sink left it; put it back, or name another file"));
+  }
+
+  std::string encode(bool is_begun) const {
+    store::RecordWriter out;
+    out.number(written_.size);
+    out.number(written_.hash);
+    out.number(is_begun ? 1 : 0);
+    out.bytes(header_);
+    return out.finish();
+  }
+
+  std::string path_;
+  Prefix written_;
+};
+
+}  // namespace
+
+std::unique_ptr<Output> open_file_output(const SinkSettings& settings, const std::string& bookmark,
+                                         Surroundings& surroundings) {
+  if (settings.uri == kStandardStream || settings.uri == "/dev/stdout")
+    return std::make_unique<LineOutput>(
+        settings, std::make_unique<OpenFile>(dup(STDOUT_FILENO), "standard output"), surroundings);
+  if (const auto status = status_of(settings.uri); status && !status->is_regular)
+    return std::make_unique<LineOutput>(settings, std::make_unique<OpenFile>(settings.uri, O_WRONLY),
+                                        surroundings);
+  return std::make_unique<FileOutput>(settings, bookmark, surroundings);
+}
+
+}  // namespace deltaic::connectors

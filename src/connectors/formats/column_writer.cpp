@@ -1,0 +1,163 @@
+// What all writers share, and those of the nested types.
+#include "connectors/formats/column_writer.hpp"
+
+#include <duckdb/common/vector/list_vector.hpp>
+#include <duckdb/common/vector/struct_vector.hpp>
+
+#include "connectors/formats/scalar_writers.hpp"
+
+namespace deltaic::connectors {
+namespace {
+
+class StructWriter final : public ColumnWriter {
+ public:
+  StructWriter(const std::string& path, const duckdb::LogicalType& type, const ColumnRules& rules)
+      : ColumnWriter(path, type, rules),
+        fields_(path + ".",
+                rules.is_declared || rules.settings.new_columns == SourceSettings::NewColumns::kIgnore) {
+    for (const auto& [name, child] : duckdb::StructType::GetChildTypes(type))
+      fields_.add(name.GetIdentifierName(), child, rules);
+  }
+
+  void bind(duckdb::Vector& vector) override {
+    ColumnWriter::bind(vector);
+    fields_.bind(duckdb::StructVector::GetEntries(vector));
+  }
+  void seal() override { fields_.seal(); }
+
+  void begin_object() override { fields_.begin(row_); }
+  ValueTarget& field(std::string_view key) override { return fields_.field(key); }
+  void end_object() override { fields_.end(); }
+
+ private:
+  FieldsWriter fields_;
+};
+
+class ListWriter final : public ColumnWriter {
+ public:
+  ListWriter(const std::string& path, const duckdb::LogicalType& type, const ColumnRules& rules)
+      : ColumnWriter(path, type, rules),
+        elements_(make_column_writer(path + "[]", duckdb::ListType::GetChildType(type), rules)) {}
+
+  void bind(duckdb::Vector& vector) override {
+    ColumnWriter::bind(vector);
+    size_ = duckdb::ListVector::GetListSize(vector);
+    capacity_ = duckdb::ListVector::GetListCapacity(vector);
+    elements_->bind(duckdb::ListVector::GetChildMutable(vector));
+  }
+  void seal() override {
+    duckdb::ListVector::SetListSize(*vector_, size_);
+    elements_->seal();
+  }
+
+  void begin_list() override { first_ = size_; }
+  ValueTarget& element() override {
+    if (size_ == capacity_) {
+      seal();
+      duckdb::ListVector::Reserve(*vector_, 2 * size_ + 1);
+      bind(*vector_);
+    }
+    // If its record is abandoned, the element must still be one that can be read.
+    elements_->at(size_).null();
+    return elements_->at(size_++);
+  }
+  void end_list() override { set(duckdb::list_entry_t(first_, size_ - first_)); }
+
+ private:
+  std::unique_ptr<ColumnWriter> elements_;
+  std::size_t first_ = 0;
+  std::size_t size_ = 0;
+  std::size_t capacity_ = 0;
+};
+
+}  // namespace
+
+ColumnWriter::ColumnWriter(std::string path, duckdb::LogicalType type, const ColumnRules& rules)
+    : ValueTarget(type.IsJSONType()), path_(std::move(path)), type_(std::move(type)), rules_(rules) {}
+
+void ColumnWriter::bind(duckdb::Vector& vector) {
+  vector_ = &vector;
+  validity_ = &duckdb::FlatVector::ValidityMutable(vector);
+  if (type_.InternalType() != duckdb::PhysicalType::STRUCT &&
+      type_.InternalType() != duckdb::PhysicalType::ARRAY)
+    data_ = duckdb::FlatVector::GetDataMutableUnsafe(vector);
+}
+
+void ColumnWriter::refuse(const Scalar& value) const {
+  constexpr std::size_t kLongestShown = 60;
+  const auto number = parse_number(trimmed(value.text));
+  const std::string text =
+      value.text.size() > kLongestShown ? "a long text" : "'" + std::string(value.text) + "'";
+  if (number && !number->is_like_a_code && type_.IsIntegral())
+    refuse(std::string(value.text), number->is_integer() ? "a wider type" : "DOUBLE");
+  refuse(text, type_.IsNested() ? "JSON" : "VARCHAR");
+}
+
+void ColumnWriter::refuse(const std::string& what, const std::string& advice) const {
+  throw BadRecord(what + " does not fit " + path_ + " (" + type_.ToString() + "); declare it " + advice,
+                  BadRecord::Cause::kMisfit);
+}
+
+std::unique_ptr<ColumnWriter> make_column_writer(const std::string& path, const duckdb::LogicalType& type,
+                                                 const ColumnRules& rules) {
+  if (type.id() == duckdb::LogicalTypeId::STRUCT) return std::make_unique<StructWriter>(path, type, rules);
+  if (type.id() == duckdb::LogicalTypeId::LIST) return std::make_unique<ListWriter>(path, type, rules);
+  return make_scalar_writer(path, type, rules);
+}
+
+void FieldsWriter::add(const std::string& name, const duckdb::LogicalType& type, const ColumnRules& rules) {
+  by_lower_name_[duckdb::StringUtil::Lower(name)] = fields_.size();
+  fields_.push_back({name, make_column_writer(prefix_ + name, type, rules)});
+}
+
+void FieldsWriter::bind(duckdb::vector<duckdb::Vector>& vectors) {
+  for (std::size_t i = 0; i < fields_.size(); ++i) fields_[i].writer->bind(vectors[i]);
+}
+
+void FieldsWriter::seal() {
+  for (Field& field : fields_) field.writer->seal();
+}
+
+void FieldsWriter::begin(std::size_t row) {
+  ++objects_;
+  row_ = row;
+  filled_ = 0;
+  expected_ = 0;
+}
+
+std::size_t FieldsWriter::find(std::string_view key) {
+  if (expected_ < fields_.size() && fields_[expected_].name == key) return expected_;
+  lower_key_.resize(key.size());
+  std::ranges::transform(key, lower_key_.begin(), duckdb::StringUtil::CharacterToLower);
+  const auto found = by_lower_name_.find(lower_key_);
+  return found == by_lower_name_.end() ? fields_.size() : found->second;
+}
+
+ValueTarget& FieldsWriter::field(std::string_view key) {
+  const std::size_t number = find(key);
+  if (number == fields_.size()) {
+    if (ignores_other_keys_) return discard_;
+    other_key_.path.assign(prefix_).append(key);
+    return other_key_;
+  }
+  Field& field = fields_[number];
+  if (std::exchange(field.last_object, objects_) == objects_)
+    throw BadRecord("it has the key " + prefix_ + field.name + " twice, counting any letter case");
+  expected_ = number + 1;
+  ++filled_;
+  return field.writer->at(row_);
+}
+
+void FieldsWriter::end() {
+  if (filled_ == fields_.size()) return;
+  for (Field& field : fields_) {
+    if (field.last_object != objects_) field.writer->at(row_).null();
+  }
+}
+
+void FieldsWriter::OtherKey::begin_object() {
+  throw BadRecord("there is no column for " + path + "; add one, or set new_columns = 'ignore'",
+                  BadRecord::Cause::kMisfit);
+}
+
+}  // namespace deltaic::connectors

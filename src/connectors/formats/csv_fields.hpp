@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace deltaic::connectors {
+
+/// The fields of one CSV record. A quote counts only at the start of a field, or after spaces there.
+class CsvFields {
+ public:
+  CsvFields(std::string_view record, char delimiter) : rest_(record), delimiter_(delimiter) {}
+
+  /// Without its quotes, and valid until the next call. Throws `BadRecord`.
+  std::optional<std::string_view> next();
+
+ private:
+  std::string_view unquote();
+
+  std::string_view rest_;
+  char delimiter_;
+  bool is_done_ = false;
+  std::string unescaped_;
+};
+
+/// Where the line end is that ends the first record of `text`, or `npos`.
+std::size_t end_of_csv_record(std::string_view text, char delimiter, char line_end);
+
+}  // namespace deltaic::connectors

@@ -1,0 +1,119 @@
+#include "connectors/formats/json_walker.hpp"
+
+#include <simdjson.h>
+
+#include "connectors/block.hpp"
+#include "connectors/formats/spelling.hpp"
+
+namespace deltaic::connectors {
+namespace {
+
+namespace json = simdjson::ondemand;
+
+static_assert(kBlockPadding >= simdjson::SIMDJSON_PADDING);
+
+[[noreturn]] void refuse_json(simdjson::error_code error) {
+  if (error == simdjson::UTF8_ERROR) throw BadRecord("it is not valid UTF-8; set encoding");
+  if (error == simdjson::UNCLOSED_STRING) throw BadRecord("malformed JSON: a string is not closed");
+  if (error == simdjson::UNESCAPED_CHARS)
+    throw BadRecord("malformed JSON: a string holds a control character");
+  if (error == simdjson::STRING_ERROR) throw BadRecord("malformed JSON: a string holds a wrong escape");
+  throw BadRecord("malformed JSON: a value, comma, colon or bracket is missing or out of place");
+}
+
+template <class T>
+T checked(simdjson::simdjson_result<T> result) {
+  if (result.error() != simdjson::SUCCESS) refuse_json(result.error());
+  return std::move(result).value_unsafe();
+}
+
+/// The text from after a string's opening quote, unless it has an escape.
+std::optional<std::string_view> without_escapes(const char* start) {
+  const char* end = start;
+  while (*end != '"' && *end != '\\') ++end;
+  return *end == '"' ? std::optional(std::string_view(start, end)) : std::nullopt;
+}
+
+bool is_json_number(std::string_view token) {
+  const std::string_view digits = token.substr(token[0] == '-' ? 1 : 0);
+  if (!digits.empty() && digits[0] != '0' &&
+      std::ranges::all_of(digits, duckdb::StringUtil::CharacterIsDigit))
+    return true;
+  const auto number = parse_number(token);
+  if (!number) return parse_not_finite(token).has_value();
+  return token[0] != '+' && !number->whole.empty() && (number->whole.size() == 1 || number->whole[0] != '0');
+}
+
+}  // namespace
+
+class JsonWalker::Impl {
+ public:
+  void walk(std::string_view text, ValueTarget& target) {
+    if (!trimmed(text).starts_with('{'))
+      throw BadRecord("malformed JSON: a record must be an object, in braces");
+    document_ = checked(parser_.iterate(text.data(), text.size(), text.size() + kBlockPadding));
+    walk_object(checked(document_.get_object()), target, 1);
+    if (document_.current_location().error() == simdjson::SUCCESS)
+      throw BadRecord("malformed JSON: more follows the object");
+  }
+
+ private:
+  void walk_object(json::object object, ValueTarget& target, int depth) {
+    target.begin_object();
+    for (auto result : object) {
+      json::field field = checked(std::move(result));
+      const auto key = without_escapes(field.key().raw());
+      walk_value(field.value(), target.field(key ? *key : checked(field.unescaped_key())), depth);
+    }
+    target.end_object();
+  }
+
+  void walk_value(json::value& value, ValueTarget& target, int depth) {
+    const std::string_view token = trimmed(value.raw_json_token());
+    if (token.empty()) refuse_json(simdjson::TAPE_ERROR);
+    if (token == "null") return target.null();
+    if (target.takes_json_text()) {
+      walk_value(value, discard_, depth);
+      const bool has_parts = token[0] == '{' || token[0] == '[';
+      const char* end = has_parts ? checked(document_.current_location()) : token.data() + token.size();
+      return target.scalar({Scalar::Kind::kString, trimmed({token.data(), end})});
+    }
+    if (token[0] == '"') {
+      const auto text = without_escapes(token.data() + 1);
+      if (text) checked(value.get_raw_json_string());
+      target.scalar({Scalar::Kind::kString, text ? *text : checked(value.get_string())});
+    } else if (token[0] == '{' || token[0] == '[') {
+      if (depth == kDeepestNesting)
+        throw BadRecord("it is nested more than " + std::to_string(kDeepestNesting) + " deep");
+      token[0] == '{' ? walk_object(checked(value.get_object()), target, depth + 1)
+                      : walk_list(checked(value.get_array()), target, depth + 1);
+    } else if (token == "true" || token == "false") {
+      target.scalar({Scalar::Kind::kBoolean, token});
+    } else if (is_json_number(token)) {
+      target.scalar({Scalar::Kind::kNumber, token});
+    } else {
+      refuse_json(simdjson::TAPE_ERROR);
+    }
+  }
+
+  void walk_list(json::array list, ValueTarget& target, int depth) {
+    target.begin_list();
+    for (auto result : list) {
+      json::value element = checked(std::move(result));
+      walk_value(element, target.element(), depth);
+    }
+    target.end_list();
+  }
+
+  json::parser parser_;
+  json::document document_;
+  Discard discard_;
+};
+
+JsonWalker::JsonWalker() : impl_(std::make_unique<Impl>()) {}
+
+JsonWalker::~JsonWalker() = default;
+
+void JsonWalker::walk(std::string_view text, ValueTarget& target) { impl_->walk(text, target); }
+
+}  // namespace deltaic::connectors

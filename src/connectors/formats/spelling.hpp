@@ -1,0 +1,82 @@
+// Numbers and times as people and programs write them. Nothing here rounds.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace deltaic::connectors {
+
+__extension__ using Int128 = __int128;
+
+/// The most digits in a DECIMAL.
+inline constexpr std::size_t kDecimalDigits = 38;
+
+/// Views into the text that it was parsed from.
+struct Number {
+  bool is_negative = false;
+  /// With any marks between its thousands.
+  std::string_view whole;
+  /// A point, a comma, or zero.
+  char separator = 0;
+  std::string_view fraction;
+  /// From the `e` on.
+  std::string_view exponent;
+  /// Like 007, +44 or 12E3: more likely a code than a quantity.
+  bool is_like_a_code = false;
+
+  /// Like 1,234 or 1.234, whose separator may mark thousands.
+  bool may_be_grouped() const {
+    return fraction.size() == 3 && exponent.empty() && !whole.empty() && whole.size() <= 3 && whole != "0";
+  }
+  bool is_integer() const { return separator == 0 && exponent.empty(); }
+  /// Times ten to the power `scale`, if that is whole and has at most `kDecimalDigits` digits.
+  std::optional<Int128> scaled(int scale) const;
+  /// The nearest one, unless it is out of range.
+  std::optional<double> to_double() const;
+  /// Whether that, printed with as many significant digits, gives these digits again.
+  bool fits_a_double() const;
+};
+
+/// Thousands may be marked only before a fraction, as in 1.234,5, which can mean nothing else.
+std::optional<Number> parse_number(std::string_view text);
+/// NaN and the infinities.
+std::optional<double> parse_not_finite(std::string_view text);
+std::optional<bool> parse_boolean(std::string_view text);
+
+/// These numbers are stored.
+enum class DateOrder : std::uint8_t { kDayFirst, kMonthFirst };
+
+struct Moment {
+  /// Since 1970, in UTC if it has a zone.
+  std::int64_t microseconds = 0;
+  /// What follows the last whole microsecond.
+  int nanoseconds = 0;
+  bool has_time = false;
+  bool has_zone = false;
+  /// Its date was like 01/02/2026, and would have been another in the other order.
+  bool depends_on_order = false;
+};
+
+/// A date with a four-digit year first or last, and perhaps a time and an offset. With dots, as in
+/// 01.02.2026, the day is first unless `order` says otherwise.
+std::optional<Moment> parse_moment(std::string_view text, std::optional<DateOrder> order);
+/// Without `scale` (see `SourceSettings::epoch_scale`), the unit is the one that gives 1990 to 2100.
+std::optional<Moment> from_epoch(const Number& number, std::optional<int> scale);
+
+inline std::string_view trimmed(std::string_view text) {
+  const auto is_space = [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; };
+  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+/// What a source has found out about its input, from values that could be read in only one way.
+struct Spellings {
+  std::optional<char> decimal_separator;
+  std::optional<DateOrder> date_order;
+
+  bool operator==(const Spellings&) const = default;
+};
+
+}  // namespace deltaic::connectors

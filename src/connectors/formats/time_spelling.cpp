@@ -1,0 +1,112 @@
+#include <chrono>
+
+#include "connectors/formats/spelling.hpp"
+#include "connectors/formats/text_cursor.hpp"
+
+namespace deltaic::connectors {
+namespace {
+
+constexpr std::int64_t kSecond = 1'000'000;
+constexpr std::int64_t kMinute = 60 * kSecond;
+constexpr std::int64_t kHour = 60 * kMinute;
+constexpr std::size_t kNanosecondDigits = 9;
+
+bool take_date(TextCursor& in, std::optional<DateOrder> order, Moment& moment) {
+  std::string_view year = in.digits();
+  const char mark = in.peek();
+  if (!in.take('-') && !in.take('/') && !in.take('.')) return false;
+  std::string_view month = in.digits();
+  if (!in.take(mark)) return false;
+  std::string_view day = in.digits();
+  if (year.size() != 4) {
+    std::swap(year, day);
+    if (order == DateOrder::kMonthFirst) std::swap(month, day);
+    moment.depends_on_order = mark != '.';
+  } else if (mark == '.' && month.size() + day.size() < 4) {
+    return false;  // More likely a version, such as 2026.1.3.
+  }
+  if (year.size() != 4 || month.size() > 2 || day.size() > 2) return false;
+  moment.depends_on_order &= value_of(month) != value_of(day);
+  const auto date = std::chrono::year(value_of(year)) / value_of(month) / value_of(day);
+  moment.microseconds = std::chrono::microseconds(std::chrono::sys_days(date).time_since_epoch()).count();
+  return date.ok();
+}
+
+bool take_fraction(TextCursor& in, Moment& moment) {
+  const std::string_view digits = in.digits();
+  if (digits.empty() || digits.find_first_not_of('0', kNanosecondDigits) != std::string_view::npos)
+    return false;
+  int nanoseconds = value_of(digits.substr(0, kNanosecondDigits));
+  for (std::size_t i = digits.size(); i < kNanosecondDigits; ++i) nanoseconds *= 10;
+  moment.microseconds += nanoseconds / 1000;
+  moment.nanoseconds = nanoseconds % 1000;
+  return true;
+}
+
+bool take_sixtieths(TextCursor& in, std::int64_t unit, Moment& moment) {
+  const std::string_view digits = in.digits();
+  if (digits.size() != 2 || digits[0] > '5') return false;
+  moment.microseconds += unit * value_of(digits);
+  return true;
+}
+
+bool take_time(TextCursor& in, Moment& moment) {
+  const std::string_view digits = in.digits();
+  if (digits.empty() || digits.size() > 2 || !in.take(':') || !take_sixtieths(in, kMinute, moment))
+    return false;
+  if (in.take(':')) {
+    if (!take_sixtieths(in, kSecond, moment)) return false;
+    if ((in.take('.') || in.take(',')) && !take_fraction(in, moment)) return false;
+  }
+  int hours = value_of(digits);
+  if (const bool is_pm = in.take(" PM"); is_pm || in.take(" AM")) {
+    if (hours == 0 || hours > 12) return false;
+    hours = hours % 12 + (is_pm ? 12 : 0);
+  }
+  moment.microseconds += hours * kHour;
+  moment.has_time = true;
+  return hours < 24;
+}
+
+bool take_zone(TextCursor& in, Moment& moment) {
+  moment.has_zone = true;
+  in.take(' ');
+  if (in.take('Z') || in.take("UTC")) return true;
+  const bool is_east = in.take('+');
+  if (!is_east && !in.take('-')) return false;
+  const std::string_view digits = in.digits();
+  if (digits.size() != 2 && digits.size() != 4) return false;
+  Moment offset{.microseconds = value_of(digits.substr(0, 2)) * kHour};
+  TextCursor minutes(digits.substr(2));
+  if (!minutes.at_end() && !take_sixtieths(minutes, kMinute, offset)) return false;
+  if (digits.size() == 2 && in.take(':') && !take_sixtieths(in, kMinute, offset)) return false;
+  moment.microseconds += is_east ? -offset.microseconds : offset.microseconds;
+  return offset.microseconds < 24 * kHour;
+}
+
+}  // namespace
+
+std::optional<Moment> parse_moment(std::string_view text, std::optional<DateOrder> order) {
+  TextCursor in(text);
+  Moment moment;
+  if (!take_date(in, order, moment)) return std::nullopt;
+  if ((in.take(' ') || in.take('T')) && !(take_time(in, moment) && (in.at_end() || take_zone(in, moment))))
+    return std::nullopt;
+  return in.at_end() ? std::optional(moment) : std::nullopt;
+}
+
+std::optional<Moment> from_epoch(const Number& number, std::optional<int> scale) {
+  constexpr Int128 kNanosecondsInSecond = 1'000'000'000;
+  constexpr Int128 kStartOf1990 = 631'152'000 * kNanosecondsInSecond;
+  constexpr Int128 kStartOf2100 = 4'102'444'800 * kNanosecondsInSecond;
+  constexpr Int128 kStartOf10000 = 253'402'300'800 * kNanosecondsInSecond;
+  // Each unit gives the times of that span three digits more than the last.
+  const int guess = 9 - 3 * ((static_cast<int>(number.whole.size()) - 8) / 3);
+  const std::optional<Int128> count = number.scaled(scale.value_or(guess));
+  if (!count || *count <= -kStartOf10000 || *count >= kStartOf10000) return std::nullopt;
+  if (!scale && (guess < 0 || *count < kStartOf1990 || *count >= kStartOf2100)) return std::nullopt;
+  const auto nanoseconds = static_cast<int>((*count % 1000 + 1000) % 1000);
+  return Moment{static_cast<std::int64_t>((*count - nanoseconds) / 1000), nanoseconds, true};
+}
+
+}  // namespace deltaic::connectors

@@ -1,0 +1,105 @@
+#include "connectors/kafka/kafka_client.hpp"
+
+#include "deltaic/error.hpp"
+
+namespace deltaic::connectors {
+
+KafkaClient::KafkaClient(rd_kafka_type_t type, const KafkaAddress& address, const Settings& user,
+                         Settings defaults, const Settings& fixed) {
+  constexpr std::string_view kFromEnvironment = "env:";
+  Settings settings = std::move(defaults);
+  settings.insert({{"bootstrap.servers", address.brokers},
+                   {"client.id", "deltaic"},
+                   {"reconnect.backoff.max.ms", "1000"},
+                   {"enable.metrics.push", "false"},
+                   {"allow.auto.create.topics", "false"}});
+  for (const auto& [name, value] : user) {
+    if (fixed.contains(name))
+      throw InputError("kafka." + name + " cannot be set, since no record may be lost or doubled");
+    settings[name] = value;
+    if (!value.starts_with(kFromEnvironment)) continue;
+    const char* secret = std::getenv(value.c_str() + kFromEnvironment.size());
+    if (secret == nullptr)
+      throw InputError("kafka." + name + " is " + value + ", but that variable is not set");
+    settings[name] = secret;
+    if (*secret != '\0') secrets_[secret] = value;
+  }
+  for (const auto& [name, value] : fixed) settings[name] = value;
+
+  KafkaPtr<rd_kafka_conf_t, rd_kafka_conf_destroy> configuration(rd_kafka_conf_new());
+  std::array<char, 512> error{};
+  for (const auto& [name, value] : settings) {
+    if (rd_kafka_conf_set(configuration.get(), name.c_str(), value.c_str(), error.data(), error.size()) !=
+        RD_KAFKA_CONF_OK)
+      throw InputError("cannot set kafka." + name + ": " + without_secrets(error.data()));
+  }
+  rd_kafka_conf_set_opaque(configuration.get(), this);
+  rd_kafka_conf_set_log_cb(configuration.get(), [](const rd_kafka_t* handle, int /*level*/,
+                                                   const char* facility, const char* text) {
+    auto* client = handle != nullptr ? static_cast<KafkaClient*>(rd_kafka_opaque(handle)) : nullptr;
+    if (client == nullptr || std::string_view(facility) != "FAIL") return;
+    const std::scoped_lock lock(client->mutex_);
+    const std::string_view line = text;
+    client->last_failure_ = line.substr(line.starts_with('[') ? line.find("]: ") + 3 : 0);
+  });
+  // Without this, each failure would wait in a queue for a poll.
+  rd_kafka_conf_set_error_cb(configuration.get(), [](rd_kafka_t*, int, const char*, void*) {});
+  if (type == RD_KAFKA_PRODUCER) {
+    rd_kafka_conf_set_dr_msg_cb(
+        configuration.get(), [](rd_kafka_t*, const rd_kafka_message_t* message, void* client) {
+          rd_kafka_resp_err_t& failure = static_cast<KafkaClient*>(client)->delivery_failure_;
+          if (failure == RD_KAFKA_RESP_ERR_NO_ERROR) failure = message->err;
+        });
+  }
+  handle_ = rd_kafka_new(type, configuration.get(), error.data(), error.size());
+  if (handle_ == nullptr)
+    throw InputError("cannot use " + address.to_string() + ": " + without_secrets(error.data()));
+  std::ignore = configuration.release();
+}
+
+KafkaClient::~KafkaClient() {
+  if (rd_kafka_type(handle_) == RD_KAFKA_PRODUCER)
+    rd_kafka_purge(handle_,
+                   RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT | RD_KAFKA_PURGE_F_NON_BLOCKING);
+  rd_kafka_destroy_flags(handle_, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+}
+
+std::unique_ptr<KafkaClient> KafkaClient::consumer(const KafkaAddress& address, const Settings& user) {
+  // librdkafka wants a group even where none is joined. With its own waits, the end of a log comes half a
+  // second late.
+  const Settings defaults{{"group.id", "deltaic"},
+                          {"fetch.wait.max.ms", "10"},
+                          {"fetch.queue.backoff.ms", "5"},
+                          {"fetch.error.backoff.ms", "100"},
+                          {"queued.max.messages.kbytes", "32768"},
+                          {"fetch.max.bytes", "8388608"}};
+  const Settings fixed{{"isolation.level", "read_committed"},
+                       {"enable.auto.commit", "false"},
+                       {"enable.auto.offset.store", "false"},
+                       {"enable.partition.eof", "true"},
+                       {"auto.offset.reset", "error"}};
+  auto client = std::make_unique<KafkaClient>(RD_KAFKA_CONSUMER, address, user, defaults, fixed);
+  rd_kafka_poll_set_consumer(client->get());
+  return client;
+}
+
+void KafkaClient::assign(const std::string& topic, const std::map<std::size_t, std::int64_t>& offsets) const {
+  const PartitionList list(rd_kafka_topic_partition_list_new(static_cast<int>(offsets.size())));
+  for (const auto& [partition, offset] : offsets)
+    rd_kafka_topic_partition_list_add(list.get(), topic.c_str(), static_cast<std::int32_t>(partition))
+        ->offset = offset;
+  if (const KafkaError error{rd_kafka_incremental_assign(handle_, list.get())})
+    throw InputError("cannot read the topic " + topic + ": " + rd_kafka_error_string(error.get()));
+}
+
+std::string KafkaClient::last_failure() const {
+  const std::scoped_lock lock(mutex_);
+  return without_secrets(last_failure_);
+}
+
+std::string KafkaClient::without_secrets(std::string text) const {
+  for (const auto& [secret, name] : secrets_) text = duckdb::StringUtil::Replace(text, secret, name);
+  return text;
+}
+
+}  // namespace deltaic::connectors

@@ -1,0 +1,68 @@
+// The options that are a connector's own, read from the text that the store keeps.
+#pragma once
+
+#include "connectors/formats/spelling.hpp"
+#include "store/object.hpp"
+
+namespace deltaic::connectors {
+
+using Settings = std::map<std::string, std::string>;
+
+enum class InputFormat : std::uint8_t { kJson, kCsv, kParquet, kDebezium };
+
+struct SourceSettings {
+  enum class Mode : std::uint8_t {
+    kAppend,
+    /// The rows equal a fresh read.
+    kMirror,
+    /// The same, but once they have been read a difference is an error.
+    kFixed,
+  };
+  enum class NewColumns : std::uint8_t { kAdd, kIgnore, kFail };
+
+  std::string uri;
+  std::optional<InputFormat> format;
+  Mode mode = Mode::kAppend;
+  std::vector<std::string> key;
+  bool skips_bad_records = false;
+  NewColumns new_columns = NewColumns::kAdd;
+  /// The SQL types of some columns of a source whose others are inferred.
+  Settings types;
+  /// In microseconds.
+  std::optional<store::Time> idle_timeout;
+
+  std::optional<std::string> encoding;
+  std::optional<char> delimiter;
+  std::optional<bool> has_header;
+  std::optional<char> decimal_separator;
+  std::optional<DateOrder> date_order;
+  /// How many digits a count of nanoseconds has more than the epoch times of the input.
+  std::optional<int> epoch_scale;
+  /// No file is ever half written.
+  bool files_are_complete = false;
+  bool rereads_replaced_files = false;
+
+  bool has_metadata = false;
+  bool skips_lost_offsets = false;
+  /// For librdkafka, without the prefix.
+  Settings kafka;
+
+  /// The names of the columns, if they were declared.
+  std::vector<std::string> declared;
+
+  /// An option that is unknown, wrong, or at odds with another is a `QueryError` that names the source.
+  static SourceSettings of(const store::Definition& source);
+};
+
+struct SinkSettings {
+  std::string name;
+  std::string uri;
+  bool is_csv = false;
+  std::vector<std::string> key;
+  bool has_weights = false;
+  Settings kafka;
+
+  static SinkSettings of(const store::Definition& sink);
+};
+
+}  // namespace deltaic::connectors

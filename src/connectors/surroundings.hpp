@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include <duckdb.hpp>
+
+namespace deltaic::connectors {
+
+class Spool;
+
+using Warn = std::function<void(const std::string&)>;
+
+/// What the connectors of one open store share. It outlives them.
+struct Surroundings {
+  duckdb::ClientContext& context;
+  Warn warn;
+  /// Called while waiting. It throws if the user has asked to stop.
+  std::function<void()> check_stop;
+  /// The job goes on, so what is not there yet is waited for.
+  bool is_following = false;
+  /// No more input will come, so whatever is half written is a mistake.
+  bool is_final = false;
+  /// An output that worked a moment ago is being opened again, so silence is an outage and no mistake.
+  bool is_recovering = false;
+  /// By path. A pipe can be read only once, so its copy must outlast any one reader.
+  std::map<std::string, std::shared_ptr<Spool>> spools;
+};
+
+}  // namespace deltaic::connectors

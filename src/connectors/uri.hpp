@@ -1,0 +1,29 @@
+// What the URI of a source or a sink names. Mistakes are `InputError`s.
+#pragma once
+
+#include <string>
+
+namespace deltaic::connectors {
+
+/// Standard input or output.
+inline constexpr const char* kStandardStream = "-";
+
+struct KafkaAddress {
+  /// One or more, separated by commas.
+  std::string brokers;
+  std::string topic;
+
+  std::string to_string() const { return "kafka://" + brokers + "/" + topic; }
+};
+
+bool is_kafka(const std::string& uri);
+KafkaAddress kafka_address(const std::string& uri);
+
+/// The form that is stored, which means the same in every working directory: a path is bare and absolute.
+std::string absolute_uri(const std::string& uri);
+/// For messages: a path inside the working directory is relative to that.
+std::string shown_path(const std::string& path);
+/// What a query calls a stream: its topic, its folder, or its file without the extensions.
+std::string stream_name(const std::string& uri);
+
+}  // namespace deltaic::connectors

@@ -1,0 +1,63 @@
+#include "engine/streams/appends.hpp"
+
+#include "store/event_time.hpp"
+#include "store/passing_rows.hpp"
+#include "store/piece_writer.hpp"
+
+namespace deltaic::engine {
+namespace {
+
+/// Parts of equal size, for all cores if there are enough rows, and none larger than `most_rows`.
+std::vector<store::Chunks> divide(Arrivals& arrivals, std::uint64_t rows, std::uint64_t most_rows) {
+  const std::uint64_t for_all_cores = most_rows * worker_count();
+  const std::uint64_t count =
+      rows < most_rows / 2 ? 1 : (rows + for_all_cores - 1) / for_all_cores * worker_count();
+  std::vector<store::Chunks> parts(count);
+  std::uint64_t placed = 0;
+  for (Arrival& arrival : arrivals) {
+    for (auto& chunk : arrival.decoded.rows) {
+      const std::uint64_t part = placed * count / rows;
+      placed += chunk->size();
+      parts[part].push_back(std::move(chunk));
+    }
+  }
+  return parts;
+}
+
+}  // namespace
+
+std::uint64_t append_arrivals(store::Transaction& transaction, store::ObjectId source, Arrivals& arrivals,
+                              std::vector<store::Time>& latest) {
+  const store::ObjectPtr before = transaction.get(source);
+  const store::Options& options = before->definition->options;
+  const auto time_column = store::time_column(*before->definition);
+  std::vector<store::Timeline::Advance> advances;
+  std::uint64_t rows = 0;
+  for (const auto& [block, decoded] : arrivals) {
+    store::Time& own = latest.at(block.partition);
+    if (time_column && latest.size() > 1 && !decoded.rows.empty()) {
+      advances.push_back(
+          {before->contents.position.next_row_id + static_cast<store::RowId>(rows),
+           std::max(before->contents.timeline.watermark, store::watermark_after(own, options))});
+    }
+    for (const auto& chunk : decoded.rows) {
+      rows += chunk->size();
+      if (time_column) own = std::max(own, std::ranges::max(store::read_times(chunk->data[*time_column])));
+    }
+  }
+  if (rows == 0) return 0;
+
+  const store::RowId unread = store::first_unread_row(transaction, *before);
+  store::append_passing_rows(
+      transaction, source,
+      divide(arrivals, rows, options.keeps_rows ? store::kPieceRows : 2 * kRowsWorthAThread));
+  if (options.keeps_rows) store::write_passing_rows(transaction, source);
+  transaction.edit_contents(source, [&](store::Contents& contents) {
+    std::erase_if(contents.timeline.advances, [&](const auto& old) { return old.first_row < unread; });
+    contents.timeline.advances.insert(contents.timeline.advances.end(), advances.begin(), advances.end());
+    contents.locator.reset();
+  });
+  return rows;
+}
+
+}  // namespace deltaic::engine

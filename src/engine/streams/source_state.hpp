@@ -1,0 +1,25 @@
+#pragma once
+
+#include "connectors/schema.hpp"
+#include "store/transaction.hpp"
+
+namespace deltaic::engine {
+
+/// What a source keeps in `Progress::bookmark`, and so commits with its rows.
+struct SourceState {
+  /// That of its input; for a mirror, what the files were like when they were last read.
+  std::string bookmark;
+  bool has_been_read = false;
+  connectors::Spellings spellings;
+  /// The latest event time in each partition.
+  std::vector<store::Time> latest;
+
+  static SourceState of(const store::Object& source);
+  std::string encode() const;
+  /// Does not write if nothing has changed.
+  void save(store::Transaction& transaction, store::ObjectId source) const;
+};
+
+connectors::Schema schema_of(const store::Definition& source, const connectors::Spellings& spellings);
+
+}  // namespace deltaic::engine

@@ -1,0 +1,23 @@
+// Defining sources.
+#pragma once
+
+#include "engine/session.hpp"
+
+namespace deltaic::engine {
+
+/// How much of its input tells a source's columns.
+enum class Sample : std::uint8_t { kStart, kAll };
+
+/// Reads no rows. Replacing a source keeps its rows and its place if the new definition can go on from them,
+/// and else starts again, which is refused if a reader cannot be rebuilt.
+void create_source(Session& session, store::Transaction& transaction, const sql::CreateConnector& statement,
+                   Sample sample = Sample::kStart);
+
+/// Throws unless a source can take these options while it keeps its rows.
+void check_altered_source(const store::Definition& before, const store::Definition& after);
+
+/// A continuous table meets a look-up only once, so before one is created over rows that are there already,
+/// this reads the sources without event time that it names and that have never been read.
+void load_look_ups(Session& session, store::Transaction& transaction, const std::string& query);
+
+}  // namespace deltaic::engine

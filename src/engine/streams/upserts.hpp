@@ -1,0 +1,31 @@
+#pragma once
+
+#include "engine/streams/intake.hpp"
+#include "store/table_writer.hpp"
+#include "zset/encoding.hpp"
+
+namespace deltaic::engine {
+
+/// The last word on each key among the rows of a source that has a key.
+class Upserts {
+ public:
+  /// The arrivals must outlive it.
+  Upserts(const store::Definition& source, const Arrivals& arrivals);
+
+  /// Retracts the stored rows that have any of the keys.
+  void retract_old(const store::Transaction& transaction, const store::Object& source,
+                   store::TableWriter& writer) const;
+  /// Adds the last row of each key, unless that deletes it.
+  void add_new(store::TableWriter& writer) const;
+
+ private:
+  RowEncoder encoder() const { return RowEncoder(fields_, fields_.size()); }
+
+  const Arrivals& arrivals_;
+  std::vector<Field> fields_;
+  /// By key: the number of its last row.
+  std::unordered_map<std::string, std::size_t> last_;
+  std::vector<bool> is_kept_;
+};
+
+}  // namespace deltaic::engine
