@@ -10,6 +10,7 @@ include(cmake/Fetch.cmake)
 include(cmake/DuckDB.cmake)
 include(cmake/Kafka.cmake)
 include(cmake/Layers.cmake)
+include(cmake/Page.cmake)
 
 deltaic_layer(base Threads::Threads)
 deltaic_layer(zset deltaic_base duckdb::duckdb)
@@ -21,7 +22,9 @@ foreach(layer store sql plan operators connectors engine)
   target_precompile_headers(deltaic_${layer} REUSE_FROM deltaic_zset)
   set(below deltaic_${layer})
 endforeach()
-target_link_libraries(deltaic_connectors PRIVATE rdkafka::rdkafka ${SIMDJSON_LIBRARY})
+target_link_libraries(deltaic_connectors PRIVATE rdkafka::rdkafka ${SIMDJSON_LIBRARY} PkgConfig::HTTPLIB)
+target_link_libraries(deltaic_engine PRIVATE PkgConfig::HTTPLIB OpenSSL::Crypto)
+target_include_directories(deltaic_engine PRIVATE ${PROJECT_BINARY_DIR}/page)
 get_property(layers GLOBAL PROPERTY DELTAIC_LAYERS)
 
 add_library(deltaic SHARED)
@@ -35,7 +38,7 @@ target_include_directories(deltaic PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR
 # The front doors see only the public headers.
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(deltaic_cli ${cli_sources})
-target_link_libraries(deltaic_cli PRIVATE deltaic CLI11::CLI11)
+target_link_libraries(deltaic_cli PRIVATE deltaic CLI11::CLI11 PkgConfig::EDIT Threads::Threads)
 target_compile_definitions(deltaic_cli PRIVATE DELTAIC_VERSION="${PROJECT_VERSION}")
 set_target_properties(deltaic_cli PROPERTIES OUTPUT_NAME deltaic RUNTIME_OUTPUT_DIRECTORY bin)
 

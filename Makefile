@@ -7,7 +7,7 @@ CPP_FILES = $(shell find include src tests examples -name '*.cpp' -o -name '*.hp
 # Ninja's default starts more compilers than there are cores, and each takes about 1 GB.
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: demo test bench bench-dbsp lint format check-install build configure system tools
+.PHONY: demo test wheel bench bench-dbsp lint format check-install build configure system tools
 
 demo: system
 	cmake --preset command
@@ -29,6 +29,7 @@ bench: build build/datachain/bin/datachain
 	python bench/peers.py
 	python bench/builder.py
 	python bench/continuous.py
+	PYTHONPATH=$(PYTHONPATH):$(CURDIR)/tests/python python bench/streams.py
 	python bench/files.py --datachain build/datachain/bin/python
 
 # This peer has requirements of its own, so it gets an environment of its own.
@@ -52,6 +53,9 @@ format: tools
 	ruff check --fix-only
 	ruff format
 
+wheel: tools
+	scripts/build_wheel.sh dist
+
 # Installs the library and the Python package as users do, and uses both from outside the checkout.
 check-install: build
 	scripts/check_install.sh
@@ -67,7 +71,7 @@ system:
 
 tools: system build/tools-installed
 
-build/tools-installed: requirements-dev.txt 
+build/tools-installed: requirements-dev.txt
 	scripts/setup.sh tests
 	test -x build/venv/bin/python || python3 -m venv build/venv
 	build/venv/bin/python -m pip install --quiet --disable-pip-version-check -r $<

@@ -7,11 +7,18 @@ find_package(CLI11 CONFIG QUIET)
 find_path(XXHASH_INCLUDE_DIR xxhash.h)
 find_library(ZSTD_LIBRARY zstd)
 find_library(SIMDJSON_LIBRARY simdjson)
+find_package(PkgConfig)
+if(PKG_CONFIG_FOUND)
+  pkg_check_modules(HTTPLIB IMPORTED_TARGET cpp-httplib)
+  pkg_check_modules(EDIT IMPORTED_TARGET libedit)
+endif()
 
-foreach(found SQLite3_FOUND OPENSSL_FOUND ZLIB_FOUND CLI11_FOUND XXHASH_INCLUDE_DIR ZSTD_LIBRARY SIMDJSON_LIBRARY)
+foreach(found SQLite3_FOUND OPENSSL_FOUND ZLIB_FOUND CLI11_FOUND XXHASH_INCLUDE_DIR ZSTD_LIBRARY SIMDJSON_LIBRARY
+              HTTPLIB_FOUND EDIT_FOUND)
   if(NOT ${found})
-    message(FATAL_ERROR "Deltaic needs the development packages of SQLite, OpenSSL, zlib, zstd, simdjson, xxHash "
-                        "and CLI11, but ${found} is not set. On Debian or Ubuntu, run scripts/setup.sh.")
+    message(FATAL_ERROR "Deltaic needs pkg-config and the development packages of SQLite, OpenSSL, zlib, zstd, "
+                        "simdjson, xxHash, CLI11, cpp-httplib and libedit, but ${found} is not set. "
+                        "On Debian or Ubuntu, run scripts/setup.sh.")
   endif()
 endforeach()
 include_directories(SYSTEM ${XXHASH_INCLUDE_DIR})

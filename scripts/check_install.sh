@@ -1,5 +1,5 @@
 #!/bin/sh
-# Checks `cmake --install` with the examples, and `pip install .`, from outside the checkout.
+# Checks `cmake --install` with the examples, and the wheel in a clean environment, from outside the checkout.
 set -eu
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
@@ -13,12 +13,15 @@ cmake -S "$checkout/examples" -B examples -G Ninja -DCMAKE_PREFIX_PATH="$scratch
 cmake --build examples
 ctest --test-dir examples --output-on-failure
 
-# With the flags of the dev preset, in a folder beside its own, ccache has the library's objects already.
+"$checkout/scripts/build_wheel.sh" "$scratch/dist"
 python3 -m venv venv
-CXX=${CXX:-c++} venv/bin/pip install --quiet --disable-pip-version-check "$checkout" \
-  --config-settings build-dir="$checkout/build/wheel" \
-  --config-settings cmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=ON
-rm -rf "$checkout/build/wheel"
+venv/bin/pip install --quiet --disable-pip-version-check dist/*.whl
+package=$(echo venv/lib/python*/site-packages/deltaic)
+borrowed=$(ldd "$package/bin/deltaic" "$package"/_core*.so | grep '=>' | grep -v "$scratch/venv" |
+  grep -Ev 'lib(c|m|dl|rt|pthread|z|gcc_s|stdc\+\+)\.so' || true)
+[ -z "$borrowed" ] || { echo "The wheel does not carry:$borrowed"; exit 1; }
 venv/bin/python -c 'import deltaic; assert deltaic.open().sql("SELECT 6 * 7").arrow()[0].to_pylist() == [42]'
+venv/bin/deltaic demo
 venv/bin/deltaic demo shop
-venv/bin/deltaic run shop/pipeline.py
+cd shop
+../venv/bin/deltaic run pipeline.py

@@ -3,21 +3,23 @@
 set -eu
 
 if ! command -v dpkg-query >/dev/null; then
-  echo "Deltaic needs a C++20 compiler, CMake 3.24, Ninja, npm, Python 3.10 with pip, and the development"
-  echo "packages of Python, SQLite, OpenSSL, zlib, zstd, simdjson, xxHash, CLI11 and GoogleTest."
-  echo "Its tests also need Java 17 and Maven. Install any that the build misses."
+  echo "Deltaic needs a C++20 compiler, CMake 3.24, Ninja, pkg-config, npm, Python 3.10 with pip, and the"
+  echo "development packages of Python, SQLite, OpenSSL, zlib, zstd, simdjson, xxHash, CLI11, cpp-httplib and libedit."
+  echo "Its tests also need GoogleTest, Java 17, Maven, Chromium with its driver, and patchelf."
   exit 0
 fi
 
 missing=""
-# With the argument "tests", also what runs a Kafka broker.
+# With the argument "tests", also what runs a Kafka broker and a browser, and what packs a wheel.
 test_tools=""
-[ "${1:-}" != tests ] || test_tools="java:default-jre-headless mvn:maven openssl:openssl"
-for package in libsqlite3-dev libxxhash-dev libcli11-dev libgtest-dev libsimdjson-dev libssl-dev zlib1g-dev libzstd-dev; do
+[ "${1:-}" != tests ] || test_tools="java:default-jre-headless mvn:maven openssl:openssl chromium:chromium
+  chromedriver:chromium-driver patchelf:patchelf"
+for package in libsqlite3-dev libxxhash-dev libcli11-dev libgtest-dev libsimdjson-dev libssl-dev zlib1g-dev \
+  libzstd-dev libcpp-httplib-dev libbrotli-dev libedit-dev; do
   dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing="$missing $package"
 done
 # Tools count wherever they came from. npm only fetches DuckDB and librdkafka.
-for tool in g++:g++ make:make cmake:cmake ninja:ninja-build ccache:ccache npm:npm $test_tools; do
+for tool in g++:g++ make:make cmake:cmake ninja:ninja-build ccache:ccache pkg-config:pkg-config npm:npm $test_tools; do
   command -v "${tool%:*}" >/dev/null || missing="$missing ${tool#*:}"
 done
 python3 -c 'import ensurepip, os, pip, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null ||

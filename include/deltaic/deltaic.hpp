@@ -11,5 +11,6 @@
 #include "deltaic/pipeline.hpp"
 #include "deltaic/query.hpp"
 #include "deltaic/result.hpp"
+#include "deltaic/server.hpp"
 #include "deltaic/store.hpp"
 #include "deltaic/text.hpp"

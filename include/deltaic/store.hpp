@@ -99,6 +99,16 @@ struct FollowOptions {
   std::function<void(const StreamStatus&)> on_status;
 };
 
+/// What a long call is doing.
+struct Activity {
+  /// The object that is being built or refreshed, or empty.
+  std::string object;
+  /// For that object, so far.
+  std::uint64_t rows_read = 0;
+};
+
+enum class GraphFormat : std::uint8_t { kText, kMermaid };
+
 class Builder;
 class Chain;
 struct ReadOptions;
@@ -159,10 +169,14 @@ class DELTAIC_API Store {
   /// Commits all that `body` does to this store at once, or nothing if it throws. Other threads wait.
   void transaction(const std::function<void()>& body);
 
+  /// Which objects read which, from sources to sinks.
+  std::string graph(GraphFormat format = GraphFormat::kText);
   /// The newest committed version.
   std::uint64_t version();
   /// Makes the call that is running throw `Interrupted`. Safe from any thread.
   void interrupt();
+  /// Safe from any thread.
+  Activity activity();
   /// Rolls back an open transaction and gives up the writer's lock.
   void close();
 

@@ -14,6 +14,10 @@ DELTAIC_API std::string sql_identifier(std::string_view name);
 DELTAIC_API std::string sql_table_name(std::string_view name);
 DELTAIC_API std::string sql_literal(std::string_view text);
 
+/// Whether its last statement has its semicolon, which is outside any quotes or comment. Also true if it has
+/// none.
+DELTAIC_API bool is_complete_sql(const std::string& script);
+
 /// `text` with every control character but the line feed written as an escape.
 DELTAIC_API std::string printable(std::string_view text);
 

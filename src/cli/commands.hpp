@@ -20,6 +20,8 @@ struct Common {
 /// Without a script, reads standard input: as a shell if that is a terminal.
 void sql(const Common& common, const std::optional<std::string>& script);
 void status(const Common& common);
+void graph(const Common& common, GraphFormat format);
+void serve(const Common& common, const ServeOptions& options);
 
 /// `stand_ins` maps tables to the files that take their place.
 void run(const Common& common, const std::filesystem::path& pipeline,
@@ -35,11 +37,17 @@ void map(const Common& common, const MapArguments& arguments);
 void demo();
 void write_demo(const std::filesystem::path& folder);
 
+void shell(Store& store, Format format);
+/// Prints the rows of each query. With `takes_ctrl_c`, Ctrl-C stops only the statement.
+void run_script(Store& store, const std::string& script, Format format, bool takes_ctrl_c = false);
+void list_objects(Store& store, Format format);
 std::string read_script(const std::filesystem::path& file);
 /// Writes to standard error, as `deltaic: label: message`.
 void report(std::string_view label, std::string_view message);
 void warn(const std::string& message);
 /// If standard error is a terminal, shows a line there in place of the last. An empty one clears it.
 void show_status(const std::string& line);
+/// Such as 1.25M.
+std::string short_number(double value);
 
 }  // namespace deltaic::cli

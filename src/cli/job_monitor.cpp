@@ -4,9 +4,7 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <cmath>
 #include <csignal>
-#include <sstream>
 #include <utility>
 
 #include "commands.hpp"
@@ -29,19 +27,6 @@ void handle_stop_signals(void (*handler)(int)) {
 bool nobody_reads_output() {
   pollfd output{STDOUT_FILENO, 0, 0};
   return poll(&output, 1, 0) > 0 && (output.revents & (POLLERR | POLLHUP)) != 0;
-}
-
-std::string short_number(double value) {
-  std::ostringstream text;
-  text.precision(3);
-  for (const char* unit : {"", "k", "M", "G"}) {
-    if (value < 999.5 || *unit == 'G') {
-      text << (*unit == '\0' ? std::round(value) : value) << unit;
-      break;
-    }
-    value /= 1000;
-  }
-  return std::move(text).str();
 }
 
 }  // namespace

@@ -15,7 +15,12 @@ constexpr const char* kExamples = R"text(Examples:
   deltaic demo
   deltaic sql "CREATE TABLE orders AS FROM 'orders.parquet'"
   deltaic sql "CREATE MATERIALIZED VIEW n AS SELECT count(*) FROM orders"
-  deltaic --from sales.csv --dimension shops=shops.csv "FROM sales JOIN shops USING (shop)")text";
+  deltaic sql "REFRESH; FROM n"
+  deltaic --from sales.csv --dimension shops=shops.csv "FROM sales JOIN shops USING (shop)"
+  deltaic --from kafka://localhost:9092/clicks --follow --checkpoint state \
+    "SELECT time_bucket(INTERVAL 1 minute, ts) AS minute, count(*) AS n FROM clicks GROUP BY ALL"
+
+Each command has its own --help.)text";
 
 class CommandLine {
  public:
@@ -54,19 +59,28 @@ class CommandLine {
         ->check(CLI::IsMember(kFormats));
   }
 
-  CLI::App& add_command(const char* name, const char* help) {
+  CLI::App& add_command(const char* name, const char* help,
+                        std::initializer_list<const char*> examples = {}) {
     auto& command = *app_.add_subcommand(name, help);
-    command.footer("");
+    std::string footer;
+    for (const char* example : examples)
+      footer += std::string(footer.empty() ? "Examples:" : "") + "\n  deltaic " + name + " " + example;
+    command.footer(footer);
     add_common(command);
     return command;
   }
 
   void add_commands() {
-    auto& sql = add_command("sql", "Run statements on the store; without any, read them from standard input");
+    auto& sql =
+        add_command("sql", "Run statements on the store; without any, open a shell or read standard input",
+                    {R"("FROM revenue ORDER BY 2 DESC LIMIT 10")", "--store shop -f schema.sql",
+                     R"(--format csv "FROM revenue" > revenue.csv)"});
     auto* statements = sql.add_option("statements", script_, "One or more, separated by semicolons");
     sql.add_option("-f,--file", file_, "Read the statements from a file")->excludes(statements);
 
-    auto& run = add_command("run", "Make the store match a pipeline, and refresh it");
+    auto& run =
+        add_command("run", "Make the store match a pipeline, and refresh it",
+                    {"pipeline.sql", "pipeline.sql --follow", "pipeline.py --stand-in orders=sample.csv"});
     run.add_option("pipeline", file_, "A .sql or .py file")->required();
     auto* follow = run.add_flag("--follow", follow_, "Go on refreshing as the sources get more");
     run.add_option("--stand-in", stand_ins_,
@@ -75,14 +89,30 @@ class CommandLine {
         ->type_name("NAME=FILE")
         ->allow_extra_args(false);
 
-    auto& map = add_command("map", "Run a program on each new or changed file, and store what it prints");
+    auto& map = add_command("map", "Run a program on each new or changed file, and store what it prints",
+                            {"photos --name sizes --exec 'identify {}' --jobs 4"});
     map.add_option("folder", map_.folder, "A folder or a glob")->required();
     map.add_option("--name", map_.name, "The dataset that holds the results")->required();
     map.add_option("--exec", map_.command, "The program and its arguments; {} is the file")->required();
     map.add_option("--jobs", map_.jobs, "How many run at once (default: 1)")->check(CLI::Range(1, 512));
     map.add_flag("--retry", map_.retry, "Run it again where it failed");
 
-    add_command("status", "List the store's tables and views");
+    add_command("status", "List the store's objects, and what is stale or failing",
+                {"--store shop", "--format ndjson"});
+    auto& graph =
+        add_command("graph", "Show which objects read which", {"--store shop", "--mermaid > graph.mmd"});
+    graph.add_flag("--mermaid", mermaid_, "As a Mermaid flowchart");
+    auto& serve =
+        add_command("serve", "Serve a status page, metrics, and the store's changes for mirrors",
+                    {"--store shop", "--host 0.0.0.0 --allow-host shop.example    (with DELTAIC_TOKEN set)"});
+    serve.add_option("--host", serve_.host, "The address to listen at; any but loopback needs a token")
+        ->capture_default_str();
+    serve.add_option("--port", serve_.port, "0 takes any free one")
+        ->check(CLI::Range(0, 65535))
+        ->capture_default_str();
+    serve.add_option("--token", serve_.token, "What each request must bring")->envname("DELTAIC_TOKEN");
+    serve.add_option("--allow-host", serve_.allowed_hosts, "Another name that it answers to")
+        ->type_name("NAME");
     auto& demo = *app_.add_subcommand("demo", "Keep a revenue report current over a million orders");
     demo.footer("");
     demo.add_option("folder", file_, "Write the pipeline and sample data here instead, ready to edit");
@@ -106,6 +136,10 @@ class CommandLine {
       cli::map(common_, map_);
     } else if (command == "status") {
       status(common_);
+    } else if (command == "graph") {
+      graph(common_, mermaid_ ? GraphFormat::kMermaid : GraphFormat::kText);
+    } else if (command == "serve") {
+      serve(common_, serve_);
     } else if (file_) {
       write_demo(*file_);
     } else {
@@ -118,7 +152,9 @@ class CommandLine {
   Common common_;
   MapArguments map_;
   std::string command_store_;
+  ServeOptions serve_;
   bool follow_ = false;
+  bool mermaid_ = false;
   std::optional<std::string> script_;
   std::optional<std::string> file_;
 

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <iostream>
 
+#include "call_monitor.hpp"
 #include "commands.hpp"
 #include "job_monitor.hpp"
 
@@ -48,16 +49,22 @@ void run(const Common& common, const std::filesystem::path& pipeline,
   auto& log = format == Format::kTable ? std::cout : std::cerr;
   auto store = stand_ins.empty() ? Store::open(common.store) : Store::temporary();
   store.on_warning(warn);
-  std::optional<JobMonitor> monitor;
+  std::optional<JobMonitor> job;
+  std::optional<CallMonitor> call;
+  const auto print = [&](const std::function<void()>& write) { call ? call->print(write) : write(); };
+  ScriptOptions options{
+      .stand_ins = stand_ins,
+      .on_step = [&](const StepReport& step) { print([&] { log << to_string(step) + '\n'
+                                                               << std::flush; }); },
+      .on_rows = [&](const Result& rows) { print([&] { rows.write(std::cout, format); }); }};
   if (follow) {
-    monitor.emplace(false);
+    options.follow = job.emplace(false).options();
     std::signal(SIGPIPE, SIG_IGN);
+  } else {
+    call.emplace(store);
   }
-  store.run(script, {.stand_ins = stand_ins,
-                     .on_step = [&](const StepReport& step) { log << to_string(step) << '\n'
-                                                                  << std::flush; },
-                     .on_rows = [&](const Result& rows) { rows.write(std::cout, format); },
-                     .follow = follow ? std::optional(monitor->options()) : std::nullopt});
+  store.run(script, options);
+  call.reset();
   if (!stand_ins.empty()) log << preview(store);
 }
 

@@ -6,6 +6,7 @@
 #include <iostream>
 #include <sstream>
 
+#include "call_monitor.hpp"
 #include "commands.hpp"
 
 namespace deltaic::cli {
@@ -20,34 +21,21 @@ std::string read_text(std::istream& in, const std::string& name) {
   return text.starts_with(kByteOrderMark) ? text.substr(kByteOrderMark.size()) : text;
 }
 
-void run_script(Store& store, const std::string& script, Format format) {
-  store.sql(script, {.on_result =
-                         [&](const Result& result) {
-                           if (result.is_query()) result.write(std::cout, format);
-                         },
-                     .on_warning = warn});
-}
-
-void shell(Store& store, Format format) {
-  std::cerr << "Deltaic " DELTAIC_VERSION ". End each statement with a semicolon; Ctrl-D leaves.\n";
-  std::string script;
-  std::string line;
-  while (std::cerr << (script.empty() ? "deltaic> " : "     ... ") && std::getline(std::cin, line)) {
-    const auto last = line.find_last_not_of(" \t\r");
-    if (last == std::string::npos && script.empty()) continue;
-    script.append(line).append("\n");
-    if (last == std::string::npos || line[last] != ';') continue;
-    try {
-      run_script(store, script, format);
-    } catch (const Error& error) {
-      report("error", error.what());
-    }
-    script.clear();
-  }
-  std::cerr << '\n';
-}
-
 }  // namespace
+
+void run_script(Store& store, const std::string& script, Format format, bool takes_ctrl_c) {
+  CallMonitor monitor(store, takes_ctrl_c);
+  const auto print = [&](const Result& result) {
+    monitor.print([&] {
+      if (result.is_query()) result.write(std::cout, format);
+    });
+  };
+  store.sql(script, {.on_result = print, .on_warning = warn});
+}
+
+void list_objects(Store& store, Format format) {
+  store.sql("FROM deltaic_objects() ORDER BY name").write(std::cout, format);
+}
 
 std::string read_script(const std::filesystem::path& file) {
   std::ifstream in(file, std::ios::binary);
@@ -65,9 +53,12 @@ void sql(const Common& common, const std::optional<std::string>& script) {
 }
 
 void status(const Common& common) {
-  Store::open(common.store, {.read_only = true})
-      .sql("FROM deltaic_objects() ORDER BY name")
-      .write(std::cout, common.format.value_or(Format::kTable));
+  Store store = Store::open(common.store, {.read_only = true});
+  list_objects(store, common.format.value_or(Format::kTable));
+}
+
+void graph(const Common& common, GraphFormat format) {
+  std::cout << Store::open(common.store, {.read_only = true}).graph(format);
 }
 
 }  // namespace deltaic::cli

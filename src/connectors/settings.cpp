@@ -94,6 +94,17 @@ void read_spellings(SettingsReader& in, SourceSettings& source) {
   source.epoch_scale = in.choice<int>("epoch_unit", {{"s", 9}, {"ms", 6}, {"us", 3}, {"ns", 0}});
 }
 
+void read_store_settings(SettingsReader& in, SourceSettings& source, const store::Options& options) {
+  source.table = in.text("table").value_or("");
+  source.token = in.text("token").value_or("");
+  in.finish("source with format = 'deltaic'", ", event_time, lateness, expire_after, retain_n and retain_t");
+  if (source.table.empty()) in.refuse("format = 'deltaic' needs the option table");
+  if (is_kafka(source.uri) || source.uri == kStandardStream)
+    in.refuse("a store is read from its folder or its HTTP address");
+  if (!source.declared.empty() || !options.keeps_rows)
+    in.refuse("a mirror has the columns and the rows of its original");
+}
+
 void check_together(const SettingsReader& in, const SourceSettings& source, const store::Options& options) {
   const bool appends = source.mode == SourceSettings::Mode::kAppend;
   if (source.format == InputFormat::kDebezium && source.key.empty())
@@ -132,9 +143,15 @@ SourceSettings SourceSettings::of(const store::Definition& definition) {
                                                    {"csv", {InputFormat::kCsv, {}}},
                                                    {"tsv", {InputFormat::kCsv, '\t'}},
                                                    {"parquet", {InputFormat::kParquet, {}}},
-                                                   {"debezium", {InputFormat::kDebezium, {}}}})) {
+                                                   {"debezium", {InputFormat::kDebezium, {}}},
+                                                   {"deltaic", {InputFormat::kStore, {}}}})) {
     std::tie(source.format, source.delimiter) = *form;
   }
+  if (source.format == InputFormat::kStore) {
+    read_store_settings(in, source, definition.options);
+    return source;
+  }
+  if (is_http(source.uri)) in.refuse("an HTTP address is read only with format = 'deltaic'");
   source.mode =
       in.choice<Mode>("mode", {{"append", Mode::kAppend}, {"mirror", Mode::kMirror}, {"fixed", Mode::kFixed}})
           .value_or(Mode::kAppend);
@@ -159,6 +176,15 @@ SourceSettings SourceSettings::of(const store::Definition& definition) {
   return source;
 }
 
+bool names_a_variable(const std::string& value) { return value.starts_with("env:"); }
+
+std::string resolve_setting(const std::string& name, const std::string& value) {
+  if (!names_a_variable(value)) return value;
+  const char* found = std::getenv(value.substr(value.find(':') + 1).c_str());
+  if (found == nullptr) throw InputError(name + " is " + value + ", but that variable is not set");
+  return found;
+}
+
 SinkSettings SinkSettings::of(const store::Definition& definition) {
   SettingsReader in(definition);
   SinkSettings sink{.name = definition.name.to_string(), .uri = definition.options.connector.value().uri};
@@ -174,6 +200,7 @@ SinkSettings SinkSettings::of(const store::Definition& definition) {
     if (extension == other && !is_csv)
       in.refuse("a sink writes plain NDJSON or CSV, not " + extension + "; use COPY TO for that");
   }
+  if (is_http(sink.uri)) in.refuse("a sink writes to a file, a pipe or a topic");
   if (sink.has_weights && !sink.key.empty()) in.refuse("give a key or weights, not both");
   if (is_kafka(sink.uri) && sink.is_csv) in.refuse("messages are written as JSON only");
   if (!is_kafka(sink.uri) && !sink.kafka.empty()) in.refuse("kafka.* is for Kafka topics only");

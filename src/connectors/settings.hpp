@@ -8,7 +8,7 @@ namespace deltaic::connectors {
 
 using Settings = std::map<std::string, std::string>;
 
-enum class InputFormat : std::uint8_t { kJson, kCsv, kParquet, kDebezium };
+enum class InputFormat : std::uint8_t { kJson, kCsv, kParquet, kDebezium, kStore };
 
 struct SourceSettings {
   enum class Mode : std::uint8_t {
@@ -47,6 +47,10 @@ struct SourceSettings {
   /// For librdkafka, without the prefix.
   Settings kafka;
 
+  /// Of another store: the table, and what its server asks for.
+  std::string table;
+  std::string token;
+
   /// The names of the columns, if they were declared.
   std::vector<std::string> declared;
 
@@ -64,5 +68,9 @@ struct SinkSettings {
 
   static SinkSettings of(const store::Definition& sink);
 };
+
+/// A value of the form `env:NAME` is that of the variable. One that is not set is an `InputError`.
+std::string resolve_setting(const std::string& name, const std::string& value);
+bool names_a_variable(const std::string& value);
 
 }  // namespace deltaic::connectors

@@ -14,6 +14,8 @@ constexpr std::string_view kFileScheme = "file://";
 
 }  // namespace
 
+bool is_http(const std::string& uri) { return uri.starts_with("http://") || uri.starts_with("https://"); }
+
 bool is_kafka(const std::string& uri) { return uri.starts_with(kKafkaScheme); }
 
 KafkaAddress kafka_address(const std::string& uri) {
@@ -34,6 +36,9 @@ KafkaAddress kafka_address(const std::string& uri) {
 std::string absolute_uri(const std::string& uri) {
   if (uri == kStandardStream) return uri;
   if (is_kafka(uri)) return kafka_address(uri).to_string();
+  if (is_http(uri) && uri.find('@') != std::string::npos)
+    throw InputError("an address takes no user name or password; use the option token");
+  if (is_http(uri)) return uri.substr(0, uri.find_last_not_of('/') + 1);
   const std::string path = uri.starts_with(kFileScheme) ? uri.substr(kFileScheme.size()) : uri;
   if (path.empty() || path.find("://") != std::string::npos || path.find('\0') != std::string::npos) {
     throw InputError("cannot use '" + uri + "': give a path, a glob, a folder, -, or kafka://broker/topic");

@@ -16,6 +16,7 @@ struct KafkaAddress {
   std::string to_string() const { return "kafka://" + brokers + "/" + topic; }
 };
 
+bool is_http(const std::string& uri);
 bool is_kafka(const std::string& uri);
 KafkaAddress kafka_address(const std::string& uri);
 

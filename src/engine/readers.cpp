@@ -118,7 +118,7 @@ QueryShape bind_query(duckdb::Connection& connection, const std::string& query,
     if (failure) std::rethrow_exception(failure);
     shape.objects = scope.objects();
   } catch (...) {
-    sql::rethrow_current();
+    sql::rethrow_pointing_into(query);
   }
   return shape;
 }

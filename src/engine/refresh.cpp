@@ -217,6 +217,7 @@ void RefreshRun::attempt(store::Transaction& transaction, ObjectId id,
                          const std::function<RefreshReport()>& work) {
   const store::Transaction::Savepoint savepoint = transaction.savepoint();
   try {
+    session_.work_on(transaction.get(id)->name());
     RefreshReport report = measure(*transaction.get(id), work);
     log_work(session_, report);
     add_report(id, std::move(report));

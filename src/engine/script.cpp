@@ -124,6 +124,7 @@ class Dispatcher {
   Result operator()(const sql::CreateMaterializedView& statement) {
     std::optional<std::string> warning;
     Result result = change([&](store::Transaction& transaction) {
+      session_.work_on(statement.name.to_string());
       if (statement.options.continuous) load_look_ups(session_, transaction, statement.query);
       warning = session_.views().create(transaction, statement);
     });
@@ -282,6 +283,7 @@ Result run_script(Session& session, const std::string& text, Arguments arguments
   std::optional<Result> result;
   for (sql::Statement& statement : statements) {
     session.storage().check_interrupt();
+    session.work_on("");
     refuse_another_search_path(session.context(), statement);
     const bool is_last = &statement == &statements.back();
     result = std::visit(Dispatcher(session, is_last ? parameters : Parameters()), statement);

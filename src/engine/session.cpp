@@ -154,6 +154,16 @@ void Session::end() {
   is_aborted_ = false;
 }
 
+void Session::work_on(const std::string& object) {
+  const std::scoped_lock lock(activity_mutex_);
+  if (std::exchange(active_object_, object) != object) storage_.rows_read() = 0;
+}
+
+Activity Session::activity() {
+  const std::scoped_lock lock(activity_mutex_);
+  return {active_object_, storage_.rows_read()};
+}
+
 void Session::warn(const std::string& message) {
   constexpr std::size_t kMostRemembered = 1000;
   const std::scoped_lock lock(warning_);

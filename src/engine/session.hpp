@@ -54,6 +54,11 @@ class Session {
   Views& views() { return *views_; }
   Connections& connections() { return *connections_; }
 
+  /// Names the object that is being worked on from now on.
+  void work_on(const std::string& object);
+  /// Safe from any thread.
+  Activity activity();
+
   /// Tells the user something once, from any thread.
   void warn(const std::string& message);
   /// Hears those warnings, if it is set.
@@ -69,6 +74,8 @@ class Session {
   store::Storage storage_;
   std::unique_ptr<Views> views_;
   std::unique_ptr<Connections> connections_;
+  std::mutex activity_mutex_;
+  std::string active_object_;
   std::mutex warning_;
   std::set<std::string> warned_;
   std::unique_ptr<store::Transaction> transaction_;

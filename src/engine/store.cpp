@@ -1,6 +1,7 @@
 #include "engine/delta.hpp"
 #include "engine/refresh.hpp"
 #include "engine/script.hpp"
+#include "engine/status/graph.hpp"
 #include "engine/store_impl.hpp"
 #include "engine/streams/follower.hpp"
 #include "engine/writes.hpp"
@@ -148,6 +149,20 @@ std::uint64_t Store::version() {
 void Store::interrupt() {
   const std::lock_guard lock(impl_->interrupting);
   if (impl_->session) impl_->session->interrupt();
+}
+
+Activity Store::activity() {
+  const std::lock_guard lock(impl_->interrupting);
+  return impl_->session ? impl_->session->activity() : Activity{};
+}
+
+std::string Store::graph(GraphFormat format) {
+  return impl_->call([&](Session& session) {
+    std::vector<engine::ObjectStatus> objects;
+    session.run(Session::Intent::kMayWrite,
+                [&](const store::Transaction& transaction) { objects = engine::survey(transaction); });
+    return format == GraphFormat::kText ? engine::graph_as_text(objects) : engine::graph_as_mermaid(objects);
+  });
 }
 
 void Store::close() {

@@ -103,7 +103,7 @@ ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std
 } catch (const plan::NotContinuous&) {
   throw;
 } catch (const std::exception&) {
-  sql::rethrow_current();
+  sql::rethrow_pointing_into(query);
 }
 
 store::Progress ViewRunner::run(const store::Transaction& transaction, const ViewProgram& program,

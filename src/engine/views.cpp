@@ -88,16 +88,6 @@ void change_columns(Transaction& transaction, const store::Object& view, std::ve
     transaction.set_columns(view.id, std::move(columns), view.definition->options.append_only);
 }
 
-/// A `ConflictError` unless the rows fit the key.
-void change_key(Transaction& transaction, ObjectId view, std::vector<std::size_t> key) {
-  if (transaction.get(view)->definition->primary_key == key) return;
-  transaction.edit_definition(
-      view, [&](store::Definition& definition) { definition.primary_key = std::move(key); });
-  transaction.edit_contents(view, [](store::Contents& contents) { contents.locator.reset(); });
-  transaction.invalidate_readers(view);
-  store::RowWriter(transaction, view).finish();
-}
-
 /// What a continuous table has written is told by its watermark, which is a value of its time column.
 void check_time_column(const store::Object& table, const std::string& time, const plan::Continuity& next) {
   const std::string& old = table.definition->options.event_time;
@@ -361,7 +351,7 @@ std::optional<std::string> Views::create(Transaction& transaction,
     });
     if (same_rows) return std::nullopt;
     // The old rows need not fit a new key.
-    if (old.primary_key != key) change_key(transaction, view, {});
+    if (old.primary_key != key) store::change_key(transaction, view, {});
     refuse_rebuild_without_rows(transaction, *existing, *program, "its query has changed");
     change_columns(transaction, *existing, std::move(columns), false);
   } else {
@@ -374,7 +364,7 @@ std::optional<std::string> Views::create(Transaction& transaction,
   }
   impl_->adopt(transaction, view, program);
   impl_->advance(transaction, view, *program, nullptr);
-  change_key(transaction, view, key);
+  store::change_key(transaction, view, key);
   if (passing && passing->contents.timeline.has_dropped_rows && !existing)
     return statement.name.to_string() + " lacks the rows that " + passing->name() + " has dropped already";
   if (program->explanation.incremental || !options.ivm) return std::nullopt;

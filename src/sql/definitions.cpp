@@ -81,7 +81,10 @@ store::Definition table_definition(duckdb::ClientContext& context, const store::
   }
   for (const auto& constraint : info.constraints) add_constraint(table, *constraint, info.columns);
   for (const auto& [option, value] : info.options) {
-    set_option(table.options, name, table.kind, evaluate_option(context, option, value.get()));
+    Option given = evaluate_option(context, option, value.get());
+    // DuckDB's parser gives NULL for an option without a value.
+    if (given.value.IsNull()) given.value = duckdb::Value::BOOLEAN(true);
+    set_option(table.options, name, table.kind, given);
   }
   return table;
 }

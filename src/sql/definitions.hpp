@@ -17,6 +17,12 @@ store::ObjectPtr require(const store::Transaction& transaction, const store::Nam
 store::ObjectPtr require_rows(const store::Transaction& transaction, const store::Name& name);
 void expect_kind(const store::Object& object, store::ObjectKind kind);
 
+/// Whether lists of a store's objects show it: tables, sources, materialized views and sinks.
+inline bool is_listed(const store::Object& object) {
+  return (store::has_rows(object.kind()) || object.kind() == store::ObjectKind::kSink) &&
+         !object.definition->name.schema.empty();
+}
+
 /// Refuses what a store cannot enforce.
 store::Definition table_definition(duckdb::ClientContext& context, const store::Name& name,
                                    const duckdb::CreateTableInfo& info);

@@ -62,6 +62,18 @@ void rethrow_current(const std::string& prefix) {
   }
 }
 
+void rethrow_pointing_into(const std::string& query) {
+  try {
+    throw;
+  } catch (const duckdb::Exception& exception) {
+    duckdb::ErrorData error(exception);
+    if (error.RawMessage().find("\nLINE ") == std::string::npos) error.AddErrorLocation(query);
+    rethrow(error);
+  } catch (...) {
+    rethrow_current();
+  }
+}
+
 void throw_into_duckdb(const Error& error) {
   throw duckdb::Exception({{kClassKey, class_name(error)}}, ExceptionType::INVALID_INPUT, error.what());
 }

@@ -15,6 +15,9 @@ namespace deltaic::sql {
 /// Call in a `catch` block. Throws the exception being handled, DuckDB's or ours, as one of our classes.
 [[noreturn]] void rethrow_current(const std::string& prefix = "");
 
+/// The same, and if DuckDB's error has a place in `query`, the message shows that line with a mark below it.
+[[noreturn]] void rethrow_pointing_into(const std::string& query);
+
 /// Throws the error as a DuckDB exception from which `rethrow` gets its class back.
 [[noreturn]] void throw_into_duckdb(const Error& error);
 

@@ -115,8 +115,7 @@ State list_objects(ClientContext& context, duckdb::TableFunctionInitInput& /*inp
   auto listing = duckdb::make_uniq<Listing>();
   const auto snapshot = transaction.savepoint();
   for (const auto& [id, object] : snapshot->objects) {
-    const bool is_listed = store::has_rows(object->kind()) || object->kind() == store::ObjectKind::kSink;
-    if (!is_listed || object->definition->name.schema.empty()) continue;
+    if (!is_listed(*object)) continue;
     std::uint64_t state_bytes = 0;
     store::for_each_index(*object, [&](const Index& index) { state_bytes += index.stored_bytes(); });
     const store::ObjectPtr rejects = find_rejects_table(transaction, id);

@@ -1,8 +1,9 @@
 #include "sql/tokens.hpp"
 
 #include <duckdb/parser/parser.hpp>
+#include <duckdb/parser/query_error_context.hpp>
 
-#include "deltaic/error.hpp"
+#include "deltaic/text.hpp"
 #include "sql/database.hpp"
 
 namespace deltaic::sql {
@@ -103,12 +104,25 @@ std::string TokenReader::rest(const char* what) {
 }
 
 void TokenReader::fail(const std::string& expected) const {
-  constexpr std::size_t kTokensShown = 12;
-  const std::size_t read = all_.size() - rest_.size();
-  const std::size_t shown = std::min(read, kTokensShown);
+  const std::string statement = text_of(all_);
+  const std::size_t place =
+      at_end() ? statement.size() - 1 : static_cast<std::size_t>(rest_.front().data() - all_.front().data());
   const std::string found = at_end() ? "the statement ends" : "found " + std::string(rest_.front());
-  throw QueryError("syntax error: expected " + expected + " after \"" +
-                   text_of(all_.subspan(read - shown, shown)) + "\", but " + found);
+  throw QueryError(duckdb::QueryErrorContext::Format(
+      statement, "syntax error: expected " + expected + ", but " + found, duckdb::optional_idx(place)));
 }
 
 }  // namespace deltaic::sql
+
+namespace deltaic {
+
+bool is_complete_sql(const std::string& script) {
+  auto tokens = duckdb::Parser::Tokenize(script);
+  std::erase_if(tokens, [](const auto& token) {
+    return token.type == duckdb::SimplifiedTokenType::SIMPLIFIED_TOKEN_COMMENT;
+  });
+  std::erase_if(tokens, [&](const auto& token) { return token.start >= script.size(); });
+  return tokens.empty() || script[tokens.back().start] == ';';
+}
+
+}  // namespace deltaic

@@ -1,5 +1,7 @@
 #include "store/catalog.hpp"
 
+#include <duckdb/common/types/uuid.hpp>
+
 #include "base/hash.hpp"
 #include "base/varint.hpp"
 #include "deltaic/error.hpp"
@@ -100,6 +102,8 @@ void Catalog::initialize() {
   sqlite_.run_script("PRAGMA application_id = " + std::to_string(kApplicationId) +
                      "; PRAGMA user_version = " + std::to_string(kFormat) + ";" + kTables);
   Head{}.write(sqlite_);
+  sqlite_.run("INSERT INTO head VALUES (1, ?)", {},
+              with_checksum(duckdb::UUID::ToString(duckdb::UUID::GenerateRandomUUID()), 1));
   transaction.commit();
 }
 
@@ -111,7 +115,7 @@ std::shared_ptr<const Snapshot> Catalog::load(std::uint64_t known) {
 }
 
 Catalog::Head Catalog::read_head() {
-  auto query = sqlite_.query("SELECT record FROM head");
+  auto query = sqlite_.query("SELECT record FROM head WHERE id = 0");
   if (!query.step()) fail_as_damaged("its head is missing");
   RecordReader in(checked(query.bytes(0), 0));
   return {in.number(), in.number(), in.number(), in.number(), in.number(), in.number()};
@@ -132,6 +136,13 @@ std::shared_ptr<const Snapshot> Catalog::read_snapshot(const Head& head) {
 std::uint64_t Catalog::next_blob_id() {
   const std::lock_guard lock(mutex_);
   return read_head().next_blob_id;
+}
+
+std::string Catalog::identity() {
+  const std::lock_guard lock(mutex_);
+  auto row = sqlite_.query("SELECT record FROM head WHERE id = 1");
+  if (!row.step()) fail_as_damaged("its identity is missing");
+  return std::string(checked(row.bytes(0), 1));
 }
 
 std::deque<Garbage> Catalog::garbage() {

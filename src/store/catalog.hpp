@@ -1,12 +1,10 @@
 // The SQLite file of a store, and its only commit point.
 //
-//   head         one row: sequence, version, next object id, next blob id, objects, refreshes so far
-//   definitions  by object: what seldom changes
-//   states       by object: the rest
-//   changes      by object and the changed rows before it: one statement's change
-//   blobs        by id: the blob's record (see base/blob.hpp)
-//   garbage      by the sequence of the commit that made it
-//   refreshes    the newest reports, in a ring
+//   head         sequence, version, next object id, next blob id, objects, refreshes so far; then the
+//   identity definitions  by object: what seldom changes states       by object: the rest changes      by
+//   object and the changed rows before it: one statement's change blobs        by id: the blob's record (see
+//   base/blob.hpp) garbage      by the sequence of the commit that made it refreshes    the newest reports,
+//   in a ring
 //
 // Each row holds a record (see record.hpp), and then the XXH3 of that record, seeded with the row's key.
 #pragma once
@@ -47,6 +45,8 @@ class Catalog {
   /// The newest snapshot, or null if that has the sequence `known`.
   std::shared_ptr<const Snapshot> load(std::uint64_t known);
   std::uint64_t next_blob_id();
+  /// Random bytes, chosen when the store was created.
+  std::string identity();
   std::deque<Garbage> garbage();
   std::string blob_record(std::uint64_t id);
   bool has_blob(std::uint64_t id);

@@ -138,4 +138,13 @@ WriteCounts RowWriter::finish(Repeats repeats) {
   return counts;
 }
 
+void change_key(Transaction& transaction, ObjectId object, std::vector<std::size_t> key) {
+  if (transaction.get(object)->definition->primary_key == key) return;
+  transaction.edit_definition(object,
+                              [&](Definition& definition) { definition.primary_key = std::move(key); });
+  transaction.edit_contents(object, [](Contents& contents) { contents.locator.reset(); });
+  transaction.invalidate_readers(object);
+  RowWriter(transaction, object).finish();
+}
+
 }  // namespace deltaic::store

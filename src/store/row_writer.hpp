@@ -51,4 +51,7 @@ class RowWriter {
   bool expires_ = false;
 };
 
+/// A `ConflictError` unless the rows fit the new key.
+void change_key(Transaction& transaction, ObjectId object, std::vector<std::size_t> key);
+
 }  // namespace deltaic::store

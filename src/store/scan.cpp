@@ -264,6 +264,7 @@ void Scan::run(const Consumer& consumer) const {
     const auto reader = open(part);
     while (duckdb::DataChunk* batch = reader->next()) {
       storage_.check_interrupt();
+      storage_.rows_read() += batch->size();
       consumer(worker, {*batch, weights});
     }
   });

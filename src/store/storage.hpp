@@ -47,6 +47,8 @@ class Storage {
   /// Safe from any thread.
   void set_interrupted(bool interrupted) { interrupted_ = interrupted; }
   void check_interrupt() const;
+  /// Counts the rows that views and sources read, for a show of progress. Safe from any thread.
+  std::atomic<std::uint64_t>& rows_read() { return rows_read_; }
 
  private:
   void open_if_present();
@@ -62,6 +64,7 @@ class Storage {
   FileSystem& files_;
   std::atomic<bool> interrupted_{false};
   std::atomic<bool> is_writer_{false};
+  std::atomic<std::uint64_t> rows_read_{0};
   /// After a failed sync, nothing can tell what the disk holds.
   bool in_doubt_ = false;
 

@@ -36,8 +36,12 @@ class Job:
             self.process = subprocess.Popen(["deltaic", *args], stdin=stdin, stdout=out, stderr=err)
 
     @property
+    def output(self):
+        return self._out.read_text()
+
+    @property
     def rows(self):
-        return parsed(self._out.read_text())
+        return parsed(self.output)
 
     @property
     def errors(self):

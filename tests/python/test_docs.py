@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def examples(page, language):
@@ -26,7 +26,8 @@ def test_python_examples(page, capsys):
     for code, output in examples(page, "python"):
         exec(compile(code, str(page), "exec"), names)
         assert capsys.readouterr().out == output
-    names["store"].close()
+    if "store" in names:
+        names["store"].close()
 
 
 @pages_with("sh")

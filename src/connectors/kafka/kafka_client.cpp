@@ -6,7 +6,6 @@ namespace deltaic::connectors {
 
 KafkaClient::KafkaClient(rd_kafka_type_t type, const KafkaAddress& address, const Settings& user,
                          Settings defaults, const Settings& fixed) {
-  constexpr std::string_view kFromEnvironment = "env:";
   Settings settings = std::move(defaults);
   settings.insert({{"bootstrap.servers", address.brokers},
                    {"client.id", "deltaic"},
@@ -16,13 +15,8 @@ KafkaClient::KafkaClient(rd_kafka_type_t type, const KafkaAddress& address, cons
   for (const auto& [name, value] : user) {
     if (fixed.contains(name))
       throw InputError("kafka." + name + " cannot be set, since no record may be lost or doubled");
-    settings[name] = value;
-    if (!value.starts_with(kFromEnvironment)) continue;
-    const char* secret = std::getenv(value.c_str() + kFromEnvironment.size());
-    if (secret == nullptr)
-      throw InputError("kafka." + name + " is " + value + ", but that variable is not set");
-    settings[name] = secret;
-    if (*secret != '\0') secrets_[secret] = value;
+    const std::string& resolved = settings[name] = resolve_setting("kafka." + name, value);
+    if (names_a_variable(value) && !resolved.empty()) secrets_[resolved] = value;
   }
   for (const auto& [name, value] : fixed) settings[name] = value;
 

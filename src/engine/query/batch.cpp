@@ -62,7 +62,11 @@ std::shared_ptr<Result::Data> select_in_order(Session& session, const std::strin
     auto select = std::move(connection.ExtractStatements(text).front());
     const ReadingScope reading(connection);
     duckdb::Planner planner(*connection.context);
-    planner.CreatePlan(std::move(select));
+    try {
+      planner.CreatePlan(std::move(select));
+    } catch (...) {
+      sql::rethrow_pointing_into(text);
+    }
     if (!planner.plan || !planner.properties.bound_all_parameters)
       throw QueryError("the query has a parameter without a value");
     fix_row_order(*planner.binder, planner.plan, stream);

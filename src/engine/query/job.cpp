@@ -25,6 +25,12 @@ std::string describe_inputs(const Query& query) {
   return text;
 }
 
+/// Whether a dimension may change while the job runs.
+bool is_live(const Endpoint& dimension) {
+  return connectors::is_kafka(dimension.uri) || dimension.options.contains("event_time") ||
+         dimension.options.contains("table");
+}
+
 class JobBuilder {
  public:
   JobBuilder(Session& session, Query& query)
@@ -77,7 +83,7 @@ class JobBuilder {
     std::vector<store::ObjectId> live;
     for (const auto& [name, endpoint] : query_.dimensions) {
       const store::ObjectId id = define(name, endpoint);
-      if (connectors::is_kafka(endpoint.uri) || endpoint.options.contains("event_time")) live.push_back(id);
+      if (is_live(endpoint)) live.push_back(id);
     }
     store::ObjectId stream = define(stream_, *query_.source);
     if (const auto epoch = find_epoch_column(session_, transaction_, stream_, query_.sql)) {
@@ -89,7 +95,8 @@ class JobBuilder {
     live.push_back(stream);
     for (const store::ObjectId id : live) {
       transaction_.edit_definition(id, [&](store::Definition& source) {
-        source.options.keeps_rows = !(source.options.append_only && explanation_.incremental);
+        source.options.keeps_rows = !source.options.append_only || !explanation_.incremental ||
+                                    source.options.connector->settings.contains("table");
       });
     }
     warn_of_surprises(live);
@@ -112,8 +119,7 @@ class JobBuilder {
   /// Creates a source, or gives it the options of this run beside what was found out about it before.
   store::ObjectId define(const std::string& name, Endpoint endpoint) {
     auto& options = endpoint.options;
-    if (name != stream_ && !connectors::is_kafka(endpoint.uri) && !options.contains("event_time"))
-      options.try_emplace("mode", "fixed");
+    if (name != stream_ && !is_live(endpoint)) options.try_emplace("mode", "fixed");
     if (const store::ObjectPtr known = transaction_.find({.name = name})) {
       const store::Options& found = known->definition->options;
       if (!found.event_time.empty()) options.try_emplace("event_time", found.event_time);

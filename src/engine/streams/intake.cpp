@@ -40,6 +40,7 @@ Intake::Taken Intake::read_and_decode(connectors::Input& input, const connectors
     has_failed = false;
     taken.is_at_end = !block;
     if (!block) return nullptr;
+    transaction_.storage().rows_read() += block->records.size();
     bytes += block->bytes.size();
     values += (block->records.size() + block->rows.size() * kBatchRows) * schema.columns.size();
     return &taken.arrivals.emplace_back(std::move(*block));

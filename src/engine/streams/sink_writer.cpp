@@ -88,12 +88,17 @@ std::optional<std::uint64_t> SinkWriter::deliver() {
 
   std::uint64_t rows = 0;
   commit([&](store::Transaction& transaction) {
+    const auto start = std::chrono::steady_clock::now();
     rows =
         OwedRows(transaction, *transaction.get(id_)).read(*stop, [&](duckdb::DataChunk& chunk, bool deletes) {
           output_->write(chunk, deletes);
         });
     State{output_->finish(), true}.save(transaction, id_);
     move_cursor(transaction, id_, *stop);
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    if (rows > 0)
+      session_.log_refresh(
+          {settings_.name, to_string(Strategy::kIncremental), "", rows, rows, elapsed.count()});
   });
   return rows;
 }

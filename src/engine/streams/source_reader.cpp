@@ -40,8 +40,9 @@ bool SourceReader::serves(const store::Definition& source) const {
 SourceReader::Round SourceReader::read(store::Transaction& transaction, bool looks) {
   SourceState state = SourceState::of(*transaction.get(id_));
   try {
-    Round round = settings_.mode == SourceMode::kAppend ? read_on(transaction, state, looks)
-                                                        : mirror(transaction, state);
+    Round round = settings_.format == connectors::InputFormat::kStore ? pull_from_store(transaction, state)
+                  : settings_.mode == SourceMode::kAppend             ? read_on(transaction, state, looks)
+                                                                      : mirror(transaction, state);
     state.has_been_read |= round.is_at_end;
     state.save(transaction, id_);
     if (round.report.strategy == Strategy::kSkipped) round.report.reason = "nothing new to read";
@@ -65,6 +66,8 @@ SourceReader::Round SourceReader::read_on(store::Transaction& transaction, Sourc
   auto [arrivals, is_at_end] =
       Intake(session_, transaction, id_, settings_, state.spellings).take(*input_, rejects);
   bookmark_ = state.bookmark = input_->bookmark();
+  state.lag_bytes = input_->backlog().bytes;
+  state.lag_messages = input_->backlog().messages;
   rejects.finish();
   Round round{{.rows_in = count_records(arrivals)}, is_at_end};
   if (round.report.rows_in > 0) round.report.strategy = Strategy::kIncremental;
@@ -120,6 +123,14 @@ std::optional<std::size_t> SourceReader::quiet_partition(const store::Object& so
   const auto [least, greatest] = std::ranges::minmax_element(latest);
   const auto partition = static_cast<std::size_t>(least - latest.begin());
   return *least < *greatest && input_->is_drained(partition) ? std::optional(partition) : std::nullopt;
+}
+
+SourceReader::Round SourceReader::pull_from_store(store::Transaction& transaction, SourceState& state) {
+  if (!other_store_) other_store_.emplace(settings_);
+  Round round{other_store_->pull(session_, transaction, id_, state.bookmark)};
+  if (session_.connections().surroundings().is_final && store::time_column(*transaction.get(id_)->definition))
+    store::advance_watermark(transaction, id_, store::kEndOfTime);
+  return round;
 }
 
 SourceReader::Round SourceReader::mirror(store::Transaction& transaction, SourceState& state) {

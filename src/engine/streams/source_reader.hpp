@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "engine/sharing/store_mirror.hpp"
 #include "engine/streams/intake.hpp"
 #include "engine/streams/source_state.hpp"
 #include "store/table_writer.hpp"
@@ -36,6 +37,7 @@ class SourceReader {
 
  private:
   Round read_on(store::Transaction& transaction, SourceState& state, bool looks);
+  Round pull_from_store(store::Transaction& transaction, SourceState& state);
   Round mirror(store::Transaction& transaction, SourceState& state);
   /// None if the columns changed meanwhile, so that it must start again.
   std::optional<store::WriteCounts> read_afresh(store::Transaction& transaction, SourceState& state,
@@ -47,6 +49,7 @@ class SourceReader {
   store::ObjectId id_;
   store::Connector connector_;
   connectors::SourceSettings settings_;
+  std::optional<StoreMirror> other_store_;
   std::unique_ptr<connectors::Input> input_;
   /// Where `input_` is.
   std::string bookmark_;

@@ -12,6 +12,8 @@ SourceState SourceState::of(const store::Object& source) {
   if (const auto order = in.optional_number())
     state.spellings.date_order = static_cast<connectors::DateOrder>(*order);
   state.latest = in.list([](store::RecordReader& item) { return static_cast<store::Time>(item.number()); });
+  state.lag_bytes = in.number();
+  state.lag_messages = in.number();
   return state;
 }
 
@@ -25,6 +27,8 @@ std::string SourceState::encode() const {
   out.list(latest, [](store::RecordWriter& item, store::Time time) {
     item.number(static_cast<std::uint64_t>(time));
   });
+  out.number(lag_bytes);
+  out.number(lag_messages);
   return out.finish();
 }
 

@@ -13,6 +13,9 @@ struct SourceState {
   connectors::Spellings spellings;
   /// The latest event time in each partition.
   std::vector<store::Time> latest;
+  /// What was still unread then, for those who watch the store.
+  std::uint64_t lag_bytes = 0;
+  std::uint64_t lag_messages = 0;
 
   static SourceState of(const store::Object& source);
   std::string encode() const;

@@ -76,6 +76,7 @@ store::Definition describe_source(Session& session, store::Transaction& transact
 
 void apply_types_and_key(Session& session, store::Definition& source) {
   const SourceSettings settings = SourceSettings::of(source);
+  if (settings.format == connectors::InputFormat::kStore) return store::check_time_options(source);
   for (const auto& [column, type] : settings.types)
     source.columns[require_column(source, column, "type")].type = bind_type(session, source.name, type);
   source.primary_key.clear();
@@ -92,6 +93,9 @@ void apply_types_and_key(Session& session, store::Definition& source) {
 bool reads_the_same(const store::Definition& before, const store::Definition& after) {
   const SourceSettings old = SourceSettings::of(before);
   const SourceSettings next = SourceSettings::of(after);
+  // The cursor of a mirror tells whether another address has the same table, and if not, only the difference
+  // is stored.
+  if (!old.table.empty() || !next.table.empty()) return !old.table.empty() && !next.table.empty();
   // A topic's id tells whether other brokers have the same one.
   const bool is_same_topic = connectors::is_kafka(old.uri) && connectors::is_kafka(next.uri) &&
                              connectors::stream_name(old.uri) == connectors::stream_name(next.uri);
@@ -107,6 +111,7 @@ bool redefine_in_place(Session& session, store::Transaction& transaction, const 
   const store::Definition& old = *existing.definition;
   if (!reads_the_same(old, wanted) || (wanted.sql.empty() && !old.sql.empty())) return false;
   if (wanted.sql.empty()) wanted.columns = old.columns;
+  if (!SourceSettings::of(old).table.empty()) wanted.options.append_only = old.options.append_only;
   if (!wanted.options.event_time.empty() && wanted.options.event_time != old.options.event_time) {
     const auto time = wanted.find_column(wanted.options.event_time);
     if (time && !store::is_time_type(wanted.columns[*time].type)) return false;
@@ -155,7 +160,9 @@ void create_source(Session& session, store::Transaction& transaction, const sql:
 
   const SourceSettings settings = SourceSettings::of(source);
   SourceState state;
-  if (source.columns.empty()) {
+  if (settings.format == connectors::InputFormat::kStore) {
+    StoreMirror(settings).describe(source);
+  } else if (source.columns.empty()) {
     const bool reads_all = sample == Sample::kAll || settings.mode != SourceSettings::Mode::kAppend;
     const connectors::Schema schema =
         infer_schema(settings, schema_of(source, {}), reads_all, session.connections().surroundings());

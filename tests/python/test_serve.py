@@ -1,0 +1,149 @@
+"""`deltaic serve`, and its page in a browser."""
+
+import base64
+import os
+import shutil
+from contextlib import suppress
+
+import pytest
+from selenium import webdriver
+from selenium.common.exceptions import StaleElementReferenceException
+from selenium.webdriver.common.by import By
+
+import deltaic
+from jobs import append, eventually
+from serving import Server
+
+MARKUP = "<img src=x onerror=\"document.title='run'\">"
+TOKEN = "0123456789abcdef"
+
+
+@pytest.fixture
+def server(store):
+    append("clicks.ndjson", *({"ts": f"2026-01-01 10:0{m}:00", "page": MARKUP} for m in (0, 5, 1)), MARKUP + "\n")
+    store.sql("""CREATE SOURCE clicks FROM 'clicks.ndjson' WITH (event_time = 'ts', on_error = 'skip');
+                 CREATE CONTINUOUS TABLE minutes AS SELECT date_trunc('minute', ts) AS m, count(*) FROM clicks GROUP BY m;
+                 CREATE SINK out FROM minutes TO 'out.csv';
+                 CREATE TABLE "<b>""t" (s TEXT); CREATE MATERIALIZED VIEW numbers AS SELECT s::INT FROM "<b>""t";
+                 REFRESH""")
+    with Server("store") as started:
+        yield started
+        started.stop()
+
+
+def fail_a_view(store):
+    with pytest.raises(deltaic.QueryError):
+        store.sql('INSERT INTO "<b>""t" VALUES (\'<i>x</i>\'); REFRESH')
+
+
+def test_metrics_and_health_follow_a_running_writer(store, server):
+    def metrics():
+        return dict(line.rsplit(" ", 1) for line in server.get("/metrics")[1].splitlines() if line[0] != "#")
+
+    clicks, minutes = '{name="clicks",kind="source"}', '{name="minutes",kind="continuous table"}'
+    want = {
+        f"deltaic_rows{clicks}": "3",
+        f"deltaic_rejected_rows_total{clicks}": "1",
+        f"deltaic_watermark_timestamp_seconds{clicks}": "1767261900",
+        f"deltaic_lag_bytes{clicks}": "0",
+        f"deltaic_late_rows_total{minutes}": "1",
+        'deltaic_rows{name="<b>\\"t",kind="table"}': "0",
+    }
+    now = metrics()
+    assert want.items() <= now.items()
+    assert float(now[f"deltaic_refresh_seconds{minutes}"]) > 0 < int(now[f"deltaic_state_bytes{minutes}"])
+    assert server.get("/health") == (200, "ok\n")
+    fail_a_view(store)
+    assert metrics()['deltaic_lag_rows{name="numbers",kind="materialized view"}'] == "1"
+    assert server.get("/health") == (503, "1 failing\n")
+
+
+def test_it_only_reads_and_only_for_its_own_names(store, server):
+    version = store.version
+    assert server.get("/health", Host=f"localhost:{server.port}")[0] == 200
+    for host in ("shop.example", "127.0.0.1.shop.example", "localhost.shop.example", ""):
+        assert server.get("/metrics", Host=host)[0] == 403
+    assert server.get("/changes?table=clicks", "POST")[0] == 405
+    for path in ("/changes?table=clicks;DROP%20SINK%20out", "/changes?table=%22", "/page/object?id=999", "/catalog.db"):
+        assert server.get(path)[0] == 404
+    assert server.get("/changes?table=clicks&cursor=nonsense", Range="bytes=5-1000000")[0] == 200
+    assert store.version == version
+
+
+def test_any_address_but_loopback_needs_a_token(server, cli):
+    assert "needs a token" in cli("serve", "--store", "store", "--host", "0.0.0.0", status=1).stderr
+    assert "cannot listen" in cli("serve", "--store", "store", "--port", str(server.port), status=1).stderr
+    assert "no store in nowhere" in cli("serve", "--store", "nowhere", status=1).stderr
+    with Server("store", "--token", TOKEN, "--allow-host", "shop.example") as guarded:
+        basic = "Basic " + base64.b64encode(f"anyone:{TOKEN}".encode()).decode()
+        for header, status in [
+            ("", 401),
+            ("Bearer " + TOKEN[:-1], 401),
+            ("Basic !", 401),
+            ("Bearer " + TOKEN, 200),
+            (basic, 200),
+        ]:
+            assert guarded.get("/", Authorization=header, Host="shop.example")[0] == status
+
+
+@pytest.fixture
+def browser(tmp_path):
+    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    assert program and driver, "chromium and chromedriver are not on PATH; run the tests with `make test`"
+    options = webdriver.ChromeOptions()
+    options.binary_location = program
+    quiet = ["gpu", "quic", "background-networking", "component-update", "sync", "dev-shm-usage"]
+    flags = [
+        "--headless",
+        "--no-first-run",
+        f"--user-data-dir={tmp_path / 'profile'}",
+        *(f"--disable-{q}" for q in quiet),
+    ]
+    flags.append("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+    if os.geteuid() == 0:
+        flags.append("--no-sandbox")
+    for flag in flags:
+        options.add_argument(flag)
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as started:
+        yield started
+
+
+def test_the_page_shows_the_graph_and_each_object_and_keeps_up(store, server, browser):
+    def texts(selector):
+        return browser.execute_script(
+            "return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)", selector
+        )
+
+    def choose(name):
+        def click():
+            with suppress(StaleElementReferenceException):
+                browser.find_elements(By.CSS_SELECTOR, "nav a")[texts("nav a > title").index(name)].click()
+            return texts("h2")[0].startswith(name)
+
+        eventually(click)
+
+    browser.get(server.address)
+    eventually(lambda: texts("h2"))
+    assert sorted(texts("nav a > title")) == ['<b>"t', "clicks", "minutes", "numbers", "out"]
+    assert len(texts("nav path")) == 3
+    choose("minutes")
+    definition, plan = texts("pre")
+    assert definition.startswith("CREATE CONTINUOUS TABLE minutes AS")
+    assert "aggregate" in plan
+    assert "2026-01-01 10:00:00" in texts("tr.added td")
+    assert "late: its output was already final" in texts("td")
+    assert len(texts(".chart rect")) == 1
+    choose("clicks")
+    assert MARKUP in texts("td")
+
+    store.sql('INSERT INTO "<b>""t" VALUES (\'1\')')
+    eventually(lambda: texts("nav .stale > title") == ["numbers"])
+    fail_a_view(store)
+    eventually(lambda: texts("nav .failing > title") == ["numbers"])
+    choose("numbers")
+    assert "<i>x</i>" in texts(".error")[0]
+    assert (texts("img, b, i"), browser.title) == ([], "Deltaic")
+    loaded = browser.execute_script("return performance.getEntriesByType('resource').map(entry => entry.name)")
+    assert all(address.startswith(server.address) for address in loaded)
+    assert browser.get_log("browser") == []
