@@ -26,7 +26,8 @@ PARTITIONS = 4
 def write_input(events: int) -> None:
     connect_duckdb().execute(f"""
         COPY (SELECT i AS id, (hash(i) % 10000)::INT AS shop, (hash(i, 1) % 1000)::INT AS amount,
-                     TIMESTAMP '2026-01-01' + to_milliseconds(10 * i) AS ts FROM range({events}) t(i)) TO 'events.ndjson';
+                     TIMESTAMP '2026-01-01' + to_milliseconds(10 * i) AS ts
+              FROM range({events}) t(i)) TO 'events.ndjson';
         COPY (SELECT i AS shop, 'region ' || i % 20 AS region FROM range(10000) t(i)) TO 'shops.ndjson'""")
 
 
@@ -42,10 +43,13 @@ def measure_process(*command: str) -> tuple[float, float]:
 
 def run_duckdb() -> tuple[float, float]:
     """Its time is that of the query alone, without starting Python."""
-    program = f"import duckdb, time, pathlib; duckdb.sql('SET enable_progress_bar = false'); start = time.perf_counter(); duckdb.sql({BATCH!r})"
-    _, memory = measure_process(
-        sys.executable, "-c", f"{program}; pathlib.Path('seconds').write_text(str(time.perf_counter() - start))"
-    )
+    program = f"""if True:
+        import duckdb, pathlib, time
+        duckdb.sql("SET enable_progress_bar = false")
+        start = time.perf_counter()
+        duckdb.sql({BATCH!r})
+        pathlib.Path("seconds").write_text(str(time.perf_counter() - start))"""
+    _, memory = measure_process(sys.executable, "-c", program)
     return float(Path("seconds").read_text()), memory
 
 

@@ -113,8 +113,8 @@ def query(
 ) -> Result | Stream:
     """Runs one query over a file, glob, folder or topic, which it calls by that name.
 
-    `dimensions` are further files or topics, and `tables` further frames. Without `follow` or `checkpoint` the result is
-    the batch answer. With a `checkpoint` folder it is what is new since the last call, and `final` closes all windows.
+    `dimensions` are further files or topics, and `tables` further frames. Without `follow` or `checkpoint` the result
+    is the batch answer. With a `checkpoint` it is what is new since the last call, and `final` closes all windows.
     """
     native = _core.open_query(
         sql,

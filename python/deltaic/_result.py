@@ -88,7 +88,7 @@ class Result:
         """The rows as Arrow batches."""
         import pyarrow as pa
 
-        return iter(pa.RecordBatchReader.from_stream(self))
+        yield from pa.RecordBatchReader.from_stream(self)
 
     def __len__(self) -> int:
         return self._native.row_count()

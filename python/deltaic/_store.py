@@ -35,7 +35,7 @@ class Store(Tables):
         super().__init__(_core.open(self._path, read_only), threading.RLock())
 
     def refresh(self, name: str | None = None, full: bool = False) -> list[RefreshReport]:
-        """Reads the sources, updates the views and feeds the sinks; or only `name` and what it reads. `full` rebuilds."""
+        """Brings sources, views and sinks up to date, or only `name` and what it reads. `full` rebuilds it."""
         with self._turn:
             return [RefreshReport(*row) for row in self._native.refresh(name, full)]
 

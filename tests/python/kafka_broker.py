@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic, OffsetSpec
 
 VERSION = "4.4.0"
 POM = f"""<project><modelVersion>4.0.0</modelVersion>
@@ -56,6 +56,7 @@ class Broker:
             "node.id": 1,
             "listeners": f"PLAINTEXT://{self.address},SASL_SSL://{self.secure_address},CONTROLLER://127.0.0.1:{controller}",
             "controller.listener.names": "CONTROLLER",
+            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT",
             "controller.quorum.voters": f"1@127.0.0.1:{controller}",
             "log.dirs": "data",
             "auto.create.topics.enable": "false",
@@ -136,6 +137,11 @@ class Broker:
             [ConfigResource("topic", topic, incremental_configs=entries)]
         ).values()
         changed.result()
+
+    def end_offset(self, topic):
+        """Of the first partition, in a tuple. None while the broker cannot tell."""
+        [answer] = self.admin.list_offsets({TopicPartition(topic, 0): OffsetSpec.latest()}, request_timeout=5).values()
+        return None if answer.exception() else (answer.result().offset,)
 
     def consumer(self):
         reading = {"isolation.level": "read_committed", "enable.partition.eof": True, "enable.auto.commit": False}

@@ -243,14 +243,11 @@ def test_kafka_to_kafka_is_exact_through_kills_a_restart_a_compaction_and_a_seco
     market = Market(broker, seed)
     market.flush()
     market.start()
-    state, watcher = "state", broker.consumer()
+    state = "state"
 
     def wait_for_output(running):
-        def end():
-            return watcher.get_watermark_offsets(TopicPartition("converted", 0), 60)[1]
-
-        before = end()
-        running.wait_for(lambda: end() > before)
+        before = eventually(lambda: broker.end_offset("converted"))
+        running.wait_for(lambda: (broker.end_offset("converted") or before) > before)
 
     def restart_broker(running):
         wait_for_output(running)

@@ -22,7 +22,8 @@ TOKEN = "0123456789abcdef"
 def server(store):
     append("clicks.ndjson", *({"ts": f"2026-01-01 10:0{m}:00", "page": MARKUP} for m in (0, 5, 1)), MARKUP + "\n")
     store.sql("""CREATE SOURCE clicks FROM 'clicks.ndjson' WITH (event_time = 'ts', on_error = 'skip');
-                 CREATE CONTINUOUS TABLE minutes AS SELECT date_trunc('minute', ts) AS m, count(*) FROM clicks GROUP BY m;
+                 CREATE CONTINUOUS TABLE minutes AS
+                   SELECT date_trunc('minute', ts) AS m, count(*) FROM clicks GROUP BY m;
                  CREATE SINK out FROM minutes TO 'out.csv';
                  CREATE TABLE "<b>""t" (s TEXT); CREATE MATERIALIZED VIEW numbers AS SELECT s::INT FROM "<b>""t";
                  REFRESH""")

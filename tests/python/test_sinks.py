@@ -30,7 +30,8 @@ def test_replaying_weights_or_upserts_gives_the_view(store):
     rng = random.Random(seed)
     store.sql("""CREATE TABLE t (k INT, n INT);
                  CREATE MATERIALIZED VIEW v WITH (p = 1, retain_n = 1) AS SELECT k, sum(n) AS n FROM t GROUP BY k;
-                 CREATE SINK weights FROM v TO 'weights.ndjson'; CREATE SINK keyed FROM v TO 'keyed.ndjson' WITH (key = k)""")
+                 CREATE SINK weights FROM v TO 'weights.ndjson';
+                 CREATE SINK keyed FROM v TO 'keyed.ndjson' WITH (key = k)""")
     seen = 0
     for _ in range(15):
         for _ in range(rng.randint(1, 3)):

@@ -108,7 +108,8 @@ def test_errors_point_into_the_query(cli, command):
 def test_graph_as_text_and_as_mermaid(cli):
     cli(
         "sql",
-        """CREATE TABLE a (n INT); CREATE TABLE "b<x>" (n INT); CREATE MATERIALIZED VIEW v AS FROM a JOIN "b<x>" USING (n);
+        """CREATE TABLE a (n INT); CREATE TABLE "b<x>" (n INT);
+                  CREATE MATERIALIZED VIEW v AS FROM a JOIN "b<x>" USING (n);
                   CREATE SINK k FROM v TO 'out.csv'; INSERT INTO a VALUES (1)""",
     )
     assert (
