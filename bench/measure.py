@@ -14,6 +14,13 @@ def seconds(action: Callable[..., object], *arguments: object, **named: object) 
     return time.perf_counter() - start
 
 
+def processor_seconds(action: Callable[..., object], *arguments: object, **named: object) -> float:
+    """Summed over all threads."""
+    start = time.process_time()
+    action(*arguments, **named)
+    return time.process_time() - start
+
+
 def connect_duckdb(file: str = ":memory:") -> duckdb.DuckDBPyConnection:
     duck = duckdb.connect(file)
     duck.execute("SET enable_progress_bar = false")

@@ -8,24 +8,17 @@ over DuckDB                     the processor time of all refreshes over that of
 import argparse
 import statistics
 import tempfile
-import time
-from collections.abc import Callable
+
 
 import duckdb
 import pyarrow
 
 import deltaic
-from measure import check_same, connect_duckdb, header, row
+from measure import check_same, connect_duckdb, header, processor_seconds, row
 from nexmark_events import MACROS, SIDE_INPUT, TABLES, events
 from nexmark_queries import QUERIES
 
 Batch = dict[str, pyarrow.Table]
-
-
-def processor_seconds(action: Callable[..., object], *arguments: object) -> float:
-    start = time.process_time()
-    action(*arguments)
-    return time.process_time() - start
 
 
 def generate(duck: duckdb.DuckDBPyConnection, total: int, size: int) -> list[Batch]:

@@ -1,13 +1,13 @@
 """Finds the share of changed rows at which a rebuild is quicker than applying the change, which is where to set `p`.
 
-Each figure is the time of an incremental refresh over that of a rebuild, after that share of the orders was updated.
+Each figure is an incremental refresh's processor time over a rebuild's, after that share of the orders was updated.
 """
 
 import argparse
 import tempfile
 from pathlib import Path
 
-from measure import header, row, seconds
+from measure import header, processor_seconds, row
 from refresh import WORKLOADS
 from shop import Shop
 
@@ -25,7 +25,8 @@ def ratios(query: str, rows: int) -> list[float]:
                 update = f"UPDATE orders SET quantity = quantity % 50 + 1 WHERE hash(order_id, 2) % 100 < {percentage}"
                 store.sql(update)
                 shop.duck.execute(update)
-                found.append(seconds(store.refresh, "v") / seconds(store.refresh, "rebuilt", full=True))
+                incremental = processor_seconds(store.refresh, "v")
+                found.append(incremental / processor_seconds(store.refresh, "rebuilt", full=True))
             shop.check(query)
             return found
 
