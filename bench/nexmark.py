@@ -9,7 +9,6 @@ import argparse
 import statistics
 import tempfile
 
-
 import duckdb
 import pyarrow
 
