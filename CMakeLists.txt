@@ -57,6 +57,21 @@ if(DELTAIC_TESTS)
   # Test code is large and its speed does not matter.
   target_compile_options(deltaic_tests PRIVATE -O0)
 
+  # A program of its own, because it replaces the C library's file calls. It sees only the public headers.
+  file(GLOB torture CONFIGURE_DEPENDS tests/torture/*.cpp)
+  add_executable(deltaic_torture ${torture})
+  target_link_libraries(deltaic_torture PRIVATE deltaic GTest::gtest GTest::gtest_main)
+  target_compile_options(deltaic_torture PRIVATE -O0)
+  set_target_properties(deltaic_torture PROPERTIES ENABLE_EXPORTS ON)
+  set_source_files_properties(tests/torture/system_calls.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+  # Only Clang has libFuzzer. Other builds have the target too, so that clang-tidy sees its code.
+  file(GLOB fuzzers CONFIGURE_DEPENDS tests/fuzz/*.cpp)
+  add_executable(deltaic_fuzz EXCLUDE_FROM_ALL ${fuzzers})
+  target_link_libraries(deltaic_fuzz PRIVATE ${layers})
+  target_compile_options(deltaic_fuzz PRIVATE -O0)
+  target_link_options(deltaic_fuzz PRIVATE -fsanitize=fuzzer)
+
   add_executable(duckdb_start bench/duckdb_start.cpp)
   target_link_libraries(duckdb_start PRIVATE duckdb::duckdb)
   set_target_properties(duckdb_start PROPERTIES RUNTIME_OUTPUT_DIRECTORY bin)

@@ -8,6 +8,7 @@ CPP_FILES = $(shell find include src tests examples -name '*.cpp' -o -name '*.hp
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell getconf _NPROCESSORS_ONLN)
 
 .PHONY: demo test wheel bench bench-dbsp lint format check-install build configure system tools
+.PHONY: torture sanitize sanitize-threads fuzz clang
 
 demo: system
 	cmake --preset command
@@ -16,7 +17,44 @@ demo: system
 
 test: build
 	$(BUILD)/deltaic_tests --gtest_brief=1
+	$(BUILD)/deltaic_torture --gtest_brief=1
 	pytest -n auto --dist loadgroup
+
+# The long forms of the proofs in docs/reliability.md. Any of these sizes can be given on the command line.
+torture: export TORTURE_POINTS ?= 1000000
+torture: export TORTURE_KILLS ?= 1000
+torture: export TORTURE_FLIPS ?= 1000
+torture: export TORTURE_COMMITS ?= 10000
+torture: build fuzz
+	$(BUILD)/deltaic_torture --gtest_brief=1
+	pytest -s tests/python/test_endurance.py
+	python bench/memory.py
+
+export CLANG ?= clang++-19
+FUZZ_SECONDS ?= 600
+# DuckDB is not instrumented, so a container that it fills would look overrun.
+export ASAN_OPTIONS ?= detect_container_overflow=0
+export UBSAN_OPTIONS ?= print_stacktrace=1
+export TSAN_OPTIONS ?= suppressions=$(CURDIR)/tests/cpp/thread_suppressions.txt
+
+sanitize: clang
+	cmake --preset address
+	cmake --build build/address --target deltaic_tests deltaic_torture
+	build/address/deltaic_tests --gtest_brief=1
+	build/address/deltaic_torture --gtest_brief=1
+
+sanitize-threads: clang
+	cmake --preset thread
+	cmake --build build/thread --target deltaic_tests
+	build/thread/deltaic_tests --gtest_brief=1 --gtest_filter='Threads.*:Index.*:TableWriter*'
+
+fuzz: clang
+	cmake --preset address
+	cmake --build build/address --target deltaic_fuzz
+	python tests/fuzz/run.py build/address $(FUZZ_SECONDS)
+
+clang: tools
+	command -v $(CLANG) >/dev/null || scripts/setup.sh clang
 
 bench: build build/datachain/bin/datachain
 	python -m pip install --quiet --disable-pip-version-check -r bench/requirements.txt

@@ -171,6 +171,10 @@ class DELTAIC_API Store {
 
   /// Which objects read which, from sources to sinks.
   std::string graph(GraphFormat format = GraphFormat::kText);
+  /// Copies the newest version and its history into a missing or empty folder, which then opens as a store.
+  /// Another process may write meanwhile. Returns that version.
+  std::uint64_t backup(const std::filesystem::path& folder);
+
   /// The newest committed version.
   std::uint64_t version();
   /// Makes the call that is running throw `Interrupted`. Safe from any thread.

@@ -57,6 +57,11 @@ class Store(Tables):
                 raise
             self.sql("COMMIT")
 
+    def backup(self, folder: str | os.PathLike[str]) -> int:
+        """Copies the newest version and its history into a missing or empty folder, and returns that version."""
+        with self._turn:
+            return self._native.backup(os.fspath(folder))
+
     @property
     def version(self) -> int:
         """The newest committed version."""

@@ -14,6 +14,7 @@
 #include <string_view>
 
 #include "base/file_system.hpp"
+#include "base/memory.hpp"
 
 namespace deltaic {
 
@@ -35,6 +36,8 @@ class BlobSpace {
   virtual std::uint64_t allocate_id() = 0;
   virtual std::filesystem::path path_of(const BlobRef& blob) = 0;
   virtual FileSystem& files() = 0;
+  /// For the work that makes blobs, or reads them.
+  virtual MemoryBudget& memory() = 0;
   /// The record of a committed blob, checked against its checksum.
   virtual std::string load_record(const BlobRef& blob) = 0;
 };
@@ -52,6 +55,7 @@ class Blob {
   Blob& operator=(const Blob&) = delete;
   ~Blob();
 
+  BlobSpace& space() const { return space_; }
   const BlobRef& ref() const { return ref_; }
   std::uint64_t size() const { return ref_.size; }
 

@@ -31,6 +31,14 @@ class Descriptor {
 
   int number() const { return number_; }
 
+  void write(std::string_view bytes, const fs::path& path) const {
+    while (!bytes.empty()) {
+      const ssize_t written = ::write(number_, bytes.data(), bytes.size());
+      if (written < 0 && errno != EINTR) fail("write", path);
+      if (written > 0) bytes.remove_prefix(static_cast<std::size_t>(written));
+    }
+  }
+
  private:
   int number_;
 };
@@ -41,11 +49,7 @@ class LocalWritableFile final : public WritableFile {
 
   void append(std::string_view bytes) override {
     size_ += static_cast<off_t>(bytes.size());
-    while (!bytes.empty()) {
-      const ssize_t written = ::write(file_.number(), bytes.data(), bytes.size());
-      if (written < 0 && errno != EINTR) fail("write", path_);
-      if (written > 0) bytes.remove_prefix(static_cast<std::size_t>(written));
-    }
+    file_.write(bytes, path_);
     if (size_ - flushed_ >= kFlushedBytes) start_flushing();
   }
 
@@ -105,6 +109,10 @@ class LocalFileSystem final : public FileSystem {
     if (::unlink(file.c_str()) != 0 && errno != ENOENT) fail("remove", file);
   }
 
+  void rename(const fs::path& from, const fs::path& to) override {
+    if (::rename(from.c_str(), to.c_str()) != 0) fail("rename", from);
+  }
+
   void create_folder(const fs::path& folder) override {
     std::error_code code;
     fs::create_directories(folder, code);
@@ -116,6 +124,34 @@ class LocalFileSystem final : public FileSystem {
   }
 
   void sync_folder(const fs::path& folder) override { sync_file(folder); }
+
+  void sync_path(const fs::path& folder) override {
+    std::error_code code;
+    fs::path above = fs::canonical(folder, code);
+    if (code) fail("open", folder, code);
+    const auto device_of = [](const fs::path& path) {
+      struct stat status{};
+      return ::stat(path.c_str(), &status) == 0 ? status.st_dev : 0;
+    };
+    // No name can have been made for this folder on another device, or where this user cannot write.
+    for (const auto device = device_of(above); above.has_relative_path();) {
+      above = above.parent_path();
+      if (device_of(above) != device || ::access(above.c_str(), R_OK | W_OK) != 0) return;
+      sync_folder(above);
+    }
+  }
+
+  void write_again(const fs::path& path) override {
+    const Descriptor file(path, O_RDWR);
+    std::string buffer(std::size_t{1} << 20, '\0');
+    for (off_t offset = 0;;) {
+      const ssize_t size = ::pread(file.number(), buffer.data(), buffer.size(), offset);
+      if (size < 0) fail("read", path);
+      if (size == 0) return;
+      file.write({buffer.data(), static_cast<std::size_t>(size)}, path);
+      offset += size;
+    }
+  }
 
   std::vector<std::string> list(const fs::path& folder) override {
     std::vector<std::string> names;

@@ -33,11 +33,17 @@ class FileSystem {
   virtual std::unique_ptr<MappedFile> map(const std::filesystem::path& file) = 0;
   /// A file that is already gone is no error.
   virtual void remove(const std::filesystem::path& file) = 0;
+  virtual void rename(const std::filesystem::path& from, const std::filesystem::path& to) = 0;
   virtual void create_folder(const std::filesystem::path& folder) = 0;
   /// Makes a closed file's bytes durable. Going by name lets a commit of many files keep none of them open.
   virtual void sync_file(const std::filesystem::path& file) = 0;
   /// Makes the folder's list of names durable.
   virtual void sync_folder(const std::filesystem::path& folder) = 0;
+  /// Makes durable the names that lead to a folder.
+  virtual void sync_path(const std::filesystem::path& folder) = 0;
+  /// Writes a file's own bytes over it. After a failed sync the system may show bytes that it will never
+  /// write, and no later sync says so.
+  virtual void write_again(const std::filesystem::path& file) = 0;
   virtual std::vector<std::string> list(const std::filesystem::path& folder) = 0;
 };
 

@@ -22,6 +22,7 @@ void sql(const Common& common, const std::optional<std::string>& script);
 void status(const Common& common);
 void graph(const Common& common, GraphFormat format);
 void serve(const Common& common, const ServeOptions& options);
+void backup(const Common& common, const std::filesystem::path& folder);
 
 /// `stand_ins` maps tables to the files that take their place.
 void run(const Common& common, const std::filesystem::path& pipeline,

@@ -57,6 +57,11 @@ class CommandLine {
            "--format", [this](const auto& name) { common_.format = kFormats.at(name); },
            "How results are printed")
         ->check(CLI::IsMember(kFormats));
+    // This way it also reaches the stores that a query or a Python pipeline opens.
+    app.add_option_function<std::string>(
+           "--memory-limit", [](const auto& size) { setenv("DELTAIC_MEMORY_LIMIT", size.c_str(), 1); },
+           "Spill to disk past this much memory, such as 512MB")
+        ->type_name("SIZE");
   }
 
   CLI::App& add_command(const char* name, const char* help,
@@ -113,6 +118,10 @@ class CommandLine {
     serve.add_option("--token", serve_.token, "What each request must bring")->envname("DELTAIC_TOKEN");
     serve.add_option("--allow-host", serve_.allowed_hosts, "Another name that it answers to")
         ->type_name("NAME");
+    add_command("backup", "Copy one version of the store, even while it is written",
+                {"--store shop backups/monday"})
+        .add_option("folder", file_, "A new or empty folder")
+        ->required();
     auto& demo = *app_.add_subcommand("demo", "Keep a revenue report current over a million orders");
     demo.footer("");
     demo.add_option("folder", file_, "Write the pipeline and sample data here instead, ready to edit");
@@ -140,6 +149,8 @@ class CommandLine {
       graph(common_, mermaid_ ? GraphFormat::kMermaid : GraphFormat::kText);
     } else if (command == "serve") {
       serve(common_, serve_);
+    } else if (command == "backup") {
+      backup(common_, *file_);
     } else if (file_) {
       write_demo(*file_);
     } else {

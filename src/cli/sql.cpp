@@ -61,4 +61,9 @@ void graph(const Common& common, GraphFormat format) {
   std::cout << Store::open(common.store, {.read_only = true}).graph(format);
 }
 
+void backup(const Common& common, const std::filesystem::path& folder) {
+  const std::uint64_t version = Store::open(common.store, {.read_only = true}).backup(folder);
+  std::cout << "Copied version " << version << " to " << printable(folder.string()) << '\n';
+}
+
 }  // namespace deltaic::cli

@@ -8,6 +8,7 @@
 #include "sql/definitions.hpp"
 #include "store/expiry.hpp"
 #include "store/passing_rows.hpp"
+#include "store/verification.hpp"
 
 namespace deltaic {
 
@@ -59,12 +60,32 @@ RefreshReport refresh_view(Session& session, store::Transaction& transaction, Ob
   return session.views().refresh(transaction, id, full);
 }
 
+void mend_table(Session& session, store::Transaction& transaction, ObjectId id) {
+  for (const std::string& done : store::drop_damaged_parts(transaction, id)) session.warn(done);
+}
+
+/// A refresh that `FULL` was asked for. Only damage lets that touch an insert-only view.
+RefreshReport mend_view(Session& session, store::Transaction& transaction, ObjectId id, bool full) {
+  const std::vector<std::string> mended = store::drop_damaged_parts(transaction, id);
+  if (!mended.empty() && transaction.get(id)->definition->options.append_only) full = false;
+  RefreshReport report = refresh_view(session, transaction, id, full);
+  for (const std::string& done : mended) session.warn(done);
+  return report;
+}
+
 }  // namespace
 
 bool RefreshRun::round() {
   bool has_more = false;
   session_.run(Session::Intent::kMayWrite, [&](store::Transaction& transaction) {
     if (is_first_round_) find_scope(transaction);
+    if (is_first_round_ && request_.full) {
+      const store::Transaction::Savepoint before = transaction.savepoint();
+      for (const auto& [id, object] : before->objects) {
+        if (object->kind() == store::ObjectKind::kTable && (!request_.name || id == named_))
+          mend_table(session_, transaction, id);
+      }
+    }
     const bool has_news = read_sources(transaction) || !is_first_round_ || !request_.needs_news;
     has_more = std::ranges::any_of(sources_,
                                    [&](ObjectId id) { return !ended_.contains(id) && !held_.contains(id); });
@@ -88,7 +109,8 @@ void RefreshRun::find_scope(const store::Transaction& transaction) {
                                  : transaction.find(*request_.name, store::ObjectKind::kSink);
     if (!named) named = sql::require(transaction, *request_.name);
     if (!named->definition->options.connector) {
-      sql::expect_kind(*named, store::ObjectKind::kMaterializedView);
+      if (!request_.full || named->kind() != store::ObjectKind::kTable)
+        sql::expect_kind(*named, store::ObjectKind::kMaterializedView);
     } else if (request_.full) {
       throw QueryError(named->name() + " is a " + named->kind_name() +
                        ", so it is never rebuilt; drop it and create it again");
@@ -157,7 +179,10 @@ void RefreshRun::refresh_views(store::Transaction& transaction, const std::vecto
         may_rebuild && request_.full && (request_.name ? id == named_ : can_be_rebuilt(transaction, *view));
     // Failing to get the writer's lock is no fault of this view's.
     if (full || transaction.is_stale(*view)) transaction.prepare_to_write();
-    attempt(transaction, id, [&] { return refresh_view(session_, transaction, id, full); });
+    const bool mends =
+        full || (may_rebuild && request_.full && !request_.name && view->definition->options.append_only);
+    attempt(transaction, id,
+            [&] { return (mends ? mend_view : refresh_view)(session_, transaction, id, full); });
   }
 }
 

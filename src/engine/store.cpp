@@ -6,6 +6,7 @@
 #include "engine/streams/follower.hpp"
 #include "engine/writes.hpp"
 #include "sql/definitions.hpp"
+#include "store/backup.hpp"
 
 namespace deltaic {
 
@@ -139,6 +140,16 @@ void Store::transaction(const std::function<void()>& body) {
       throw;
     }
     session.commit();
+  });
+}
+
+std::uint64_t Store::backup(const std::filesystem::path& folder) {
+  return impl_->call([&](Session& session) {
+    store::Version version = 0;
+    session.run(Session::Intent::kMayWrite, [&](const store::Transaction& transaction) {
+      version = store::back_up(transaction, folder);
+    });
+    return version;
   });
 }
 

@@ -129,7 +129,7 @@ store::Progress ViewRunner::run(const store::Transaction& transaction, const Vie
     program.circuit->run(step, out);
   } else {
     const sql::BindingScope binding(*connection().context, column_limits(program.notes));
-    const auto result = sql::run(connection(), program.query);
+    const auto result = sql::run_within_limit(connection(), program.query);
     for (duckdb::DataChunk& rows : result->Collection().Chunks()) out(0, {rows, insert_weights()});
   }
 

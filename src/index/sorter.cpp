@@ -13,6 +13,9 @@ constexpr unsigned kPartitionBits = 8;
 constexpr std::size_t kPartitions = std::size_t{1} << kPartitionBits;
 constexpr std::size_t kUnpartitionedBytes = std::size_t{512} << 10;
 constexpr std::size_t kBufferedBytes = std::size_t{320} << 20;
+/// A buffer may hold this much whatever the budget says, and asks it again each time it has grown by a step.
+constexpr std::size_t kAlwaysBufferedBytes = std::size_t{6} << 20;
+constexpr std::size_t kClaimStepBytes = std::size_t{2} << 20;
 /// A partition that would keep one worker busy while the others wait is cut into shares of about this size.
 constexpr std::size_t kShareRecords = std::size_t{1} << 15;
 
@@ -57,6 +60,16 @@ void cut_into_shares(const Pages& pages, std::size_t records, std::vector<Share>
 /// One worker's entries: in one partition while they are few, and then in `kPartitions`.
 class Sorter::Buffer {
  public:
+  /// Whether it may take more entries.
+  bool has_room(MemoryBudget& memory, std::size_t most_bytes) {
+    if (bytes() < granted_) return true;
+    granted_ = bytes() + kClaimStepBytes;
+    if (!claim_) claim_ = std::make_unique<MemoryBudget::Claim>(memory);
+    // Sorting a partition takes a growing list of slots, and a spare one.
+    const std::size_t records = std::ranges::max_element(partitions_, {}, &Partition::records)->records();
+    return bytes() < most_bytes && claim_->grow_to(granted_ + 3 * sizeof(RecordSorter::Slot) * records);
+  }
+
   void add(std::span<const Entry> entries) {
     Partition* const partitions = partitions_.data();
     const unsigned shift = shift_;
@@ -83,6 +96,8 @@ class Sorter::Buffer {
   Arena arena_;
   std::vector<Partition> partitions_{1};
   unsigned shift_ = 32;
+  std::size_t granted_ = kAlwaysBufferedBytes;
+  std::unique_ptr<MemoryBudget::Claim> claim_;
 };
 
 Sorter::Sorter(BlobSpace& space) : space_(space), worker_bytes_(kBufferedBytes / worker_count()) {}
@@ -92,7 +107,7 @@ Sorter::~Sorter() = default;
 void Sorter::add(Worker worker, std::span<const Entry> entries) {
   Buffer& buffer = buffers_.get(worker);
   buffer.add(entries);
-  if (buffer.bytes() < worker_bytes_) return;
+  if (buffer.has_room(space_.memory(), worker_bytes_)) return;
   RunPtr run = write({&buffer}, false);
   buffer = Buffer();
   const std::lock_guard lock(mutex_);

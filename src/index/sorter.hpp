@@ -8,7 +8,7 @@
 namespace deltaic {
 
 /// Turns entries in any order into an index: sorts them, adds the weights of equal ones and drops zeros.
-/// Past a bounded amount of memory it writes runs to files. Those go when the index does, unless it is
+/// Past its share of the memory it writes runs to files. Those go when the index does, unless it is
 /// committed, so this is also how any large Z-set is consolidated or put aside.
 class Sorter {
  public:

@@ -20,12 +20,13 @@ duckdb::unique_ptr<duckdb::ColumnDataCollection> make_collection(const Step& ste
 
 void run_in_duckdb(const Step& step, duckdb::unique_ptr<duckdb::LogicalOperator> plan, const Consumer& out) {
   plan->ResolveOperatorTypes();
-  give_rows(*sql::run(step.connection, duckdb::make_uniq<duckdb::LogicalPlanStatement>(std::move(plan))),
+  give_rows(*sql::run_within_limit(step.connection,
+                                   duckdb::make_uniq<duckdb::LogicalPlanStatement>(std::move(plan))),
             out);
 }
 
 void run_in_duckdb(const Step& step, const std::string& query, const Types& types, const Consumer& out) {
-  const auto result = sql::run(step.connection, query);
+  const auto result = sql::run_within_limit(step.connection, query);
   if (std::ranges::mismatch(types, result->GetTypes()).in1 != types.end()) {
     throw QueryError("the columns of its query have changed; use CREATE OR REPLACE MATERIALIZED VIEW");
   }

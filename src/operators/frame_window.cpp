@@ -141,8 +141,8 @@ class FrameWindow final : public Operator {
   Index new_results(const Step& step, const Revision& rows) const {
     Sorter results(step.blobs());
     Cursor old(step.indexes[results_]);
-    Slicer slicer(rows.after(), layout_, order_parts_, behind_, ahead_);
-    std::vector<Pending> pending;
+    Slicer slicer(rows.after(), layout_, order_parts_, behind_, ahead_, step.memory());
+    std::pmr::vector<Pending> pending(&step.memory());
     for (Group group(rows, layout_, {}); group.enter_next();) {
       const Key& key = group.key();
       for (auto changes = group.changes(); !changes.empty();) {
@@ -157,7 +157,9 @@ class FrameWindow final : public Operator {
           pending.insert(pending.end(), static_cast<std::size_t>(slice.rows[i].weight),
                          {{key.hash, slice.rows[i].bytes, reached}, number});
         }
-        if (pending.size() >= kRowsForOneQuery) evaluate(step, std::exchange(pending, {}), results);
+        if (pending.size() < kRowsForOneQuery) continue;
+        evaluate(step, pending, results);
+        pending.clear();
       }
     }
     if (!pending.empty()) evaluate(step, pending, results);
@@ -165,7 +167,7 @@ class FrameWindow final : public Operator {
   }
 
   duckdb::unique_ptr<duckdb::ColumnDataCollection> decode(const Step& step,
-                                                          const std::vector<Pending>& pending) const {
+                                                          std::span<const Pending> pending) const {
     auto rows = make_collection(step, input_types_);
     Emitter emitter(layout_, nullptr, read_, 0, [&](Worker, const Batch& batch) {
       duckdb::DataChunk chunk;
@@ -183,7 +185,7 @@ class FrameWindow final : public Operator {
     return rows;
   }
 
-  void evaluate(const Step& step, const std::vector<Pending>& pending, Sorter& results) const {
+  void evaluate(const Step& step, std::span<const Pending> pending, Sorter& results) const {
     auto window = duckdb::make_uniq<duckdb::LogicalWindow>(kWindow);
     window->AddChild(
         duckdb::make_uniq<duckdb::LogicalColumnDataGet>(kInput, input_types_, decode(step, pending)));

@@ -13,9 +13,13 @@ using store::Time;
 std::vector<Time> earliest_reached(duckdb::ClientContext& context, const plan::Frontier& frontier,
                                    store::ObjectId stream, std::span<const Time> times) {
   std::vector<Time> earliest(times.size(), store::kEndOfTime);
-  // The end of time would overflow an expression. It goes in as NULL, and reaches nothing.
+  // Times near the ends of the range would overflow an expression. A late one goes in as `kFarTime`, so
+  // nothing after that is final until the end of time. An early one goes in as NULL, and reaches before all
+  // times.
+  constexpr Time kFarTime = store::kEndOfTime / 2;
   std::vector<Time> finite(times.begin(), times.end());
-  std::ranges::replace(finite, store::kEndOfTime, store::kNoTime);
+  for (Time& time : finite)
+    time = time == store::kEndOfTime || time < -kFarTime ? store::kNoTime : std::min(time, kFarTime);
   for (const plan::FrontierPath& path : frontier) {
     if (path.input != stream) continue;
     duckdb::DataChunk input;

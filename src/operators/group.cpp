@@ -2,8 +2,20 @@
 
 namespace deltaic::operators {
 
+namespace {
+
+MemoryBudget& memory_for(const Index& change) {
+  return change.runs.empty() ? MemoryBudget::unlimited() : change.runs.front()->blob->space().memory();
+}
+
+}  // namespace
+
 Group::Group(const Revision& revision, const Layout& layout, HashRange range)
-    : layout_(layout), last_hash_(range.last), stored_(revision.before), pending_(revision.change) {
+    : layout_(layout),
+      last_hash_(range.last),
+      stored_(revision.before),
+      pending_(revision.change),
+      changes_(&memory_for(revision.change)) {
   pending_.seek(range.first);
   stored_.expect(revision.change);
 }

@@ -68,7 +68,7 @@ class Group {
   Cursor stored_;
   Cursor pending_;
   Key key_;
-  std::vector<Entry> changes_;
+  std::pmr::vector<Entry> changes_;
   std::size_t next_change_ = 0;
   bool valid_ = false;
   Row row_;

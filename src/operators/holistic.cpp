@@ -10,10 +10,37 @@ namespace {
 
 using duckdb::data_ptr_t;
 
+/// Groups are finished once they have this many rows between them.
+constexpr std::size_t kRowsInOpenGroups = std::size_t{1} << 18;
+
+/// Lets DuckDB allocate from a budget.
+struct BudgetAllocation final : duckdb::PrivateAllocatorData {
+  explicit BudgetAllocation(MemoryBudget& from) : memory(from) {}
+
+  static data_ptr_t allocate(PrivateAllocatorData* self, duckdb::idx_t size) {
+    return static_cast<data_ptr_t>(static_cast<BudgetAllocation*>(self)->memory.allocate(size));
+  }
+  static void free(PrivateAllocatorData* self, data_ptr_t start, duckdb::idx_t size) {
+    static_cast<BudgetAllocation*>(self)->memory.deallocate(start, size);
+  }
+  static data_ptr_t reallocate(PrivateAllocatorData* self, data_ptr_t start, duckdb::idx_t old_size,
+                               duckdb::idx_t size) {
+    data_ptr_t moved = allocate(self, size);
+    std::copy_n(start, std::min(old_size, size), moved);
+    free(self, start, old_size);
+    return moved;
+  }
+
+  MemoryBudget& memory;
+};
+
 /// The states of one of DuckDB's aggregates for up to a batch of groups. They live only within a step.
 class States {
  public:
-  explicit States(const duckdb::BoundAggregateExpression& call) : call_(call) {}
+  States(const duckdb::BoundAggregateExpression& call, MemoryBudget& memory)
+      : call_(call),
+        allocator_(BudgetAllocation::allocate, BudgetAllocation::free, BudgetAllocation::reallocate,
+                   duckdb::make_uniq<BudgetAllocation>(memory)) {}
   States(const States&) = delete;
   States& operator=(const States&) = delete;
   ~States() { clear(); }
@@ -64,7 +91,8 @@ class States {
   }
 
   const duckdb::BoundAggregateExpression& call_;
-  duckdb::ArenaAllocator arena_{duckdb::Allocator::DefaultAllocator()};
+  duckdb::Allocator allocator_;
+  duckdb::ArenaAllocator arena_{allocator_};
   std::vector<data_ptr_t> states_;
   RowEncoder encoder_{exact_fields(1)};
 };
@@ -85,7 +113,7 @@ class Holistic final : public Summary {
         arguments_(read_, call.arguments),
         rows_(compiler.add_index(layout_, *node.inputs[0])),
         results_(compiler.add_index(layout_, *node.inputs[0])) {
-    States states(function());
+    States states(function(), MemoryBudget::unlimited());
     states.add_group();
     value_of_nothing_ = states.finish().row(0);
   }
@@ -111,7 +139,8 @@ class Holistic final : public Summary {
 
   void summarize(const Step& step, const Revision& rows, Worker worker, HashRange range,
                  Sorter& results) const {
-    States states(function());
+    States states(function(), step.memory());
+    std::size_t open_rows = 0;
     std::vector<Key> keys;
     std::vector<data_ptr_t> state_of_row;
     const Consumer update = [&](Worker, const Batch& batch) {
@@ -127,6 +156,7 @@ class Holistic final : public Summary {
         results.add(worker, {keys[i].hash, std::string(keys[i].bytes).append(values.row(i)), 1});
       }
       keys.clear();
+      open_rows = 0;
     };
 
     Cursor old(step.indexes[results_]);
@@ -138,11 +168,12 @@ class Holistic final : public Summary {
         for (Weight copy = 0; copy < group.row().after; ++copy) {
           if (state == nullptr) state = states.add_group();
           state_of_row.push_back(state);
+          ++open_rows;
           emitter.emit(1, group.row().bytes.data());
         }
       }
       if (state != nullptr) keys.push_back(group.key());
-      if (keys.size() == kBatchRows) finish_groups();
+      if (keys.size() == kBatchRows || open_rows >= kRowsInOpenGroups) finish_groups();
     }
     if (!keys.empty()) finish_groups();
   }

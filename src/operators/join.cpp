@@ -128,7 +128,7 @@ class Join final : public Operator {
     std::array groups{Group(rows[kLeft], inputs_[kLeft].layout, range),
                       Group(rows[kRight], inputs_[kRight].layout, range)};
     for (const std::size_t side : {kLeft, kRight}) groups[side].expect(rows[1 - side].change);
-    AllPairs all_pairs;
+    AllPairs all_pairs(step.memory());
     while (Group::enter_next(groups[kLeft], groups[kRight])) {
       if (pairs_ || counts_) find_pairs(groups, rows, all_pairs, candidates);
       for (const std::size_t side : {kLeft, kRight}) {

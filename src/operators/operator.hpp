@@ -91,6 +91,8 @@ struct Step {
 
   bool is_first() const { return !cursors; }
   BlobSpace& blobs() const { return transaction.blobs(); }
+  /// For any list that can grow with the rows of one key.
+  MemoryBudget& memory() const { return blobs().memory(); }
 
   /// Adds the change to the view's state.
   Revision revise(Slot slot, Index change) {

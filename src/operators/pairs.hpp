@@ -25,6 +25,8 @@ inline Row as_new_row(const Entry& change) { return {change.bytes, 0, change.wei
 /// Every left row of a key meets every right row.
 class AllPairs {
  public:
+  explicit AllPairs(MemoryBudget& memory) : all_(&memory), changed_(&memory) {}
+
   /// Calls `found(left row, right row)` for each pair in which a row has changed.
   template <class Found>
   void find(Group& left, Group& right, Found found) {
@@ -50,8 +52,8 @@ class AllPairs {
   }
 
  private:
-  std::vector<Row> all_;
-  std::vector<Row> changed_;
+  std::pmr::vector<Row> all_;
+  std::pmr::vector<Row> changed_;
 };
 
 /// A row with a point meets the rows whose bounds enclose it. The first are sorted by the point, and the

@@ -14,7 +14,7 @@ constexpr std::size_t kEntriesBetweenCheckpoints = 64;
 class Refolder {
  public:
   Refolder(const RunningCalls& calls, const Index& checkpoints, Sorter& new_checkpoints, Worker worker,
-           Emitter& out)
+           Emitter& out, MemoryBudget& memory)
       : calls_(calls),
         before_(calls),
         after_(calls),
@@ -22,7 +22,9 @@ class Refolder {
         passed_(checkpoints),
         new_checkpoints_(new_checkpoints),
         worker_(worker),
-        out_(out) {}
+        out_(out),
+        stretch_(&memory),
+        parts_(&memory) {}
 
   void refold(Group& rows) {
     std::span<const Entry> changes = rows.changes();
@@ -165,8 +167,8 @@ class Refolder {
   Sorter& new_checkpoints_;
   Worker worker_;
   Emitter& out_;
-  std::vector<Row> stretch_;
-  std::vector<const char*> parts_;
+  std::pmr::vector<Row> stretch_;
+  std::pmr::vector<const char*> parts_;
   std::size_t since_checkpoint_ = 0;
   std::string old_results_;
   std::string new_results_;
@@ -194,7 +196,7 @@ class RunningWindow final : public Operator {
     Sorter checkpoints(step.blobs());
     for_each_range(rows.change.stored_entries(), [&](Worker worker, HashRange range) {
       Emitter emitter(calls_.layout(), &calls_.results(), columns_, worker, std::cref(out));
-      Refolder refolder(calls_, step.indexes[checkpoints_], checkpoints, worker, emitter);
+      Refolder refolder(calls_, step.indexes[checkpoints_], checkpoints, worker, emitter, step.memory());
       for (Group group(rows, calls_.layout(), range); group.enter_next();) refolder.refold(group);
       emitter.flush();
     });

@@ -42,8 +42,13 @@ class Slicer::Horizon {
 };
 
 Slicer::Slicer(const Index& rows, const Layout& layout, std::size_t order_parts, plan::Reach behind,
-               plan::Reach ahead)
-    : rows_(rows), layout_(layout), order_parts_(order_parts), behind_(behind), ahead_(ahead) {}
+               plan::Reach ahead, MemoryBudget& memory)
+    : rows_(rows),
+      layout_(layout),
+      order_parts_(order_parts),
+      behind_(behind),
+      ahead_(ahead),
+      slice_{std::pmr::vector<Entry>(&memory)} {}
 
 const Slice& Slicer::next(const Key& key, std::span<const Entry>& changes) {
   slice_.rows.clear();

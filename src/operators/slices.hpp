@@ -6,7 +6,7 @@ namespace deltaic::operators {
 
 /// Consecutive rows of one partition, as it is after a step, around one or more changes.
 struct Slice {
-  std::vector<Entry> rows;
+  std::pmr::vector<Entry> rows;
   /// The rows in [first_reached, end_reached) may have new results; the others are there for their frames.
   std::size_t first_reached = 0;
   std::size_t end_reached = 0;
@@ -21,7 +21,7 @@ class Slicer {
   /// The layout's sort keys are the window's `order_parts`, then the bound of `behind` and of `ahead` if they
   /// have one.
   Slicer(const Index& rows, const Layout& layout, std::size_t order_parts, plan::Reach behind,
-         plan::Reach ahead);
+         plan::Reach ahead, MemoryBudget& memory);
 
   /// Makes the slice of the first change, and of those after it that fall inside. Removes them from
   /// `changes`.

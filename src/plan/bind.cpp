@@ -9,6 +9,7 @@
 #include <duckdb/planner/operator/logical_get.hpp>
 #include <duckdb/planner/planner.hpp>
 
+#include "base/limits.hpp"
 #include "deltaic/error.hpp"
 #include "sql/binding.hpp"
 
@@ -50,6 +51,26 @@ BoundQuery bind_statement(duckdb::ClientContext& context, const duckdb::SQLState
   if (watch.seen() && (!prevent_folding || may_have_folded_clock(*bound.root)))
     bound.folded_clock = watch.seen();
   return bound;
+}
+
+void check_size(const BoundQuery& query) {
+  std::size_t scans = 0;
+  std::size_t joins = 0;
+  any_operator(*query.root, [&](duckdb::LogicalOperator& op) {
+    using enum duckdb::LogicalOperatorType;
+    scans += op.type == LOGICAL_GET ? 1 : 0;
+    joins += op.children.size() == 2 && op.type >= LOGICAL_JOIN && op.type < LOGICAL_UNION ? 1 : 0;
+    return false;
+  });
+  const auto check_count = [](std::size_t count, std::size_t limit, const char* what) {
+    if (count <= limit) return;
+    throw QueryError("the query has " + std::to_string(count) + " " + what +
+                     ", and the limit for a view is " + std::to_string(limit) +
+                     "; split it into several views");
+  };
+  check_count(query.names.size(), limits::kColumns, "columns");
+  check_count(scans, limits::kScans, "scans");
+  check_count(joins, limits::kJoins, "joins");
 }
 
 /// A scan of files runs from a copy of its operator, which may be bound again from its arguments. So its
@@ -100,6 +121,7 @@ BoundQuery bind_query(duckdb::ClientContext& context, const std::string& query) 
     throw QueryError("a view's query cannot have parameters");
 
   BoundQuery bound = bind_statement(context, *parser.statements[0], true);
+  check_size(bound);
   bound.text = query;
   mark_volatile_functions(*bound.root);
   prepare_file_scans(*bound.root);

@@ -62,6 +62,10 @@ bool write(Store& store, const std::string& name, const nb::capsule& capsule, st
                        [&] { return (store.*kMethod)(name, std::move(rows), {std::move(pk), retention}); });
 }
 
+std::uint64_t back_up(Store& store, const std::string& folder) {
+  return interruptible(store, [&] { return store.backup(folder); });
+}
+
 Result read_table(Store& store, const std::string& name) {
   return interruptible(store, [&] { return store.read_table(name); });
 }
@@ -88,6 +92,7 @@ void bind_store(nb::module_& module) {
       .def("read_table", read_table)
       .def("read_delta", read_delta, nb::arg("name"), nb::arg("since").none())
       .def("trickle", &Store::trickle, released)
+      .def("backup", back_up)
       .def("version", &Store::version, released)
       .def("interrupt", &Store::interrupt, released)
       .def("close", &Store::close, released);

@@ -1,10 +1,12 @@
 #include "sql/database.hpp"
 
+#include <cstdlib>
 #include <filesystem>
 #include <mutex>
 #include <random>
 
 #include <duckdb/main/extension/extension_loader.hpp>
+#include <duckdb/main/result_format.hpp>
 
 #include "sql/catalog.hpp"
 #include "sql/digest.hpp"
@@ -28,6 +30,13 @@ duckdb::DuckDB start_duckdb() {
   duckdb::DBConfig config;
   config.SetOptionByName("autoinstall_known_extensions", duckdb::Value::BOOLEAN(false));
   config.options.temporary_directory = spill_folder();
+  if (const char* limit = std::getenv("DELTAIC_MEMORY_LIMIT"); limit != nullptr && *limit != 0) {
+    try {
+      config.SetOptionByName("memory_limit", duckdb::Value(limit));
+    } catch (const duckdb::Exception&) {
+      throw QueryError(std::string("the memory limit must be a size such as 512MB or 4GiB, not ") + limit);
+    }
+  }
   use_store_catalog(config);
   return duckdb::DuckDB(kCatalogName, &config);
 }
@@ -101,6 +110,16 @@ duckdb::unique_ptr<duckdb::QueryResult> run(duckdb::Connection& connection, cons
 duckdb::unique_ptr<duckdb::QueryResult> run(duckdb::Connection& connection,
                                             duckdb::unique_ptr<duckdb::SQLStatement> statement) {
   return checked(connection.Query(std::move(statement)));
+}
+
+duckdb::unique_ptr<duckdb::QueryResult> run_within_limit(duckdb::Connection& connection,
+                                                         const std::string& statement) {
+  return checked(connection.context->Query(statement, duckdb::ChunkFormat::BufferManaged()));
+}
+
+duckdb::unique_ptr<duckdb::QueryResult> run_within_limit(duckdb::Connection& connection,
+                                                         duckdb::unique_ptr<duckdb::SQLStatement> statement) {
+  return checked(connection.context->Query(std::move(statement), duckdb::ChunkFormat::BufferManaged()));
 }
 
 }  // namespace deltaic::sql

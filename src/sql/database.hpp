@@ -47,4 +47,11 @@ duckdb::unique_ptr<duckdb::QueryResult> run(duckdb::Connection& connection, cons
 duckdb::unique_ptr<duckdb::QueryResult> run(duckdb::Connection& connection,
                                             duckdb::unique_ptr<duckdb::SQLStatement> statement);
 
+/// The same for rows that may be many. They count against `memory_limit` and can spill, and so the result
+/// cannot outlive the database.
+duckdb::unique_ptr<duckdb::QueryResult> run_within_limit(duckdb::Connection& connection,
+                                                         const std::string& statement);
+duckdb::unique_ptr<duckdb::QueryResult> run_within_limit(duckdb::Connection& connection,
+                                                         duckdb::unique_ptr<duckdb::SQLStatement> statement);
+
 }  // namespace deltaic::sql

@@ -15,8 +15,9 @@ constexpr std::string_view kParquetEnding = ".parquet";
 
 }  // namespace
 
-BlobFolder::BlobFolder(FileSystem& files, std::filesystem::path folder, RecordLoader load_record)
-    : files_(files), folder_(std::move(folder)), load_record_(std::move(load_record)) {}
+BlobFolder::BlobFolder(FileSystem& files, MemoryBudget& memory, std::filesystem::path folder,
+                       RecordLoader load_record)
+    : files_(files), memory_(memory), folder_(std::move(folder)), load_record_(std::move(load_record)) {}
 
 std::filesystem::path BlobFolder::path_of(const BlobRef& blob) {
   return folder_ /

@@ -14,11 +14,12 @@ class BlobFolder final : public BlobSpace {
  public:
   using RecordLoader = std::function<std::string(std::uint64_t id)>;
 
-  BlobFolder(FileSystem& files, std::filesystem::path folder, RecordLoader load_record);
+  BlobFolder(FileSystem& files, MemoryBudget& memory, std::filesystem::path folder, RecordLoader load_record);
 
   std::uint64_t allocate_id() override { return next_id_++; }
   std::filesystem::path path_of(const BlobRef& blob) override;
   FileSystem& files() override { return files_; }
+  MemoryBudget& memory() override { return memory_; }
   std::string load_record(const BlobRef& blob) override { return load_record_(blob.id); }
 
   const std::filesystem::path& folder() const { return folder_; }
@@ -35,6 +36,7 @@ class BlobFolder final : public BlobSpace {
   void forget_unused();
 
   FileSystem& files_;
+  MemoryBudget& memory_;
   std::filesystem::path folder_;
   RecordLoader load_record_;
   std::atomic<std::uint64_t> next_id_{1};
@@ -49,7 +51,7 @@ class ScratchFolder final : public BlobSpace {
   /// Its ids are above those of any store.
   static constexpr std::uint64_t kFirstId = std::uint64_t{1} << 62;
 
-  ScratchFolder() = default;
+  explicit ScratchFolder(MemoryBudget& memory = MemoryBudget::unlimited()) : memory_(memory) {}
   ScratchFolder(const ScratchFolder&) = delete;
   ScratchFolder& operator=(const ScratchFolder&) = delete;
   ~ScratchFolder() override;
@@ -57,11 +59,13 @@ class ScratchFolder final : public BlobSpace {
   std::uint64_t allocate_id() override { return next_id_++; }
   std::filesystem::path path_of(const BlobRef& blob) override { return folder() / std::to_string(blob.id); }
   FileSystem& files() override { return FileSystem::local(); }
+  MemoryBudget& memory() override { return memory_; }
   std::string load_record(const BlobRef& blob) override;
 
   const std::filesystem::path& folder();
 
  private:
+  MemoryBudget& memory_;
   std::atomic<std::uint64_t> next_id_{kFirstId};
   std::mutex mutex_;
   std::filesystem::path folder_;

@@ -35,6 +35,16 @@ std::string with_checksum(std::string_view record, std::uint64_t key) {
   return row;
 }
 
+std::uint64_t checksum_in(std::string_view row) {
+  return load<std::uint64_t>(row.data() + row.size() - sizeof(std::uint64_t));
+}
+
+std::uint64_t sum_of(const auto& checksums) {
+  std::uint64_t sum = 0;
+  for (const auto& [id, both] : checksums) sum += both.first + both.second;
+  return sum;
+}
+
 /// Rolls back unless it is told to commit.
 class SqliteTransaction {
  public:
@@ -54,6 +64,11 @@ std::uint64_t read_number(Sqlite& sqlite, const char* sql) {
   return query.step() ? query.number(0) : 0;
 }
 
+void write_new_identity(Sqlite& sqlite) {
+  sqlite.run("REPLACE INTO head VALUES (1, ?)", {},
+             with_checksum(duckdb::UUID::ToString(duckdb::UUID::GenerateRandomUUID()), 1));
+}
+
 }  // namespace
 
 struct Catalog::Head {
@@ -63,10 +78,12 @@ struct Catalog::Head {
   std::uint64_t next_blob_id = 1;
   std::uint64_t objects = 0;
   std::uint64_t refreshes = 0;
+  std::uint64_t checksums = 0;
 
   void write(Sqlite& sqlite) const {
     RecordWriter out;
-    for (const auto number : {sequence, version, next_object_id, next_blob_id, objects, refreshes}) {
+    for (const auto number :
+         {sequence, version, next_object_id, next_blob_id, objects, refreshes, checksums}) {
       out.number(number);
     }
     sqlite.run("REPLACE INTO head VALUES (0, ?)", {}, with_checksum(out.finish(), 0));
@@ -102,8 +119,7 @@ void Catalog::initialize() {
   sqlite_.run_script("PRAGMA application_id = " + std::to_string(kApplicationId) +
                      "; PRAGMA user_version = " + std::to_string(kFormat) + ";" + kTables);
   Head{}.write(sqlite_);
-  sqlite_.run("INSERT INTO head VALUES (1, ?)", {},
-              with_checksum(duckdb::UUID::ToString(duckdb::UUID::GenerateRandomUUID()), 1));
+  write_new_identity(sqlite_);
   transaction.commit();
 }
 
@@ -118,19 +134,28 @@ Catalog::Head Catalog::read_head() {
   auto query = sqlite_.query("SELECT record FROM head WHERE id = 0");
   if (!query.step()) fail_as_damaged("its head is missing");
   RecordReader in(checked(query.bytes(0), 0));
-  return {in.number(), in.number(), in.number(), in.number(), in.number(), in.number()};
+  return {in.number(), in.number(), in.number(), in.number(), in.number(), in.number(), in.number()};
 }
 
 std::shared_ptr<const Snapshot> Catalog::read_snapshot(const Head& head) {
   auto snapshot = std::make_shared<Snapshot>(Snapshot{head.sequence, head.version, head.next_object_id});
+  Checksums checksums;
   auto rows = sqlite_.query("SELECT id, d.record, s.record FROM definitions d JOIN states s USING (id)");
   while (rows.step()) {
     const ObjectId id = rows.number(0);
     snapshot->objects[id] = std::make_shared<const Object>(
         read_object(id, checked(rows.bytes(1), id), checked(rows.bytes(2), id), open_blob_));
+    checksums[id] = {checksum_in(rows.bytes(1)), checksum_in(rows.bytes(2))};
   }
   if (snapshot->objects.size() != head.objects) fail_as_damaged("an object is missing");
+  if (sum_of(checksums) != head.checksums) fail_as_damaged("an object is not of its last commit");
+  checksums_ = std::move(checksums);
   return snapshot;
+}
+
+std::uint64_t Catalog::sequence() {
+  const std::lock_guard lock(mutex_);
+  return read_head().sequence;
 }
 
 std::uint64_t Catalog::next_blob_id() {
@@ -143,6 +168,12 @@ std::string Catalog::identity() {
   auto row = sqlite_.query("SELECT record FROM head WHERE id = 1");
   if (!row.step()) fail_as_damaged("its identity is missing");
   return std::string(checked(row.bytes(0), 1));
+}
+
+void Catalog::renew_identity() {
+  const std::lock_guard lock(mutex_);
+  write_new_identity(sqlite_);
+  sqlite_.run_script("PRAGMA wal_checkpoint(TRUNCATE)");
 }
 
 std::deque<Garbage> Catalog::garbage() {
@@ -208,7 +239,8 @@ void Catalog::visit_changes_backwards(ObjectId object, std::uint64_t from, std::
 void Catalog::commit(const Commit& commit, bool& in_doubt) {
   const std::lock_guard lock(mutex_);
   SqliteTransaction transaction(sqlite_, "BEGIN IMMEDIATE");
-  write(commit);
+  Checksums checksums = checksums_;
+  write(commit, checksums);
   in_doubt = true;
   try {
     transaction.commit();
@@ -218,11 +250,12 @@ void Catalog::commit(const Commit& commit, bool& in_doubt) {
     throw;
   }
   in_doubt = false;
+  checksums_ = std::move(checksums);
 }
 
-void Catalog::write(const Commit& commit) {
+void Catalog::write(const Commit& commit, Checksums& checksums) {
   for (const Garbage& garbage : commit.collected) remove(garbage);
-  write_objects(commit.before, commit.after);
+  write_objects(commit.before, commit.after, checksums);
   for (const auto& [object, change] : commit.changes) {
     sqlite_.run("INSERT INTO changes VALUES (?, ?, ?)", {object, change.start.changed_rows},
                 with_checksum(change_record(change), object));
@@ -242,16 +275,17 @@ void Catalog::write(const Commit& commit) {
                 with_checksum(refreshes_record(commit.refreshes), slot));
   }
   const Snapshot& after = commit.after;
-  Head{after.sequence,      after.version,        after.next_object_id,
-       commit.next_blob_id, after.objects.size(), refreshes}
+  Head{after.sequence,       after.version, after.next_object_id, commit.next_blob_id,
+       after.objects.size(), refreshes,     sum_of(checksums)}
       .write(sqlite_);
 }
 
-void Catalog::write_objects(const Snapshot& before, const Snapshot& after) {
+void Catalog::write_objects(const Snapshot& before, const Snapshot& after, Checksums& checksums) {
   for (const auto& [id, object] : before.objects) {
     if (after.objects.contains(id)) continue;
     sqlite_.run("DELETE FROM definitions WHERE id = ?", {id});
     sqlite_.run("DELETE FROM states WHERE id = ?", {id});
+    checksums.erase(id);
   }
   for (const auto& [id, object] : after.objects) {
     const auto found = before.objects.find(id);
@@ -259,10 +293,13 @@ void Catalog::write_objects(const Snapshot& before, const Snapshot& after) {
     if (old == object.get()) continue;
     if (old == nullptr || old->definition != object->definition ||
         old->contents.layouts != object->contents.layouts) {
-      sqlite_.run("REPLACE INTO definitions VALUES (?, ?)", {id},
-                  with_checksum(definition_record(*object), id));
+      const std::string definition = with_checksum(definition_record(*object), id);
+      sqlite_.run("REPLACE INTO definitions VALUES (?, ?)", {id}, definition);
+      checksums[id].first = checksum_in(definition);
     }
-    sqlite_.run("REPLACE INTO states VALUES (?, ?)", {id}, with_checksum(state_record(*object), id));
+    const std::string state = with_checksum(state_record(*object), id);
+    sqlite_.run("REPLACE INTO states VALUES (?, ?)", {id}, state);
+    checksums[id].second = checksum_in(state);
   }
 }
 
@@ -280,16 +317,35 @@ void Catalog::shrink() {
   sqlite_.run_script("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)");
 }
 
-void Catalog::verify() {
+void Catalog::seal_log() {
   const std::lock_guard lock(mutex_);
-  auto report = sqlite_.query("PRAGMA integrity_check(1)");
-  if (report.step() && report.bytes(0) != "ok") fail_as_damaged(std::string(report.bytes(0)));
+  // SQLite would skip a row that is written as it was, but not this.
+  sqlite_.run_script("PRAGMA user_version = " + std::to_string(kFormat));
+}
+
+void Catalog::copy_to(const std::filesystem::path& file) {
+  const std::lock_guard lock(mutex_);
+  sqlite_.copy_to(file);
+}
+
+void Catalog::verify() {
+  {
+    const std::lock_guard lock(mutex_);
+    // Cached pages would hide what the disk holds now.
+    sqlite_.run_script("PRAGMA shrink_memory");
+    auto report = sqlite_.query("PRAGMA integrity_check(1)");
+    if (report.step() && report.bytes(0) != "ok") fail_as_damaged(std::string(report.bytes(0)));
+  }
+  load(UINT64_MAX);
+  identity();
+  garbage();
+  refreshes();
 }
 
 std::string_view Catalog::checked(std::string_view row, std::uint64_t key) const {
   if (row.size() >= sizeof(std::uint64_t)) {
     const std::string_view record = row.substr(0, row.size() - sizeof(std::uint64_t));
-    if (deltaic::load<std::uint64_t>(row.data() + record.size()) == checksum(record, key)) return record;
+    if (checksum_in(row) == checksum(record, key)) return record;
   }
   fail_as_damaged("a record does not match its checksum");
 }

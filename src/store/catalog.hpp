@@ -1,10 +1,13 @@
 // The SQLite file of a store, and its only commit point.
 //
-//   head         sequence, version, next object id, next blob id, objects, refreshes so far; then the
-//   identity definitions  by object: what seldom changes states       by object: the rest changes      by
-//   object and the changed rows before it: one statement's change blobs        by id: the blob's record (see
-//   base/blob.hpp) garbage      by the sequence of the commit that made it refreshes    the newest reports,
-//   in a ring
+//   head         row 0: sequence, version, next object id, next blob id, objects, refreshes so far, and
+//                the sum of the checksums of all definitions and states; row 1: the identity
+//   definitions  by object: what seldom changes
+//   states       by object: the rest
+//   changes      by object and the changed rows before it: one statement's change
+//   blobs        by id: the blob's record (see base/blob.hpp)
+//   garbage      by the sequence of the commit that made it
+//   refreshes    the newest reports, in a ring
 //
 // Each row holds a record (see record.hpp), and then the XXH3 of that record, seeded with the row's key.
 #pragma once
@@ -44,9 +47,12 @@ class Catalog {
 
   /// The newest snapshot, or null if that has the sequence `known`.
   std::shared_ptr<const Snapshot> load(std::uint64_t known);
+  std::uint64_t sequence();
   std::uint64_t next_blob_id();
   /// Random bytes, chosen when the store was created.
   std::string identity();
+  /// For a copy, whose later versions will not be those of the original. Leaves nothing in the log.
+  void renew_identity();
   std::deque<Garbage> garbage();
   std::string blob_record(std::uint64_t id);
   bool has_blob(std::uint64_t id);
@@ -63,15 +69,21 @@ class Catalog {
   void commit(const Commit& commit, bool& in_doubt);
   /// Gives free pages back to the file system.
   void shrink();
-  /// Has SQLite check its own structure.
+  /// Commits no change. A commit that reached the log but never showed is overwritten, and cannot come back.
+  void seal_log();
+  void copy_to(const std::filesystem::path& file);
+  /// Has SQLite check its own structure, and checks the records that belong to no object.
   void verify();
 
  private:
   struct Head;
+  /// Of each object's definition and state. A damaged page can show an older record, which is sound by
+  /// itself.
+  using Checksums = std::map<ObjectId, std::pair<std::uint64_t, std::uint64_t>>;
   Head read_head();
   std::shared_ptr<const Snapshot> read_snapshot(const Head& head);
-  void write(const Commit& commit);
-  void write_objects(const Snapshot& before, const Snapshot& after);
+  void write(const Commit& commit, Checksums& checksums);
+  void write_objects(const Snapshot& before, const Snapshot& after, Checksums& checksums);
   void remove(const Garbage& garbage);
   /// The record in a row, without its checksum.
   std::string_view checked(std::string_view row, std::uint64_t key) const;
@@ -80,6 +92,8 @@ class Catalog {
   std::mutex mutex_;
   Sqlite sqlite_;
   BlobOpener open_blob_;
+  /// As last loaded or committed.
+  Checksums checksums_;
 };
 
 }  // namespace deltaic::store

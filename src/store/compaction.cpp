@@ -27,7 +27,8 @@ constexpr std::uint64_t kFewDeadInlineRows = 256;
 constexpr std::uint64_t kRowsRewrittenForEachChanged = 4;
 
 bool is_large(const Segment& segment) {
-  return segment.live_rows() >= kLargeSegmentRows || segment.piece.blob->size() >= kLargeSegmentBytes;
+  return segment.live_rows() >= kLargeSegmentRows || segment.piece.blob->size() >= kLargeSegmentBytes ||
+         (segment.piece.is_full && 2 * segment.dead_rows < segment.piece.rows);
 }
 
 bool is_wasteful(const Segment& segment) {

@@ -9,6 +9,7 @@
 #include <string>
 #include <system_error>
 
+#include "base/hash.hpp"
 #include "deltaic/error.hpp"
 
 namespace deltaic::store {
@@ -16,6 +17,12 @@ namespace {
 
 constexpr std::uint64_t kWriterByte = 0;
 constexpr std::uint64_t kFirstLeaseByte = 1;
+
+constexpr off_t kNoteOffset = 128;
+
+using CommitNote = std::array<std::uint64_t, 2>;
+
+CommitNote note_of(std::uint64_t sequence) { return {sequence, XXH3_64bits(&sequence, sizeof sequence)}; }
 
 struct flock byte_range(short type, std::uint64_t start, std::uint64_t length) {
   struct flock range{};
@@ -64,6 +71,20 @@ void LockFile::lock_for_writing() {
   const std::string holder = size > 0 ? text.data() : "another process";
   throw StoreError("the store " + file_.parent_path().string() + " is being written by " +
                    holder.substr(0, holder.find('\n')) + "; it can only be read until that writer closes it");
+}
+
+void LockFile::note_commit(std::uint64_t sequence) noexcept {
+  // If this fails, the note of an earlier commit is still true.
+  [[maybe_unused]] const auto written =
+      pwrite(descriptor_, note_of(sequence).data(), sizeof(CommitNote), kNoteOffset);
+}
+
+std::uint64_t LockFile::noted_commit(const std::filesystem::path& file) {
+  CommitNote note{};
+  std::ifstream(file, std::ios::binary)
+      .seekg(kNoteOffset)
+      .read(reinterpret_cast<char*>(note.data()), sizeof note);
+  return note == note_of(note[0]) ? note[0] : 0;
 }
 
 void LockFile::begin_lease(std::uint64_t sequence) {

@@ -4,6 +4,9 @@
 // The writer locks byte 0, and writes into the file who it is. A reader shares a lock on byte 1 + n, its
 // lease, and then loads a snapshot of sequence n or later. Garbage of a later commit than n stays until the
 // lease ends.
+//
+// From byte 128 the file has the sequence of a commit that is durable, and the XXH3 of that, as two u64. They
+// are never synced. SQLite takes a damaged log for one that ends early, and only they can tell the two apart.
 #pragma once
 
 #include <cstdint>
@@ -22,6 +25,10 @@ class LockFile {
 
   /// Holds until this object is destroyed. Throws a `StoreError` that says who has it, if anyone does.
   void lock_for_writing();
+
+  void note_commit(std::uint64_t sequence) noexcept;
+  /// Zero if the file or the note is missing or damaged.
+  static std::uint64_t noted_commit(const std::filesystem::path& file);
 
   void begin_lease(std::uint64_t sequence);
   void end_lease(std::uint64_t sequence) noexcept;

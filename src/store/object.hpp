@@ -171,6 +171,8 @@ struct Piece {
   std::size_t layout = 0;
   /// In place of the blob, for rows that only pass through one statement (see passing_rows.hpp).
   std::shared_ptr<const Chunks> unwritten;
+  /// It was cut off because no more rows fitted, however few and however well compressed they are.
+  bool is_full = false;
 };
 
 /// A piece of an object's current rows, whose ids ascend.

@@ -176,10 +176,12 @@ std::string contents_record(const Contents& contents) {
   out.list(contents.segments, [](RecordWriter& item, const Segment& segment) {
     item.number(segment.dead_rows);
     write_piece(item, segment.piece);
-    if (!segment.times) return;
-    item.number(1);
-    write_time(item, segment.times->least);
-    write_time(item, segment.times->greatest);
+    item.number(segment.times ? 1 : 0);
+    if (segment.times) {
+      write_time(item, segment.times->least);
+      write_time(item, segment.times->greatest);
+    }
+    item.number(segment.piece.is_full ? 1 : 0);
   });
   write_index(out, contents.dead);
   out.number(contents.locator ? 1 : 0);
@@ -192,9 +194,11 @@ std::string contents_record(const Contents& contents) {
 Contents read_contents(RecordReader in, const BlobOpener& open) {
   const auto read_segment = [&](RecordReader& item) {
     const std::uint64_t dead_rows = item.number();
-    return Segment{
+    Segment segment{
         read_piece(item, open), dead_rows,
         item.flag() ? std::optional(Segment::Times{read_time(item), read_time(item)}) : std::nullopt};
+    segment.piece.is_full = item.flag();
+    return segment;
   };
   return {.rows = in.number(),
           .position = read_position(in),

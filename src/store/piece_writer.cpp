@@ -2,7 +2,11 @@
 
 #include <duckdb/common/vector/flat_vector.hpp>
 
+#include "base/limits.hpp"
+#include "deltaic/error.hpp"
 #include "store/piece_format.hpp"
+#include "store/storage.hpp"
+#include "zset/encoding.hpp"
 
 namespace deltaic::store {
 namespace {
@@ -10,15 +14,40 @@ namespace {
 /// Wide rows fill a piece sooner, which bounds the memory of a write.
 constexpr std::size_t kPieceBytesInMemory = 32 << 20;
 
+constexpr std::size_t kLeastPieceBytesInMemory = 2 << 20;
+/// A lane has one piece that fills and one that is being written, which the Parquet writer copies several
+/// times.
+constexpr std::size_t kPiecesInALane = 6;
+
+/// How many bytes of pieces may be filling. Their lanes then take a quarter of the limit.
+std::uint64_t filling_bytes(const MemoryBudget& memory) { return memory.limit() / (4 * kPiecesInALane); }
+
+void check_row_sizes(const duckdb::DataChunk& rows, const std::string& object) {
+  RowEncoder encoder(exact_fields(rows.ColumnCount()));
+  encoder.encode(rows);
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (encoder.row(i).size() <= limits::kRowBytes) continue;
+    throw InputError(object + ": a row of " + std::to_string(encoder.row(i).size() >> 20) +
+                     " MiB is over the limit of " + std::to_string(limits::kRowBytes >> 20) +
+                     " MiB; keep such values in files, and store their paths");
+  }
+}
+
 }  // namespace
 
 PieceWriter::PieceWriter(Storage& storage, const Object& object, std::optional<RowId> first_new_id,
                          Observer observer)
     : storage_(storage),
+      name_(object.name()),
       types_(object.contents.layouts->back()),
       layout_(object.contents.layouts->size() - 1),
       next_id_(first_new_id),
-      observer_(std::move(observer)) {
+      observer_(std::move(observer)),
+      piece_bytes_(std::clamp<std::uint64_t>(filling_bytes(storage.blobs().memory()),
+                                             kLeastPieceBytesInMemory, kPieceBytesInMemory)),
+      lanes_(static_cast<unsigned>(std::clamp<std::uint64_t>(
+          filling_bytes(storage.blobs().memory()) / piece_bytes_, 1, worker_count()))),
+      claim_(storage.blobs().memory()) {
   if (!first_new_id) types_.emplace_back(duckdb::LogicalType::BIGINT);
 }
 
@@ -27,30 +56,38 @@ PieceWriter::~PieceWriter() {
 }
 
 void PieceWriter::add(Worker worker, duckdb::DataChunk& rows) {
-  Buffer& buffer = buffers_.get(worker);
+  std::unique_lock sharing(sharing_, std::defer_lock);
+  if (lanes_ < worker_count()) sharing.lock();
+  Buffer& buffer = buffers_.get(worker % lanes_);
   if (!buffer.rows) {
     buffer.rows =
         duckdb::make_uniq<duckdb::ColumnDataCollection>(duckdb::Allocator::DefaultAllocator(), types_);
     buffer.rows->InitializeAppend(buffer.state);
   }
   buffer.rows->Append(buffer.state, rows);
+  const std::size_t bytes = buffer.rows->SizeInBytes();
+  if (bytes > limits::kRowBytes) check_row_sizes(rows, name_);
   // A collection takes room for a whole batch at once, so its size says little until it holds one.
   const std::uint64_t count = buffer.rows->Count();
-  if (count >= kPieceRows || (count >= kBatchRows && buffer.rows->SizeInBytes() >= kPieceBytesInMemory)) {
-    write_later(std::move(buffer.rows));
+  if (count >= kPieceRows || (count >= kBatchRows && bytes >= piece_bytes_)) {
+    write_later(std::move(buffer.rows), true);
   }
 }
 
-void PieceWriter::write_later(duckdb::unique_ptr<duckdb::ColumnDataCollection> rows) {
+void PieceWriter::write_later(duckdb::unique_ptr<duckdb::ColumnDataCollection> rows, bool is_full) {
   const std::lock_guard lock(mutex_);
+  // Writing goes on with or without the claim, which only makes others spill sooner.
+  claim_.grow_to(kPiecesInALane * lanes_ * std::min<std::size_t>(rows->SizeInBytes(), piece_bytes_));
   // The piece that last wrote as this worker must be done.
-  const Worker worker = pieces_.size() % worker_count();
-  if (pieces_.size() >= worker_count()) pieces_[pieces_.size() - worker_count()].get();
+  const Worker worker = pieces_.size() % lanes_;
+  if (pieces_.size() >= lanes_) pieces_[pieces_.size() - lanes_].get();
   const auto first_id = take_ids(rows->Count());
   pieces_.emplace_back(
-      std::async(std::launch::async, [this, worker, first_id, held = std::move(rows)]() mutable {
+      std::async(std::launch::async, [this, worker, first_id, is_full, held = std::move(rows)]() mutable {
         const auto released_on_return = std::move(held);
-        return write(worker, *released_on_return, first_id);
+        Piece piece = write(worker, *released_on_return, first_id);
+        piece.is_full = is_full;
+        return piece;
       }));
 }
 

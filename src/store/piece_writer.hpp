@@ -41,15 +41,21 @@ class PieceWriter {
     duckdb::unique_ptr<duckdb::ColumnDataCollection> rows;
     duckdb::ColumnDataAppendState state;
   };
-  void write_later(duckdb::unique_ptr<duckdb::ColumnDataCollection> rows);
+  void write_later(duckdb::unique_ptr<duckdb::ColumnDataCollection> rows, bool is_full = false);
   std::optional<RowId> take_ids(std::uint64_t count);
   Piece write(Worker worker, const duckdb::ColumnDataCollection& rows, std::optional<RowId> first_id) const;
 
   Storage& storage_;
+  std::string name_;
   Types types_;
   std::size_t layout_;
   std::optional<RowId> next_id_;
   Observer observer_;
+  std::size_t piece_bytes_;
+  /// How many pieces fill at once. Under a tight memory limit workers share them, and take turns.
+  unsigned lanes_;
+  std::mutex sharing_;
+  MemoryBudget::Claim claim_;
   PerWorker<Buffer> buffers_;
   std::mutex mutex_;
   std::vector<std::shared_future<Piece>> pieces_;

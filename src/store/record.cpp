@@ -26,7 +26,7 @@ std::uint64_t RecordReader::number() {
   if (rest_.empty()) return 0;
   std::size_t last = 0;
   while (static_cast<std::uint8_t>(rest_[last]) >= 0x80) {
-    if (++last == rest_.size()) fail_as_cut_short();
+    if (++last == std::min(rest_.size(), kMaxVarintBytes)) fail_as_cut_short();
   }
   const char* in = rest_.data();
   rest_.remove_prefix(last + 1);

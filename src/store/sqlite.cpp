@@ -64,6 +64,17 @@ void Sqlite::run_script(const std::string& sql) {
   check(sqlite3_exec(connection_.get(), sql.c_str(), nullptr, nullptr, nullptr));
 }
 
+void Sqlite::copy_to(const std::filesystem::path& file) {
+  const Sqlite copy(file, true);
+  sqlite3_backup* backup = sqlite3_backup_init(copy.connection_.get(), "main", connection_.get(), "main");
+  if (backup == nullptr) return copy.check(SQLITE_ERROR);
+  const int status = sqlite3_backup_step(backup, -1);
+  sqlite3_backup_finish(backup);
+  if (status != SQLITE_DONE)
+    throw StoreError("cannot copy " + file_.string() + " to " + file.string() + ": " +
+                     sqlite3_errstr(status));
+}
+
 void Sqlite::roll_back() noexcept {
   if (sqlite3_get_autocommit(connection_.get()) != 0) return;
   sqlite3_exec(connection_.get(), "ROLLBACK", nullptr, nullptr, nullptr);

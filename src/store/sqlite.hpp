@@ -43,6 +43,8 @@ class Sqlite {
   Query query(const char* sql, Numbers numbers = {}, std::string_view bytes = {});
   void run(const char* sql, Numbers numbers = {}, std::string_view bytes = {});
   void run_script(const std::string& sql);
+  /// Copies one state of the database into a new file, and syncs it.
+  void copy_to(const std::filesystem::path& file);
   /// Ends the open transaction, if there is one.
   void roll_back() noexcept;
   /// Whether the last failure was a full disk.

@@ -1,16 +1,16 @@
 #include "store/storage.hpp"
 
+#include <unordered_set>
+
 #include "deltaic/error.hpp"
 #include "store/commit.hpp"
+#include "store/shared_memory_limit.hpp"
 
 namespace deltaic::store {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kCatalogFile = "catalog.db";
-constexpr const char* kLockFile = "lock";
-constexpr const char* kDataFolder = "data";
 /// Removing a file takes time in proportion to its size, so more than this goes on a thread of its own.
 constexpr std::uint64_t kBytesRemovedInCommit = 4 << 20;
 
@@ -35,10 +35,20 @@ Storage::Storage(const fs::path& folder, bool read_only, duckdb::DatabaseInstanc
     : folder_(fs::absolute(folder.empty() ? "." : folder)),
       read_only_(read_only),
       files_(files),
-      blobs_(files, folder_ / kDataFolder, [this](std::uint64_t id) { return catalog_->blob_record(id); }),
+      memory_(std::make_unique<SharedMemoryLimit>(duckdb)),
+      blobs_(files, *memory_, folder_ / kDataFolder,
+             [this](std::uint64_t id) { return catalog_->blob_record(id); }),
+      scratch_(*memory_),
       parquet_(duckdb),
       merger_(blobs_) {
+  const std::uint64_t noted = LockFile::noted_commit(folder_ / kLockFile);
   open_if_present();
+  if (const std::uint64_t found = catalog_ ? catalog_->sequence() : 0; found < noted) {
+    throw StoreError((folder_ / kCatalogFile).string() + " or its log is damaged or missing: it holds " +
+                     std::to_string(found) + " of " + std::to_string(noted) +
+                     " commits; restore the store from a backup, or remove " +
+                     (folder_ / kLockFile).string() + " to go on with what is left");
+  }
   if (catalog_) return;
   try {
     check_is_vacant(folder_, files_);
@@ -92,11 +102,29 @@ void Storage::become_writer() {
   open_if_present();
   files_.create_folder(blobs_.folder());
   if (!catalog_) create();
+  recover();
+  is_writer_ = true;
+}
+
+void Storage::recover() {
+  // The last writer may have stopped between any write and its sync, so what is seen here must first be made
+  // durable. SQLite does sync the folder of a new log, but ignores a failure.
+  files_.sync_folder(folder_);
+  const fs::path log = (folder_ / kCatalogFile).concat("-wal");
+  if (std::error_code absent; fs::file_size(log, absent) > 0 && !absent) {
+    files_.write_again(log);
+    catalog_->seal_log();
+  }
   load_newest();
+  if (sequence() == 0) files_.sync_path(folder_);
   blobs_.set_next_id(catalog_->next_blob_id());
   garbage_ = catalog_->garbage();
-  blobs_.remove_orphans([&](std::uint64_t id) { return catalog_->has_blob(id); });
-  is_writer_ = true;
+  // A file that an object uses stays even if damage hides its record.
+  std::unordered_set<std::uint64_t> used;
+  for (const auto& [id, object] : snapshot_->objects) {
+    for (const BlobPtr& blob : blobs_of(*object)) used.insert(blob->ref().id);
+  }
+  blobs_.remove_orphans([&](std::uint64_t id) { return used.contains(id) || catalog_->has_blob(id); });
 }
 
 void Storage::create() {
@@ -104,8 +132,7 @@ void Storage::create() {
   auto catalog = std::make_unique<Catalog>(folder_ / kCatalogFile, true,
                                            [this](const BlobRef& blob) { return blobs_.open(blob); });
   catalog->initialize();
-  files_.sync_folder(folder_);
-  files_.sync_folder(folder_ / "..");
+
   catalog_ = std::move(catalog);
 }
 
@@ -154,6 +181,7 @@ void Storage::write(Transaction& transaction, std::vector<RefreshEntry> refreshe
   garbage_.erase(garbage_.begin(), garbage_.begin() + std::ssize(commit.collected));
   if (!commit.garbage.empty()) garbage_.push_back(std::move(commit.garbage));
   snapshot_ = std::move(after);
+  lock_->note_commit(sequence());
   merger_.start_deferred();
   remove_files(commit.collected);
 }

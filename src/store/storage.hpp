@@ -14,6 +14,10 @@
 
 namespace deltaic::store {
 
+inline constexpr const char* kCatalogFile = "catalog.db";
+inline constexpr const char* kLockFile = "lock";
+inline constexpr const char* kDataFolder = "data";
+
 /// A store's folder: `catalog.db`, `lock` and `data/`. It has one transaction at a time, which it must
 /// outlive.
 class Storage {
@@ -53,6 +57,7 @@ class Storage {
  private:
   void open_if_present();
   void create();
+  void recover();
   void load_newest();
   void write(Transaction& transaction, std::vector<RefreshEntry> refreshes);
   void sync(const std::vector<BlobPtr>& blobs);
@@ -69,6 +74,7 @@ class Storage {
   bool in_doubt_ = false;
 
   // Blobs need their folder and the catalog, so whatever holds blobs comes after those.
+  std::unique_ptr<MemoryBudget> memory_;
   std::unique_ptr<LockFile> lock_;
   std::unique_ptr<Catalog> catalog_;
   BlobFolder blobs_;

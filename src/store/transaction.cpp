@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/check.hpp"
+#include "base/limits.hpp"
 #include "deltaic/error.hpp"
 #include "store/column_types.hpp"
 #include "store/storage.hpp"
@@ -24,6 +25,13 @@ Evolution compare_columns(const std::vector<Column>& before, const std::vector<C
     result = Evolution::kWidened;
   }
   return result;
+}
+
+void check_width(const Name& name, const std::vector<Column>& columns) {
+  if (columns.size() <= limits::kColumns) return;
+  throw QueryError(name.to_string() + " would have " + std::to_string(columns.size()) +
+                   " columns, and the limit is " + std::to_string(limits::kColumns) +
+                   "; put some in a list or a map");
 }
 
 /// No rows, and no history before `version`.
@@ -89,6 +97,7 @@ bool Transaction::is_stale(const Object& view) const {
 
 ObjectId Transaction::create(Definition definition) {
   const Name& name = definition.name;
+  check_width(name, definition.columns);
   if (const ObjectPtr taken = find(name, definition.kind)) {
     throw QueryError(std::string("a ") + to_string(taken->kind()) + " named " + taken->name() +
                      " already exists");
@@ -143,6 +152,7 @@ void Transaction::set_columns(ObjectId id, std::vector<Column> columns, bool val
   const ObjectPtr before = get(id);
   const std::vector<Column>& old_columns = before->definition->columns;
   if (columns == old_columns) return;
+  check_width(before->definition->name, columns);
   const Evolution evolution = compare_columns(old_columns, columns, values_fit);
   for (std::size_t i = 0; evolution != Evolution::kUnrelated && i < old_columns.size(); ++i) {
     const duckdb::Value backfill = decode_value(old_columns[i].backfill, old_columns[i].type);
@@ -163,6 +173,14 @@ void Transaction::set_columns(ObjectId id, std::vector<Column> columns, bool val
     contents.layouts = std::make_shared<const std::vector<Types>>(std::move(layouts));
   });
   if (evolution != Evolution::kExtended) invalidate_readers(id);
+}
+
+void Transaction::forget_rows(ObjectId id) {
+  edit_contents(id, [&](Contents& contents) {
+    auto layouts = contents.layouts;
+    clear(contents, base_->version + 1);
+    contents.layouts = std::move(layouts);
+  });
 }
 
 void Transaction::invalidate_readers(ObjectId id) {

@@ -57,6 +57,8 @@ class Transaction {
   /// is checked at the end of the statement.
   /// With `values_fit`, the caller has checked that each new type holds the values of the old one.
   void set_columns(ObjectId id, std::vector<Column> columns, bool values_fit = false);
+  /// Leaves no rows and no history, without reading any. Its readers must then be rebuilt.
+  void forget_rows(ObjectId id);
   /// Zeroes the fingerprint of each view that depends on `id`.
   void invalidate_readers(ObjectId id);
 

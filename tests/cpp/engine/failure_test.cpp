@@ -23,6 +23,9 @@ class FailingFiles final : public FileSystem {
   }
   std::unique_ptr<MappedFile> map(const fs::path& file) override { return local().map(file); }
   void remove(const fs::path& file) override { local().remove(file); }
+  void rename(const fs::path& from, const fs::path& to) override { local().rename(from, to); }
+  void sync_path(const fs::path& folder) override { local().sync_path(folder); }
+  void write_again(const fs::path& file) override { local().write_again(file); }
   void create_folder(const fs::path& folder) override { local().create_folder(folder); }
   void sync_folder(const fs::path& folder) override { local().sync_folder(folder); }
   std::vector<std::string> list(const fs::path& folder) override { return local().list(folder); }

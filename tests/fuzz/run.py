@@ -1,0 +1,61 @@
+"""Runs each fuzzer from a few valid inputs, and keeps what they learn in the build folder.
+
+usage: run.py BUILD_FOLDER SECONDS [TARGET]...
+"""
+
+import gzip
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow as pa
+
+JSON = b"""{"id": 1, "at": "2026-01-02T03:04:05.678+01:00", "n": -1.5e3, "tags": ["a\\u00e9", null], "in": {"ok": true}}
+{"id": 18446744073709551616, "at": "2026-01-02", "n": NaN, "tags": [], "in": {"t": 1767225600123}}
+"""
+CSV = 'sep=;\nid;price;day;note\r\n007;1.234,50;31.12.2026 23:59;"é ""b""\nc"\r\n2;-0,5;01/02/2026;\r\n'
+CHANGE = b'{"payload": {"op": "u", "before": {"id": 1, "v": 2}, "after": {"id": 2, "v": "x"}}}\n'
+STATEMENTS = [
+    "CREATE OR REPLACE MATERIALIZED VIEW a.\"v\" (x) WITH (p = 0.5, retain_t = '1 day') AS FROM t; REFRESH v FULL",
+    "CREATE CONTINUOUS TABLE IF NOT EXISTS c WITH (on_error = 'skip') AS SELECT 1 -- c\n; DROP SINK k CASCADE",
+    "CREATE SOURCE s (id INT PRIMARY KEY) FROM 'f.csv' WITH (format = 'csv', kafka.a.b = 'env:X')",
+    "CREATE SINK k FROM v TO '-' WITH (key = 'a,b'); SYNC t FROM $$f.csv$$; EXPLAIN INCREMENTAL v; CALL verify()",
+    "ALTER TABLE t SET (append_only); ALTER VIEW v RESET (p); CALL advance_watermark('t', TIMESTAMP '2026-01-01')",
+]
+SEEDS = {
+    "text": [
+        b"00" + JSON * 3,
+        b"10[" + JSON.replace(b"}\n{", b"},\n{") + b"]",
+        b"00" + gzip.compress(JSON),
+        b"00" + pa.compress(JSON, "zstd", asbytes=True),
+        b"20" + CSV.encode() * 4,
+        b"00" + CSV.encode("utf-16"),
+        b"22" + CSV.encode("latin1"),
+        b"30" + CHANGE,
+    ],
+    "statements": [statement.encode() for statement in STATEMENTS],
+    "records": [],
+    "rows": [],
+    "runs": [],
+}
+
+
+def main():
+    build, seconds, *targets = sys.argv[1:]
+    failed = []
+    for target in targets or SEEDS:
+        corpus = Path(build, "corpus", target)
+        corpus.mkdir(parents=True, exist_ok=True)
+        for number, seed in enumerate(SEEDS[target]):
+            (corpus / f"seed-{number}").write_bytes(seed)
+        options = [f"-max_total_time={seconds}", "-max_len=4096", "-timeout=30", "-verbosity=0", "-print_final_stats=1"]
+        print(f"Fuzzing {target} for {seconds} s", flush=True)
+        command = [f"{build}/deltaic_fuzz", *options, f"-artifact_prefix={build}/{target}-", corpus]
+        if subprocess.run(command, env=os.environ | {"FUZZ_TARGET": target}).returncode:
+            failed.append(target)
+    return f"findings in: {', '.join(failed)}" if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

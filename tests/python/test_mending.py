@@ -1,0 +1,120 @@
+"""Backups, and what `REFRESH ... FULL` does about damage. tests/torture tries damage at random."""
+
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import deltaic
+
+ROWS = "SELECT i AS k, repeat(md5(i::VARCHAR), 9) AS s FROM range(5000) r(i)"
+
+
+def spoil_new_files(statements, ending):
+    with deltaic.open("s") as store:
+        before = set(Path("s").glob("data/*"))
+        store.sql(statements)
+    files = set(Path("s").glob(f"data/*.{ending}")) - before
+    assert files
+    for file in files:
+        file.write_bytes(file.read_bytes()[:-1])
+
+
+def test_a_view_with_damaged_rows_is_rebuilt_and_so_are_its_readers():
+    deltaic.open("s").sql(f"CREATE TABLE t AS {ROWS}")
+    views = "CREATE MATERIALIZED VIEW v AS FROM t; CREATE MATERIALIZED VIEW n WITH (p = 1) AS SELECT count(s) FROM v"
+    spoil_new_files(views, "parquet")
+    with deltaic.open("s") as store:
+        with pytest.raises(deltaic.StoreError, match=r"rows of v: .*\.parquet is damaged.*REFRESH v FULL"):
+            store.sql("CALL verify()")
+        store.sql("DELETE FROM t WHERE k < 10")
+        with pytest.warns(UserWarning, match="without its history"):
+            store.sql("REFRESH v FULL")
+        assert store.sql("REFRESH; CALL verify(); FROM n").fetchall() == [(4990,)]
+
+
+def test_a_sink_keeps_a_damaged_view_from_being_written_twice():
+    deltaic.open("s").sql(f"CREATE TABLE t AS {ROWS}")
+    spoil_new_files("CREATE MATERIALIZED VIEW v AS FROM t; CREATE SINK k FROM v TO 'out.csv'; REFRESH", "parquet")
+    with deltaic.open("s") as store:
+        with pytest.raises(deltaic.StoreError, match="k needs what it held"):
+            store.sql("REFRESH v FULL")
+        with pytest.warns(UserWarning, match="built again"):
+            store.sql("DROP SINK k; REFRESH FULL; CALL verify()")
+
+
+def test_a_continuous_table_gets_its_state_back_and_writes_no_row_twice():
+    deltaic.open("s").sql(f"""
+        CREATE TABLE t (ts TIMESTAMP, s VARCHAR) WITH (append_only = true, event_time = 'ts');
+        INSERT INTO t VALUES ('2026-01-01', 'a'); INSERT INTO t SELECT '2026-01-02', s FROM ({ROWS})""")
+    days = "SELECT date_trunc('day', ts) AS day, count(DISTINCT s) AS n FROM t GROUP BY ALL"
+    spoil_new_files(f"CREATE CONTINUOUS TABLE c AS {days}", "run")
+    with deltaic.open("s") as store:
+        with pytest.warns(UserWarning, match="state of c"):
+            store.sql("REFRESH c FULL")
+        store.sql("INSERT INTO t VALUES ('2026-01-02', 'b'), ('2026-01-03', 'c'); REFRESH; CALL verify()")
+        assert store.sql("SELECT n FROM c ORDER BY day").fetchall() == [(1,), (5001,)]
+        with pytest.raises(deltaic.QueryError, match="never rebuilt"):
+            store.sql("REFRESH c FULL")
+
+
+def test_damaged_history_is_cut_off_and_later_history_stays():
+    deltaic.open("s").sql(f"CREATE TABLE t AS {ROWS}")
+    spoil_new_files("DELETE FROM t; INSERT INTO t VALUES (1, 'a')", "parquet")
+    with deltaic.open("s") as store:
+        with pytest.warns(UserWarning, match="starts at version 2"):
+            store.sql("REFRESH t FULL; CALL verify()")
+        assert store.sql("FROM changes('t', since := 2)").fetchall() == [(1, "a", 1, 3)]
+        with pytest.raises(deltaic.QueryError, match="only to version 2"):
+            store.sql("FROM t AT (VERSION => 1)")
+
+
+def test_a_missing_catalog_is_not_taken_for_a_new_store():
+    deltaic.open("s").sql("CREATE TABLE t AS SELECT 1")
+    Path("s/catalog.db").unlink()
+    with pytest.raises(deltaic.StoreError, match=r"catalog\.db .* holds 0 of 1 commits"):
+        deltaic.open("s")
+
+
+def test_a_record_of_an_earlier_commit_is_damage():
+    deltaic.open("s").sql("CREATE TABLE t AS SELECT 1")
+    with closing(sqlite3.connect("s/catalog.db")) as catalog:
+        earlier = catalog.execute("SELECT * FROM states").fetchall()
+    deltaic.open("s").sql("INSERT INTO t VALUES (2)")
+    with closing(sqlite3.connect("s/catalog.db")) as catalog, catalog:
+        catalog.executemany("REPLACE INTO states VALUES (?, ?)", earlier)
+    with pytest.raises(deltaic.StoreError, match=r"catalog\.db is damaged"):
+        deltaic.open("s").sql("FROM t")
+
+
+def test_a_backup_of_a_live_store_is_one_whole_version(cli):
+    deltaic.open("s").sql(f"CREATE TABLE t WITH (retain_n = 2) AS SELECT *, 1 AS version FROM ({ROWS})")
+    program = "import deltaic\ns = deltaic.open('s')\nwhile True: s.sql('UPDATE t SET version = version + 1'); print()"
+    with subprocess.Popen([sys.executable, "-uc", program], stdout=subprocess.PIPE) as writer:
+        writer.stdout.readline()
+        try:
+            versions = [int(cli("backup", "--store", "s", f"copy{i}").stdout.split()[2]) for i in range(3)]
+        finally:
+            writer.kill()
+    for i, version in enumerate(versions):
+        with deltaic.open(f"copy{i}") as copy:
+            for at in (version, version - 1):
+                rows = copy.sql(f"SELECT version, count(s) FROM t AT (VERSION => {at}) GROUP BY ALL").fetchall()
+                assert rows == [(at, 5000)]
+            copy.sql("DELETE FROM t WHERE k = 1; CALL compact(); CALL verify()")
+
+
+def test_a_backup_overwrites_nothing_and_copies_no_damage():
+    deltaic.open("s").sql("CREATE TABLE one AS SELECT 1")
+    with deltaic.open("s") as store:
+        assert store.backup("copy") == 1
+        for taken in ("copy", "s"):
+            with pytest.raises(deltaic.StoreError, match="not empty"):
+                store.backup(taken)
+    spoil_new_files(f"CREATE TABLE t AS {ROWS}", "parquet")
+    with pytest.raises(deltaic.StoreError, match=r"\.parquet is damaged"):
+        deltaic.open("s").backup("second")
+    assert not list(Path("second").iterdir())
