@@ -26,7 +26,7 @@ PARTITIONS = 4
 def write_input(events: int) -> None:
     connect_duckdb().execute(f"""
         COPY (SELECT i AS id, (hash(i) % 10000)::INT AS shop, (hash(i, 1) % 1000)::INT AS amount,
-                     TIMESTAMP '2026-01-01' + to_milliseconds(10 * i) AS ts
+                     TIMESTAMP '2026-01-01' + to_seconds(i // 100) AS ts
               FROM range({events}) t(i)) TO 'events.ndjson';
         COPY (SELECT i AS shop, 'region ' || i % 20 AS region FROM range(10000) t(i)) TO 'shops.ndjson'""")
 

@@ -3,6 +3,10 @@
 #include <poll.h>
 #include <unistd.h>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include <atomic>
 #include <csignal>
 #include <utility>
@@ -32,6 +36,13 @@ bool nobody_reads_output() {
 }  // namespace
 
 JobMonitor::JobMonitor(bool prints_rows) : prints_rows_(prints_rows) {
+#ifdef __GLIBC__
+  // Each round frees what the next one needs, and getting it back from the kernel would cost a tenth of the
+  // time.
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 128 << 20);
+  mallopt(M_TOP_PAD, 16 << 20);
+#endif
   handle_stop_signals([](int) { stop_was_asked_for = true; });
 }
 

@@ -1,11 +1,16 @@
 #include "operators/look_up.hpp"
 
+#include <bit>
+
 #include "base/hash.hpp"
+#include "base/varint.hpp"
 
 namespace deltaic::operators {
 namespace {
 
-constexpr std::size_t kCachedKeys = 1 << 14;
+/// The cache starts small, as most steps are. It is emptied when it is half full, and then grows.
+constexpr std::size_t kFewestSlots = 1 << 8;
+constexpr std::size_t kMostSlots = 1 << 18;
 constexpr std::size_t kCachedEntries = 1 << 20;
 
 /// Puts rows of a batch beside entries of an index. It decodes only the entries.
@@ -88,29 +93,38 @@ class LookUp::Prober {
     Weight weight;
   };
   struct Cached {
-    std::uint32_t hash = 0;
+    /// A key of up to seven bytes itself, or else its hash with the top bit set.
+    std::uint64_t tag = 0;
     std::uint32_t first = 0;
     std::uint32_t count = 0;
   };
 
   std::span<const Match> rows_with(std::string_view key) {
-    const std::uint32_t hash = hash32(key);
-    Cached& cached = cache_[hash % kCachedKeys];
-    // No encoding is a prefix of another, so this stops within the entry's own key.
-    if (cached.count > 0 && cached.hash == hash &&
-        std::mismatch(key.begin(), key.end(), found_[cached.first].entry).first == key.end()) {
-      return {&found_[cached.first], cached.count};
-    }
-    if (found_.size() > kCachedEntries) {
+    constexpr std::uint64_t kTopBit = std::uint64_t{1} << 63;
+    constexpr std::uint64_t kSpread = 0x9E3779B97F4A7C15;
+    const bool is_short = key.size() < sizeof(std::uint64_t);
+    const std::uint64_t tag =
+        is_short ? load<std::uint64_t>(key.data()) & ((std::uint64_t{1} << 8 * key.size()) - 1)
+                 : hash64(key) | kTopBit;
+    if (2 * cached_keys_ >= cache_.size() || found_.size() > kCachedEntries) {
+      cache_.assign(std::clamp(4 * cache_.size(), kFewestSlots, kMostSlots), {});
       found_.clear();
-      std::ranges::fill(cache_, Cached{});
+      cached_keys_ = 0;
+    }
+    std::size_t slot = tag * kSpread >> (std::countl_zero(cache_.size()) + 1);
+    for (; cache_[slot].count > 0; slot = (slot + 1) & (cache_.size() - 1)) {
+      const Cached& cached = cache_[slot];
+      // No encoding is a prefix of another, so this stops within the entry's own key.
+      if (cached.tag == tag &&
+          (is_short || std::mismatch(key.begin(), key.end(), found_[cached.first].entry).first == key.end()))
+        return {&found_[cached.first], cached.count};
     }
     const std::size_t first = found_.size();
-    for (cursor_.seek_key(hash, key); cursor_.valid(); cursor_.next())
+    for (cursor_.seek_key(hash32(key), key); cursor_.valid(); cursor_.next())
       found_.push_back({cursor_.entry().bytes.data(), cursor_.entry().weight});
     const std::span matches = std::span(found_).subspan(first);
-    if (!matches.empty())
-      cached = {hash, static_cast<std::uint32_t>(first), static_cast<std::uint32_t>(matches.size())};
+    cache_[slot] = {tag, static_cast<std::uint32_t>(first), static_cast<std::uint32_t>(matches.size())};
+    cached_keys_ += matches.empty() ? 0 : 1;
     return matches;
   }
 
@@ -157,7 +171,8 @@ class LookUp::Prober {
   std::optional<Predicate> predicate_;
   Splicer results_;
   Splicer candidates_;
-  std::vector<Cached> cache_{kCachedKeys};
+  std::vector<Cached> cache_;
+  std::size_t cached_keys_ = 0;
   std::vector<Match> found_;
   std::vector<std::size_t> kept_;
   std::string bound_;

@@ -126,7 +126,6 @@ void FieldsWriter::begin(std::size_t row) {
 }
 
 std::size_t FieldsWriter::find(std::string_view key) {
-  if (expected_ < fields_.size() && fields_[expected_].name == key) return expected_;
   lower_key_.resize(key.size());
   std::ranges::transform(key, lower_key_.begin(), duckdb::StringUtil::CharacterToLower);
   const auto found = by_lower_name_.find(lower_key_);
@@ -134,7 +133,11 @@ std::size_t FieldsWriter::find(std::string_view key) {
 }
 
 ValueTarget& FieldsWriter::field(std::string_view key) {
-  const std::size_t number = find(key);
+  // For a few bytes, this beats a call of memcmp.
+  const auto is_same = [](char a, char b) { return a == b; };
+  const bool is_expected =
+      expected_ < fields_.size() && std::ranges::equal(fields_[expected_].name, key, is_same);
+  const std::size_t number = is_expected ? expected_ : find(key);
   if (number == fields_.size()) {
     if (ignores_other_keys_) return discard_;
     other_key_.path.assign(prefix_).append(key);

@@ -2,6 +2,9 @@
 
 #include <simdjson.h>
 
+#include <bit>
+
+#include "base/varint.hpp"
 #include "connectors/block.hpp"
 #include "connectors/formats/spelling.hpp"
 
@@ -12,7 +15,7 @@ namespace json = simdjson::ondemand;
 
 static_assert(kBlockPadding >= simdjson::SIMDJSON_PADDING);
 
-[[noreturn]] void refuse_json(simdjson::error_code error) {
+[[noreturn, gnu::noinline]] void refuse_json(simdjson::error_code error) {
   if (error == simdjson::UTF8_ERROR) throw BadRecord("it is not valid UTF-8; set encoding");
   if (error == simdjson::UNCLOSED_STRING) throw BadRecord("malformed JSON: a string is not closed");
   if (error == simdjson::UNESCAPED_CHARS)
@@ -29,16 +32,37 @@ T checked(simdjson::simdjson_result<T> result) {
 
 /// The text from after a string's opening quote, unless it has an escape.
 std::optional<std::string_view> without_escapes(const char* start) {
+  constexpr std::uint64_t kOnes = 0x0101010101010101;
+  const auto zero_bytes = [](std::uint64_t word) { return (word - kOnes) & ~word & (kOnes << 7); };
   const char* end = start;
-  while (*end != '"' && *end != '\\') ++end;
+  // Eight bytes at a time, which the padding allows. The lowest mark is always true.
+  std::uint64_t marks = 0;
+  for (; marks == 0; end += sizeof(marks)) {
+    const auto word = load<std::uint64_t>(end);
+    marks = zero_bytes(word ^ (kOnes * '"')) | zero_bytes(word ^ (kOnes * '\\'));
+  }
+  end += std::countr_zero(marks) / 8 - std::ptrdiff_t{sizeof(marks)};
   return *end == '"' ? std::optional(std::string_view(start, end)) : std::nullopt;
 }
 
+/// Shows the target a token that is a short integer, with perhaps spaces after it.
+bool walk_integer(std::string_view token, ValueTarget& target) {
+  constexpr std::ptrdiff_t kSafeDigits = 18;
+  const char* first = token.data() + (token[0] == '-' ? 1 : 0);
+  const char* next = first;
+  std::uint64_t value = 0;
+  // The padding ends this, at the latest.
+  for (unsigned digit = 0; (digit = static_cast<unsigned char>(*next - '0')) < 10; ++next)
+    value = value * 10 + digit;
+  const std::ptrdiff_t digits = next - first;
+  if (digits == 0 || digits > kSafeDigits || (*first == '0' && next != token.data() + 1)) return false;
+  if (next != token.end() && (next > token.end() || !trimmed({next, token.end()}).empty())) return false;
+  const auto magnitude = static_cast<std::int64_t>(value);
+  target.integer(token[0] == '-' ? -magnitude : magnitude, {token.data(), next});
+  return true;
+}
+
 bool is_json_number(std::string_view token) {
-  const std::string_view digits = token.substr(token[0] == '-' ? 1 : 0);
-  if (!digits.empty() && digits[0] != '0' &&
-      std::ranges::all_of(digits, duckdb::StringUtil::CharacterIsDigit))
-    return true;
   const auto number = parse_number(token);
   if (!number) return parse_not_finite(token).has_value();
   return token[0] != '+' && !number->whole.empty() && (number->whole.size() == 1 || number->whole[0] != '0');
@@ -58,17 +82,30 @@ class JsonWalker::Impl {
   }
 
  private:
-  void walk_object(json::object object, ValueTarget& target, int depth) {
+  [[gnu::flatten]] void walk_object(json::object object, ValueTarget& target, int depth) {
     target.begin_object();
     for (auto result : object) {
       json::field field = checked(std::move(result));
       const auto key = without_escapes(field.key().raw());
-      walk_value(field.value(), target.field(key ? *key : checked(field.unescaped_key())), depth);
+      ValueTarget& child = target.field(key ? *key : checked(field.unescaped_key()));
+      if (!walk_plain_value(field.value(), child)) walk_value(field.value(), child, depth);
     }
     target.end_object();
   }
 
-  void walk_value(json::value& value, ValueTarget& target, int depth) {
+  /// Takes the short integers and the strings without escapes, which most values are.
+  static bool walk_plain_value(json::value& value, ValueTarget& target) {
+    const std::string_view token = value.raw_json_token();
+    if (token.empty() || target.takes_json_text()) return false;
+    if (token[0] != '"') return walk_integer(token, target);
+    const auto text = without_escapes(token.data() + 1);
+    if (!text) return false;
+    checked(value.get_raw_json_string());
+    target.scalar({Scalar::Kind::kString, *text});
+    return true;
+  }
+
+  [[gnu::noinline]] void walk_value(json::value& value, ValueTarget& target, int depth) {
     const std::string_view token = trimmed(value.raw_json_token());
     if (token.empty()) refuse_json(simdjson::TAPE_ERROR);
     if (token == "null") return target.null();
@@ -79,9 +116,7 @@ class JsonWalker::Impl {
       return target.scalar({Scalar::Kind::kString, trimmed({token.data(), end})});
     }
     if (token[0] == '"') {
-      const auto text = without_escapes(token.data() + 1);
-      if (text) checked(value.get_raw_json_string());
-      target.scalar({Scalar::Kind::kString, text ? *text : checked(value.get_string())});
+      target.scalar({Scalar::Kind::kString, checked(value.get_string())});
     } else if (token[0] == '{' || token[0] == '[') {
       if (depth == kDeepestNesting)
         throw BadRecord("it is nested more than " + std::to_string(kDeepestNesting) + " deep");
@@ -100,7 +135,8 @@ class JsonWalker::Impl {
     target.begin_list();
     for (auto result : list) {
       json::value element = checked(std::move(result));
-      walk_value(element, target.element(), depth);
+      ValueTarget& child = target.element();
+      if (!walk_plain_value(element, child)) walk_value(element, child, depth);
     }
     target.end_list();
   }

@@ -82,6 +82,13 @@ template <class T>
 class ExactWriter final : public TrimmingWriter {
   using TrimmingWriter::TrimmingWriter;
 
+  void integer(std::int64_t value, std::string_view text) override {
+    if constexpr (std::is_integral_v<T>) {
+      if (!is_decimal_ && std::in_range<T>(value)) return set(static_cast<T>(value));
+    }
+    TrimmingWriter::integer(value, text);
+  }
+
   bool write(std::string_view text, const Scalar& value) override {
     if constexpr (std::is_integral_v<T>) {
       T plain = 0;

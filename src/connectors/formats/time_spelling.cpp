@@ -86,7 +86,7 @@ bool take_zone(TextCursor& in, Moment& moment) {
 
 }  // namespace
 
-std::optional<Moment> parse_moment(std::string_view text, std::optional<DateOrder> order) {
+[[gnu::flatten]] std::optional<Moment> parse_moment(std::string_view text, std::optional<DateOrder> order) {
   TextCursor in(text);
   Moment moment;
   if (!take_date(in, order, moment)) return std::nullopt;

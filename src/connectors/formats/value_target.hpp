@@ -49,6 +49,10 @@ class ValueTarget {
 
   virtual void null() {}
   virtual void scalar(const Scalar& /*value*/) {}
+  /// A short cut for the commonest scalar: a JSON number of at most 18 digits, and nothing else but a minus.
+  virtual void integer(std::int64_t /*value*/, std::string_view text) {
+    scalar({Scalar::Kind::kNumber, text});
+  }
 
   virtual void begin_object() {}
   virtual ValueTarget& field(std::string_view /*key*/) { return *this; }
