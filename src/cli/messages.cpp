@@ -52,8 +52,12 @@ void report(std::string_view label, std::string_view message) {
   show_status("");
   const bool has_colour = is_terminal() && !is_set("NO_COLOR");
   const char* colour = label == "warning" ? "\x1B[1;33m" : "\x1B[1;31m";
+  // DuckDB indents its lists with tabs.
+  std::string text(message);
+  for (std::size_t tab = 0; (tab = text.find("\n\t", tab)) != std::string::npos;)
+    text.replace(tab, 2, "\n  ");
   std::cerr << "deltaic: " << (has_colour ? colour : "") << label << (has_colour ? "\x1B[0m" : "") << ": "
-            << printable(message) << '\n';
+            << printable(text) << '\n';
 }
 
 void warn(const std::string& message) { report("warning", message); }

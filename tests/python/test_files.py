@@ -220,6 +220,39 @@ def test_new_code_runs_again_unless_it_is_pinned(store):
     assert len(store.sql("FROM deltaic_objects() WHERE name LIKE '_chains.t:n:%'")) == 2
 
 
+@pytest.mark.parametrize(
+    ("setting", "expression"),
+    [
+        ("import re; P = re.compile('a{%d}')", "int(P.pattern[2])"),
+        ("import re; find = re.compile('a{%d}').match", "find('aaa').end()"),
+        ("import argparse; args = argparse.Namespace(n=%d)", "args.n"),
+        ("class Config:\n    N = %d", "Config.N"),
+        ("class A:\n    @staticmethod\n    def n(): return %d\nclass B(A): pass", "B.n()"),
+        ("class A:\n    @property\n    def n(self): return %d\na = A()", "a.n"),
+        ("import types; m = types.ModuleType('m'); m.__file__ = 'm.py'; m.add = lambda: %d", "m.add()"),
+    ],
+)
+def test_a_changed_constant_or_helper_is_new_code_wherever_it_is_kept(store, setting, expression):
+    for n, counts in [(1, (2, 0, 0)), (1, (0, 2, 0)), (2, (2, 0, 0))]:
+        names = {"__name__": "__main__"}
+        exec(f"{setting % n}\ndef f(file):\n    return {expression}", names)
+        saved = store.read_storage("data", delta=True).map(n=names["f"]).save("t")
+        assert (saved.counts["n"], saved.select("n").fetchall()) == (counts, [(n,), (n,)])
+
+
+def test_a_cache_in_a_class_is_no_code(store):
+    class Model:
+        loaded = None
+
+        @classmethod
+        def get(cls):
+            cls.loaded = cls.loaded or 7
+            return cls.loaded
+
+    for counts in [(2, 0, 0), (0, 2, 0)]:
+        assert store.read_storage("data", delta=True).map(n=lambda file: Model.get()).save("t").counts["n"] == counts
+
+
 def test_a_later_function_runs_only_where_its_arguments_changed(store):
     def run(first):
         return store.read_storage("data", delta=True).map(n=first).map(m=lambda n: -n).save("t").counts["m"]

@@ -219,3 +219,10 @@ def test_a_store_follows_until_it_is_told_to_stop(store):
     finally:
         stop.set()
         follower.join()
+
+
+@pytest.mark.parametrize("checkpoint", [None, "checkpoint"])
+def test_an_unknown_table_draws_the_name_of_the_stream(checkpoint):
+    append("my-data.ndjson", {"n": 1})
+    with pytest.raises(deltaic.QueryError, match=r'orders does not exist! The stream is called "my-data"'):
+        deltaic.query("FROM orders", source="my-data.ndjson", checkpoint=checkpoint)

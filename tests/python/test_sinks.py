@@ -80,3 +80,14 @@ def test_what_would_spoil_a_file_is_refused(store, statement, message):
     with pytest.raises(deltaic.Error, match=message):
         store.sql(statement)
     assert Path("out.csv").read_text() == "n,_weight\n1,1\n"
+
+
+@pytest.mark.parametrize("uri", ["in", "in/*.ndjson", "in/**/*.ndjson"])
+def test_a_sink_cannot_write_where_its_source_reads(store, uri):
+    Path("in").mkdir()
+    append("in/a.ndjson", {"n": 1})
+    store.sql(f"CREATE SOURCE s FROM '{uri}'; CREATE MATERIALIZED VIEW v AS FROM s")
+    with pytest.raises(deltaic.QueryError, match=r"in/out\.ndjson, since its source s would read those rows again"):
+        store.sql("CREATE SINK k FROM v TO 'in/out.ndjson'")
+    store.sql("CREATE SINK k FROM v TO 'in/.out.ndjson'; REFRESH; REFRESH")
+    assert lines("in/.out.ndjson") == [{"n": 1}]

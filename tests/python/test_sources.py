@@ -4,6 +4,7 @@ import gzip
 import json
 import random
 import shutil
+import time
 from pathlib import Path
 
 import duckdb
@@ -106,6 +107,71 @@ def test_a_rotated_file_is_read_to_its_end_and_then_the_new_one(store, uri, rota
         Path("logs/app.log").write_text(json.dumps({"n": 10 * generation + 1, "padding": None}) + "\n")
         store.refresh()
     assert numbers(store) == [1, 10, 11, 20, 21]
+
+
+@pytest.mark.parametrize("count", [2, 200_000])
+def test_a_file_that_is_compressed_later_is_read_once(store, count):
+    Path("logs").mkdir()
+    plain, packed = Path("logs/a.csv"), Path("logs/a.csv.gz")
+    append(plain, "n\n" + "".join(f"{n}\n" for n in range(count)))
+    store.sql("CREATE SOURCE s FROM 'logs'; REFRESH")
+    append(plain, f"{count}\n")
+    whole = gzip.compress(plain.read_bytes(), 1)
+    packed.write_bytes(whole[: len(whole) // 2])
+    store.refresh()
+    append(plain, f"{count + 1}\n")
+    packed.write_bytes(gzip.compress(plain.read_bytes(), 1))
+    plain.unlink()
+    store.refresh()
+    assert numbers(store) == list(range(count + 2))
+
+
+@pytest.mark.parametrize("uri", ["logs/app.log", "logs"])
+def test_a_rotation_may_compress(store, uri):
+    Path("logs").mkdir()
+    log = Path("logs/app.log")
+    append(log, {"n": 0})
+    store.sql(f"CREATE SOURCE s FROM '{uri}'; REFRESH")
+    for turn in range(3):
+        append(log, {"n": 2 * turn + 1})
+        for age in range(turn, 0, -1):
+            Path(f"{log}.{age}.gz").rename(f"{log}.{age + 1}.gz")
+        Path(f"{log}.1.gz").write_bytes(gzip.compress(log.read_bytes()))
+        log.write_text(json.dumps({"n": 2 * turn + 2}) + "\n")
+        store.refresh()
+    assert numbers(store) == list(range(7))
+
+
+def test_a_new_file_is_not_taken_for_a_deleted_one_whose_inode_it_has(store):
+    Path("in").mkdir()
+    append("in/0.ndjson", {"n": 1})
+    store.sql("CREATE SOURCE s FROM 'in'; REFRESH")
+    for n in range(1, 4):
+        time.sleep(0.02)
+        Path(f"in/{n - 1}.ndjson").unlink()
+        append(f"in/{n}.ndjson", {"n": 1})
+        store.refresh()
+    assert numbers(store) == [1] * 4
+
+
+def test_links_are_followed_and_no_file_is_read_twice(store):
+    for n, folder in enumerate(["in/day", "outside"]):
+        Path(folder).mkdir(parents=True)
+        append(f"{folder}/a.ndjson", {"n": n})
+    links = {"in/current": "day/a.ndjson", "in/all": "day", "in/more": "../outside", "outside/back": "../in"}
+    for link, target in links.items():
+        Path(link).symlink_to(target)
+    deltaic.open("in/checkpoint").close()
+    store.sql("CREATE SOURCE s FROM 'in'")
+    assert numbers(store) == [0, 1]
+
+
+def test_a_glob_leaves_out_hidden_and_temporary_folders_that_it_does_not_name(store):
+    for n, folder in enumerate(["day", ".snapshot", "_temporary"]):
+        Path(".in", folder).mkdir(parents=True)
+        append(f".in/{folder}/a.ndjson", {"n": n})
+    store.sql("CREATE SOURCE s FROM '.in/**/*.ndjson'")
+    assert numbers(store) == [0]
 
 
 @pytest.mark.parametrize("replacement", ["n\n7\n", "n\n7\n8\n", "n\n1\n7\n8\n9\n"])
@@ -279,3 +345,13 @@ def test_mistakes_are_refused_by_name(store, statement, message):
     with pytest.raises(deltaic.Error, match=message):
         store.sql(statement)
     assert store.sql("FROM c").fetchall() == [(1,)]
+
+
+def test_one_column_with_decimal_commas_is_refused_with_the_option_that_reads_it(store):
+    append("s.csv", "n\n1,5\n2,25\n")
+    with pytest.raises(
+        deltaic.InputError, match=r"line 2: it has 2 fields, but there is one column.*another delimiter"
+    ):
+        store.sql("CREATE SOURCE s FROM 's.csv'")
+    store.sql("CREATE SOURCE s FROM 's.csv' WITH (delimiter = ';')")
+    assert numbers(store) == [1.5, 2.25]

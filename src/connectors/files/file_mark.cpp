@@ -1,12 +1,18 @@
 #include "connectors/files/file_mark.hpp"
 
 #include "base/hash.hpp"
+#include "connectors/files/text_stream.hpp"
 
 namespace deltaic::connectors {
 
+namespace {
+
+constexpr std::uint64_t kHeadBytes = 1 << 20;
+constexpr std::uint64_t kTailBytes = 4 << 10;
+
+}  // namespace
+
 Prefix Prefix::of(const OpenFile& file, std::uint64_t size) {
-  constexpr std::uint64_t kHeadBytes = 1 << 20;
-  constexpr std::uint64_t kTailBytes = 4 << 10;
   const std::uint64_t head = std::min(size, kHeadBytes);
   const std::uint64_t tail = std::min(size - head, kTailBytes);
   std::string bytes;
@@ -14,6 +20,22 @@ Prefix Prefix::of(const OpenFile& file, std::uint64_t size) {
   file.read_at(0, head, bytes);
   file.read_at(size - tail, tail, bytes);
   return {size, hash64(bytes)};
+}
+
+bool Prefix::starts_unpacked(const OpenFile& file) const {
+  const std::uint64_t end = file.status().size;
+  std::string bytes;
+  const auto take = [&](std::uint64_t offset, std::uint64_t count) {
+    TextStream stream(file, "utf8");
+    const std::size_t wanted = bytes.size() + count;
+    bool has_more = !stream.is_plain() && stream.skip(offset, end);
+    while (has_more && bytes.size() < wanted) has_more = stream.read(bytes, wanted - bytes.size(), end);
+    bytes.resize(std::min(bytes.size(), wanted));
+    return has_more;
+  };
+  const std::uint64_t head = std::min(size, kHeadBytes);
+  const std::uint64_t tail = std::min(size - head, kTailBytes);
+  return take(0, head) && (tail == 0 || take(size - tail, tail)) && hash64(bytes) == hash;
 }
 
 void FileMark::write(store::RecordWriter& out) const {

@@ -16,6 +16,8 @@ struct Prefix {
   bool starts(const OpenFile& file) const {
     return size == 0 || (file.status().size >= size && of(file, size).hash == hash);
   }
+  /// Whether the file is compressed, and what it holds starts with them.
+  bool starts_unpacked(const OpenFile& file) const;
 };
 
 /// How far a source has read one file.

@@ -31,6 +31,16 @@ std::optional<FileStatus> status_of(const std::string& path) {
   throw InputError("cannot read " + shown_path(path) + ": " + cause);
 }
 
+bool was_made_after([[maybe_unused]] const std::string& path, [[maybe_unused]] std::int64_t time) {
+#ifdef STATX_BTIME
+  struct statx found{};
+  return statx(AT_FDCWD, path.c_str(), 0, STATX_BTIME, &found) == 0 && (found.stx_mask & STATX_BTIME) != 0 &&
+         found.stx_btime.tv_sec * 1'000'000'000 + found.stx_btime.tv_nsec > time;
+#else
+  return false;
+#endif
+}
+
 OpenFile::OpenFile(const std::string& path, int flags)
     : name_(shown_path(path)), descriptor_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {
   check(descriptor_, "open");

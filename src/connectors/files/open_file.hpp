@@ -21,6 +21,9 @@ struct FileStatus {
 /// None if nothing is there. Any other failure is an `InputError`.
 std::optional<FileStatus> status_of(const std::string& path);
 
+/// Whether the file was created after this time, in nanoseconds since 1970. False where that is not recorded.
+bool was_made_after(const std::string& path, std::int64_t time);
+
 /// A file descriptor. Every failure is an `InputError` that names the file.
 class OpenFile {
  public:

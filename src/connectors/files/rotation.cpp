@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "connectors/files/text_stream.hpp"
 #include "connectors/uri.hpp"
 #include "deltaic/error.hpp"
 
@@ -16,15 +17,38 @@ bool is_marked_file(const FileMark& mark, const std::string& path, const FileSta
   return status.size >= mark.read.size && status_of(path) && mark.read.starts(OpenFile(path, O_RDONLY));
 }
 
+/// `app` of `app.log`, with its folder. The names that a rotation makes start with it.
+std::string stem_of(const std::filesystem::path& path) {
+  const std::string name = path.filename();
+  return path.parent_path() / name.substr(0, name.find('.', 1));
+}
+
+bool has_packed_name(const std::string& path) { return path.ends_with(".gz") || path.ends_with(".zst"); }
+
+/// Whether the names say that `path` may be the marked file, compressed since.
+bool is_packed_later(const FileMark& mark, const std::string& path) {
+  return mark.has_records && has_packed_name(path) && !has_packed_name(mark.path) &&
+         path.starts_with(stem_of(mark.path)) && mark.framing.kind != Framing::Kind::kParquet;
+}
+
+/// Whether `path` is `plain` in compressed form, or may become that once it is written to its end.
+bool is_packed_copy(const std::string& path, const std::string& plain) {
+  constexpr std::size_t kComparedBytes = 64 << 10;
+  if (!status_of(path) || !status_of(plain)) return false;
+  const OpenFile packed(path, O_RDONLY);
+  if (packed.status().size < TextStream::kTellingBytes) return true;
+  std::string start;
+  TextStream(packed, "utf8").read(start, kComparedBytes, packed.status().size);
+  return start == OpenFile(plain, O_RDONLY).read_at(0, start.size());
+}
+
 /// The files that a rotation may have made of `path`, such as `app.log.1` and `app-2026.log` of `app.log`.
 Listing rotated_names(const std::filesystem::path& path) {
-  const std::string name = path.filename();
-  const std::string stem = name.substr(0, name.find('.', 1));
+  const std::string stem = stem_of(path);
   Listing found;
   std::error_code error;
   for (const auto& entry : std::filesystem::directory_iterator(path.parent_path(), error)) {
-    const auto status =
-        entry.path().filename().string().starts_with(stem) ? status_of(entry.path()) : std::nullopt;
+    const auto status = entry.path().string().starts_with(stem) ? status_of(entry.path()) : std::nullopt;
     if (status && status->is_regular && entry.path() != path) found.emplace(entry.path(), *status);
   }
   return found;
@@ -54,9 +78,16 @@ class Follower {
 
   bool follow(FileMark mark, bool name_is_taken) {
     const auto is_it = [&](const Listing::value_type& file) {
-      // The same bytes in another file are the same records only if the old name has new ones.
-      const bool may_be = file.second.inode == mark.status.inode || (name_is_taken && mark.has_records);
-      return may_be && !marks_.contains(file.first) && is_marked_file(mark, file.first, file.second);
+      if (marks_.contains(file.first)) return false;
+      if (is_packed_later(mark, file.first) && status_of(file.first) &&
+          mark.read.starts_unpacked(OpenFile(file.first, O_RDONLY)))
+        return true;
+      // The same bytes in another file are the same records only if the old name has new ones. A new file may
+      // get the inode of a deleted one.
+      const bool may_be =
+          (name_is_taken && mark.has_records) ||
+          (file.second.inode == mark.status.inode && !was_made_after(file.first, mark.status.changed));
+      return may_be && is_marked_file(mark, file.first, file.second);
     };
     if (name_is_taken) {
       const Listing others = rotated_names(mark.path);
@@ -70,11 +101,23 @@ class Follower {
     }
     const auto found = std::ranges::find_if(*unmarked_, is_it);
     if (found == unmarked_->end()) return false;
+    // The offset is one in the text, and holds for both forms.
+    if (is_packed_later(mark, found->first))
+      mark.read = Prefix::of(OpenFile(found->first, O_RDONLY), TextStream::kTellingBytes);
     mark.path = found->first;
     mark.is_rotated |= name_is_taken;
     mark.is_done = false;
     marks_.emplace(found->first, std::move(mark));
     return true;
+  }
+
+  /// While a file that has been read is being compressed, both forms are there.
+  void hide_packed_copies() {
+    std::erase_if(files_, [&](const Listing::value_type& file) {
+      if (!has_packed_name(file.first) || marks_.contains(file.first)) return false;
+      const auto plain = marks_.find(file.first.substr(0, file.first.rfind('.')));
+      return plain != marks_.end() && plain->second.has_records && is_packed_copy(file.first, plain->first);
+    });
   }
 
  private:
@@ -107,6 +150,7 @@ void follow_files(FileMarks& marks, Listing& files, const SourceSettings& settin
     }
     warn(what + ", and is read again from its start");
   }
+  follower.hide_packed_copies();
   std::ranges::sort(gone, std::greater(), [](const FileMark& mark) { return mark.status.changed; });
   gone.resize(std::min(gone.size(), kMostMarksOfGoneFiles));
   for (FileMark& mark : gone) marks.emplace(mark.path, mark);

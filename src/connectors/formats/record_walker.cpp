@@ -70,6 +70,10 @@ void walk_cells(std::string_view text, const CsvLayout& layout, ValueTarget& row
       row.field(layout.columns[count]).scalar({Scalar::Kind::kCell, *field, layout.delimiter});
     }
   }
+  if (has_extra && layout.named_width == 1) {
+    throw BadRecord("it has " + std::to_string(count) + " fields, but there is one column; if '" +
+                    layout.delimiter + "' belongs to the value, set another delimiter");
+  }
   if (has_extra || count < layout.named_width) {
     throw BadRecord("it has " + std::to_string(count) + (count == 1 ? " field" : " fields") +
                     ", but there are " + std::to_string(layout.named_width) + " columns");

@@ -86,7 +86,11 @@ std::shared_ptr<Result::Data> batch_answer(Session& session, Query& query, const
   const std::string stream = checked_stream_name(query);
   write_tables(session, query);
   load_inputs(session, query, stream, options);
-  return select_in_order(session, query.sql, stream);
+  try {
+    return select_in_order(session, query.sql, stream);
+  } catch (const QueryError& error) {
+    rethrow_naming_stream(error, stream);
+  }
 }
 
 void write_answer(Session& session, const Result::Data& answer, const Endpoint& sink) {

@@ -4,6 +4,7 @@
 
 #include "base/hash.hpp"
 #include "connectors/uri.hpp"
+#include "deltaic/text.hpp"
 #include "engine/readers.hpp"
 #include "engine/writes.hpp"
 
@@ -46,6 +47,18 @@ std::string checked_stream_name(const Query& query) {
   for (const auto& dimension : query.dimensions) claim(dimension.first);
   for (const auto& table : query.tables) claim(table.first);
   return stream;
+}
+
+void rethrow_naming_stream(const QueryError& error, const std::string& stream) {
+  std::string message = error.what();
+  constexpr std::string_view kMissing = " does not exist!";
+  const std::size_t end = message.find(kMissing);
+  if (stream.empty() || end == std::string::npos || message.find("Table with name") > end)
+    throw QueryError(message);
+  const std::size_t guess = message.find("\nDid you mean", end);
+  if (guess != std::string::npos) message.erase(guess, message.find('\n', guess + 1) - guess);
+  throw QueryError(
+      message.insert(end + kMissing.size(), " The stream is called " + sql_identifier(stream) + "."));
 }
 
 std::string normal_query(Session& session, const std::string& text) {

@@ -30,4 +30,7 @@ std::optional<std::string> write_tables(Session& session, Query& query);
 std::optional<std::string> find_epoch_column(Session& session, store::Transaction& transaction,
                                              const std::string& stream, const std::string& query);
 
+/// Throws the error again. One about an unknown table then says what the stream is called.
+[[noreturn]] void rethrow_naming_stream(const QueryError& error, const std::string& stream);
+
 }  // namespace deltaic::engine

@@ -169,7 +169,12 @@ class JobBuilder {
 store::ObjectId set_up_job(Session& session, Query& query) {
   if (!query.source) throw QueryError("a query that follows or has a checkpoint needs a source");
   store::ObjectId sink = 0;
-  session.run_as_one([&] { sink = JobBuilder(session, query).build(); });
+  const std::string stream = checked_stream_name(query);
+  try {
+    session.run_as_one([&] { sink = JobBuilder(session, query).build(); });
+  } catch (const QueryError& error) {
+    rethrow_naming_stream(error, stream);
+  }
   return sink;
 }
 

@@ -1,5 +1,8 @@
 #include "engine/streams/sinks.hpp"
 
+#include <set>
+
+#include "connectors/files/listing.hpp"
 #include "connectors/uri.hpp"
 #include "sql/definitions.hpp"
 #include "sql/options.hpp"
@@ -29,6 +32,26 @@ std::string obstacle_to(const store::Definition& sink, const store::Object& inpu
   return {};
 }
 
+/// Rows that a sink wrote where its own source reads would go round for ever.
+void refuse_loop(const store::Transaction& transaction, const std::string& uri, store::ObjectId input) {
+  const auto place = [](const std::string& of) {
+    return connectors::is_kafka(of) ? of : connectors::shown_path(of);
+  };
+  std::set<store::ObjectId> seen{input};
+  for (std::vector<store::ObjectId> left{input}; !left.empty();) {
+    const store::ObjectPtr object = transaction.get(left.back());
+    left.pop_back();
+    const auto& source = object->definition->options.connector;
+    if (source && connectors::would_list(source->uri, uri)) {
+      throw QueryError("a sink cannot write to " + place(uri) + ", since its source " + object->name() +
+                       " would read those rows again; name another place");
+    }
+    for (const store::ObjectId id : object->definition->dependencies) {
+      if (seen.insert(id).second) left.push_back(id);
+    }
+  }
+}
+
 bool writes_the_same(const store::Definition& before, const store::Definition& after) {
   const auto essence = [](const store::Definition& sink) {
     SinkSettings settings = SinkSettings::of(sink);
@@ -56,6 +79,7 @@ void create_sink(Session& session, store::Transaction& transaction, const sql::C
   for (const sql::Option& option : statement.options)
     sql::set_option(sink.options, sink.name, sink.kind, option);
 
+  refuse_loop(transaction, sink.options.connector->uri, input->id);
   auto& settings = sink.options.connector->settings;
   const bool only_grows =
       input->definition->options.append_only || (input->kind() == store::ObjectKind::kMaterializedView &&
