@@ -131,11 +131,11 @@ void check_together(const SettingsReader& in, const SourceSettings& source, cons
 
 }  // namespace
 
-SourceSettings SourceSettings::of(const store::Definition& definition) {
-  SettingsReader in(definition);
-  SourceSettings source{.uri = definition.options.connector.value().uri};
-  if (!definition.sql.empty()) {
-    for (const store::Column& column : definition.columns) source.declared.push_back(column.name);
+SourceSettings SourceSettings::of(const store::Definition& source_definition) {
+  SettingsReader in(source_definition);
+  SourceSettings source{.uri = source_definition.options.connector.value().uri};
+  if (!source_definition.sql.empty()) {
+    for (const store::Column& column : source_definition.columns) source.declared.push_back(column.name);
   }
   using Form = std::pair<InputFormat, std::optional<char>>;
   if (const auto form = in.choice<Form>("format", {{"ndjson", {InputFormat::kJson, {}}},
@@ -148,7 +148,7 @@ SourceSettings SourceSettings::of(const store::Definition& definition) {
     std::tie(source.format, source.delimiter) = *form;
   }
   if (source.format == InputFormat::kStore) {
-    read_store_settings(in, source, definition.options);
+    read_store_settings(in, source, source_definition.options);
     return source;
   }
   if (is_http(source.uri)) in.refuse("an HTTP address is read only with format = 'deltaic'");
@@ -172,7 +172,7 @@ SourceSettings SourceSettings::of(const store::Definition& definition) {
       in.choice<bool>("on_lost_offsets", {{"fail", false}, {"earliest", true}}).value_or(false);
   source.kafka = in.with_prefix("kafka.");
   in.finish("source", ", event_time, lateness, expire_after, keep_rows, retain_n and retain_t");
-  check_together(in, source, definition.options);
+  check_together(in, source, source_definition.options);
   return source;
 }
 
@@ -185,9 +185,10 @@ std::string resolve_setting(const std::string& name, const std::string& value) {
   return found;
 }
 
-SinkSettings SinkSettings::of(const store::Definition& definition) {
-  SettingsReader in(definition);
-  SinkSettings sink{.name = definition.name.to_string(), .uri = definition.options.connector.value().uri};
+SinkSettings SinkSettings::of(const store::Definition& sink_definition) {
+  SettingsReader in(sink_definition);
+  SinkSettings sink{.name = sink_definition.name.to_string(),
+                    .uri = sink_definition.options.connector.value().uri};
   const std::string extension =
       is_kafka(sink.uri) ? "" : StringUtil::Lower(std::filesystem::path(sink.uri).extension());
   const auto is_csv = in.choice<bool>("format", {{"ndjson", false}, {"csv", true}});

@@ -41,7 +41,7 @@ class TextReader final : public FileReader {
     if (block.records.empty() && is_whole && mark_.framing.kind == Framing::Kind::kJsonArray && is_waiting())
       throw InputError(file_.name() + " is cut off: its array does not end");
     // A header alone still tells the columns.
-    if (block.records.empty() && !(layout_ && !mark_.has_records && std::exchange(is_first_block_, false)))
+    if (block.records.empty() && (!layout_ || mark_.has_records || !std::exchange(is_first_block_, false)))
       return std::nullopt;
     mark_.has_records |= !block.records.empty();
     block.pad();

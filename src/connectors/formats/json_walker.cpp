@@ -134,7 +134,7 @@ class JsonWalker::Impl {
   void walk_list(json::array list, ValueTarget& target, int depth) {
     target.begin_list();
     for (auto result : list) {
-      json::value element = checked(std::move(result));
+      json::value element = checked(result);
       ValueTarget& child = target.element();
       if (!walk_plain_value(element, child)) walk_value(element, child, depth);
     }
