@@ -10,7 +10,7 @@
 namespace deltaic::connectors {
 namespace {
 
-constexpr std::size_t kMessagesAtOnce = 8192;
+constexpr std::size_t kMessagesAtOnce = 2048;
 constexpr const char* kHowToGoOn = "; to go on with what the topic has now, set on_lost_offsets = 'earliest'";
 
 /// Its bookmark has the topic's id, and the next offset of each partition.
@@ -170,15 +170,16 @@ class KafkaInput final : public Input {
     std::vector<KafkaMessage> messages(batch.begin(), batch.begin() + std::max<ssize_t>(count, 0));
     std::map<std::int32_t, Fetched> blocks;
     Fetched* last = nullptr;
-    for (const KafkaMessage& message : messages) {
+    bool has_lost_place = false;
+    for (KafkaMessage& held : messages) {
+      // Freed at once, while it is still in the cache.
+      const KafkaMessage message = std::move(held);
       const bool is_end = message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
       if (message->err == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET) {
-        messages.clear();
-        stop_consuming();
-        check_topic();
-        return check_bounds();
+        has_lost_place = true;
+        break;
       }
-      if (is_lasting(message->err))
+      if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR && is_lasting(message->err))
         throw InputError("cannot read " + address_.topic + " partition " +
                          std::to_string(message->partition) + ": " + rd_kafka_message_errstr(message.get()));
       if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR && !is_end) continue;
@@ -188,6 +189,11 @@ class KafkaInput final : public Input {
       if (!is_end) add(*message, last->block);
     }
     for (auto& [partition, block] : blocks) fetched_.push_back(std::move(block));
+    if (!has_lost_place) return;
+    messages.clear();
+    stop_consuming();
+    check_topic();
+    check_bounds();
   }
 
   Fetched& block_for(std::map<std::int32_t, Fetched>& blocks, std::int32_t partition) const {

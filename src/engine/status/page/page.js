@@ -118,7 +118,7 @@ function drawDetails(object, details) {
     ["State", object.state_bytes > 0 && bytes(object.state_bytes)],
     ["Rejects", object.rejects > 0 && number(object.rejects)],
   ].filter(([, value]) => value);
-  const section = (title, isShown, draw) => isShown && html("section", {}, html("h3", {}, title), draw());
+  const section = (title, isShown, draw, width) => isShown && html("section", { class: width }, html("h3", {}, title), draw());
   return [
     html("section", { class: `wide ${health(object)}` },
       html("h2", {}, object.name, " ", html("small", { class: "health" }, health(object))),
@@ -126,10 +126,10 @@ function drawDetails(object, details) {
       object.error !== "" && html("p", { class: "error" }, object.error)),
     section("Definition", true, () => html("pre", {}, details.definition)),
     section("Refresh times", details.refreshes.length > 0, () => drawChart(details.refreshes)),
-    section("Plan", details.plan !== null, () => html("pre", { class: "plan" }, details.plan)),
-    section("Recent changes", details.changes.length > 0, () => drawChanges(details)),
+    section("Plan", details.plan !== null, () => html("pre", { class: "plan" }, details.plan), "wide"),
+    section("Recent changes", details.changes.length > 0, () => drawChanges(details), "wide"),
     section("Latest rejects", details.rejects.length > 0, () =>
-      drawTable(["reason", "position", "record"], details.rejects.reverse().map((cells) => html("tr", {}, drawCells(cells.slice(0, 3)))))),
+      drawTable(["reason", "position", "record"], details.rejects.reverse().map((cells) => html("tr", {}, drawCells(cells.slice(0, 3))))), "wide"),
   ].filter(Boolean);
 }
 
