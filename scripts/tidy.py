@@ -40,6 +40,8 @@ def findings(unit: Unit) -> str:
 
 
 def main() -> int:
+    if len(sys.argv) < 2 or sys.argv[1].startswith("-"):
+        sys.exit(__doc__)
     under = [Path(path).resolve() for path in sys.argv[2:]] or [ROOT / "src", ROOT / "tests"]
     units = [
         unit
