@@ -29,9 +29,8 @@ def test_many_commits_leave_files_runs_the_log_and_opening_bounded():
                      SELECT g, count(*) AS n, max(note) AS last FROM t GROUP BY g""")
         descriptors = len(list(Path("/proc/self/fd").iterdir()))
         for i in range(COMMITS // 2):
-            store.sql(
-                f"INSERT INTO t SELECT i, i % 50, md5(i::VARCHAR) FROM range({20 * i}, {20 * i + 20}) r(i); REFRESH"
-            )
+            store.sql("INSERT INTO t SELECT i, i % 50, md5(i::VARCHAR) FROM range($1, $1 + 20) r(i)", [20 * i])
+            store.refresh()
             if (i + 1) % (COMMITS // 10):
                 continue
             with closing(sqlite3.connect("file:s/catalog.db?mode=ro", uri=True)) as catalog:
