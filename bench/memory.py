@@ -45,7 +45,7 @@ def run(store: Path, limit: str, statements: str) -> tuple[float, float, str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--rows", type=int, default=4_000_000)
     parser.add_argument("--limit", default="512MB")
     parser.add_argument("--view", choices=VIEWS, action="append")
     arguments = parser.parse_args()

@@ -70,7 +70,7 @@ StoreCatalog::Plan& StoreCatalog::PlanCreateTableAs(duckdb::ClientContext& conte
     values[i] = duckdb::BoundCastExpression::AddCastToType(context, std::move(values[i]), types[i]);
   }
   plan.actions.push_back({.values = std::move(values)});
-  return planner.Make<WriteSink>(op.types, *this, std::move(plan), input);
+  return planner.Make<WriteSink>(context, op.types, *this, std::move(plan), input);
 }
 
 StoreCatalog::Plan& StoreCatalog::PlanInsert(duckdb::ClientContext& context, Planner& planner,
@@ -80,10 +80,10 @@ StoreCatalog::Plan& StoreCatalog::PlanInsert(duckdb::ClientContext& context, Pla
   plan.is_sync = synced_table_ == plan.table;
   plan.is_unordered = !Planner::PreserveInsertionOrder(context, rows);
   plan.actions.push_back({.values = references(rows.types)});
-  return planner.Make<WriteSink>(op.types, *this, std::move(plan), rows);
+  return planner.Make<WriteSink>(context, op.types, *this, std::move(plan), rows);
 }
 
-StoreCatalog::Plan& StoreCatalog::PlanDelete(duckdb::ClientContext& /*context*/, Planner& planner,
+StoreCatalog::Plan& StoreCatalog::PlanDelete(duckdb::ClientContext& context, Planner& planner,
                                              duckdb::LogicalDelete& op, Plan& input) {
   WritePlan plan = plan_for(op.table, op.return_chunk);
   // The sink wants the stored row's columns side by side, and the optimizer may have moved them.
@@ -101,7 +101,7 @@ StoreCatalog::Plan& StoreCatalog::PlanDelete(duckdb::ClientContext& /*context*/,
       plan.returned.push_back(reference(column.type, std::min(StoreTable::stored_column(id), id_column)));
     }
   }
-  return planner.Make<WriteSink>(op.types, *this, std::move(plan), rows);
+  return planner.Make<WriteSink>(context, op.types, *this, std::move(plan), rows);
 }
 
 StoreCatalog::Plan& StoreCatalog::PlanUpdate(duckdb::ClientContext& context, Planner& planner,
@@ -114,7 +114,7 @@ StoreCatalog::Plan& StoreCatalog::PlanUpdate(duckdb::ClientContext& context, Pla
       {.type = MergeActionType::MERGE_UPDATE,
        .values = updated_row(context, types, plan.stored_row, op.columns, std::move(op.expressions))});
   look_up_joined_keys(planner, input);
-  return planner.Make<WriteSink>(op.types, *this, std::move(plan), input);
+  return planner.Make<WriteSink>(context, op.types, *this, std::move(plan), input);
 }
 
 StoreCatalog::Plan& StoreCatalog::PlanMergeInto(duckdb::ClientContext& context, Planner& planner,
@@ -134,7 +134,7 @@ StoreCatalog::Plan& StoreCatalog::PlanMergeInto(duckdb::ClientContext& context, 
     }
   }
   look_up_joined_keys(planner, input);
-  return planner.Make<WriteSink>(op.types, *this, std::move(plan), input);
+  return planner.Make<WriteSink>(context, op.types, *this, std::move(plan), input);
 }
 
 }  // namespace deltaic::sql

@@ -208,11 +208,17 @@ struct WriteState final : duckdb::GlobalSinkState {
 
 }  // namespace
 
-WriteSink::WriteSink(duckdb::PhysicalPlan& physical_plan, Types output, StoreCatalog& catalog, WritePlan plan,
-                     duckdb::PhysicalOperator& input)
+WriteSink::WriteSink(duckdb::PhysicalPlan& physical_plan, duckdb::ClientContext& context, Types output,
+                     StoreCatalog& catalog, WritePlan plan, duckdb::PhysicalOperator& input)
     : PhysicalOperator(physical_plan, duckdb::PhysicalOperatorType::EXTENSION, std::move(output), 1),
       catalog_(catalog),
-      plan_(std::move(plan)) {
+      plan_(std::move(plan)),
+      room_(duckdb::TemporaryMemoryManager::Get(context).Register(context)) {
+  constexpr std::uint64_t kMostForAWorker = std::uint64_t{512} << 20;
+  const std::uint64_t room = std::min(duckdb::BufferManager::GetBufferManager(context).GetMaxMemory() / 2,
+                                      kMostForAWorker * worker_count());
+  room_->SetMinimumReservation(room);
+  room_->SetRemainingSizeAndUpdateReservation(context, room);
   children.push_back(input);
 }
 

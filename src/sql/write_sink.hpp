@@ -2,6 +2,7 @@
 
 #include <duckdb/common/enums/merge_action_type.hpp>
 #include <duckdb/execution/physical_operator.hpp>
+#include <duckdb/storage/temporary_memory_manager.hpp>
 
 #include "sql/catalog.hpp"
 
@@ -43,8 +44,8 @@ struct WritePlan {
 /// The operator in which every write ends. It gives the number of rows affected, or the returned rows.
 class WriteSink final : public duckdb::PhysicalOperator {
  public:
-  WriteSink(duckdb::PhysicalPlan& physical_plan, Types output, StoreCatalog& catalog, WritePlan plan,
-            duckdb::PhysicalOperator& input);
+  WriteSink(duckdb::PhysicalPlan& physical_plan, duckdb::ClientContext& context, Types output,
+            StoreCatalog& catalog, WritePlan plan, duckdb::PhysicalOperator& input);
 
   std::string GetName() const override { return "WRITE_ROWS"; }
   bool IsSink() const override { return true; }
@@ -65,6 +66,8 @@ class WriteSink final : public duckdb::PhysicalOperator {
  private:
   StoreCatalog& catalog_;
   WritePlan plan_;
+  /// Keeps a join or a sort below from planning with the memory that writing needs.
+  duckdb::unique_ptr<duckdb::TemporaryMemoryState> room_;
 };
 
 }  // namespace deltaic::sql

@@ -195,16 +195,18 @@ void OwedRows::read_netted(const std::function<void(duckdb::DataChunk&)>& consum
     while (const auto batch = changes.next()) for_each_copy(*batch, 1, consume);
     return;
   }
-  duckdb::ColumnDataCollection added(duckdb::Allocator::DefaultAllocator(), types_);
+  static constexpr std::array<std::uint32_t, kBatchRows> kOnePlace{};
+  store::RowSorter later(transaction_.blobs(), input_->definition->types());
   while (const auto batch = changes.next()) {
     const auto is_added = [&](std::size_t row) { return batch->weights[row] > 0; };
     send_rows_if(0, *batch, std::not_fn(is_added),
                  [&](Worker, const Batch& rows) { consume(*with_weights(rows)); });
     send_rows_if(0, *batch, is_added, [&](Worker, const Batch& rows) {
-      since ? added.Append(*with_weights(rows)) : consume(*with_weights(rows));
+      since ? later.add(0, rows, kOnePlace.data()) : consume(*with_weights(rows));
     });
   }
-  for (duckdb::DataChunk& rows : added.Chunks()) consume(rows);
+  store::SortedRows added = later.finish();
+  while (const auto batch = added.next()) consume(*with_weights(*batch));
 }
 
 void move_cursor(store::Transaction& transaction, store::ObjectId sink, const store::Position& to) {
