@@ -15,7 +15,7 @@ test_tools=""
 [ "${1:-}" != tests ] || test_tools="java:default-jre-headless mvn:maven openssl:openssl chromium:chromium
   chromedriver:chromium-driver patchelf:patchelf"
 # With "clang", the compiler that has the sanitizers and libFuzzer.
-[ "${1:-}" != clang ] || missing=" clang-19 libclang-rt-19-dev"
+[ "${1:-}" != clang ] || missing=" clang-19 libclang-rt-19-dev llvm-19"
 for package in libsqlite3-dev libxxhash-dev libcli11-dev libgtest-dev libsimdjson-dev libssl-dev zlib1g-dev \
   libzstd-dev libcpp-httplib-dev libbrotli-dev libedit-dev; do
   dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing="$missing $package"

@@ -33,6 +33,7 @@ SEEDS = {
         b"00" + CSV.encode("utf-16"),
         b"22" + CSV.encode("latin1"),
         b"30" + CHANGE,
+        b"20a;header;without its line end",
     ],
     "statements": [statement.encode() for statement in STATEMENTS],
     "records": [],
@@ -49,7 +50,14 @@ def main():
         corpus.mkdir(parents=True, exist_ok=True)
         for number, seed in enumerate(SEEDS[target]):
             (corpus / f"seed-{number}").write_bytes(seed)
-        options = [f"-max_total_time={seconds}", "-max_len=4096", "-timeout=30", "-verbosity=0", "-print_final_stats=1"]
+        options = [
+            f"-max_total_time={seconds}",
+            "-max_len=4096",
+            "-timeout=30",
+            "-verbosity=0",
+            "-print_funcs=0",
+            "-print_final_stats=1",
+        ]
         print(f"Fuzzing {target} for {seconds} s", flush=True)
         command = [f"{build}/deltaic_fuzz", *options, f"-artifact_prefix={build}/{target}-", corpus]
         if subprocess.run(command, env=os.environ | {"FUZZ_TARGET": target}).returncode:

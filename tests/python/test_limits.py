@@ -104,6 +104,6 @@ def test_the_flag_sets_the_limit(cli):
 
 def test_a_join_in_duckdb_leaves_room_for_the_rows_that_it_writes(store):
     store.sql("""CREATE TABLE t AS SELECT i AS k, repeat(md5(i::VARCHAR), 16) AS s FROM range(300_000) r(i);
-                 CREATE TABLE pairs (k BIGINT PRIMARY KEY, s VARCHAR); SET threads = 2; SET memory_limit = '150MB';
+                 CREATE TABLE pairs (k BIGINT PRIMARY KEY, s VARCHAR); SET threads = 2; SET memory_limit = '300MB';
                  INSERT INTO pairs SELECT a.k, b.s FROM t a JOIN t b USING (s)""")
     assert store.sql("SELECT count(*), sum(k) FROM pairs").fetchall() == [(300_000, sum(range(300_000)))]

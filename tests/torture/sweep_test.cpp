@@ -37,8 +37,8 @@ std::vector<std::size_t> choose_points(const std::vector<Call>& calls, std::mt19
   const std::size_t wanted = knob("POINTS", 2);
   if (wanted >= points.size()) return points;
   std::ranges::shuffle(points, random);
-  const auto others = std::ranges::stable_partition(
-      points, [&](std::size_t i) { return calls[i].kind == Call::Kind::kSync; });
+  const auto others =
+      std::ranges::partition(points, [&](std::size_t i) { return calls[i].kind == Call::Kind::kSync; });
   const auto syncs = std::min<std::size_t>(wanted / 2, points.size() - others.size());
   points.erase(points.begin() + static_cast<std::ptrdiff_t>(syncs),
                points.end() - static_cast<std::ptrdiff_t>(wanted - syncs));

@@ -2,6 +2,7 @@
 
 #include "base/hash.hpp"
 #include "connectors/files/text_stream.hpp"
+#include "deltaic/error.hpp"
 
 namespace deltaic::connectors {
 
@@ -57,8 +58,9 @@ FileMark FileMark::from(store::RecordReader& in) {
                 in.number()};
   mark.framing.kind = static_cast<Framing::Kind>(in.number());
   const std::string characters = in.text();
-  mark.framing.delimiter = characters.at(0);
-  mark.framing.line_end = characters.at(1);
+  if (characters.size() < 2) throw StoreError("the place of a source in " + mark.path + " is damaged");
+  mark.framing.delimiter = characters[0];
+  mark.framing.line_end = characters[1];
   mark.skipped_records = in.number();
   for (bool* flag : {&mark.has_records, &mark.ends_open, &mark.is_done, &mark.is_rotated}) *flag = in.flag();
   return mark;

@@ -120,10 +120,9 @@ class TextReader final : public FileReader {
     if (!layout || (is_new && !layout->has_rows && !is_all)) return false;
     if (is_new) {
       const std::size_t end = head.find_first_of("\r\n");
-      const bool has_bare_returns = end + 1 < head.size() && head[end] == '\r' &&
+      const bool has_bare_returns = end < head.size() - 1 && head[end] == '\r' &&
                                     head.find_first_not_of('\r', end) != head.find('\n', end);
-      mark_.framing = {Framing::Kind::kCsv, layout->delimiter,
-                       end != std::string_view::npos && has_bare_returns ? '\r' : '\n'};
+      mark_.framing = {Framing::Kind::kCsv, layout->delimiter, has_bare_returns ? '\r' : '\n'};
       mark_.skipped_records = layout->skipped_records;
     }
     std::size_t body = 0;
