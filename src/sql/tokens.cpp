@@ -117,11 +117,15 @@ void TokenReader::fail(const std::string& expected) const {
 namespace deltaic {
 
 bool is_complete_sql(const std::string& script) {
-  auto tokens = duckdb::Parser::Tokenize(script);
+  // A comment or a string that is still open swallows this last semicolon.
+  const std::string probe = script + "\n;";
+  auto tokens = duckdb::Parser::Tokenize(probe);
   std::erase_if(tokens, [](const auto& token) {
     return token.type == duckdb::SimplifiedTokenType::SIMPLIFIED_TOKEN_COMMENT;
   });
-  std::erase_if(tokens, [&](const auto& token) { return token.start >= script.size(); });
+  std::erase_if(tokens, [&](const auto& token) { return token.start >= probe.size(); });
+  if (tokens.empty() || tokens.back().start != probe.size() - 1) return false;
+  tokens.pop_back();
   return tokens.empty() || script[tokens.back().start] == ';';
 }
 

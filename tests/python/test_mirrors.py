@@ -73,6 +73,47 @@ def test_a_view_and_its_new_columns_are_followed(store, upstream):
     assert len(store.sql("FROM m")) == 1
 
 
+def test_a_delete_while_append_only_was_off_arrives(store, upstream):
+    upstream.sql("CREATE TABLE t (n INT) WITH (append_only); INSERT INTO t VALUES (1), (2)")
+    mirror(store)
+    store.refresh()
+    upstream.sql("ALTER TABLE t SET (append_only = false); DELETE FROM t WHERE n = 1; ALTER TABLE t SET (append_only)")
+    assert pull(store) == ("full", [(1, -1)])
+    upstream.sql("INSERT INTO t VALUES (3)")
+    assert pull(store) == ("incremental", [(3, 1)])
+
+
+def test_expired_rows_outlive_new_columns_and_missed_ones_are_counted(store, upstream):
+    upstream.sql("CREATE TABLE t (ts TIMESTAMP, n INT) WITH (append_only, event_time = 'ts', expire_after = '1 hour')")
+
+    def add(day):
+        upstream.sql(f"INSERT INTO t (ts, n) VALUES ('2026-01-0{day}', {day}); REFRESH")
+
+    add(1)
+    mirror(store)
+    store.sql("CREATE CONTINUOUS TABLE c AS SELECT ts FROM m; REFRESH")
+    add(2), add(3)
+    with pytest.warns(UserWarning, match="1 of the rows of t at upstream expired before m read them"):
+        store.refresh()
+    upstream.sql("ALTER TABLE t ADD COLUMN s TEXT DEFAULT 'old'")
+    store.refresh()
+    assert store.sql("SELECT n, s FROM m ORDER BY n").fetchall() == [(1, "old"), (3, "old")]
+    upstream.sql("ALTER TABLE t ALTER s SET DEFAULT 'new'; ALTER TABLE t ALTER n TYPE BIGINT")
+    add(4)
+    store.refresh()
+    assert store.sql("SELECT n, s FROM m ORDER BY n").fetchall() == [(1, "old"), (3, "old"), (4, "new")]
+    assert len(store.sql("FROM c")) == 3
+
+
+def test_a_change_to_a_row_that_expired_from_the_mirror_names_the_cause(store, upstream):
+    upstream.sql("CREATE TABLE t (ts TIMESTAMP); INSERT INTO t VALUES ('2026-01-01'), ('2026-01-02')")
+    store.sql("""CREATE SOURCE m FROM 'upstream'
+                 WITH (format = 'deltaic', table = 't', event_time = 'ts', expire_after = '1 hour'); REFRESH""")
+    upstream.sql("DELETE FROM t")
+    with pytest.raises(deltaic.ConflictError, match="a row that has expired here"):
+        store.refresh()
+
+
 @pytest.mark.parametrize("how", ["created again", "restored"])
 @pytest.mark.parametrize("over_http", [False, True])
 def test_another_store_in_the_same_place_is_noticed(store, cli, how, over_http):

@@ -68,6 +68,15 @@ def test_the_shell_edits_lines_joins_them_and_remembers():
         shell.leave()
 
 
+def test_the_shell_runs_nothing_inside_a_comment_of_several_lines():
+    with Terminal("sql", "--format", "csv") as shell:
+        shell.type("CREATE TABLE t AS SELECT 6 * 700 AS n; /*\n")
+        shell.type("DROP TABLE t;\n", "... ")
+        shell.type("*/ FROM t;\n", "... ")
+        shell.expect("4200")
+        shell.leave()
+
+
 def test_a_long_build_shows_progress_and_ctrl_c_stops_only_that(cli):
     cli("sql", "CREATE TABLE t AS FROM range(300000)")
     with Terminal("sql") as shell:

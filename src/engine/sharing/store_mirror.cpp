@@ -20,12 +20,22 @@ void set_append_only(store::Transaction& transaction, store::ObjectId source, bo
 }
 
 /// Lets a source take all of the rows again, of which the old key and write mode may not hold.
-void make_room(store::Transaction& transaction, store::ObjectId source, const TransferHead& head) {
+void make_room(store::Transaction& transaction, store::ObjectId source, const TransferHead& head,
+               bool has_cursor) {
   const store::ObjectPtr before = transaction.get(source);
   if (before->definition->primary_key != head.key) store::change_key(transaction, source, {});
-  if (before->contents.rows > 0 && (head.sort == TransferSort::kAnother || !head.append_only))
+  if (before->contents.rows > 0 && (has_cursor || !head.append_only))
     set_append_only(transaction, source, false);
   transaction.set_columns(source, head.columns);
+}
+
+/// Adds and widens columns as an append-only original has, whose old rows are not sent again.
+void follow_columns(store::Transaction& transaction, store::ObjectId source, const TransferHead& head) {
+  std::vector<store::Column> columns = head.columns;
+  if (std::ranges::equal(columns, transaction.get(source)->definition->types(), {}, &store::Column::type))
+    return;
+  for (std::size_t i = 0; i < columns.size(); ++i) columns[i].backfill = head.backfills[i];
+  transaction.set_columns(source, std::move(columns), true);
 }
 
 }  // namespace
@@ -67,13 +77,20 @@ void StoreMirror::describe(store::Definition& source) {
 RefreshReport StoreMirror::pull(Session& session, store::Transaction& transaction, store::ObjectId source,
                                 std::string& cursor) {
   const store::Transaction::Savepoint before = transaction.savepoint();
+  const store::ObjectPtr old = transaction.get(source);
   try {
     RefreshReport report = apply_transfer(session, transaction, source, cursor);
     has_answered_ = true;
-    if (report.strategy != Strategy::kFull) return report;
+    if (report.strategy != Strategy::kFull && transaction.get(source)->definition == old->definition)
+      return report;
     check_readers(session.database(), transaction, *before);
     check_sinks(transaction, *before);
     return report;
+  } catch (const ConflictError& conflict) {
+    if (old->definition->options.expire_after == 0 || old->definition->options.append_only) throw;
+    throw ConflictError(std::string(conflict.what()) +
+                        "; the original may have changed a row that has expired here, so create the source "
+                        "again without expire_after");
   } catch (const connectors::Unreachable& outage) {
     // A cursor shows that the address has been right.
     if (!session.connections().surroundings().is_following || (!has_answered_ && cursor.empty())) throw;
@@ -92,7 +109,11 @@ RefreshReport StoreMirror::apply_transfer(Session& session, store::Transaction& 
   const auto on_head = [&](const TransferHead& sent) {
     head = sent;
     if (head.cursor == cursor) return;
-    if (head.sort != TransferSort::kChanges) make_room(transaction, source, head);
+    if (head.sort == TransferSort::kChanges) {
+      follow_columns(transaction, source, head);
+    } else {
+      make_room(transaction, source, head, !cursor.empty());
+    }
     const bool only_adds =
         head.sort == TransferSort::kChanges ? head.append_only : transaction.get(source)->contents.rows == 0;
     writer.emplace(transaction, source,
@@ -115,9 +136,14 @@ RefreshReport StoreMirror::apply_transfer(Session& session, store::Transaction& 
   report.strategy = head.sort == TransferSort::kChanges ? Strategy::kIncremental : Strategy::kFull;
   store::change_key(transaction, source, head.key);
   set_append_only(transaction, source, head.append_only);
+  const std::string original = settings_.table + " at " + connectors::shown_path(settings_.uri);
+  if (reader.missed_rows() > 0) {
+    session.warn(std::to_string(reader.missed_rows()) + " of the rows of " + original + " expired before " +
+                 transaction.get(source)->name() +
+                 " read them; refresh more often, or raise expire_after there");
+  }
   if (head.sort == TransferSort::kAnother) {
-    report.reason =
-        settings_.table + " at " + connectors::shown_path(settings_.uri) + " was created again, or restored";
+    report.reason = original + " was created again, or restored";
     session.warn(report.reason + ", so all of it was read");
   } else if (head.sort == TransferSort::kWhole) {
     report.reason = cursor.empty() ? "it is the first read"

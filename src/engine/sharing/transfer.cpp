@@ -60,15 +60,43 @@ void write_shape(const store::Definition& table, store::RecordWriter& out) {
            [](store::RecordWriter& item, std::size_t column) { item.number(column); });
 }
 
-TransferCursor cursor_at_end(const store::Transaction& transaction, const store::Object& table) {
+std::uint64_t hash_of_shape(const store::Definition& table, const store::Timeline& timeline) {
   store::RecordWriter shape;
-  write_shape(*table.definition, shape);
+  write_shape(table, shape);
   // Rows that expire leave no history. The mirror of an append-only table keeps them.
-  if (!table.definition->options.append_only)
-    shape.number(static_cast<std::uint64_t>(table.contents.timeline.latest_expired));
+  if (!table.options.append_only) shape.number(static_cast<std::uint64_t>(timeline.latest_expired));
+  return hash64(shape.finish());
+}
+
+TransferCursor cursor_at_end(const store::Transaction& transaction, const store::Object& table) {
   const auto last = change_before(transaction, table, table.contents.position);
   return {hash64(transaction.storage().catalog()->identity() + std::to_string(table.id)),
-          hash64(shape.finish()), table.contents.position, last ? last->microseconds_since_epoch : 0};
+          hash_of_shape(*table.definition, table.contents.timeline), table.contents.position,
+          last ? last->microseconds_since_epoch : 0};
+}
+
+bool has_expired_rows(const store::Object& table) {
+  return table.contents.timeline.latest_expired != store::kNoTime;
+}
+
+std::uint64_t ids_since(const store::Object& table, const store::Position& position) {
+  return static_cast<std::uint64_t>(table.contents.position.next_row_id - position.next_row_id);
+}
+
+/// Whether an append-only table has only gained rows and columns, and wider types. `append_only` may have
+/// been off for a while.
+bool has_only_grown(const store::Object& table, const TransferCursor& from) {
+  const store::Contents& contents = table.contents;
+  if (contents.position.changed_rows - from.position.changed_rows > ids_since(table, from.position) &&
+      !has_expired_rows(table))
+    return false;
+  if (hash_of_shape(*table.definition, contents.timeline) == from.shape) return true;
+  return std::ranges::any_of(*contents.layouts, [&](const Types& layout) {
+    store::Definition earlier = *table.definition;
+    earlier.columns.resize(layout.size());
+    for (std::size_t i = 0; i < layout.size(); ++i) earlier.columns[i].type = layout[i];
+    return hash_of_shape(earlier, contents.timeline) == from.shape;
+  });
 }
 
 TransferHead::Sort sort_of_transfer(const store::Transaction& transaction, const store::Object& table,
@@ -82,10 +110,10 @@ TransferHead::Sort sort_of_transfer(const store::Transaction& transaction, const
                (from.changed_at != 0 && last->microseconds_since_epoch != from.changed_at)))
     return Sort::kAnother;
   // New rows are found by their ids, so an append-only table needs no history.
-  return from.shape == to.shape &&
-                 (table.definition->options.append_only || table.has_history_since(from.position))
-             ? Sort::kChanges
-             : Sort::kWhole;
+  const bool can_go_on = table.definition->options.append_only
+                             ? has_only_grown(table, from)
+                             : from.shape == to.shape && table.has_history_since(from.position);
+  return can_go_on ? Sort::kChanges : Sort::kWhole;
 }
 
 class RowSender {
@@ -128,7 +156,8 @@ TransferHead read_transfer_head(store::RecordReader& in) {
     return store::Column{item.text(), store::deserialize_type(item.bytes())};
   });
   head.key = in.list([](store::RecordReader& item) -> std::size_t { return item.number(); });
-  if (head.columns.empty() ||
+  head.backfills = in.list([](store::RecordReader& item) { return item.text(); });
+  if (head.columns.empty() || head.backfills.size() != head.columns.size() ||
       std::ranges::any_of(head.key, [&](std::size_t column) { return column >= head.columns.size(); }))
     throw InputError("the head of the transfer is malformed");
   return head;
@@ -153,21 +182,31 @@ void send_transfer(const store::Transaction& transaction, const store::Object& t
   for (const std::uint64_t number :
        {std::uint64_t{kHeadMessage}, kProtocol, static_cast<std::uint64_t>(sort)})
     head.number(number);
-  head.bytes(!is_whole && from.position == to.position ? *cursor : to.to_string());
+  head.bytes(!is_whole && from.position == to.position && from.shape == to.shape ? *cursor : to.to_string());
   write_shape(*table.definition, head);
+  head.list(table.definition->columns,
+            [](store::RecordWriter& item, const store::Column& column) { item.bytes(column.backfill); });
   send(connectors::to_frame(head.finish()));
 
   RowSender sender(table, send);
+  std::uint64_t missed = 0;
   if (cursor && (is_whole || table.definition->options.append_only)) {
     store::Scan scan(transaction.storage(), table, store::all_columns(table));
     scan.add_current_rows({.first = is_whole ? 0 : from.position.next_row_id});
-    scan.read_in_order([&](duckdb::DataChunk& rows) { sender.add(0, {rows, insert_weights()}); });
+    std::uint64_t sent = 0;
+    scan.read_in_order([&](duckdb::DataChunk& rows) {
+      sent += rows.size();
+      sender.add(0, {rows, insert_weights()});
+    });
+    // With a key, an id may also be that of a repeat that was skipped.
+    if (!is_whole && table.definition->primary_key.empty()) missed = ids_since(table, from.position) - sent;
   } else if (cursor) {
     store::scan_changes(transaction, table, from.position, store::all_columns(table),
                         [&](Worker worker, const Batch& batch) { sender.add(worker, batch); });
   }
   store::RecordWriter end;
   end.number(kEndMessage);
+  end.number(missed);
   send(connectors::to_frame(end.finish()));
 }
 
@@ -184,6 +223,7 @@ void TransferReader::take_message(std::string_view message) {
   if (is_complete_ || kind > kEndMessage || (kind == kHeadMessage) != types_.empty())
     throw InputError("the transfer is out of order");
   is_complete_ = kind == kEndMessage;
+  if (is_complete_) missed_rows_ = in.number();
   if (kind == kHeadMessage) {
     const TransferHead head = read_transfer_head(in);
     for (const store::Column& column : head.columns) types_.push_back(column.type);

@@ -1,9 +1,10 @@
 // What one store sends to a mirror of one of its tables: frames (connectors/stores/frames.hpp) of records
 // (store/record.hpp), each of which starts with its kind.
 //
-//   head   the protocol's number, the sort of transfer, the next cursor, append_only, the columns, the key
+//   head   the protocol's number, the sort of transfer, the next cursor, append_only, the columns, the key,
+//          and what each column holds in rows older than it
 //   rows   whether they are retracted; a list of rows in the row encoding
-//   end    nothing more; without it, nothing counts
+//   end    how many new rows expired before they could be sent; without it, nothing counts
 //
 // A cursor is text that only the sender reads. It names the store and the table, its shape, a place in its
 // changelog, and the time of the change before that place, which tells a restored copy that has gone another
@@ -19,7 +20,7 @@ struct TransferHead {
   /// These numbers are sent.
   enum class Sort : std::uint8_t {
     kChanges,
-    /// All rows: on a first read, past retention, or after the columns changed.
+    /// All rows: on a first read, past retention, or after the columns of a table with deletes changed.
     kWhole,
     /// All rows, of a table that is not the one that the cursor came from.
     kAnother,
@@ -30,6 +31,8 @@ struct TransferHead {
   bool append_only = false;
   std::vector<store::Column> columns;
   std::vector<std::size_t> key;
+  /// See `store::Column::backfill`.
+  std::vector<std::string> backfills;
 };
 
 /// The table or view, or a `QueryError` if there is none that can be mirrored.
@@ -47,6 +50,8 @@ class TransferReader {
 
   void add(std::string_view bytes) { frames_.add(bytes); }
   bool is_complete() const { return is_complete_; }
+  /// Rows that came to an append-only table after the cursor, and have already expired.
+  std::uint64_t missed_rows() const { return missed_rows_; }
 
  private:
   void take_message(std::string_view message);
@@ -56,6 +61,7 @@ class TransferReader {
   connectors::FrameReader frames_;
   Types types_;
   bool is_complete_ = false;
+  std::uint64_t missed_rows_ = 0;
 };
 
 }  // namespace deltaic::engine
