@@ -19,10 +19,6 @@ duckdb::unique_ptr<duckdb::ColumnDataCollection> make_collection(const Step& ste
 }
 
 void run_in_duckdb(const Step& step, duckdb::unique_ptr<duckdb::LogicalOperator> plan, const Consumer& out) {
-  // DuckDB fills the limit with blocks that could spill, and its allocator holds more than it counts.
-  constexpr std::uint64_t kMostUncounted = 128 << 20;
-  MemoryBudget::Claim uncounted(step.memory());
-  uncounted.grow_to(std::min(step.memory().limit() / 6, kMostUncounted));
   plan->ResolveOperatorTypes();
   give_rows(*sql::run_within_limit(step.connection,
                                    duckdb::make_uniq<duckdb::LogicalPlanStatement>(std::move(plan))),
