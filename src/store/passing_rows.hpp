@@ -12,9 +12,9 @@ namespace deltaic::store {
 void append_passing_rows(Transaction& transaction, ObjectId table, std::vector<Chunks> parts);
 
 /// Writes those pieces, on all cores.
-void write_passing_rows(Transaction& transaction, ObjectId table);
+void write_passing_rows(Transaction& transaction, ObjectId id);
 /// Drops the pieces that every reader has read, if there is a reader, and writes the others.
-void release_rows(Transaction& transaction, ObjectId object);
+void release_rows(Transaction& transaction, ObjectId id);
 
 std::unique_ptr<RowReader> read_unwritten_piece(const Piece& piece, const PieceRequest& request);
 
