@@ -6,6 +6,7 @@
 #include "deltaic/error.hpp"
 #include "store/row_writer.hpp"
 #include "store/table_scan.hpp"
+#include "zset/plain_rows.hpp"
 
 namespace deltaic::store {
 namespace {
@@ -153,22 +154,9 @@ struct TableWriter::Impl {
       writer->insert(worker, batch.rows);
       return;
     }
-    duckdb::SelectionVector copies(kBatchRows);
-    std::size_t count = 0;
-    const auto flush = [&] {
-      duckdb::DataChunk rows;
-      rows.InitializeEmpty(batch.rows.GetTypes());
-      rows.Slice(batch.rows, copies, std::exchange(count, 0));
-      writer->insert(worker, rows);
-    };
-    for (std::size_t i = 0; i < batch.size(); ++i) {
-      check(batch.weights[i] >= 0, "an input that only inserts retracted a row");
-      for (Weight copy = 0; copy < batch.weights[i]; ++copy) {
-        copies.set_index(count++, i);
-        if (count == kBatchRows) flush();
-      }
-    }
-    flush();
+    check(std::all_of(batch.weights, batch.weights + batch.size(), [](Weight weight) { return weight >= 0; }),
+          "an input that only inserts retracted a row");
+    for_each_copy(batch, 1, [&](duckdb::DataChunk& rows) { writer->insert(worker, rows); });
   }
 
   Transaction& transaction;

@@ -54,6 +54,7 @@ def main():
             f"-max_total_time={seconds}",
             "-max_len=4096",
             "-timeout=30",
+            "-detect_leaks=0",  # they are still looked for at the end; after each input, that takes all the time
             "-verbosity=0",
             "-print_funcs=0",
             "-print_final_stats=1",

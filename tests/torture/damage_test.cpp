@@ -34,6 +34,13 @@ class Damage : public testing::Test {
     store.sql(kNextWrite);
     Shop::check_views(store);
     after_next_write_ = digests(store);
+    store.close();
+
+    // A writer removes what no commit names, such as the output of a merge that was running.
+    write_tree(shop_.root(), crashed_);
+    store = shop_.open();
+    store.sql("BEGIN; CREATE TABLE unused (n INT); ROLLBACK");
+    recovered_ = read_tree(shop_.root());
   }
 
   static std::vector<std::string> files_in(const Tree& tree) {
@@ -45,12 +52,13 @@ class Damage : public testing::Test {
   }
 
   /// Either everything is as it was, or errors name the file and `verify()` is among them.
-  void check(const Tree& tree, const std::string& file, const std::string& what) try {
+  void check(const Tree& tree, bool is_crashed, const std::string& file, const std::string& what) try {
     write_tree(shop_.root(), tree);
     name_ = std::filesystem::path(file).filename();
     if (name_.starts_with("catalog.db")) name_ = "catalog.db";
     const std::string outcome = use_store();
-    const bool is_in_use = file.find("/data/") != std::string::npos && closed_.contains(file);
+    const bool is_in_use = file.find("/data/") != std::string::npos && closed_.contains(file) &&
+                           (!is_crashed || recovered_.contains(file));
     require(outcome != "harmless" || !is_in_use, "verify() found nothing");
     ++outcomes_[outcome];
   } catch (const std::exception& error) {
@@ -108,6 +116,7 @@ class Damage : public testing::Test {
   }
 
   Shop shop_;
+  Tree recovered_;
   Digests expected_;
   Digests after_next_write_;
   std::string name_;
@@ -126,7 +135,7 @@ TEST_F(Damage, AFlippedBitGivesNoWrongRow) {
     if (flip % 8 == 1) at = at / 4096 % 16 * 4096 + random_() % 32;
     const auto bit = random_() % 8;
     bytes[at] = static_cast<char>(bytes[at] ^ (1 << bit));
-    check(tree, file, "bit " + std::to_string(bit) + " of byte " + std::to_string(at) + " of");
+    check(tree, flip % 4 == 3, file, "bit " + std::to_string(bit) + " of byte " + std::to_string(at) + " of");
   }
 }
 
@@ -134,9 +143,9 @@ TEST_F(Damage, ACutOrMissingFileGivesNoWrongRow) {
   for (const std::string& file : files_in(crashed_)) {
     Tree tree = crashed_;
     tree[file]->resize(random_() % tree[file]->size());
-    check(tree, file, "cut to " + std::to_string(tree[file]->size()) + " bytes:");
+    check(tree, true, file, "cut to " + std::to_string(tree[file]->size()) + " bytes:");
     tree.erase(file);
-    check(tree, file, "missing");
+    check(tree, true, file, "missing");
   }
 }
 
