@@ -157,7 +157,8 @@ Tree SimulatedDisk::after_power_cut(std::size_t calls, Luck luck, std::mt19937_6
     const Call& call = log_[i];
     if (call.failed || call.kind == CallKind::kSync) continue;
     if (call.kind == CallKind::kCreate) files[call.file].emplace();
-    if (!synced[i] && !is_lucky()) continue;
+    const bool is_kept = synced[i] || (luck == Luck::kNamesKept && changes_a_name(call.kind));
+    if (!is_kept && !is_lucky()) continue;
     if (call.kind == CallKind::kWrite) {
       const bool is_whole = synced[i] || is_lucky();
       apply_write(files[call.file].value(), call, [&] { return is_whole || random() % 2 == 0; });

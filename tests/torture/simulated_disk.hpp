@@ -28,6 +28,9 @@ enum class Luck : std::uint8_t {
   kAllLost,
   /// As when only the process dies.
   kAllKept,
+  /// Files are made, renamed and removed, but not written, as on a file system that journals only its
+  /// folders.
+  kNamesKept,
   /// Each is kept, lost or, if it is a write, torn into sectors of which some are kept.
   kMixed,
 };

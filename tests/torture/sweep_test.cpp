@@ -53,7 +53,7 @@ TEST_P(FaultSweep, LosesNothing) {
   const auto points = choose_points(sweep.calls(), random);
   std::size_t failures = 0;
   for (const std::size_t call : points) {
-    for (const Luck luck : {Luck::kAllLost, Luck::kAllKept, Luck::kMixed})
+    for (const Luck luck : {Luck::kAllLost, Luck::kAllKept, Luck::kNamesKept, Luck::kMixed})
       EXPECT_NO_THROW(sweep.cut_power(call + 1, luck));
     const Call::Kind kind = sweep.calls()[call].kind;
     for (const auto fault : {Faults::Kind::kOnce, Faults::Kind::kForGood, Faults::Kind::kFullDisk}) {
@@ -104,8 +104,7 @@ TEST_P(RemovedSync, IsCaught) {
               {.skips_sync = [](const std::string& path) { return path.ends_with(GetParam().ending); }});
   const auto cut_everywhere = [&] {
     for (std::size_t calls = sweep.calls().size(); calls > 0; --calls) {
-      sweep.cut_power(calls, Luck::kAllLost);
-      if (std::string_view(GetParam().ending) == "catalog.db") sweep.cut_power(calls, Luck::kMixed);
+      for (const Luck luck : {Luck::kAllLost, Luck::kNamesKept}) sweep.cut_power(calls, luck);
     }
   };
   EXPECT_THROW(cut_everywhere(), std::logic_error);
