@@ -46,6 +46,9 @@ class Descriptor {
 class LocalWritableFile final : public WritableFile {
  public:
   explicit LocalWritableFile(const fs::path& path) : path_(path), file_(path, O_WRONLY | O_CREAT | O_TRUNC) {}
+  LocalWritableFile(const LocalWritableFile&) = delete;
+  LocalWritableFile& operator=(const LocalWritableFile&) = delete;
+  ~LocalWritableFile() override { start_flushing(); }
 
   void append(std::string_view bytes) override {
     size_ += static_cast<off_t>(bytes.size());

@@ -8,6 +8,8 @@
 #include <mutex>
 #include <thread>
 
+#include "base/thread_pool.hpp"
+
 namespace deltaic {
 
 unsigned worker_count() {
@@ -39,11 +41,8 @@ void parallel_for(std::size_t tasks, bool spread, const std::function<void(Worke
       std::call_once(failed, [&] { failure = std::current_exception(); });
     }
   };
-  {
-    std::vector<std::jthread> threads;
-    for (Worker worker = 1; worker < workers; ++worker) threads.emplace_back(work, worker);
-    work(0);
-  }
+  std::atomic<Worker> next_worker{1};
+  run_with_helpers(workers - 1, [&] { work(next_worker++); }, [&] { work(0); });
   if (failure) std::rethrow_exception(failure);
 }
 
