@@ -94,7 +94,7 @@ Catalog::Catalog(const std::filesystem::path& file, bool create, BlobOpener open
     : sqlite_(file, create), open_blob_(std::move(open_blob)) {
   is_initialized();
   sqlite_.run_script(
-      "PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF; PRAGMA cache_size = -16384;"
+      "PRAGMA secure_delete = OFF; PRAGMA cache_size = -16384;"
       "PRAGMA journal_size_limit = 16777216; PRAGMA cell_size_check = ON");
 }
 

@@ -3,6 +3,7 @@
 #include <sqlite3.h>
 
 #include "deltaic/error.hpp"
+#include "store/log_buffer.hpp"
 
 namespace deltaic::store {
 namespace {
@@ -33,10 +34,11 @@ void Sqlite::Close::operator()(sqlite3_stmt* statement) const { sqlite3_finalize
 Sqlite::Sqlite(std::filesystem::path file, bool create) : file_(std::move(file)) {
   const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (create ? SQLITE_OPEN_CREATE : 0);
   sqlite3* connection = nullptr;
-  const int status = sqlite3_open_v2(file_.c_str(), &connection, flags, nullptr);
+  const int status = sqlite3_open_v2(file_.c_str(), &connection, flags, buffering_vfs());
   connection_.reset(connection);
   check(status);
   sqlite3_busy_timeout(connection, kBusyMilliseconds);
+  run_script("PRAGMA synchronous = FULL");
 }
 
 Sqlite::Query Sqlite::query(const char* sql, Numbers numbers, std::string_view bytes) {

@@ -13,7 +13,8 @@ struct sqlite3_stmt;
 
 namespace deltaic::store {
 
-/// A connection to one SQLite file, for one thread at a time. Every failure is a `StoreError` that names it.
+/// A connection to one SQLite file, for one thread at a time. It syncs each commit. Every failure is a
+/// `StoreError` that names it.
 class Sqlite {
  public:
   /// One run of a statement. What it gives is valid until the next `step`.
