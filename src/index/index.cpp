@@ -1,7 +1,6 @@
 #include "index/index.hpp"
 
-#include "base/parallel.hpp"
-#include "index/cursor.hpp"
+#include <algorithm>
 
 namespace deltaic {
 namespace {
@@ -42,21 +41,6 @@ std::optional<std::size_t> due_for_merging(const Index& index, std::size_t first
     reads += index.runs[i]->reads.load(std::memory_order_relaxed);
   }
   return first;
-}
-
-RunPtr merge_runs(std::span<const RunPtr> runs, BlobSpace& space, bool spread) {
-  const Index index{{runs.begin(), runs.end()}};
-  const std::size_t parts = spread ? hash_ranges_for(index.stored_entries()) : 1;
-  RunWriter writer(space, parts);
-  parallel_for(parts, spread, [&](Worker, std::size_t part) {
-    const HashRange range = HashRange::part(part, parts);
-    Cursor cursor(index);
-    for (cursor.seek(range.first); cursor.valid() && cursor.entry().hash <= range.last; cursor.next()) {
-      writer.part(part).add(cursor.entry());
-    }
-    writer.part(part).finish();
-  });
-  return writer.finish();
 }
 
 }  // namespace deltaic
