@@ -290,4 +290,17 @@ void for_each_range(std::uint64_t entries, const std::function<void(Worker, Hash
                [&](Worker worker, std::size_t part) { task(worker, HashRange::part(part, parts)); });
 }
 
+Index write_by_range(std::uint64_t entries, BlobSpace& space,
+                     const std::function<void(Worker, HashRange, RunWriter::Part&)>& task) {
+  if (entries == 0) return {};
+  const std::size_t parts = hash_ranges_for(entries);
+  RunWriter writer(space, parts);
+  parallel_for(parts, true, [&](Worker worker, std::size_t part) {
+    task(worker, HashRange::part(part, parts), writer.part(part));
+    writer.part(part).finish();
+  });
+  const RunPtr run = writer.finish();
+  return run ? Index{{run}} : Index{};
+}
+
 }  // namespace deltaic

@@ -130,4 +130,8 @@ std::size_t hash_ranges_for(std::uint64_t entries);
 /// Splits work on this many entries so, and does it. With no entries there is none.
 void for_each_range(std::uint64_t entries, const std::function<void(Worker, HashRange)>& task);
 
+/// The same, for tasks that each write the entries of their range in order. Returns them all.
+Index write_by_range(std::uint64_t entries, BlobSpace& space,
+                     const std::function<void(Worker, HashRange, RunWriter::Part&)>& task);
+
 }  // namespace deltaic

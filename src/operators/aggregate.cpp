@@ -51,12 +51,10 @@ class Aggregate final : public Operator {
   void run(Step& step, const Consumer& out) const override {
     std::vector<Revision> summarized;
     const Revision sums{step.indexes[slot_], read_input(step, summarized)};
-    Sorter state(step.blobs());
-    for_each_range(sums.change.stored_entries(), [&](Worker worker, HashRange range) {
-      Updater updater(*this, sums, summarized, worker, range, out);
-      updater.run(state, worker);
-    });
-    step.revise(slot_, state.finish());
+    const auto update = [&](Worker worker, HashRange range, RunWriter::Part& state) {
+      Updater(*this, sums, summarized, worker, range, out).run(state);
+    };
+    step.revise(slot_, write_by_range(sums.change.stored_entries(), step.blobs(), update));
   }
 
  private:
@@ -104,7 +102,7 @@ class Aggregate final : public Operator {
       for (const Revision& results : summarized) summaries_.emplace_back(results, owner.keys_, range);
     }
 
-    void run(Sorter& state, Worker worker) {
+    void run(RunWriter::Part& state) {
       std::string entry;
       while (touched_.enter_next()) {
         const Key& key = touched_.key();
@@ -122,16 +120,25 @@ class Aggregate final : public Operator {
           emitter_.emit_copy(existed ? -1 : 0, key.bytes.data(), before_);
           emitter_.emit_copy(exists ? 1 : 0, key.bytes.data(), after_);
         }
-        if (existed) state.add(worker, {key.hash, stored_.entry().bytes, -1});
-        if (!exists) continue;
         entry = key.bytes;
         sums_.write(0, entry);
-        state.add(worker, {key.hash, entry, 1});
+        replace(existed ? stored_.entry().bytes : "", exists ? std::string_view(entry) : "", state);
       }
       emitter_.flush();
     }
 
    private:
+    /// An entry that is empty is absent.
+    void replace(std::string_view before, std::string_view after, RunWriter::Part& state) const {
+      const int order = compare_bytes(before, after);
+      if (order == 0) return;
+      const std::uint32_t hash = touched_.key().hash;
+      const std::array<Entry, 2> entries{{{hash, before, -1}, {hash, after, 1}}};
+      for (const Entry& entry : {entries[order < 0 ? 0 : 1], entries[order < 0 ? 1 : 0]}) {
+        if (!entry.bytes.empty()) state.add(entry);
+      }
+    }
+
     void add(const Entry& entry) {
       const char* in = entry.bytes.data() + touched_.key().bytes.size();
       sums_.add_stored(0, in, entry.weight);

@@ -53,7 +53,9 @@ class ExactNumber {
 /// Appends an integer in the row encoding.
 inline void append_integer(std::string& out, Int128 value) {
   std::array<char, kMaxIntegerBytes> bytes;
-  out.append(bytes.data(), encode_wide_integer(bytes.data(), static_cast<UInt128>(value), value < 0));
+  const char* const end = encode_wide_integer(bytes.data(), static_cast<UInt128>(value), value < 0);
+  // For a few bytes this is inline, and several times quicker than `append`.
+  for (const char* byte = bytes.data(); byte < end; ++byte) out.push_back(*byte);
 }
 
 }  // namespace deltaic::operators

@@ -19,33 +19,10 @@ PartialSums::PartialSums(const Layout& keys, const std::vector<Accumulator>& acc
       encoder_(keys.encoder()),
       sums_(width) {}
 
-void PartialSums::reserve(std::size_t groups) {
-  if (2 * groups <= buckets_.size()) return;
-  const std::vector<Bucket> old = std::exchange(buckets_, std::vector<Bucket>(std::bit_ceil(2 * groups)));
-  for (const Bucket& bucket : old) {
-    if (bucket.group == 0) continue;
-    std::size_t at = bucket.hash;
-    while (buckets_[at &= buckets_.size() - 1].group != 0) ++at;
-    buckets_[at] = bucket;
-  }
-}
-
-std::uint32_t PartialSums::find(std::string_view bytes) {
-  const std::uint32_t hash = hash32(bytes);
-  for (std::size_t at = hash;; ++at) {
-    Bucket& bucket = buckets_[at &= buckets_.size() - 1];
-    if (bucket.group == 0) {
-      ends_.push_back(keys_.append(bytes).size());
-      bucket = {hash, static_cast<std::uint32_t>(groups())};
-      return bucket.group - 1;
-    }
-    if (bucket.hash == hash && compare_bytes(key(bucket.group - 1), bytes) == 0) return bucket.group - 1;
-  }
-}
-
 void PartialSums::add(const Batch& batch) {
   const std::size_t count = batch.size();
-  reserve(groups() + count);
+  groups_.reserve(groups_.size() + count);
+  const auto find = [&](std::string_view key) { return groups_.add(hash32(key), key); };
   if (has_keys_) {
     encoder_.encode(batch.rows);
     group_of_row_.resize(count);
@@ -61,22 +38,20 @@ void PartialSums::add(const Batch& batch) {
   } else {
     group_of_row_.assign(count, find(""));
   }
-  sums_.resize(groups());
+  sums_.resize(groups_.size());
   for (std::size_t row = 0; row < count; ++row) sums_.rows(group_of_row_[row]) += batch.weights[row];
   for (const Accumulator& accumulator : accumulators_) accumulator.add(batch, group_of_row_.data(), sums_);
-  if (groups() + kBatchRows > kMaxGroups || keys_.size() > kMaxKeyBytes) flush();
+  if (groups_.size() + kBatchRows > kMaxGroups || groups_.bytes() > kMaxKeyBytes) flush();
 }
 
 void PartialSums::flush() {
   std::string entry;
-  for (std::size_t group = 0; group < groups(); ++group) {
-    entry = key(group);
+  for (std::size_t group = 0; group < groups_.size(); ++group) {
+    entry = groups_.key(group);
     sums_.write(group, entry);
-    sorter_.add(worker_, {hash32(key(group)), entry, 1});
+    sorter_.add(worker_, {hash32(groups_.key(group)), entry, 1});
   }
-  std::ranges::fill(buckets_, Bucket{});
-  keys_.clear();
-  ends_.resize(1);
+  groups_.clear();
   sums_.resize(0);
 }
 

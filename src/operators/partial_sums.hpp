@@ -1,5 +1,6 @@
 #pragma once
 
+#include "index/key_numbers.hpp"
 #include "operators/accumulator.hpp"
 
 namespace deltaic::operators {
@@ -15,19 +16,6 @@ class PartialSums {
   void flush();
 
  private:
-  struct Bucket {
-    std::uint32_t hash = 0;
-    /// From one; zero is an empty bucket.
-    std::uint32_t group = 0;
-  };
-
-  std::string_view key(std::size_t group) const {
-    return {keys_.data() + ends_[group], keys_.data() + ends_[group + 1]};
-  }
-  std::size_t groups() const { return ends_.size() - 1; }
-  void reserve(std::size_t groups);
-  std::uint32_t find(std::string_view bytes);
-
   const std::vector<Accumulator>& accumulators_;
   Sorter& sorter_;
   Worker worker_;
@@ -35,9 +23,7 @@ class PartialSums {
   /// In the last batch, most rows had the key of the row before, as they do after a join.
   bool clustered_ = false;
   RowEncoder encoder_;
-  std::vector<Bucket> buckets_;
-  std::string keys_;
-  std::vector<std::size_t> ends_{0};
+  KeyNumbers groups_;
   Sums sums_;
   std::vector<std::uint32_t> group_of_row_;
 };

@@ -1,7 +1,4 @@
-// The two forms of a piece.
-//
-// Inline: each row as its id and then its columns, in the row encoding; 16 zero bytes; a u32 for the start of
-// each row.
+// The two forms of a piece: inline (see inline_piece.hpp) and Parquet.
 //
 // Parquet: one row group, with columns `c0`, `c1`, ... and, unless the ids were counted, `_row_id`.
 // Parquet does not give every value of DuckDB's back exactly, so a column is stored as what holds its bits:

@@ -85,7 +85,7 @@ void PieceWriter::write_later(duckdb::unique_ptr<duckdb::ColumnDataCollection> r
   pieces_.emplace_back(
       std::async(std::launch::async, [this, worker, first_id, is_full, held = std::move(rows)]() mutable {
         const auto released_on_return = std::move(held);
-        Piece piece = write(worker, *released_on_return, first_id);
+        Piece piece = write(worker, *released_on_return, first_id, false);
         piece.is_full = is_full;
         return piece;
       }));
@@ -104,7 +104,8 @@ std::vector<Piece> PieceWriter::finish() {
     if (rest) buffer.rows->Combine(*rest);
     rest = std::move(buffer.rows);
   });
-  if (rest && pieces_.empty()) return {write(0, *rest, take_ids(rest->Count()))};
+  if (rest && pieces_.empty())
+    return {write(0, *rest, take_ids(rest->Count()), rest->Count() >= kRowsWorthAThread)};
   if (rest) write_later(std::move(rest));
   std::vector<Piece> pieces;
   pieces.reserve(pieces_.size());
@@ -113,23 +114,27 @@ std::vector<Piece> PieceWriter::finish() {
 }
 
 Piece PieceWriter::write(Worker worker, const duckdb::ColumnDataCollection& rows,
-                         std::optional<RowId> first_id) const {
+                         std::optional<RowId> first_id, bool spread) const {
   const PieceRows numbered{rows, first_id};
   Piece piece{.rows = rows.Count(), .first_row_id = std::numeric_limits<RowId>::max(), .layout = layout_};
   if (first_id) {
     piece.first_row_id = *first_id;
     piece.end_row_id = *first_id + static_cast<RowId>(piece.rows);
   }
-  if (observer_ || !first_id) {
+  const auto observe = [&] {
     numbered.for_each([&](const duckdb::DataChunk& chunk) {
       const auto* ids = duckdb::FlatVector::GetData<RowId>(chunk.data.back());
+      if (observer_) observer_(worker, chunk, ids);
+      if (first_id) return;
       const auto [least, greatest] = std::minmax_element(ids, ids + chunk.size());
       piece.first_row_id = std::min(piece.first_row_id, *least);
       piece.end_row_id = std::max(piece.end_row_id, *greatest + 1);
-      if (observer_) observer_(worker, chunk, ids);
     });
-  }
-  piece.blob = write_piece_blob(storage_, numbered);
+  };
+  parallel_for(observer_ || !first_id ? 2 : 1, spread, [&](Worker, std::size_t task) {
+    if (task == 1) return observe();
+    piece.blob = write_piece_blob(storage_, numbered);
+  });
   return piece;
 }
 

@@ -43,7 +43,9 @@ class PieceWriter {
   };
   void write_later(duckdb::unique_ptr<duckdb::ColumnDataCollection> rows, bool is_full = false);
   std::optional<RowId> take_ids(std::uint64_t count);
-  Piece write(Worker worker, const duckdb::ColumnDataCollection& rows, std::optional<RowId> first_id) const;
+  /// With `spread`, the observer sees the rows on another core while they are written.
+  Piece write(Worker worker, const duckdb::ColumnDataCollection& rows, std::optional<RowId> first_id,
+              bool spread) const;
 
   Storage& storage_;
   std::string name_;

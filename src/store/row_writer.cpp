@@ -113,13 +113,9 @@ WriteCounts RowWriter::finish(Repeats repeats) {
   }
   const WriteCounts counts{new_ids - keys.skipped_ids.size(), deleted_ids_.size()};
   if (!counts.changed()) return counts;
-  if (transaction_.get(object_->id)->contents.position != change.start) {
-    throw QueryError("one statement cannot change " + object_->name() + " twice");
-  }
-
   change.end = {change.start.changed_rows + new_ids + counts.deleted,
                 change.start.next_row_id + static_cast<RowId>(new_ids)};
-  transaction_.edit_contents(object_->id, [&](Contents& contents) {
+  record_change(transaction_, *object_, std::move(change), [&](Contents& contents) {
     for (const Piece& piece : inserted) contents.segments.push_back({piece});
     contents.rows += new_ids;
     // A skipped row is dead from the start, and in no change, so no reader ever sees it.
@@ -128,14 +124,24 @@ WriteCounts RowWriter::finish(Repeats repeats) {
     if (locator_ && contents.rows == 0) locator_->runs.clear();
     contents.locator = std::move(locator_);
     contents.greatest_key = std::move(keys.greatest_key);
-    contents.position = change.end;
+
     contents.timeline.watermark =
         std::max(contents.timeline.watermark, watermark_after(latest_time_, object_->definition->options));
-    contents.uncommitted.push_back(std::make_shared<const Change>(std::move(change)));
-    if (contents.uncommitted.size() % kChangesBetweenMerges == 0)
-      merge_uncommitted_runs(contents, transaction_.blobs());
   });
   return counts;
+}
+
+void record_change(Transaction& transaction, const Object& object, Change change,
+                   const std::function<void(Contents&)>& edit) {
+  if (transaction.get(object.id)->contents.position != change.start)
+    throw QueryError("one statement cannot change " + object.name() + " twice");
+  transaction.edit_contents(object.id, [&](Contents& contents) {
+    edit(contents);
+    contents.position = change.end;
+    contents.uncommitted.push_back(std::make_shared<const Change>(std::move(change)));
+    if (contents.uncommitted.size() % kChangesBetweenMerges == 0)
+      merge_uncommitted_runs(contents, transaction.blobs());
+  });
 }
 
 void change_key(Transaction& transaction, ObjectId object, std::vector<std::size_t> key) {

@@ -9,8 +9,8 @@
 
 namespace deltaic::store {
 
-/// One statement's change to an object, as rows to insert and rows to delete by id. Every write ends here,
-/// which is where the key, `NOT NULL` and `append_only` are enforced. Nothing shows before `finish`.
+/// One statement's change to an object, as rows to insert and rows to delete by id. This is where the key,
+/// `NOT NULL` and `append_only` are enforced. Nothing shows before `finish`.
 class RowWriter {
  public:
   /// What an inserted row means that is identical to another one with its key.
@@ -50,6 +50,10 @@ class RowWriter {
   Time latest_time_ = kNoTime;
   bool expires_ = false;
 };
+
+/// Adds a change to the object's changelog, and has `edit` make its rows fit.
+void record_change(Transaction& transaction, const Object& object, Change change,
+                   const std::function<void(Contents&)>& edit);
 
 /// A `ConflictError` unless the rows fit the new key.
 void change_key(Transaction& transaction, ObjectId object, std::vector<std::size_t> key);

@@ -5,6 +5,7 @@
 #include "base/check.hpp"
 #include "deltaic/error.hpp"
 #include "store/row_writer.hpp"
+#include "store/small_change.hpp"
 #include "store/table_scan.hpp"
 #include "zset/plain_rows.hpp"
 
@@ -138,11 +139,14 @@ struct TableWriter::Impl {
         format(*object->definition),
         sorter(writing.blobs()) {
     if (mode == Mode::kInsert) writer.emplace(transaction, id, expect_deletes);
+    if (mode == Mode::kChange && SmallChange::suits(*object)) small.emplace();
   }
 
   void sort(Worker worker, const Batch& batch) {
     RowEncoder& encoder = encoders.get(worker, format.encoder());
     encoder.encode(batch.rows);
+    if (small && !is_sorting && small->add(encoder, batch)) return;
+    is_sorting = true;
     for (std::size_t i = 0; i < batch.size(); ++i) {
       const RowAddress address(encoder.row(i), format.has_key() ? encoder.key(i) : std::string_view());
       if (batch.weights[i] != 0) sorter.add(worker, {address.hash(), encoder.row(i), batch.weights[i]});
@@ -165,6 +169,9 @@ struct TableWriter::Impl {
   bool expect_deletes;
   RowFormat format;
   PerWorker<RowEncoder> encoders;
+  /// Takes the rows until they are too many.
+  std::optional<SmallChange> small;
+  std::atomic<bool> is_sorting = false;
   Sorter sorter;
   std::optional<RowWriter> writer;
   Consumer conflicts;
@@ -177,7 +184,10 @@ TableWriter::TableWriter(Transaction& transaction, ObjectId object, Mode mode, b
 
 TableWriter::~TableWriter() = default;
 
-void TableWriter::divert_conflicts(Consumer conflicts) { impl_->conflicts = std::move(conflicts); }
+void TableWriter::divert_conflicts(Consumer conflicts) {
+  impl_->conflicts = std::move(conflicts);
+  impl_->small.reset();
+}
 
 void TableWriter::apply(Worker worker, const Batch& batch) {
   if (impl_->mode == Mode::kInsert) {
@@ -194,6 +204,13 @@ WriteCounts TableWriter::finish() {
   if (self.mode == Mode::kReplace) {
     scan_rows(self.transaction, object, all_columns(object), {},
               [&](Worker worker, const Batch& batch) { self.sort(worker, {batch.rows, delete_weights()}); });
+  }
+  if (self.small) {
+    if (const auto counts = self.is_sorting ? std::nullopt : self.small->apply(self.transaction, object))
+      return *counts;
+    self.small->for_each([&](std::string_view row, Weight weight) {
+      self.sorter.add(0, {RowAddress(row, {}).hash(), row, weight});
+    });
   }
   const Index rows = self.sorter.finish();
   if (rows.runs.empty()) return {};

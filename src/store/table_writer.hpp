@@ -26,8 +26,8 @@ class TableWriter {
     kReplace,
   };
 
-  /// With `expect_deletes` the index that finds rows by value is kept from now on. Otherwise the first delete
-  /// has to build it from all the rows.
+  /// With `expect_deletes` the index that finds rows by value is kept from now on, unless the rows are few.
+  /// Otherwise the first delete has to build it from all the rows.
   TableWriter(Transaction& transaction, ObjectId object, Mode mode, bool expect_deletes);
   ~TableWriter();
 

@@ -86,7 +86,26 @@ TEST_F(Table, ReplacingStoresOnlyTheDifference) {
   EXPECT_EQ(table()->contents.position, position);
 }
 
-TEST_F(Table, ChangesSinceAnyPositionLeadToTheCurrentRows) {
+TEST_F(Table, KeepsALocatorOnlyWhileItsRowsAreMany) {
+  write(Mode::kInsert, {{1, 10}, {2, 1}});
+  write(Mode::kChange, {{1, -1}});
+  EXPECT_FALSE(table()->contents.locator);
+  write(Mode::kChange, {{1, -1}, {3, 3000}, {4, 3000}});
+  EXPECT_TRUE(table()->contents.locator);
+  write(Mode::kChange, {{3, -3000}, {4, -3000}});
+  commit();
+  write(Mode::kChange, {{2, -1}});
+  EXPECT_FALSE(table()->contents.locator);
+  EXPECT_EQ(changes_since({}), (ZSet{{1, 8}}));
+  verify();
+}
+
+/// The parameter is how many values the rows can have, which keeps them few, or not, or in between.
+class TableOfValues : public Table, public testing::WithParamInterface<unsigned> {};
+
+INSTANTIATE_TEST_SUITE_P(, TableOfValues, testing::Values(20, 1500, 3000, 4000));
+
+TEST_P(TableOfValues, ChangesSinceAnyPositionLeadToTheCurrentRows) {
   constexpr unsigned kSeed = 5;
   SCOPED_TRACE(testing::Message() << "seed " << kSeed);
   std::mt19937 random(kSeed);
@@ -95,7 +114,7 @@ TEST_F(Table, ChangesSinceAnyPositionLeadToTheCurrentRows) {
   for (int step = 0; step < 70; ++step) {
     ZSet change;
     for (std::size_t count = step % 17 == 3 ? 6000 : 1 + random() % 9; count > 0; --count) {
-      const auto row = static_cast<std::int64_t>(random() % 4000);
+      const auto row = static_cast<std::int64_t>(random() % GetParam());
       change[row] =
           rows.contains(row) && random() % 3 > 0 ? -rows[row] : static_cast<Weight>(1 + random() % 3);
     }
@@ -106,6 +125,7 @@ TEST_F(Table, ChangesSinceAnyPositionLeadToTheCurrentRows) {
     auto [position, then] = past[random() % past.size()];
     add_to(then, changes_since(position));
     ASSERT_EQ(then, rows) << "step " << step;
+    ASSERT_EQ(changes_since({}), rows) << "step " << step;
     past.emplace_back(table()->contents.position, rows);
   }
   verify();
