@@ -22,6 +22,13 @@ Result ResultBuilder::nothing(duckdb::ClientContext& context) {
   return builder.finish();
 }
 
+Result ResultBuilder::count(duckdb::ClientContext& context, std::uint64_t rows) {
+  ResultBuilder builder(context, {"Count"}, {duckdb::LogicalType::BIGINT});
+  builder.data_->is_query = false;
+  builder.add_row({duckdb::Value::BIGINT(static_cast<std::int64_t>(rows))});
+  return builder.finish();
+}
+
 Result ResultBuilder::of(duckdb::ClientContext& context, duckdb::QueryResult& result) {
   auto data = std::make_shared<Result::Data>();
   data->context = context.shared_from_this();

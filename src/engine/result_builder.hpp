@@ -16,6 +16,8 @@ class ResultBuilder {
 
   /// Of a statement that gives no rows.
   static Result nothing(duckdb::ClientContext& context);
+  /// Of a write.
+  static Result count(duckdb::ClientContext& context, std::uint64_t rows);
   static Result of(duckdb::ClientContext& context, duckdb::QueryResult& result);
 
  private:

@@ -18,6 +18,7 @@
 #include "sql/alter.hpp"
 #include "sql/arrow_input.hpp"
 #include "sql/definitions.hpp"
+#include "sql/keyed_write.hpp"
 #include "store/event_time.hpp"
 
 namespace deltaic::engine {
@@ -25,7 +26,7 @@ namespace {
 
 using duckdb::LogicalType;
 using Intent = Session::Intent;
-using Parameters = duckdb::identifier_map_t<duckdb::BoundParameterData>;
+using sql::Parameters;
 
 Parameters parameters_of(duckdb::ClientContext& context, Arguments& arguments) {
   Parameters parameters;
@@ -109,6 +110,10 @@ class Dispatcher {
     session_.run(Intent::kMayWrite, [&](store::Transaction& transaction) {
       if (statement.type == duckdb::StatementType::CREATE_STATEMENT) {
         make_schema_for(context(), transaction, *statement.Cast<duckdb::CreateStatement>().info);
+      }
+      if (const auto affected = sql::write_by_key(context(), transaction, statement, parameters_)) {
+        result = ResultBuilder::count(context(), *affected);
+        return;
       }
       duckdb::QueryParameters options;
       if (!parameters_.empty()) options.statement_args = parameters_;

@@ -1,13 +1,13 @@
 // Turns each of DuckDB's writing statements into a plan for the one sink.
+#include "sql/write_plans.hpp"
+
 #include <duckdb/execution/operator/projection/physical_projection.hpp>
 #include <duckdb/execution/physical_plan_generator.hpp>
 #include <duckdb/planner/expression/bound_cast_expression.hpp>
 #include <duckdb/planner/expression/bound_reference_expression.hpp>
 #include <duckdb/planner/operator/logical_create_table.hpp>
-#include <duckdb/planner/operator/logical_delete.hpp>
 #include <duckdb/planner/operator/logical_insert.hpp>
 #include <duckdb/planner/operator/logical_merge_into.hpp>
-#include <duckdb/planner/operator/logical_update.hpp>
 
 #include "sql/definitions.hpp"
 #include "sql/entries.hpp"
@@ -57,6 +57,30 @@ Expressions updated_row(duckdb::ClientContext& context, const Types& types, std:
 
 }  // namespace
 
+WritePlan plan_delete(duckdb::LogicalDelete& op) {
+  WritePlan plan = plan_for(op.table, op.return_chunk);
+  plan.is_unordered = !op.return_chunk;
+  plan.actions.push_back({.type = MergeActionType::MERGE_DELETE});
+  if (op.return_chunk) {
+    const std::size_t id_column = plan.returned.size();
+    for (const auto& [id, column] : op.table.GetVirtualColumns()) {
+      plan.returned.push_back(reference(column.type, std::min(StoreTable::stored_column(id), id_column)));
+    }
+  }
+  return plan;
+}
+
+WritePlan plan_update(duckdb::ClientContext& context, duckdb::LogicalUpdate& op, std::size_t input_columns) {
+  WritePlan plan = plan_for(op.table, op.return_chunk);
+  const Types types = op.table.GetTypes();
+  plan.stored_row = input_columns - types.size() - 1;
+  plan.is_unordered = !op.return_chunk;
+  plan.actions.push_back(
+      {.type = MergeActionType::MERGE_UPDATE,
+       .values = updated_row(context, types, plan.stored_row, op.columns, std::move(op.expressions))});
+  return plan;
+}
+
 StoreCatalog::Plan& StoreCatalog::PlanCreateTableAs(duckdb::ClientContext& context, Planner& planner,
                                                     duckdb::LogicalCreateTable& op, Plan& input) {
   const duckdb::CreateTableInfo& info = op.info->Base();
@@ -85,7 +109,7 @@ StoreCatalog::Plan& StoreCatalog::PlanInsert(duckdb::ClientContext& context, Pla
 
 StoreCatalog::Plan& StoreCatalog::PlanDelete(duckdb::ClientContext& context, Planner& planner,
                                              duckdb::LogicalDelete& op, Plan& input) {
-  WritePlan plan = plan_for(op.table, op.return_chunk);
+  WritePlan plan = plan_delete(op);
   // The sink wants the stored row's columns side by side, and the optimizer may have moved them.
   Types types;
   for (const auto& column : op.expressions) types.push_back(column->GetReturnType());
@@ -93,26 +117,12 @@ StoreCatalog::Plan& StoreCatalog::PlanDelete(duckdb::ClientContext& context, Pla
   Plan& rows =
       planner.Make<duckdb::PhysicalProjection>(types, std::move(op.expressions), input.estimated_cardinality);
   rows.children.push_back(input);
-  plan.is_unordered = !op.return_chunk;
-  plan.actions.push_back({.type = MergeActionType::MERGE_DELETE});
-  if (op.return_chunk) {
-    const std::size_t id_column = plan.returned.size();
-    for (const auto& [id, column] : op.table.GetVirtualColumns()) {
-      plan.returned.push_back(reference(column.type, std::min(StoreTable::stored_column(id), id_column)));
-    }
-  }
   return planner.Make<WriteSink>(context, op.types, *this, std::move(plan), rows);
 }
 
 StoreCatalog::Plan& StoreCatalog::PlanUpdate(duckdb::ClientContext& context, Planner& planner,
                                              duckdb::LogicalUpdate& op, Plan& input) {
-  WritePlan plan = plan_for(op.table, op.return_chunk);
-  const Types types = op.table.GetTypes();
-  plan.stored_row = input.types.size() - types.size() - 1;
-  plan.is_unordered = !op.return_chunk;
-  plan.actions.push_back(
-      {.type = MergeActionType::MERGE_UPDATE,
-       .values = updated_row(context, types, plan.stored_row, op.columns, std::move(op.expressions))});
+  WritePlan plan = plan_update(context, op, input.types.size());
   look_up_joined_keys(planner, input);
   return planner.Make<WriteSink>(context, op.types, *this, std::move(plan), input);
 }

@@ -179,13 +179,14 @@ Scan::Scan(Storage& storage, Object object, std::span<const std::size_t> columns
       restrictions_(std::move(restrictions)) {}
 
 void Scan::add_current_rows(RowIdRange ids) {
-  if (ids.first == 0 && ids.end >= object_.contents.position.next_row_id) {
-    if (const auto keys = restricted_keys()) {
-      add_rows_with_keys(*keys);
-      return;
-    }
-  }
+  if (ids.first == 0 && ids.end >= object_.contents.position.next_row_id && add_rows_by_key()) return;
   for (const Segment& segment : object_.contents.segments) add_segment(segment, ids);
+}
+
+bool Scan::add_rows_by_key() {
+  const auto keys = restricted_keys();
+  if (keys) add_rows_with_keys(*keys);
+  return keys.has_value();
 }
 
 void Scan::add_segment(const Segment& segment, RowIdRange ids) {

@@ -29,6 +29,8 @@ class Scan {
   /// The current rows with these keys, in their canonical encoding. Requires `can_look_up_keys`.
   void add_rows_with_keys(const std::vector<std::string>& keys);
   bool can_look_up_keys() const;
+  /// Adds the current rows if the restrictions name their keys, and returns whether they do.
+  bool add_rows_by_key();
 
   std::size_t parts() const { return parts_.size(); }
   /// Safe from any thread. The reader must not outlive this object.

@@ -9,15 +9,19 @@
 
 namespace deltaic::store {
 
-void scan_rows(const Transaction& transaction, const Object& object, std::span<const std::size_t> columns,
-               FilterHints hints, const Consumer& consumer) {
+std::vector<Restriction> restrictions_from(FilterHints hints, std::span<const std::size_t> columns) {
   const auto column_of = [&](const duckdb::Expression& expression) -> std::optional<std::size_t> {
     if (expression.GetExpressionClass() != duckdb::ExpressionClass::BOUND_REF) return std::nullopt;
     return columns[expression.Cast<duckdb::BoundReferenceExpression>().Index()];
   };
   std::vector<Restriction> restrictions;
   for (const duckdb::Expression* hint : hints) add_restrictions(*hint, column_of, restrictions);
-  Scan scan(transaction.storage(), object, columns, std::move(restrictions));
+  return restrictions;
+}
+
+void scan_rows(const Transaction& transaction, const Object& object, std::span<const std::size_t> columns,
+               FilterHints hints, const Consumer& consumer) {
+  Scan scan(transaction.storage(), object, columns, restrictions_from(hints, columns));
   scan.add_current_rows();
   scan.run(consumer);
 }

@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "store/restriction.hpp"
 #include "store/transaction.hpp"
 
 namespace deltaic::store {
@@ -14,6 +15,8 @@ inline constexpr std::size_t kRowIdColumn = SIZE_MAX;
 /// Conditions that the caller will apply to the rows. A scan may use them to leave out rows that fail one.
 /// Each `BoundReferenceExpression` in them counts among the wanted columns.
 using FilterHints = std::span<const duckdb::Expression* const>;
+
+std::vector<Restriction> restrictions_from(FilterHints hints, std::span<const std::size_t> columns);
 
 /// Gives each current row with weight +1.
 void scan_rows(const Transaction& transaction, const Object& object, std::span<const std::size_t> columns,

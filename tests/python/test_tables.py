@@ -161,6 +161,54 @@ def test_a_change_by_key_reads_no_segment(tmp_path, statement):
 
 
 @pytest.mark.parametrize(
+    ("statement", "params"),
+    [
+        ("UPDATE t SET v = v + 1, s = DEFAULT WHERE k IN (1, 1 + 1, NULL, 99, 1)", []),
+        ("UPDATE t SET k = k + 100 WHERE k = 3 OR k = 4", []),
+        ("UPDATE t SET v = s::INTEGER WHERE k IN (0, 5) AND s <> 'none'", []),
+        ("UPDATE t SET v = v WHERE k = 3", []),
+        ("UPDATE t AS u SET s = list_transform([1], lambda x: x + u.v)::VARCHAR WHERE u.k = '3'", []),
+        ("UPDATE t SET v = ? WHERE k = ? AND v > ?", [7, 3, 0]),
+        ("UPDATE t SET v = $v WHERE k = $k", {"v": None, "k": 3}),
+        ("UPDATE t SET v = (SELECT max(k) FROM t) WHERE k = 3", []),
+        ("UPDATE t SET v = (random() < 2)::INTEGER WHERE k = 3", []),
+        ("DELETE FROM t WHERE k IN (1, 2, 3) AND v % 20 = 0", []),
+        ("DELETE FROM t WHERE k = 3 AND false", []),
+        ("DELETE FROM t WHERE k = 3.5 OR k = 5000000000", []),
+        ("DELETE FROM t WHERE k = 3 OR v = 50", []),
+        ("DELETE FROM t WHERE k = NULL", []),
+        ("DELETE FROM t WHERE k = 3 RETURNING v", []),
+        ("WITH gone AS (DELETE FROM t WHERE k = 4) DELETE FROM t WHERE k = 99", []),
+    ],
+)
+def test_a_write_that_names_keys_does_what_duckdb_does(twin, statement, params):
+    twin.run(
+        "CREATE TABLE t (s VARCHAR DEFAULT 'new', k INTEGER PRIMARY KEY, v INTEGER)",
+        "INSERT INTO t SELECT if(i = 0, 'none', i::VARCHAR), i, 10 * i FROM range(9) r(i)",
+    )
+    assert twin.store.sql(statement, params).fetchall() == twin.duck.execute(statement, params).fetchall()
+    twin.check("t")
+
+
+@pytest.mark.parametrize(
+    ("statement", "params", "message"),
+    [
+        ("UPDATE t SET v = s::INTEGER WHERE k IN (1, 2)", [], r"(?s)Could not convert string 'x'.*LINE 1"),
+        ("UPDATE t SET v = 0 WHERE k = 1 AND absent", [], r"(?s)absent.*LINE 1"),
+        ("DELETE FROM t WHERE k = ?", [], "Values were not provided"),
+        ("DELETE FROM t WHERE k = ?", [1, 2], "excess"),
+        ("UPDATE t SET k = 2 WHERE k = 1", [], "duplicate key k = 2"),
+    ],
+)
+def test_a_write_that_names_keys_and_fails_changes_nothing(store, statement, params, message):
+    store.sql("CREATE TABLE t (k INTEGER PRIMARY KEY, v INTEGER, s VARCHAR)")
+    store.sql("INSERT INTO t VALUES (1, 1, '7'), (2, 2, 'x')")
+    with pytest.raises(deltaic.Error, match=message):
+        store.sql(statement, params)
+    assert store.sql("SELECT k, v FROM t ORDER BY k").fetchall() == [(1, 1), (2, 2)]
+
+
+@pytest.mark.parametrize(
     ("statement", "message"),
     [
         ("INSERT INTO t VALUES (2, 2), (1, 9)", "t: duplicate key k = 1"),

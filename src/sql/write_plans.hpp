@@ -1,0 +1,15 @@
+#pragma once
+
+#include <duckdb/planner/operator/logical_delete.hpp>
+#include <duckdb/planner/operator/logical_update.hpp>
+
+#include "sql/writer.hpp"
+
+namespace deltaic::sql {
+
+/// Its input is what the operator's expressions give.
+WritePlan plan_delete(duckdb::LogicalDelete& op);
+/// Takes the operator's expressions, whose columns must be resolved. Its input is that of the operator.
+WritePlan plan_update(duckdb::ClientContext& context, duckdb::LogicalUpdate& op, std::size_t input_columns);
+
+}  // namespace deltaic::sql
