@@ -73,12 +73,13 @@ class LookUp::Prober {
     step_.transaction.check_interrupt();
     encoder_.encode(batch.rows);
     batch_ = &batch;
+    batch_rows_ = batch.size();
     output_ = &results_.start(batch.rows);
     row_ = 0;
     matches_ = 0;
     Emitter& candidates = candidates_.start(batch.rows);
-    for (std::size_t row = 0; row < batch.size(); ++row) {
-      for (const Match& match : join_.inequality_ ? version_for(row) : rows_with(encoder_.key(row))) {
+    for (std::size_t row = 0; row < batch_rows_; ++row) {
+      for (const Match& match : join_.inequality_ ? version_for(row) : rows_with(row)) {
         predicate_ ? candidates.emit(match.weight, Splicer::place(row), match.entry) : emit(row, match);
       }
     }
@@ -99,24 +100,37 @@ class LookUp::Prober {
     std::uint32_t count = 0;
   };
 
-  std::span<const Match> rows_with(std::string_view key) {
+  static bool is_short(std::string_view key) { return key.size() < sizeof(std::uint64_t); }
+
+  static std::uint64_t tag_of(std::string_view key) {
     constexpr std::uint64_t kTopBit = std::uint64_t{1} << 63;
+    return is_short(key) ? load<std::uint64_t>(key.data()) & ((std::uint64_t{1} << 8 * key.size()) - 1)
+                         : hash64(key) | kTopBit;
+  }
+
+  std::size_t first_slot(std::uint64_t tag) const {
     constexpr std::uint64_t kSpread = 0x9E3779B97F4A7C15;
-    const bool is_short = key.size() < sizeof(std::uint64_t);
-    const std::uint64_t tag =
-        is_short ? load<std::uint64_t>(key.data()) & ((std::uint64_t{1} << 8 * key.size()) - 1)
-                 : hash64(key) | kTopBit;
+    return tag * kSpread >> (std::countl_zero(cache_.size()) + 1);
+  }
+
+  std::span<const Match> rows_with(std::size_t row) {
+    constexpr std::size_t kRowsAhead = 8;
+    if (row + kRowsAhead < batch_rows_ && !cache_.empty())
+      __builtin_prefetch(&cache_[first_slot(tag_of(encoder_.key(row + kRowsAhead)))]);
+    const std::string_view key = encoder_.key(row);
+    const std::uint64_t tag = tag_of(key);
     if (2 * cached_keys_ >= cache_.size() || found_.size() > kCachedEntries) {
       cache_.assign(std::clamp(4 * cache_.size(), kFewestSlots, kMostSlots), {});
       found_.clear();
       cached_keys_ = 0;
     }
-    std::size_t slot = tag * kSpread >> (std::countl_zero(cache_.size()) + 1);
+    std::size_t slot = first_slot(tag);
     for (; cache_[slot].count > 0; slot = (slot + 1) & (cache_.size() - 1)) {
       const Cached& cached = cache_[slot];
       // No encoding is a prefix of another, so this stops within the entry's own key.
       if (cached.tag == tag &&
-          (is_short || std::mismatch(key.begin(), key.end(), found_[cached.first].entry).first == key.end()))
+          (is_short(key) ||
+           std::mismatch(key.begin(), key.end(), found_[cached.first].entry).first == key.end()))
         return {&found_[cached.first], cached.count};
     }
     const std::size_t first = found_.size();
@@ -178,6 +192,7 @@ class LookUp::Prober {
   std::string bound_;
 
   const Batch* batch_ = nullptr;
+  std::size_t batch_rows_ = 0;
   Emitter* output_ = nullptr;
   /// The first row of the batch that may get more matches, and how many it has.
   std::size_t row_ = 0;

@@ -30,8 +30,8 @@ T checked(simdjson::simdjson_result<T> result) {
   return std::move(result).value_unsafe();
 }
 
-/// The text from after a string's opening quote, unless it has an escape.
-std::optional<std::string_view> without_escapes(const char* start) {
+/// From after a string's opening quote: its closing one, or else its first escape.
+const char* end_of_plain_text(const char* start) {
   constexpr std::uint64_t kOnes = 0x0101010101010101;
   const auto zero_bytes = [](std::uint64_t word) { return (word - kOnes) & ~word & (kOnes << 7); };
   const char* end = start;
@@ -41,8 +41,7 @@ std::optional<std::string_view> without_escapes(const char* start) {
     const auto word = load<std::uint64_t>(end);
     marks = zero_bytes(word ^ (kOnes * '"')) | zero_bytes(word ^ (kOnes * '\\'));
   }
-  end += std::countr_zero(marks) / 8 - std::ptrdiff_t{sizeof(marks)};
-  return *end == '"' ? std::optional(std::string_view(start, end)) : std::nullopt;
+  return end + std::countr_zero(marks) / 8 - sizeof(marks);
 }
 
 /// Shows the target a token that is a short integer, with perhaps spaces after it.
@@ -85,9 +84,13 @@ class JsonWalker::Impl {
   [[gnu::flatten]] void walk_object(json::object object, ValueTarget& target, int depth) {
     target.begin_object();
     for (auto result : object) {
-      json::field field = checked(std::move(result));
-      const auto key = without_escapes(field.key().raw());
-      ValueTarget& child = target.field(key ? *key : checked(field.unescaped_key()));
+      // A copy of the field, or its address, would put it in memory, and reading it back would stall.
+      if (result.error() != simdjson::SUCCESS) refuse_json(result.error());
+      json::field& field = result.value_unsafe();
+      const char* key = field.key().raw();
+      const char* end = end_of_plain_text(key);
+      ValueTarget& child =
+          *end == '"' ? target.field({key, end}) : target.field(checked(field.unescaped_key()));
       if (!walk_plain_value(field.value(), child)) walk_value(field.value(), child, depth);
     }
     target.end_object();
@@ -98,14 +101,14 @@ class JsonWalker::Impl {
     const std::string_view token = value.raw_json_token();
     if (token.empty() || target.takes_json_text()) return false;
     if (token[0] != '"') return walk_integer(token, target);
-    const auto text = without_escapes(token.data() + 1);
-    if (!text) return false;
+    const char* end = end_of_plain_text(token.data() + 1);
+    if (*end != '"') return false;
     checked(value.get_raw_json_string());
-    target.scalar({Scalar::Kind::kString, *text});
+    target.scalar({Scalar::Kind::kString, {token.data() + 1, end}});
     return true;
   }
 
-  [[gnu::noinline]] void walk_value(json::value& value, ValueTarget& target, int depth) {
+  [[gnu::noinline]] void walk_value(json::value value, ValueTarget& target, int depth) {
     const std::string_view token = trimmed(value.raw_json_token());
     if (token.empty()) refuse_json(simdjson::TAPE_ERROR);
     if (token == "null") return target.null();

@@ -11,6 +11,10 @@ constexpr std::int64_t kMinute = 60 * kSecond;
 constexpr std::int64_t kHour = 60 * kMinute;
 constexpr std::size_t kNanosecondDigits = 9;
 
+std::int64_t microseconds_of(std::chrono::year_month_day date) {
+  return std::chrono::microseconds(std::chrono::sys_days(date).time_since_epoch()).count();
+}
+
 bool take_date(TextCursor& in, std::optional<DateOrder> order, Moment& moment) {
   std::string_view year = in.digits();
   const char mark = in.peek();
@@ -28,7 +32,7 @@ bool take_date(TextCursor& in, std::optional<DateOrder> order, Moment& moment) {
   if (year.size() != 4 || month.size() > 2 || day.size() > 2) return false;
   moment.depends_on_order &= value_of(month) != value_of(day);
   const auto date = std::chrono::year(value_of(year)) / value_of(month) / value_of(day);
-  moment.microseconds = std::chrono::microseconds(std::chrono::sys_days(date).time_since_epoch()).count();
+  moment.microseconds = microseconds_of(date);
   return date.ok();
 }
 
@@ -84,11 +88,41 @@ bool take_zone(TextCursor& in, Moment& moment) {
   return offset.microseconds < 24 * kHour;
 }
 
+/// Takes the commonest spelling, as in `2026-01-31 23:59:59`, all at once, and nothing if that is not there.
+bool take_usual_start(TextCursor& in, Moment& moment) {
+  constexpr std::string_view kPattern = "0000-00-00 00:00:00";
+  const std::string_view text = in.rest();
+  if (text.size() < kPattern.size() || text[4] != '-' || text[7] != '-' ||
+      (text[10] != ' ' && text[10] != 'T') || text[13] != ':' || text[16] != ':')
+    return false;
+  bool are_digits = true;
+  const auto pair = [&](std::size_t at) {
+    const auto tens = static_cast<unsigned char>(text[at] - '0');
+    const auto ones = static_cast<unsigned char>(text[at + 1] - '0');
+    are_digits &= std::max(tens, ones) < 10;
+    return 10 * tens + ones;
+  };
+  const auto date = std::chrono::year(100 * pair(0) + pair(2)) / pair(5) / pair(8);
+  const int hours = pair(11);
+  const int minutes = pair(14);
+  const int seconds = pair(17);
+  if (!are_digits || !date.ok() || hours > 23 || std::max(minutes, seconds) > 59) return false;
+  moment = {microseconds_of(date) + hours * kHour + minutes * kMinute + seconds * kSecond, 0, true};
+  in = TextCursor(text.substr(kPattern.size()));
+  return true;
+}
+
 }  // namespace
 
-[[gnu::flatten]] std::optional<Moment> parse_moment(std::string_view text, std::optional<DateOrder> order) {
+[[gnu::flatten, gnu::hot]] std::optional<Moment> parse_moment(std::string_view text,
+                                                              std::optional<DateOrder> order) {
   TextCursor in(text);
   Moment moment;
+  if (take_usual_start(in, moment) && (!in.take('.') || take_fraction(in, moment)) &&
+      (in.at_end() || take_zone(in, moment)) && in.at_end()) [[likely]]
+    return moment;
+  in = TextCursor(text);
+  moment = {};
   if (!take_date(in, order, moment)) return std::nullopt;
   if ((in.take(' ') || in.take('T')) && !(take_time(in, moment) && (in.at_end() || take_zone(in, moment))))
     return std::nullopt;
