@@ -18,6 +18,11 @@ Slot Compiler::add_index(const Layout& layout, const plan::Node& input, bool kee
   return add_index();
 }
 
+Slot Compiler::shared_index(std::size_t number) {
+  const auto known = shared_indexes_.find(number);
+  return known != shared_indexes_.end() ? known->second : shared_indexes_[number] = add_index();
+}
+
 OperatorPtr Compiler::compile(const plan::SharedPlan& shared) {
   OperatorPtr& known = shared_[shared.number];
   if (!known) known = compile(*shared.root);

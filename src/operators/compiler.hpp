@@ -26,6 +26,8 @@ class Compiler {
   /// The same for one whose entries start with rows of `input` in this layout, and can go when those are
   /// stale.
   Slot add_index(const Layout& layout, const plan::Node& input, bool keeps_newest = false);
+  /// The same slot for every input of a join that has this number.
+  Slot shared_index(std::size_t number);
   std::size_t indexes() const { return indexes_; }
   const std::vector<Staleness>& staleness() const { return staleness_; }
 
@@ -35,6 +37,7 @@ class Compiler {
   std::size_t indexes_ = 0;
   std::vector<Staleness> staleness_;
   std::map<std::size_t, OperatorPtr> shared_;
+  std::map<std::size_t, Slot> shared_indexes_;
 };
 
 // One for each kind of node, each in the file of its operator.

@@ -35,6 +35,17 @@ bool Group::enter_next(Group& left, Group& right) {
   return true;
 }
 
+bool Group::skip_unmatched(Group& left, Group& right) {
+  while (left.has_pending() && right.has_pending()) {
+    const std::uint32_t hash = std::max(left.pending_.entry().hash, right.pending_.entry().hash);
+    Cursor& behind = left.pending_.entry().hash < hash ? left.pending_ : right.pending_;
+    if (behind.entry().hash == hash) return true;
+    behind.next();
+    if (behind.valid() && behind.entry().hash < hash) behind.seek(hash);
+  }
+  return false;
+}
+
 void Group::enter(const Key& key) {
   key_ = key;
   changes_.clear();

@@ -40,6 +40,8 @@ class Group {
   bool enter_next();
   /// The same for two groups with keys of the same types: both go to the next key that has changes in either.
   static bool enter_next(Group& left, Group& right);
+  /// Passes over the changes of both groups up to the next hash that they have in common, if there is one.
+  static bool skip_unmatched(Group& left, Group& right);
   /// Goes to this key, which must not lie beyond the next one that has changes.
   void enter(const Key& key);
 

@@ -31,6 +31,17 @@ plan::Order band_order(const plan::Join& join, std::size_t side) {
   return order;
 }
 
+IndexedInput indexed_side(const plan::Join& join, plan::Node& node, std::size_t side, const Columns& read,
+                          Compiler& compiler) {
+  return {compiler,
+          *node.inputs[side],
+          side == kLeft ? join.keys.left : join.keys.right,
+          band_order(join, side),
+          read,
+          false,
+          join.shared_index.at(side)};
+}
+
 /// Whether the key has any rows before the step, and any after it.
 std::pair<bool, bool> presence(Group& group) {
   bool before = false;
@@ -57,9 +68,8 @@ class Join final : public Operator {
         look_up_(join.look_up),
         columns_(node.columns),
         read_(columns_read(join, node)),
-        inputs_{
-            IndexedInput(compiler, *node.inputs[kLeft], join.keys.left, band_order(join, kLeft), read_),
-            IndexedInput(compiler, *node.inputs[kRight], join.keys.right, band_order(join, kRight), read_)},
+        inputs_{indexed_side(join, node, kLeft, read_, compiler),
+                indexed_side(join, node, kRight, read_, compiler)},
         condition_(conjunction_of(join.conditions, read_)),
         failing_(compiler.plan(), read_),
         counts_(kind_ == JoinKind::kSingle || (condition_ && kind_ != JoinKind::kInner)) {
@@ -129,7 +139,11 @@ class Join final : public Operator {
                       Group(rows[kRight], inputs_[kRight].layout, range)};
     for (const std::size_t side : {kLeft, kRight}) groups[side].expect(rows[1 - side].change);
     AllPairs all_pairs(step.memory());
-    while (Group::enter_next(groups[kLeft], groups[kRight])) {
+    // With nothing stored, a key that one side lacks makes no pair.
+    const bool needs_both_sides = rows[kLeft].before.runs.empty() && rows[kRight].before.runs.empty() &&
+                                  (kind_ == JoinKind::kInner || kind_ == JoinKind::kSemi || counts_);
+    while ((!needs_both_sides || Group::skip_unmatched(groups[kLeft], groups[kRight])) &&
+           Group::enter_next(groups[kLeft], groups[kRight])) {
       if (pairs_ || counts_) find_pairs(groups, rows, all_pairs, candidates);
       for (const std::size_t side : {kLeft, kRight}) {
         if (lone[side]) emit_by_key(lone_[side].rows, groups[side], groups[1 - side], *lone[side]);

@@ -10,6 +10,14 @@ constexpr std::array<char, 1 + kDecodePadding> kEncodedTrue{tag::kZero + 1};
 
 }  // namespace
 
+Revision IndexedInput::advance(Step& step) const {
+  if (const auto done = step.shared_revisions.find(slot); done != step.shared_revisions.end())
+    return done->second;
+  Revision revision = step.revise(slot, collect(step, *source, layout));
+  if (is_shared) step.shared_revisions.emplace(slot, revision);
+  return revision;
+}
+
 LoneRows::LoneRows(const plan::Plan& plan, plan::JoinKind kind, ColumnId mark, const Layout& other)
     : kind_(kind), companion_(kind == plan::JoinKind::kMark ? Layout::plain(plan, {mark}) : other) {}
 

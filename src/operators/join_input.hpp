@@ -9,19 +9,24 @@ namespace deltaic::operators {
 
 /// An input, with the index that holds its rows.
 struct IndexedInput {
-  /// Keeps those of `wanted` that the input has. `keeps_newest` is as in `Staleness`.
+  /// Keeps those of `wanted` that the input has. `keeps_newest` is as in `Staleness`. A `shared` index keeps
+  /// all of the input's columns.
   IndexedInput(Compiler& compiler, plan::Node& input, const Columns& key, const plan::Order& order,
-               const Columns& wanted, bool keeps_newest = false)
+               const Columns& wanted, bool keeps_newest = false,
+               std::optional<std::size_t> shared = std::nullopt)
       : source(compiler.compile(input)),
-        layout(compiler.plan(), input.columns, key, order, plan::only(input.columns, wanted)),
-        slot(compiler.add_index(layout, input, keeps_newest)) {}
+        layout(compiler.plan(), input.columns, key, order,
+               shared ? input.columns : plan::only(input.columns, wanted)),
+        slot(shared ? compiler.shared_index(*shared) : compiler.add_index(layout, input, keeps_newest)),
+        is_shared(shared.has_value()) {}
 
-  /// Runs the input, and adds its change to the index.
-  Revision advance(Step& step) const { return step.revise(slot, collect(step, *source, layout)); }
+  /// Runs the input, and adds its change to the index. Of those that share one, only the first does.
+  Revision advance(Step& step) const;
 
   OperatorPtr source;
   Layout layout;
   Slot slot;
+  bool is_shared;
 };
 
 /// Makes `bound` the least bytes past every version of a key that is in force at a time.

@@ -88,6 +88,8 @@ struct Step {
   std::vector<std::string> recomputed;
   /// The changes of shared subplans that have run, by their numbers.
   std::map<std::size_t, Index> shared;
+  /// The shared indexes that have been revised.
+  std::map<Slot, Revision> shared_revisions;
 
   bool is_first() const { return !cursors; }
   BlobSpace& blobs() const { return transaction.blobs(); }

@@ -118,7 +118,13 @@ class Describer {
                 clause(" where ", show(join.conditions, " AND ")),
             (join.look_up ? "the look-up" : "both inputs") + std::string(" by key") +
                 (join.band ? " and in the order of " + show(join.band->point) : "") +
-                (counts ? ", and each row's number of matches" : "")};
+                (counts ? ", and each row's number of matches" : "") + in_shared_index(join, 0) +
+                in_shared_index(join, 1)};
+  }
+  static std::string in_shared_index(const Join& join, std::size_t side) {
+    const auto number = join.shared_index.at(side);
+    if (!number) return "";
+    return (side == 0 ? ", the left" : ", the right") + (" in shared index " + std::to_string(*number));
   }
   Line describe(const Threshold& join, const Node&) const {
     return {to_string(join.kind) + (" join with a threshold" + show(join.keys)) + show(join.inequality),

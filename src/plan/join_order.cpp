@@ -16,6 +16,11 @@ bool starts_group(const Node& node) {
   return is_inner_join(node) || (node.as<Filter>() != nullptr && starts_group(*node.inputs[0]));
 }
 
+bool is_filled_key(const ColumnInfo* column) {
+  return column->table->definition->primary_key == std::vector{column->table_column} &&
+         column->table->contents.rows > 0;
+}
+
 /// Columns that the conditions make equal.
 struct EqualColumns {
   Columns columns;
@@ -107,18 +112,21 @@ class Orderer {
     }
   }
 
-  /// The most that any member has. With nothing to count, the smallest table is taken to hold each value
-  /// once.
+  /// The rows of a table whose key is a member, which the others are taken to refer to; or else the most that
+  /// any member has. With nothing to count, the smallest table is taken to hold each value once.
   void count_distinct_values(Group& group) const {
     for (EqualColumns& equal : group.classes) {
       double smallest = HUGE_VAL;
+      std::vector<const ColumnInfo*> counted;
       for (const Part& part : group.parts) {
         for (const ColumnId column : only(equal.columns, part.node->columns)) {
           smallest = std::min(smallest, part.size.table_rows);
-          const ColumnInfo& info = build_.plan().columns[column];
-          if (info.table) equal.distinct_values = std::max(equal.distinct_values, distinct_values_(info));
+          if (const ColumnInfo& info = build_.plan().columns[column]; info.table) counted.push_back(&info);
         }
       }
+      if (std::ranges::any_of(counted, is_filled_key)) std::erase_if(counted, std::not_fn(is_filled_key));
+      for (const ColumnInfo* info : counted)
+        equal.distinct_values = std::max(equal.distinct_values, distinct_values_(*info));
       if (equal.distinct_values == 0) equal.distinct_values = smallest;
     }
   }

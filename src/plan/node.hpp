@@ -1,6 +1,7 @@
 // Our own plan: a tree of nodes, each of which becomes one operator.
 #pragma once
 
+#include <array>
 #include <map>
 #include <memory>
 #include <optional>
@@ -102,6 +103,9 @@ struct Join {
   std::optional<Band> band;
   /// The input, if any, that each row of the other meets once, as it is then.
   std::optional<std::size_t> look_up;
+  /// For each input, the number of an index that other joins' inputs use too. They all have the same rows,
+  /// key and columns.
+  std::array<std::optional<std::size_t>, 2> shared_index;
 };
 
 /// `left > right`, or `>=` unless `strict`; the other way round if `descending`.

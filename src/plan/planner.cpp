@@ -5,6 +5,7 @@
 #include "plan/continuity.hpp"
 #include "plan/lower_join.hpp"
 #include "plan/prune.hpp"
+#include "plan/share_indexes.hpp"
 #include "plan/simplify.hpp"
 #include "plan/translator.hpp"
 
@@ -52,6 +53,8 @@ Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::T
                          : "range needs a query that reads a table with an event_time");
   }
   plan.for_each_node([](NodePtr& node) { use_threshold(*node); });
+  // A continuous table drops an index's entries by what its one reader still needs.
+  if (!options.continuous) share_indexes(build);
   return plan;
 }
 

@@ -38,6 +38,9 @@ SHAPES = {
     "range_frame": "SELECT id, sum(x) OVER (ORDER BY v RANGE BETWEEN 5 PRECEDING AND 2 FOLLOWING) t FROM a",
     "shared": "WITH c AS MATERIALIZED (SELECT v, count(*) n FROM a GROUP BY v)"
     " SELECT l.v, r.n FROM c l JOIN c r ON l.v = r.v + l.n",
+    "shared_index": "SELECT a.id, c.s, d.x FROM b JOIN a ON a.v = b.id LEFT JOIN a c ON c.v = b.v"
+    " LEFT JOIN a d ON d.v = b.k AND d.x > a.x WHERE NOT EXISTS (FROM a e WHERE e.v = a.id)",
+    "shared_by_both_sides": "SELECT l.s, r.id FROM a l JOIN a r USING (v) WHERE l.k < 5 AND r.k < 5",
     "unnest": "SELECT id, unnest(string_split(s, '1')) part FROM a",
 }
 
@@ -83,6 +86,26 @@ def test_shape(twin, shape, size, seed):
         assert twin.refresh("v") in ("incremental", "skipped")
         assert same_rows(twin), f"wrong rows after step {step}"
     twin.store.sql("CALL verify()")
+
+
+@pytest.mark.parametrize(
+    ("second", "is_shared"),
+    [
+        ("c.v = b.k AND c.k < 5 AND c.s <> ''", True),
+        ("c.v = b.k AND c.k < 6 AND c.s <> ''", False),
+        ("c.v = b.k AND c.s <> ''", False),
+        ("c.k = b.k AND c.k < 5 AND c.s <> ''", False),
+    ],
+)
+def test_joins_share_an_index_of_the_same_rows_by_the_same_key(twin, second, is_shared):
+    twin.run(f"CREATE TABLE a AS {rows(0, 300, 100)}", f"CREATE TABLE b AS {rows(0, 40, 100)}")
+    first = "a.v = b.v AND a.s <> '' AND a.k < 5"
+    twin.view("v", f"SELECT b.id, a.x, c.s FROM b LEFT JOIN a ON {first} LEFT JOIN a c ON {second}")
+    plan = twin.store.sql("EXPLAIN INCREMENTAL v").fetchall()[0][-1]
+    assert plan.count("the right in shared index 1") == (2 if is_shared else 0)
+    twin.run("UPDATE a SET x = x + 1, v = v + id % 2 WHERE id % 3 = 0", "DELETE FROM b WHERE id % 7 = 0")
+    assert twin.refresh("v") == "incremental"
+    assert twin.check("v")
 
 
 @pytest.mark.parametrize(("column", "moves"), [("a.id", True), ("a.s::INTEGER", False)])
