@@ -63,9 +63,12 @@ class Blob {
   /// read; damage throws a `StoreError` that names the file.
   const char* read(std::uint64_t offset, std::uint64_t size) const;
 
-  /// To commit a new blob: `sync`, sync its folder, store its `record`, and then `mark_committed`.
+  /// To commit a new blob: `sync`, sync its folder, `mark_synced`, store its `record`, and then
+  /// `mark_committed`.
   bool is_committed() const { return committed_; }
   void sync() const;
+  void mark_synced() const { synced_ = true; }
+  bool needs_sync() const { return ref_.kind != BlobKind::kInline && !synced_; }
   std::string_view record() const;
   void mark_committed() const { committed_ = true; }
 
@@ -76,6 +79,7 @@ class Blob {
   BlobSpace& space_;
   BlobRef ref_;
   mutable std::atomic<bool> committed_;
+  mutable std::atomic<bool> synced_{false};
   mutable std::mutex mutex_;
   mutable std::string record_;
   mutable std::unique_ptr<MappedFile> mapping_;

@@ -85,6 +85,7 @@ bool RunCursor::next_block() {
     return false;
   }
   open(block_number_ + 1);
+  block_.prefetch();
   slot_ = 0;
   return read();
 }
@@ -206,7 +207,7 @@ void Cursor::bound(std::uint32_t hash, std::string_view key, bool backwards) {
   key_ = key;
 }
 
-void Cursor::seek_key(std::uint32_t hash, std::string_view key, std::string_view from) {
+[[gnu::flatten]] void Cursor::seek_key(std::uint32_t hash, std::string_view key, std::string_view from) {
   bound(hash, key, false);
   start([&](RunCursor& run) { return run.seek(hash, from); });
 }

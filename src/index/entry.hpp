@@ -18,7 +18,7 @@ struct Entry {
 };
 
 /// Like memcmp, but inline: most entries differ within a word or two.
-inline int compare_bytes(std::string_view a, std::string_view b) {
+[[gnu::always_inline]] inline int compare_bytes(std::string_view a, std::string_view b) {
   const std::size_t common = std::min(a.size(), b.size());
   std::uint64_t x = 0;
   std::uint64_t y = 0;

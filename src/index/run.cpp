@@ -26,8 +26,8 @@ Directory::Directory(const Blob& blob) : blob_(&blob) {
 
 void Directory::prefetch(std::size_t block, double share, double entries) const {
   // Hashes are spread evenly, so the entry is seldom more than this many bytes from its expected place.
-  constexpr std::ptrdiff_t kLineBytes = 64;
-  constexpr std::ptrdiff_t kMarginBytes = 2 * kLineBytes;
+
+  constexpr std::ptrdiff_t kMarginBytes = 2 * kCacheLineBytes;
   const double slots = entries * Block::kSlotBytes;
   const auto slot = static_cast<std::ptrdiff_t>(offset(block) + static_cast<std::uint64_t>(share * slots));
   const auto entry = static_cast<std::ptrdiff_t>(offset(block)) +
@@ -39,8 +39,9 @@ void Directory::prefetch(std::size_t block, double share, double entries) const 
   };
 
   fetch(static_cast<std::ptrdiff_t>(offset(block)));
-  for (std::ptrdiff_t off = -kLineBytes; off <= kLineBytes; off += kLineBytes) fetch(slot + off);
-  for (std::ptrdiff_t off = -kMarginBytes; off <= kMarginBytes; off += kLineBytes) fetch(entry + off);
+  for (std::ptrdiff_t off = -kCacheLineBytes; off <= kCacheLineBytes; off += kCacheLineBytes)
+    fetch(slot + off);
+  for (std::ptrdiff_t off = -kMarginBytes; off <= kMarginBytes; off += kCacheLineBytes) fetch(entry + off);
 }
 
 void RunWriter::Part::make_room(const Entry& entry) {

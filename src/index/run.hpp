@@ -23,6 +23,8 @@
 
 namespace deltaic {
 
+inline constexpr std::ptrdiff_t kCacheLineBytes = 64;
+
 /// A view of one block of a run.
 class Block {
  public:
@@ -35,6 +37,12 @@ class Block {
 
   std::uint32_t count() const { return count_; }
   std::uint32_t hash(std::size_t i) const { return load<std::uint32_t>(slots_ + i * kSlotBytes); }
+
+  /// For a walk through all of it. The processor loses track of the two parts of a block in each of several
+  /// runs.
+  void prefetch() const {
+    for (const char* line = slots_; line < end_; line += kCacheLineBytes) __builtin_prefetch(line);
+  }
 
   Entry entry(std::size_t i) const {
     const char* in = start(i);

@@ -43,7 +43,12 @@ void Sums::clear(std::size_t group) {
 }
 
 void Sums::write(std::size_t group, std::string& out) {
-  for (const Int128 integer : std::span(integers(group), width_.integers)) append_integer(out, integer);
+  const std::size_t start = out.size();
+  out.resize(start + width_.integers * kMaxIntegerBytes);
+  char* end = &out[start];
+  for (const Int128 integer : std::span(integers(group), width_.integers))
+    end = encode_wide_integer(end, static_cast<UInt128>(integer), integer < 0);
+  out.erase(static_cast<std::size_t>(end - out.data()));
   for (ExactNumber& real : std::span(reals(group), width_.reals)) real.write(out);
 }
 

@@ -54,8 +54,7 @@ class ExactNumber {
 inline void append_integer(std::string& out, Int128 value) {
   std::array<char, kMaxIntegerBytes> bytes;
   const char* const end = encode_wide_integer(bytes.data(), static_cast<UInt128>(value), value < 0);
-  // For a few bytes this is inline, and several times quicker than `append`.
-  for (const char* byte = bytes.data(); byte < end; ++byte) out.push_back(*byte);
+  out.append(bytes.data(), static_cast<std::size_t>(end - bytes.data()));
 }
 
 }  // namespace deltaic::operators

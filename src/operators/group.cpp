@@ -46,12 +46,11 @@ bool Group::skip_unmatched(Group& left, Group& right) {
   return false;
 }
 
-void Group::enter(const Key& key) {
-  key_ = key;
+void Group::gather_changes() {
   changes_.clear();
   for (; pending_.valid(); pending_.next()) {
     const Entry& entry = pending_.entry();
-    if (entry.hash != key.hash || !starts_with_bytes(entry.bytes, key.bytes)) break;
+    if (entry.hash != key_.hash || !starts_with_bytes(entry.bytes, key_.bytes)) break;
     if (changes_.size() < most_changes_) changes_.push_back(entry);
   }
 }

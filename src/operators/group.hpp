@@ -43,7 +43,10 @@ class Group {
   /// Passes over the changes of both groups up to the next hash that they have in common, if there is one.
   static bool skip_unmatched(Group& left, Group& right);
   /// Goes to this key, which must not lie beyond the next one that has changes.
-  void enter(const Key& key);
+  void enter(const Key& key) {
+    key_ = key;
+    gather_changes();
+  }
 
   const Key& key() const { return key_; }
   /// The key's changes, in order.
@@ -62,6 +65,7 @@ class Group {
   void next();
 
  private:
+  void gather_changes();
   bool has_pending() const { return pending_.valid() && pending_.entry().hash <= last_hash_; }
 
   const Layout& layout_;

@@ -1,5 +1,6 @@
 #include "store/blob_folder.hpp"
 
+#include <algorithm>
 #include <cerrno>
 #include <charconv>
 #include <cstdlib>
@@ -43,6 +44,22 @@ void BlobFolder::forget_unused() {
   if (open_.size() < next_sweep_) return;
   std::erase_if(open_, [](const auto& entry) { return entry.second.expired(); });
   next_sweep_ = 2 * open_.size() + 64;
+}
+
+void BlobFolder::make_durable(std::span<const BlobPtr> blobs) {
+  if (std::ranges::none_of(blobs, &Blob::needs_sync)) return;
+  for (const BlobPtr& blob : blobs) {
+    if (blob->needs_sync()) blob->sync();
+  }
+  const std::lock_guard lock(syncing_);
+  if (failed_sync_) std::rethrow_exception(failed_sync_);
+  try {
+    files_.sync_folder(folder_);
+  } catch (const StoreError&) {
+    failed_sync_ = std::current_exception();
+    throw;
+  }
+  std::ranges::for_each(blobs, &Blob::mark_synced);
 }
 
 void BlobFolder::remove_orphans(const std::function<bool(std::uint64_t)>& known) {

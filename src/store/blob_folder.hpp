@@ -3,6 +3,7 @@
 #include <atomic>
 #include <functional>
 #include <mutex>
+#include <span>
 #include <unordered_map>
 
 #include "base/blob.hpp"
@@ -29,6 +30,9 @@ class BlobFolder final : public BlobSpace {
   /// A committed blob: the same object as before while that is in use, with all that it has loaded.
   BlobPtr open(const BlobRef& blob);
   void remember(const BlobPtr& blob);
+  /// Syncs the files that need it, and then the folder. After that has failed once, it always does: the
+  /// system reports a lost write only to whichever thread asks first.
+  void make_durable(std::span<const BlobPtr> blobs);
   /// Removes the files of the blobs that are not `known`.
   void remove_orphans(const std::function<bool(std::uint64_t id)>& known);
 
@@ -43,6 +47,8 @@ class BlobFolder final : public BlobSpace {
   std::mutex mutex_;
   std::unordered_map<std::uint64_t, std::weak_ptr<const Blob>> open_;
   std::size_t next_sweep_ = 0;
+  std::mutex syncing_;
+  std::exception_ptr failed_sync_;
 };
 
 /// A private folder for files that no store keeps. It is made on first use, and removed with this object.

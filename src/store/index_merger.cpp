@@ -79,7 +79,7 @@ void IndexMerger::start_deferred() {
     merge.output = std::async(std::launch::async | std::launch::deferred, [this, inputs = merge.inputs] {
       RunPtr output = merge_runs(inputs, space_, false);
       // The commit that installs it then has nothing to wait for.
-      if (output && output->blob->ref().kind != BlobKind::kInline) output->blob->sync();
+      if (output) space_.make_durable({&output->blob, 1});
       return output;
     });
   }

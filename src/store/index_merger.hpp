@@ -4,6 +4,7 @@
 #include <list>
 #include <vector>
 
+#include "store/blob_folder.hpp"
 #include "store/transaction.hpp"
 
 namespace deltaic::store {
@@ -20,7 +21,7 @@ void for_each_index(MaybeConstObject& object, Visit visit) {
 /// thread of its own, and a later commit puts its result in place of its inputs.
 class IndexMerger {
  public:
-  explicit IndexMerger(BlobSpace& space) : space_(space) {}
+  explicit IndexMerger(BlobFolder& space) : space_(space) {}
 
   /// The three steps of a commit, in order. The last follows only one that succeeded.
   void install_finished(Snapshot& snapshot);
@@ -39,7 +40,7 @@ class IndexMerger {
   void merge_due_runs(ObjectId object, Index& index);
   std::size_t first_free_run(const Index& index) const;
 
-  BlobSpace& space_;
+  BlobFolder& space_;
   std::list<Merge> deferred_;
   std::list<Merge> running_;
   /// Set once a merge has failed on its thread. Those after it are done within commits, which report errors.

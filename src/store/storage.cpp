@@ -164,7 +164,9 @@ void Storage::write(Transaction& transaction, std::vector<RefreshEntry> refreshe
   commit.collected = collectable_garbage();
   commit.next_blob_id = blobs_.next_id();
   check_interrupt();
-  sync(commit.new_blobs);
+  in_doubt_ = true;
+  blobs_.make_durable(commit.new_blobs);
+  in_doubt_ = false;
 
   try {
     catalog_->commit(commit, in_doubt_);
@@ -184,18 +186,6 @@ void Storage::write(Transaction& transaction, std::vector<RefreshEntry> refreshe
   lock_->note_commit(sequence());
   merger_.start_deferred();
   remove_files(commit.collected);
-}
-
-void Storage::sync(const std::vector<BlobPtr>& blobs) {
-  bool any_file = false;
-  in_doubt_ = true;
-  for (const BlobPtr& blob : blobs) {
-    if (blob->ref().kind == BlobKind::kInline) continue;
-    blob->sync();
-    any_file = true;
-  }
-  if (any_file) files_.sync_folder(blobs_.folder());
-  in_doubt_ = false;
 }
 
 std::vector<Garbage> Storage::collectable_garbage() const {

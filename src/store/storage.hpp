@@ -60,7 +60,7 @@ class Storage {
   void recover();
   void load_newest();
   void write(Transaction& transaction, std::vector<RefreshEntry> refreshes);
-  void sync(const std::vector<BlobPtr>& blobs);
+
   std::vector<Garbage> collectable_garbage() const;
   void remove_files(const std::vector<Garbage>& collected);
 

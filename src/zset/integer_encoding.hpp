@@ -59,8 +59,10 @@ inline std::int64_t decode_integer(const char*& in) {
 }
 
 inline UInt128 decode_wide_integer(const char*& in) {
-  const auto first = static_cast<std::uint8_t>(*in++);
-  if (first >= tag::kZero && first <= tag::kLargestInline) return first - tag::kZero;
+  const auto first = static_cast<std::uint8_t>(*in);
+  if (first > tag::kZero - 8 && first < tag::kLargestInline + 8)
+    return static_cast<UInt128>(Int128{decode_integer(in)});
+  ++in;
   const bool negative = first < tag::kZero;
   UInt128 bits = negative ? ~UInt128{0} : 0;
   for (unsigned length = negative ? tag::kZero - first : first - tag::kLargestInline; length > 0; --length) {
