@@ -7,7 +7,7 @@ CPP_FILES = $(shell find include src tests examples -name '*.cpp' -o -name '*.hp
 # Ninja's default starts more compilers than there are cores, and each takes about 1 GB.
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: demo test wheel bench bench-dbsp lint format check-install build configure system tools
+.PHONY: demo test wheel bench bench-dbsp bench-pathway lint format check-install build configure system tools
 .PHONY: torture sanitize sanitize-threads fuzz clang
 
 demo: system
@@ -78,6 +78,11 @@ build/datachain/bin/datachain: | system
 # Adds Feldera's dbsp to the peers of `make bench`. It needs Rust, and compiles for about 15 minutes.
 bench-dbsp:
 	cargo install --path bench/dbsp --root $(BUILD) --target-dir build/dbsp
+
+# Adds Pathway, which takes 1.6 GB. It does not start with later versions of the second package.
+bench-pathway: system
+	python3 -m venv build/pathway
+	build/pathway/bin/python -m pip install --quiet --disable-pip-version-check pathway==0.33.0 'opentelemetry-sdk<1.40'
 
 lint: configure
 	clang-format --dry-run --Werror $(CPP_FILES)
