@@ -14,6 +14,10 @@ namespace {
 constexpr std::uint64_t kApplicationId = 0x444C5443;
 constexpr std::uint64_t kFormat = 1;
 constexpr std::uint64_t kRefreshesKept = 1000;
+/// The log is copied into the catalog at this length, on a thread of its own, for which the next commit
+/// waits. A write is often followed at once by a refresh, so one after a refresh is preferred.
+constexpr std::uint64_t kLogPages = 1000;
+constexpr std::uint64_t kLogPagesAfterRefresh = 900;
 
 constexpr const char* kTables = R"(
   CREATE TABLE head (id INTEGER PRIMARY KEY, record BLOB);
@@ -237,6 +241,7 @@ void Catalog::visit_changes_backwards(ObjectId object, std::uint64_t from, std::
 }
 
 void Catalog::commit(const Commit& commit, bool& in_doubt) {
+  if (checkpoint_.valid()) checkpoint_.get();
   const std::lock_guard lock(mutex_);
   SqliteTransaction transaction(sqlite_, "BEGIN IMMEDIATE");
   Checksums checksums = checksums_;
@@ -251,6 +256,16 @@ void Catalog::commit(const Commit& commit, bool& in_doubt) {
   }
   in_doubt = false;
   checksums_ = std::move(checksums);
+  if (sqlite_.log_pages() >= (commit.refreshes.empty() ? kLogPages : kLogPagesAfterRefresh))
+    start_checkpoint();
+}
+
+void Catalog::start_checkpoint() {
+  // Where no thread can be had, it runs when it is waited for.
+  checkpoint_ = std::async(std::launch::async | std::launch::deferred, [this] {
+    const std::lock_guard lock(mutex_);
+    sqlite_.checkpoint();
+  });
 }
 
 void Catalog::write(const Commit& commit, Checksums& checksums) {

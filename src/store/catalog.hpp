@@ -14,6 +14,7 @@
 
 #include <deque>
 #include <functional>
+#include <future>
 #include <mutex>
 
 #include "store/object_records.hpp"
@@ -65,7 +66,8 @@ class Catalog {
   void visit_changes_backwards(ObjectId object, std::uint64_t from, std::uint64_t to,
                                const ChangeVisitor& visit);
 
-  /// Durable when it returns. Sets `in_doubt` while a failure would leave unknown what the disk holds.
+  /// For one thread at a time. Durable when it returns. Sets `in_doubt` while a failure would leave unknown
+  /// what the disk holds.
   void commit(const Commit& commit, bool& in_doubt);
   /// Gives free pages back to the file system.
   void shrink();
@@ -85,6 +87,7 @@ class Catalog {
   void write(const Commit& commit, Checksums& checksums);
   void write_objects(const Snapshot& before, const Snapshot& after, Checksums& checksums);
   void remove(const Garbage& garbage);
+  void start_checkpoint();
   /// The record in a row, without its checksum.
   std::string_view checked(std::string_view row, std::uint64_t key) const;
   [[noreturn]] void fail_as_damaged(const std::string& what) const;
@@ -94,6 +97,8 @@ class Catalog {
   BlobOpener open_blob_;
   /// As last loaded or committed.
   Checksums checksums_;
+  /// Last, so that it ends first.
+  std::future<void> checkpoint_;
 };
 
 }  // namespace deltaic::store

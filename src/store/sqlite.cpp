@@ -38,6 +38,11 @@ Sqlite::Sqlite(std::filesystem::path file, bool create) : file_(std::move(file))
   connection_.reset(connection);
   check(status);
   sqlite3_busy_timeout(connection, kBusyMilliseconds);
+  const auto note_pages = [](void* noted, sqlite3* /*connection*/, const char* /*name*/, int pages) {
+    *static_cast<std::uint64_t*>(noted) = pages;
+    return SQLITE_OK;
+  };
+  sqlite3_wal_hook(connection, note_pages, &log_pages_);
   run_script("PRAGMA synchronous = FULL");
 }
 
@@ -76,6 +81,8 @@ void Sqlite::copy_to(const std::filesystem::path& file) {
     throw StoreError("cannot copy " + file_.string() + " to " + file.string() + ": " +
                      sqlite3_errstr(status));
 }
+
+void Sqlite::checkpoint() noexcept { sqlite3_wal_checkpoint(connection_.get(), nullptr); }
 
 void Sqlite::roll_back() noexcept {
   if (sqlite3_get_autocommit(connection_.get()) != 0) return;

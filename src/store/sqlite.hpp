@@ -38,6 +38,8 @@ class Sqlite {
   using Numbers = std::initializer_list<std::uint64_t>;
 
   Sqlite(std::filesystem::path file, bool create);
+  Sqlite(const Sqlite&) = delete;
+  Sqlite& operator=(const Sqlite&) = delete;
 
   /// `sql` must be a literal: it is prepared once, and remembered by its address. Its parameters are the
   /// numbers and then, if it has one more, the bytes.
@@ -46,6 +48,10 @@ class Sqlite {
   void run_script(const std::string& sql);
   /// Copies one state of the database into a new file, and syncs it.
   void copy_to(const std::filesystem::path& file);
+  /// The pages in the log after this connection's last commit. It is up to the caller to shorten it.
+  std::uint64_t log_pages() const { return log_pages_; }
+  /// Copies the log into the file, as far as readers allow. What fails stays in the log.
+  void checkpoint() noexcept;
   /// Ends the open transaction, if there is one.
   void roll_back() noexcept;
   /// Whether the last failure was a full disk.
@@ -61,6 +67,7 @@ class Sqlite {
   void check(int status) const;
 
   std::filesystem::path file_;
+  std::uint64_t log_pages_ = 0;
   std::unique_ptr<sqlite3, Close> connection_;
   std::unordered_map<const char*, std::unique_ptr<sqlite3_stmt, Close>> statements_;
 };
