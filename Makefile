@@ -56,7 +56,10 @@ fuzz: clang
 clang: tools
 	command -v $(CLANG) >/dev/null || scripts/setup.sh clang
 
+# The stores go on the checkout's disk, since the usual temporary folder may be in memory, where a sync is free.
+bench: export TMPDIR := $(CURDIR)/build/bench
 bench: build build/datachain/bin/datachain
+	mkdir -p $(TMPDIR)
 	python -m pip install --quiet --disable-pip-version-check -r bench/requirements.txt
 	python bench/refresh.py
 	python bench/refresh.py --rounds 2000

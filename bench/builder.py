@@ -50,7 +50,8 @@ def time_peer(duck: duckdb.DuckDBPyConnection, rows: int, rounds: int) -> float:
 
     duck.execute("SET enable_progress_bar = false")
     run(duck.sql(orders(0, rows, rows)), first=True)
-    return statistics.median(seconds(run, duck.sql(orders(rows + turn * BATCH, BATCH, rows))) for turn in range(rounds))
+    batches = [duck.sql(orders(rows + turn * BATCH, BATCH, rows)).to_arrow_table() for turn in range(rounds)]
+    return statistics.median(seconds(run, duck.from_arrow(batch)) for batch in batches)
 
 
 def show_idle_work(store: deltaic.Store, rows: int) -> None:

@@ -14,27 +14,28 @@ from measure import header, row, seconds
 from shop import REVENUE, Shop
 
 
-def large_refresh(rows: int, cores: int) -> float:
-    """The median refresh after a tenth more orders. A process counts its cores once, so this needs a new one."""
+def large_change(rows: int, cores: int) -> list[float]:
+    """The median refresh after a tenth more orders, and the same with their write.
+
+    A process counts its cores once, so this needs a new one.
+    """
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
     with tempfile.TemporaryDirectory() as folder:
         shop = Shop(Path(folder), rows)
         with shop.store as store:
             store.sql(f"CREATE MATERIALIZED VIEW v AS {REVENUE}")
-            times = []
-            for turn in range(5):
-                shop.append(turn, rows // 10)
-                times.append(seconds(store.refresh))
+            times = [(shop.append(turn, rows // 10), seconds(store.refresh)) for turn in range(5)]
             shop.check(REVENUE)
-            return statistics.median(times)
+            return [statistics.median(refresh for _, refresh in times), statistics.median(map(sum, times))]
 
 
 def show_threads(rows: int) -> None:
     times = []
     for cores in (1, 2):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            times.append(process.submit(large_refresh, rows, cores).result())
-    row(f"refresh after {rows // 10:,} orders, ms: one core; two", times[0] * 1e3, times[1] * 1e3, times[0] / times[1])
+            times.append(process.submit(large_change, rows, cores).result())
+    for work, one, two in zip(("refresh after", "write and refresh of"), *times, strict=True):
+        row(f"{work} {rows // 10:,} orders, ms: one core; two", one * 1e3, two * 1e3, one / two)
 
 
 def show_start() -> None:

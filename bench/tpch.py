@@ -103,14 +103,15 @@ def measure(warehouse: Warehouse, number: int, rounds: int) -> Figures:
 
 
 def report(warehouse: Warehouse, numbers: list[int], rounds: int) -> None:
-    header("Query", "DuckDB ms", "Build", "Refresh ms", "Speedup", "Write ms")
+    header("Query", "DuckDB ms", "Build", "Refresh ms", "Speedup", "Write ms", "Speedup with the write")
     builds, changes = [], []
     for number in numbers:
         it = measure(warehouse, number, rounds)
         builds.append((it.recompute * 1e3, it.build / it.recompute))
         if it.moves:
-            changes.append((it.refresh * 1e3, it.recompute / it.refresh, it.write * 1e3))
-        row(number, *builds[-1], *(changes[-1] if it.moves else ("", "", "")))
+            both = it.write + it.refresh
+            changes.append((it.refresh * 1e3, it.recompute / it.refresh, it.write * 1e3, it.recompute / both))
+        row(number, *builds[-1], *(changes[-1] if it.moves else [""] * 4))
     means = (statistics.geometric_mean(column) for rows in (builds, changes) for column in zip(*rows, strict=True))
     row("geometric mean", *means)
 
