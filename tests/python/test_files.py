@@ -571,7 +571,8 @@ def slow(file) -> int:
         time.sleep(float(os.environ["PAUSE"]))
         os.kill(main, int(os.environ["SIGNAL"]))
         time.sleep(60)
-    time.sleep(0.3 * ("SIGNAL" in os.environ))
+    if file.path == "b" and "SIGNAL" in os.environ:
+        time.sleep(1.2)  # results wait for their commit for up to a second
     return file.size
 chain = deltaic.read_storage("data", delta=True).settings(parallel=int(os.environ["PARALLEL"]))
 print(tuple(chain.map(n=slow, version=1).save("t").counts["n"]))
@@ -582,7 +583,7 @@ print(tuple(chain.map(n=slow, version=1).save("t").counts["n"]))
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill-9"])
 def test_an_interrupted_process_keeps_finished_results(stop, parallel):
     def run(**more):
-        environment = {**os.environ, "PARALLEL": str(parallel), "PAUSE": str(0.5 * parallel), **more}
+        environment = {**os.environ, "PARALLEL": str(parallel), "PAUSE": str(2 * parallel), **more}
         return subprocess.run([sys.executable, "-c", INTERRUPTED], env=environment, capture_output=True, timeout=30)
 
     write(c="", d="")

@@ -4,10 +4,13 @@ import os
 import pty
 import select
 import signal
-import time
+import termios
+import tty
 from pathlib import Path
 
 import pytest
+
+from jobs import eventually
 
 UP, LEFT, CTRL_C, CTRL_D = "\x1b[A", "\x1b[D", "\x03", "\x04"
 
@@ -32,7 +35,8 @@ class Terminal:
     def type(self, keys, prompt="deltaic> "):
         if prompt:
             self.expect(prompt)
-            time.sleep(0.05)  # the editor takes over the terminal after it has shown its prompt
+            # The editor takes over the terminal after it has shown its prompt.
+            eventually(lambda: not termios.tcgetattr(self.device)[tty.LFLAG] & termios.ICANON)
         os.write(self.device, keys.encode())
 
     def leave(self):

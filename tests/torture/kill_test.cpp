@@ -156,7 +156,9 @@ TEST(KillLoop, LosesNothingAndShowsOnlyWholeVersions) {
       *new (mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)) Board{};
   std::optional<Ledger> ledger;
   std::uint64_t kills = 0;
-  for (int round = 0; kills < knob("KILLS", 15) && !HasFailure(); ++round) {
+  // On a slow disk, the first few writers may all die before a commit.
+  const auto wants_more = [&] { return kills < knob("KILLS", 15) || (board.commits == 0 && kills < 200); };
+  for (int round = 0; wants_more() && !HasFailure(); ++round) {
     if (round % kRoundsOnAStore == 0) ledger.emplace(board);
     // Without readers, each writer has to recover SQLite's log.
     std::array<std::optional<Child>, 2> readers;
