@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 #: A store closes, and lets other processes write, once no chain refers to it.
 _open_stores: WeakValueDictionary[Path, Store] = WeakValueDictionary()
+os.register_at_fork(after_in_child=_open_stores.clear)
 
 
 def _default_store() -> Store:

@@ -6,7 +6,6 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
-#include <system_error>
 #include <thread>
 
 namespace deltaic {
@@ -35,7 +34,7 @@ class ThreadPool {
     offers_.insert(offers_.end(), helpers, &job);
     try {
       for (; idle_ < offers_.size(); ++idle_) std::thread([this] { serve(); }).detach();
-    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the job does with fewer helpers.
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the job does with fewer helpers.
     }
     offered_.notify_all();
   }

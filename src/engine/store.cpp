@@ -33,7 +33,12 @@ bool write(Session& session, WriteKind kind, const std::string& name, Rows rows,
 
 }  // namespace
 
-Store::Impl::Turn::Turn(Impl& store) : store_(store), lock_(store.turns) {
+Store::Impl::Turn::Turn(Impl& store) : store_(store), lock_(store.turns, std::defer_lock) {
+  if (store.is_inherited()) {
+    throw StoreError("this store was opened by process " + std::to_string(store.process) +
+                     ", and a forked child cannot use it; open it again in the child");
+  }
+  lock_.lock();
   if (!store.session) throw StoreError("the store is closed");
   if (store.calls_running++ == 0) store.session->clear_interrupt();
 }
@@ -158,11 +163,13 @@ std::uint64_t Store::version() {
 }
 
 void Store::interrupt() {
+  if (impl_->is_inherited()) return;
   const std::lock_guard lock(impl_->interrupting);
   if (impl_->session) impl_->session->interrupt();
 }
 
 Activity Store::activity() {
+  if (impl_->is_inherited()) return {};
   const std::lock_guard lock(impl_->interrupting);
   return impl_->session ? impl_->session->activity() : Activity{};
 }
@@ -177,6 +184,12 @@ std::string Store::graph(GraphFormat format) {
 }
 
 void Store::close() {
+  if (impl_->is_inherited()) {
+    // They are the parent's, and taking them apart would remove its files.
+    std::ignore = impl_->session.release();
+    std::ignore = impl_->scratch.release();
+    return;
+  }
   const std::lock_guard turn(impl_->turns);
   if (impl_->calls_running > 0) throw StoreError("a store cannot be closed from inside one of its own calls");
   // The session goes before the folder of a temporary store, also if its last upkeep fails.

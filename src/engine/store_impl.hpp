@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <mutex>
 
 #include "deltaic/store.hpp"
@@ -19,6 +21,10 @@ struct Store::Impl {
     }
   }
 
+  /// A forked child has none of the store's threads, and would write over what its parent commits.
+  bool is_inherited() const { return getpid() != process; }
+
+  pid_t process = getpid();
   /// Holds the folder of a temporary store.
   std::unique_ptr<store::ScratchFolder> scratch;
   /// Null once the store is closed. Changed only under both mutexes.
@@ -38,7 +44,7 @@ struct Store::Impl {
 
    private:
     Impl& store_;
-    std::lock_guard<std::recursive_mutex> lock_;
+    std::unique_lock<std::recursive_mutex> lock_;
   };
 };
 

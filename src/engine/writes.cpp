@@ -3,6 +3,7 @@
 #include <duckdb/common/vector/flat_vector.hpp>
 #include <duckdb/common/vector_operations/vector_operations.hpp>
 
+#include "base/limits.hpp"
 #include "engine/column_match.hpp"
 #include "engine/readers.hpp"
 #include "engine/result_builder.hpp"
@@ -87,7 +88,13 @@ const Weight* read_weights(const store::Name& table, duckdb::Vector& column, duc
     throw InputError(table.to_string() + ": " + kWeightColumn + " cannot be NULL");
   duckdb::VectorOperations::DefaultCast(column, weights, column.size());
   weights.Flatten();
-  return duckdb::FlatVector::GetData<Weight>(weights);
+  const std::span values(duckdb::FlatVector::GetData<Weight>(weights), column.size());
+  for (const Weight weight : values) {
+    if (weight >= -limits::kWeight && weight <= limits::kWeight) continue;
+    throw InputError(table.to_string() + ": a " + kWeightColumn + " of " + std::to_string(weight) +
+                     " is past the limit of " + std::to_string(limits::kWeight) + " copies of a row");
+  }
+  return values.data();
 }
 
 bool write(duckdb::ClientContext& context, store::Transaction& transaction, const WriteRequest& request,

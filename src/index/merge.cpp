@@ -44,6 +44,7 @@ class RangeMerger {
       return;
     }
     const std::size_t size = entry.bytes.size();
+    // The run's padding allows a whole word.
     const std::uint64_t word = __builtin_bswap64(load<std::uint64_t>(entry.bytes.data()));
     const std::uint64_t prefix = size >= sizeof word ? word : word & ~(UINT64_MAX >> (8 * size));
     ranks_[run] = UInt128{entry.hash} << 96 | UInt128{prefix} << 32 | run;

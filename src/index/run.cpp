@@ -26,7 +26,6 @@ Directory::Directory(const Blob& blob) : blob_(&blob) {
 
 void Directory::prefetch(std::size_t block, double share, double entries) const {
   // Hashes are spread evenly, so the entry is seldom more than this many bytes from its expected place.
-
   constexpr std::ptrdiff_t kMarginBytes = 2 * kCacheLineBytes;
   const double slots = entries * Block::kSlotBytes;
   const auto slot = static_cast<std::ptrdiff_t>(offset(block) + static_cast<std::uint64_t>(share * slots));

@@ -14,7 +14,7 @@ struct ScannedInput {
   store::ObjectPtr table;
   /// By the table's column: the plan's, or `kUnread`.
   Columns columns;
-  /// These two count the table's columns.
+  /// These two name a column by its place in the table, so that those of different scans can be compared.
   std::vector<std::size_t> key;
   std::vector<Expr> conditions;
 

@@ -48,7 +48,6 @@ struct BufferedLog : sqlite3_file {
       if (const int status = log.flush(); status != SQLITE_OK) return status;
       log.start = offset;
     }
-    if (log.buffer == nullptr) log.buffer = new (std::nothrow) Buffer;
     if (log.buffer == nullptr || count > kLogBufferBytes)
       return log.io().xWrite(log.file(), bytes, count, offset);
     std::memcpy(log.buffer->data() + std::exchange(log.size, log.size + count), bytes, count);
@@ -68,6 +67,7 @@ struct BufferedLog : sqlite3_file {
     return passed_on<&sqlite3_io_methods::xClose>(self);
   }
 
+  /// Without one, writes go straight to the file.
   Buffer* buffer = nullptr;
   /// The place in the file of the buffered bytes.
   sqlite3_int64 start = 0;
@@ -96,7 +96,11 @@ int open_with_buffer(sqlite3_vfs* /*vfs*/, const char* name, sqlite3_file* file,
   if ((flags & SQLITE_OPEN_WAL) == 0) return vfs.xOpen(&vfs, name, file, flags, flags_given);
   auto* log = new (file) BufferedLog{};
   const int status = vfs.xOpen(&vfs, name, log->file(), flags, flags_given);
-  if (log->file()->pMethods != nullptr) log->pMethods = &kLogMethods;
+  if (log->file()->pMethods == nullptr) return status;
+  log->pMethods = &kLogMethods;
+  // On any other device SQLite pads a commit, and ends that write after the sync.
+  if ((log->io().xDeviceCharacteristics(log->file()) & SQLITE_IOCAP_POWERSAFE_OVERWRITE) != 0)
+    log->buffer = new (std::nothrow) BufferedLog::Buffer;
   return status;
 }
 

@@ -124,7 +124,6 @@ WriteCounts RowWriter::finish(Repeats repeats) {
     if (locator_ && contents.rows == 0) locator_->runs.clear();
     contents.locator = std::move(locator_);
     contents.greatest_key = std::move(keys.greatest_key);
-
     contents.timeline.watermark =
         std::max(contents.timeline.watermark, watermark_after(latest_time_, object_->definition->options));
   });

@@ -60,8 +60,8 @@ std::optional<WriteCounts> SmallChange::apply(Transaction& transaction, const Ob
   WriteCounts counts;
   std::uint64_t inserted_bytes = 0;
   for (std::size_t i = 0; i < weights_.size(); ++i) {
+    if (weights_[i] > Weight{kInlineRows} || weights_[i] < -Weight{kInlineRows}) return std::nullopt;
     const auto copies = static_cast<std::uint64_t>(std::abs(weights_[i]));
-    if (copies > kInlineRows) return std::nullopt;
     (weights_[i] > 0 ? counts.inserted : counts.deleted) += copies;
     if (weights_[i] > 0) inserted_bytes += copies * rows_.key(i).size();
   }

@@ -60,7 +60,6 @@ class Storage {
   void recover();
   void load_newest();
   void write(Transaction& transaction, std::vector<RefreshEntry> refreshes);
-
   std::vector<Garbage> collectable_garbage() const;
   void remove_files(const std::vector<Garbage>& collected);
 

@@ -16,6 +16,7 @@ inline constexpr std::size_t kRowIdColumn = SIZE_MAX;
 /// Each `BoundReferenceExpression` in them counts among the wanted columns.
 using FilterHints = std::span<const duckdb::Expression* const>;
 
+/// What the hints say about single columns of the object.
 std::vector<Restriction> restrictions_from(FilterHints hints, std::span<const std::size_t> columns);
 
 /// Gives each current row with weight +1.

@@ -1,4 +1,4 @@
-"""Threads and Ctrl-C."""
+"""Threads, forks and Ctrl-C."""
 
 import signal
 import subprocess
@@ -66,3 +66,26 @@ except KeyboardInterrupt:
             assert child.communicate(timeout=60)[0] == f"{version} [(0,)]\n"
         finally:
             child.kill()
+
+
+@pytest.mark.parametrize("path", ["store", None])
+@pytest.mark.parametrize("ending", ["store.close()", "del store", "pass"])
+def test_a_forked_child_is_refused_its_parents_store_and_can_open_its_own(path, ending):
+    program = f"""
+import os, deltaic
+def fill(store):
+    store.sql("CREATE TABLE t AS FROM range(50000); CREATE MATERIALIZED VIEW v AS SELECT DISTINCT * FROM t")
+    return store
+store = fill(deltaic.open({path!r}))
+if os.fork() == 0:
+    try:
+        store.sql("INSERT INTO t VALUES (-1)")
+    except deltaic.StoreError as error:
+        print("a forked child cannot use it" in str(error))
+    print(fill(deltaic.open()).sql("SELECT count(*) FROM v").fetchall())
+    {ending}
+else:
+    print(os.wait()[1], store.sql("CALL verify(); CREATE TABLE u (a INTEGER); SELECT min(range) FROM t").fetchall())
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
+    assert done.stdout == "True\n[(50000,)]\n0 [(0,)]\n", done.stderr

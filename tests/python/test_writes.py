@@ -56,3 +56,10 @@ def test_a_reader_past_retention_gets_every_row(store, retention):
         store.write_table("t", {"v": [-1, value]}, **retention)
     delta = store.read_delta("t", since=1)
     assert (delta.is_full, sorted(delta.upserts.fetchall())) == (True, [(-1,), (3,)])
+
+
+@pytest.mark.parametrize("weights", [[2**62] * 4 + [1], [-(2**63)]])
+def test_weights_whose_sum_could_overflow_are_refused(store, weights):
+    with pytest.raises(deltaic.InputError, match="t: a _weight of .* is past the limit"):
+        store.apply_zset("t", {"a": [2] * len(weights), "_weight": weights})
+    assert store.version == 0
