@@ -10,6 +10,7 @@
 #include "sql/statement.hpp"
 #include "store/changelog.hpp"
 #include "store/event_time.hpp"
+#include "store/index_merger.hpp"
 #include "store/storage.hpp"
 
 namespace deltaic::sql {

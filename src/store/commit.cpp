@@ -5,6 +5,7 @@
 
 #include "base/check.hpp"
 #include "store/compaction.hpp"
+#include "store/index_merger.hpp"
 #include "store/storage.hpp"
 
 namespace deltaic::store {
@@ -32,8 +33,8 @@ std::uint64_t microseconds_since_epoch() {
 
 class CommitBuilder {
  public:
-  CommitBuilder(Storage& storage, IndexMerger& merger, Catalog::Commit& commit)
-      : storage_(storage), merger_(merger), commit_(commit), version_(commit.before.version + 1) {}
+  CommitBuilder(Storage& storage, BackgroundUpkeep& background, Catalog::Commit& commit)
+      : storage_(storage), background_(background), commit_(commit), version_(commit.before.version + 1) {}
 
   bool makes_version() const { return makes_version_; }
 
@@ -53,8 +54,8 @@ class CommitBuilder {
     const Position start = before == nullptr ? Position{} : before->contents.position;
     if (before != nullptr) trim_history(*before, object);
     log_changes(object);
-    compact_some(storage_, object, object.contents.position.changed_rows - start.changed_rows);
-    merger_.merge_due_runs(object);
+    compact_some(storage_, background_, object, object.contents.position.changed_rows - start.changed_rows);
+    merge_due_runs(object, storage_.committed_blobs(), background_);
     exchange_blobs(before == nullptr ? std::vector<BlobPtr>() : blobs_of(*before), blobs_of(object));
   }
 
@@ -144,7 +145,7 @@ class CommitBuilder {
   }
 
   Storage& storage_;
-  IndexMerger& merger_;
+  BackgroundUpkeep& background_;
   Catalog::Commit& commit_;
   Version version_;
   std::uint64_t now_ = microseconds_since_epoch();
@@ -153,10 +154,11 @@ class CommitBuilder {
 
 }  // namespace
 
-void prepare_commit(Storage& storage, IndexMerger& merger, Snapshot& after, Catalog::Commit& commit) {
+void prepare_commit(Storage& storage, BackgroundUpkeep& background, Snapshot& after,
+                    Catalog::Commit& commit) {
   const Snapshot& before = commit.before;
-  merger.install_finished(after);
-  CommitBuilder builder(storage, merger, commit);
+  background.install_finished(after);
+  CommitBuilder builder(storage, background, commit);
   for (const auto& [id, object] : before.objects) {
     if (!after.objects.contains(id)) builder.drop(*object);
   }

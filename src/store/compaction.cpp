@@ -1,6 +1,7 @@
 #include "store/compaction.hpp"
 
 #include "store/dead_rows.hpp"
+#include "store/index_merger.hpp"
 #include "store/piece_writer.hpp"
 #include "store/scan.hpp"
 #include "store/storage.hpp"
@@ -36,13 +37,14 @@ bool is_wasteful(const Segment& segment) {
 }
 
 /// The first of the small segments at the end that are due to be folded, or the end if none are.
-std::size_t first_to_fold(const std::vector<Segment>& segments) {
+std::size_t first_to_fold(const std::vector<Segment>& segments, const BackgroundUpkeep& background) {
   std::size_t first = segments.size();
   std::uint64_t total = 0;
   std::uint64_t largest = 0;
   std::uint64_t bytes = 0;
   std::uint64_t dead = 0;
-  for (std::size_t i = segments.size(); i-- > 0 && !is_large(segments[i]);) {
+  for (std::size_t i = segments.size();
+       i-- > 0 && !is_large(segments[i]) && !background.ends_a_merge(segments[i].piece.blob);) {
     total += segments[i].live_rows();
     largest = std::max(largest, segments[i].live_rows());
     bytes += segments[i].piece.blob->size();
@@ -75,6 +77,35 @@ std::vector<Segment> rewrite(Storage& storage, const Object& object, std::span<c
   return rewritten;
 }
 
+/// Whether a fold would be most of a commit's work, and only moves rows, so that deletes can go on beside it.
+bool suits_background(std::span<const Segment> segments, std::uint64_t changed_rows) {
+  std::uint64_t rows = 0;
+  for (const Segment& segment : segments) {
+    if (segment.dead_rows > 0) return false;
+    rows += segment.piece.rows;
+  }
+  return rows > std::max(kInlineRows, kRowsRewrittenForEachChanged * changed_rows);
+}
+
+/// Rows that were deleted during the fold are in its output. Only if that is one segment is it known where.
+void install_fold(std::vector<Segment>& segments, const std::vector<Segment>& inputs,
+                  std::vector<Segment> outputs) {
+  const auto blob_of = [](const Segment& segment) { return segment.piece.blob.get(); };
+  const auto found = std::ranges::search(segments, inputs, {}, blob_of, blob_of);
+  for (const Segment& segment : found) outputs[0].dead_rows += segment.dead_rows;
+  if (found.empty() || (outputs[0].dead_rows > 0 && outputs.size() > 1)) return;
+  segments.insert(segments.erase(found.begin(), found.end()), outputs.begin(), outputs.end());
+}
+
+void fold_in_background(Storage& storage, BackgroundUpkeep& background, Object& object,
+                        const std::vector<Segment>& inputs) {
+  background.defer(object, inputs.back().piece.blob, [&storage, object, inputs] {
+    const std::vector<Segment> outputs = rewrite(storage, object, inputs);
+    for (const Segment& segment : outputs) storage.committed_blobs().make_durable({&segment.piece.blob, 1});
+    return [inputs, outputs](Object& later) { install_fold(later.contents.segments, inputs, outputs); };
+  });
+}
+
 /// Goes through an object's segments in order, and keeps or replaces each.
 class Compactor {
  public:
@@ -105,10 +136,16 @@ class Compactor {
 
 }  // namespace
 
-void compact_some(Storage& storage, Object& object, std::uint64_t changed_rows) {
+void compact_some(Storage& storage, BackgroundUpkeep& background, Object& object,
+                  std::uint64_t changed_rows) {
   if (changed_rows == 0) return;
   const std::span<const Segment> segments = object.contents.segments;
-  const std::size_t tail = first_to_fold(object.contents.segments);
+  std::size_t tail = first_to_fold(object.contents.segments, background);
+  std::vector<Segment> deferred;
+  if (const auto due = segments.subspan(tail); suits_background(due, changed_rows)) {
+    deferred.assign(due.begin(), due.end());
+    tail = segments.size();
+  }
   std::uint64_t budget = kPieceRows + kRowsRewrittenForEachChanged * changed_rows;
   Compactor compactor(storage, object);
   for (std::size_t i = 0; i < tail; ++i) {
@@ -122,6 +159,7 @@ void compact_some(Storage& storage, Object& object, std::uint64_t changed_rows) 
   }
   compactor.replace(segments.subspan(tail));
   compactor.finish();
+  if (!deferred.empty()) fold_in_background(storage, background, object, deferred);
 }
 
 void compact_fully(Transaction& transaction, ObjectId id) {

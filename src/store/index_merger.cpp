@@ -24,71 +24,29 @@ void splice(Index& index, const std::vector<RunPtr>& inputs, const RunPtr& outpu
   if (output) index.runs.insert(place, output);
 }
 
+std::size_t first_free_run(const Index& index, const BackgroundUpkeep& background) {
+  std::size_t first = index.runs.size();
+  while (first > 0 && !background.ends_a_merge(index.runs[first - 1]->blob)) --first;
+  return first;
+}
+
 }  // namespace
 
-void IndexMerger::install_finished(Snapshot& snapshot) {
-  deferred_.clear();
-  running_.remove_if([&](Merge& merge) {
-    if (merge.output.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return false;
-    RunPtr output;
-    try {
-      output = merge.output.get();
-    } catch (const std::exception&) {
-      background_failed_ = true;
-      return true;
-    }
-    if (const auto found = snapshot.objects.find(merge.object); found != snapshot.objects.end()) {
-      auto object = std::make_shared<Object>(*found->second);
-      for_each_index(*object, [&](Index& index) { splice(index, merge.inputs, output); });
-      found->second = std::move(object);
-    }
-    return true;
-  });
-}
-
-void IndexMerger::merge_due_runs(Object& object) {
-  for_each_index(object, [&](Index& index) { merge_due_runs(object.id, index); });
-}
-
-void IndexMerger::merge_due_runs(ObjectId object, Index& index) {
-  const auto first = due_for_merging(index, first_free_run(index));
-  if (!first) return;
-  Index due{{index.runs.begin() + static_cast<std::ptrdiff_t>(*first), index.runs.end()}};
-  if (!background_failed_ &&
-      due.stored_bytes() > std::max(kBytesMergedInCommit, kMergedForEachNewByte * uncommitted_bytes(due))) {
-    deferred_.push_back({object, std::move(due.runs)});
-    return;
-  }
-  splice(index, due.runs, merge_runs(due.runs, space_, true));
-  background_failed_ = false;
-}
-
-std::size_t IndexMerger::first_free_run(const Index& index) const {
-  std::size_t first_free = 0;
-  for (const Merge& merge : running_) {
-    const auto last = std::ranges::find(index.runs, merge.inputs.back());
-    if (last != index.runs.end())
-      first_free = std::max<std::size_t>(first_free, last - index.runs.begin() + 1);
-  }
-  return first_free;
-}
-
-void IndexMerger::start_deferred() {
-  for (Merge& merge : deferred_) {
-    // Where no thread can be had, the merge runs when it is waited for.
-    merge.output = std::async(std::launch::async | std::launch::deferred, [this, inputs = merge.inputs] {
-      RunPtr output = merge_runs(inputs, space_, false);
-      // The commit that installs it then has nothing to wait for.
-      if (output) space_.make_durable({&output->blob, 1});
-      return output;
+void merge_due_runs(Object& object, BlobFolder& blobs, BackgroundUpkeep& background) {
+  for_each_index(object, [&](Index& index) {
+    const auto first = due_for_merging(index, first_free_run(index, background));
+    if (!first) return;
+    const Index due{{index.runs.begin() + static_cast<std::ptrdiff_t>(*first), index.runs.end()}};
+    if (due.stored_bytes() <= std::max(kBytesMergedInCommit, kMergedForEachNewByte * uncommitted_bytes(due)))
+      return splice(index, due.runs, merge_runs(due.runs, blobs, true));
+    background.defer(object, due.runs.back()->blob, [&blobs, inputs = due.runs] {
+      const RunPtr output = merge_runs(inputs, blobs, false);
+      if (output) blobs.make_durable({&output->blob, 1});
+      return [inputs, output](Object& later) {
+        for_each_index(later, [&](Index& each) { splice(each, inputs, output); });
+      };
     });
-  }
-  running_.splice(running_.end(), deferred_);
-}
-
-bool IndexMerger::wait() {
-  for (const Merge& merge : running_) merge.output.wait();
-  return !running_.empty();
+  });
 }
 
 }  // namespace deltaic::store

@@ -39,8 +39,7 @@ Storage::Storage(const fs::path& folder, bool read_only, duckdb::DatabaseInstanc
       blobs_(files, *memory_, folder_ / kDataFolder,
              [this](std::uint64_t id) { return catalog_->blob_record(id); }),
       scratch_(*memory_),
-      parquet_(duckdb),
-      merger_(blobs_) {
+      parquet_(duckdb) {
   const std::uint64_t noted = LockFile::noted_commit(folder_ / kLockFile);
   open_if_present();
   if (const std::uint64_t found = catalog_ ? catalog_->sequence() : 0; found < noted) {
@@ -151,7 +150,7 @@ void Storage::commit(Transaction& transaction, std::vector<RefreshEntry> refresh
 
 void Storage::settle() {
   if (!is_writer_ || in_doubt_) return;
-  while (merger_.wait()) write(*begin(), {});
+  while (background_.wait()) write(*begin(), {});
   if (!collectable_garbage().empty()) write(*begin(), {});
   if (removing_.valid()) removing_.get();
 }
@@ -160,7 +159,7 @@ void Storage::write(Transaction& transaction, std::vector<RefreshEntry> refreshe
   transaction.prepare_to_write();
   auto after = std::make_shared<Snapshot>(*transaction.savepoint());
   Catalog::Commit commit{.before = *snapshot_, .after = *after, .refreshes = std::move(refreshes)};
-  prepare_commit(*this, merger_, *after, commit);
+  prepare_commit(*this, background_, *after, commit);
   commit.collected = collectable_garbage();
   commit.next_blob_id = blobs_.next_id();
   check_interrupt();
@@ -184,7 +183,7 @@ void Storage::write(Transaction& transaction, std::vector<RefreshEntry> refreshe
   if (!commit.garbage.empty()) garbage_.push_back(std::move(commit.garbage));
   snapshot_ = std::move(after);
   lock_->note_commit(sequence());
-  merger_.start_deferred();
+  background_.start_deferred();
   remove_files(commit.collected);
 }
 

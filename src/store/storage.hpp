@@ -5,9 +5,9 @@
 #include <filesystem>
 #include <memory>
 
+#include "store/background_upkeep.hpp"
 #include "store/blob_folder.hpp"
 #include "store/catalog.hpp"
-#include "store/index_merger.hpp"
 #include "store/lock_file.hpp"
 #include "store/parquet.hpp"
 #include "store/transaction.hpp"
@@ -43,7 +43,7 @@ class Storage {
 
   /// Where new blobs go: scratch space, unless this is the writer.
   BlobSpace& blobs();
-  BlobSpace& committed_blobs() { return blobs_; }
+  BlobFolder& committed_blobs() { return blobs_; }
   Parquet& parquet() { return parquet_; }
   /// Null while the store does not exist.
   Catalog* catalog() { return catalog_.get(); }
@@ -81,7 +81,7 @@ class Storage {
   Parquet parquet_;
   std::shared_ptr<const Snapshot> snapshot_ = std::make_shared<const Snapshot>();
   std::deque<Garbage> garbage_;
-  IndexMerger merger_;
+  BackgroundUpkeep background_;
   std::future<void> removing_;
 };
 

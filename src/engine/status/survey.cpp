@@ -3,6 +3,7 @@
 #include "engine/streams/source_state.hpp"
 #include "sql/definitions.hpp"
 #include "sql/rejects.hpp"
+#include "store/index_merger.hpp"
 #include "store/storage.hpp"
 
 namespace deltaic::engine {

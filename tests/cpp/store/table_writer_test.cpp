@@ -57,6 +57,13 @@ class Table : public testing::Test {
     transaction_ = storage_.begin();
   }
 
+  /// Commits, and puts the running merges in place.
+  void settle() {
+    storage_.commit(*transaction_);
+    storage_.settle();
+    transaction_ = storage_.begin();
+  }
+
   ObjectPtr table() const { return transaction_->get(id_); }
   void verify() const { verify_object(*transaction_, *table()); }
 
@@ -97,6 +104,27 @@ TEST_F(Table, KeepsALocatorOnlyWhileItsRowsAreMany) {
   write(Mode::kChange, {{2, -1}});
   EXPECT_FALSE(table()->contents.locator);
   EXPECT_EQ(changes_since({}), (ZSet{{1, 8}}));
+  verify();
+}
+
+TEST_F(Table, RowsDeletedDuringAFoldStayDeleted) {
+  constexpr std::int64_t kRows = 1000;
+  constexpr std::int64_t kCommits = 64;
+  ZSet rows;
+  for (std::int64_t i = 0; i < kCommits; ++i) {
+    write(Mode::kInsert, {{i, kRows}});
+    add_to(rows, {{i, kRows}});
+    commit();
+  }
+  ASSERT_EQ(table()->contents.segments.size(), kCommits);
+  const Position position = table()->contents.position;
+  const ZSet deletes{{0, -1}, {9, 1 - kRows}, {kCommits - 1, -7}};
+  write(Mode::kChange, deletes);
+  add_to(rows, deletes);
+  settle();
+  EXPECT_EQ(table()->contents.segments.size(), 1);
+  EXPECT_EQ(changes_since({}), rows);
+  EXPECT_EQ(changes_since(position), deletes);
   verify();
 }
 
