@@ -60,6 +60,6 @@ def test_a_reader_past_retention_gets_every_row(store, retention):
 
 @pytest.mark.parametrize("weights", [[2**62] * 4 + [1], [-(2**63)]])
 def test_weights_whose_sum_could_overflow_are_refused(store, weights):
-    with pytest.raises(deltaic.InputError, match="t: a _weight of .* is past the limit"):
+    with pytest.raises(deltaic.InputError, match=r"t: a _weight of .* is past the limit"):
         store.apply_zset("t", {"a": [2] * len(weights), "_weight": weights})
     assert store.version == 0
