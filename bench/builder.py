@@ -50,8 +50,10 @@ def time_peer(duck: duckdb.DuckDBPyConnection, rows: int, rounds: int) -> float:
 
     duck.execute("SET enable_progress_bar = false")
     run(duck.sql(orders(0, rows, rows)), first=True)
-    batches = [duck.sql(orders(rows + turn * BATCH, BATCH, rows)).to_arrow_table() for turn in range(rounds)]
-    return statistics.median(seconds(run, duck.from_arrow(batch)) for batch in batches)
+    # It takes no Arrow table, so its batches wait in tables of its own database.
+    for turn in range(rounds):
+        duck.execute(f"CREATE TABLE batch_{turn} AS {orders(rows + turn * BATCH, BATCH, rows)}")
+    return statistics.median(seconds(run, duck.table(f"batch_{turn}")) for turn in range(rounds))
 
 
 def show_idle_work(store: deltaic.Store, rows: int) -> None:
