@@ -1,12 +1,13 @@
 #include "index/cursor.hpp"
 
+#include <array>
+
 namespace deltaic {
 namespace {
 
 /// A seek costs about as much as this many steps.
 constexpr std::uint64_t kStepsInASeek = 3;
 constexpr std::uint64_t kReadsReportedAtOnce = 256;
-constexpr std::size_t kHashesFetchedAtOnce = 16;
 /// Fetching ahead pays for a run that is too large for the cache, when probes land this many bytes apart.
 constexpr std::uint64_t kCachedBytes = std::uint64_t{256} << 10;
 constexpr std::uint64_t kDistantBytes = 256;
@@ -124,15 +125,26 @@ bool RunCursor::seek(std::uint32_t hash, std::string_view bytes) {
   return slot_ < block_.count() ? read() : next_block();
 }
 
-void RunCursor::prefetch(std::uint32_t hash) const {
+void RunCursor::prefetch(std::span<const std::uint32_t> hashes) const {
+  // Each loop needs what the one before it fetches, and is short enough for its own misses to overlap.
   const std::size_t blocks = directory_.blocks();
-  const auto starts_before = [&](std::size_t block) { return directory_.first_hash(block) < hash; };
-  const std::size_t block =
-      std::max<std::size_t>(gallop(blocks, interpolate(hash, 0, UINT32_MAX, blocks), starts_before), 1) - 1;
-  const double first = std::min(hash, directory_.first_hash(block));
-  const double last = block + 1 < blocks ? directory_.first_hash(block + 1) : UINT32_MAX;
-  directory_.prefetch(block, (hash - first) / (last - first + 1),
-                      static_cast<double>(entries_) / static_cast<double>(blocks));
+  std::array<std::size_t, kHashesFetchedAtOnce> found;
+  for (std::size_t i = 0; i < hashes.size(); ++i) {
+    found[i] = interpolate(hashes[i], 0, UINT32_MAX, blocks);
+    directory_.prefetch_first_hash(found[i]);
+  }
+  for (std::size_t i = 0; i < hashes.size(); ++i) {
+    const auto starts_before = [&](std::size_t block) { return directory_.first_hash(block) < hashes[i]; };
+    found[i] = std::max<std::size_t>(gallop(blocks, found[i], starts_before), 1) - 1;
+    directory_.prefetch_place(found[i]);
+  }
+  for (std::size_t i = 0; i < hashes.size(); ++i) directory_.prefetch_start(found[i]);
+  const double entries = static_cast<double>(entries_) / static_cast<double>(blocks);
+  for (std::size_t i = 0; i < hashes.size(); ++i) {
+    const double first = std::min(hashes[i], directory_.first_hash(found[i]));
+    const double last = found[i] + 1 < blocks ? directory_.first_hash(found[i] + 1) : UINT32_MAX;
+    directory_.prefetch_entry(found[i], (hashes[i] - first) / (last - first + 1), entries);
+  }
 }
 
 bool RunCursor::seek_past(const std::function<bool(const Entry&)>& before) {
@@ -164,11 +176,13 @@ void Cursor::expect(const Index& probes) {
 void Cursor::prefetch_from(std::uint32_t hash) {
   RunCursor& upcoming = upcoming_.value();
   bool more = upcoming.seek(hash, {});
-  for (std::size_t fetched = 0; more && fetched < kHashesFetchedAtOnce; ++fetched) {
-    const std::uint32_t next = upcoming.entry().hash;
-    for (const std::uint32_t run : distant_) runs_[run].prefetch(next);
-    while (more && upcoming.entry().hash == next) more = upcoming.next();
+  std::array<std::uint32_t, RunCursor::kHashesFetchedAtOnce> hashes;
+  std::size_t count = 0;
+  for (; more && count < hashes.size(); ++count) {
+    hashes[count] = upcoming.entry().hash;
+    while (more && upcoming.entry().hash == hashes[count]) more = upcoming.next();
   }
+  for (const std::uint32_t run : distant_) runs_[run].prefetch(std::span(hashes).first(count));
   fetched_below_ = more ? upcoming.entry().hash : UINT64_MAX;
 }
 

@@ -11,6 +11,8 @@ namespace deltaic {
 /// A place in one run.
 class RunCursor {
  public:
+  static constexpr std::size_t kHashesFetchedAtOnce = 32;
+
   explicit RunCursor(const Run& run) : directory_(*run.blob), entries_(run.entries) {}
 
   /// These return whether the cursor stands on an entry.
@@ -19,8 +21,8 @@ class RunCursor {
   bool seek_past(const std::function<bool(const Entry&)>& before);
   bool next() { return ++slot_ < block_.count() ? read() : next_block(); }
   bool previous();
-  /// Makes a `seek` of this hash quicker if it comes soon.
-  void prefetch(std::uint32_t hash) const;
+  /// Makes a `seek` of these hashes quicker if it comes soon. They are at most `kHashesFetchedAtOnce`.
+  void prefetch(std::span<const std::uint32_t> hashes) const;
 
   const Entry& entry() const { return entry_; }
 

@@ -24,23 +24,19 @@ Directory::Directory(const Blob& blob) : blob_(&blob) {
   data_ = blob.read(start_, blocks_ * kDirectoryEntryBytes);
 }
 
-void Directory::prefetch(std::size_t block, double share, double entries) const {
+void Directory::prefetch_entry(std::size_t block, double share, double entries) const {
   // Hashes are spread evenly, so the entry is seldom more than this many bytes from its expected place.
   constexpr std::ptrdiff_t kMarginBytes = 2 * kCacheLineBytes;
   const double slots = entries * Block::kSlotBytes;
   const auto slot = static_cast<std::ptrdiff_t>(offset(block) + static_cast<std::uint64_t>(share * slots));
   const auto entry = static_cast<std::ptrdiff_t>(offset(block)) +
                      static_cast<std::ptrdiff_t>(slots + share * (size(block) - slots));
-  const auto fetch = [&](std::ptrdiff_t at) {
-    __builtin_prefetch(data_ + std::clamp<std::ptrdiff_t>(at - start_, -start_, 0));
-    // GCC drops the calls of a function that does nothing but prefetch.
-    asm volatile("");
+  const auto fetch_at = [&](std::ptrdiff_t at) {
+    fetch(data_ + std::clamp<std::ptrdiff_t>(at - start_, -start_, 0));
   };
-
-  fetch(static_cast<std::ptrdiff_t>(offset(block)));
   for (std::ptrdiff_t off = -kCacheLineBytes; off <= kCacheLineBytes; off += kCacheLineBytes)
-    fetch(slot + off);
-  for (std::ptrdiff_t off = -kMarginBytes; off <= kMarginBytes; off += kCacheLineBytes) fetch(entry + off);
+    fetch_at(slot + off);
+  for (std::ptrdiff_t off = -kMarginBytes; off <= kMarginBytes; off += kCacheLineBytes) fetch_at(entry + off);
 }
 
 void RunWriter::Part::make_room(const Entry& entry) {

@@ -72,10 +72,23 @@ class Directory {
   std::uint32_t first_hash(std::size_t block) const { return load<std::uint32_t>(data_ + block * 4); }
 
   Block block(std::size_t block) const { return {blob_->read(offset(block), size(block)), size(block)}; }
-  /// Asks the processor for the parts of a block that a search for the entry this far through it will read.
-  void prefetch(std::size_t block, double share, double entries) const;
+
+  /// These ask the processor for what a search reads, in its order. The last is for the entry this far
+  /// through a block of so many.
+  void prefetch_first_hash(std::size_t block) const { fetch(data_ + block * 4); }
+  void prefetch_place(std::size_t block) const {
+    fetch(data_ + blocks_ * 4 + block * 8);
+    fetch(data_ + blocks_ * 12 + block * 4);
+  }
+  void prefetch_start(std::size_t block) const { fetch(data_ - start_ + offset(block)); }
+  void prefetch_entry(std::size_t block, double share, double entries) const;
 
  private:
+  static void fetch(const char* address) {
+    __builtin_prefetch(address);
+    // GCC drops the calls of a function that does nothing but prefetch.
+    asm volatile("");
+  }
   std::uint64_t offset(std::size_t block) const {
     return load<std::uint64_t>(data_ + blocks_ * 4 + block * 8);
   }

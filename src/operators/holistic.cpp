@@ -160,6 +160,7 @@ class Holistic final : public Summary {
     };
 
     Cursor old(step.indexes[results_]);
+    old.expect(rows.change);
     for (Group group(rows, layout_, range); group.enter_next();) {
       old.seek_key(group.key().hash, group.key().bytes);
       if (old.valid()) results.add(worker, {group.key().hash, old.entry().bytes, -1});

@@ -92,6 +92,7 @@ void add_range(RowWriter& writer, Worker worker, const Index& rows, HashRange ra
   const RowFormat& format = writer.format();
   PendingRows inserts(writer, worker, false);
   Cursor located(writer.locator().value_or(Index{}));
+  located.expect(rows);
   std::optional<std::string_view> added_key;
   std::vector<const char*> positions;
   std::vector<Weight> weights;
