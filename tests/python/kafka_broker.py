@@ -40,7 +40,7 @@ def free_ports(count):
 
 
 class Broker:
-    """It has a plain listener, and one with TLS and SASL for the user `reader`."""
+    """It has a plain listener, and one with TLS and SASL for the user `reader`. It goes on with any `data`."""
 
     PASSWORD = "a-password-for-tests"
 
@@ -78,7 +78,8 @@ class Broker:
         self._java = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-cp", class_path()]
         self._java += ["-XX:TieredStopAtLevel=1"] if quick_compiler else []
         formatter = ["kafka.tools.StorageTool", "format", "-t", "ZGVsdGFpYy10ZXN0cy0wMQ", "-c", "server.properties"]
-        subprocess.run([*self._java, *formatter], cwd=self.folder, check=True, capture_output=True)
+        if not (self.folder / "data").exists():
+            subprocess.run([*self._java, *formatter], cwd=self.folder, check=True, capture_output=True)
         self.settings = {"bootstrap.servers": self.address, "log_level": 0, "reconnect.backoff.max.ms": 200}
         self.admin = AdminClient(self.settings)
         self.start()

@@ -1,5 +1,6 @@
 """A store that an earlier release wrote goes on like one that this release wrote."""
 
+import json
 import tarfile
 from pathlib import Path
 
@@ -7,12 +8,20 @@ import pytest
 
 import deltaic
 import every_object
+import kafka_objects
+from jobs import eventually
+from kafka_broker import Broker
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 CHANGE = """INSERT INTO orders (id, shop, amount) VALUES (300, 5, 99); UPDATE orders SET amount = 0 WHERE id = 299;
             DELETE FROM orders WHERE id = 7; INSERT INTO shops (shop, name) VALUES (5, 'new');
             INSERT INTO archive.readings VALUES (3)"""
+
+
+def unpack(fixture, folder):
+    with tarfile.open(Path(__file__).parent / "stores" / f"{fixture}.tar.xz") as archive:
+        archive.extractall(folder)
 
 
 def contents(store):
@@ -41,7 +50,25 @@ def go_on():
 def test_a_kept_store_is_read_changed_and_refreshed(fixture, tmp_path, monkeypatch):
     every_object.create()
     expected = go_on()
-    with tarfile.open(Path(__file__).parent / "stores" / f"{fixture}.tar.xz") as archive:
-        archive.extractall(tmp_path / "kept")
+    unpack(fixture, tmp_path / "kept")
     monkeypatch.chdir(tmp_path / "kept")
     assert go_on() == expected
+
+
+@pytest.mark.xdist_group("kafka")
+@pytest.mark.parametrize("fixture", ["format-1-kafka"])
+def test_a_kept_source_and_sink_go_on_from_their_places_in_kafka(fixture, tmp_path, monkeypatch, request):
+    unpack(fixture, tmp_path)
+    broker = Broker(tmp_path)
+    request.addfinalizer(broker.stop)
+    monkeypatch.setenv("KEPT_BROKER", broker.address)
+    kafka_objects.sell(broker, (1, 100), (4, 7))
+    with deltaic.open("store") as store:
+        assert store.sql("FROM totals ORDER BY shop").fetchall() == [(1, 30), (2, 5)]
+        assert {report.name: report.strategy for report in store.refresh()}["totals"] == "incremental"
+        assert store.sql("CALL verify(); FROM totals ORDER BY shop").fetchall() == [(1, 130), (2, 5), (4, 7)]
+
+    def written():
+        return sorted(tuple(json.loads(message.value()).values()) for message in broker.messages("totals"))
+
+    eventually(lambda: written() == [(1, 30), (1, 130), (2, 5), (4, 7)])
