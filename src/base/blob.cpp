@@ -1,5 +1,7 @@
 #include "base/blob.hpp"
 
+#include <algorithm>
+
 #include "base/check.hpp"
 #include "base/hash.hpp"
 #include "base/varint.hpp"
@@ -38,6 +40,7 @@ const char* Blob::read(std::uint64_t offset, std::uint64_t size) const {
   if (data == nullptr) data = load();
   check(offset <= ref_.size && size <= ref_.size - offset, "a read lies outside its blob");
   if (checked_) {
+    if (looked_in_epoch_.load(std::memory_order_acquire) != space_.epoch()) look_at_file();
     for (std::uint64_t page = offset / kPageBytes; page * kPageBytes < offset + size; ++page) {
       if (!checked_[page].load(std::memory_order_relaxed)) check_page(data, page);
     }
@@ -64,6 +67,7 @@ const char* Blob::load() const {
     data_ = kept.data();
     return kept.data();
   }
+  looked_in_epoch_ = space_.epoch();
   auto mapping = space_.files().map(space_.path_of(ref_));
   if (mapping->bytes().size() != ref_.size) {
     throw StoreError(space_.path_of(ref_).string() + " is damaged: it has " +
@@ -74,6 +78,14 @@ const char* Blob::load() const {
   checked_ = std::make_unique<std::atomic<bool>[]>(pages_in(ref_.size));
   data_ = mapping_->bytes().data();
   return mapping_->bytes().data();
+}
+
+void Blob::look_at_file() const {
+  const std::lock_guard lock(mutex_);
+  const std::uint64_t epoch = space_.epoch();
+  if (looked_in_epoch_ == epoch) return;
+  if (mapping_->was_altered()) std::fill_n(checked_.get(), pages_in(ref_.size), false);
+  looked_in_epoch_ = epoch;
 }
 
 void Blob::check_page(const char* data, std::uint64_t page) const {

@@ -40,6 +40,13 @@ class BlobSpace {
   virtual MemoryBudget& memory() = 0;
   /// The record of a committed blob, checked against its checksum.
   virtual std::string load_record(const BlobRef& blob) = 0;
+
+  /// In each epoch, a blob's first read looks whether something else has altered its file.
+  void start_epoch() { epoch_.fetch_add(1, std::memory_order_relaxed); }
+  std::uint64_t epoch() const { return epoch_.load(std::memory_order_relaxed); }
+
+ private:
+  std::atomic<std::uint64_t> epoch_{0};
 };
 
 /// Safe from any thread.
@@ -60,7 +67,7 @@ class Blob {
   std::uint64_t size() const { return ref_.size; }
 
   /// The bytes from `offset`, valid while this object lives. Each page is checked the first time that it is
-  /// read; damage throws a `StoreError` that names the file.
+  /// read, and again if the file is altered; damage throws a `StoreError` that names the file.
   const char* read(std::uint64_t offset, std::uint64_t size) const;
 
   /// To commit a new blob: `sync`, sync its folder, `mark_synced`, store its `record`, and then
@@ -74,6 +81,7 @@ class Blob {
 
  private:
   const char* load() const;
+  void look_at_file() const;
   void check_page(const char* data, std::uint64_t page) const;
 
   BlobSpace& space_;
@@ -84,6 +92,7 @@ class Blob {
   mutable std::string record_;
   mutable std::unique_ptr<MappedFile> mapping_;
   mutable std::unique_ptr<std::atomic<bool>[]> checked_;
+  mutable std::atomic<std::uint64_t> looked_in_epoch_{0};
   mutable std::atomic<const char*> data_{nullptr};
 };
 

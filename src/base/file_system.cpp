@@ -5,8 +5,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
+#include <optional>
 #include <system_error>
+#include <tuple>
+#include <utility>
 
 #include "deltaic/error.hpp"
 
@@ -76,15 +80,7 @@ class LocalWritableFile final : public WritableFile {
 
 class LocalMappedFile final : public MappedFile {
  public:
-  explicit LocalMappedFile(const fs::path& path) {
-    const Descriptor file(path, O_RDONLY);
-    struct stat status{};
-    if (::fstat(file.number(), &status) != 0) fail("read", path);
-    size_ = static_cast<std::size_t>(status.st_size);
-    if (size_ == 0) return;
-    data_ = ::mmap(nullptr, size_, PROT_READ, MAP_SHARED, file.number(), 0);
-    if (data_ == MAP_FAILED) fail("map", path);
-  }
+  explicit LocalMappedFile(fs::path path) : path_(std::move(path)) { map(); }
   LocalMappedFile(const LocalMappedFile&) = delete;
   LocalMappedFile& operator=(const LocalMappedFile&) = delete;
   ~LocalMappedFile() override {
@@ -93,7 +89,53 @@ class LocalMappedFile final : public MappedFile {
 
   std::string_view bytes() const override { return {static_cast<const char*>(data_), size_}; }
 
+  bool was_altered() override {
+    struct stat status{};
+    if (::stat(path_.c_str(), &status) != 0) {
+      if (has_lost_its_end()) throw StoreError(path_.string() + " is damaged: it was cut and removed");
+    } else if (stamp_of(status) == stamp_) {
+      return false;
+    } else {
+      map();
+    }
+    return true;
+  }
+
  private:
+  using Stamp = std::tuple<ino_t, off_t, time_t, long>;
+
+  static Stamp stamp_of(const struct stat& status) {
+    return {status.st_ino, status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
+  }
+
+  /// Maps the file that now has the name, at the same address as before.
+  void map() {
+    const Descriptor file(path_, O_RDONLY);
+    struct stat status{};
+    if (::fstat(file.number(), &status) != 0) fail("read", path_);
+    if (!stamp_) size_ = static_cast<std::size_t>(status.st_size);
+    if (std::cmp_not_equal(status.st_size, size_))
+      throw StoreError(path_.string() + " is damaged: its size changed while it was in use");
+    stamp_ = stamp_of(status);
+    if (size_ == 0) return;
+    const int flags = data_ == nullptr ? MAP_SHARED : MAP_SHARED | MAP_FIXED;
+    void* data = ::mmap(data_, size_, PROT_READ, flags, file.number(), 0);
+    if (data == MAP_FAILED) fail("map", path_);
+    if (data_ == nullptr) data_ = data;
+  }
+
+  /// Has the kernel read the last byte of the mapping. Where we would get a signal, it gets an error.
+  bool has_lost_its_end() const {
+    if (size_ == 0) return false;
+    std::array<int, 2> pipe{};
+    if (::pipe2(pipe.data(), O_CLOEXEC) != 0) fail("read", path_);
+    const bool is_lost = ::write(pipe[1], &bytes().back(), 1) != 1;
+    for (const int end : pipe) ::close(end);
+    return is_lost;
+  }
+
+  fs::path path_;
+  std::optional<Stamp> stamp_;
   void* data_ = nullptr;
   std::size_t size_ = 0;
 };

@@ -18,6 +18,9 @@ class MappedFile {
  public:
   virtual ~MappedFile() = default;
   virtual std::string_view bytes() const = 0;
+  /// Whether the file may have been altered since it was mapped, or since this last returned. Throws if it
+  /// has been cut, since reading what is gone would raise `SIGBUS`. Not safe from several threads at once.
+  virtual bool was_altered() = 0;
 };
 
 /// All I/O on a store's files goes through here, so that a test can make it fail. Every method throws a

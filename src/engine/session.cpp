@@ -60,7 +60,11 @@ void Session::run(Intent intent, const std::function<void(store::Transaction&)>&
   const bool is_nested = transaction_ != nullptr;
   try {
     if (intent == Intent::kWrites) storage_.become_writer();
-    if (!is_nested) start();
+    if (is_nested) {
+      storage_.committed_blobs().start_epoch();
+    } else {
+      start();
+    }
     run_statement(body);
     if (!is_nested) finish();
   } catch (...) {
@@ -113,6 +117,7 @@ void Session::begin() {
 
 void Session::commit() {
   if (!is_explicit_) throw QueryError("there is no transaction to commit");
+  storage_.committed_blobs().start_epoch();
   try {
     finish();
   } catch (...) {

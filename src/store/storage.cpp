@@ -71,6 +71,7 @@ void Storage::open_if_present() {
 
 std::unique_ptr<Transaction> Storage::begin() {
   std::shared_ptr<void> lease;
+  blobs_.start_epoch();
   open_if_present();
   if (catalog_ && !is_writer_) {
     const std::uint64_t leased = sequence();

@@ -1,5 +1,7 @@
 """Backups, and what `REFRESH ... FULL` does about damage. tests/torture tries damage at random."""
 
+import os
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -70,6 +72,62 @@ def test_damaged_history_is_cut_off_and_later_history_stays():
         assert store.sql("FROM changes('t', since := 2)").fetchall() == [(1, "a", 1, 3)]
         with pytest.raises(deltaic.QueryError, match="only to version 2"):
             store.sql("FROM t AT (VERSION => 1)")
+
+
+def flip_every_page(file):
+    with file.open("r+b") as opened:
+        for offset in range(0, file.stat().st_size, 4096):
+            flipped = os.pread(opened.fileno(), 1, offset)[0] ^ 1
+            os.pwrite(opened.fileno(), bytes([flipped]), offset)
+
+
+@pytest.mark.parametrize("start", ["SELECT 1", "BEGIN"])
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda file: os.truncate(file, 0),
+        lambda file: os.truncate(file, file.stat().st_size - 6),
+        lambda file: (os.truncate(file, 100), file.unlink()),
+        flip_every_page,
+    ],
+    ids=["emptied", "cut in its last page", "cut and removed", "flipped"],
+)
+def test_state_that_is_damaged_while_the_store_is_open_is_an_error_and_can_be_mended(store, spoil, start):
+    store.sql(f"CREATE TABLE t AS {ROWS}")
+    before = set(Path("store").glob("data/*"))
+    store.sql(f"""CREATE MATERIALIZED VIEW v WITH (p = 1) AS SELECT k % 100 AS g, max(s) AS s FROM t GROUP BY g;
+                  {start}; DELETE FROM t WHERE k < 100; REFRESH""")
+    for file in set(Path("store").glob("data/*.run")) - before:
+        spoil(file)
+    with pytest.raises(deltaic.StoreError, match=r"\.run is damaged"):
+        store.sql("DELETE FROM t WHERE k < 200; REFRESH")
+    store.sql("ROLLBACK" if start == "BEGIN" else start)
+    store.sql("REFRESH v FULL; CALL verify()")
+
+
+@pytest.mark.parametrize("spoil", [lambda file: os.truncate(file, 0), flip_every_page], ids=["emptied", "flipped"])
+def test_a_commit_copies_no_damage_and_goes_through_once_the_file_is_put_back(store, spoil):
+    store.sql("CREATE TABLE t AS SELECT i AS k, md5(i::VARCHAR) AS s FROM range(40000) r(i)")
+    [file] = Path("store").glob("data/*.parquet")
+    shutil.copy(file, "sound")
+    halve = "SELECT max(s) FROM t; BEGIN; DELETE FROM t WHERE k % 2 = 0"
+    store.sql(halve)
+    spoil(file)
+    with pytest.raises(deltaic.StoreError, match=rf"{file.name} is damaged"):
+        store.sql("COMMIT")
+    Path("sound").rename(file)
+    store.sql(f"{halve}; COMMIT; CALL verify()")
+    assert store.sql("SELECT count(*) FROM t WHERE s = md5(k::VARCHAR)").fetchall() == [(20000,)]
+
+
+def test_a_file_that_was_moved_away_is_still_watched(store):
+    store.sql(f"CREATE TABLE t AS {ROWS}; SELECT max(s) FROM t")
+    [file] = Path("store").glob("data/*.parquet")
+    file.rename("aside")
+    assert store.sql("SELECT count(DISTINCT s) FROM t").fetchall() == [(5000,)]
+    os.truncate("aside", 0)
+    with pytest.raises(deltaic.StoreError, match=rf"{file.name} is damaged"):
+        store.sql("SELECT max(s) FROM t")
 
 
 def test_a_missing_catalog_is_not_taken_for_a_new_store():
