@@ -21,6 +21,7 @@ VIEWS = {
     "one group": "SELECT median(id * amount) AS middle, count(DISTINCT id) AS ids FROM events",
     "one running window": "SELECT id, sum(amount) OVER (ORDER BY id) AS so_far FROM events",
     "one sliding window": "SELECT id, lag(amount, 2) OVER (ORDER BY id) AS earlier FROM events",
+    "one window without a bound": "SELECT id, ntile(100) OVER (ORDER BY id) AS part FROM events",
 }
 CHANGE = """
 DELETE FROM events WHERE id BETWEEN {rows} - 1000 AND {rows};

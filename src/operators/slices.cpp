@@ -1,6 +1,13 @@
 #include "operators/slices.hpp"
 
 namespace deltaic::operators {
+namespace {
+
+constexpr std::size_t kLeastRowsToCut = 4096;
+/// Slices of wide frames are cut this much longer than their overlap, which is evaluated twice.
+constexpr std::size_t kRowsPerOverlap = 8;
+
+}  // namespace
 
 /// Says of each row in turn, walking away from an anchor, whether it is still within reach.
 class Slicer::Horizon {
@@ -53,17 +60,25 @@ Slicer::Slicer(const Index& rows, const Layout& layout, std::size_t order_parts,
 const Slice& Slicer::next(const Key& key, std::span<const Entry>& changes) {
   slice_.rows.clear();
   walk_back(key, changes[0].bytes);
+  was_cut_ = false;
   walk_on(key, changes);
+  overlap_ = was_cut_ ? slice_.rows.size() - (slice_.end_reached - slice_.first_reached) : 0;
   return slice_;
 }
 
+void Slicer::take_while(Horizon horizon) {
+  for (; rows_.valid() && horizon.covers(rows_.entry().bytes); rows_.next())
+    slice_.rows.push_back(rows_.entry());
+}
+
+bool Slicer::is_long_enough() const {
+  return slice_.rows.size() - slice_.first_reached >= std::max(kLeastRowsToCut, kRowsPerOverlap * overlap_) &&
+         behind_.unit != plan::Reach::Unit::kUnbounded && ahead_.unit != plan::Reach::Unit::kUnbounded;
+}
+
 void Slicer::walk_back(const Key& key, std::string_view change) {
-  const auto take_while = [&](Horizon horizon) {
-    for (; rows_.valid() && horizon.covers(rows_.entry().bytes); rows_.next())
-      slice_.rows.push_back(rows_.entry());
-  };
   rows_.seek_key_backwards(key.hash, key.bytes, change);
-  take_while({*this, change, false, false});
+  if (!was_cut_) take_while({*this, change, false, false});
   const std::size_t reached = slice_.rows.size();
   slice_.from = reached > 0 ? slice_.rows.back().bytes : change;
   take_while({*this, slice_.from, false, true});
@@ -73,9 +88,16 @@ void Slicer::walk_back(const Key& key, std::string_view change) {
 
 void Slicer::walk_on(const Key& key, std::span<const Entry>& changes) {
   Horizon horizon(*this, changes[0].bytes, true, false);
-  bool reached = true;
+  bool reached = false;
+  const auto is_at_change = [&] {
+    return !changes.empty() && (!rows_.valid() || changes[0].bytes <= rows_.entry().bytes);
+  };
   for (rows_.seek_key(key.hash, key.bytes, changes[0].bytes);; rows_.next()) {
-    while (!changes.empty() && (!rows_.valid() || changes[0].bytes <= rows_.entry().bytes)) {
+    if (reached && is_long_enough() && is_at_change()) {
+      was_cut_ = true;
+      return take_while({*this, slice_.to, true, true});
+    }
+    while (is_at_change()) {
       slice_.to = changes[0].bytes;
       slice_.end_reached = slice_.rows.size();
       horizon = {*this, slice_.to, true, false};

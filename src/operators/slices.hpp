@@ -24,13 +24,15 @@ class Slicer {
          plan::Reach ahead, MemoryBudget& memory);
 
   /// Makes the slice of the first change, and of those after it that fall inside. Removes them from
-  /// `changes`.
+  /// `changes`. A long stretch of changes is cut into several slices, unless a frame has no bound.
   const Slice& next(const Key& key, std::span<const Entry>& changes);
 
  private:
   class Horizon;
   void walk_back(const Key& key, std::string_view change);
   void walk_on(const Key& key, std::span<const Entry>& changes);
+  void take_while(Horizon horizon);
+  bool is_long_enough() const;
 
   Cursor rows_;
   const Layout& layout_;
@@ -38,6 +40,10 @@ class Slicer {
   plan::Reach behind_;
   plan::Reach ahead_;
   Slice slice_;
+  /// Whether the last slice was cut. It then reached every row before the next change.
+  bool was_cut_ = false;
+  /// The rows that the last slice held only for their frames, if it was cut.
+  std::size_t overlap_ = 0;
 };
 
 }  // namespace deltaic::operators
