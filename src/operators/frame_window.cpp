@@ -1,3 +1,4 @@
+#include <duckdb/function/window/rows_functions.hpp>
 #include <duckdb/planner/expression/list.hpp>
 #include <duckdb/planner/expression_iterator.hpp>
 #include <duckdb/planner/operator/logical_column_data_get.hpp>
@@ -27,30 +28,9 @@ plan::Expr column_of(TableIndex table, std::size_t position, const LogicalType& 
       type, duckdb::ColumnBinding(table, duckdb::ProjectionIndex(position)));
 }
 
-/// Whether the function goes by the places of rows alone, and never asks which rows tie.
-bool ignores_ties(const duckdb::BoundWindowExpression& function) {
-  using duckdb::ExpressionType;
-  using enum duckdb::WindowBoundary;
-  switch (function.GetExpressionType()) {
-    case ExpressionType::WINDOW_LAG:
-    case ExpressionType::WINDOW_LEAD:
-    case ExpressionType::WINDOW_NTILE:
-      return function.ArgOrders().empty();
-    case ExpressionType::WINDOW_AGGREGATE:
-    case ExpressionType::WINDOW_FIRST_VALUE:
-    case ExpressionType::WINDOW_LAST_VALUE:
-    case ExpressionType::WINDOW_NTH_VALUE:
-      break;
-    default:
-      return false;
-  }
-  const auto by_rows = [](duckdb::WindowBoundary bound) {
-    return bound == UNBOUNDED_PRECEDING || bound == UNBOUNDED_FOLLOWING || bound == CURRENT_ROW_ROWS ||
-           bound == EXPR_PRECEDING_ROWS || bound == EXPR_FOLLOWING_ROWS;
-  };
-  const auto exclude = function.WindowExclude();
-  return by_rows(function.WindowStart()) && by_rows(function.WindowEnd()) &&
-         exclude != duckdb::WindowExcludeMode::GROUP && exclude != duckdb::WindowExcludeMode::TIES;
+duckdb::BoundOrderByNode order_of_index(const Columns& read) {
+  return {duckdb::OrderType::ASCENDING, duckdb::OrderByNullType::NULLS_LAST,
+          column_of(kInput, read.size() + 1, LogicalType::BIGINT)};
 }
 
 /// The function over the input of DuckDB's plan, with each slice as a partition.
@@ -63,13 +43,30 @@ plan::Expr over_slices(const duckdb::Expression& planned, const Columns& read) {
   auto& function = copy->Cast<duckdb::BoundWindowExpression>();
   make_exact(function);
   function.PartitionsMutable().push_back(column_of(kInput, read.size(), LogicalType::BIGINT));
-  if (ignores_ties(function)) {
-    // Every slice must break ties as the index does.
+  if (plan::ignores_ties(function)) {
     function.OrderByMutable().clear();
-    function.OrderByMutable().emplace_back(duckdb::OrderType::ASCENDING, duckdb::OrderByNullType::NULLS_LAST,
-                                           column_of(kInput, read.size() + 1, LogicalType::BIGINT));
+    function.OrderByMutable().push_back(order_of_index(read));
   }
   return copy;
+}
+
+/// A row's place in its slice, from 1. Every slice must break ties as the index does, even for functions that
+/// need the ties in their order. DuckDB sorts once for orders that start alike, so this longer order does it.
+plan::Expr place_in_slice(duckdb::ClientContext& context, std::span<const plan::Expr> functions,
+                          const Columns& read) {
+  auto place = duckdb::RowNumberFun::GetFunction().Bind(context);
+  place->WindowStartMutable() = duckdb::WindowBoundary::UNBOUNDED_PRECEDING;
+  place->WindowEndMutable() = duckdb::WindowBoundary::CURRENT_ROW_ROWS;
+  place->PartitionsMutable().push_back(column_of(kInput, read.size(), LogicalType::BIGINT));
+  for (const plan::Expr& expression : functions) {
+    const auto& function = expression->Cast<duckdb::BoundWindowExpression>();
+    if (plan::ignores_ties(function)) continue;
+    for (const duckdb::BoundOrderByNode& key : function.OrderBy())
+      place->OrderByMutable().push_back(key.Copy());
+    break;
+  }
+  place->OrderByMutable().push_back(order_of_index(read));
+  return place;
 }
 
 Columns columns_read(const plan::FrameWindow& window) {
@@ -134,6 +131,7 @@ class FrameWindow final : public Operator {
   /// One copy of a row in a slice. Only a row that is reached has a weight.
   struct Pending {
     Entry entry;
+    /// The position of the slice's first row.
     std::int64_t slice;
   };
 
@@ -189,12 +187,14 @@ class FrameWindow final : public Operator {
     auto window = duckdb::make_uniq<duckdb::LogicalWindow>(kWindow);
     window->AddChild(
         duckdb::make_uniq<duckdb::LogicalColumnDataGet>(kInput, input_types_, decode(step, pending)));
+    window->expressions.push_back(place_in_slice(*step.connection.context, functions_, read_));
     duckdb::vector<plan::Expr> outputs;
     for (const plan::Expr& function : functions_) {
-      outputs.push_back(column_of(kWindow, outputs.size(), function->GetReturnType()));
+      outputs.push_back(column_of(kWindow, window->expressions.size(), function->GetReturnType()));
       window->expressions.push_back(function->Copy());
     }
-    outputs.push_back(column_of(kInput, read_.size() + 1, LogicalType::BIGINT));
+    outputs.push_back(column_of(kInput, read_.size(), LogicalType::BIGINT));
+    outputs.push_back(column_of(kWindow, 0, LogicalType::BIGINT));
     auto projection = duckdb::make_uniq<duckdb::LogicalProjection>(kOutput, std::move(outputs));
     projection->AddChild(std::move(window));
 
@@ -202,10 +202,14 @@ class FrameWindow final : public Operator {
     std::string bytes;
     run_in_duckdb(step, std::move(projection), [&](Worker, const Batch& batch) {
       encoder.encode(batch.rows);
-      batch.rows.data.back().Flatten();
-      const auto* numbers = duckdb::FlatVector::GetData<std::int64_t>(batch.rows.data.back());
+      const auto numbers = [&](std::size_t column) {
+        batch.rows.data[column].Flatten();
+        return duckdb::FlatVector::GetData<std::int64_t>(batch.rows.data[column]);
+      };
+      const auto* slices = numbers(functions_.size());
+      const auto* places = numbers(functions_.size() + 1);
       for (std::size_t i = 0; i < batch.size(); ++i) {
-        const Entry& row = pending[static_cast<std::size_t>(numbers[i])].entry;
+        const Entry& row = pending[static_cast<std::size_t>(slices[i] + places[i] - 1)].entry;
         if (row.weight > 0) results.add(0, {row.hash, bytes.assign(row.bytes).append(encoder.row(i)), 1});
       }
     });

@@ -203,4 +203,30 @@ const duckdb::Expression& monotone_base(const duckdb::Expression& expression) {
   return expression;
 }
 
+bool ignores_ties(const duckdb::BoundWindowExpression& function) {
+  using duckdb::ExpressionType;
+  using enum duckdb::WindowBoundary;
+  switch (function.GetExpressionType()) {
+    case ExpressionType::WINDOW_LAG:
+    case ExpressionType::WINDOW_LEAD:
+    case ExpressionType::WINDOW_NTILE:
+    case ExpressionType::WINDOW_ROW_NUMBER:
+      return function.ArgOrders().empty();
+    case ExpressionType::WINDOW_AGGREGATE:
+    case ExpressionType::WINDOW_FIRST_VALUE:
+    case ExpressionType::WINDOW_LAST_VALUE:
+    case ExpressionType::WINDOW_NTH_VALUE:
+      break;
+    default:
+      return false;
+  }
+  const auto by_rows = [](duckdb::WindowBoundary bound) {
+    return bound == UNBOUNDED_PRECEDING || bound == UNBOUNDED_FOLLOWING || bound == CURRENT_ROW_ROWS ||
+           bound == EXPR_PRECEDING_ROWS || bound == EXPR_FOLLOWING_ROWS;
+  };
+  const auto exclude = function.WindowExclude();
+  return by_rows(function.WindowStart()) && by_rows(function.WindowEnd()) &&
+         exclude != duckdb::WindowExcludeMode::GROUP && exclude != duckdb::WindowExcludeMode::TIES;
+}
+
 }  // namespace deltaic::plan

@@ -1,5 +1,8 @@
+#include <map>
+
 #include <duckdb/execution/expression_executor.hpp>
 
+#include "plan/properties.hpp"
 #include "plan/translator.hpp"
 #include "sql/folds.hpp"
 
@@ -57,17 +60,32 @@ void classify_fold(Call& call, const BoundWindowExpression& function, duckdb::Cl
   call.order.clear();
 }
 
+/// The nodes from `top` to the first that does not just compute columns.
+std::vector<Node*> path_under_computed_columns(Node& top) {
+  std::vector<Node*> path{&top};
+  while (path.back()->as<Extend>() != nullptr) path.push_back(path.back()->inputs[0].get());
+  return path;
+}
+
 /// The last node under any computed columns, if it is a `Window` that `fits`. Another function can join it
 /// if that needs only `columns` which the window's input has.
 template <class Window, class Fits>
 Window* window_to_join(Node& top, const Columns& columns, ColumnId result, Fits fits) {
-  std::vector<Node*> path{&top};
-  while (path.back()->as<Extend>() != nullptr) path.push_back(path.back()->inputs[0].get());
+  const std::vector<Node*> path = path_under_computed_columns(top);
   auto* window = path.back()->as<Window>();
   if (window == nullptr || !fits(*window) || !contains_all(path.back()->inputs[0]->columns, columns))
     return nullptr;
   for (Node* node : path) node->columns.push_back(result);
   return window;
+}
+
+/// One node agrees with itself on ties. The node that numbers them is then pruned.
+void drop_number_if_in_one_node(Node& top, std::size_t functions) {
+  Node& last = *path_under_computed_columns(top).back();
+  if (auto* running = last.as<RunningWindow>(); running != nullptr && running->calls.size() == functions)
+    running->order.pop_back();
+  if (auto* framed = last.as<FrameWindow>(); framed != nullptr && framed->functions.size() == functions)
+    framed->order.pop_back();
 }
 
 }  // namespace
@@ -83,11 +101,44 @@ Relation Translator::window(duckdb::LogicalWindow& op) {
     for (ColumnId& column : partition) column = build_.comparable(relation.node, column);
     windows.emplace_back(united({}, partition), compute(relation, function.OrderBy()));
   }
+  const auto function = [&](std::size_t i) -> const auto& {
+    return op.expressions[i]->Cast<BoundWindowExpression>();
+  };
+  const auto counts_rows = [&](std::size_t i) {
+    return ignores_ties(function(i)) &&
+           !(function(i).AggregateFunction() && frames_whole_partition(function(i)));
+  };
+  std::map<std::size_t, ColumnId> results;
   for (std::size_t i = 0; i < windows.size(); ++i) {
-    const auto& function = op.expressions[i]->Cast<BoundWindowExpression>();
-    relation.columns.push_back(window_function(relation, function, windows[i].first, windows[i].second));
+    if (results.contains(i)) continue;
+    std::vector<std::size_t> together{i};
+    for (std::size_t j = i + 1; counts_rows(i) && j < windows.size(); ++j) {
+      if (counts_rows(j) && windows[j] == windows[i]) together.push_back(j);
+    }
+    auto [partition, order] = windows[i];
+    const bool is_numbered = together.size() > 1 && number_ties(relation, partition, order);
+    for (const std::size_t j : together)
+      results[j] = window_function(relation, function(j), partition, order);
+    if (is_numbered) drop_number_if_in_one_node(*relation.node, together.size());
   }
+  for (const auto& [i, result] : results) relation.columns.push_back(result);
   return relation;
+}
+
+/// Functions over one window must meet tied rows in one order, but each node would break ties by the columns
+/// that it happens to have. So this ends the order with a row's number among its ties, unless none can tie.
+bool Translator::number_ties(Relation& input, const Columns& partition, Order& order) {
+  const Order used = order.empty() ? input.order : order;
+  Columns keys = partition;
+  for (const SortKey& key : used) keys = united(std::move(keys), {build_.comparable(input.node, key.column)});
+  if (is_unique_on(*input.node, keys)) return false;
+  const ColumnId number = build_.add_column(duckdb::LogicalType::BIGINT);
+  RunningWindow numbering{keys, {}};
+  numbering.calls.push_back({.name = "row_number", .method = Method::kRowNumber, .result = number});
+  Builder::stack(input.node, std::move(numbering), {number});
+  order = used;
+  order.push_back({number});
+  return true;
 }
 
 ColumnId Translator::window_function(Relation& input, const BoundWindowExpression& function,

@@ -87,6 +87,7 @@ class Translator {
 
   // translate_window.cpp
   Relation window(duckdb::LogicalWindow& op);
+  bool number_ties(Relation& input, const Columns& partition, Order& order);
   ColumnId window_function(Relation& input, const duckdb::BoundWindowExpression& function,
                            const Columns& partition, const Order& order);
   std::optional<Call> running_call(Relation& input, const duckdb::BoundWindowExpression& function);

@@ -89,6 +89,114 @@ def test_shape(twin, shape, size, seed):
 
 
 @pytest.mark.parametrize(
+    "window",
+    [
+        "lag(x, 2) OVER (ORDER BY id) - lead(x, 5) OVER (ORDER BY id)",
+        "sum(x) OVER (ORDER BY id DESC ROWS BETWEEN 700 PRECEDING AND 3 FOLLOWING)",
+        "sum(x) OVER (PARTITION BY id % 2 ORDER BY id ROWS BETWEEN 2 FOLLOWING AND 9 FOLLOWING)",
+        "sum(x) OVER (ORDER BY v RANGE BETWEEN 9 PRECEDING AND 4 FOLLOWING)",
+        "sum(x) OVER (ORDER BY v // 50 GROUPS BETWEEN 1 PRECEDING AND 2 FOLLOWING EXCLUDE TIES)",
+        "sum(x) OVER (ORDER BY k RANGE BETWEEN CURRENT ROW AND CURRENT ROW)",
+        "sum(x) OVER (ORDER BY id ROWS BETWEEN 3 PRECEDING AND UNBOUNDED FOLLOWING)",
+    ],
+)
+def test_frames_span_the_cuts_in_a_long_stretch_of_changes(twin, window):
+    twin.run(f"CREATE TABLE a AS {rows(0, 30_000, 30_000)}")
+    twin.view("v", f"SELECT id, {window} AS w FROM a")
+    assert same_rows(twin)
+    for change in [
+        "UPDATE a SET x = x + 1",
+        "DELETE FROM a WHERE id % 3 = 0",
+        f"INSERT INTO a FROM ({rows(0, 40_000, 30_000)}) WHERE id % 3 = 0",
+        "UPDATE a SET x = x + 1, v = v + 1 WHERE hash(id) % 5 = 0",
+        "DELETE FROM a WHERE id BETWEEN 9000 AND 20000 OR id % 2 = 0",
+    ]:
+        twin.run(change)
+        assert twin.refresh("v") == "incremental"
+        assert same_rows(twin), change
+
+
+@pytest.mark.parametrize(
+    ("ours", "untied"),
+    [
+        (
+            "count(*) OVER (ORDER BY k ROWS BETWEEN 30 PRECEDING AND CURRENT ROW EXCLUDE GROUP)",
+            "len(list_filter(list(k) OVER (ORDER BY k, id ROWS 30 PRECEDING), lambda other: other <> k))",
+        ),
+        (
+            "count(*) OVER (ORDER BY k ROWS BETWEEN CURRENT ROW AND 30 FOLLOWING EXCLUDE TIES)",
+            "1 + len(list_filter(list(k) OVER (ORDER BY k, id ROWS BETWEEN CURRENT ROW AND 30 FOLLOWING),"
+            " lambda other: other <> k))",
+        ),
+        (
+            "first_value(id) OVER (ORDER BY k RANGE BETWEEN 1 FOLLOWING AND 1 FOLLOWING)",
+            "min(id) OVER (ORDER BY k RANGE BETWEEN 1 FOLLOWING AND 1 FOLLOWING)",
+        ),
+        (
+            "last_value(id) OVER (ORDER BY k GROUPS CURRENT ROW) - lag(id) OVER (ORDER BY k)",
+            "max(id) OVER (PARTITION BY k) - lag(id) OVER (ORDER BY k, id)",
+        ),
+    ],
+)
+def test_ties_in_a_frame_go_by_the_other_columns(twin, ours, untied):
+    twin.run("CREATE TABLE a AS SELECT i AS id, (hash(i) % 300)::INTEGER AS k FROM range(30_000) r(i)")
+    twin.store.sql(f"CREATE MATERIALIZED VIEW v WITH (p = 1) AS SELECT id, {ours} AS w FROM a")
+    twin.duck.sql(f"CREATE VIEW v AS SELECT id, {untied} AS w FROM a")
+    assert same_rows(twin)
+    for change in ["DELETE FROM a WHERE id % 997 = 5", "UPDATE a SET k = k + 1 WHERE id % 3 = 0"]:
+        twin.run(change)
+        assert twin.refresh("v") == "incremental"
+        assert same_rows(twin), change
+
+
+COUNTING_ROWS = [
+    "lag(x) OVER w",
+    "lead(y) OVER w",
+    "row_number() OVER w",
+    "ntile(7) OVER w",
+    "sum(y) OVER (w ROWS UNBOUNDED PRECEDING)",
+    "sum(x) FILTER (y > 0) OVER (w ROWS 2 PRECEDING)",
+]
+
+
+@pytest.mark.parametrize("first", COUNTING_ROWS)
+def test_functions_over_one_window_meet_equal_rows_in_one_order(twin, first):
+    twin.run("CREATE TABLE a AS SELECT i // 3 AS k, k * 7 % 11 AS x, k * 5 % 13 - 6 AS y FROM range(60) r(i)")
+    names = []
+    for second in COUNTING_ROWS:
+        names.append(f"v{len(names)}")
+        between = "sum(x) OVER (w GROUPS 1 PRECEDING)"
+        twin.view(names[-1], f"SELECT k, {first} a, {between} b, {second} c FROM a WINDOW w AS (ORDER BY k)")
+    twin.run("INSERT INTO a FROM a WHERE k % 4 = 0", "DELETE FROM a WHERE k % 7 = 3")
+    for name in names:
+        assert twin.refresh(name) == "incremental"
+        assert twin.check(name)
+
+
+def test_functions_over_one_window_meet_tied_rows_in_one_order(store):
+    store.sql("""CREATE TABLE a AS SELECT i % 5 AS k, hash(i) AS x, hash(i, 1) AS y FROM range(200) r(i);
+                 CREATE MATERIALIZED VIEW v AS SELECT y, lag(y) OVER w AS before, lag(x) OVER w AS other,
+                 row_number() OVER w AS n FROM a WINDOW w AS (ORDER BY k)""")
+    chained = "FROM v JOIN v earlier ON v.n = earlier.n + 1 JOIN a ON a.y = earlier.y"
+    assert store.sql(f"SELECT count(*) {chained} WHERE v.before = a.y AND v.other = a.x").fetchall() == [(199,)]
+
+
+@pytest.mark.parametrize(
+    ("calls", "key", "numbered"),
+    [
+        ("lag(x) OVER w, row_number() OVER w", "k", True),
+        ("lag(x) OVER w, row_number() OVER w", "id", False),
+        ("lag(x) OVER w, lead(x) OVER w", "k", False),
+    ],
+)
+def test_ties_are_numbered_only_where_two_nodes_could_disagree(store, calls, key, numbered):
+    store.sql(f"""CREATE TABLE a (id INTEGER PRIMARY KEY, k INTEGER, x INTEGER);
+                  CREATE MATERIALIZED VIEW v AS SELECT {calls} FROM a WINDOW w AS (ORDER BY {key})""")
+    plan = store.sql("EXPLAIN INCREMENTAL v").fetchall()[0][-1]
+    assert plan.count("row_number") == calls.count("row_number") + numbered
+
+
+@pytest.mark.parametrize(
     ("second", "is_shared"),
     [
         ("c.v = b.k AND c.k < 5 AND c.s <> ''", True),
