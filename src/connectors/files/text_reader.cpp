@@ -67,11 +67,12 @@ class TextReader final : public FileReader {
     TextStream stream(file_, settings_.encoding);
     std::string head;
     bool at_end = false;
-    const auto has_a_line = [&] {
-      return head.size() >= kHeadSize && head.find_first_of("\r\n}") != std::string::npos;
-    };
-    while (!at_end && !has_a_line() && head.size() < kLongestRecord)
+    bool has_a_line = false;
+    while (!at_end && head.size() < (has_a_line ? kHeadSize : kLongestRecord)) {
+      const std::size_t searched = head.size();
       at_end = !stream.read(head, kHeadSize, mark_.status.size);
+      has_a_line = has_a_line || head.find_first_of("\r\n}", searched) != std::string::npos;
+    }
     if (at_end && is_whole && stream.is_cut_off()) throw InputError(file_.name() + " is cut off");
     if (head.starts_with("PK\x03\x04") || head.starts_with("\xD0\xCF\x11\xE0"))
       throw InputError(file_.name() + " is a zip archive or a workbook; unpack it, or save it as CSV");
