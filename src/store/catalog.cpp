@@ -243,6 +243,12 @@ void Catalog::visit_changes_backwards(ObjectId object, std::uint64_t from, std::
 void Catalog::commit(const Commit& commit, bool& in_doubt) {
   if (checkpoint_.valid()) checkpoint_.get();
   const std::lock_guard lock(mutex_);
+  sqlite_.write([&] { write_durably(commit, in_doubt); });
+  if (sqlite_.log_pages() >= (commit.refreshes.empty() ? kLogPages : kLogPagesAfterRefresh))
+    start_checkpoint();
+}
+
+void Catalog::write_durably(const Commit& commit, bool& in_doubt) {
   SqliteTransaction transaction(sqlite_, "BEGIN IMMEDIATE");
   Checksums checksums = checksums_;
   write(commit, checksums);
@@ -256,8 +262,6 @@ void Catalog::commit(const Commit& commit, bool& in_doubt) {
   }
   in_doubt = false;
   checksums_ = std::move(checksums);
-  if (sqlite_.log_pages() >= (commit.refreshes.empty() ? kLogPages : kLogPagesAfterRefresh))
-    start_checkpoint();
 }
 
 void Catalog::start_checkpoint() {
@@ -329,7 +333,7 @@ void Catalog::remove(const Garbage& garbage) {
 void Catalog::shrink() {
   const std::lock_guard lock(mutex_);
   if (read_number(sqlite_, "PRAGMA freelist_count") * 4 < read_number(sqlite_, "PRAGMA page_count")) return;
-  sqlite_.run_script("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)");
+  sqlite_.write([&] { sqlite_.run_script("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"); });
 }
 
 void Catalog::seal_log() {
@@ -346,11 +350,13 @@ void Catalog::copy_to(const std::filesystem::path& file) {
 void Catalog::verify() {
   {
     const std::lock_guard lock(mutex_);
-    // Cached pages would hide what the disk holds now.
-    sqlite_.run_script("PRAGMA shrink_memory");
+    sqlite_.check_files();
+    // Cached pages and the parsed schema would hide what the disk holds now.
+    sqlite_.run_script("PRAGMA shrink_memory; PRAGMA writable_schema = RESET");
     auto report = sqlite_.query("PRAGMA integrity_check(1)");
     if (report.step() && report.bytes(0) != "ok") fail_as_damaged(std::string(report.bytes(0)));
   }
+  is_initialized();
   load(UINT64_MAX);
   identity();
   garbage();

@@ -84,6 +84,7 @@ class Catalog {
   using Checksums = std::map<ObjectId, std::pair<std::uint64_t, std::uint64_t>>;
   Head read_head();
   std::shared_ptr<const Snapshot> read_snapshot(const Head& head);
+  void write_durably(const Commit& commit, bool& in_doubt);
   void write(const Commit& commit, Checksums& checksums);
   void write_objects(const Snapshot& before, const Snapshot& after, Checksums& checksums);
   void remove(const Garbage& garbage);

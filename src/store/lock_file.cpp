@@ -44,12 +44,14 @@ std::string describe_this_process() {
 
 LockFile::LockFile(std::filesystem::path file)
     : file_(std::move(file)),
+      watch_(file_, "close the store and open it again before writing"),
       descriptor_(open(file_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)),
       process_(getpid()) {
   // Leases need only the right to read.
   if (descriptor_ < 0 && (errno == EACCES || errno == EROFS))
     descriptor_ = open(file_.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor_ < 0) fail("open");
+  watch_.start();
 }
 
 LockFile::~LockFile() {
@@ -59,6 +61,7 @@ LockFile::~LockFile() {
 }
 
 void LockFile::lock_for_writing() {
+  check();
   if (set(F_WRLCK, kWriterByte)) {
     // The name only improves another process's error, so a full disk need not stop the writer here.
     const std::string holder = describe_this_process() + "\n";

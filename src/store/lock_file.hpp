@@ -12,6 +12,8 @@
 #include <cstdint>
 #include <filesystem>
 
+#include "store/file_watch.hpp"
+
 namespace deltaic::store {
 
 /// The locks belong to this object and not to the process, so two of them in one process also exclude each
@@ -25,6 +27,8 @@ class LockFile {
 
   /// Holds until this object is destroyed. Throws a `StoreError` that says who has it, if anyone does.
   void lock_for_writing();
+  /// Throws if the file has been removed, since a second writer could then lock a new one.
+  void check() const { watch_.check(); }
 
   void note_commit(std::uint64_t sequence) noexcept;
   /// Zero if the file or the note is missing or damaged.
@@ -40,6 +44,7 @@ class LockFile {
   [[noreturn]] void fail(const char* action) const;
 
   std::filesystem::path file_;
+  FileWatch watch_;
   int descriptor_;
   int process_;
 };

@@ -10,6 +10,7 @@ namespace {
 
 /// Another process holds SQLite's own locks only while it recovers, checkpoints or closes.
 constexpr int kBusyMilliseconds = 30'000;
+constexpr std::string_view kRestore = "back it up before you close it, or restore it from a backup";
 
 }  // namespace
 
@@ -31,7 +32,11 @@ std::string_view Sqlite::Query::bytes(int column) const {
 void Sqlite::Close::operator()(sqlite3* connection) const { sqlite3_close(connection); }
 void Sqlite::Close::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
 
-Sqlite::Sqlite(std::filesystem::path file, bool create) : file_(std::move(file)) {
+Sqlite::Sqlite(std::filesystem::path file, bool create)
+    : file_(std::move(file)),
+      database_(file_, kRestore),
+      log_(file_.string() + "-wal", kRestore),
+      index_(file_.string() + "-shm", "close the store and open it again") {
   const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (create ? SQLITE_OPEN_CREATE : 0);
   sqlite3* connection = nullptr;
   const int status = sqlite3_open_v2(file_.c_str(), &connection, flags, buffering_vfs());
@@ -46,7 +51,12 @@ Sqlite::Sqlite(std::filesystem::path file, bool create) : file_(std::move(file))
   run_script("PRAGMA synchronous = FULL");
 }
 
+Sqlite::~Sqlite() {
+  if (index_.is_cut()) sqlite3_db_config(connection_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
+}
+
 Sqlite::Query Sqlite::query(const char* sql, Numbers numbers, std::string_view bytes) {
+  check_index();
   auto& statement = statements_[sql];
   if (!statement) {
     sqlite3_stmt* prepared = nullptr;
@@ -68,10 +78,12 @@ void Sqlite::run(const char* sql, Numbers numbers, std::string_view bytes) {
 }
 
 void Sqlite::run_script(const std::string& sql) {
+  check_index();
   check(sqlite3_exec(connection_.get(), sql.c_str(), nullptr, nullptr, nullptr));
 }
 
 void Sqlite::copy_to(const std::filesystem::path& file) {
+  check_index();
   const Sqlite copy(file, true);
   sqlite3_backup* backup = sqlite3_backup_init(copy.connection_.get(), "main", connection_.get(), "main");
   if (backup == nullptr) return copy.check(SQLITE_ERROR);
@@ -82,7 +94,10 @@ void Sqlite::copy_to(const std::filesystem::path& file) {
                      sqlite3_errstr(status));
 }
 
-void Sqlite::checkpoint() noexcept { sqlite3_wal_checkpoint(connection_.get(), nullptr); }
+void Sqlite::checkpoint() noexcept {
+  sqlite3_wal_checkpoint(connection_.get(), nullptr);
+  database_.note_size();
+}
 
 void Sqlite::roll_back() noexcept {
   if (sqlite3_get_autocommit(connection_.get()) != 0) return;
@@ -90,6 +105,26 @@ void Sqlite::roll_back() noexcept {
 }
 
 bool Sqlite::ran_out_of_space() const { return sqlite3_errcode(connection_.get()) == SQLITE_FULL; }
+
+void Sqlite::check_files() const {
+  database_.check();
+  log_.check();
+}
+
+void Sqlite::write(const std::function<void()>& body) {
+  check_files();
+  // Either can get shorter, also in a write that fails.
+  for (FileWatch* watch : {&database_, &log_}) watch->forget_size();
+  body();
+  for (FileWatch* watch : {&database_, &log_}) watch->note_size();
+}
+
+void Sqlite::check_index() {
+  if (sqlite3_get_autocommit(connection_.get()) == 0) return;
+  // The log and its index appear with the first read.
+  for (FileWatch* watch : {&database_, &log_, &index_}) watch->start();
+  index_.check_growth();
+}
 
 void Sqlite::check(int status) const {
   if (status != SQLITE_OK) throw StoreError(file_.string() + ": " + sqlite3_errmsg(connection_.get()));

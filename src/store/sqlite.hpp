@@ -2,11 +2,14 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <initializer_list>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <unordered_map>
+
+#include "store/file_watch.hpp"
 
 struct sqlite3;
 struct sqlite3_stmt;
@@ -40,6 +43,7 @@ class Sqlite {
   Sqlite(std::filesystem::path file, bool create);
   Sqlite(const Sqlite&) = delete;
   Sqlite& operator=(const Sqlite&) = delete;
+  ~Sqlite();
 
   /// `sql` must be a literal: it is prepared once, and remembered by its address. Its parameters are the
   /// numbers and then, if it has one more, the bytes.
@@ -57,6 +61,11 @@ class Sqlite {
   /// Whether the last failure was a full disk.
   bool ran_out_of_space() const;
 
+  /// Throws if the file or its log has been removed or replaced, or cut since the last `write`.
+  void check_files() const;
+  /// Checks the files, and runs what writes them. No other connection may write while this one is open.
+  void write(const std::function<void()>& body);
+
   const std::filesystem::path& file() const { return file_; }
 
  private:
@@ -65,8 +74,13 @@ class Sqlite {
     void operator()(sqlite3_stmt* statement) const;
   };
   void check(int status) const;
+  /// SQLite maps the index of its log, so it would get `SIGBUS` from one that has been cut.
+  void check_index();
 
   std::filesystem::path file_;
+  FileWatch database_;
+  FileWatch log_;
+  FileWatch index_;
   std::uint64_t log_pages_ = 0;
   std::unique_ptr<sqlite3, Close> connection_;
   std::unordered_map<const char*, std::unique_ptr<sqlite3_stmt, Close>> statements_;

@@ -91,7 +91,7 @@ void Storage::become_writer() {
     throw StoreError("a write to " + folder_.string() +
                      " could not be made durable; close the store and open it again before writing");
   }
-  if (is_writer_) return;
+  if (is_writer_) return lock_->check();
   if (read_only_) throw StoreError("the store " + folder_.string() + " was opened read-only");
   open_if_present();
   if (!lock_) {

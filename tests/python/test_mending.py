@@ -130,6 +130,57 @@ def test_a_file_that_was_moved_away_is_still_watched(store):
         store.sql("SELECT max(s) FROM t")
 
 
+def cut_in_half(file):
+    os.truncate(file, file.stat().st_size // 2)
+
+
+@pytest.mark.parametrize("spoil", [Path.unlink, cut_in_half])
+@pytest.mark.parametrize("name", ["catalog.db", "catalog.db-wal", "catalog.db-shm"])
+def test_no_commit_returns_once_a_file_of_the_open_catalog_is_removed_or_cut(store, name, spoil):
+    store.sql("CREATE TABLE t AS SELECT 1 AS k")
+    spoil(Path("store", name))
+    for statement in ("INSERT INTO t VALUES (2)", "CALL verify()"):
+        with pytest.raises(deltaic.StoreError, match=f"{name} was (cut|removed)"):
+            store.sql(statement)
+
+
+@pytest.mark.parametrize("name", ["catalog.db", "catalog.db-wal"])
+def test_a_backup_saves_an_open_store_that_has_lost_its_catalog(store, name):
+    store.sql(f"CREATE TABLE t AS {ROWS}; CREATE TABLE one AS SELECT 1 AS k")
+    Path("store", name).unlink()
+    store.backup("saved")
+    with deltaic.open("saved") as saved:
+        assert saved.sql("CALL verify(); SELECT count(s), sum(one.k) FROM t, one").fetchall() == [(5000, 5000)]
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil"),
+    [
+        ("catalog.db-shm", lambda file: os.truncate(file, 0)),
+        ("catalog.db-shm", cut_in_half),
+        ("catalog.db-shm", Path.unlink),
+        ("lock", Path.unlink),
+    ],
+)
+def test_opening_again_mends_the_files_that_hold_no_data(store, name, spoil):
+    store.sql("CREATE TABLE t AS SELECT 1 AS k")
+    spoil(Path("store", name))
+    with pytest.raises(deltaic.StoreError, match=f"{name} was .* open it again"):
+        store.sql("INSERT INTO t VALUES (2)")
+    store.close()
+    with deltaic.open("store") as again:
+        assert again.sql("INSERT INTO t VALUES (3); CALL verify(); FROM t ORDER BY k").fetchall() == [(1,), (3,)]
+
+
+def test_verify_reads_the_schema_of_the_catalog_afresh(store):
+    store.sql("CREATE TABLE t AS SELECT 1 AS k")
+    log = Path("store/catalog.db-wal")
+    spoiled = log.read_bytes().replace(b"CREATE TABLE garbage", b"CREATE TABLD garbage")
+    log.write_bytes(spoiled)
+    with pytest.raises(deltaic.StoreError, match=r"catalog\.db: malformed"):
+        store.sql("CALL verify()")
+
+
 def test_a_missing_catalog_is_not_taken_for_a_new_store():
     deltaic.open("s").sql("CREATE TABLE t AS SELECT 1")
     Path("s/catalog.db").unlink()
