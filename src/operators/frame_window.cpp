@@ -82,7 +82,7 @@ plan::Order order_with_bounds(const plan::FrameWindow& window) {
     if (reach.unit == plan::Reach::Unit::kRange)
       order.push_back({reach.bound, order[0].descending, order[0].nulls_first});
   }
-  return order;
+  return plan::followed_by(std::move(order), window.ties);
 }
 
 /// Window functions that look at a frame or at neighbours: sliding aggregates, `lag`, `lead`, `ntile` and

@@ -8,7 +8,7 @@ using plan::Method;
 Layout layout_of(const plan::Plan& plan, const plan::Node& node) {
   const auto& window = *node.as<plan::RunningWindow>();
   const plan::Columns& input = node.inputs[0]->columns;
-  plan::Order order = window.order;
+  plan::Order order = plan::followed_by(window.order, window.ties);
   plan::Columns kept = plan::only(node.columns, input);
   for (const plan::Call& call : window.calls) {
     if (call.method == Method::kExtreme) order.insert(order.end(), call.order.begin(), call.order.end());
@@ -41,7 +41,7 @@ RunningCalls::RunningCalls(const plan::Plan& plan, const plan::Node& node)
     : layout_(layout_of(plan, node)),
       results_(Layout::plain(plan, results_of(node))),
       peer_parts_(layout_.key_parts() + node.as<plan::RunningWindow>()->order.size()) {
-  std::size_t next_order = peer_parts_;
+  std::size_t next_order = peer_parts_ + node.as<plan::RunningWindow>()->ties.size();
   for (const plan::Call& planned : node.as<plan::RunningWindow>()->calls) {
     Call& call = calls_.emplace_back(Call{planned.method, planned.takes_peers});
     for (const plan::ColumnId argument : planned.arguments)

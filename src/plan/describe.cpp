@@ -83,6 +83,9 @@ class Describer {
   std::string over(const Columns& partition, const Order& order) const {
     return clause(" for each ", show(partition)) + clause(" by ", show(order));
   }
+  std::string over(const auto& window) const {
+    return over(window.partition, window.order) + clause(", ties by ", show(window.ties));
+  }
 
   Line describe(const Scan& scan, const Node& node) const {
     const auto number = [](std::size_t source) { return std::to_string(source); };
@@ -154,12 +157,10 @@ class Describer {
             is_append_only(*node.inputs[0]) ? "the winners" : "the winners, and all rows in order"};
   }
   Line describe(const RunningWindow& window, const Node&) const {
-    return {"running window " + show(window.calls) + over(window.partition, window.order),
-            "the rows in order, and checkpoints"};
+    return {"running window " + show(window.calls) + over(window), "the rows in order, and checkpoints"};
   }
   Line describe(const FrameWindow& window, const Node&) const {
-    return {"window " + show(window.functions) + over(window.partition, window.order),
-            "the rows in order, and their results"};
+    return {"window " + show(window.functions) + over(window), "the rows in order, and their results"};
   }
   static Line describe(const Shared& shared, const Node&) {
     return {"read shared " + std::to_string(shared.plan->number)};

@@ -203,6 +203,13 @@ const duckdb::Expression& monotone_base(const duckdb::Expression& expression) {
   return expression;
 }
 
+bool has_frame(const duckdb::BoundWindowExpression& function) {
+  using duckdb::ExpressionType;
+  const ExpressionType type = function.GetExpressionType();
+  return type == ExpressionType::WINDOW_AGGREGATE || type == ExpressionType::WINDOW_FIRST_VALUE ||
+         type == ExpressionType::WINDOW_LAST_VALUE || type == ExpressionType::WINDOW_NTH_VALUE;
+}
+
 bool ignores_ties(const duckdb::BoundWindowExpression& function) {
   using duckdb::ExpressionType;
   using enum duckdb::WindowBoundary;
@@ -212,13 +219,8 @@ bool ignores_ties(const duckdb::BoundWindowExpression& function) {
     case ExpressionType::WINDOW_NTILE:
     case ExpressionType::WINDOW_ROW_NUMBER:
       return function.ArgOrders().empty();
-    case ExpressionType::WINDOW_AGGREGATE:
-    case ExpressionType::WINDOW_FIRST_VALUE:
-    case ExpressionType::WINDOW_LAST_VALUE:
-    case ExpressionType::WINDOW_NTH_VALUE:
-      break;
     default:
-      return false;
+      if (!has_frame(function)) return false;
   }
   const auto by_rows = [](duckdb::WindowBoundary bound) {
     return bound == UNBOUNDED_PRECEDING || bound == UNBOUNDED_FOLLOWING || bound == CURRENT_ROW_ROWS ||

@@ -67,6 +67,7 @@ std::optional<Comparison> as_comparison_across(const duckdb::Expression& express
 /// What remains of an expression without the shifts by constants and the casts that keep values in order.
 const duckdb::Expression& monotone_base(const duckdb::Expression& expression);
 
+bool has_frame(const duckdb::BoundWindowExpression& function);
 /// Whether the function goes by the places of rows alone, and never asks which rows tie.
 bool ignores_ties(const duckdb::BoundWindowExpression& function);
 

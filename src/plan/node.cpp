@@ -22,6 +22,11 @@ Columns columns_read(const Call& call) {
   return call.filter ? united(read, {*call.filter}) : read;
 }
 
+Order followed_by(Order first, const Order& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
 Columns columns_of(const Order& order) {
   Columns columns;
   for (const SortKey& key : order) columns.push_back(key.column);
@@ -43,6 +48,12 @@ void Plan::for_each_node(const std::function<void(const Node&)>& visit) const {
   const auto visit_owned = [&](const NodePtr& node) { visit(*node); };
   for (const auto& subplan : shared) walk(subplan->root, visit_owned);
   walk(root, visit_owned);
+}
+
+std::vector<Node*> path_under_computed_columns(Node& top) {
+  std::vector<Node*> path{&top};
+  while (path.back()->as<Extend>() != nullptr) path.push_back(path.back()->inputs[0].get());
+  return path;
 }
 
 }  // namespace deltaic::plan

@@ -205,6 +205,7 @@ struct Call {
 void for_each_column(Call& call, const std::function<void(ColumnId&)>& visit);
 Columns columns_read(const Call& call);
 Columns columns_of(const Order& order);
+Order followed_by(Order first, const Order& second);
 
 /// The keys' types have no equal values that differ, unless the key is not among the node's columns.
 struct Aggregate {
@@ -227,6 +228,8 @@ struct RunningWindow {
   Columns partition;
   Order order;
   std::vector<Call> calls;
+  /// The order among the rows that tie in `order`. They remain peers.
+  Order ties;
 };
 
 /// How far a window function looks in one direction.
@@ -249,6 +252,8 @@ struct FrameWindow {
   /// `BoundWindowExpression`s, without their partitions.
   std::vector<Expr> functions;
   Columns results;
+  /// As in a `RunningWindow`.
+  Order ties;
 };
 
 /// A subplan with several readers.
@@ -378,5 +383,8 @@ struct Overloaded : Cases... {
 };
 template <class... Cases>
 Overloaded(Cases...) -> Overloaded<Cases...>;
+
+/// The nodes from `top` to the first that does not just compute columns.
+std::vector<Node*> path_under_computed_columns(Node& top);
 
 }  // namespace deltaic::plan

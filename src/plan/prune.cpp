@@ -115,13 +115,14 @@ class Pruner {
     return united(top.partition, columns_of(top.order));
   }
   static Columns trim(RunningWindow& window, const Node&, const Columns& needed) {
-    return united(united(window.partition, columns_of(window.order)),
+    return united(united(window.partition, columns_of(followed_by(window.order, window.ties))),
                   keep_needed_calls(window.calls, needed));
   }
   static Columns trim(FrameWindow& window, const Node&, const Columns& needed) {
     keep_needed(window.functions, window.results, needed);
     window.results = only(window.results, needed);
-    Columns read = united(united(window.partition, columns_of(window.order)), read_by(window.functions));
+    Columns read = united(united(window.partition, columns_of(followed_by(window.order, window.ties))),
+                          read_by(window.functions));
     for (const Reach& reach : {window.behind, window.ahead}) {
       if (reach.unit == Reach::Unit::kRange) read.push_back(reach.bound);
     }

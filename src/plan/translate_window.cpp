@@ -1,8 +1,5 @@
-#include <map>
-
 #include <duckdb/execution/expression_executor.hpp>
 
-#include "plan/properties.hpp"
 #include "plan/translator.hpp"
 #include "sql/folds.hpp"
 
@@ -60,32 +57,16 @@ void classify_fold(Call& call, const BoundWindowExpression& function, duckdb::Cl
   call.order.clear();
 }
 
-/// The nodes from `top` to the first that does not just compute columns.
-std::vector<Node*> path_under_computed_columns(Node& top) {
-  std::vector<Node*> path{&top};
-  while (path.back()->as<Extend>() != nullptr) path.push_back(path.back()->inputs[0].get());
-  return path;
-}
-
-/// The last node under any computed columns, if it is a `Window` that `fits`. Another function can join it
-/// if that needs only `columns` which the window's input has.
-template <class Window, class Fits>
-Window* window_to_join(Node& top, const Columns& columns, ColumnId result, Fits fits) {
+/// The last node under any computed columns, if it is an `Operation` that `fits`. Another function can join
+/// it if that needs only `columns` which the window's input has.
+template <class Operation, class Fits>
+Operation* window_to_join(Node& top, const Columns& columns, ColumnId result, Fits fits) {
   const std::vector<Node*> path = path_under_computed_columns(top);
-  auto* window = path.back()->as<Window>();
+  auto* window = path.back()->as<Operation>();
   if (window == nullptr || !fits(*window) || !contains_all(path.back()->inputs[0]->columns, columns))
     return nullptr;
   for (Node* node : path) node->columns.push_back(result);
   return window;
-}
-
-/// One node agrees with itself on ties. The node that numbers them is then pruned.
-void drop_number_if_in_one_node(Node& top, std::size_t functions) {
-  Node& last = *path_under_computed_columns(top).back();
-  if (auto* running = last.as<RunningWindow>(); running != nullptr && running->calls.size() == functions)
-    running->order.pop_back();
-  if (auto* framed = last.as<FrameWindow>(); framed != nullptr && framed->functions.size() == functions)
-    framed->order.pop_back();
 }
 
 }  // namespace
@@ -93,63 +74,42 @@ void drop_number_if_in_one_node(Node& top, std::size_t functions) {
 Relation Translator::window(duckdb::LogicalWindow& op) {
   Relation relation = translate(op.children[0]);
   // Everything that the functions read is computed first, so that those over one window can share a node.
-  std::vector<std::pair<Columns, Order>> windows;
+  std::vector<Window> windows;
+  std::vector<WindowCall> calls;
   for (const Expr& expression : op.expressions) {
     const auto& function = expression->Cast<BoundWindowExpression>();
     compute(relation, function.GetChildren());
     Columns partition = compute(relation, function.Partitions());
     for (ColumnId& column : partition) column = build_.comparable(relation.node, column);
-    windows.emplace_back(united({}, partition), compute(relation, function.OrderBy()));
+    windows.push_back({united({}, partition), compute(relation, function.OrderBy())});
+    calls.push_back({&function});
   }
-  const auto function = [&](std::size_t i) -> const auto& {
-    return op.expressions[i]->Cast<BoundWindowExpression>();
-  };
-  const auto counts_rows = [&](std::size_t i) {
-    return ignores_ties(function(i)) &&
-           !(function(i).AggregateFunction() && frames_whole_partition(function(i)));
-  };
-  std::map<std::size_t, ColumnId> results;
-  for (std::size_t i = 0; i < windows.size(); ++i) {
-    if (results.contains(i)) continue;
-    std::vector<std::size_t> together{i};
-    for (std::size_t j = i + 1; counts_rows(i) && j < windows.size(); ++j) {
-      if (counts_rows(j) && windows[j] == windows[i]) together.push_back(j);
+  for (std::size_t i = 0; i < calls.size(); ++i) {
+    if (calls[i].result) continue;
+    std::vector<WindowCall*> together{&calls[i]};
+    for (std::size_t j = i + 1; sees_ties(*calls[i].function) && j < calls.size(); ++j) {
+      if (sees_ties(*calls[j].function) && windows[j] == windows[i]) together.push_back(&calls[j]);
     }
-    auto [partition, order] = windows[i];
-    const bool is_numbered = together.size() > 1 && number_ties(relation, partition, order);
-    for (const std::size_t j : together)
-      results[j] = window_function(relation, function(j), partition, order);
-    if (is_numbered) drop_number_if_in_one_node(*relation.node, together.size());
+    if (together.size() > 1 && can_tie(relation, windows[i])) {
+      meet_ties_alike(relation, together, windows[i]);
+    } else {
+      for (WindowCall* call : together) call->result = window_function(relation, *call->function, windows[i]);
+    }
   }
-  for (const auto& [i, result] : results) relation.columns.push_back(result);
+  for (const WindowCall& call : calls) relation.columns.push_back(call.result.value());
   return relation;
 }
 
-/// Functions over one window must meet tied rows in one order, but each node would break ties by the columns
-/// that it happens to have. So this ends the order with a row's number among its ties, unless none can tie.
-bool Translator::number_ties(Relation& input, const Columns& partition, Order& order) {
-  const Order used = order.empty() ? input.order : order;
-  Columns keys = partition;
-  for (const SortKey& key : used) keys = united(std::move(keys), {build_.comparable(input.node, key.column)});
-  if (is_unique_on(*input.node, keys)) return false;
-  const ColumnId number = build_.add_column(duckdb::LogicalType::BIGINT);
-  RunningWindow numbering{keys, {}};
-  numbering.calls.push_back({.name = "row_number", .method = Method::kRowNumber, .result = number});
-  Builder::stack(input.node, std::move(numbering), {number});
-  order = used;
-  order.push_back({number});
-  return true;
-}
-
 ColumnId Translator::window_function(Relation& input, const BoundWindowExpression& function,
-                                     const Columns& partition, const Order& order) {
+                                     const Window& over) {
   if (function.AggregateFunction() && has_plain_frame(function) && frames_whole_partition(function) &&
-      (order.empty() || function.AggregateFunction()->GetOrderDependent() !=
-                            duckdb::AggregateOrderDependent::ORDER_DEPENDENT)) {
-    return partition_aggregate(input, function, partition);
+      (over.order.empty() || function.AggregateFunction()->GetOrderDependent() !=
+                                 duckdb::AggregateOrderDependent::ORDER_DEPENDENT)) {
+    return partition_aggregate(input, function, over);
   }
-  const auto same_window = [&](const auto& window) {
-    return window.partition == partition && window.order == order;
+  const auto goes_by = [&](const auto& known, const Order& order) {
+    return known.partition == over.partition && known.order == order &&
+           (known.ties.empty() || over.ties.empty() || known.ties == over.ties);
   };
 
   if (std::optional<Call> call = running_call(input, function)) {
@@ -157,14 +117,15 @@ ColumnId Translator::window_function(Relation& input, const BoundWindowExpressio
     // Without an order of its own, a function that counts rows meets them as the input had them.
     const bool by_rows =
         !call->takes_peers && call->method != Method::kRank && call->method != Method::kDenseRank;
-    const Order& used = order.empty() && by_rows ? input.order : order;
-    auto* window = window_to_join<RunningWindow>(
-        *input.node, columns_read(*call), result,
-        [&](const RunningWindow& known) { return known.partition == partition && known.order == used; });
+    const Order& used = over.order.empty() && by_rows ? input.order : over.order;
+    auto* window =
+        window_to_join<RunningWindow>(*input.node, united(columns_read(*call), columns_of(over.ties)), result,
+                                      [&](const RunningWindow& known) { return goes_by(known, used); });
     if (window == nullptr) {
-      Builder::stack(input.node, RunningWindow{partition, used}, {result});
+      Builder::stack(input.node, RunningWindow{over.partition, used}, {result});
       window = input.node->as<RunningWindow>();
     }
+    if (window->ties.empty()) window->ties = over.ties;
     window->calls.push_back(std::move(*call));
     return result;
   }
@@ -175,18 +136,19 @@ ColumnId Translator::window_function(Relation& input, const BoundWindowExpressio
   bound->Cast<BoundWindowExpression>().PartitionsMutable().clear();
   const ColumnId result = build_.add_column(function.GetReturnType());
   const auto counts_rows = [](const Reach& reach) { return reach.unit == Reach::Unit::kRows; };
-  auto* window =
-      window_to_join<FrameWindow>(*input.node, columns_in(*bound), result, [&](const FrameWindow& known) {
-        return same_window(known) &&
+  auto* window = window_to_join<FrameWindow>(
+      *input.node, united(columns_in(*bound), columns_of(over.ties)), result, [&](const FrameWindow& known) {
+        return goes_by(known, over.order) &&
                (known.behind == behind || (counts_rows(known.behind) && counts_rows(behind))) &&
                (known.ahead == ahead || (counts_rows(known.ahead) && counts_rows(ahead)));
       });
   if (window == nullptr) {
-    const bool inherits = order.empty() && counts_rows(behind) && counts_rows(ahead);
-    Builder::stack(input.node, FrameWindow{partition, inherits ? input.order : order, behind, ahead},
-                   {result});
+    const bool inherits = over.order.empty() && counts_rows(behind) && counts_rows(ahead);
+    Builder::stack(input.node,
+                   FrameWindow{over.partition, inherits ? input.order : over.order, behind, ahead}, {result});
     window = input.node->as<FrameWindow>();
   }
+  if (window->ties.empty()) window->ties = over.ties;
   window->behind.count = std::max(window->behind.count, behind.count);
   window->ahead.count = std::max(window->ahead.count, ahead.count);
   window->functions.push_back(std::move(bound));
@@ -207,9 +169,13 @@ Translator::WantedCall Translator::window_aggregate(Relation& input, const Bound
 
 /// An aggregate over the whole partition is a `GROUP BY`, joined back to the rows.
 ColumnId Translator::partition_aggregate(Relation& input, const BoundWindowExpression& function,
-                                         const Columns& partition) {
+                                         const Window& over) {
+  const Columns& partition = over.partition;
+  const Order of_input = input.order;
+  if (!over.ties.empty()) input.order = followed_by(over.order, over.ties);
   std::vector<WantedCall> calls;
   calls.push_back(window_aggregate(input, function));
+  input.order = of_input;
   const ColumnId result = calls[0].call.result;
 
   const Columns originals = input.node->columns;
@@ -257,6 +223,8 @@ std::optional<Call> Translator::running_call(Relation& input, const BoundWindowE
         call.name.find("min") != std::string::npos || call.name.find("max") != std::string::npos;
     if (call.method == Method::kHolistic || (call.method == Method::kExtreme && !by_value))
       return std::nullopt;
+    // Of rows with one value, the first in the window's order wins, whatever order the input had.
+    if (call.method == Method::kExtreme) call.order.resize(1);
   } else {
     return std::nullopt;
   }
@@ -267,11 +235,8 @@ std::optional<Call> Translator::running_call(Relation& input, const BoundWindowE
 Reach Translator::reach(Relation& input, const BoundWindowExpression& function, bool ahead) {
   const ExpressionType type = function.GetExpressionType();
   const bool offsets = type == ExpressionType::WINDOW_LAG || type == ExpressionType::WINDOW_LEAD;
-  const bool framed = type == ExpressionType::WINDOW_AGGREGATE ||
-                      type == ExpressionType::WINDOW_FIRST_VALUE ||
-                      type == ExpressionType::WINDOW_LAST_VALUE || type == ExpressionType::WINDOW_NTH_VALUE;
   if (offsets && function.ArgOrders().empty()) return offset_reach(function, ahead);
-  if (!framed) return kUnbounded;
+  if (!has_frame(function)) return kUnbounded;
 
   const WindowBoundary boundary = ahead ? function.WindowEnd() : function.WindowStart();
   const Expr& amount = ahead ? function.EndExpr() : function.StartExpr();

@@ -30,6 +30,9 @@ bool classify_linear(Call& call, const Types& arguments);
 /// Whether the aggregate's result tells in which order the rows came.
 bool shows_row_order(const std::string& aggregate);
 
+/// Whether the order of tied rows can change a result.
+bool sees_ties(const duckdb::BoundWindowExpression& function);
+
 class Translator {
  public:
   /// With a `range`, only the rows within that span of their table's watermark count.
@@ -46,6 +49,18 @@ class Translator {
   struct WantedCall {
     Call call;
     bool distinct = false;
+  };
+  struct Window {
+    Columns partition;
+    Order order;
+    /// The order among the rows that tie in `order`.
+    Order ties;
+
+    bool operator==(const Window&) const = default;
+  };
+  struct WindowCall {
+    const duckdb::BoundWindowExpression* function = nullptr;
+    std::optional<ColumnId> result;
   };
 
   // translate.cpp
@@ -87,14 +102,19 @@ class Translator {
 
   // translate_window.cpp
   Relation window(duckdb::LogicalWindow& op);
-  bool number_ties(Relation& input, const Columns& partition, Order& order);
   ColumnId window_function(Relation& input, const duckdb::BoundWindowExpression& function,
-                           const Columns& partition, const Order& order);
+                           const Window& over);
   std::optional<Call> running_call(Relation& input, const duckdb::BoundWindowExpression& function);
   WantedCall window_aggregate(Relation& input, const duckdb::BoundWindowExpression& function);
   ColumnId partition_aggregate(Relation& input, const duckdb::BoundWindowExpression& function,
-                               const Columns& partition);
+                               const Window& over);
   Reach reach(Relation& input, const duckdb::BoundWindowExpression& function, bool ahead);
+
+  // translate_window_ties.cpp
+  Columns tie_keys(Relation& input, const Window& window);
+  bool can_tie(Relation& input, Window window);
+  void meet_ties_alike(Relation& input, std::vector<WindowCall*> calls, Window window);
+  Columns columns_shown(Relation& input, const duckdb::BoundWindowExpression& function);
 
   // translate_recompute.cpp
   Relation recompute(Owner& op, std::string reason, bool is_volatile);

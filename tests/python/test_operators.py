@@ -1,5 +1,6 @@
 """Each operator equals DuckDB on tables large enough for several blocks, runs, checkpoints and threads."""
 
+import itertools
 import random
 
 import pytest
@@ -181,12 +182,48 @@ def test_functions_over_one_window_meet_tied_rows_in_one_order(store):
     assert store.sql(f"SELECT count(*) {chained} WHERE v.before = a.y AND v.other = a.x").fetchall() == [(199,)]
 
 
+SEEING_TIES = [
+    "lag({}) OVER w",
+    "sum({}) OVER (w ROWS UNBOUNDED PRECEDING)",
+    "sum({}) OVER (w ROWS 1 PRECEDING EXCLUDE TIES)",
+    "row_number(ORDER BY {} // 100) OVER w",
+    "first_value({}) OVER w",
+    "last_value({}) OVER w",
+    "nth_value({}, 2) OVER w",
+    "first_value({} ORDER BY k DESC) OVER (w GROUPS 1 PRECEDING)",
+    "list({}) OVER w",
+    "list({}) FILTER (z > 0) OVER (w ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)",
+    "arg_max({}, k) OVER w",
+    "last({}) OVER w",
+]
+
+
+@pytest.mark.parametrize("window", ["ORDER BY k", "PARTITION BY k"])
+@pytest.mark.parametrize("first", SEEING_TIES)
+def test_some_one_order_of_the_ties_explains_all_functions_over_a_window(twin, first, window):
+    tied = [(0, 1, 30, 1), (0, 2, 10, 0), (0, 3, 20, 1)]
+    twin.run("CREATE TABLE a (k INTEGER, x INTEGER, y INTEGER, z INTEGER)", "INSERT INTO a VALUES (0, 9, 0, 0)")
+    calls = [second for second in SEEING_TIES if "ORDER" in window or "GROUPS" not in first + second]
+    queries = [f"SELECT {first.format('x')} a, {call.format('y')} b FROM a WINDOW w AS ({window})" for call in calls]
+    queries += [query.replace("SELECT", "SELECT y, x,") for query in queries]
+    for i, query in enumerate(queries):
+        twin.store.sql(f"CREATE MATERIALIZED VIEW v{i} WITH (p = 1) AS {query}")
+    twin.run(f"INSERT INTO a VALUES {', '.join(map(str, tied))}", "DELETE FROM a WHERE x = 9")
+    for i, query in enumerate(queries):
+        assert twin.refresh(f"v{i}") == "incremental"
+        orders = [", ".join(map(str, order)) for order in itertools.permutations(tied)]
+        valid = [twin.duck.sql(f"WITH a(k, x, y, z) AS (VALUES {order}) {query}").fetchall() for order in orders]
+        found = twin.store.sql(f"FROM v{i}").fetchall()
+        assert sorted(found, key=str) in [sorted(each, key=str) for each in valid], query
+
+
 @pytest.mark.parametrize(
     ("calls", "key", "numbered"),
     [
         ("lag(x) OVER w, row_number() OVER w", "k", True),
         ("lag(x) OVER w, row_number() OVER w", "id", False),
         ("lag(x) OVER w, lead(x) OVER w", "k", False),
+        ("lag(x) OVER w, lead(x) OVER w, first_value(id) OVER w, list(x) OVER w", "k", False),
     ],
 )
 def test_ties_are_numbered_only_where_two_nodes_could_disagree(store, calls, key, numbered):

@@ -47,6 +47,7 @@ class Queries:
         frame = (
             f"RANGE BETWEEN {self.span()} PRECEDING AND {self.rng.choice(['CURRENT ROW', self.span() + ' FOLLOWING'])}"
         )
+        spread = "arg_max(v, v) OVER w - arg_min(v, v) OVER w"
         in_bucket = f"WINDOW w AS (PARTITION BY {self.bucket()} ORDER BY ts, k, v)"
         shapes = [
             f"SELECT ts {self.rng.choice('+-')} {shift} AS ts, k, v FROM {one} WHERE v <> 3",
@@ -59,6 +60,8 @@ class Queries:
             f"SELECT * FROM {one} QUALIFY row_number() OVER (PARTITION BY {self.bucket()} ORDER BY v, k, ts) = 1",
             f"SELECT ts, k, {total} OVER (PARTITION BY k ORDER BY ts {frame}) AS v FROM {one}",
             f"SELECT ts, k, sum(v) OVER (PARTITION BY {self.bucket()} ORDER BY ts) AS v FROM {one}",
+            f"SELECT ts, k, {spread} AS v FROM {one} WINDOW w AS (PARTITION BY k ORDER BY ts {frame})",
+            f"SELECT ts, k, {spread} AS v FROM {one} WINDOW w AS (PARTITION BY {self.bucket()})",
             f"SELECT ts, k, lag(v, 1, 0) OVER w * row_number() OVER w AS v FROM {one} {in_bucket}",
             f"SELECT ts, k, lag(v, 1, 0) OVER w - lead(v, 1, 0) OVER w AS v FROM {one} {in_bucket}",
             f"SELECT {self.rng.choice('lr')}.ts, l.k, r.v FROM {one} l JOIN {other} r ON {near}",
