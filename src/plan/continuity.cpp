@@ -145,15 +145,22 @@ class Analysis {
   }
 
   /// Puts a gate on the nearest node that keeps state. So no expression above it meets a value that is not
-  /// final.
-  void hold_until_final(NodePtr& top, ColumnId source) {
+  /// final. Returns what is known of `source` there.
+  const Trace& hold_until_final(NodePtr& top, ColumnId source) {
     NodePtr* node = &top;
     while (is_row_wise(**node)) node = (*node)->inputs.data();
-    const Frontier frontier = frontiers_.at(node->get()).at(source).frontier;
+    const Trace& held = frontiers_.at(node->get()).at(source);
     const auto lookaheads = (*node)->lookaheads;
-    Builder::stack(*node, Gate{source, frontier});
+    Builder::stack(*node, Gate{source, held.frontier});
     (*node)->lookaheads = lookaheads;
-    result_.gates.push_back(frontier);
+    result_.gates.push_back(held.frontier);
+    return held;
+  }
+
+  /// Makes a column final only once `other` has passed every value that `own` can have in the same row.
+  void wait_for(const Frontier& other, const Trace& own, ColumnId column, Trace& trace) const {
+    const Frontier reached = tracer_.shifted(other, -difference(own, trace).high, plan_.type(column));
+    trace.frontier.insert(trace.frontier.end(), reached.begin(), reached.end());
   }
 
   // Each of these gives the timing of one kind of node, of which some input, if it has any, reads a stream.
@@ -320,8 +327,15 @@ class Analysis {
           "left of an inner or left join");
     }
     // A row meets the other input once, so it must not change afterwards.
-    if (!is_append_only(*node.inputs[stream]) && !inputs[stream]->columns.empty())
-      hold_until_final(node.inputs[stream], inputs[stream]->columns.begin()->second.source);
+    if (!is_append_only(*node.inputs[stream]) && !inputs[stream]->columns.empty()) {
+      Traces& columns = inputs[stream]->columns;
+      const ColumnId source = columns.begin()->second.source;
+      const Trace& held = hold_until_final(node.inputs[stream], source);
+      // The gate goes by one time, and the row's other times wait with it.
+      for (auto& [column, trace] : columns) {
+        if (trace.source != source) wait_for(held.frontier, held, column, trace);
+      }
+    }
     if (!is_append_only(*node.inputs[stream]))
       refuse("rows that can still change are joined to a look-up", *inputs[stream], {},
              "select their time too");
@@ -339,9 +353,7 @@ class Analysis {
     timing.untraced.insert(right.untraced.begin(), right.untraced.end());
     const auto add = [&](const Timing& side, const Trace& own, const Trace& other, Span moved) {
       for (auto [column, trace] : side.columns) {
-        const Frontier reached =
-            tracer_.shifted(other.frontier, -difference(own, trace).high, plan_.type(column));
-        trace.frontier.insert(trace.frontier.end(), reached.begin(), reached.end());
+        wait_for(other.frontier, own, column, trace);
         trace.offset = trace.offset + moved;
         timing.columns[column] = std::move(trace);
       }

@@ -250,6 +250,18 @@ def test_a_row_meets_a_look_up_once_as_it_is_then(store):
     assert rows(store, "c") == [("12:00", "old"), ("12:01", None), ("12:02", "new")]
 
 
+@pytest.mark.parametrize("side", ["l", "r"])
+def test_a_row_that_waits_for_a_look_up_is_never_behind_the_watermark(store, side):
+    store.sql(f"""CREATE TABLE names AS SELECT '1' AS s, 'one' AS name;
+        CREATE CONTINUOUS TABLE pairs AS SELECT {side}.ts, name FROM (SELECT ts, max(s) AS s FROM events GROUP BY ts) l
+            JOIN events r ON r.ts BETWEEN l.ts - INTERVAL 1 HOUR AND l.ts + INTERVAL 1 HOUR
+            LEFT JOIN names ON names.s = l.s || r.s[2:];
+        CREATE CONTINUOUS TABLE c AS SELECT ts, count(name) AS n FROM pairs GROUP BY ts""")
+    for time in ("12:00:00", "12:50:00", "13:30:00", "18:00:00"):
+        send(store, time)
+    assert rows(store, "c") == [("12:00", 2), ("12:50", 3), ("13:30", 2)]
+
+
 def test_failing_rows_stop_a_table_or_are_skipped(store):
     query = PER_MINUTE.format("sum(s::INTEGER) AS n")
     store.sql(
