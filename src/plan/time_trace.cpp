@@ -105,8 +105,10 @@ Span difference(const Trace& a, const Trace& b) {
 
 Tracer::Tracer(Builder& build) : build_(build) {
   duckdb::Value zone;
-  if (build.context().TryGetCurrentSetting("TimeZone", zone))
-    in_utc_ = zone.ToString() == "UTC" || zone.ToString() == "Etc/UTC";
+  if (!build.context().TryGetCurrentSetting("TimeZone", zone)) return;
+  const std::string name = zone.ToString();
+  in_utc_ = name == "UTC" || name == "Etc/UTC";
+  hours_come_in_order_ = name != "Antarctica/Troll" && name != "Pacific/Chatham" && name != "NZ-CHAT";
 }
 
 bool Tracer::follows_local_clock(const LogicalType& type) const { return has_zone(type) && !in_utc_; }
@@ -151,22 +153,34 @@ std::optional<Trace> Tracer::through_shift(const Function& call, std::size_t ope
   Span moves = length_of(*interval, follows_local_clock(call.GetReturnType()));
   if (call.Function().GetName() == "-") moves = Span{} - moves;
   if (moves.low == moves.high) return through_monotone(call, operand, std::move(from), moves);
-  // Month ends and changes of clocks can put a later time before an earlier one, so take the least shift.
-  return Trace{.offset = from.offset + moves,
-               .frontier = shifted(from.frontier, moves.low, call.GetReturnType()),
-               .source = from.source};
+  // Month ends and changes of clocks can put a later time before an earlier one.
+  return through_any(call, from, moves);
+}
+
+/// Through a function that may give less for more. Only its least shift is certain.
+Trace Tracer::through_any(const Function& call, const Trace& from, Span moves) const {
+  return {.offset = from.offset + moves,
+          .frontier = shifted(from.frontier, moves.low, call.GetReturnType()),
+          .source = from.source};
 }
 
 std::optional<Trace> Tracer::through_bucket(const Function& call, std::size_t operand, Trace from) const {
   const auto& operands = call.GetChildren();
-  const auto width =
-      call.Function().GetName() == "time_bucket" ? interval_in(*operands[0]) : truncation_unit(*operands[0]);
+  const bool truncates = call.Function().GetName() != "time_bucket";
+  const auto width = truncates ? truncation_unit(*operands[0]) : interval_in(*operands[0]);
   if (!width) return std::nullopt;
   const bool names_zone = operands.size() > 2 && operands[2]->GetReturnType() == LogicalType::VARCHAR;
   Time longest = length_of(*width, names_zone || follows_local_clock(call.GetReturnType())).high;
   if (call.GetReturnType() == LogicalType::DATE && width->micros != 0) longest += kDay;
-  return longest > 0 ? std::optional(through_monotone(call, operand, std::move(from), {1 - longest, 0}))
-                     : std::nullopt;
+  if (longest <= 0) return std::nullopt;
+  Span moves{1 - longest, 0};
+  if (truncates && longest >= kHour && follows_local_clock(call.GetReturnType())) {
+    if (longest == kHour && !hours_come_in_order_)
+      return through_any(call, from, moves + Span{-kClockChange, kClockChange});
+    // Where the clock repeats a time, DuckDB truncates to its second coming, which can be still ahead.
+    moves.high = kHour;
+  }
+  return through_monotone(call, operand, std::move(from), moves);
 }
 
 std::optional<Trace> Tracer::through_cast(const Function& call, std::size_t operand, Trace from) const {

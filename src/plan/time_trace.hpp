@@ -50,12 +50,15 @@ class Tracer {
  private:
   using Function = duckdb::BoundFunctionExpression;
   std::optional<Trace> through_shift(const Function& call, std::size_t operand, Trace from) const;
+  Trace through_any(const Function& call, const Trace& from, Span moves) const;
   std::optional<Trace> through_bucket(const Function& call, std::size_t operand, Trace from) const;
   std::optional<Trace> through_cast(const Function& call, std::size_t operand, Trace from) const;
   bool follows_local_clock(const duckdb::LogicalType& type) const;
 
   Builder& build_;
   bool in_utc_ = false;
+  /// False in the zones whose clocks go back over the start of an hour.
+  bool hours_come_in_order_ = true;
 };
 
 }  // namespace deltaic::plan

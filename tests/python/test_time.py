@@ -262,6 +262,33 @@ def test_a_row_that_waits_for_a_look_up_is_never_behind_the_watermark(store, sid
     assert rows(store, "c") == [("12:00", 2), ("12:50", 3), ("13:30", 2)]
 
 
+@pytest.mark.parametrize(
+    ("zone", "start", "unit"),
+    [
+        ("America/New_York", "2026-11-01 03:00", "hour"),
+        ("America/Havana", "2026-11-01 02:00", "day"),
+        ("Antarctica/Troll", "2026-10-24 21:00", "hour"),
+        ("Pacific/Chatham", "2026-04-04 11:00", "hour"),
+    ],
+)
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT date_trunc('{}', ts) AS ts, count(*) AS n FROM zoned GROUP BY 1",
+        "SELECT ts, count(*) OVER (PARTITION BY date_trunc('{}', ts)) AS n FROM zoned",
+    ],
+)
+def test_truncated_times_are_right_while_the_clocks_go_back(store, zone, start, unit, query):
+    store.sql(f"""SET TimeZone = '{zone}';
+                  CREATE TABLE zoned (ts TIMESTAMPTZ) WITH (append_only = true, event_time = 'ts');
+                  CREATE CONTINUOUS TABLE c AS {query.format(unit)}""")
+    for step in range(36):
+        store.sql(f"INSERT INTO zoned VALUES (TIMESTAMPTZ '{start}+00' + INTERVAL {step * 10} MINUTE); REFRESH")
+    store.sql("CALL advance_watermark('zoned', '2027-01-01'); REFRESH")
+    ours, batch = (f"SELECT epoch(ts), n FROM {name} ORDER BY ALL" for name in ("c", f"({query.format(unit)})"))
+    assert store.sql(ours).fetchall() == store.sql(batch).fetchall()
+
+
 def test_failing_rows_stop_a_table_or_are_skipped(store):
     query = PER_MINUTE.format("sum(s::INTEGER) AS n")
     store.sql(

@@ -54,7 +54,7 @@ ACCEPTED = {
     "SELECT ts FROM a UNION ALL SELECT ts + INTERVAL 1 MINUTE FROM b": ("ts", 1, 0),
     f"SELECT {MINUTE} AS m FROM a EXCEPT SELECT {MINUTE} FROM b": ("m", 0, 1),
     "SELECT date_trunc('hour', m) AS h, sum(v) FROM minutes GROUP BY h": ("h", 0, 60),
-    "SELECT date_trunc('day', at_) AS d, count(*) FROM zoned GROUP BY d": ("d", 0, DAY + 120),
+    "SELECT date_trunc('day', at_) AS d, count(*) FROM zoned GROUP BY d": ("d", 60, DAY + 120),
     "SELECT at_ + INTERVAL 1 DAY AS t FROM zoned": ("t", DAY + 120, 0),
     "SELECT at_ + INTERVAL 24 HOUR AS t FROM zoned": ("t", DAY, 0),
 }
