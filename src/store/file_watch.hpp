@@ -20,6 +20,8 @@ class FileWatch {
   void note_size() noexcept;
   void forget_size() noexcept { least_size_ = 0; }
 
+  const std::filesystem::path& file() const { return file_; }
+  bool is_gone() const noexcept { return inode_ && !size(); }
   bool is_cut() const noexcept;
   /// Throws a `StoreError` if the file is gone from its name or cut. Returns its size.
   std::uint64_t check() const;

@@ -7,6 +7,8 @@
 #include <new>
 #include <utility>
 
+#include "store/forked_locks.hpp"
+
 namespace deltaic::store {
 namespace {
 
@@ -93,7 +95,7 @@ constexpr sqlite3_io_methods kLogMethods{
 int open_with_buffer(sqlite3_vfs* /*vfs*/, const char* name, sqlite3_file* file, int flags,
                      int* flags_given) {
   sqlite3_vfs& vfs = default_vfs();
-  if ((flags & SQLITE_OPEN_WAL) == 0) return vfs.xOpen(&vfs, name, file, flags, flags_given);
+  if ((flags & SQLITE_OPEN_WAL) == 0) return open_with_own_locks(vfs, name, file, flags, flags_given);
   auto* log = new (file) BufferedLog{};
   const int status = vfs.xOpen(&vfs, name, log->file(), flags, flags_given);
   if (log->file()->pMethods == nullptr) return status;

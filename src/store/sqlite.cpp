@@ -10,7 +10,7 @@ namespace {
 
 /// Another process holds SQLite's own locks only while it recovers, checkpoints or closes.
 constexpr int kBusyMilliseconds = 30'000;
-constexpr std::string_view kRestore = "back it up before you close it, or restore it from a backup";
+constexpr std::string_view kRestore = "try to back it up before you close it, or restore it from a backup";
 
 }  // namespace
 
@@ -36,7 +36,7 @@ Sqlite::Sqlite(std::filesystem::path file, bool create)
     : file_(std::move(file)),
       database_(file_, kRestore),
       log_(file_.string() + "-wal", kRestore),
-      index_(file_.string() + "-shm", "close the store and open it again") {
+      index_(file_.string() + "-shm", "close the store in every process and open it again") {
   const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (create ? SQLITE_OPEN_CREATE : 0);
   sqlite3* connection = nullptr;
   const int status = sqlite3_open_v2(file_.c_str(), &connection, flags, buffering_vfs());
@@ -52,7 +52,13 @@ Sqlite::Sqlite(std::filesystem::path file, bool create)
 }
 
 Sqlite::~Sqlite() {
-  if (index_.is_cut()) sqlite3_db_config(connection_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
+  // The last connection copies the log into the file and removes it. If this one has lost track of the log,
+  // that would drop what others have committed since.
+  std::error_code ignored;
+  const bool is_astray =
+      (index_.is_gone() || log_.is_gone()) && std::filesystem::exists(log_.file(), ignored);
+  if (is_astray || index_.is_cut())
+    sqlite3_db_config(connection_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
 }
 
 Sqlite::Query Sqlite::query(const char* sql, Numbers numbers, std::string_view bytes) {

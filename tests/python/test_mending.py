@@ -172,6 +172,17 @@ def test_opening_again_mends_the_files_that_hold_no_data(store, name, spoil):
         assert again.sql("INSERT INTO t VALUES (3); CALL verify(); FROM t ORDER BY k").fetchall() == [(1,), (3,)]
 
 
+def test_a_reader_that_has_lost_the_index_of_the_log_drops_no_commit_when_it_closes():
+    deltaic.open("s").sql("CREATE TABLE t AS SELECT 1 AS k")
+    program = "import deltaic\nwith deltaic.open('s') as s: s.sql('FROM t'); print(); input()"
+    with subprocess.Popen([sys.executable, "-uc", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as reader:
+        reader.stdout.readline()
+        Path("s/catalog.db-shm").unlink()
+        deltaic.open("s").sql("INSERT INTO t VALUES (2)")
+        reader.communicate(b"\n")
+    assert deltaic.open("s").sql("FROM t ORDER BY k").fetchall() == [(1,), (2,)]
+
+
 def test_verify_reads_the_schema_of_the_catalog_afresh(store):
     store.sql("CREATE TABLE t AS SELECT 1 AS k")
     log = Path("store/catalog.db-wal")

@@ -89,3 +89,24 @@ else:
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
     assert done.stdout == "True\n[(50000,)]\n0 [(0,)]\n", done.stderr
+
+
+def test_a_store_that_a_forked_child_opens_again_outlives_its_parents():
+    program = """
+import os, subprocess, deltaic
+store = deltaic.open("s")
+store.sql("CREATE TABLE t AS SELECT 1 AS k")
+closed, tell = os.pipe()
+if os.fork() == 0:
+    os.read(closed, 1)
+    with deltaic.open("s") as own:
+        for k in (2, 3):
+            own.sql("INSERT INTO t VALUES (?)", [k])
+            subprocess.run(["deltaic", "sql", "--store", "s", "FROM t"], check=True, capture_output=True)
+else:
+    store.close()
+    os.write(tell, b".")
+    print(os.wait()[1], deltaic.open("s").sql("SELECT sum(k) FROM t").fetchall())
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
+    assert done.stdout == "0 [(6,)]\n", done.stderr
