@@ -179,6 +179,8 @@ std::optional<Trace> Tracer::through_bucket(const Function& call, std::size_t op
       return through_any(call, from, moves + Span{-kClockChange, kClockChange});
     // Where the clock repeats a time, DuckDB truncates to its second coming, which can be still ahead.
     moves.high = kHour;
+    // A change of half an hour makes one hour longer.
+    if (longest == kHour) moves.low -= kHour / 2;
   }
   return through_monotone(call, operand, std::move(from), moves);
 }

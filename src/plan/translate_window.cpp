@@ -86,15 +86,15 @@ Relation Translator::window(duckdb::LogicalWindow& op) {
   }
   for (std::size_t i = 0; i < calls.size(); ++i) {
     if (calls[i].result) continue;
-    std::vector<WindowCall*> together{&calls[i]};
-    for (std::size_t j = i + 1; sees_ties(*calls[i].function) && j < calls.size(); ++j) {
+    if (!sees_ties(*calls[i].function)) {
+      calls[i].result = window_function(relation, *calls[i].function, windows[i]);
+      continue;
+    }
+    std::vector<WindowCall*> together;
+    for (std::size_t j = i; j < calls.size(); ++j) {
       if (sees_ties(*calls[j].function) && windows[j] == windows[i]) together.push_back(&calls[j]);
     }
-    if (together.size() > 1 && can_tie(relation, windows[i])) {
-      meet_ties_alike(relation, together, windows[i]);
-    } else {
-      for (WindowCall* call : together) call->result = window_function(relation, *call->function, windows[i]);
-    }
+    meet_ties_alike(relation, together, windows[i]);
   }
   for (const WindowCall& call : calls) relation.columns.push_back(call.result.value());
   return relation;
@@ -107,22 +107,17 @@ ColumnId Translator::window_function(Relation& input, const BoundWindowExpressio
                                  duckdb::AggregateOrderDependent::ORDER_DEPENDENT)) {
     return partition_aggregate(input, function, over);
   }
-  const auto goes_by = [&](const auto& known, const Order& order) {
-    return known.partition == over.partition && known.order == order &&
+  const auto same_window = [&](const auto& known) {
+    return known.partition == over.partition && known.order == over.order &&
            (known.ties.empty() || over.ties.empty() || known.ties == over.ties);
   };
 
   if (std::optional<Call> call = running_call(input, function)) {
     const ColumnId result = call->result;
-    // Without an order of its own, a function that counts rows meets them as the input had them.
-    const bool by_rows =
-        !call->takes_peers && call->method != Method::kRank && call->method != Method::kDenseRank;
-    const Order& used = over.order.empty() && by_rows ? input.order : over.order;
-    auto* window =
-        window_to_join<RunningWindow>(*input.node, united(columns_read(*call), columns_of(over.ties)), result,
-                                      [&](const RunningWindow& known) { return goes_by(known, used); });
+    auto* window = window_to_join<RunningWindow>(
+        *input.node, united(columns_read(*call), columns_of(over.ties)), result, same_window);
     if (window == nullptr) {
-      Builder::stack(input.node, RunningWindow{over.partition, used}, {result});
+      Builder::stack(input.node, RunningWindow{over.partition, over.order}, {result});
       window = input.node->as<RunningWindow>();
     }
     if (window->ties.empty()) window->ties = over.ties;
@@ -138,14 +133,12 @@ ColumnId Translator::window_function(Relation& input, const BoundWindowExpressio
   const auto counts_rows = [](const Reach& reach) { return reach.unit == Reach::Unit::kRows; };
   auto* window = window_to_join<FrameWindow>(
       *input.node, united(columns_in(*bound), columns_of(over.ties)), result, [&](const FrameWindow& known) {
-        return goes_by(known, over.order) &&
+        return same_window(known) &&
                (known.behind == behind || (counts_rows(known.behind) && counts_rows(behind))) &&
                (known.ahead == ahead || (counts_rows(known.ahead) && counts_rows(ahead)));
       });
   if (window == nullptr) {
-    const bool inherits = over.order.empty() && counts_rows(behind) && counts_rows(ahead);
-    Builder::stack(input.node,
-                   FrameWindow{over.partition, inherits ? input.order : over.order, behind, ahead}, {result});
+    Builder::stack(input.node, FrameWindow{over.partition, over.order, behind, ahead}, {result});
     window = input.node->as<FrameWindow>();
   }
   if (window->ties.empty()) window->ties = over.ties;

@@ -40,8 +40,8 @@ bool sees_ties(const BoundWindowExpression& function) {
   if (!function.AggregateFunction()) return has_frame(function);
   const std::string name =
       duckdb::StringUtil::Lower(function.AggregateFunction()->GetName().GetIdentifierName());
-  return !function.Distinct() &&
-         (shows_row_order(name) || name == sql::kScanFunction || sql::built_in_fold(name));
+  return !function.Distinct() && (shows_row_order(name) || name == "any_value" ||
+                                  name == sql::kScanFunction || sql::built_in_fold(name));
 }
 
 /// The columns in which two rows are equal if nothing that the window says tells them apart.
@@ -52,12 +52,6 @@ Columns Translator::tie_keys(Relation& input, const Window& window) {
   return keys;
 }
 
-bool Translator::can_tie(Relation& input, Window window) {
-  if (window.order.empty()) window.ties = input.order;
-  const Columns keys = tie_keys(input, window);
-  return !is_unique_on(*input.node, keys);
-}
-
 /// Functions over one window must meet tied rows in one order, but each node would break ties by the columns
 /// that it happens to have. So ties go first by the values whose order some function shows. That is enough
 /// unless several functions show each row's place, and for those the rows that still tie are numbered.
@@ -65,14 +59,20 @@ void Translator::meet_ties_alike(Relation& input, std::vector<WindowCall*> calls
   const auto by_value =
       std::ranges::stable_partition(calls, [](WindowCall* call) { return shows_place(*call->function); });
   const std::span by_place(calls.begin(), by_value.begin());
-  Columns shown;
-  for (const WindowCall* call : by_value)
-    shown = united(std::move(shown), columns_shown(input, *call->function));
+  // Without an order of their own, they meet the rows as the input had them.
   if (window.order.empty()) window.ties = input.order;
-  for (const ColumnId column : shown) window.ties.push_back({column});
+  const Columns keys = tie_keys(input, window);
+  const bool can_disagree = calls.size() > 1 && !is_unique_on(*input.node, keys);
+  if (can_disagree) {
+    Columns shown;
+    for (const WindowCall* call : by_value)
+      shown = united(std::move(shown), columns_shown(input, *call->function));
+    for (const ColumnId column : shown) window.ties.push_back({column});
+  }
 
+  const bool is_numbered = can_disagree && by_place.size() > 1;
   Window numbered = window;
-  if (by_place.size() > 1) {
+  if (is_numbered) {
     const ColumnId number = build_.add_column(duckdb::LogicalType::BIGINT);
     RunningWindow numbering{tie_keys(input, window), {}};
     numbering.calls.push_back({.name = "row_number", .method = Method::kRowNumber, .result = number});
@@ -83,7 +83,7 @@ void Translator::meet_ties_alike(Relation& input, std::vector<WindowCall*> calls
   const auto is_untied = [](const WindowCall* call) { return ignores_ties(*call->function); };
   for (WindowCall* call : by_place)
     call->result = window_function(input, *call->function, is_untied(call) ? untied : numbered);
-  if (by_place.size() > 1 && std::ranges::all_of(by_place, is_untied))
+  if (is_numbered && std::ranges::all_of(by_place, is_untied))
     drop_number_if_in_one_node(*input.node, by_place.size());
   for (WindowCall* call : by_value) call->result = window_function(input, *call->function, window);
 }

@@ -112,7 +112,6 @@ class Translator {
 
   // translate_window_ties.cpp
   Columns tie_keys(Relation& input, const Window& window);
-  bool can_tie(Relation& input, Window window);
   void meet_ties_alike(Relation& input, std::vector<WindowCall*> calls, Window window);
   Columns columns_shown(Relation& input, const duckdb::BoundWindowExpression& function);
 

@@ -195,6 +195,7 @@ SEEING_TIES = [
     "list({}) FILTER (z > 0) OVER (w ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)",
     "arg_max({}, k) OVER w",
     "last({}) OVER w",
+    "any_value({}) OVER w",
 ]
 
 
@@ -215,6 +216,16 @@ def test_some_one_order_of_the_ties_explains_all_functions_over_a_window(twin, f
         valid = [twin.duck.sql(f"WITH a(k, x, y, z) AS (VALUES {order}) {query}").fetchall() for order in orders]
         found = twin.store.sql(f"FROM v{i}").fetchall()
         assert sorted(found, key=str) in [sorted(each, key=str) for each in valid], query
+
+
+@pytest.mark.parametrize("call", [*SEEING_TIES, "ntile(3) OVER w", "rank() OVER w"])
+def test_a_window_without_an_order_takes_that_of_its_input(twin, call):
+    twin.run("CREATE TABLE a AS SELECT i % 2 AS k, i AS x, i * 7 % 11 AS y, 1 AS z FROM range(11) r(i)")
+    call = call.format("x").replace("GROUPS", "ROWS")
+    twin.view("v", f"SELECT x, {call} AS f FROM (FROM a ORDER BY y) WINDOW w AS ()")
+    twin.run("DELETE FROM a WHERE x = 0")
+    assert twin.refresh("v") == "incremental"
+    assert twin.check("v")
 
 
 @pytest.mark.parametrize(
