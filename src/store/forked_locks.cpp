@@ -1,6 +1,5 @@
 #include "store/forked_locks.hpp"
 
-#include <sqlite3.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
