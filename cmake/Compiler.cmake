@@ -14,7 +14,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<CXX_COMPIL
 # Each target is compiled as one unit, which takes a third of the time: DuckDB's templates are instantiated once.
 # So private names must differ within a layer. -DCMAKE_UNITY_BUILD=OFF suits work on a single file.
 set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile each target as one unit")
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0 CACHE STRING "How many files make one unit; 0 is all")
 
 # Relative paths let checkouts and build folders share one cache.
 find_program(CCACHE ccache)

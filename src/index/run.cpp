@@ -1,5 +1,7 @@
 #include "index/run.hpp"
 
+#include "base/sizes.hpp"
+
 namespace deltaic {
 namespace {
 
@@ -7,8 +9,6 @@ constexpr std::size_t kPaddingBytes = 16;
 constexpr std::size_t kDirectoryEntryBytes = 16;
 /// A part hands its blocks to the blob in pieces of this size, so that threads seldom wait for each other.
 constexpr std::size_t kWriteBytes = std::size_t{256} << 10;
-/// Past this size, a file and its sync cost less than writing the bytes twice through SQLite's log.
-constexpr std::size_t kInlineLimit = std::size_t{256} << 10;
 
 template <class T>
 void append(std::string& out, const T& value) {
@@ -73,7 +73,7 @@ void RunWriter::Part::finish() {
 }
 
 RunWriter::RunWriter(BlobSpace& space, std::size_t parts)
-    : blob_(space, BlobKind::kRunFile, kInlineLimit), parts_(parts, Part(*this)) {}
+    : blob_(space, BlobKind::kRunFile, sizes().inline_run_bytes), parts_(parts, Part(*this)) {}
 
 RunPtr RunWriter::finish() {
   std::vector<Part::Place> places;

@@ -5,6 +5,7 @@
 #include <duckdb/planner/operator/logical_projection.hpp>
 #include <duckdb/planner/operator/logical_window.hpp>
 
+#include "base/sizes.hpp"
 #include "operators/compiler.hpp"
 #include "operators/duckdb_part.hpp"
 #include "operators/emitter.hpp"
@@ -21,7 +22,6 @@ using duckdb::TableIndex;
 const TableIndex kInput(1);
 const TableIndex kWindow(2);
 const TableIndex kOutput(3);
-constexpr std::size_t kRowsForOneQuery = std::size_t{1} << 19;
 
 plan::Expr column_of(TableIndex table, std::size_t position, const LogicalType& type) {
   return duckdb::make_uniq<duckdb::BoundColumnRefExpression>(
@@ -155,7 +155,7 @@ class FrameWindow final : public Operator {
           pending.insert(pending.end(), static_cast<std::size_t>(slice.rows[i].weight),
                          {{key.hash, slice.rows[i].bytes, reached}, number});
         }
-        if (pending.size() < kRowsForOneQuery) continue;
+        if (pending.size() < sizes().window_query_rows) continue;
         evaluate(step, pending, results);
         pending.clear();
       }

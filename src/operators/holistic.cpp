@@ -1,5 +1,6 @@
 #include <duckdb/planner/expression/bound_aggregate_expression.hpp>
 
+#include "base/sizes.hpp"
 #include "operators/emitter.hpp"
 #include "operators/group.hpp"
 #include "operators/projection.hpp"
@@ -9,9 +10,6 @@ namespace deltaic::operators {
 namespace {
 
 using duckdb::data_ptr_t;
-
-/// Groups are finished once they have this many rows between them.
-constexpr std::size_t kRowsInOpenGroups = std::size_t{1} << 18;
 
 /// Lets DuckDB allocate from a budget.
 struct BudgetAllocation final : duckdb::PrivateAllocatorData {
@@ -174,7 +172,7 @@ class Holistic final : public Summary {
         }
       }
       if (state != nullptr) keys.push_back(group.key());
-      if (keys.size() == kBatchRows || open_rows >= kRowsInOpenGroups) finish_groups();
+      if (keys.size() == kBatchRows || open_rows >= sizes().open_group_rows) finish_groups();
     }
     if (!keys.empty()) finish_groups();
   }

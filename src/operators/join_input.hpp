@@ -1,6 +1,7 @@
 // What the join operators have in common.
 #pragma once
 
+#include "deltaic/error.hpp"
 #include "operators/compiler.hpp"
 #include "operators/emitter.hpp"
 #include "operators/group.hpp"

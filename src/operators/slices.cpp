@@ -1,9 +1,10 @@
 #include "operators/slices.hpp"
 
+#include "base/sizes.hpp"
+
 namespace deltaic::operators {
 namespace {
 
-constexpr std::size_t kLeastRowsToCut = 4096;
 /// Slices of wide frames are cut this much longer than their overlap, which is evaluated twice.
 constexpr std::size_t kRowsPerOverlap = 8;
 
@@ -72,7 +73,8 @@ void Slicer::take_while(Horizon horizon) {
 }
 
 bool Slicer::is_long_enough() const {
-  return slice_.rows.size() - slice_.first_reached >= std::max(kLeastRowsToCut, kRowsPerOverlap * overlap_) &&
+  return slice_.rows.size() - slice_.first_reached >=
+             std::max<std::size_t>(sizes().slice_rows, kRowsPerOverlap * overlap_) &&
          behind_.unit != plan::Reach::Unit::kUnbounded && ahead_.unit != plan::Reach::Unit::kUnbounded;
 }
 

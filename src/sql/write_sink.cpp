@@ -1,5 +1,7 @@
 #include "sql/write_sink.hpp"
 
+#include <duckdb/storage/buffer_manager.hpp>
+
 #include "sql/errors.hpp"
 
 namespace deltaic::sql {

@@ -12,7 +12,7 @@ namespace {
 
 /// "DLTC"
 constexpr std::uint64_t kApplicationId = 0x444C5443;
-constexpr std::uint64_t kFormat = 1;
+constexpr std::uint64_t kFormat = 2;
 constexpr std::uint64_t kRefreshesKept = 1000;
 /// The log is copied into the catalog at this length, on a thread of its own, for which the next commit
 /// waits. A write is often followed at once by a refresh, so one after a refresh is preferred.
@@ -83,11 +83,13 @@ struct Catalog::Head {
   std::uint64_t objects = 0;
   std::uint64_t refreshes = 0;
   std::uint64_t checksums = 0;
+  /// Of the objects; zero in format 1.
+  std::uint64_t format = kFormat;
 
   void write(Sqlite& sqlite) const {
     RecordWriter out;
     for (const auto number :
-         {sequence, version, next_object_id, next_blob_id, objects, refreshes, checksums}) {
+         {sequence, version, next_object_id, next_blob_id, objects, refreshes, checksums, format}) {
       out.number(number);
     }
     sqlite.run("REPLACE INTO head VALUES (0, ?)", {}, with_checksum(out.finish(), 0));
@@ -95,7 +97,7 @@ struct Catalog::Head {
 };
 
 Catalog::Catalog(const std::filesystem::path& file, bool create, BlobOpener open_blob)
-    : sqlite_(file, create), open_blob_(std::move(open_blob)) {
+    : sqlite_(file, create), open_blob_(std::move(open_blob)), project_(file.parent_path()) {
   is_initialized();
   sqlite_.run_script(
       "PRAGMA secure_delete = OFF; PRAGMA cache_size = -16384;"
@@ -138,17 +140,21 @@ Catalog::Head Catalog::read_head() {
   auto query = sqlite_.query("SELECT record FROM head WHERE id = 0");
   if (!query.step()) fail_as_damaged("its head is missing");
   RecordReader in(checked(query.bytes(0), 0));
-  return {in.number(), in.number(), in.number(), in.number(), in.number(), in.number(), in.number()};
+  return {in.number(), in.number(), in.number(), in.number(),
+          in.number(), in.number(), in.number(), in.number()};
 }
 
 std::shared_ptr<const Snapshot> Catalog::read_snapshot(const Head& head) {
   auto snapshot = std::make_shared<Snapshot>(Snapshot{head.sequence, head.version, head.next_object_id});
   Checksums checksums;
+  adapted_.clear();
+  const bool is_format_1 = head.format == 0;
   auto rows = sqlite_.query("SELECT id, d.record, s.record FROM definitions d JOIN states s USING (id)");
   while (rows.step()) {
     const ObjectId id = rows.number(0);
-    snapshot->objects[id] = std::make_shared<const Object>(
-        read_object(id, checked(rows.bytes(1), id), checked(rows.bytes(2), id), open_blob_));
+    Object object = read_object(id, checked(rows.bytes(1), id), checked(rows.bytes(2), id), open_blob_);
+    adapt(object, is_format_1);
+    snapshot->objects[id] = std::make_shared<const Object>(std::move(object));
     checksums[id] = {checksum_in(rows.bytes(1)), checksum_in(rows.bytes(2))};
   }
   if (snapshot->objects.size() != head.objects) fail_as_damaged("an object is missing");
@@ -169,6 +175,10 @@ std::uint64_t Catalog::next_blob_id() {
 
 std::string Catalog::identity() {
   const std::lock_guard lock(mutex_);
+  return read_identity();
+}
+
+std::string Catalog::read_identity() {
   auto row = sqlite_.query("SELECT record FROM head WHERE id = 1");
   if (!row.step()) fail_as_damaged("its identity is missing");
   return std::string(checked(row.bytes(0), 1));
@@ -215,15 +225,15 @@ std::vector<RefreshEntry> Catalog::refreshes() {
 void Catalog::visit_changes(ObjectId object, std::uint64_t from, std::uint64_t to,
                             const ChangeVisitor& visit) {
   const std::lock_guard lock(mutex_);
-  auto rows = sqlite_.query("SELECT record FROM changes WHERE object = ? AND start >= ? ORDER BY start",
-                            {object, from});
-  while (from < to) {
-    if (!rows.step()) fail_as_damaged("a change is missing");
-    const Change change = read_change(checked(rows.bytes(0), object), open_blob_);
-    if (change.start.changed_rows != from) fail_as_damaged("a change is missing");
-    if (!visit(change)) return;
+  if (from >= to) return;
+  bool is_done = false;
+  scan_changes(object, from, [&](const Change& change) {
+    if (change.start.changed_rows != from) return false;
     from = change.end.changed_rows;
-  }
+    is_done = !visit(change) || from >= to;
+    return !is_done;
+  });
+  if (!is_done) fail_as_damaged("a change is missing");
 }
 
 void Catalog::visit_changes_backwards(ObjectId object, std::uint64_t from, std::uint64_t to,
@@ -262,6 +272,7 @@ void Catalog::write_durably(const Commit& commit, bool& in_doubt) {
   }
   in_doubt = false;
   checksums_ = std::move(checksums);
+  adapted_.clear();
 }
 
 void Catalog::start_checkpoint() {
@@ -287,7 +298,9 @@ void Catalog::write(const Commit& commit, Checksums& checksums) {
     sqlite_.run("INSERT INTO garbage VALUES (?, ?)", {garbage.sequence},
                 with_checksum(garbage_record(garbage), garbage.sequence));
   }
-  std::uint64_t refreshes = read_head().refreshes;
+  const Head head = read_head();
+  if (head.format != kFormat) sqlite_.run_script("PRAGMA user_version = " + std::to_string(kFormat));
+  std::uint64_t refreshes = head.refreshes;
   if (!commit.refreshes.empty()) {
     const std::uint64_t slot = refreshes++ % kRefreshesKept;
     sqlite_.run("REPLACE INTO refreshes VALUES (?, ?)", {slot},
@@ -308,7 +321,8 @@ void Catalog::write_objects(const Snapshot& before, const Snapshot& after, Check
   }
   for (const auto& [id, object] : after.objects) {
     const auto found = before.objects.find(id);
-    const Object* old = found == before.objects.end() ? nullptr : found->second.get();
+    const Object* old =
+        found == before.objects.end() || adapted_.contains(id) ? nullptr : found->second.get();
     if (old == object.get()) continue;
     if (old == nullptr || old->definition != object->definition ||
         old->contents.layouts != object->contents.layouts) {
@@ -339,7 +353,7 @@ void Catalog::shrink() {
 void Catalog::seal_log() {
   const std::lock_guard lock(mutex_);
   // SQLite would skip a row that is written as it was, but not this.
-  sqlite_.run_script("PRAGMA user_version = " + std::to_string(kFormat));
+  sqlite_.run_script("PRAGMA user_version = " + std::to_string(read_number(sqlite_, "PRAGMA user_version")));
 }
 
 void Catalog::copy_to(const std::filesystem::path& file) {

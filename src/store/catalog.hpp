@@ -1,7 +1,7 @@
 // The SQLite file of a store, and its only commit point.
 //
-//   head         row 0: sequence, version, next object id, next blob id, objects, refreshes so far, and
-//                the sum of the checksums of all definitions and states; row 1: the identity
+//   head         row 0: sequence, version, next object id, next blob id, objects, refreshes so far,
+//                the sum of the checksums of all definitions and states, and the format; row 1: the identity
 //   definitions  by object: what seldom changes
 //   states       by object: the rest
 //   changes      by object and the changed rows before it: one statement's change
@@ -16,8 +16,10 @@
 #include <functional>
 #include <future>
 #include <mutex>
+#include <set>
 
 #include "store/object_records.hpp"
+#include "store/project.hpp"
 #include "store/sqlite.hpp"
 #include "store/transaction.hpp"
 
@@ -54,6 +56,8 @@ class Catalog {
   std::string identity();
   /// For a copy, whose later versions will not be those of the original. Leaves nothing in the log.
   void renew_identity();
+  /// As `Project::former_home`. The original of a copy has the same identity.
+  std::optional<std::filesystem::path> former_home(const std::string& path);
   std::deque<Garbage> garbage();
   std::string blob_record(std::uint64_t id);
   bool has_blob(std::uint64_t id);
@@ -83,6 +87,12 @@ class Catalog {
   /// itself.
   using Checksums = std::map<ObjectId, std::pair<std::uint64_t, std::uint64_t>>;
   Head read_head();
+  std::string read_identity();
+  std::optional<std::filesystem::path> find_former_home(const std::string& path);
+  /// Fits a stored object to this format and this folder. The next commit writes it if that changed it.
+  void adapt(Object& object, bool is_format_1);
+  void upgrade_history(Object& object);
+  void scan_changes(ObjectId object, std::uint64_t from, const ChangeVisitor& visit);
   std::shared_ptr<const Snapshot> read_snapshot(const Head& head);
   void write_durably(const Commit& commit, bool& in_doubt);
   void write(const Commit& commit, Checksums& checksums);
@@ -96,6 +106,8 @@ class Catalog {
   std::mutex mutex_;
   Sqlite sqlite_;
   BlobOpener open_blob_;
+  Project project_;
+  std::set<ObjectId> adapted_;
   /// As last loaded or committed.
   Checksums checksums_;
   /// Last, so that it ends first.

@@ -67,7 +67,10 @@ class CommitBuilder {
       Change& change = commit_.changes.emplace_back(object.id, *uncommitted).second;
       change.version = version_;
       change.microseconds_since_epoch = now_;
-      for (const Piece& piece : change.deleted) save(piece.blob);
+      for (const Piece& piece : change.deleted) {
+        save(piece.blob);
+        contents.history_bytes += piece.blob->size();
+      }
     }
     contents.uncommitted.clear();
     ++contents.history_versions;
@@ -79,7 +82,8 @@ class CommitBuilder {
       apply_retention(object, committed_end);
     if (object.contents.history_start == before.contents.history_start) return;
     const std::uint64_t start = object.contents.history_start.changed_rows;
-    release_history(before, std::min(start, committed_end));
+    object.contents.history_bytes =
+        before.contents.history_bytes - release_history(before, std::min(start, committed_end));
     commit_.garbage.history.push_back({object.id, start});
   }
 
@@ -119,13 +123,16 @@ class CommitBuilder {
     storage_.catalog()->visit_changes(object.id, contents.history_start.changed_rows, committed_end, trim);
   }
 
-  /// Releases the deleted rows of the changes below a position.
-  void release_history(const Object& object, std::uint64_t below) {
+  /// Releases the deleted rows of the changes below a position, and returns their size.
+  std::uint64_t release_history(const Object& object, std::uint64_t below) {
+    std::uint64_t bytes = 0;
     const auto release = [&](const Change& change) {
-      for (const Piece& piece : change.deleted) commit_.garbage.blobs.push_back(piece.blob->ref());
+      for (const Piece& piece : change.deleted)
+        bytes += commit_.garbage.blobs.emplace_back(piece.blob->ref()).size;
       return true;
     };
     storage_.catalog()->visit_changes(object.id, object.contents.history_start.changed_rows, below, release);
+    return bytes;
   }
 
   void exchange_blobs(const std::vector<BlobPtr>& before, const std::vector<BlobPtr>& after) {

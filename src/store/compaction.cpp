@@ -1,5 +1,6 @@
 #include "store/compaction.hpp"
 
+#include "base/sizes.hpp"
 #include "store/dead_rows.hpp"
 #include "store/index_merger.hpp"
 #include "store/piece_writer.hpp"
@@ -10,30 +11,24 @@ namespace deltaic::store {
 namespace {
 
 /// A segment with this many rows or bytes scans at full speed, and is not folded into another.
-constexpr std::uint64_t kLargeSegmentRows = kPieceRows / 8;
+std::uint64_t large_segment_rows() { return sizes().piece_rows / 8; }
 constexpr std::uint64_t kLargeSegmentBytes = 4 << 20;
-/// Small segments are folded once there are this many, and the result is this many times the largest of them.
-/// So a row is rewritten a few times in all.
-constexpr std::size_t kSegmentsFolded = 16;
+/// A fold of small segments must give this many times the largest of them, so that a row is rewritten a few
+/// times in all.
 constexpr std::uint64_t kGrowthByFolding = 8;
 /// This many rows are enough whatever the growth. Waiting for more would make one commit very slow.
-constexpr std::uint64_t kRowsFolded = 2 * kLargeSegmentRows;
-/// A file has a fixed cost, so a result that is neither inline nor as large as that waits for this many.
-constexpr std::size_t kSegmentsFoldedToSmallFile = 64;
-/// Fewer dead rows than this are not worth a rewrite.
-constexpr std::uint64_t kFewDeadRows = 2048;
-/// The same for small segments that are mostly dead, whose ids cost more to keep track of than their rows to
-/// write.
-constexpr std::uint64_t kFewDeadInlineRows = 256;
+std::uint64_t rows_folded() { return 2 * large_segment_rows(); }
+/// The ids of small segments that are mostly dead soon cost more to keep track of than their rows to write.
+std::uint64_t few_dead_inline_rows() { return 1 + sizes().few_dead_rows / 8; }
 constexpr std::uint64_t kRowsRewrittenForEachChanged = 4;
 
 bool is_large(const Segment& segment) {
-  return segment.live_rows() >= kLargeSegmentRows || segment.piece.blob->size() >= kLargeSegmentBytes ||
+  return segment.live_rows() >= large_segment_rows() || segment.piece.blob->size() >= kLargeSegmentBytes ||
          (segment.piece.is_full && 2 * segment.dead_rows < segment.piece.rows);
 }
 
 bool is_wasteful(const Segment& segment) {
-  return segment.dead_rows >= kFewDeadRows && segment.dead_rows * 10 > segment.piece.rows * 3;
+  return segment.dead_rows >= sizes().few_dead_rows && segment.dead_rows * 10 > segment.piece.rows * 3;
 }
 
 /// The first of the small segments at the end that are due to be folded, or the end if none are.
@@ -48,12 +43,12 @@ std::size_t first_to_fold(const std::vector<Segment>& segments, const Background
     total += segments[i].live_rows();
     largest = std::max(largest, segments[i].live_rows());
     bytes += segments[i].piece.blob->size();
-    const bool grows_enough = total >= std::min(kGrowthByFolding * largest, kRowsFolded);
-    const bool is_small_file = total > kInlineRows && total < kRowsFolded && bytes < kLargeSegmentBytes;
-    if (segments.size() - i >= (is_small_file ? kSegmentsFoldedToSmallFile : kSegmentsFolded) && grows_enough)
-      first = i;
+    const bool grows_enough = total >= std::min(kGrowthByFolding * largest, rows_folded());
+    const bool is_small_file =
+        total > sizes().inline_rows && total < rows_folded() && bytes < kLargeSegmentBytes;
+    if (segments.size() - i >= (is_small_file ? 4 : 1) * sizes().segments_folded && grows_enough) first = i;
     if (segments[i].live_rows() > 0) dead += segments[i].dead_rows;
-    if (total <= kInlineRows && dead >= std::max(total, kFewDeadInlineRows)) first = i;
+    if (total <= sizes().inline_rows && dead >= std::max(total, few_dead_inline_rows())) first = i;
   }
   return first;
 }
@@ -84,7 +79,7 @@ bool suits_background(std::span<const Segment> segments, std::uint64_t changed_r
     if (segment.dead_rows > 0) return false;
     rows += segment.piece.rows;
   }
-  return rows > std::max(kInlineRows, kRowsRewrittenForEachChanged * changed_rows);
+  return rows > std::max(sizes().inline_rows, kRowsRewrittenForEachChanged * changed_rows);
 }
 
 /// Rows that were deleted during the fold are in its output. Only if that is one segment is it known where.
@@ -146,7 +141,7 @@ void compact_some(Storage& storage, BackgroundUpkeep& background, Object& object
     deferred.assign(due.begin(), due.end());
     tail = segments.size();
   }
-  std::uint64_t budget = kPieceRows + kRowsRewrittenForEachChanged * changed_rows;
+  std::uint64_t budget = sizes().piece_rows + kRowsRewrittenForEachChanged * changed_rows;
   Compactor compactor(storage, object);
   for (std::size_t i = 0; i < tail; ++i) {
     const Segment& segment = segments[i];

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "base/sizes.hpp"
+
 namespace deltaic::store {
 namespace {
 
-/// A commit merges this much itself, or this many times what it adds to the index. The result of a larger
-/// merge is a file, whose sync would double the cost of a small commit.
-constexpr std::uint64_t kBytesMergedInCommit = 256 << 10;
+/// A commit also merges this many times what it adds to the index.
 constexpr std::uint64_t kMergedForEachNewByte = 4;
 
 std::uint64_t uncommitted_bytes(const Index& index) {
@@ -37,7 +37,8 @@ void merge_due_runs(Object& object, BlobFolder& blobs, BackgroundUpkeep& backgro
     const auto first = due_for_merging(index, first_free_run(index, background));
     if (!first) return;
     const Index due{{index.runs.begin() + static_cast<std::ptrdiff_t>(*first), index.runs.end()}};
-    if (due.stored_bytes() <= std::max(kBytesMergedInCommit, kMergedForEachNewByte * uncommitted_bytes(due)))
+    if (due.stored_bytes() <=
+        std::max(sizes().bytes_merged_in_commit, kMergedForEachNewByte * uncommitted_bytes(due)))
       return splice(index, due.runs, merge_runs(due.runs, blobs, true));
     background.defer(object, due.runs.back()->blob, [&blobs, inputs = due.runs] {
       const RunPtr output = merge_runs(inputs, blobs, false);

@@ -2,6 +2,8 @@
 
 #include <duckdb/common/vector/flat_vector.hpp>
 
+#include "base/sizes.hpp"
+
 namespace deltaic::store {
 namespace {
 
@@ -79,10 +81,10 @@ BlobPtr write_inline_piece(BlobSpace& space, const PieceRows& piece) {
   piece.for_each([&](const duckdb::DataChunk& chunk) {
     encoder.encode(chunk);
     const auto* ids = duckdb::FlatVector::GetData<RowId>(chunk.data.back());
-    for (std::size_t i = 0; i < chunk.size() && writer.bytes() <= kInlineBytes; ++i)
+    for (std::size_t i = 0; i < chunk.size() && writer.bytes() <= sizes().inline_bytes; ++i)
       writer.add({ids[i], encoder.row(i)});
   });
-  return writer.bytes() > kInlineBytes ? nullptr : writer.finish(space, 0).blob;
+  return writer.bytes() > sizes().inline_bytes ? nullptr : writer.finish(space, 0).blob;
 }
 
 std::unique_ptr<RowReader> read_inline_piece(const Piece& piece, const Types& layout,

@@ -8,9 +8,6 @@
 
 namespace deltaic::store {
 
-/// The same bound as `kInlineRows`, for wide rows.
-inline constexpr std::size_t kInlineBytes = 512 << 10;
-
 /// A view of the rows of an inline piece.
 class InlineRows {
  public:

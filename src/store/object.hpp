@@ -26,6 +26,7 @@ using Time = std::int64_t;
 inline constexpr Time kNoTime = INT64_MIN;
 /// The watermark of an input that is complete.
 inline constexpr Time kEndOfTime = INT64_MAX;
+inline constexpr Time kOneDay = 86'400'000'000;
 
 /// These numbers are stored.
 enum class ObjectKind : std::uint8_t {
@@ -69,6 +70,9 @@ struct Column {
   std::string default_sql;
   /// What rows older than the column hold in it, in the row encoding. Empty means NULL.
   std::string backfill;
+  /// Nobody chose its type: it, or a part of it, had only been NULL, and takes the first real type that
+  /// comes.
+  bool is_untyped = false;
 
   bool operator==(const Column&) const = default;
 };
@@ -80,6 +84,12 @@ enum class OnConflict : std::uint8_t { kFail, kReject, kIgnore };
 struct Connector {
   std::string uri;
   std::map<std::string, std::string> settings;
+  /// The folder of the store that `uri` is meant for (see project.hpp).
+  std::string home;
+  /// Whether `uri` is a path in that store's project, and so counts from `home`.
+  bool is_in_project = false;
+  /// What `uri` was in format 1, if it has moved since. The paths in a bookmark of then start with it.
+  std::string former_uri;
 
   bool operator==(const Connector&) const = default;
 };
@@ -110,6 +120,8 @@ struct Options {
   /// For these two, zero means none.
   Time expire_after = 0;
   Time range = 0;
+  /// A row further ahead of the wall clock does not move the watermark. `kEndOfTime` ignores the clock.
+  Time max_ahead = kOneDay;
   bool skips_failing_rows = false;
 
   /// A source is a table that has one, and only that writes it. A sink is an insert-only reader without rows.
@@ -203,7 +215,7 @@ struct Change {
 
 /// How far event time has come in one object.
 struct Timeline {
-  /// No row before it is expected any more. It never decreases.
+  /// No row before it is expected any more. Only `reset_watermark` lowers it.
   Time watermark = kNoTime;
   /// From a row on, the watermark that rows are judged by: after a call of `advance_watermark`, or where a
   /// source turns to another partition. Kept until every reader has passed it.
@@ -218,6 +230,22 @@ struct Timeline {
   bool holds_rows = false;
   /// Of a source that does not keep its rows: some are gone.
   bool has_dropped_rows = false;
+
+  /// Rows that did not raise the watermark as their times say. Kept until every reader has passed them.
+  struct Restraint {
+    RowId first_row = 0;
+    RowId end_row = 0;
+    /// Those with a later time did not move it at all.
+    Time latest_tame = kEndOfTime;
+    /// None raised it past this.
+    Time held_at = kEndOfTime;
+  };
+  std::vector<Restraint> restraints;
+  /// How many rows have come from beyond `max_ahead`.
+  std::uint64_t rows_ahead = 0;
+  /// Of a mirror: its original has let the rows up to this time expire, by this column.
+  Time outlived = kNoTime;
+  std::size_t outlived_column = 0;
 };
 
 /// An object's rows and the extent of its history. Outside the store, read only `rows` and `position`.
@@ -243,6 +271,10 @@ struct Contents {
   /// No row that the locator knows has a key whose encoding is greater.
   std::string greatest_key;
   Timeline timeline;
+  /// Of an object that is append-only: the count of changed rows when it became so.
+  std::uint64_t grows_since = 0;
+  /// The size of the deleted rows in the committed changelog.
+  std::uint64_t history_bytes = 0;
 };
 
 /// How far a reader has read one of its inputs.
@@ -292,6 +324,10 @@ struct Object {
   std::string name() const { return definition->name.to_string(); }
   bool has_history_since(const Position& since) const {
     return since.changed_rows >= contents.history_start.changed_rows;
+  }
+  /// Whether it has been append-only ever since, so that its new rows are all that a reader needs.
+  bool has_only_grown_since(const Position& since) const {
+    return definition->options.append_only && since.changed_rows >= contents.grows_since;
   }
   bool has_deletes_since(const Position& since) const {
     const auto inserted = static_cast<std::uint64_t>(contents.position.next_row_id - since.next_row_id);

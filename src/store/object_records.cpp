@@ -31,11 +31,12 @@ void write_column(RecordWriter& out, const Column& column) {
   out.number(column.not_null ? 1 : 0);
   out.bytes(column.default_sql);
   out.bytes(column.backfill);
+  out.number(column.is_untyped ? 1 : 0);
 }
 
 // The readers rely on the items of a braced list being evaluated in order.
 Column read_column(RecordReader& in) {
-  return {in.text(), deserialize_type(in.bytes()), in.flag(), in.text(), in.text()};
+  return {in.text(), deserialize_type(in.bytes()), in.flag(), in.text(), in.text(), in.flag()};
 }
 
 std::string options_record(const Options& options) {
@@ -64,7 +65,11 @@ std::string options_record(const Options& options) {
       item.bytes(setting.first);
       item.bytes(setting.second);
     });
+    out.bytes(options.connector->home);
+    out.number(options.connector->is_in_project ? 1 : 0);
+    out.bytes(options.connector->former_uri);
   }
+  out.optional_number(options.max_ahead);
   return out.finish();
 }
 
@@ -90,7 +95,11 @@ Options read_options(RecordReader in) {
     Connector& connector = options.connector.emplace(Connector{in.text()});
     const auto read_setting = [](RecordReader& item) { return std::pair{item.text(), item.text()}; };
     for (const auto& setting : in.list(read_setting)) connector.settings.insert(setting);
+    connector.home = in.text();
+    connector.is_in_project = in.flag();
+    connector.former_uri = in.text();
   }
+  if (const auto max_ahead = in.optional_number()) options.max_ahead = static_cast<Time>(*max_ahead);
   return options;
 }
 
@@ -160,6 +169,37 @@ void write_timeline(RecordWriter& out, const Timeline& timeline) {
   out.number(timeline.has_dropped_rows ? 1 : 0);
 }
 
+/// The fields that format 1 lacks come after all of its own.
+void write_later_fields(RecordWriter& out, const Contents& contents) {
+  const Timeline& timeline = contents.timeline;
+  out.list(timeline.restraints, [](RecordWriter& item, const Timeline::Restraint& restraint) {
+    item.number(restraint.first_row);
+    item.number(restraint.end_row);
+    write_time(item, restraint.latest_tame);
+    write_time(item, restraint.held_at);
+  });
+  out.number(timeline.rows_ahead);
+  out.number(contents.grows_since);
+  out.number(contents.history_bytes);
+  if (timeline.outlived == kNoTime) return;
+  out.optional_number(timeline.outlived_column);
+  write_time(out, timeline.outlived);
+}
+
+void read_later_fields(RecordReader& in, Contents& contents) {
+  Timeline& timeline = contents.timeline;
+  timeline.restraints = in.list([](RecordReader& item) {
+    return Timeline::Restraint{read_row_id(item), read_row_id(item), read_time(item), read_time(item)};
+  });
+  timeline.rows_ahead = in.number();
+  contents.grows_since = in.number();
+  contents.history_bytes = in.number();
+  if (const auto column = in.optional_number()) {
+    timeline.outlived_column = *column;
+    timeline.outlived = read_time(in);
+  }
+}
+
 Timeline read_timeline(RecordReader& in) {
   return {read_time(in),
           in.list([](RecordReader& item) { return Timeline::Advance{read_row_id(item), read_time(item)}; }),
@@ -188,6 +228,7 @@ std::string contents_record(const Contents& contents) {
   if (contents.locator) write_index(out, *contents.locator);
   out.bytes(contents.greatest_key);
   write_timeline(out, contents.timeline);
+  write_later_fields(out, contents);
   return out.finish();
 }
 
@@ -200,16 +241,18 @@ Contents read_contents(RecordReader in, const BlobOpener& open) {
     segment.piece.is_full = item.flag();
     return segment;
   };
-  return {.rows = in.number(),
-          .position = read_position(in),
-          .history_start = read_position(in),
-          .history_start_version = in.number(),
-          .history_versions = in.number(),
-          .segments = in.list(read_segment),
-          .dead = read_index(in, open),
-          .locator = in.flag() ? std::optional(read_index(in, open)) : std::nullopt,
-          .greatest_key = in.text(),
-          .timeline = read_timeline(in)};
+  Contents contents{.rows = in.number(),
+                    .position = read_position(in),
+                    .history_start = read_position(in),
+                    .history_start_version = in.number(),
+                    .history_versions = in.number(),
+                    .segments = in.list(read_segment),
+                    .dead = read_index(in, open),
+                    .locator = in.flag() ? std::optional(read_index(in, open)) : std::nullopt,
+                    .greatest_key = in.text(),
+                    .timeline = read_timeline(in)};
+  read_later_fields(in, contents);
+  return contents;
 }
 
 std::string progress_record(const Progress& progress) {

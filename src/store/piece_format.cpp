@@ -2,6 +2,7 @@
 
 #include <duckdb/common/vector/flat_vector.hpp>
 
+#include "base/sizes.hpp"
 #include "store/inline_piece.hpp"
 #include "store/parquet_piece.hpp"
 #include "store/passing_rows.hpp"
@@ -32,7 +33,7 @@ void PieceRows::for_each(const std::function<void(const duckdb::DataChunk&)>& vi
 }
 
 BlobPtr write_piece_blob(Storage& storage, const PieceRows& piece) {
-  if (piece.rows.Count() <= kInlineRows) {
+  if (piece.rows.Count() <= sizes().inline_rows) {
     if (BlobPtr blob = write_inline_piece(storage.blobs(), piece)) return blob;
   }
   return write_parquet_piece(storage.parquet(), storage.blobs(), piece);

@@ -17,9 +17,6 @@ namespace deltaic::store {
 
 class Storage;
 
-/// Up to here, writing rows into the catalog is cheaper than making and syncing a file.
-inline constexpr std::uint64_t kInlineRows = 4096;
-
 /// The rows of one piece, in memory.
 struct PieceRows {
   const duckdb::ColumnDataCollection& rows;

@@ -3,6 +3,7 @@
 #include <duckdb/common/vector/flat_vector.hpp>
 
 #include "base/limits.hpp"
+#include "base/sizes.hpp"
 #include "deltaic/error.hpp"
 #include "store/piece_format.hpp"
 #include "store/storage.hpp"
@@ -69,7 +70,7 @@ void PieceWriter::add(Worker worker, duckdb::DataChunk& rows) {
   if (bytes > limits::kRowBytes) check_row_sizes(rows, name_);
   // A collection takes room for a whole batch at once, so its size says little until it holds one.
   const std::uint64_t count = buffer.rows->Count();
-  if (count >= kPieceRows || (count >= kBatchRows && bytes >= piece_bytes_)) {
+  if (count >= sizes().piece_rows || (count >= kBatchRows && bytes >= piece_bytes_)) {
     write_later(std::move(buffer.rows), true);
   }
 }
@@ -100,7 +101,8 @@ std::vector<Piece> PieceWriter::finish() {
   duckdb::unique_ptr<duckdb::ColumnDataCollection> rest;
   buffers_.for_each([&](Worker /*worker*/, Buffer& buffer) {
     if (!buffer.rows) return;
-    if (rest && rest->Count() + buffer.rows->Count() > kPieceRows) write_later(std::exchange(rest, nullptr));
+    if (rest && rest->Count() + buffer.rows->Count() > sizes().piece_rows)
+      write_later(std::exchange(rest, nullptr));
     if (rest) buffer.rows->Combine(*rest);
     rest = std::move(buffer.rows);
   });

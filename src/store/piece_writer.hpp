@@ -13,9 +13,6 @@ namespace deltaic::store {
 
 class Storage;
 
-/// The most rows in one piece, give or take a batch.
-inline constexpr std::uint64_t kPieceRows = 256 << 10;
-
 /// Cuts a stream of rows into pieces. Full pieces are written on other threads while more rows come, and a
 /// producer waits when every core has one. One worker's rows keep their order.
 class PieceWriter {

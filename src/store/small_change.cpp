@@ -1,6 +1,7 @@
 #include "store/small_change.hpp"
 
 #include "base/hash.hpp"
+#include "base/sizes.hpp"
 #include "store/dead_rows.hpp"
 #include "store/inline_piece.hpp"
 #include "store/row_writer.hpp"
@@ -8,8 +9,6 @@
 namespace deltaic::store {
 namespace {
 
-/// A change can replace each row of such an object.
-constexpr std::size_t kMostChangedRows = 2 * kInlineRows;
 /// The rows are written anew as one piece, not marked dead, if they take at most this many times the bytes
 /// that change, plus a page.
 constexpr std::size_t kRewrittenForEachChangedByte = 4;
@@ -31,14 +30,16 @@ void for_each_inline_row(const Contents& contents, Visit visit) {
 bool SmallChange::suits(const Object& object) {
   const Definition& definition = *object.definition;
   const Contents& contents = object.contents;
-  if (contents.rows > kInlineRows || definition.has_reliable_key() || definition.options.append_only ||
-      !definition.options.event_time.empty() || std::ranges::any_of(definition.columns, &Column::not_null))
+  if (contents.rows > sizes().inline_rows || definition.has_reliable_key() ||
+      definition.options.append_only || !definition.options.event_time.empty() ||
+      std::ranges::any_of(definition.columns, &Column::not_null))
     return false;
   std::uint64_t bytes = 0;
   return std::ranges::all_of(contents.segments, [&](const Segment& segment) {
     const Piece& piece = segment.piece;
     return piece.blob && piece.blob->ref().kind == BlobKind::kInline &&
-           piece.layout + 1 == contents.layouts->size() && (bytes += piece.blob->size()) <= kInlineBytes;
+           piece.layout + 1 == contents.layouts->size() &&
+           (bytes += piece.blob->size()) <= sizes().inline_bytes;
   });
 }
 
@@ -47,7 +48,9 @@ bool SmallChange::add(const RowEncoder& rows, const Batch& batch) {
   std::size_t bytes = 0;
   for (std::size_t i = 0; i < count; ++i) bytes += rows.row(i).size();
   const std::lock_guard lock(mutex_);
-  if (rows_.size() + count > kMostChangedRows || rows_.bytes() + bytes > kInlineBytes) return false;
+  // A change can replace each row of such an object.
+  if (rows_.size() + count > 2 * sizes().inline_rows || rows_.bytes() + bytes > sizes().inline_bytes)
+    return false;
   rows_.reserve(rows_.size() + count);
   weights_.resize(rows_.size() + count);
   for (std::size_t i = 0; i < count; ++i)
@@ -60,20 +63,21 @@ std::optional<WriteCounts> SmallChange::apply(Transaction& transaction, const Ob
   WriteCounts counts;
   std::uint64_t inserted_bytes = 0;
   for (std::size_t i = 0; i < weights_.size(); ++i) {
-    if (weights_[i] > Weight{kInlineRows} || weights_[i] < -Weight{kInlineRows}) return std::nullopt;
+    if (std::cmp_greater(std::abs(weights_[i]), sizes().inline_rows)) return std::nullopt;
     const auto copies = static_cast<std::uint64_t>(std::abs(weights_[i]));
     (weights_[i] > 0 ? counts.inserted : counts.deleted) += copies;
     if (weights_[i] > 0) inserted_bytes += copies * rows_.key(i).size();
   }
   if (!counts.changed()) return counts;
   const Contents& before = object.contents;
-  if (before.rows + counts.inserted > kInlineRows + counts.deleted || inserted_bytes > kInlineBytes / 2)
+  if (before.rows + counts.inserted > sizes().inline_rows + counts.deleted ||
+      inserted_bytes > sizes().inline_bytes / 2)
     return std::nullopt;
 
   std::uint64_t stored_bytes = 0;
   for (const Segment& segment : before.segments) stored_bytes += segment.piece.blob->size();
 
-  const bool rewrites = stored_bytes + inserted_bytes <= kInlineBytes &&
+  const bool rewrites = stored_bytes + inserted_bytes <= sizes().inline_bytes &&
                         stored_bytes <= kRewrittenForEachChangedByte * rows_.bytes() + Blob::kPageBytes;
   InlineWriter written;
   InlineWriter deleted;

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "base/sizes.hpp"
 #include "deltaic/error.hpp"
 #include "store/commit.hpp"
 #include "store/shared_memory_limit.hpp"
@@ -10,9 +11,6 @@ namespace deltaic::store {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Removing a file takes time in proportion to its size, so more than this goes on a thread of its own.
-constexpr std::uint64_t kBytesRemovedInCommit = 4 << 20;
 
 /// Throws unless a store may be made here: nothing is there but, perhaps, the start of one.
 void check_is_vacant(const fs::path& folder, FileSystem& files) {
@@ -33,6 +31,7 @@ void check_is_vacant(const fs::path& folder, FileSystem& files) {
 
 Storage::Storage(const fs::path& folder, bool read_only, duckdb::DatabaseInstance& duckdb, FileSystem& files)
     : folder_(fs::absolute(folder.empty() ? "." : folder)),
+      project_(folder_),
       read_only_(read_only),
       files_(files),
       memory_(std::make_unique<SharedMemoryLimit>(duckdb)),
@@ -219,7 +218,7 @@ void Storage::remove_files(const std::vector<Garbage>& collected) {
       }
     }
   };
-  if (bytes <= kBytesRemovedInCommit) return remove();
+  if (bytes <= sizes().bytes_removed_in_commit) return remove();
   if (removing_.valid()) removing_.get();
   removing_ = std::async(std::launch::async | std::launch::deferred, remove);
 }

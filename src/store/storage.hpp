@@ -10,6 +10,7 @@
 #include "store/catalog.hpp"
 #include "store/lock_file.hpp"
 #include "store/parquet.hpp"
+#include "store/project.hpp"
 #include "store/transaction.hpp"
 
 namespace deltaic::store {
@@ -44,6 +45,11 @@ class Storage {
   /// Where new blobs go: scratch space, unless this is the writer.
   BlobSpace& blobs();
   BlobFolder& committed_blobs() { return blobs_; }
+  const Project& project() const { return project_; }
+  /// As `Project::former_home`.
+  std::optional<std::filesystem::path> former_home(const std::string& path) {
+    return catalog_ ? catalog_->former_home(path) : std::nullopt;
+  }
   Parquet& parquet() { return parquet_; }
   /// Null while the store does not exist.
   Catalog* catalog() { return catalog_.get(); }
@@ -64,6 +70,7 @@ class Storage {
   void remove_files(const std::vector<Garbage>& collected);
 
   std::filesystem::path folder_;
+  Project project_;
   bool read_only_;
   FileSystem& files_;
   std::atomic<bool> interrupted_{false};

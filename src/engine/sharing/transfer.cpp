@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "base/hash.hpp"
+#include "base/sizes.hpp"
 #include "sql/definitions.hpp"
 #include "sql/statement.hpp"
 #include "store/column_types.hpp"
@@ -14,7 +15,6 @@ namespace deltaic::engine {
 namespace {
 
 constexpr std::uint64_t kProtocol = 1;
-constexpr std::size_t kBytesInAMessage = 4 << 20;
 enum MessageKind : std::uint8_t { kHeadMessage, kRowsMessage, kEndMessage };
 
 struct TransferCursor {
@@ -127,7 +127,7 @@ class RowSender {
     encoder.encode(batch.rows);
     for (std::size_t next = 0; next < batch.size();) {
       std::vector<std::string_view> rows;
-      for (std::size_t bytes = 0; next < batch.size() && bytes < kBytesInAMessage; ++next)
+      for (std::size_t bytes = 0; next < batch.size() && bytes < sizes().message_bytes; ++next)
         bytes += rows.emplace_back(encoder.row(next)).size();
       store::RecordWriter out;
       out.number(kRowsMessage);

@@ -1,5 +1,6 @@
 #include "engine/streams/appends.hpp"
 
+#include "base/sizes.hpp"
 #include "store/event_time.hpp"
 #include "store/passing_rows.hpp"
 #include "store/piece_writer.hpp"
@@ -50,7 +51,7 @@ std::uint64_t append_arrivals(store::Transaction& transaction, store::ObjectId s
   const store::RowId unread = store::first_unread_row(transaction, *before);
   store::append_passing_rows(
       transaction, source,
-      divide(arrivals, rows, options.keeps_rows ? store::kPieceRows : 2 * kRowsWorthAThread));
+      divide(arrivals, rows, options.keeps_rows ? sizes().piece_rows : 2 * kRowsWorthAThread));
   if (options.keeps_rows) store::write_passing_rows(transaction, source);
   transaction.edit_contents(source, [&](store::Contents& contents) {
     std::erase_if(contents.timeline.advances, [&](const auto& old) { return old.first_row < unread; });

@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "base/sizes.hpp"
 #include "connectors/inference.hpp"
 #include "engine/streams/source_state.hpp"
 #include "engine/streams/widening.hpp"
@@ -11,11 +12,6 @@ namespace {
 
 using Cause = connectors::BadRecord::Cause;
 
-/// A block stays in a core's cache from its read to its rows.
-constexpr std::size_t kBlockBytes = 512 << 10;
-/// These bound the memory of a round, and how much a crash undoes.
-constexpr std::size_t kRoundBytes = 48 << 20;
-constexpr std::size_t kRoundValues = 4'000'000;
 constexpr std::chrono::milliseconds kRoundTime{250};
 /// Beyond this, a short record can be a large row.
 constexpr std::size_t kFewColumns = 32;
@@ -24,7 +20,7 @@ constexpr std::size_t kFewColumns = 32;
 
 Intake::Taken Intake::read_and_decode(connectors::Input& input, const connectors::Schema& schema) const {
   const auto deadline = std::chrono::steady_clock::now() + kRoundTime;
-  const std::size_t block_bytes = kBlockBytes / (1 + schema.columns.size() / kFewColumns);
+  const std::size_t block_bytes = sizes().block_bytes / (1 + schema.columns.size() / kFewColumns);
   Taken taken;
   std::mutex mutex;
   std::size_t bytes = 0;
@@ -32,7 +28,7 @@ Intake::Taken Intake::read_and_decode(connectors::Input& input, const connectors
   bool has_failed = false;
   const auto next = [&]() -> Arrival* {
     const std::scoped_lock lock(mutex);
-    const bool is_full = bytes >= kRoundBytes || values >= kRoundValues ||
+    const bool is_full = bytes >= sizes().round_bytes || values >= sizes().round_values ||
                          (values > 0 && std::chrono::steady_clock::now() > deadline);
     if (is_full || taken.is_at_end || std::exchange(has_failed, true)) return nullptr;
     transaction_.check_interrupt();
@@ -46,7 +42,7 @@ Intake::Taken Intake::read_and_decode(connectors::Input& input, const connectors
     return &taken.arrivals.emplace_back(std::move(*block));
   };
   const connectors::Input::Backlog backlog = input.backlog();
-  const bool spread = backlog.bytes > kBlockBytes / 4 || backlog.messages > kBatchRows;
+  const bool spread = backlog.bytes > sizes().block_bytes / 4 || backlog.messages > kBatchRows;
   parallel_for(spread ? worker_count() : 1, spread, [&](Worker, std::size_t) {
     std::optional<connectors::Decoder> decoder;
     while (Arrival* arrival = next()) {

@@ -1,5 +1,6 @@
 #include "engine/streams/sink_writer.hpp"
 
+#include "base/sizes.hpp"
 #include "engine/streams/connections.hpp"
 #include "engine/streams/sinks.hpp"
 #include "store/record.hpp"
@@ -7,8 +8,6 @@
 namespace deltaic::engine {
 namespace {
 
-/// So that a delivery ends well within a Kafka transaction's timeout.
-constexpr std::uint64_t kMostRowsInADelivery = 500'000;
 constexpr int kMostAttempts = 10;
 
 }  // namespace
@@ -80,7 +79,7 @@ std::optional<std::uint64_t> SinkWriter::deliver() {
     if (!has_work()) return;
     transaction.prepare_to_write();
     const OwedRows owed(transaction, *transaction.get(id_));
-    stop = owed.stop_after(kMostRowsInADelivery);
+    stop = owed.stop_after(sizes().delivery_rows);
     if (auto announced = output_->begin(owed.names(), owed.key()))
       State{std::move(*announced), state.has_started, stop}.save(transaction, id_);
   });

@@ -81,12 +81,7 @@ SourceReader::Round SourceReader::read_on(store::Transaction& transaction, Sourc
     round.report.rows_out = append_arrivals(transaction, id_, arrivals, state.latest);
     raise_watermark(transaction, state, is_at_end);
   } else if (round.report.rows_in > 0) {
-    const Upserts upserts(*source->definition, arrivals);
-    store::TableWriter writer(transaction, id_, WriterMode::kChange, true);
-    upserts.retract_old(transaction, *source, writer);
-    upserts.add_new(writer);
-    const store::WriteCounts counts = writer.finish();
-    round.report.rows_out = counts.inserted + counts.deleted;
+    round.report.rows_out = write_upserts(transaction, id_, arrivals);
   }
   return round;
 }

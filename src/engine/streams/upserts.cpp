@@ -53,4 +53,15 @@ void Upserts::add_new(store::TableWriter& writer) const {
   }
 }
 
+std::uint64_t write_upserts(store::Transaction& transaction, store::ObjectId source,
+                            const Arrivals& arrivals) {
+  const store::ObjectPtr before = transaction.get(source);
+  const Upserts upserts(*before->definition, arrivals);
+  store::TableWriter writer(transaction, source, store::TableWriter::Mode::kChange, true);
+  upserts.retract_old(transaction, *before, writer);
+  upserts.add_new(writer);
+  const store::WriteCounts counts = writer.finish();
+  return counts.inserted + counts.deleted;
+}
+
 }  // namespace deltaic::engine

@@ -28,4 +28,8 @@ class Upserts {
   std::vector<bool> is_kept_;
 };
 
+/// Applies one round's arrivals to a source that has a key. Returns the rows inserted plus deleted.
+std::uint64_t write_upserts(store::Transaction& transaction, store::ObjectId source,
+                            const Arrivals& arrivals);
+
 }  // namespace deltaic::engine

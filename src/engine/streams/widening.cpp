@@ -13,7 +13,7 @@ void tell_changes(Session& session, const store::Object& before, const std::vect
     if (i >= old.size()) {
       session.warn(before.name() + " has a new column, " + after[i].name + " " + type +
                    "; views that exist keep their columns");
-    } else if (old[i].type != after[i].type) {
+    } else if (old[i].type != after[i].type && !old[i].is_untyped) {
       session.warn(before.name() + ": " + after[i].name + " is widened from " + old[i].type.ToString() +
                    " to " + type);
     }
@@ -45,6 +45,8 @@ bool widen_source(Session& session, store::Transaction& transaction, store::Obje
     if (!store::values_fit(transaction, *before, i, wanted[i].type)) wanted[i].type = old[i].type;
   }
   if (wanted == old) return false;
+  std::vector<bool> untyped;
+  for (const store::Column& column : wanted) untyped.push_back(column.is_untyped);
   const store::Transaction::Savepoint savepoint = transaction.savepoint();
   try {
     retype_source(session, transaction, source, wanted);
@@ -55,6 +57,7 @@ bool widen_source(Session& session, store::Transaction& transaction, store::Obje
     transaction.roll_back_to(savepoint);
     session.warn("the columns of " + before->name() + " cannot be widened: " + error.what());
     std::ranges::copy(old, wanted.begin());
+    for (std::size_t i = 0; i < old.size(); ++i) wanted[i].is_untyped &= untyped[i];
     transaction.set_columns(source, wanted);
   }
   tell_changes(session, *before, wanted);

@@ -1,0 +1,64 @@
+// What the catalog does to the objects of a store that was moved, copied, or written in format 1.
+#include "deltaic/error.hpp"
+#include "store/catalog.hpp"
+#include "store/storage.hpp"
+
+namespace deltaic::store {
+
+void Catalog::adapt(Object& object, bool is_format_1) {
+  if (is_format_1) {
+    upgrade_history(object);
+    adapted_.insert(object.id);
+  }
+  std::optional<Connector> connector = object.definition->options.connector;
+  if (!connector || connector->home == project_.home()) return;
+  const Connector stored = *connector;
+  if (connector->home.empty()) {
+    const auto former = find_former_home(connector->uri);
+    connector->home = former.value_or(project_.home());
+    connector->is_in_project = former || project_.stored(stored.uri) != stored.uri;
+    connector->former_uri = stored.uri;
+  }
+  project_.relocate(*connector, object.kind() == ObjectKind::kSink);
+  if (*connector == stored) return;
+  auto definition = std::make_shared<Definition>(*object.definition);
+  definition->options.connector = std::move(connector);
+  object.definition = std::move(definition);
+  adapted_.insert(object.id);
+}
+
+/// Format 1 did not count the bytes of history, and could let it start inside a change that it had removed.
+void Catalog::upgrade_history(Object& object) {
+  Contents& contents = object.contents;
+  std::optional<Position> first;
+  scan_changes(object.id, contents.history_start.changed_rows, [&](const Change& change) {
+    if (!first) first = change.start;
+    for (const Piece& piece : change.deleted) contents.history_bytes += piece.blob->size();
+    return true;
+  });
+  if (contents.timeline.has_dropped_rows) contents.history_start = first.value_or(contents.position);
+}
+
+void Catalog::scan_changes(ObjectId object, std::uint64_t from, const ChangeVisitor& visit) {
+  auto rows = sqlite_.query("SELECT record FROM changes WHERE object = ? AND start >= ? ORDER BY start",
+                            {object, from});
+  while (rows.step() && visit(read_change(checked(rows.bytes(0), object), open_blob_))) {
+  }
+}
+
+std::optional<std::filesystem::path> Catalog::former_home(const std::string& path) {
+  const std::lock_guard lock(mutex_);
+  return find_former_home(path);
+}
+
+std::optional<std::filesystem::path> Catalog::find_former_home(const std::string& path) {
+  return project_.former_home(path, [&](const std::filesystem::path& other) {
+    try {
+      return Catalog(other / kCatalogFile, false, {}).identity() == read_identity();
+    } catch (const StoreError&) {
+      return false;
+    }
+  });
+}
+
+}  // namespace deltaic::store
