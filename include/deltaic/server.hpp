@@ -15,7 +15,8 @@ struct ServeOptions {
   std::string host = "127.0.0.1";
   /// Zero takes any free one.
   int port = 8421;
-  /// If not empty, every request must bring it. Any host but a loopback address needs one.
+  /// What requests must bring. If empty, the server makes one. Only `/health` and `/metrics` answer without
+  /// it, and only if `host` is a loopback address.
   std::string token;
   /// Names that requests may be addressed to, beside `host`, `localhost` and plain IP addresses.
   std::vector<std::string> allowed_hosts;
@@ -29,6 +30,10 @@ class DELTAIC_API Server {
 
   /// Such as `http://127.0.0.1:8421`.
   std::string address() const;
+  /// The one that was given, or made.
+  const std::string& token() const;
+  /// Such as `http://127.0.0.1:8421/?token=...`, which a browser or a mirror can use as it is.
+  std::string address_with_token() const;
   /// Answers requests until `stop`. The program should ignore SIGPIPE.
   void run();
   /// Safe from any thread.

@@ -110,12 +110,14 @@ class CommandLine {
     auto& serve =
         add_command("serve", "Serve a status page, metrics, and the store's changes for mirrors",
                     {"--store shop", "--host 0.0.0.0 --allow-host shop.example    (with DELTAIC_TOKEN set)"});
-    serve.add_option("--host", serve_.host, "The address to listen at; any but loopback needs a token")
-        ->capture_default_str();
+    serve.add_option("--host", serve_.host, "The address to listen at")->capture_default_str();
     serve.add_option("--port", serve_.port, "0 takes any free one")
         ->check(CLI::Range(0, 65535))
         ->capture_default_str();
-    serve.add_option("--token", serve_.token, "What each request must bring")->envname("DELTAIC_TOKEN");
+    serve
+        .add_option("--token", serve_.token,
+                    "What requests must bring (default: a new one, which is printed)")
+        ->envname("DELTAIC_TOKEN");
     serve.add_option("--allow-host", serve_.allowed_hosts, "Another name that it answers to")
         ->type_name("NAME");
     add_command("backup", "Copy one version of the store, even while it is written",

@@ -18,7 +18,9 @@ void serve(const Common& common, const ServeOptions& options) {
   pthread_sigmask(SIG_BLOCK, &stops, nullptr);
 
   Server server(common.store, options);
-  std::cout << "Serving " << printable(common.store) << " at " << server.address() << '\n' << std::flush;
+  // A token that was given outlives this run, so it stays out of logs.
+  const std::string address = options.token.empty() ? server.address_with_token() : server.address();
+  std::cout << "Serving " << printable(common.store) << " at " << address << '\n' << std::flush;
   const std::jthread stopper([&](const std::stop_token& is_over) {
     const std::stop_callback wake(is_over, [] { kill(getpid(), SIGTERM); });
     int received = 0;

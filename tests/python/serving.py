@@ -4,6 +4,7 @@ import http.client
 import socket
 import threading
 from contextlib import suppress
+from urllib.parse import parse_qs, urlsplit
 
 from jobs import Job
 
@@ -12,11 +13,13 @@ class Server(Job):
     def __init__(self, store, *flags, port=0):
         super().__init__("serve", "--store", str(store), "--port", str(port), *flags)
         self.address = self.wait_for(lambda: self.output.endswith("\n") and self.output.split()[-1])
-        self.port = int(self.address.rpartition(":")[2])
+        self.port = urlsplit(self.address).port
+        #: The one that it has made, if it was given none.
+        self.token = parse_qs(urlsplit(self.address).query).get("token", [""])[0]
 
     def get(self, path, method="GET", **headers):
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
-        connection.request(method, path, headers=headers)
+        connection.request(method, path, headers={"Authorization": f"Bearer {self.token}", **headers})
         response = connection.getresponse()
         return response.status, response.read().decode(errors="replace")
 

@@ -144,7 +144,7 @@ def test_a_token_is_needed_and_never_stored(store, upstream, monkeypatch):
     assert not any(b"0123456789abcdef" in file.read_bytes() for file in Path("store").rglob("*") if file.is_file())
 
 
-def test_a_changing_table_is_mirrored_over_http_across_kills_and_a_retention_gap(upstream, cli):
+def test_a_changing_table_is_mirrored_over_http_across_kills_and_a_retention_gap(upstream, cli, monkeypatch):
     upstream.sql("""CREATE TABLE t (k BIGINT PRIMARY KEY, v BIGINT) WITH (retain_n = 3);
                     INSERT INTO t SELECT range, hash(range) % 1000000 FROM range(1000000)""")
     changes = iter(range(0, 1_000_000, 10))
@@ -160,9 +160,11 @@ def test_a_changing_table_is_mirrored_over_http_across_kills_and_a_retention_gap
     def is_equal():
         return local(DIGEST.format("m")) == upstream.sql(DIGEST.format("t")).fetchall()
 
+    monkeypatch.setenv("DELTAIC_TOKEN", "0123456789abcdef")
     with Server("upstream") as server:
         relay = Relay(server.port)
-        Path("p.sql").write_text(f"CREATE SOURCE m FROM '{relay.address}' WITH (format = 'deltaic', table = 't')")
+        options = "format = 'deltaic', table = 't', token = 'env:DELTAIC_TOKEN'"
+        Path("p.sql").write_text(f"CREATE SOURCE m FROM '{relay.address}' WITH ({options})")
         follow = ("run", "p.sql", "--store", "local", "--follow")
         relay.hold_after(1_000_000)
         with Job(*follow) as job:

@@ -3,7 +3,9 @@
 import base64
 import os
 import shutil
-from contextlib import suppress
+import socket
+import time
+from contextlib import ExitStack, suppress
 
 import pytest
 from selenium import webdriver
@@ -71,11 +73,47 @@ def test_it_only_reads_and_only_for_its_own_names(store, server):
     assert store.version == version
 
 
-def test_any_address_but_loopback_needs_a_token(server, cli):
-    assert "needs a token" in cli("serve", "--store", "store", "--host", "0.0.0.0", status=1).stderr
+def test_it_makes_a_token_which_only_health_and_metrics_can_do_without(server):
+    paths = "/ /page.js /page.css /page/objects /page/object?id=1 /schema?table=clicks /changes?table=clicks /health/"
+    assert {server.get(path, Authorization="")[0] for path in paths.split()} == {401}
+    for path in ("/health", "/metrics", f"/?token={server.token}"):
+        assert server.get(path, Authorization="")[0] == 200
+    assert server.get("/metrics", Authorization="", Host="192.0.2.1")[0] == 401
+    with deltaic.open("mirror") as mirror:
+        mirror.sql(f"CREATE SOURCE m FROM '{server.address}' WITH (format = 'deltaic', table = 'clicks'); REFRESH")
+        assert len(mirror.sql("FROM m")) == 3
+    with Server("store", "--host", "0.0.0.0") as public:
+        assert len(public.token) == 32 and public.token != server.token
+        assert (public.get("/health", Authorization="")[0], public.get("/health")[0]) == (401, 200)
+
+
+def test_no_two_series_have_the_same_labels(store, server):
+    store.sql('CREATE TABLE "a.b" (i INT); CREATE TABLE a.b (i INT); CREATE TABLE """a.b""" (i INT)')
+    series = [line.rpartition(" ")[0] for line in server.get("/metrics")[1].splitlines() if line[0] != "#"]
+    assert len(series) == len(set(series))
+    assert 'deltaic_rows{name="a.b",kind="table"}' in series
+
+
+def test_slow_mirrors_hold_up_no_other_request(store, server):
+    store.sql("CREATE TABLE large AS SELECT repeat(md5(i::VARCHAR), 10) FROM range(60000) r(i)")
+    with ExitStack() as stack:
+        for _ in range(12):
+            mirror = stack.enter_context(socket.create_connection(("127.0.0.1", server.port), timeout=30))
+            mirror.sendall(
+                f"GET /changes?table=large&token={server.token} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
+            )
+            assert mirror.recv(12) == b"HTTP/1.1 200"
+        start = time.monotonic()
+        assert (server.get("/health")[0], server.get("/metrics")[0]) == (200, 200)
+        assert time.monotonic() - start < 20
+
+
+def test_a_token_that_is_given_is_needed_and_not_printed(server, cli):
+    assert "at least 16" in cli("serve", "--store", "store", "--token", "short", status=1).stderr
     assert "cannot listen" in cli("serve", "--store", "store", "--port", str(server.port), status=1).stderr
     assert "no store in nowhere" in cli("serve", "--store", "nowhere", status=1).stderr
     with Server("store", "--token", TOKEN, "--allow-host", "shop.example") as guarded:
+        assert TOKEN not in guarded.output
         basic = "Basic " + base64.b64encode(f"anyone:{TOKEN}".encode()).decode()
         for header, status in [
             ("", 401),
@@ -146,5 +184,5 @@ def test_the_page_shows_the_graph_and_each_object_and_keeps_up(store, server, br
     assert "<i>x</i>" in texts(".error")[0]
     assert (texts("img, b, i"), browser.title) == ([], "Deltaic")
     loaded = browser.execute_script("return performance.getEntriesByType('resource').map(entry => entry.name)")
-    assert all(address.startswith(server.address) for address in loaded)
+    assert all(address.startswith(server.address.partition("?")[0]) for address in loaded)
     assert browser.get_log("browser") == []

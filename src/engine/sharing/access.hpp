@@ -5,14 +5,20 @@
 
 namespace deltaic::engine {
 
-/// Throws an `InputError` for options that would open the store to others without a token.
-void check_serve_options(const ServeOptions& options);
+/// The options with a token, which is a new one if they had none. A weak one is an `InputError`.
+ServeOptions with_token(ServeOptions options);
 
 /// A page from elsewhere can point a name of its own at this machine, and so read the answers. It cannot do
 /// that with an IP address, or with a name that the user has chosen.
 bool is_allowed_host(const ServeOptions& options, const std::string& host_header);
 
-/// The token comes as a bearer token, or from a browser as the password of any user.
-bool is_authorized(const ServeOptions& options, const std::string& authorization_header);
+/// Whether the server listens on loopback alone, and the request is not one that a proxy has passed on under
+/// another name.
+bool is_on_loopback(const ServeOptions& options, const std::string& host_header);
+
+/// The token comes as a bearer token, from a browser as the password of any user, or as the parameter
+/// `token`.
+bool is_authorized(const ServeOptions& options, const std::string& authorization_header,
+                   const std::string& parameter);
 
 }  // namespace deltaic::engine

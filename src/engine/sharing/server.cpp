@@ -3,8 +3,10 @@
 #include <httplib.h>
 
 #include <charconv>
+#include <semaphore>
 
 #include "engine/sharing/access.hpp"
+#include "engine/sharing/connection_threads.hpp"
 #include "engine/sharing/other_store.hpp"
 #include "engine/sharing/transfer.hpp"
 #include "engine/status/page_data.hpp"
@@ -24,6 +26,11 @@ enum HttpStatus : std::uint16_t {
   kNotAllowed = 405,
   kUnavailable = 503
 };
+
+/// Transfers can take only a part of the connections, so that the other requests are always answered.
+constexpr std::size_t kMostConnections = 256;
+constexpr std::ptrdiff_t kMostTransfers = 64;
+constexpr std::size_t kMostIdleReaders = 8;
 
 constexpr const char* kPlainText = "text/plain; charset=utf-8";
 constexpr const char* kJsonText = "application/json";
@@ -46,7 +53,7 @@ class ReaderPool {
     lock.unlock();
     reader->read(body);
     lock.lock();
-    idle_.push_back(std::move(reader));
+    if (idle_.size() < kMostIdleReaders) idle_.push_back(std::move(reader));
   }
 
  private:
@@ -61,16 +68,34 @@ struct Server::Impl {
   using Answer = std::function<void(const Request&, Response&, engine::Session&, store::Transaction&)>;
 
   Impl(const std::filesystem::path& folder, ServeOptions given)
-      : options(std::move(given)), readers(std::filesystem::absolute(folder)) {}
+      : options(engine::with_token(std::move(given))), readers(std::filesystem::absolute(folder)) {}
+
+  bool may_ask(const Request& request) const {
+    return engine::is_authorized(options, request.get_header_value("Authorization"),
+                                 request.get_param_value("token")) ||
+           ((request.path == "/health" || request.path == "/metrics") &&
+            engine::is_on_loopback(options, request.get_header_value("Host")));
+  }
+
+  /// A cookie would also go to the other ports of this machine, so the page's files get the token in their
+  /// addresses.
+  std::string index_page(const Request& request) const {
+    return duckdb::StringUtil::Replace(std::string(page::kIndexHtml),
+                                       "?token=", request.has_param("token") ? token_query() : "");
+  }
+
+  std::string token_query() const { return "?token=" + duckdb::StringUtil::URLEncode(options.token); }
 
   /// Whether it has answered the request with a refusal.
   bool turns_away(const Request& request, Response& response) const {
     if (request.get_header_value_count("Host") != 1 ||
         !engine::is_allowed_host(options, request.get_header_value("Host"))) {
       refuse_request(response, kForbidden, "this server does not answer to that name; see --allow-host");
-    } else if (!engine::is_authorized(options, request.get_header_value("Authorization"))) {
+    } else if (!may_ask(request)) {
       response.set_header("WWW-Authenticate", "Basic realm=\"Deltaic\"");
-      refuse_request(response, kUnauthorized, "the token is missing or wrong");
+      refuse_request(
+          response, kUnauthorized,
+          "the token is missing or wrong; use the address that deltaic serve printed, or its DELTAIC_TOKEN");
     } else if (request.method != "GET" && request.method != "HEAD") {
       response.set_header("Allow", "GET, HEAD");
       refuse_request(response, kNotAllowed, "this server only reads");
@@ -102,9 +127,13 @@ struct Server::Impl {
       const std::string table = request.get_param_value("table");
       const auto cursor = has_rows ? std::optional(request.get_param_value("cursor")) : std::nullopt;
       engine::shared_table(transaction, table);
+      if (!free_transfers.try_acquire())
+        return refuse_request(response, kUnavailable, "too many mirrors are reading; try again later");
+      const std::shared_ptr<void> place(nullptr, [this](void*) { free_transfers.release(); });
       response.set_chunked_content_provider(
-          "application/octet-stream",
-          [=, this](std::size_t, httplib::DataSink& sink) { return transfer(table, cursor, sink); });
+          "application/octet-stream", [this, table, cursor, place](std::size_t, httplib::DataSink& sink) {
+            return transfer(table, cursor, sink);
+          });
     });
   }
 
@@ -130,7 +159,9 @@ struct Server::Impl {
         response.set_content(text.data(), text.size(), type);
       });
     };
-    add_file("/", page::kIndexHtml, "text/html; charset=utf-8");
+    http.Get("/", [this](const Request& request, Response& response) {
+      response.set_content(index_page(request), "text/html; charset=utf-8");
+    });
     add_file("/page\\.css", page::kPageCss, "text/css; charset=utf-8");
     add_file("/page\\.js", page::kPageJs, "text/javascript; charset=utf-8");
     route("/health",
@@ -164,7 +195,9 @@ struct Server::Impl {
 
   ServeOptions options;
   ReaderPool readers;
+  std::counting_semaphore<kMostTransfers> free_transfers{kMostTransfers};
   httplib::Server http;
+  socket_t listener = INVALID_SOCKET;
   std::atomic<bool> is_running{false};
   std::atomic<bool> is_stopping{false};
 };
@@ -173,7 +206,6 @@ Server::Server(const std::filesystem::path& folder, ServeOptions options)
     : impl_(std::make_unique<Impl>(folder, std::move(options))) {
   using Handled = httplib::Server::HandlerResponse;
   constexpr time_t kSecondsForASlowMirror = 60;
-  engine::check_serve_options(impl_->options);
   impl_->readers.read([](engine::Session&, store::Transaction&) {});
   httplib::Server& http = impl_->http;
   http.set_default_headers({{"Content-Security-Policy",
@@ -181,17 +213,19 @@ Server::Server(const std::filesystem::path& folder, ServeOptions options)
                              "img-src data:; frame-ancestors 'none'"},
                             {"X-Content-Type-Options", "nosniff"},
                             {"Cache-Control", "no-store"},
+                            {"Referrer-Policy", "no-referrer"},
                             {"Cross-Origin-Resource-Policy", "same-origin"}});
   http.set_pre_routing_handler([this](const Request& request, Response& response) {
     return impl_->turns_away(request, response) ? Handled::Handled : Handled::Unhandled;
   });
   // The library would let a second server share the port.
-  http.set_socket_options([](socket_t socket) {
+  http.set_socket_options([this](socket_t socket) {
+    impl_->listener = socket;
     const int yes = 1;
     setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes));
   });
-  // An idle connection would hold one of the few threads, and the body of a refused request would be read as
-  // another.
+  http.new_task_queue = [] { return new engine::ConnectionThreads(kMostConnections); };
+  // An idle connection would hold a thread, and the body of a refused request would be read as another.
   http.set_keep_alive_max_count(1);
   http.set_tcp_nodelay(true);
   http.set_write_timeout(kSecondsForASlowMirror);
@@ -204,6 +238,8 @@ Server::Server(const std::filesystem::path& folder, ServeOptions options)
                 : !http.bind_to_port(impl_->options.host, port))
     throw InputError("cannot listen at " + wanted + ": " +
                      (errno != 0 ? std::strerror(errno) : "there is no such address"));
+  // The library lets only five connections wait, and a client that is turned away loses a second.
+  listen(impl_->listener, SOMAXCONN);
 }
 
 Server::~Server() = default;
@@ -213,6 +249,10 @@ std::string Server::address() const {
   return "http://" + (host.find(':') != std::string::npos ? "[" + host + "]" : host) + ":" +
          std::to_string(impl_->options.port);
 }
+
+const std::string& Server::token() const { return impl_->options.token; }
+
+std::string Server::address_with_token() const { return address() + '/' + impl_->token_query(); }
 
 void Server::run() {
   impl_->is_running = true;

@@ -28,6 +28,15 @@ std::string label_value(std::string text) {
   return '"' + text + '"';
 }
 
+/// Quotes tell the table `"a.b"` from the table `b` in the schema `a`.
+std::string series_name(store::Name name) {
+  for (std::string* part : {&name.schema, &name.name}) {
+    if (part->starts_with('"') || part->find('.') != std::string::npos)
+      *part = '"' + duckdb::StringUtil::Replace(*part, "\"", "\"\"") + '"';
+  }
+  return name.to_string();
+}
+
 class MetricsWriter {
  public:
   explicit MetricsWriter(const store::Transaction& transaction) : objects_(survey(transaction)) {}
@@ -45,7 +54,7 @@ class MetricsWriter {
       if (!value) continue;
       std::array<char, 64> digits{};
       std::to_chars(digits.begin(), digits.end(), *value, std::chars_format::fixed);
-      text += "deltaic_" + name + "{name=" + label_value(status.object->name()) +
+      text += "deltaic_" + name + "{name=" + label_value(series_name(status.object->definition->name)) +
               ",kind=" + label_value(status.object->kind_name()) + "} " +
               (std::isinf(*value) ? "+Inf" : digits.data()) + "\n";
     }

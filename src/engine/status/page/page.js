@@ -135,7 +135,9 @@ function drawDetails(object, details) {
 
 async function load(path) {
   // An address with a password in it cannot be fetched from.
-  const response = await fetch(new URL(path, location.origin + location.pathname));
+  const address = new URL(path, location.origin + location.pathname);
+  const token = new URLSearchParams(location.search).get("token");
+  const response = await fetch(address, { headers: token ? { Authorization: `Bearer ${token}` } : {} });
   if (!response.ok) throw new Error(await response.text());
   return response.json();
 }
