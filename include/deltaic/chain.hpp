@@ -61,7 +61,8 @@ DELTAIC_API std::string to_string(const FunctionProgress& progress);
 struct RunOptions {
   /// Called up to ten times a second, and when a function has finished.
   std::function<void(const FunctionProgress&)> on_progress;
-  /// Called if records are missing from the rows, because a function failed on them.
+  /// Called if records are missing from the rows, because a function failed on them, and for each
+  /// function whose results cannot be reused.
   std::function<void(const std::string&)> on_warning;
 };
 

@@ -12,6 +12,13 @@
 
 namespace deltaic {
 
+/// Takes a function's result.
+class DELTAIC_API ResultVisitor : public CellVisitor {
+ public:
+  /// A number of single precision, for which the inferred type is `FLOAT`.
+  virtual void single(float value) = 0;
+};
+
 /// The records that a function has to run on. Use it only on the thread that was given it. Whatever a method
 /// throws must leave `Function::run`.
 class DELTAIC_API Work {
@@ -22,8 +29,11 @@ class DELTAIC_API Work {
   virtual std::optional<Result> next() = 0;
   /// Each record takes one call of these two, in any order. `show` gives the result to its visitor as one
   /// value. A value that does not fit the column is a failure of that record.
-  virtual void succeed(std::uint64_t record, const std::function<void(CellVisitor&)>& show) = 0;
+  virtual void succeed(std::uint64_t record, const std::function<void(ResultVisitor&)>& show) = 0;
   virtual void fail(std::uint64_t record, const std::string& reason) = 0;
+  /// Says that a record's outcome, which is yet to be given, depends on the local file at this absolute path.
+  /// Without a record, all outcomes do. The function runs again when the file's content changes.
+  virtual void note_file(std::optional<std::uint64_t> record, const std::string& path) = 0;
   /// Call now and then while waiting for others, so that their finished results are committed.
   virtual void keep_up() = 0;
 };
@@ -36,6 +46,12 @@ struct Function {
     bool optional = false;
   };
 
+  struct Identity {
+    std::string code;
+    /// If not empty, says what `code` does not cover. No result is then reused, and a warning has this text.
+    std::string unknown;
+  };
+
   /// Names what `run` computes. Results are reused only for the same code.
   std::string code;
   std::vector<Parameter> parameters;
@@ -43,6 +59,8 @@ struct Function {
   std::string type;
   /// Called only if there is work. The results that it has given are kept even if it throws.
   std::function<void(Work&)> run;
+  /// If set, it is asked before each run of the chain, in place of `code`.
+  std::function<Identity()> identify;
 };
 
 struct CommandOptions {
@@ -54,6 +72,7 @@ struct CommandOptions {
 
 /// Runs a program on each local `file`, and gives a struct of its standard `output` and exit `status`. The
 /// command is split into words, which quotes may group, and `{}` stands for the file. No shell is involved.
+/// An edit to the program, or to a file that the command names, makes it run again.
 DELTAIC_API Function command_function(const std::string& command, const CommandOptions& options = {});
 
 }  // namespace deltaic

@@ -6,11 +6,12 @@ import dataclasses
 import inspect
 import itertools
 import traceback
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Literal, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from deltaic import _core
 from deltaic._file import File
+from deltaic._opened import OpenedFiles, stamp
 from deltaic._values import item_of, plain, sql_type, without_none
 
 Kind: TypeAlias = Literal["map", "gen", "agg"]
@@ -18,10 +19,33 @@ Kind: TypeAlias = Literal["map", "gen", "agg"]
 Record: TypeAlias = tuple[Any, ...]
 #: The records of one call.
 Batch: TypeAlias = list[Record]
-#: A record's number, its result, and why it has none.
-Outcome: TypeAlias = tuple[int, Any, str | None]
 
 _FILE_FIELDS = {field.name for field in dataclasses.fields(File)}
+
+
+class Outcome(NamedTuple):
+    record: int
+    value: Any
+    #: Why it has no value.
+    failure: str | None
+    #: The other files that were read for this record alone, and those that any result may depend on.
+    own_files: tuple[str, ...] = ()
+    shared_files: tuple[str, ...] = ()
+
+
+def files_in(values: Iterable[Any]) -> Iterator[dict[str, Any]]:
+    """The listed files among arguments, as the engine gives them."""
+    for value in values:
+        if type(value) is dict and value.keys() == _FILE_FIELDS:
+            yield value
+        elif type(value) is dict:
+            yield from files_in(value.values())
+        elif type(value) is list and value and type(value[0]) in (dict, list):
+            yield from files_in(value)
+
+
+def _stem(path: str) -> str:
+    return path.rpartition("/")[2].partition(".")[0]
 
 
 def _signature(function: Callable[..., Any]) -> inspect.Signature:
@@ -66,6 +90,11 @@ class Caller:
         self._models = {field: _model_of(p.annotation) for (field, _), p in zip(self.parameters, named, strict=False)}
         #: Those of the fields that the records have.
         self.fields: list[str] = []
+        self.has_run = False
+        #: The stamps of the files that any of its results may depend on.
+        self.shared_files: dict[str, object] = {}
+        #: While files are watched: by an argument's text, the files that have its name.
+        self._named_files: dict[str, set[str]] | None = None
 
         returned = item_of(signature.return_annotation) if batched else signature.return_annotation
         if kind == "gen":
@@ -74,15 +103,56 @@ class Caller:
             returned = item_of(returned) or returned
         self.result_type = sql_type(returned)
 
+    def parts(self) -> tuple[Any, ...]:
+        """All that decides its results."""
+        return self._function, list(self._models.values()), self._batched
+
+    def start_watching(self) -> None:
+        self._named_files, self.shared_files, self.has_run = {}, {}, False
+
+    def stop_watching(self) -> None:
+        self._named_files = None
+
     def __call__(self, batch: Batch) -> list[Outcome]:
+        if self._named_files is None:
+            return self._attempt(batch)
+        listed = {f"{file['source']}/{file['path']}" for record in batch for file in files_in(record)}
+        with OpenedFiles(listed) as opened:
+            outcomes = self._attempt(batch)
+        if not opened.read and not self._named_files:
+            return outcomes
+        return self._with_files(batch, outcomes, opened.inputs(), self._named_files)
+
+    def _with_files(
+        self, batch: Batch, outcomes: list[Outcome], read: set[str], named: dict[str, set[str]]
+    ) -> list[Outcome]:
+        """A file belongs to the records that have its name. Any other may be a model that is loaded only once."""
+        shared = read - self.shared_files.keys()
+        for i, record in enumerate(batch):
+            texts = [value for value in record if type(value) is str] + [file["path"] for file in files_in(record)]
+            for text in texts:
+                if found := {path for path in read if _stem(path) == _stem(text)}:
+                    named.setdefault(text, set()).update(found)
+                    shared -= found
+            outcomes[i] = outcomes[i]._replace(
+                own_files=tuple({path for text in texts for path in named.get(text, ())})
+            )
+        self.shared_files.update((path, stamp(path)) for path in shared)
+        outcomes[0] = outcomes[0]._replace(shared_files=tuple(shared))
+        return outcomes
+
+    def _attempt(self, batch: Batch) -> list[Outcome]:
         """A batch that fails is tried again a record at a time."""
         try:
             results = self._call(batch)
-            return [(record[0], plain(self._rows(result)), None) for record, result in zip(batch, results, strict=True)]
+            return [
+                Outcome(record[0], plain(self._rows(result)), None)
+                for record, result in zip(batch, results, strict=True)
+            ]
         except (Exception, SystemExit) as error:
             if len(batch) == 1:
-                return [(batch[0][0], None, _traceback(error))]
-        return [outcome for record in batch for outcome in self([record])]
+                return [Outcome(batch[0][0], None, _traceback(error))]
+        return [outcome for record in batch for outcome in self._attempt([record])]
 
     def _call(self, batch: Batch) -> list[Any]:
         positional: list[Any] = []
@@ -118,6 +188,9 @@ def _items(result: Any) -> list[Any]:
 
 def batches(work: _core.Work, caller: Caller, size: int) -> Iterator[Batch]:
     """All the records. The caller knows their fields once this has returned."""
+    caller.has_run = True
+    for path in caller.shared_files:
+        work.note_file(None, path)
     pages = iter(work.next, None)
     first = next(pages)
     caller.fields = first.columns()[1:]
@@ -126,7 +199,11 @@ def batches(work: _core.Work, caller: Caller, size: int) -> Iterator[Batch]:
 
 
 def report(work: _core.Work, outcomes: list[Outcome]) -> None:
-    for record, value, failure in outcomes:
+    for record, value, failure, own_files, shared_files in outcomes:
+        for path in own_files:
+            work.note_file(record, path)
+        for path in shared_files:
+            work.note_file(None, path)
         if failure is None:
             work.succeed(record, value)
         else:

@@ -15,7 +15,7 @@ from deltaic import _core, _file
 from deltaic._arguments import Columns, names
 from deltaic._backlog import Backlog
 from deltaic._caller import Caller, Kind, batches, report
-from deltaic._fingerprint import fingerprint
+from deltaic._function_code import FunctionCode
 from deltaic._result import Result
 from deltaic._values import sql_type
 
@@ -118,11 +118,9 @@ def _native_options(options: ReadOptions, lister: int) -> _core.ReadOptions:
 
 
 def storage_chain(tables: Tables, uri: str, storage_options: Mapping[str, Any] | None, options: ReadOptions) -> Chain:
-    if _file.is_remote(uri):
-        _file.register(uri, storage_options)
     lister = next(_numbers)
     native = _core.read_storage(tables._native, uri, _native_options(options, lister))
-    return Chain(tables, native, {lister: _file.list_remote})
+    return Chain(tables, native, {lister: _file.Lister(uri, storage_options)})
 
 
 def dataset_chain(tables: Tables, name: str, version: int | None, options: ReadOptions) -> Chain:
@@ -203,13 +201,13 @@ class Chain:
         chain = self
         for column, function in functions.items():
             caller = Caller(function, kind, None if params is None else names(params), bool(self._settings.batch_size))
-            code = fingerprint(function) if version is None else f"version {version}"
             declared = output if isinstance(output, str) else caller.result_type if output is None else sql_type(output)
-            number = next(_numbers)
+            number, identifier = next(_numbers), next(_numbers)
             native = getattr(chain._native, kind)(
-                column, _core.function(code, caller.parameters, declared, number), *by
+                column, _core.function(identifier, caller.parameters, declared, number), *by
             )
-            chain = chain._then(native, {number: partial(_run, self._tables, caller, self._settings)})
+            run = partial(_run, self._tables, caller, self._settings)
+            chain = chain._then(native, {number: run, identifier: FunctionCode(caller, version)})
         return chain
 
     def map(
@@ -218,7 +216,8 @@ class Chain:
         """Adds each function's result as a column.
 
         Its parameters' names pick its columns, unless `params` does. Its return annotation or its results give the
-        type, unless `output` does. A change to its code runs it on everything again, unless `version` pins it.
+        type, unless `output` does. A change to its code, or to a value that it uses, runs it on everything again. So
+        does a value that cannot be compared. With `version`, only a change of that label does.
         """
         return self._call("map", functions, params, output, version)
 
@@ -342,7 +341,7 @@ class Chain:
             other, *fields, added=added, deleted=deleted, modified=modified, same=same, status_col=status_col
         )
 
-    def _end(self, end: Callable[..., tuple[_Answer, str | None]]) -> tuple[_Answer, dict[str, Counts]]:
+    def _end(self, end: Callable[..., tuple[_Answer, list[str]]]) -> tuple[_Answer, dict[str, Counts]]:
         counts: dict[str, Counts] = {}
         shows = self._settings.progress
         if shows is None:
@@ -356,9 +355,15 @@ class Chain:
                 print(f"\r{line}", end="\n" if finished else "", file=sys.stderr, flush=True)
 
         with self._tables._turn:
-            answer, warning = end(self._tables._native, {**self._callbacks, _PROGRESS: on_progress}, _PROGRESS)
-        if warning:
-            warnings.warn(warning, stacklevel=3)
+            _file.use_options(each for each in self._callbacks.values() if isinstance(each, _file.Lister))
+            try:
+                answer, notes = end(self._tables._native, {**self._callbacks, _PROGRESS: on_progress}, _PROGRESS)
+            finally:
+                for each in self._callbacks.values():
+                    if isinstance(each, FunctionCode):
+                        each.end_save()
+        for note in notes:
+            warnings.warn(note, stacklevel=3)
         return answer, counts
 
     def save(self, name: str) -> Chain:

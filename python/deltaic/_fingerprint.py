@@ -1,180 +1,285 @@
-"""Names a function by what it does, so that a change to its code is noticed and one to its comments is not."""
+"""Names a function by its code and by every value that it can reach, so that any change to those is noticed.
 
-import argparse
-import dis
+The user's own functions and classes are read through. What a library defines goes by its name and the library's
+edition. Any other object is what `pickle` would keep of it. One that cannot be pickled is unknown: the function
+then never counts as unchanged.
+"""
+
+import copyreg
+import enum
 import functools
+import gc
 import hashlib
-import re
-import string
+import logging
+import os
+import pickle
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from pathlib import Path
-from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any
+import threading
+import warnings
+from collections.abc import Iterable
+from types import (
+    BuiltinMethodType,
+    CodeType,
+    FunctionType,
+    GetSetDescriptorType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
+from typing import Any, NamedTuple
 
-_STANDARD_LIBRARY = str(Path(dis.__file__).parent)
-_DELTAIC = str(Path(__file__).parent) + "/"
-_MUTATORS = {"add", "append", "clear", "extend", "setdefault", "update"}
-_LOADS_AN_ATTRIBUTE = {"LOAD_ATTR", "LOAD_METHOD"}
-#: Values from these modules print the same in every process.
-_PLAIN_MODULES = {"builtins", "datetime", "decimal", "fractions", "pathlib", "uuid", "zoneinfo"}
+from deltaic._arguments import is_a
+from deltaic._bytecode import Import, Read, Variable, code_objects, state_taken_by, uses
+from deltaic._libraries import edition, is_installed, is_library
 
+_ATOMS = {type(None), bool, int, float, complex, str, bytes, type(...), type(NotImplemented)}
+#: What these hold has no part in a result.
+_WITHOUT_EFFECT = (
+    logging.Logger,
+    logging.Handler,
+    type(threading.Lock()),
+    type(threading.RLock()),
+    threading.Semaphore,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+)
+_CACHED_FUNCTION = type(functools.cache(len))
+#: With these, code reaches values that it does not name.
+_LOOKS_UP_BY_TEXT = {"builtins.eval", "builtins.exec", "builtins.globals", "builtins.__import__"}
+_LOOKS_UP_BY_TEXT |= {"importlib.import_module", "runpy.run_path", "runpy.run_module", "sys.modules"}
+#: Their pickles say where the rows are, and not what they are.
+_LAZY_READERS = ("pyarrow._dataset", "pyarrow._fs", "polars.lazyframe", "dask", "ibis", "ray.data")
 
-def code_objects(code: CodeType) -> Iterator[CodeType]:
-    """`code`, and that of the functions and comprehensions inside it."""
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from code_objects(constant)
-
-
-def _changes_it(following: list[dis.Instruction]) -> bool:
-    """Whether these instructions change the container just loaded, as `calls.append(x)` and `calls[0] += 1` do."""
-    first, last = following[0], following[-1]
-    if first.opname in _LOADS_AN_ATTRIBUTE:
-        return first.argval in _MUTATORS
-    sets_an_item = last.opname in ("DUP_TOP_TWO", "STORE_SUBSCR") or (last.opname, last.arg) == ("COPY", 2)
-    return first.opname.startswith("LOAD") and sets_an_item
-
-
-def _is_namespace(value: Any) -> bool:
-    """Whether only those of its attributes count that a function names."""
-    if isinstance(value, ModuleType):
-        return not _is_library(value)
-    return isinstance(value, (SimpleNamespace, argparse.Namespace))
-
-
-def _is_library(module: ModuleType | None) -> bool:
-    if module is None or module.__name__ == "__main__":
-        return False
-    folders = vars(module).get("__path__") or ["<frozen"]
-    return is_installed(vars(module).get("__file__") or next(iter(folders)))
+_SHARED_GENERATORS = (("random", "_inst"), ("numpy.random.mtrand", "_rand"))
 
 
-def _outer_values(function: FunctionType) -> dict[str, Any]:
-    """The globals and enclosing variables that the function reads. Those that it changes are no constants."""
-    cells = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # not assigned yet
-            cells[name] = cell.cell_contents
-    values = {}
-    assigned: set[str] = set()
-    for code in code_objects(function.__code__):
-        instructions = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
-        for i, instruction in enumerate(instructions):
-            name = instruction.argval
-            scope = cells if instruction.opname == "LOAD_DEREF" else function.__globals__
-            if instruction.opname in ("STORE_GLOBAL", "STORE_DEREF"):
-                assigned.add(name)
-            if instruction.opname not in ("LOAD_GLOBAL", "LOAD_DEREF") or name not in scope:
-                continue
-            value, after = scope[name], i + 1
-            while _is_namespace(value) and instructions[after].opname in _LOADS_AN_ATTRIBUTE:
-                attribute = instructions[after].argval
-                name, value, after = f"{name}.{attribute}", vars(value).get(attribute), after + 1
-            values[name] = value
-            if instructions[after].opname == "STORE_ATTR" and _is_namespace(value):
-                assigned.update((name, f"{name}.{instructions[after].argval}"))
-            elif not isinstance(value, ModuleType) and _changes_it(instructions[after : after + 2]):
-                assigned.add(name)
-    return {name: values[name] for name in sorted(values) if name not in assigned}
+class Identity(NamedTuple):
+    code: str
+    #: What the code does not cover, each as a name and a type.
+    unknown: list[str]
 
 
-def _members(cls: type) -> tuple[Any, ...]:
-    """The bases, methods and constants of a class. What its methods assign or add to is no constant."""
-    methods: list[Any] = []
-    constants = {}
-    for name, member in vars(cls).items():
-        if isinstance(member, property):
-            methods.append(member.fget)
-        elif isinstance(member, functools.cached_property):
-            methods.append(member.func)
-        elif isinstance(member, (FunctionType, staticmethod, classmethod)):
-            methods.append(getattr(member, "__func__", member))
-        elif not name.startswith("__") and not name.endswith("_"):
-            constants[name] = member
-    for method in methods:
-        for code in code_objects(method.__code__) if isinstance(method, FunctionType) else ():
-            instructions = list(dis.get_instructions(code))
-            for i, each in enumerate(instructions):
-                if each.opname == "STORE_ATTR" or (
-                    each.opname == "LOAD_ATTR" and _changes_it(instructions[i + 1 : i + 3])
-                ):
-                    constants.pop(each.argval, None)
-    return cls.__bases__, tuple(methods), tuple(constants.items())
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def _is_special(name: str) -> bool:
+    return name.startswith("__") and name.endswith("__")
+
+
+def _name_in_library(value: Any) -> str | None:
+    """The name under which a library's module has this function or class."""
+    module, name = getattr(value, "__module__", None), getattr(value, "__qualname__", None)
+    if isinstance(value, type) and is_library(module):
+        return f"{module}.{name}"
+    if not isinstance(module, str) or not isinstance(name, str) or not is_library(module):
+        return None
+    found: Any = sys.modules.get(module)
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return f"{module}.{name}" if getattr(found, "__func__", found) is value else None
 
 
 class Walk:
-    """Describes a function with the constants and helpers that it uses. Installed libraries go by name."""
+    """Digests values, and notes what it meets on the way."""
 
     def __init__(self) -> None:
-        self._seen: set[int] = set()
-        self.functions: list[FunctionType] = []
+        #: By `id`. Each holds its value too, or a temporary one would pass its `id` on to another.
+        self._digests: dict[int, tuple[Any, str]] = {}
+        self._variable = "the function"
+        self.unknown: list[str] = []
+        #: The libraries' modules, functions and classes that own code names, and the types of the objects met.
+        self.named: set[str] = set()
+        self.types: set[str] = set()
+        #: Every name, attribute and text in own code.
+        self.words: set[str] = set()
 
-    def describe(self, value: Any) -> object:
-        if isinstance(value, (list, dict, set)) and not self._first_visit(value):
-            return "container"
-        if isinstance(value, (tuple, list)):
-            return [self.describe(item) for item in value]
+    def identify(self, value: Any) -> Identity:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of what is deprecated, and that the function itself may never reach
+            code = _digest(sys.version_info[:2], self._describe(value))
+        return Identity(code, list(dict.fromkeys(self.unknown)))
+
+    def _describe(self, value: Any) -> object:
+        if type(value) in _ATOMS:
+            return value if type(value) is not int or value.bit_length() < 64 else ("int", hex(value))
+        if id(value) not in self._digests:
+            self._digests[id(value)] = value, f"cycle {len(self._digests)}"
+            try:
+                digest = _digest(type(value).__name__, self._parts(value))
+            except Exception:
+                digest = self._give_up(f"a {type(value).__module__}.{type(value).__qualname__}")
+            self._digests[id(value)] = value, digest
+        return (self._digests[id(value)][1],)
+
+    def _give_up(self, what: str) -> str:
+        self.unknown.append(f"{self._variable} ({what})")
+        return "unknown"
+
+    def _each(self, values: Iterable[Any]) -> list[object]:
+        return [value if type(value) in (str, float) else self._describe(value) for value in values]
+
+    def _parts(self, value: Any) -> object:
+        kind = type(value)
+        if kind in (tuple, list):
+            return self._each(value)
+        if kind in (dict, MappingProxyType):
+            return self._each(value), self._each(value.values())
         if isinstance(value, (set, frozenset)):
-            return sorted(repr(self.describe(item)) for item in value)
-        if isinstance(value, dict):
-            return self.describe(tuple(value.items()))
-        if isinstance(value, CodeType):
-            return value.co_code, value.co_names, self.describe(value.co_consts)
-        return self._describe_callable(value) if callable(value) else self._describe_plain(value)
+            # Where members refer to each other, their digests depend on which is met first.
+            members = sorted(value, key=lambda each: str(getattr(each, "_name_", getattr(each, "__qualname__", ""))))
+            return sorted(map(repr, self._each(members))), self._describe((kind, getattr(value, "__dict__", None)))
+        if kind in (bytearray, memoryview, pickle.PickleBuffer):
+            return hashlib.sha256(pickle.PickleBuffer(value).raw()).hexdigest()
+        if kind is CodeType:
+            return self._code(value)
+        if isinstance(value, ModuleType):
+            return self._module(value)
+        if value is os.environ or value is os.getenv or value is os.path.expandvars:
+            self.named.add("os.environ")
+            return sorted(os.environ.items())
+        if isinstance(value, _WITHOUT_EFFECT) or value is sys.stdout or value is sys.stderr:
+            return None
+        return self._callable(value) if callable(value) else self._object(value)
 
-    def _first_visit(self, value: object) -> bool:
-        count = len(self._seen)
-        self._seen.add(id(value))
-        return len(self._seen) > count
+    def _code(self, code: CodeType) -> object:
+        counts = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount
+        parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        handlers = getattr(code, "co_exceptiontable", b"")
+        return code.co_code, code.co_names, code.co_freevars, counts, parameters, handlers, self._each(code.co_consts)
 
-    def _describe_callable(self, value: Any) -> object:
-        if isinstance(value, functools.partial):
-            return self.describe((value.func, value.args, tuple(value.keywords.items())))
+    def _library(self, name: str) -> object:
+        return name, edition(name.partition(".")[0])
+
+    def _module(self, module: ModuleType) -> object:
+        if is_library(module):
+            self.named.add(module.__name__)
+            return self._library(module.__name__)
+        if not str(vars(module).get("__file__") or ".py").endswith(".py"):
+            return self._give_up(f"the compiled module {module.__name__}")
+        members = {name: value for name, value in vars(module).items() if not _is_special(name) or callable(value)}
+        return [self._read(Read(f"{module.__name__}.{name}", members[name])) for name in sorted(members)]
+
+    def _callable(self, value: Any) -> object:
+        if name := _name_in_library(value):
+            self.types.add(name)
+            return self._library(name)
+        if isinstance(value, FunctionType):
+            return self._function(value)
+        if isinstance(value, type):
+            return self._class(value)
         if isinstance(value, MethodType):
-            return self.describe((value.__func__, value.__self__))
-        if isinstance(value, FunctionType) and not is_installed(value.__code__.co_filename):
-            if not self._first_visit(value):
-                return value.__qualname__
-            self.functions.append(value)
-            defaults = value.__defaults__, tuple((value.__kwdefaults__ or {}).items())
-            return self.describe((value.__code__, defaults, tuple(_outer_values(value).items())))
-        if isinstance(value, type) and not _is_library(sys.modules.get(value.__module__)) and self._first_visit(value):
-            return value.__qualname__, self.describe(_members(value))
-        if isinstance(value, BuiltinMethodType) and isinstance(value.__self__, (re.Pattern, str, dict)):
-            return value.__name__, self.describe(value.__self__)
-        if hasattr(value, "__wrapped__"):
-            return self.describe(value.__wrapped__)
-        return getattr(value, "__qualname__", None) or self._describe_plain(value)
+            return self._each((value.__func__, value.__self__))
+        if isinstance(value, BuiltinMethodType) and not isinstance(value.__self__, (ModuleType, type(None))):
+            return value.__name__, self._describe(value.__self__)
+        if isinstance(value, _CACHED_FUNCTION):
+            # It answers from what it holds. Only the collector can show that, among the cache's own parts.
+            held = (each.items() if type(each) is dict else [each] for each in gc.get_referents(value))
+            entries = [each for part in held for each in part] if value.cache_info().currsize else []
+            return self._each([value.__wrapped__, *(each for each in entries if not _is_part_of_a_cache(each))])
+        return self._object(value)
 
-    def _describe_plain(self, value: Any) -> object:
-        if isinstance(value, re.Pattern):
-            return value.pattern, value.flags
-        if isinstance(value, string.Template):
-            return value.template
-        if hasattr(value, "__array_interface__"):
-            return self.describe(value.tolist()) if hasattr(value, "tolist") else type(value).__qualname__
-        is_open = isinstance(value, (SimpleNamespace, argparse.Namespace)) or not _is_library(
-            sys.modules.get(type(value).__module__)
-        )
-        if is_open and hasattr(value, "__dict__") and self._first_visit(value):
-            return self.describe((type(value), vars(value)))
-        text = repr(value) if type(value).__module__.partition(".")[0] in _PLAIN_MODULES else "<"
-        return type(value).__qualname__ if text.startswith("<") else text
+    def _function(self, function: FunctionType) -> object:
+        if function.__globals__ is vars(functools) and "registry" in vars(function):  # of `singledispatch`
+            return self._describe(vars(function)["registry"])
+        attributes = {name: value for name, value in vars(function).items() if name != "__wrapped__"}
+        own = self._each((function.__code__, function.__defaults__, function.__kwdefaults__, attributes))
+        if is_installed(function.__code__.co_filename):  # such as what a decorator returns
+            home = str(function.__globals__.get("__name__"))
+            self.types.add(f"{home}.{function.__code__.co_name}")
+            return own, self._library(home), self._each(cell.cell_contents for cell in function.__closure__ or ())
+        words = {word for code in code_objects(function.__code__) for word in code.co_names}
+        self.words |= words | {each for each in function.__code__.co_consts if isinstance(each, str)}
+        return own, [self._use(function, use, words) for use in uses(function)]
+
+    def _use(self, function: FunctionType, use: Read | Variable | Import, words: set[str]) -> object:
+        if isinstance(use, Read):
+            return self._read(use)
+        if isinstance(use, Variable):
+            return use.name, os.environ.get(use.name)
+        if use.level == 0 and is_library(use.module):
+            self.named.update([f"{use.module}.{name}" for name in use.names] or [use.module])
+            return self._library(use.module), self._each(state_taken_by(use, words))
+        try:
+            module = __import__(use.module, function.__globals__, None, use.names, use.level)
+        except Exception as error:
+            if isinstance(error, ModuleNotFoundError) and f"{use.module}.".startswith(f"{error.name}."):
+                return "missing"
+            self.unknown.append(f"{use.module} (its import raises {type(error).__name__})")
+            return "unknown"
+        if not use.names:
+            return self._read(Read(use.module, module))
+        return [self._read(Read(name, getattr(module, name, None))) for name in use.names]
+
+    def _read(self, read: Read) -> object:
+        outer, self._variable = self._variable, read.name
+        try:
+            name = read.in_library or (_name_in_library(read.value) if callable(read.value) else None)
+            if name in _LOOKS_UP_BY_TEXT:
+                return self._give_up("it can reach any value")
+            if name:
+                self.named.add(name)
+            return read.name, self._library(name) if name else None, self._describe(read.value)
+        finally:
+            self._variable = outer
+
+    def _class(self, cls: type) -> object:
+        def counts(name: str, member: Any) -> bool:
+            if _is_special(name):  # the others are what libraries derive, and may hold addresses
+                is_method = isinstance(member, (FunctionType, classmethod, staticmethod))
+                return (is_method and not name.startswith("__annotate")) or name in (
+                    "__annotations__",
+                    "__pydantic_fields__",
+                )
+            return name != "_abc_impl"
+
+        members = [(name, member) for name, member in vars(cls).items() if counts(name, member)]
+        described = [self._read(Read(f"{cls.__name__}.{name}", member)) for name, member in members]
+        return cls.__qualname__, self._each((type(cls), *cls.__bases__)), described
+
+    def _object(self, value: Any) -> object:
+        kind = type(value)
+        if isinstance(value, property):
+            return self._each((value.fget, value.fset))
+        if isinstance(value, (classmethod, staticmethod)):
+            return self._describe(value.__func__)
+        if isinstance(value, functools.cached_property):
+            return self._describe(value.func)
+        if isinstance(value, enum.Enum) and not is_library(kind.__module__):
+            return self._each((kind, value._name_, value._value_))
+        if any(value is getattr(sys.modules.get(module), name, None) for module, name in _SHARED_GENERATORS):
+            return self._give_up("it draws from a generator that the whole process shares")
+        if kind.__module__.startswith(_LAZY_READERS):
+            return self._give_up(f"a {kind.__name__}, which reads its rows when it is used")
+        if is_a(value, "torch", "Tensor"):  # its pickle holds an address
+            data = value.detach().cpu().contiguous().flatten().view(sys.modules["torch"].uint8).numpy()
+            return str(value.dtype), tuple(value.shape), self._describe(data)
+        if not is_library(kind.__module__) and kind.__base__ is object:
+            # Its own `__getstate__` may leave out what matters here.
+            slots = [slot for slot in vars(kind).values() if isinstance(slot, MemberDescriptorType)]
+            state = [getattr(value, slot.__name__, ...) for slot in slots]
+            return self._each((kind, getattr(value, "__dict__", None), *state))
+        reduce = copyreg.dispatch_table.get(kind)
+        pieces = reduce(value) if reduce else value.__reduce_ex__(5)
+        if isinstance(pieces, str):
+            if not is_library(getattr(value, "__module__", None) or kind.__module__):
+                return self._give_up(f"the compiled or global {pieces}")
+            return pieces, self._describe(kind)
+        return self._each((kind, *pieces[:3], *(list(items or ()) for items in pieces[3:5])))
 
 
-def is_installed(path: str) -> bool:
-    """Whether the file belongs to Python or to an installed package."""
-    return (
-        path.startswith(("<frozen", _STANDARD_LIBRARY, _DELTAIC)) or "site-packages" in path or "dist-packages" in path
-    )
+def _is_part_of_a_cache(value: Any) -> bool:
+    last = value[-1] if type(value) is tuple and value else value
+    return isinstance(value, type) or type(last).__name__ == "_lru_list_elem"
 
 
-def fingerprint(function: Callable[..., Any], *others: object) -> str:
-    return digest(Walk().describe((function, *others)))
+def identify(*values: Any) -> Identity:
+    return Walk().identify(values)
 
 
-def digest(description: object) -> str:
-    return hashlib.sha256(repr(description).encode()).hexdigest()[:32]
+def cannot_be_compared(unknown: list[str]) -> str:
+    """For a message."""
+    shown = 3
+    more = f" and {len(unknown) - shown} more" if len(unknown) > shown else ""
+    return f"{', '.join(unknown[:shown])}{more} cannot be compared with the last run"

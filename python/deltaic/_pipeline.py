@@ -15,16 +15,16 @@ from typing import Any, TypeVar, overload
 
 from deltaic import _core
 from deltaic._arguments import Rows
-from deltaic._fingerprint import Walk, code_objects, digest, is_installed
+from deltaic._chain import Chain
+from deltaic._fingerprint import Identity, cannot_be_compared
+from deltaic._libraries import is_installed
+from deltaic._opened import OpenedFiles
 from deltaic._result import Delta
+from deltaic._step_inputs import identify_step
 from deltaic._store import Store
 from deltaic._tables import Tables
 
 _Function = TypeVar("_Function", bound=Callable[["Run"], object])
-
-#: Readers such as `polars.read_csv` open files in native code, where only their names give them away.
-_READER_PREFIXES = ("read_", "scan_")
-_NOT_FILE_READERS = {"read_table", "read_delta", "read_all"}
 
 
 class Run(Tables):
@@ -35,6 +35,7 @@ class Run(Tables):
         self._step = native
         self._stand_ins = stand_ins
         self._skipped = False
+        self._has_other_inputs = False
 
     def read_delta(self, name: str, since: int | None = None) -> Delta:
         """What changed in a table since this step last ran. On its first run, that is every row."""
@@ -42,6 +43,16 @@ class Run(Tables):
             return super().read_delta(name, since)
         with self._turn:
             return Delta(self._step.read_delta(self._native, name))
+
+    def read_storage(self, uri: str | os.PathLike[str], **options: Any) -> Chain:
+        """Starts a chain over files. A step that does so always runs, and the chain finds what has changed."""
+        self._has_other_inputs = True
+        return super().read_storage(uri, **options)
+
+    def read_dataset(self, name: str, version: int | None = None, **options: Any) -> Chain:
+        """Starts a chain over a table. With `delta_retry`, the step always runs."""
+        self._has_other_inputs |= bool(options.get("delta_retry"))
+        return super().read_dataset(name, version, **options)
 
     def skip(self) -> None:
         """Reports this step as unchanged."""
@@ -55,6 +66,10 @@ class Run(Tables):
 class _Step:
     function: Callable[[Run], object]
     always: bool
+    version: object
+
+    def identify(self) -> Identity:
+        return identify_step(self.function) if self.version is None else Identity(f"version {self.version}", [])
 
 
 _declared: list[_Step] = []
@@ -63,42 +78,20 @@ _declared: list[_Step] = []
 @overload
 def step(function: _Function, /) -> _Function: ...
 @overload
-def step(*, always: bool = False) -> Callable[[_Function], _Function]: ...
-def step(function: Any = None, /, *, always: bool = False) -> Any:
+def step(*, always: bool = False, version: object = None) -> Callable[[_Function], _Function]: ...
+def step(function: Any = None, /, *, always: bool = False, version: object = None) -> Any:
     """Marks a function of one `Run` as a step. `deltaic run` runs a file's steps in the order written.
 
-    A step whose code and input tables are unchanged is skipped. One that reads files or no table always runs,
-    as does one with `always=True`.
+    A step is skipped if it reads only tables, and those, its code and the values that it uses are unchanged.
+    `version` takes the place of the code and the values, and vouches for what the step's libraries read.
+    With `always=True` it is never skipped.
     """
 
     def declare(declared: _Function) -> _Function:
-        _declared.append(_Step(declared, always))
+        _declared.append(_Step(declared, always, version))
         return declared
 
     return declare if function is None else declare(function)
-
-
-class _OpenedFiles:
-    """Notices when Python code opens a data file to read it."""
-
-    def __init__(self) -> None:
-        self.any = False
-        sys.addaudithook(self._on_event)
-
-    def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and not isinstance(arguments[0], int) and not arguments[2] & os.O_WRONLY:
-            path = os.fsdecode(arguments[0])
-            is_system = is_installed(path) or path.startswith(("/dev/", "/etc/", "/proc/", "/sys/", "/usr/"))
-            self.any = self.any or not (is_system or path.endswith((".py", ".pyc")))
-
-
-def _identify(declared: _Step) -> tuple[str, bool]:
-    """The step's fingerprint, and whether it must always run."""
-    walk = Walk()
-    description = walk.describe(declared.function)
-    used = {name for function in walk.functions for code in code_objects(function.__code__) for name in code.co_names}
-    reads_files = any(name.startswith(_READER_PREFIXES) for name in used - _NOT_FILE_READERS)
-    return digest(description), declared.always or reads_files
 
 
 def _load(file: Path) -> dict[str, _Step]:
@@ -116,18 +109,26 @@ def _load(file: Path) -> dict[str, _Step]:
 
 def _run_steps(store: Store, file: Path, stand_ins: set[str]) -> None:
     steps = _load(file)
-    # Before any step runs, and perhaps changes a global that another's fingerprint covers.
-    identities = {name: _identify(declared) for name, declared in steps.items()}
-    opened = _OpenedFiles()
+    # Those of the steps that are still to come.
+    identities = {name: declared.identify() for name, declared in steps.items()}
     for name, declared in steps.items():
+        code, unknown = identities.pop(name)
         with store._turn:
-            native = _core.Step(store._native, file.stem, name, *identities[name])
+            native = _core.Step(store._native, file.stem, name, code, declared.always or bool(unknown))
         try:
             run = Run(store, native, stand_ins)
-            opened.any = False
+            reason = f"{cannot_be_compared(unknown)}; pin it with @step(version=...)" if unknown else ""
             if native.is_needed():
-                declared.function(run)
-            print(native.commit(store._native, opened.any, run._skipped), flush=True)
+                with OpenedFiles() as opened:
+                    declared.function(run)
+                before, identities = identities, {later: steps[later].identify() for later in identities}
+                if opened.read and not run._has_other_inputs:
+                    reason = f"it reads {os.path.relpath(next(iter(opened.read)))}"
+                # Were this step skipped, a later one would not find what it has left in a variable.
+                elif helped := [later for later in identities if identities[later] != before[later]]:
+                    reason = f"it changes a value that {helped[0]} uses"
+            line = native.commit(store._native, bool(reason) or run._has_other_inputs, run._skipped)
+            print(f"{line}  always runs: {reason}" if reason and not declared.always else line, flush=True)
         except BaseException:
             native.roll_back()
             print(f"deltaic: error: step {name} failed, and nothing that it wrote was kept", file=sys.stderr)

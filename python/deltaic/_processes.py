@@ -73,7 +73,7 @@ class _Worker:
             except (EOFError, OSError):
                 return False
             self.unanswered.popleft()
-            report(work, [outcome for outcome in outcomes if with_failures or outcome[2] is None])
+            report(work, [outcome for outcome in outcomes if with_failures or outcome.failure is None])
             if not self.unanswered:
                 backlog.note_time(self._sent[0], time.monotonic() - self._sent[1])
         return is_alive

@@ -7,18 +7,26 @@ from typing import Any
 
 from deltaic import _core, _file
 from deltaic._backlog import POLL_SECONDS, Backlog
-from deltaic._caller import Batch, Caller, Outcome, report
+from deltaic._caller import Batch, Caller, Outcome, files_in, report
 
 #: In a cluster a worker often dies through no fault of its record.
 _DEATHS_TO_FAIL = 3
 _TASKS_FOR_A_CPU = 2
 
 
-def _task(shared: tuple[Caller, Mapping[str, Any]], task: list[Batch]) -> tuple[list[Outcome], float]:
-    caller, storage_options = shared
+def _options_for(task: list[Batch]) -> dict[str, Mapping[str, Any]]:
+    """They may hold secrets, so a task gets only those of its own files."""
+    folders = {file["source"] for batch in task for record in batch for file in files_in(record)}
+    return {folder: _file.storage_options[folder] for folder in folders & _file.storage_options.keys()}
+
+
+def _task(caller: Caller, storage_options: Mapping[str, Any], task: list[Batch]) -> tuple[list[Outcome], float]:
     _file.storage_options.update(storage_options)
     start = time.monotonic()
-    return [outcome for batch in task for outcome in caller(batch)], time.monotonic() - start
+    try:
+        return [outcome for batch in task for outcome in caller(batch)], time.monotonic() - start
+    finally:
+        _file.storage_options.clear()  # the worker goes on to other tasks
 
 
 def run_on_ray(work: _core.Work, caller: Caller, backlog: Backlog, most_in_flight: int | None) -> None:
@@ -32,7 +40,7 @@ def run_on_ray(work: _core.Work, caller: Caller, backlog: Backlog, most_in_fligh
     deaths = (exceptions.WorkerCrashedError, exceptions.NodeDiedError, exceptions.OutOfMemoryError)
     losses = (exceptions.ObjectLostError, exceptions.LocalRayletDiedError)
     remote = ray.remote(max_retries=0)(_task)
-    shared = ray.put((caller, _file.storage_options))
+    shared = ray.put(caller)
     flying: dict[Any, list[Batch]] = {}
     lost: Counter[int] = Counter()
     limit, limit_is_due = most_in_flight or 1, 0.0
@@ -60,7 +68,7 @@ def run_on_ray(work: _core.Work, caller: Caller, backlog: Backlog, most_in_fligh
                 limit = _TASKS_FOR_A_CPU * max(1, int(ray.cluster_resources().get("CPU", 1)))
                 limit_is_due = time.monotonic() + 5
             while len(flying) < limit and (task := backlog.take()):
-                flying[remote.remote(shared, task)] = task
+                flying[remote.remote(shared, _options_for(task), task)] = task
             if not flying:
                 return
             collect(POLL_SECONDS)

@@ -26,6 +26,29 @@ _SQL_TYPES = {
 }
 
 
+class _Single(float):
+    """A number that had single precision."""
+
+    __slots__ = ()
+
+
+def _singles(value: Any) -> Any:
+    return [_singles(item) for item in value] if type(value) is list else value if value is None else _Single(value)
+
+
+def _from_array(value: Any, depth: int) -> Any:
+    """NumPy's arrays and scalars, and tensors."""
+    dtype = str(getattr(value, "dtype", ""))
+    if dtype.endswith(("float16", "float32")):
+        return _singles(value.tolist())
+    if dtype.endswith("64[ns]") and hasattr(value, "astype"):  # `tolist` would give plain numbers
+        exact = value.astype(dtype.replace("[ns]", "[us]"))
+        if ((exact != value) & (value == value)).any():
+            raise TypeError("a time with nanoseconds cannot be stored; round it to microseconds")
+        value = exact
+    return plain(value.tolist(), depth + 1)
+
+
 def _fields_of(value: Any) -> Mapping[Any, Any] | None:
     if isinstance(value, Mapping):
         return value
@@ -38,7 +61,7 @@ def _fields_of(value: Any) -> Mapping[Any, Any] | None:
 
 
 def plain(value: Any, depth: int = 0) -> Any:
-    """`value` as built-in lists, dicts and scalars, which any process can unpickle."""
+    """`value` as lists, dicts and scalars, which any process with this package can unpickle."""
     kind = type(value)
     if kind in _AS_THEY_ARE:
         return value
@@ -51,14 +74,18 @@ def plain(value: Any, depth: int = 0) -> Any:
         return {plain(name, depth + 1): plain(item, depth + 1) for name, item in fields.items()}
     if isinstance(value, (list, tuple)):
         return [plain(item, depth + 1) for item in value]
+    if kind.__name__ == "NaTType":
+        return None
+    if getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0):  # pandas
+        raise TypeError("a time with nanoseconds cannot be stored; round it to microseconds")
     if isinstance(value, (date, time, timedelta)) or is_a(value, "decimal", "Decimal") or is_a(value, "uuid", "UUID"):
         return value
     if isinstance(value, enum.Enum):
         return plain(value.value, depth + 1)
     if isinstance(value, os.PathLike):
         return plain(os.fspath(value), depth + 1)
-    if hasattr(value, "tolist") and not isinstance(value, memoryview):  # NumPy's arrays and scalars, and tensors
-        return plain(value.tolist(), depth + 1)
+    if hasattr(value, "tolist") and not isinstance(value, memoryview):
+        return _from_array(value, depth)
     if isinstance(value, (bytes, bytearray, memoryview)):
         return bytes(value)
     for base in (int, float, str):

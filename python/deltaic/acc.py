@@ -1,12 +1,14 @@
 """Metrics for `Builder.accumulate`: one value for each row, from the rows of its group up to it."""
 
 import json
+import uuid
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from deltaic._core import Running as Metric
 from deltaic._core import _acc
-from deltaic._fingerprint import fingerprint
+from deltaic._fingerprint import cannot_be_compared, identify
 
 
 def count() -> Metric:
@@ -64,11 +66,14 @@ def tema(col: str, lam: float) -> Metric:
     return _acc.tema(col, lam)
 
 
-def scan(fn: Callable[[Any, dict[str, Any]], tuple[Any, Any]], init: Any, dtype: str = "DOUBLE") -> Metric:
+def scan(
+    fn: Callable[[Any, dict[str, Any]], tuple[Any, Any]], init: Any, dtype: str = "DOUBLE", *, version: object = None
+) -> Metric:
     """A fold of your own: `fn(state, row)` returns the new state and the row's value, of the SQL type `dtype`.
 
     Each group starts from `init`. The state is stored as JSON, so a tuple comes back as a list. Changing the
-    code of `fn` changes the view's definition. The view refreshes only in a process that has built its chain.
+    code of `fn`, or else `version` if that is given, changes the view's definition. The view refreshes only in a
+    process that has built its chain.
     """
 
     def step(stored: bytes, row: dict[str, Any]) -> tuple[bytes, Any]:
@@ -76,7 +81,11 @@ def scan(fn: Callable[[Any, dict[str, Any]], tuple[Any, Any]], init: Any, dtype:
         return _stored(state), _plain(value)
 
     initial = _stored(init)
-    return _acc.scan(fingerprint(fn, initial), initial, dtype, step)
+    code, unknown = identify(fn if version is None else str(version), initial)
+    if unknown:
+        warnings.warn(f"scan runs on every row, since {cannot_be_compared(unknown)}; give it version=", stacklevel=2)
+        code = uuid.uuid4().hex
+    return _acc.scan(code, initial, dtype, step)
 
 
 def _stored(state: Any) -> bytes:

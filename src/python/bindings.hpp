@@ -20,7 +20,7 @@ void bind_chain(nb::module_& module);
 nb::object python_value(const std::function<void(CellVisitor&)>& show);
 
 /// Shows a value that `deltaic._values.plain` has made to a visitor.
-void show_value(nb::handle value, CellVisitor& visitor);
+void show_value(nb::handle value, ResultVisitor& visitor);
 
 /// Safe from any thread, with or without the GIL.
 void warn_in_python(const std::string& message);

@@ -47,21 +47,21 @@ class ChainCall {
   std::optional<CtrlC> ctrl_c_;
 };
 
-/// `on_progress` is the number of a callback. Returns the answer, and the warning if there is one.
+/// `on_progress` is the number of a callback. Returns the answer, and the warnings.
 template <class Run>
 auto run_chain(Store& store, nb::handle callbacks, std::uint64_t on_progress, Run run) {
-  std::optional<std::string> warning;
+  std::vector<std::string> warnings;
   const RunOptions options{[&](const FunctionProgress& now) {
                              ChainCall::call_back(on_progress,
                                                   std::tuple(now.name, now.done, now.reused, now.failed),
                                                   to_string(now), now.finished);
                            },
-                           [&](const std::string& message) { warning = message; }};
+                           [&](const std::string& message) { warnings.push_back(message); }};
   try {
     const ChainCall call(store, callbacks);
     const nb::gil_scoped_release released;
     auto answer = run(options);
-    return std::pair(std::move(answer), warning);
+    return std::pair(std::move(answer), warnings);
   } catch (const Error&) {
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
     throw;
@@ -82,11 +82,15 @@ ReadOptions read_options(bool delta, Fields on, Fields result_on, Fields compare
           list_remote};
 }
 
-Function python_function(std::string code, const std::vector<std::pair<std::string, bool>>& parameters,
-                         std::string type, std::uint64_t runner) {
-  Function function{.code = std::move(code), .type = std::move(type), .run = [runner](Work& work) {
-                      ChainCall::call_back(runner, &work);
-                    }};
+Function python_function(std::uint64_t identifier,
+                         const std::vector<std::pair<std::string, bool>>& parameters, std::string type,
+                         std::uint64_t runner) {
+  Function function{.type = std::move(type),
+                    .run = [runner](Work& work) { ChainCall::call_back(runner, &work); }};
+  function.identify = [identifier] {
+    auto [code, unknown] = ChainCall::call_back<std::pair<std::string, std::string>>(identifier);
+    return Function::Identity{std::move(code), std::move(unknown)};
+  };
   for (const auto& [field, optional] : parameters) function.parameters.push_back({field, optional});
   return function;
 }
@@ -103,10 +107,11 @@ void bind_chain_arguments(nb::module_& module) {
       .def(
           "succeed",
           [](Work& work, std::uint64_t record, nb::handle value) {
-            work.succeed(record, [&](CellVisitor& visitor) { show_value(value, visitor); });
+            work.succeed(record, [&](ResultVisitor& visitor) { show_value(value, visitor); });
           },
           nb::arg("record"), nb::arg("value").none())
       .def("fail", &Work::fail)
+      .def("note_file", &Work::note_file, nb::arg("record").none(), nb::arg("path"))
       .def("keep_up", &Work::keep_up);
 }
 

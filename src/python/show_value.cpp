@@ -38,11 +38,13 @@ void show_rare_value(nb::handle value, CellVisitor& visitor) {
 
 }  // namespace
 
-void show_value(nb::handle value, CellVisitor& visitor) {
+void show_value(nb::handle value, ResultVisitor& visitor) {
   PyObject* object = value.ptr();
   if (value.is_none()) return visitor.null();
   if (PyBool_Check(object)) return visitor.boolean(object == Py_True);
-  if (PyFloat_Check(object)) return visitor.real(PyFloat_AsDouble(object));
+  if (PyFloat_CheckExact(object)) return visitor.real(PyFloat_AsDouble(object));
+  // The only subclass that `plain` gives.
+  if (PyFloat_Check(object)) return visitor.single(static_cast<float>(PyFloat_AsDouble(object)));
   if (PyUnicode_Check(object)) return visitor.text(nb::cast<std::string_view>(value));
   if (PyBytes_Check(object)) return visitor.blob({PyBytes_AsString(object), nb::len(value)});
   if (PyLong_Check(object)) {

@@ -457,6 +457,16 @@ def test_values_come_back_as_they_were(store):
     assert results(store, [(np.float32(1), np.float64(2))]) == ("DOUBLE[]", [[1, 2]])
 
 
+def test_vectors_are_stored_as_they_are(store):
+    vector = np.linspace(0, 1, 384, dtype=np.float32)
+    assert results(store, [vector, None], output="FLOAT[384]") == ("FLOAT[384]", [tuple(vector.tolist()), None])
+    assert results(store, [vector, vector[:1]]) == ("FLOAT[]", [vector.tolist(), [0]])
+    assert results(store, [{"v": vector.reshape(2, -1), "s": vector[1]}])[0] == "STRUCT(v FLOAT[][], s FLOAT)"
+    assert results(store, [vector[1], 2**24 + 1]) == ("DOUBLE", [vector[1].item(), 2**24 + 1])
+    assert results(store, [{"a": 1}, {}], output="MAP(VARCHAR, INT)")[1] == [{"a": 1}, {}]
+    assert results(store, [np.array(["2026-01-02"], "datetime64[ns]")])[1] == [[datetime(2026, 1, 2)]]
+
+
 def test_the_type_grows_with_the_results(store):
     values = [None, {"a": 1, "b": None}, {"a": 2.5, "c": ["x"]}, {"b": {"d": True}}]
     kind, rows = results(store, values)
@@ -474,11 +484,13 @@ def test_the_type_grows_with_the_results(store):
         ([1, "x"], None, "does not fit BIGINT"),
         ({"a": 1, "A": 2}, None, "cannot name a field"),
         ({str(i): i for i in range(1001)}, None, "at most 1000 fields"),
+        ([1, 2], "FLOAT[3]", "a list of 2 does not fit FLOAT[3]"),
+        (np.datetime64(1, "ns"), None, "nanoseconds"),
         (2**200, None, "does not fit HUGEINT"),
         ("\ud800", None, "surrogates"),
         (object(), None, "type object cannot be stored"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_result_that_does_not_fit_is_rejected_and_never_rounded(store, value, output, message):
     with pytest.warns(UserWarning):

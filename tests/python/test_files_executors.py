@@ -1,9 +1,12 @@
 """Functions in batches, in processes and on Ray, and folders on S3."""
 
+import io
 import os
 import signal
+import tarfile
 import time
 import warnings
+import zipfile
 from pathlib import Path
 
 import boto3
@@ -28,7 +31,7 @@ def folder():
 def save(store, function, **settings):
     """Returns the results, and the reason for each reject."""
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "t: .* missing because")
+        warnings.filterwarnings("ignore", "t: .* (missing because|runs on every record)")
         saved = store.read_storage("data", delta=True).settings(**settings).map(n=function).save("t")
     rejects = dict(store.sql("SELECT position::INT, reason FROM rejects('t')").fetchall())
     return sorted(n for (n,) in saved.select("n").fetchall()), rejects
@@ -49,7 +52,8 @@ def test_batches_are_lists(store):
 
     assert save(store, sizes, batch_size=16) == ([8] * 8 + [16] * 32, {})
     assert store.sql("SELECT n FROM t").types == ["DOUBLE"]
-    assert "needs as many results" in save(store, lambda file: [], batch_size=4)[1][0]
+    with pytest.raises(deltaic.QueryError, match="needs as many results"):
+        save(store, lambda file: [], batch_size=4)
 
 
 @pytest.mark.parametrize("batch_size", [None, 6])
@@ -101,6 +105,12 @@ def test_ray_gives_the_full_result_although_a_worker_is_killed(store, monkeypatc
         assert results == all_but(3, 4) and "died 3 times" in rejects[3] and "ZeroDivisionError" in rejects[4]
         (here / "running").mkdir()
         assert save(store, company, executor="ray", parallel=1) == ([1] * FILES, {})
+        with zipfile.ZipFile("a.zip", "w") as archive:
+            archive.writestr("in/x", "text")
+        store.read_storage("zip://in::a.zip", storage_options={"secret": "of another chain"}).count()
+        chain = store.read_storage("zip://in", storage_options={"fo": str(here / "a.zip")}).settings(executor="ray")
+        seen = chain.map(seen=lambda file: [file.read_text(), *deltaic._file.storage_options]).select("seen")
+        assert seen.fetchall() == [(["text", "zip://in"],)]
     finally:
         ray.shutdown()
 
@@ -157,3 +167,44 @@ def test_other_fsspec_addresses(store):
     assert sorted(chain.fetchall()) == [("a", "1"), ("sub/b", "22")]
     with pytest.raises(deltaic.InputError, match="cannot hold a password"):
         store.read_storage("memory://user:secret@box")
+
+
+@pytest.mark.parametrize(("kind", "prefix"), [("tar", ""), ("tar", "./"), ("zip", "")])
+def test_the_root_of_an_archive_is_listed_and_its_edits_are_seen(store, kind, prefix):
+    def run(text, pattern=""):
+        members = {f"{prefix}a.txt": text, f"{prefix}sub/b": b"b"}
+        with tarfile.open("n.tar", "w") as tar, zipfile.ZipFile("n.zip", "w") as zipped:
+            for name, content in members.items():
+                member = tarfile.TarInfo(name)
+                member.size = len(content)
+                tar.addfile(member, io.BytesIO(content))
+                zipped.writestr(name, content)
+        chain = store.read_storage(f"{kind}://{pattern}::n.{kind}", delta=True)
+        saved = chain.map(text=lambda file: file.read_text()).save("t")
+        return saved.counts["text"].done, dict(saved.select("file.path", "text").fetchall())
+
+    assert run(b"old") == (2, {"a.txt": "old", "sub/b": "b"})
+    assert run(b"new") == (1, {"a.txt": "new", "sub/b": "b"})
+    assert run(b"new", "*.txt") == (0, {"a.txt": "new"})
+
+
+@pytest.mark.parametrize("cache", ["simplecache", "filecache"])
+def test_a_cache_gives_no_outdated_content(store, cache):
+    import fsspec
+
+    for text in ("old", "newer"):
+        fsspec.filesystem("memory").pipe("/cached/a", text.encode())
+        chain = store.read_storage(f"{cache}::memory://cached/", storage_options={"cache_storage": "c"}, delta=True)
+        saved = chain.map(opened=lambda file: file.open("r").read(), read=lambda file: file.read_text()).save("t")
+        assert saved.select("opened", "read").fetchall() == [(text, text)]
+
+
+def test_each_chain_reads_with_its_own_storage_options(store):
+    for name in "ab":
+        with zipfile.ZipFile(f"{name}.zip", "w") as archive:
+            archive.writestr("in/x", name)
+    a, b = (store.read_storage("zip://in", storage_options={"fo": f"{name}.zip"}) for name in "ab")
+    texts = [chain.map(text=lambda file: file.read_text()).select("text").fetchall() for chain in (a, b)]
+    assert texts == [[("a",)], [("b",)]]
+    with pytest.raises(deltaic.InputError, match="two sets of storage_options"):
+        a.union(b).count()

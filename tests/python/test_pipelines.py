@@ -101,7 +101,7 @@ def total(run):
 
 
 STEPS = """
-import json, os
+import json
 import polars
 from deltaic import step
 
@@ -113,7 +113,7 @@ def scaled(column):
 @step
 def copy(run):
     run.append_table("copied", run.read_delta("t").upserts)
-    assert not os.path.exists("fail"), "told to fail"
+    assert run.sql("SELECT count(*) FROM switch").fetchall() == [(0,)], "told to fail"
 
 @step
 def through_a_frame(run):
@@ -146,7 +146,7 @@ def quiet(run):
 def steps(cli):
     Path("n.csv").write_text("n\n1\n")
     Path("n.json").write_text("1")
-    cli("sql", "CREATE TABLE t AS SELECT 1 AS v; CREATE VIEW plain AS FROM t")
+    cli("sql", "CREATE TABLE t AS SELECT 1 AS v; CREATE VIEW plain AS FROM t; CREATE TABLE switch (fails INT)")
 
     def run(text=STEPS, status=0):
         Path("steps.py").write_text(text)
@@ -174,14 +174,14 @@ def test_a_step_is_skipped_only_if_its_code_and_its_tables_are_unchanged(cli, st
 
 def test_a_failed_step_commits_nothing_and_its_retry_neither_misses_nor_doubles(cli, steps):
     cli("sql", "INSERT INTO t VALUES (2)")
-    Path("fail").touch()
+    cli("sql", "INSERT INTO switch VALUES (1)")
     error = steps(status=1).stderr
     assert "step copy failed" in error
     assert 'steps.py", line 14' in error
     assert "_pipeline" not in error
     assert stored("FROM copied") == [(1,)]
     cli("sql", "INSERT INTO t VALUES (2)")
-    Path("fail").unlink()
+    cli("sql", "DELETE FROM switch")
     steps()
     steps(STEPS.replace("told to", "asked to"))
     assert stored("FROM copied ORDER BY v") == [(1,), (2,), (2,)]

@@ -18,6 +18,14 @@ struct Stage {
   std::string untyped_column;
 };
 
+/// The records that a source has deleted, and that the chain keeps.
+struct DeletedRecords {
+  /// Those that identify a record.
+  Texts fields;
+  /// A query for the digest of the fields of each.
+  std::string digests;
+};
+
 struct ChainRun {
   Session& session() const { return workspace.session(); }
 
@@ -31,6 +39,10 @@ struct ChainRun {
   std::optional<store::Version> last_saved;
   /// How the sources were read, with `delta_on` filled in.
   std::vector<ReadOptions> sources;
+  bool is_saved = false;
+  std::vector<DeletedRecords> deleted;
+  /// Where its folders have been, if the dataset was last saved before they moved.
+  Texts former_folders;
   std::vector<Stage> stages;
 };
 

@@ -10,6 +10,7 @@
 #include <list>
 
 #include "deltaic/function.hpp"
+#include "engine/files/program_files.hpp"
 
 namespace deltaic {
 namespace engine::chains {
@@ -181,6 +182,9 @@ Function command_function(const std::string& command, const CommandOptions& opti
                     .type = "STRUCT(output VARCHAR, status INTEGER)",
                     .run = [=](Work& work) { engine::chains::run_commands(work, words, options); }};
   for (const std::string& word : words) function.code += std::to_string(word.size()) + ':' + word;
+  function.identify = [words, code = function.code] {
+    return Function::Identity{code + ' ' + engine::chains::digest_of_program(words)};
+  };
   return function;
 }
 

@@ -154,7 +154,10 @@ class Scratch {
 std::uint64_t save_dataset(Session& session, const Recipe& recipe, const store::Name& name,
                            const RunOptions& options) {
   Workspace workspace(session, name);
-  ChainRun run{.workspace = workspace, .options = options, .function_columns = recipe.function_columns};
+  ChainRun run{.workspace = workspace,
+               .options = options,
+               .function_columns = recipe.function_columns,
+               .is_saved = true};
   session.run(Session::Intent::kWrites, [&](const store::Transaction& transaction) {
     run.last_saved = DatasetVersions(transaction, name).last_saved();
   });

@@ -18,7 +18,7 @@ using Shape = Datum::Shape;
 /// Keys that come from the data, such as words, would otherwise add fields without end.
 constexpr std::size_t kMostFields = 1000;
 
-class DatumBuilder final : public CellVisitor {
+class DatumBuilder final : public ResultVisitor {
  public:
   Datum finish() {
     if (stack_.size() != 1) throw Misfit("it is not one value");
@@ -30,6 +30,7 @@ class DatumBuilder final : public CellVisitor {
   void integer(std::int64_t value) override { push(Cell::BIGINT(value)); }
   void large_integer(std::string_view digits) override { parse(digits, LogicalType::HUGEINT); }
   void real(double value) override { push(Cell::DOUBLE(value)); }
+  void single(float value) override { push(Cell::FLOAT(value)); }
   void blob(std::string_view bytes) override { push(Cell::BLOB_RAW(std::string(bytes))); }
   void uuid(std::string_view value) override { parse(value, LogicalType::UUID); }
   void date(Date date) override { push(Cell::DATE(days(date))); }
@@ -115,9 +116,11 @@ LogicalType widen_plain(const Datum& datum, const LogicalType& type) {
   const LogicalType& own = datum.plain.type();
   if (is_unknown(type) || own == type) return own;
   if (!own.IsNumeric() || !type.IsNumeric()) refuse(datum, type);
+  // A FLOAT holds few of the other numbers exactly.
+  if (own.IsFloating() || type.IsFloating()) return LogicalType::DOUBLE;
   const auto rank = [](const LogicalType& number) {
     if (number.id() == LogicalTypeId::DECIMAL) return 2 + duckdb::DecimalType::GetScale(number);
-    return number.IsFloating() ? INT_MAX : number.id() == LogicalTypeId::HUGEINT ? 1 : 0;
+    return number.id() == LogicalTypeId::HUGEINT ? 1 : 0;
   };
   return rank(own) > rank(type) ? own : type;
 }
@@ -167,9 +170,34 @@ Cell fields_as(const Datum& datum, const LogicalType& type) {
   return Cell::STRUCT(type, std::move(values));
 }
 
+Cell entries_as(const Datum& datum, const LogicalType& type) {
+  const LogicalType& key = duckdb::MapType::KeyType(type);
+  const LogicalType& value = duckdb::MapType::ValueType(type);
+  duckdb::vector<Cell> keys;
+  duckdb::vector<Cell> values;
+  for (std::size_t i = 0; i < datum.members.size(); ++i) {
+    keys.push_back(Datum{.plain = Cell(datum.names[i])}.as(key));
+    values.push_back(datum.members[i].as(value));
+  }
+  return Cell::MAP(key, value, std::move(keys), std::move(values));
+}
+
+Cell items_as(const Datum& datum, const LogicalType& type) {
+  const bool is_array = type.id() == LogicalTypeId::ARRAY;
+  if (!is_array && type.id() != LogicalTypeId::LIST) refuse(datum, type);
+  if (is_array && datum.members.size() != duckdb::ArrayType::GetSize(type))
+    throw Misfit("a list of " + std::to_string(datum.members.size()) + " does not fit " + type.ToString());
+  const LogicalType& item =
+      is_array ? duckdb::ArrayType::GetChildType(type) : duckdb::ListType::GetChildType(type);
+  duckdb::vector<Cell> items;
+  items.reserve(datum.members.size());
+  for (const Datum& member : datum.members) items.push_back(member.as(item));
+  return is_array ? Cell::ARRAY(item, std::move(items)) : Cell::LIST(item, std::move(items));
+}
+
 }  // namespace
 
-Datum Datum::of(const std::function<void(CellVisitor&)>& show) {
+Datum Datum::of(const std::function<void(ResultVisitor&)>& show) {
   DatumBuilder builder;
   show(builder);
   return builder.finish();
@@ -187,15 +215,12 @@ LogicalType Datum::widen(const LogicalType& type) const {
 
 Cell Datum::as(const LogicalType& type) const {
   if (shape == Shape::kPlain) return plain.IsNull() ? Cell(type) : plain_as(*this, type);
-  if (shape == Shape::kFields && type.id() == LogicalTypeId::STRUCT) return fields_as(*this, type);
+  if (shape == Shape::kList) return items_as(*this, type);
+  if (type.id() == LogicalTypeId::STRUCT) return fields_as(*this, type);
+  if (type.id() == LogicalTypeId::MAP) return entries_as(*this, type);
   // No struct is without fields.
-  if (shape == Shape::kFields && members.empty()) return Cell(type);
-  if (shape != Shape::kList || type.id() != LogicalTypeId::LIST) refuse(*this, type);
-  const LogicalType& item = duckdb::ListType::GetChildType(type);
-  duckdb::vector<Cell> items;
-  items.reserve(members.size());
-  for (const Datum& member : members) items.push_back(member.as(item));
-  return Cell::LIST(item, std::move(items));
+  if (!members.empty()) refuse(*this, type);
+  return Cell(type);
 }
 
 LogicalType storable(const LogicalType& type) { return new_column({.type = type}).type; }

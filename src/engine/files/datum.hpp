@@ -1,7 +1,7 @@
 // A function's result, before its column's type is known.
 #pragma once
 
-#include "deltaic/cell_visitor.hpp"
+#include "deltaic/function.hpp"
 #include "zset/batch.hpp"
 
 namespace deltaic::engine::chains {
@@ -16,7 +16,7 @@ struct Datum {
   enum class Shape : std::uint8_t { kPlain, kList, kFields };
 
   /// The one value that `show` gives to its visitor.
-  static Datum of(const std::function<void(CellVisitor&)>& show);
+  static Datum of(const std::function<void(ResultVisitor&)>& show);
 
   /// The narrowest type that holds this and all values of `type`. Where no value was seen, it has NULL's
   /// type.

@@ -5,12 +5,12 @@
 #include <fnmatch.h>
 #include <sys/stat.h>
 
-#include <charconv>
 #include <cstring>
 #include <thread>
 
 #include "base/parallel.hpp"
 #include "deltaic/text.hpp"
+#include "engine/files/file_stamp.hpp"
 
 namespace deltaic::engine::chains {
 namespace {
@@ -41,22 +41,6 @@ std::string without_glob(std::string_view name) {
   for (const char c : name)
     escaped.append(c == '\\' || std::strchr(kGlobSigns, c) != nullptr ? 1 : 0, '\\') += c;
   return escaped;
-}
-
-Nanoseconds since_epoch(const timespec& time) {
-  return std::chrono::seconds(time.tv_sec) + Nanoseconds(time.tv_nsec);
-}
-
-/// The time of the last status change is part of it, since programs such as `cp -p` set `mtime` back.
-std::string etag_of(const struct stat& status) {
-  std::array<char, 64> text{};
-  char* end = text.data();
-  for (const std::int64_t number : {since_epoch(status.st_mtim).count(), since_epoch(status.st_ctim).count(),
-                                    std::int64_t{status.st_size}}) {
-    end = std::to_chars(end, text.data() + text.size(), number, 16).ptr;
-    *end++ = '-';
-  }
-  return {text.data(), end - 1};
 }
 
 class Walk {
@@ -157,7 +141,6 @@ class Walk {
   }
 
   static constexpr Nanoseconds kFineTick = std::chrono::milliseconds(11);
-  static constexpr Nanoseconds kCoarseTick = std::chrono::seconds(2);
 
   const Address& address_;
   const std::function<void()>& check_interrupt_;
@@ -187,6 +170,10 @@ Address Address::parse(const std::string& uri) {
   if (!address.is_remote()) folder = std::filesystem::absolute(folder).string();
   check_name("read_storage", folder);
 
+  // In `zip://*.txt::a.zip`, only what is inside the archive is a pattern.
+  const std::size_t outer = address.is_remote() ? folder.find("::", folder.find("://")) : std::string::npos;
+  const std::string container = outer == std::string::npos ? "" : folder.substr(outer);
+  folder.resize(folder.size() - container.size());
   if (is_there(folder) && !std::filesystem::is_directory(folder, unknown)) {
     address.pattern = {without_glob(folder.substr(folder.rfind('/') + 1))};
     folder.erase(folder.rfind('/') + 1);
@@ -206,6 +193,7 @@ Address Address::parse(const std::string& uri) {
   if (!address.is_remote() && folder.find("/..") == std::string::npos)
     folder = std::filesystem::path(folder).lexically_normal().string();
   while (folder.size() > 1 && folder.ends_with('/') && !folder.ends_with("://")) folder.pop_back();
+  folder += container;
   return address;
 }
 

@@ -77,9 +77,10 @@ Calls calls_for_groups(Session& session, const Relation& input, const FunctionSt
 }
 
 /// Tells apart the functions of one dataset, also two equal ones, without regard to the steps between them.
-std::string stem_of(const ChainRun& run, const FunctionStep& step, const Calls& calls) {
-  const Texts identity{std::to_string(static_cast<int>(step.kind)), step.column, step.function.code,
-                       step.function.type, joined(calls.fields)};
+std::string stem_of(const ChainRun& run, const FunctionStep& step, const std::string& code,
+                    const Calls& calls) {
+  const Texts identity{std::to_string(static_cast<int>(step.kind)), step.column, code, step.function.type,
+                       joined(calls.fields)};
   std::string hash = short_hash(joined(identity, "\n"));
   const auto stem = [&] { return step.column + ':' + hash + ':'; };
   const auto is_taken = [&](const Stage& stage) {
@@ -127,14 +128,10 @@ std::optional<std::string> record_is_flagged(ChainRun& run, const Calls& calls, 
   const store::ObjectPtr dataset = find_object(run.session(), run.workspace.dataset());
   if (!dataset) return std::nullopt;
   const Relation saved{"FROM " + sql::qualified(dataset->definition->name), dataset->definition->columns};
-  const auto has_all = [](const Relation& relation, const Texts& fields) {
-    return std::ranges::all_of(
-        fields, [&](const std::string& field) { return relation.find_field(field).has_value(); });
-  };
   const Texts& there = source.delta_result_on.empty() ? source.delta_on : source.delta_result_on;
-  const Texts& here = has_all(calls.rows, source.delta_on) ? source.delta_on : there;
+  const Texts& here = calls.rows.has_fields(source.delta_on) ? source.delta_on : there;
   const auto flag = saved.find_field(source.retry_field);
-  if (!flag || there.empty() || !has_all(saved, there) || !has_all(calls.rows, here)) return std::nullopt;
+  if (!flag || there.empty() || !saved.has_fields(there) || !calls.rows.has_fields(here)) return std::nullopt;
   return kKey + " IN (SELECT " + kKey + calls.rows.from() + " WHERE " +
          digest_of(calls.rows.expressions(here)) + " IN (SELECT " + digest_of(saved.expressions(there)) +
          saved.from() + " WHERE " + is_set(*flag) + "))";
@@ -164,8 +161,9 @@ std::string due_query(const Calls& calls, const StoredResults& results) {
          ") ON " + kKey + " = _deltaic_stored WHERE " + kKey + " IS NULL OR _deltaic_stored IS NULL";
 }
 
-/// The key and the arguments of each call that is due. Files come in the order of their paths.
-std::string records_query(const Calls& calls, const Stage& stage, bool are_lists) {
+/// The key and the arguments of each call that is due. Files come in the order of their paths. But half of a
+/// trial's calls are spread over all records, so that a run of bad ones does not pass for a broken function.
+std::string records_query(const Calls& calls, const Stage& stage, bool are_lists, bool is_on_trial) {
   Texts items{kKey};
   std::string order;
   for (const std::string& field : calls.fields) {
@@ -175,8 +173,13 @@ std::string records_query(const Calls& calls, const Stage& stage, bool are_lists
     if (field == "file.path") order = " ORDER BY " + argument;
     if (calls.rows.find_field(field + ".path")) order = " ORDER BY " + argument + ".path";
   }
-  return "SELECT " + joined(items) + " FROM " + sql::qualified(stage.due_view) + " WHERE _deltaic_new" +
-         order;
+  const std::string due = " FROM " + sql::qualified(stage.due_view) + " WHERE _deltaic_new";
+  if (!is_on_trial) return "SELECT " + joined(items) + due + order;
+  const std::string half = std::to_string(kTrialCalls / 2);
+  return "SELECT " + joined(items) + " FROM (SELECT *, row_number() OVER (" + order +
+         ") AS _deltaic_nth, (SELECT count(*)" + due + ") AS _deltaic_all" + due +
+         ") ORDER BY _deltaic_nth > " + half + " AND _deltaic_nth * " + half + " % _deltaic_all >= " + half +
+         ", _deltaic_nth";
 }
 
 std::string with_results(const Calls& calls, const StoredResults& results) {
@@ -209,6 +212,32 @@ Relation output_of(Session& session, const FunctionStep& step, const Calls& call
   return output;
 }
 
+/// Deletes the results that are to be made again, or that no record needs. Returns whether anything is due.
+bool forget_outdated(ChainRun& run, const FunctionStep& step, const Calls& calls, const Stage& stage,
+                     const StoredResults& results, const OpenedFiles& opened) {
+  Session& session = run.session();
+  Texts again = retry_conditions(run, step, calls, results);
+  if (const auto outdated = opened.outdated()) again.push_back(*outdated);
+  // Such a result would go on pointing at where the files were.
+  for (const std::string& folder : run.former_folders)
+    again.push_back("contains(CAST(" + kValue + " AS VARCHAR), " + sql_literal(folder) + ")");
+  bool has_work = false;
+  session.run(Session::Intent::kWrites, [&](store::Transaction& transaction) {
+    const auto forget = [&](const std::string& condition) {
+      if (transaction.get(results.id())->contents.rows > 0)
+        sql::run(session.database().user(), "DELETE FROM " + results.table() + " WHERE " + condition);
+    };
+    if (!again.empty()) forget("(" + joined(again, " OR ") + ") AND NOT " + is_kept_result(run, calls.rows));
+    refresh_due(session, stage);
+    has_work = transaction.find(stage.due_view)->contents.rows > 0;
+    if (has_work)
+      forget(kKey + " IN (SELECT _deltaic_stored FROM " + sql::qualified(stage.due_view) +
+             " WHERE NOT _deltaic_new)");
+    if (has_work || opened.outdated()) opened.prune(transaction, results.table());
+  });
+  return has_work;
+}
+
 }  // namespace
 
 Relation apply_function(ChainRun& run, const Relation& input, const FunctionStep& step) {
@@ -216,32 +245,37 @@ Relation apply_function(ChainRun& run, const Relation& input, const FunctionStep
   const Calls calls =
       step.kind == Kind::kAgg ? calls_for_groups(session, input, step) : calls_for_records(input, step);
   with_column(calls.rows, step.column, "");  // A name that is not allowed fails before any work.
-  const std::string stem = stem_of(run, step, calls);
+  // What is not saved needs no identity, which may take long to find.
+  const Function::Identity identity = run.is_saved && step.function.identify
+                                          ? step.function.identify()
+                                          : Function::Identity{step.function.code};
+  const bool is_delta = std::ranges::any_of(input.sources, &ReadOptions::delta);
+  if (is_delta && !identity.unknown.empty() && run.options.on_warning) {
+    run.options.on_warning(run.workspace.dataset().to_string() + ": " + step.column +
+                           " runs on every record, since " + identity.unknown);
+  }
+  const std::string stem = stem_of(run, step, identity.code, calls);
   const LogicalType type = first_type(session, step);
+  OpenedFiles opened(run.workspace, stem);
   StoredResults results(run.workspace, stem, type, !step.function.type.empty(),
-                        std::ranges::any_of(input.sources, &ReadOptions::delta));
+                        is_delta && identity.unknown.empty() && !opened.outdates_all());
   Stage stage{.due_query = due_query(calls, results), .due_view = run.workspace.name(stem + "due")};
-  const Texts retries = retry_conditions(run, step, calls, results);
+  const bool has_work = forget_outdated(run, step, calls, stage, results, opened);
 
   FunctionProgress progress{.name = step.column};
-  bool has_work = false;
-  session.run(Session::Intent::kWrites, [&](store::Transaction& transaction) {
-    const auto stored = [&] { return transaction.get(results.id())->contents.rows; };
-    const auto forget = [&](const std::string& condition) {
-      if (stored() > 0)
-        sql::run(session.database().user(), "DELETE FROM " + results.table() + " WHERE " + condition);
-    };
-    if (!retries.empty()) forget(joined(retries, " OR "));
-    refresh_due(session, stage);
-    has_work = transaction.find(stage.due_view)->contents.rows > 0;
-    if (has_work)
-      forget(kKey + " IN (SELECT _deltaic_stored FROM " + sql::qualified(stage.due_view) +
-             " WHERE NOT _deltaic_new)");
-    progress.reused = stored();
+  Assignment assignment{.results = results, .opened = opened};
+  session.run(Session::Intent::kMayWrite, [&](const store::Transaction& transaction) {
+    const store::ObjectPtr dataset = transaction.find(run.workspace.dataset());
+    progress.reused = transaction.get(results.id())->contents.rows;
+    assignment.is_on_trial = has_work && count_failures(transaction, results.id()) == progress.reused;
+    assignment.replaces_rows = dataset && dataset->contents.rows > 0 &&
+                               std::ranges::count(dataset->definition->dependencies, results.id()) == 0;
   });
-  if (has_work)
-    run_function(session, step.function, records_query(calls, stage, step.kind == Kind::kAgg), results,
-                 progress, run.options);
+  if (has_work) {
+    assignment.records = records_query(calls, stage, step.kind == Kind::kAgg, assignment.is_on_trial);
+    assignment.kept = find_kept_results(run, step.column, calls.rows, stage.due_view);
+    run_function(session, step.function, assignment, progress, run.options);
+  }
   progress.finished = true;
   if (run.options.on_progress) run.options.on_progress(progress);
 

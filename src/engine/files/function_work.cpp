@@ -7,6 +7,7 @@
 
 #include "deltaic/text.hpp"
 #include "engine/result_builder.hpp"
+#include "engine/result_data.hpp"
 
 namespace deltaic {
 
@@ -34,9 +35,13 @@ constexpr Clock::duration kBetweenReports = std::chrono::milliseconds(100);
 
 class FunctionWork final : public Work {
  public:
-  FunctionWork(Session& session, StoredResults& results, FunctionProgress& progress,
+  FunctionWork(Session& session, const Assignment& assignment, FunctionProgress& progress,
                const RunOptions& options)
-      : session_(session), results_(results), progress_(progress), options_(options) {}
+      : session_(session),
+        assignment_(assignment),
+        results_(assignment.results),
+        progress_(progress),
+        options_(options) {}
 
   /// Takes each key once, and puts its number in its place.
   void load(duckdb::QueryResult& records) {
@@ -74,7 +79,7 @@ class FunctionWork final : public Work {
     return page;
   }
 
-  void succeed(std::uint64_t record, const std::function<void(CellVisitor&)>& show) override {
+  void succeed(std::uint64_t record, const std::function<void(ResultVisitor&)>& show) override {
     try {
       results_.add(key_of(record), Datum::of(show));
     } catch (const Misfit& misfit) {
@@ -84,15 +89,28 @@ class FunctionWork final : public Work {
   }
 
   void fail(std::uint64_t record, const std::string& reason) override {
-    results_.add_failure(key_of(record), reason);
+    const duckdb::uhugeint_t key = key_of(record);
+    if (const auto kept = assignment_.kept.find(key); kept != assignment_.kept.end()) {
+      keep(key, kept->second, reason);
+      --progress_.to_run;
+      return finish(record, progress_.reused);
+    }
+    results_.add_failure(key, reason);
+    if (record < first_failed_) std::tie(first_failed_, first_reason_) = std::pair(record, reason);
+    if (record < kTrialCalls && ++failed_trials_ == kTrialCalls && is_on_trial())
+      give_up("its first " + std::to_string(kTrialCalls) + " calls");
     finish(record, progress_.failed);
+  }
+
+  void note_file(std::optional<std::uint64_t> record, const std::string& path) override {
+    assignment_.opened.add(record ? std::optional(key_of(*record)) : std::nullopt, path);
   }
 
   void keep_up() override {
     session_.storage().check_interrupt();
     const Clock::time_point now = Clock::now();
-    if (now >= next_commit_ && results_.unwritten() > 0) {
-      results_.write();
+    if (now >= next_commit_ && results_.unwritten() > 0 && !is_on_trial()) {
+      write();
       const Clock::time_point committed = Clock::now();
       next_commit_ = committed + std::clamp(kWorkPerCommit * (committed - now), kShortestWait, kLongestWait);
     }
@@ -102,7 +120,47 @@ class FunctionWork final : public Work {
     }
   }
 
+  /// Stores the outcomes of a function that has returned.
+  void end() {
+    if (is_on_trial() && assignment_.replaces_rows && progress_.failed > 0) give_up("every call");
+    write();
+  }
+
+  /// The same for one that has thrown.
+  void end_early() {
+    if (!is_on_trial() || !(assignment_.replaces_rows || failed_trials_ == kTrialCalls)) write();
+  }
+
  private:
+  bool is_on_trial() const { return assignment_.is_on_trial && progress_.done == 0; }
+
+  void write() {
+    assignment_.opened.write();
+    results_.write();
+  }
+
+  [[noreturn]] void give_up(const std::string& calls) const {
+    throw QueryError(progress_.name + " failed on " + calls +
+                     ", so the dataset is left as it was; mend the function, or filter out the records that "
+                     "it cannot take. The first failure:\n" +
+                     first_reason_);
+  }
+
+  void keep(duckdb::uhugeint_t key, const std::optional<duckdb::Value>& saved, const std::string& reason) {
+    std::string obstacle = "no saved result can be told to be its own";
+    try {
+      if (saved)
+        return results_.add(key, Datum::of([&](CellVisitor& visitor) { visit_value(*saved, visitor); }));
+    } catch (const Misfit& misfit) {
+      obstacle = std::string("its saved result cannot stay, since ") + misfit.what();
+    }
+    throw ConflictError(progress_.name + " failed where keep_deleted holds a deleted record, and " +
+                        obstacle +
+                        "; handle the error in the function, or save without keep_deleted to drop such rows. "
+                        "The failure:\n" +
+                        reason);
+  }
+
   duckdb::uhugeint_t key_of(std::uint64_t record) const {
     if (record >= keys_.size() || !keys_[record])
       throw InputError(progress_.name + ": record " + std::to_string(record) +
@@ -117,34 +175,38 @@ class FunctionWork final : public Work {
   }
 
   Session& session_;
+  const Assignment& assignment_;
   StoredResults& results_;
   FunctionProgress& progress_;
   const RunOptions& options_;
   std::deque<Result> pages_;
   /// By record, until it has its outcome.
   std::vector<std::optional<duckdb::uhugeint_t>> keys_;
+  std::uint64_t failed_trials_ = 0;
+  std::uint64_t first_failed_ = UINT64_MAX;
+  std::string first_reason_;
   Clock::time_point next_commit_ = Clock::now() + kShortestWait;
   Clock::time_point next_report_;
 };
 
 }  // namespace
 
-void run_function(Session& session, const Function& function, const std::string& records,
-                  StoredResults& results, FunctionProgress& progress, const RunOptions& options) {
-  FunctionWork work(session, results, progress, options);
+void run_function(Session& session, const Function& function, const Assignment& assignment,
+                  FunctionProgress& progress, const RunOptions& options) {
+  FunctionWork work(session, assignment, progress, options);
   session.run(Session::Intent::kMayWrite, [&](store::Transaction& /*transaction*/) {
-    work.load(*sql::run(session.database().user(), records));
+    work.load(*sql::run(session.database().user(), assignment.records));
   });
   if (progress.to_run == 0) return;
   try {
     work.keep_up();
     function.run(work);
-    results.write();
+    work.end();
   } catch (const StoreError&) {
     throw;
   } catch (...) {
     session.clear_interrupt();
-    results.write();
+    work.end_early();
     throw;
   }
   if (progress.done + progress.failed < progress.to_run)

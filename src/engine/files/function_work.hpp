@@ -1,14 +1,29 @@
-// Handing records to a function, and committing its results as they come.
+// Hands a function its records, and commits its outcomes as they come.
 #pragma once
 
-#include "deltaic/chain.hpp"
+#include "engine/files/kept_results.hpp"
+#include "engine/files/opened_files.hpp"
 #include "engine/files/stored_results.hpp"
 
 namespace deltaic::engine::chains {
 
-/// `records` is a query for a key and the arguments, in which a key may repeat. What the function has
-/// finished is committed even if it throws. `progress` has its name and what it reuses.
-void run_function(Session& session, const Function& function, const std::string& records,
-                  StoredResults& results, FunctionProgress& progress, const RunOptions& options);
+/// A function that has no result yet is taken to be broken if this many of its first calls all fail.
+inline constexpr std::uint64_t kTrialCalls = 20;
+
+struct Assignment {
+  /// A query for the key and the arguments of each call.
+  std::string records;
+  StoredResults& results;
+  OpenedFiles& opened;
+  KeptResults kept;
+  /// Whether `results` holds no success.
+  bool is_on_trial = false;
+  /// Whether the saved dataset has rows from other results. A function that only fails must not empty it.
+  bool replaces_rows = false;
+};
+
+/// A broken function is a `QueryError`, and none of its failures is stored.
+void run_function(Session& session, const Function& function, const Assignment& assignment,
+                  FunctionProgress& progress, const RunOptions& options);
 
 }  // namespace deltaic::engine::chains

@@ -92,8 +92,9 @@ LogicalType file_type() {
   return LogicalType::STRUCT(std::move(fields));
 }
 
-store::ObjectPtr update_listing(Session& session, const Address& address, const ReadOptions& options) {
-  const store::Name name = listing_name(address.to_string());
+store::ObjectPtr update_listing(Session& session, const Address& address, const Address& origin,
+                                const ReadOptions& options) {
+  const store::Name name = listing_name(origin.to_string());
   store::ObjectPtr table = find_object(session, name);
   if (table && !options.update) return table;
   const std::vector<FileEntry> files =
@@ -110,6 +111,11 @@ store::ObjectPtr update_listing(Session& session, const Address& address, const 
 std::string files_query(const Address& address, const std::string& rows) {
   return "SELECT {path: path, size: size, mtime: mtime, etag: etag, source: " + sql_literal(address.folder) +
          "} AS file FROM " + rows;
+}
+
+std::string file_at(const std::string& folder) {
+  return "{path: file.path, size: file.size, mtime: file.mtime, etag: file.etag, source: " +
+         sql_literal(folder) + "}";
 }
 
 }  // namespace deltaic::engine::chains

@@ -72,6 +72,10 @@ Relation Relation::of(Session& session, std::string query, std::initializer_list
 
 bool Relation::has(const std::string& column) const { return find_column(*this, column) != nullptr; }
 
+bool Relation::has_fields(const Texts& fields) const {
+  return std::ranges::all_of(fields, [&](const std::string& field) { return find_field(field).has_value(); });
+}
+
 Texts Relation::all_columns() const {
   Texts names;
   for (const store::Column& column : columns) names.push_back(sql_identifier(column.name));

@@ -21,6 +21,7 @@ struct Relation {
   static Relation of(Session& session, std::string query, std::initializer_list<const Relation*> inputs);
 
   bool has(const std::string& column) const;
+  bool has_fields(const Texts& fields) const;
   /// Quoted.
   Texts all_columns() const;
   /// SQL for a column or a path into one, if there is such a field.

@@ -3,6 +3,7 @@
 #include "deltaic/text.hpp"
 #include "engine/builder/output.hpp"
 #include "engine/files/dataset_versions.hpp"
+#include "engine/files/folder_origin.hpp"
 #include "engine/files/listing.hpp"
 #include "engine/refresh.hpp"
 #include "engine/writes.hpp"
@@ -91,7 +92,7 @@ void check_identity(Session& session, const SourceRows& rows, const ReadOptions&
 
 /// Brings the table of all records that the source ever had up to date, and returns its name in SQL.
 std::string keep_deleted(ChainRun& run, const SourceRows& rows, const Texts& identity) {
-  const store::Name name = run.workspace.name("kept:" + short_hash(rows.table->name()));
+  const store::Name name = kept_name(run.workspace, rows.table->definition->name);
   const std::string table = sql::qualified(name);
   duckdb::Connection& connection = run.session().database().user();
   run.session().run(Session::Intent::kWrites, [&](store::Transaction& transaction) {
@@ -131,9 +132,12 @@ Relation as_records(ChainRun& run, SourceRows rows, const ReadOptions& given) {
   const ReadOptions options = checked_options(rows, given);
   Relation& relation = rows.relation;
   Texts identity = relation.require_fields(options.delta_on, "delta_on");
-  if (options.keep_deleted)
-    relation.query =
-        "SELECT " + joined(relation.all_columns()) + " FROM " + keep_deleted(run, rows, identity);
+  if (options.keep_deleted) {
+    const std::string kept = " FROM " + keep_deleted(run, rows, identity);
+    const std::string digests = "SELECT " + digest_of(identity);
+    run.deleted.push_back({options.delta_on, digests + kept + " EXCEPT " + digests + relation.from()});
+    relation.query = "SELECT " + joined(relation.all_columns()) + kept;
+  }
   if (options.delta && !options.delta_compare.empty()) {
     for (const std::string& field : relation.require_fields(options.delta_compare, "delta_compare"))
       identity.push_back(field);
@@ -159,12 +163,16 @@ void check_dataset(Session& session, const DatasetName& dataset, const ReadOptio
 
 Relation read_storage(ChainRun& run, const Address& address, const ReadOptions& options) {
   SourceRows rows = listing_rows();
-  rows.name = address.folder;
-  rows.table = update_listing(run.session(), address, options);
-  rows.query_over = [&](const std::string& table) { return files_query(address, table); };
+  const Address origin = at_origin(run, address);
+  rows.name = origin.folder;
+  rows.table = update_listing(run.session(), address, origin, options);
+  rows.query_over = [&](const std::string& table) { return files_query(origin, table); };
   rows.relation.query = rows.query_over(sql::qualified(rows.table->definition->name));
   run.workspace.use(rows.table->id);
-  return as_records(run, std::move(rows), options);
+  Relation records = as_records(run, std::move(rows), options);
+  if (origin.folder != address.folder)
+    records.query = "SELECT " + file_at(address.folder) + " AS file, " + kRecord + records.from();
+  return records;
 }
 
 Relation read_dataset(ChainRun& run, const DatasetName& dataset, const ReadOptions& options) {

@@ -3,6 +3,7 @@
 //   :URI:HASH                          a listing, which all chains over that address share
 //   DATASET:COLUMN:HASH:GENERATION     a function's results (see stored_results.hpp)
 //   DATASET:COLUMN:HASH:due            the view of what that function has to run on, or to forget
+//   DATASET:opened:COLUMN:HASH:        the other files that it has read (see opened_files.hpp)
 //   DATASET:kept:HASH                  a source's records, with those that it has deleted
 //   DATASET:earlier:ID                 the dataset while it had other columns
 #pragma once

@@ -1,6 +1,7 @@
 #include "base/hash.hpp"
 #include "engine/delta.hpp"
 #include "engine/pipeline/step_clock.hpp"
+#include "engine/pipeline/varying_calls.hpp"
 #include "engine/step_inputs.hpp"
 #include "engine/store_impl.hpp"
 #include "sql/definitions.hpp"
@@ -84,6 +85,7 @@ struct Step::Impl {
   std::optional<engine::StepClock> clock;
   /// Present while the step is open.
   std::optional<engine::StepInputs> inputs;
+  std::optional<engine::VaryingCalls> varying;
 
   template <class Body>
   void run(Body body) {
@@ -97,11 +99,15 @@ struct Step::Impl {
   }
 
   void save(store::Transaction& transaction, bool read_files) {
-    LastRun now{.code = code, .may_skip = !read_files && inputs->read_only_tables()};
+    LastRun now{.code = code, .may_skip = !read_files && inputs->read_only_tables() && !varying->any()};
     for (const auto& cursor : last.cursors) cursors.try_emplace(cursor.input, cursor.position);
     for (const auto id : inputs->objects()) {
-      if (const auto object = transaction.find(id))
-        now.used.push_back({{id, object->contents.position}, hash_of(*object->definition)});
+      const auto object = transaction.find(id);
+      if (!object) continue;
+      now.used.push_back({{id, object->contents.position}, hash_of(*object->definition)});
+      // A plain view or a macro.
+      if (!store::has_rows(object->kind()) && engine::names_the_clock(object->definition->sql))
+        now.may_skip = false;
     }
     for (const auto& [id, position] : cursors) {
       if (transaction.find(id)) now.cursors.push_back({id, position});
@@ -111,6 +117,7 @@ struct Step::Impl {
 
   void end() {
     inputs.reset();
+    varying.reset();
     clock.reset();
     turn = {};
   }
@@ -130,6 +137,7 @@ Step::Step(Store& store, const std::string& pipeline, const std::string& name, c
         !std::ranges::all_of(last.used, [&](const auto& used) { return is_unchanged(transaction, used); });
     impl_->clock.emplace(session);
     impl_->inputs.emplace(session.context());
+    impl_->varying.emplace(session.context());
   });
 }
 

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string_view>
+
+#include <duckdb/main/client_context.hpp>
+
+namespace deltaic::engine {
+
+/// Whether SQL calls a function such as `now()`. DuckDB's binder folds those, so that no plan shows them.
+bool names_the_clock(std::string_view sql);
+
+/// From its construction on, notes whether a statement on `context` reads the clock, or calls a function such
+/// as `random()`.
+class VaryingCalls {
+ public:
+  explicit VaryingCalls(duckdb::ClientContext& context);
+
+  bool any() const;
+
+ private:
+  struct Seen;
+  duckdb::shared_ptr<Seen> seen_;
+};
+
+}  // namespace deltaic::engine
