@@ -11,7 +11,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from deltaic import _core
 from deltaic._file import File
-from deltaic._opened import OpenedFiles, stamp
+from deltaic._opened import OpenedFiles
+from deltaic._other_files import OtherFiles
 from deltaic._values import item_of, plain, sql_type, without_none
 
 Kind: TypeAlias = Literal["map", "gen", "agg"]
@@ -44,8 +45,8 @@ def files_in(values: Iterable[Any]) -> Iterator[dict[str, Any]]:
             yield from files_in(value)
 
 
-def _stem(path: str) -> str:
-    return path.rpartition("/")[2].partition(".")[0]
+def _texts_of(record: Record) -> list[str]:
+    return [value for value in record if type(value) is str] + [file["path"] for file in files_in(record)]
 
 
 def _signature(function: Callable[..., Any]) -> inspect.Signature:
@@ -91,10 +92,8 @@ class Caller:
         #: Those of the fields that the records have.
         self.fields: list[str] = []
         self.has_run = False
-        #: The stamps of the files that any of its results may depend on.
-        self.shared_files: dict[str, object] = {}
-        #: While files are watched: by an argument's text, the files that have its name.
-        self._named_files: dict[str, set[str]] | None = None
+        #: Set during a save, unless the function has a version.
+        self.other_files: OtherFiles | None = None
 
         returned = item_of(signature.return_annotation) if batched else signature.return_annotation
         if kind == "gen":
@@ -107,38 +106,16 @@ class Caller:
         """All that decides its results."""
         return self._function, list(self._models.values()), self._batched
 
-    def start_watching(self) -> None:
-        self._named_files, self.shared_files, self.has_run = {}, {}, False
-
-    def stop_watching(self) -> None:
-        self._named_files = None
-
     def __call__(self, batch: Batch) -> list[Outcome]:
-        if self._named_files is None:
+        if self.other_files is None:
             return self._attempt(batch)
         listed = {f"{file['source']}/{file['path']}" for record in batch for file in files_in(record)}
         with OpenedFiles(listed) as opened:
             outcomes = self._attempt(batch)
-        if not opened.read and not self._named_files:
-            return outcomes
-        return self._with_files(batch, outcomes, opened.inputs(), self._named_files)
-
-    def _with_files(
-        self, batch: Batch, outcomes: list[Outcome], read: set[str], named: dict[str, set[str]]
-    ) -> list[Outcome]:
-        """A file belongs to the records that have its name. Any other may be a model that is loaded only once."""
-        shared = read - self.shared_files.keys()
-        for i, record in enumerate(batch):
-            texts = [value for value in record if type(value) is str] + [file["path"] for file in files_in(record)]
-            for text in texts:
-                if found := {path for path in read if _stem(path) == _stem(text)}:
-                    named.setdefault(text, set()).update(found)
-                    shared -= found
-            outcomes[i] = outcomes[i]._replace(
-                own_files=tuple({path for text in texts for path in named.get(text, ())})
-            )
-        self.shared_files.update((path, stamp(path)) for path in shared)
-        outcomes[0] = outcomes[0]._replace(shared_files=tuple(shared))
+        if self.other_files.may_concern(opened):
+            own, shared = self.other_files.share_out(opened, [_texts_of(record) for record in batch])
+            outcomes = [each._replace(own_files=tuple(files)) for each, files in zip(outcomes, own, strict=True)]
+            outcomes[0] = outcomes[0]._replace(shared_files=tuple(shared))
         return outcomes
 
     def _attempt(self, batch: Batch) -> list[Outcome]:
@@ -189,7 +166,7 @@ def _items(result: Any) -> list[Any]:
 def batches(work: _core.Work, caller: Caller, size: int) -> Iterator[Batch]:
     """All the records. The caller knows their fields once this has returned."""
     caller.has_run = True
-    for path in caller.shared_files:
+    for path in caller.other_files.shared if caller.other_files else ():
         work.note_file(None, path)
     pages = iter(work.next, None)
     first = next(pages)

@@ -17,6 +17,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterable
+from pathlib import PurePath
 from types import (
     BuiltinMethodType,
     CodeType,
@@ -92,8 +93,10 @@ class Walk:
         #: The libraries' modules, functions and classes that own code names, and the types of the objects met.
         self.named: set[str] = set()
         self.types: set[str] = set()
-        #: Every name, attribute and text in own code.
+        #: Every name and attribute in own code.
         self.words: set[str] = set()
+        #: The texts and paths in own code, and in the variables that it reads.
+        self.texts: set[str] = set()
 
     def identify(self, value: Any) -> Identity:
         with warnings.catch_warnings():
@@ -190,7 +193,9 @@ class Walk:
             self.types.add(f"{home}.{function.__code__.co_name}")
             return own, self._library(home), self._each(cell.cell_contents for cell in function.__closure__ or ())
         words = {word for code in code_objects(function.__code__) for word in code.co_names}
-        self.words |= words | {each for each in function.__code__.co_consts if isinstance(each, str)}
+        self.words |= words
+        constants = (each for code in code_objects(function.__code__) for each in code.co_consts)
+        self.texts |= {each for each in (*constants, *(function.__defaults__ or ())) if isinstance(each, str)}
         return own, [self._use(function, use, words) for use in uses(function)]
 
     def _use(self, function: FunctionType, use: Read | Variable | Import, words: set[str]) -> object:
@@ -220,6 +225,8 @@ class Walk:
                 return self._give_up("it can reach any value")
             if name:
                 self.named.add(name)
+            elif isinstance(read.value, (str, PurePath)):
+                self.texts.add(str(PurePath(read.value).parent if read.name == "__file__" else read.value))
             return read.name, self._library(name) if name else None, self._describe(read.value)
         finally:
             self._variable = outer

@@ -1,8 +1,10 @@
 """What a chain's function is known by from one save to the next."""
 
 from deltaic._caller import Caller
-from deltaic._fingerprint import Identity, cannot_be_compared, identify
+from deltaic._fingerprint import Walk, cannot_be_compared, identify
 from deltaic._opened import stamp
+from deltaic._other_files import OtherFiles, files_named_in
+from deltaic._readers import unseen_readers
 
 #: A function may change what it reads, as by filling a cache. By the code that it then has, this holds the code
 #: that it started with, and the stamp of each file that it may have filled the cache from.
@@ -14,30 +16,31 @@ class FunctionCode:
 
     def __init__(self, caller: Caller, version: object) -> None:
         self._caller, self._version = caller, version
-        self._started_as: Identity | None = None
-
-    def _identify(self) -> Identity:
-        return identify(*self._caller.parts())
+        self._started_as: str | None = None
 
     def __call__(self) -> tuple[str, str]:
         """The code, and what it does not cover."""
         if self._version is not None:
             return f"version {self._version}", ""
-        now = self._identify()
-        self._caller.start_watching()
+        walk = Walk()
+        now = walk.identify(self._caller.parts())
+        self._caller.other_files = OtherFiles(files_named_in(walk.texts) if unseen_readers(walk) else None)
+        self._caller.has_run = False
         if now.unknown:
             remedy = "give it version=, and change that whenever the results would"
             return now.code, f"{cannot_be_compared(now.unknown)}; {remedy}"
         code, files = _earlier.get(now.code, (now.code, {}))
         if any(stamp(path) != was for path, was in files.items()):
             code, files = now.code, {}
-        self._caller.shared_files.update(files)
-        self._started_as = Identity(code, [])
+        self._caller.other_files.shared.update(files)
+        self._started_as = code
         return code, ""
 
     def end_save(self) -> None:
         """Notes what the function has changed by running."""
         started_as, self._started_as = self._started_as, None
-        self._caller.stop_watching()
-        if self._caller.has_run and started_as and (now := self._identify()) != started_as and not now.unknown:
-            _earlier[now.code] = started_as.code, dict(self._caller.shared_files)
+        files, self._caller.other_files = self._caller.other_files, None
+        if self._caller.has_run and started_as and files:
+            now = identify(*self._caller.parts())
+            if now.code != started_as and not now.unknown:
+                _earlier[now.code] = started_as, files.shared

@@ -52,7 +52,9 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     path = os.path.abspath(path)  # noqa: PTH100
     if flags & (os.O_TRUNC | os.O_EXCL):
         expected.add(path)
-    elif not (flags & os.O_WRONLY or path in expected or is_installed(path) or path.startswith(_SYSTEM)):
+    elif flags & os.O_WRONLY:
+        watching[-1].added_to.add(path)
+    elif not (path in expected or is_installed(path) or path.startswith(_SYSTEM)):
         for each in watching:
             each.read.setdefault(path, stamp(path))
 
@@ -67,6 +69,7 @@ class OpenedFiles:
 
     def __init__(self, expected: set[str] | None = None) -> None:
         self.expected = expected or set()
+        self.added_to: set[str] = set()
         #: By absolute path, each as it was when it was first opened.
         self.read: dict[str, Stamp | None] = {}
         self._start = time.time_ns()
@@ -78,6 +81,11 @@ class OpenedFiles:
 
     def __exit__(self, *exception: object) -> None:
         _watching.remove(self)
+
+    def assume_read(self, paths: set[str]) -> None:
+        """Adds those that were not written."""
+        for path in paths - self.expected - self.added_to:
+            self.read.setdefault(path, stamp(path))
 
     def inputs(self) -> set[str]:
         """Without folders, and without what has been made meanwhile, as by a program that the code has started."""

@@ -19,8 +19,8 @@ from deltaic._chain import Chain
 from deltaic._fingerprint import Identity, cannot_be_compared
 from deltaic._libraries import is_installed
 from deltaic._opened import OpenedFiles
+from deltaic._readers import identify_step
 from deltaic._result import Delta
-from deltaic._step_inputs import identify_step
 from deltaic._store import Store
 from deltaic._tables import Tables
 

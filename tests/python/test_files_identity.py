@@ -10,6 +10,9 @@ import tempfile
 import warnings
 from pathlib import Path
 
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import deltaic
@@ -195,6 +198,36 @@ def test_a_file_that_a_function_opens_is_one_of_its_inputs(store, parallel):
     assert (run(), run()) == ((2, [20, 60]), (0, [20, 60]))
     store.delete_dataset("t")
     assert store.sql("FROM deltaic_objects()").fetchall() == []
+
+
+@pytest.mark.parametrize("reader", ["pyarrow", "folder", "duckdb", "program"])
+def test_a_file_that_a_function_names_for_native_code_is_one_of_its_inputs(store, reader):
+    here = Path.cwd()
+    read = {
+        "pyarrow": lambda: pq.read_table("r.parquet")["n"][0].as_py(),
+        "folder": lambda: pq.read_table(here / "r.parquet")["n"][0].as_py(),
+        "duckdb": lambda: duckdb.sql("SELECT n FROM 'r.parquet'").fetchall()[0][0],
+        "program": lambda: int(subprocess.check_output("cat r.txt", shell=True)),
+    }[reader]
+
+    def logged(file):
+        with Path("calls.log").open("a") as log:
+            log.write(file.path)
+        return read()
+
+    for n, calls in [(1, 2), (1, 0), (2, 2), (2, 0)]:
+        pq.write_table(pa.table({"n": [n]}), "r.parquet")
+        Path("r.txt").write_text(str(n))
+        assert save(store, logged) == (calls, [n, n])
+
+
+def test_a_file_that_a_row_names_is_an_input_of_that_row(store):
+    store.sql("CREATE TABLE paths AS SELECT unnest(['data/a', 'data/b']) AS path")
+    chain = store.read_dataset("paths", delta=True).map(text=lambda path: subprocess.check_output(["cat", path]))
+    chain.save("t")
+    Path("data/a").write_text("edited")
+    saved = chain.save("t")
+    assert (saved.counts["text"], sorted(saved.select("text").fetchall())) == ((1, 1, 0), [(b"b",), (b"edited",)])
 
 
 def test_the_files_that_a_function_makes_are_no_inputs(store):

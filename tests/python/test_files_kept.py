@@ -64,6 +64,21 @@ def test_new_code_leaves_a_deleted_file_its_result(store):
     assert store.read_dataset("t").count() == 3
 
 
+def test_deleted_records_outlive_another_pattern_and_are_not_dropped_with_their_folder(store):
+    fill("data", 4)
+    fill("other", 1)
+    save(store, keep_deleted=True)
+    Path("data/001").unlink()
+    Path("data/003").unlink()
+    save(store, keep_deleted=True)
+    assert (save(store, uri="data/00[012]", keep_deleted=True), CALLS) == ([0, 1, 2], [])
+    with pytest.raises(deltaic.ConflictError, match="t keeps deleted records"):
+        save(store, uri="other", keep_deleted=True)
+    assert save(store, keep_deleted=True) == [0, 1, 2]
+    assert save(store, uri="other") == save(store, uri="other", keep_deleted=True) == [0]
+    assert save(store, keep_deleted=True) == [0, 2]
+
+
 def test_a_moved_project_keeps_its_results_and_deleted_records(tmp_path, monkeypatch):
     fill("old/data", 3)
     monkeypatch.chdir("old")

@@ -41,6 +41,8 @@ struct ChainRun {
   std::vector<ReadOptions> sources;
   bool is_saved = false;
   std::vector<DeletedRecords> deleted;
+  /// The tables of kept records whose folder is now read with another pattern.
+  std::set<store::ObjectId> handed_on;
   /// Where its folders have been, if the dataset was last saved before they moved.
   Texts former_folders;
   std::vector<Stage> stages;

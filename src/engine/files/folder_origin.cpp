@@ -52,7 +52,8 @@ std::set<std::string> listed_folders(const ChainRun& run, const store::Transacti
   }
   // No view reads the listing behind such a table, so that may have been dropped.
   for (const store::ObjectPtr& kept : run.workspace.find_all(transaction, "kept:")) {
-    if (!Relation{.columns = kept->definition->columns}.find_field("file.source")) continue;
+    if (kept->contents.rows == 0 || !Relation{.columns = kept->definition->columns}.find_field("file.source"))
+      continue;
     const auto found =
         sql::run(run.session().database().user(),
                  "SELECT file.source FROM " + sql::qualified(kept->definition->name) + " LIMIT 1");

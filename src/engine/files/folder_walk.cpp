@@ -203,6 +203,8 @@ std::string Address::to_string() const {
   return text;
 }
 
+bool Address::takes(std::string_view path) const { return matches(pattern, path, false); }
+
 std::vector<FileEntry> list_files(const Address& address, const ReadOptions& options,
                                   const std::function<void()>& check_interrupt) {
   if (address.is_remote() && !options.list_remote)
@@ -210,7 +212,7 @@ std::vector<FileEntry> list_files(const Address& address, const ReadOptions& opt
   std::vector<FileEntry> files;
   if (address.is_remote()) {
     files = options.list_remote(address.folder);
-    std::erase_if(files, [&](const FileEntry& file) { return !matches(address.pattern, file.path, false); });
+    std::erase_if(files, [&](const FileEntry& file) { return !address.takes(file.path); });
   } else {
     files = Walk(address, check_interrupt).run();
   }

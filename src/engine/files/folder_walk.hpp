@@ -12,6 +12,8 @@ struct Address {
 
   bool is_remote() const { return folder.find("://") != std::string::npos; }
   std::string to_string() const;
+  /// Whether the pattern takes the file with this path below the folder.
+  bool takes(std::string_view path) const;
 
   /// Absolute, or a URL.
   std::string folder;

@@ -1,5 +1,7 @@
 #include "engine/files/sources.hpp"
 
+#include <ranges>
+
 #include "deltaic/text.hpp"
 #include "engine/builder/output.hpp"
 #include "engine/files/dataset_versions.hpp"
@@ -23,6 +25,8 @@ struct SourceRows {
   store::ObjectPtr table;
   /// The query, from other SQL for the table.
   std::function<std::string(const std::string&)> query_over;
+  /// Of a listing.
+  std::optional<Address> origin;
 };
 
 SourceRows listing_rows() { return {.relation = {.columns = {{"file", file_type()}}}, .key = {"file.path"}}; }
@@ -90,6 +94,32 @@ void check_identity(Session& session, const SourceRows& rows, const ReadOptions&
   }
 }
 
+/// Gives the new table `name` what was kept of the same folder under another pattern.
+void take_over_kept(ChainRun& run, store::Transaction& transaction, const Address& origin,
+                    const store::Name& name) {
+  duckdb::Connection& connection = run.session().database().user();
+  const store::ObjectPtr table = transaction.find(name);
+  for (const store::ObjectPtr& other : run.workspace.find_all(transaction, "kept:")) {
+    if (other->id == table->id || other->definition->types() != table->definition->types()) continue;
+    const std::string from = " FROM " + sql::qualified(other->definition->name) +
+                             " WHERE file.source = " + sql_literal(origin.folder);
+    const auto found = sql::run(connection, "SELECT file.path" + from);
+    Texts paths;
+    for (duckdb::DataChunk& rows : found->Collection().Chunks()) {
+      for (std::size_t i = 0; i < rows.size(); ++i) {
+        run.handed_on.insert(other->id);
+        if (const std::string path = rows.GetValue(0, i).ToString(); origin.takes(path))
+          paths.push_back(sql_literal(path));
+      }
+    }
+    if (paths.empty()) continue;
+    sql::run(connection,
+             joined({"INSERT INTO", sql::qualified(name), from, "AND file.path IN (", joined(paths),
+                     ") AND file.path NOT IN (SELECT file.path FROM", sql::qualified(name), ")"},
+                    " "));
+  }
+}
+
 /// Brings the table of all records that the source ever had up to date, and returns its name in SQL.
 std::string keep_deleted(ChainRun& run, const SourceRows& rows, const Texts& identity) {
   const store::Name name = kept_name(run.workspace, rows.table->definition->name);
@@ -108,11 +138,16 @@ std::string keep_deleted(ChainRun& run, const SourceRows& rows, const Texts& ide
                                                  " AT (VERSION => " + std::to_string(*run.last_saved) + ")"));
       }
     }
+    // Until a save has ended, the dataset still reads the table of the earlier pattern.
+    const store::ObjectPtr dataset = transaction.find(run.workspace.dataset());
+    if (rows.origin && dataset &&
+        std::ranges::count(dataset->definition->dependencies, transaction.find(name)->id) == 0)
+      take_over_kept(run, transaction, *rows.origin, name);
     const auto state = [&] {
       return std::to_string(transaction.find(name)->id) + ' ' + std::to_string(source->id) + ' ' +
              std::to_string(source->contents.position.changed_rows) + ' ' + rows.relation.query;
     };
-    if (transaction.note(name.name) != state()) {
+    if (!run.handed_on.empty() || transaction.note(name.name) != state()) {
       const std::string all = "SELECT *" + rows.relation.from() + " UNION ALL BY NAME SELECT * FROM " +
                               table + " WHERE " + digest_of(identity) + " NOT IN (SELECT " +
                               digest_of(identity) + rows.relation.from() + ")";
@@ -161,10 +196,30 @@ void check_dataset(Session& session, const DatasetName& dataset, const ReadOptio
   checked_options(dataset_rows(session, dataset), options);
 }
 
+void check_kept_records(const ChainRun& run, const store::Transaction& transaction) {
+  const store::ObjectPtr dataset = transaction.find(run.workspace.dataset());
+  if (run.deleted.empty() || !dataset) return;
+  for (const store::ObjectPtr& kept : run.workspace.find_all(transaction, "kept:")) {
+    if (run.workspace.uses(kept->id) || run.handed_on.contains(kept->id) || kept->contents.rows == 0 ||
+        std::ranges::count(dataset->definition->dependencies, kept->id) == 0)
+      continue;
+    const auto has_them_all = [&](const store::ObjectPtr& source) {
+      return kept_name(run.workspace, source->definition->name) == kept->definition->name &&
+             source->contents.rows >= kept->contents.rows;
+    };
+    if (std::ranges::any_of(transaction.objects() | std::views::values, has_them_all)) continue;
+    throw ConflictError(
+        dataset->name() +
+        " keeps deleted records of a source that its chain no longer reads; save the chain under "
+        "another name, or once without keep_deleted to drop them");
+  }
+}
+
 Relation read_storage(ChainRun& run, const Address& address, const ReadOptions& options) {
   SourceRows rows = listing_rows();
   const Address origin = at_origin(run, address);
   rows.name = origin.folder;
+  rows.origin = origin;
   rows.table = update_listing(run.session(), address, origin, options);
   rows.query_over = [&](const std::string& table) { return files_query(origin, table); };
   rows.relation.query = rows.query_over(sql::qualified(rows.table->definition->name));

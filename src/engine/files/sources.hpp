@@ -15,6 +15,9 @@ struct DatasetName {
 void check_storage(const ReadOptions& options);
 void check_dataset(Session& session, const DatasetName& dataset, const ReadOptions& options);
 
+/// Refuses to save a chain that asks for `keep_deleted`, but would drop the records kept of another source.
+void check_kept_records(const ChainRun& run, const store::Transaction& transaction);
+
 Relation read_storage(ChainRun& run, const Address& address, const ReadOptions& options);
 Relation read_dataset(ChainRun& run, const DatasetName& dataset, const ReadOptions& options);
 

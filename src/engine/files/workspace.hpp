@@ -38,6 +38,7 @@ class Workspace {
 
   /// Spares an object from `drop_unused`.
   void use(store::ObjectId id) { used_.insert(id); }
+  bool uses(store::ObjectId id) const { return used_.contains(id); }
   /// Drops what earlier forms of the chain left behind, and the listings that no chain reads any more.
   void drop_unused(store::Transaction& transaction) const;
 

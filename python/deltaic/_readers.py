@@ -1,6 +1,6 @@
-"""Whether a step can read anything but the store.
+"""Whether code can read anything unseen.
 
-Native code can read files, sockets and the clock unseen. So a step may be skipped only if all that it takes from
+Native code can read files, sockets and the clock. So a step may be skipped only if all that it takes from
 libraries is listed here, as known to compute from its arguments alone.
 """
 
@@ -78,15 +78,20 @@ def _is_data(name: str) -> bool:
     return _is_pure(name) or (name.partition(".")[0] in _DATA_LIBRARIES and not is_reader)
 
 
+def unseen_readers(walk: Walk) -> set[str]:
+    """What the code takes from libraries that is not known to read nothing."""
+    # An object's methods can do whatever its library can.
+    return {name for name in walk.named if not _is_pure(name)} or {name for name in walk.types if not _is_data(name)}
+
+
 def identify_step(function: Any) -> Identity:
     """What may read unseen counts as unknown too."""
     walk = Walk()
     code, unknown = walk.identify(function)
-    readers = {name for name in walk.named if not _is_pure(name)}
-    # An object's methods can do whatever its library can.
-    readers = readers or {name for name in walk.types if not _is_data(name)}
+    readers = unseen_readers(walk)
     libraries = {name.partition(".")[0] for name in walk.named | walk.types}
-    readers |= {f"{word}()" for word in walk.words & _CLOCK_METHODS}
+    clock_words = walk.words | walk.texts if "pandas" in libraries else walk.words  # `Timestamp("now")`
+    readers |= {f"{word}()" for word in clock_words & _CLOCK_METHODS}
     if "pathlib" in libraries:
         readers |= {f"Path.{word}" for word in walk.words & _DISK_METHODS}
     return Identity(code, unknown + [f"what {name} gives" for name in sorted(readers)])
