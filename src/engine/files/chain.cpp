@@ -59,9 +59,23 @@ struct Chain::State {
     return made.emplace(this, make(run, relations)).first->second;
   }
 
+  void read_sources(chains::ChainRun& run, Made& made, std::set<const State*>& seen) const {
+    if (!seen.insert(this).second) return;
+    if (inputs.empty()) evaluate(run, made);
+    for (const auto& input : inputs) input->read_sources(run, made, seen);
+  }
+
   chains::Recipe recipe() const {
     const auto run_all = [this](chains::ChainRun& run) {
       Made made;
+      std::set<const State*> seen;
+      // A function forgets the results of the records that it is not given, so any refusal comes first.
+      read_sources(run, made, seen);
+      if (!run.deleted.empty()) {
+        run.session().run(engine::Session::Intent::kMayWrite, [&](const store::Transaction& transaction) {
+          check_kept_records(run, transaction);
+        });
+      }
       return Relation(evaluate(run, made));
     };
     return {run_all, function_columns, writes};

@@ -4,7 +4,6 @@
 #include "engine/builder/output.hpp"
 #include "engine/files/dataset_versions.hpp"
 #include "engine/files/function_step.hpp"
-#include "engine/files/sources.hpp"
 #include "engine/files/stored_results.hpp"
 #include "engine/script.hpp"
 #include "sql/definitions.hpp"
@@ -172,7 +171,6 @@ std::uint64_t save_dataset(Session& session, const Recipe& recipe, const store::
   std::uint64_t version = 0;
   std::uint64_t failed = 0;
   session.run(Session::Intent::kWrites, [&](store::Transaction& transaction) {
-    check_kept_records(run, transaction);
     const auto before = transaction.savepoint();
     DatasetVersions versions(transaction, name);
     for (const Stage& stage : run.stages) {

@@ -198,7 +198,7 @@ void check_dataset(Session& session, const DatasetName& dataset, const ReadOptio
 
 void check_kept_records(const ChainRun& run, const store::Transaction& transaction) {
   const store::ObjectPtr dataset = transaction.find(run.workspace.dataset());
-  if (run.deleted.empty() || !dataset) return;
+  if (!dataset) return;
   for (const store::ObjectPtr& kept : run.workspace.find_all(transaction, "kept:")) {
     if (run.workspace.uses(kept->id) || run.handed_on.contains(kept->id) || kept->contents.rows == 0 ||
         std::ranges::count(dataset->definition->dependencies, kept->id) == 0)

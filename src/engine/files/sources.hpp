@@ -15,7 +15,7 @@ struct DatasetName {
 void check_storage(const ReadOptions& options);
 void check_dataset(Session& session, const DatasetName& dataset, const ReadOptions& options);
 
-/// Refuses to save a chain that asks for `keep_deleted`, but would drop the records kept of another source.
+/// For a chain with `keep_deleted` whose sources have been read: refuses to drop what was kept of another.
 void check_kept_records(const ChainRun& run, const store::Transaction& transaction);
 
 Relation read_storage(ChainRun& run, const Address& address, const ReadOptions& options);
