@@ -59,7 +59,8 @@ struct ScriptOptions {
 
 /// Refreshes every view, and reports those that had work to do.
 DELTAIC_API std::vector<StepReport> refresh_pipeline(Store& store);
-/// Adds the rows of a sample file to a table, which it creates if need be.
+/// Adds the rows of a sample file to a table, which it creates if need be. From then on the store is on
+/// trial: it creates no sink, and its statements write no file.
 DELTAIC_API void load_stand_in(Store& store, const std::string& table, const std::string& file);
 /// The first rows of every table and view, for a person to read.
 DELTAIC_API std::string preview(Store& store);

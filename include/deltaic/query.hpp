@@ -55,7 +55,8 @@ class DELTAIC_API QueryStream {
   /// Waits for more rows; none at the end. A checkpoint counts them as taken at the next call.
   std::optional<Result> next();
   /// All rows at once, of a query that does not follow. Without `ORDER BY`, row-by-row results keep the
-  /// stream's order, and the groups of a batch answer are sorted by key.
+  /// stream's order, and the groups of a batch answer are sorted by key. A checkpoint counts them as taken
+  /// once they have all been read from the result.
   Result all();
 
   /// Its `interrupt` stops those calls.

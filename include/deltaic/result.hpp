@@ -43,6 +43,7 @@ class DELTAIC_API Result {
   void write(std::ostream& out, Format format, std::uint64_t limit = kAllRows) const;
 
  private:
+  friend class QueryStream;
   std::shared_ptr<const Data> data_;
 };
 

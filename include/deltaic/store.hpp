@@ -189,6 +189,7 @@ class DELTAIC_API Store {
   friend class Chain;
   friend class Step;
   friend class QueryStream;
+  friend DELTAIC_API void load_stand_in(Store& store, const std::string& table, const std::string& file);
   struct Impl;
   explicit Store(std::unique_ptr<Impl> impl);
   std::unique_ptr<Impl> impl_;

@@ -26,12 +26,42 @@ void discard_file(BlobSpace& space, const BlobRef& ref) noexcept {
 
 }  // namespace
 
+void BlobSpace::start_epoch() {
+  const std::lock_guard lock(reading_);
+  files_read_.clear();
+  failed_read_ = nullptr;
+  epoch_.fetch_add(1, std::memory_order_relaxed);
+}
+
+void BlobSpace::check_reads() {
+  const std::lock_guard lock(reading_);
+  if (failed_read_) std::rethrow_exception(failed_read_);
+  for (const auto& file : files_read_) {
+    if (const auto mapped = file.lock()) mapped->check_reads();
+  }
+}
+
+void BlobSpace::note_read(const std::shared_ptr<const MappedFile>& file) {
+  const std::lock_guard lock(reading_);
+  files_read_.push_back(file);
+}
+
+void BlobSpace::note_last_read(const MappedFile& file) noexcept {
+  try {
+    file.check_reads();
+  } catch (const std::exception&) {
+    const std::lock_guard lock(reading_);
+    failed_read_ = std::current_exception();
+  }
+}
+
 Blob::Blob(BlobSpace& space, BlobRef ref) : space_(space), ref_(ref), committed_(true) {}
 
 Blob::Blob(BlobSpace& space, BlobRef ref, std::string record)
     : space_(space), ref_(ref), committed_(false), record_(std::move(record)) {}
 
 Blob::~Blob() {
+  if (mapping_ && looked_in_epoch_ == space_.epoch()) space_.note_last_read(*mapping_);
   if (!committed_ && ref_.kind != BlobKind::kInline) discard_file(space_, ref_);
 }
 
@@ -46,6 +76,11 @@ const char* Blob::read(std::uint64_t offset, std::uint64_t size) const {
     }
   }
   return data + offset;
+}
+
+void Blob::check_reads() const {
+  const std::lock_guard lock(mutex_);
+  if (mapping_) mapping_->check_reads();
 }
 
 void Blob::sync() const {
@@ -75,6 +110,7 @@ const char* Blob::load() const {
   }
   check(kept.size() == pages_in(ref_.size) * sizeof(std::uint32_t), "a file's checksums have the wrong size");
   mapping_ = std::move(mapping);
+  space_.note_read(mapping_);
   checked_ = std::make_unique<std::atomic<bool>[]>(pages_in(ref_.size));
   data_ = mapping_->bytes().data();
   return mapping_->bytes().data();
@@ -85,6 +121,7 @@ void Blob::look_at_file() const {
   const std::uint64_t epoch = space_.epoch();
   if (looked_in_epoch_ == epoch) return;
   if (mapping_->was_altered()) std::fill_n(checked_.get(), pages_in(ref_.size), false);
+  space_.note_read(mapping_);
   looked_in_epoch_ = epoch;
 }
 

@@ -7,11 +7,13 @@
 
 #include <atomic>
 #include <cstdint>
+#include <exception>
 #include <filesystem>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/file_system.hpp"
 #include "base/memory.hpp"
@@ -42,11 +44,20 @@ class BlobSpace {
   virtual std::string load_record(const BlobRef& blob) = 0;
 
   /// In each epoch, a blob's first read looks whether something else has altered its file.
-  void start_epoch() { epoch_.fetch_add(1, std::memory_order_relaxed); }
+  void start_epoch();
+  /// Throws a `StoreError` if a file that was read in this epoch has been cut or altered meanwhile. Whatever
+  /// was made of its bytes, a result or an error, must then be dropped.
+  void check_reads();
+  void note_read(const std::shared_ptr<const MappedFile>& file);
+  /// Checks a file of this epoch that is about to be unmapped.
+  void note_last_read(const MappedFile& file) noexcept;
   std::uint64_t epoch() const { return epoch_.load(std::memory_order_relaxed); }
 
  private:
   std::atomic<std::uint64_t> epoch_{0};
+  std::mutex reading_;
+  std::vector<std::weak_ptr<const MappedFile>> files_read_;
+  std::exception_ptr failed_read_;
 };
 
 /// Safe from any thread.
@@ -70,6 +81,9 @@ class Blob {
   /// read, and again if the file is altered; damage throws a `StoreError` that names the file.
   const char* read(std::uint64_t offset, std::uint64_t size) const;
 
+  /// As `BlobSpace::check_reads`, for this blob in any epoch.
+  void check_reads() const;
+
   /// To commit a new blob: `sync`, sync its folder, `mark_synced`, store its `record`, and then
   /// `mark_committed`.
   bool is_committed() const { return committed_; }
@@ -90,7 +104,7 @@ class Blob {
   mutable std::atomic<bool> synced_{false};
   mutable std::mutex mutex_;
   mutable std::string record_;
-  mutable std::unique_ptr<MappedFile> mapping_;
+  mutable std::shared_ptr<MappedFile> mapping_;
   mutable std::unique_ptr<std::atomic<bool>[]> checked_;
   mutable std::atomic<std::uint64_t> looked_in_epoch_{0};
   mutable std::atomic<const char*> data_{nullptr};

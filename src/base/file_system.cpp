@@ -12,6 +12,7 @@
 #include <tuple>
 #include <utility>
 
+#include "base/mapping_guard.hpp"
 #include "deltaic/error.hpp"
 
 namespace deltaic {
@@ -84,16 +85,26 @@ class LocalMappedFile final : public MappedFile {
   LocalMappedFile(const LocalMappedFile&) = delete;
   LocalMappedFile& operator=(const LocalMappedFile&) = delete;
   ~LocalMappedFile() override {
+    guard_.reset();
     if (size_ > 0) ::munmap(data_, size_);
   }
 
   std::string_view bytes() const override { return {static_cast<const char*>(data_), size_}; }
 
+  void check_reads() const override {
+    struct stat status{};
+    const bool is_altered = ::stat(path_.c_str(), &status) == 0 && status.st_ino == inode_ &&
+                            (std::cmp_not_equal(status.st_size, size_) || written_at(status) != written_);
+    if (is_altered || has_failed_)
+      throw StoreError(path_.string() +
+                       " is damaged: it was cut or altered, or could not be read, while it was in use");
+  }
+
   bool was_altered() override {
     struct stat status{};
     if (::stat(path_.c_str(), &status) != 0) {
       if (has_lost_its_end()) throw StoreError(path_.string() + " is damaged: it was cut and removed");
-    } else if (stamp_of(status) == stamp_) {
+    } else if (stamp_of(status) == stamp_ && !has_failed_) {
       return false;
     } else {
       map();
@@ -108,6 +119,10 @@ class LocalMappedFile final : public MappedFile {
     return {status.st_ino, status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
   }
 
+  static std::int64_t written_at(const struct stat& status) {
+    return status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
+  }
+
   /// Maps the file that now has the name, at the same address as before.
   void map() {
     const Descriptor file(path_, O_RDONLY);
@@ -117,27 +132,32 @@ class LocalMappedFile final : public MappedFile {
     if (std::cmp_not_equal(status.st_size, size_))
       throw StoreError(path_.string() + " is damaged: its size changed while it was in use");
     stamp_ = stamp_of(status);
+    inode_ = status.st_ino;
+    written_ = written_at(status);
     if (size_ == 0) return;
     const int flags = data_ == nullptr ? MAP_SHARED : MAP_SHARED | MAP_FIXED;
     void* data = ::mmap(data_, size_, PROT_READ, flags, file.number(), 0);
     if (data == MAP_FAILED) fail("map", path_);
     if (data_ == nullptr) data_ = data;
+    if (!guard_) guard_.emplace(data_, size_, has_failed_);
+    has_failed_ = false;
   }
 
-  /// Has the kernel read the last byte of the mapping. Where we would get a signal, it gets an error.
   bool has_lost_its_end() const {
     if (size_ == 0) return false;
-    std::array<int, 2> pipe{};
-    if (::pipe2(pipe.data(), O_CLOEXEC) != 0) fail("read", path_);
-    const bool is_lost = ::write(pipe[1], &bytes().back(), 1) != 1;
-    for (const int end : pipe) ::close(end);
-    return is_lost;
+    [[maybe_unused]] const volatile char last = bytes().back();
+    return has_failed_;
   }
 
   fs::path path_;
   std::optional<Stamp> stamp_;
   void* data_ = nullptr;
   std::size_t size_ = 0;
+  /// For `check_reads`, which other threads call.
+  std::atomic<ino_t> inode_{0};
+  std::atomic<std::int64_t> written_{0};
+  std::atomic<bool> has_failed_{false};
+  std::optional<MappingGuard> guard_;
 };
 
 class LocalFileSystem final : public FileSystem {
@@ -162,6 +182,10 @@ class LocalFileSystem final : public FileSystem {
     std::error_code code;
     fs::create_directories(folder, code);
     if (code) fail("create", folder, code);
+  }
+
+  void make_private(const fs::path& folder) override {
+    if (::chmod(folder.c_str(), S_IRWXU) != 0 && errno != EPERM && errno != ENOTSUP) fail("protect", folder);
   }
 
   void sync_file(const fs::path& file) override {

@@ -28,6 +28,12 @@ class Input {
   virtual std::string bookmark() = 0;
 
   virtual Backlog backlog() const = 0;
+  /// Shows the first unread records of each file that is to be read, in order, without taking them. The block
+  /// has none if they cannot be read. It shows nothing unless there are several files.
+  virtual void peek(const std::function<void(const Block&)>& /*visit*/) {}
+  /// Whether reading from the start would give every record before the bookmark again. False if unknown.
+  virtual bool can_repeat() { return false; }
+
   virtual std::size_t partitions() const { return 1; }
   /// Whether it had nothing more at the last look, not even behind an open transaction.
   virtual bool is_drained(std::size_t /*partition*/) const { return backlog().bytes == 0; }

@@ -56,6 +56,16 @@ StreamPart Admission::since(const store::Object& stream, const store::InputCurso
   const auto& advances = stream.contents.timeline.advances;
   auto advance = advances.begin();
 
+  const auto& restraints = stream.contents.timeline.restraints;
+  auto restraint = restraints.begin();
+  const auto raised_by = [&](RowId id, Time time) {
+    while (restraint != restraints.end() && restraint->end_row <= id) ++restraint;
+    if (restraint == restraints.end() || id < restraint->first_row)
+      return store::watermark_after(time, options);
+    return time > restraint->latest_tame
+               ? kNoTime
+               : std::min(restraint->held_at, store::watermark_after(time, options));
+  };
   std::vector<Suspect> suspects;
   read_times(stream, part, [&](const RowId* ids, const std::vector<Time>& times) {
     suspects.clear();
@@ -65,7 +75,7 @@ StreamPart Admission::since(const store::Object& stream, const store::InputCurso
       if (times[i] < std::max(watermark, needed) || times[i] == kNoTime)
         suspects.push_back({ids[i], times[i], watermark});
       // A continuous table's rows come in no order, and say nothing about its watermark.
-      if (!options.continuous) watermark = std::max(watermark, store::watermark_after(times[i], options));
+      if (!options.continuous) watermark = std::max(watermark, raised_by(ids[i], times[i]));
     }
     if (!suspects.empty()) refuse_late(stream.id, suspects, part);
   });

@@ -5,6 +5,7 @@
 #include <duckdb/common/vector_operations/vector_operations.hpp>
 
 #include "deltaic/error.hpp"
+#include "engine/first_types.hpp"
 #include "store/column_types.hpp"
 
 namespace deltaic::engine {
@@ -19,7 +20,7 @@ bool is_coarse_timestamp(const LogicalType& type) {
 
 /// Whether a cast gives each value back exactly, or else fails.
 bool fits(const LogicalType& given, const LogicalType& stored) {
-  if (given == stored || given.id() == LogicalTypeId::SQLNULL || store::widens(given, stored)) return true;
+  if (given == stored || store::widens(given, stored)) return true;
   if (given.id() == LogicalTypeId::LIST && stored.id() == LogicalTypeId::LIST) {
     return fits(duckdb::ListType::GetChildType(given), duckdb::ListType::GetChildType(stored));
   }
@@ -43,16 +44,19 @@ std::vector<InputColumn> input_columns(const std::vector<std::string>& names, co
 }
 
 store::Column new_column(const InputColumn& input) {
-  // A column that holds only NULLs needs some type for later values.
+  // Until a real type comes, a column that holds only NULLs has the one that DuckDB would give it.
   const auto typed = [](const LogicalType& type) {
     return type.id() == LogicalTypeId::SQLNULL ? LogicalType::INTEGER : type;
   };
-  return {.name = input.name, .type = duckdb::TypeVisitor::VisitReplace(input.type, typed)};
+  return {.name = input.name,
+          .type = duckdb::TypeVisitor::VisitReplace(input.type, typed),
+          .is_untyped = lacks_type(input.type)};
 }
 
 void extend_table(store::Transaction& transaction, const store::Object& table,
                   const std::vector<InputColumn>& input) {
-  std::vector<store::Column> columns = table.definition->columns;
+  take_first_types(transaction, table.id, input);
+  std::vector<store::Column> columns = transaction.get(table.id)->definition->columns;
   std::vector<bool> is_given(columns.size());
   for (const InputColumn& given : input) {
     const auto number = table.definition->find_column(given.name);
@@ -62,7 +66,7 @@ void extend_table(store::Transaction& transaction, const store::Object& table,
     }
     is_given[*number] = true;
     LogicalType& stored = columns[*number].type;
-    if (fits(given.type, stored)) continue;
+    if (fits(completed_type(given.type, stored), stored)) continue;
     if (!store::widens(stored, given.type)) {
       throw InputError(table.name() + ": " + given.name + " is " + stored.ToString() + " but the rows have " +
                        given.type.ToString() +

@@ -3,6 +3,7 @@
 #include "engine/admission.hpp"
 #include "operators/frontier.hpp"
 #include "store/event_time.hpp"
+#include "store/scan.hpp"
 #include "store/table_scan.hpp"
 #include "store/table_writer.hpp"
 
@@ -95,15 +96,7 @@ class Advance {
     const bool gains_stream = std::ranges::any_of(
         continuity_.streams, [&](ObjectId id) { return cursor_on(table_->progress, id) == nullptr; });
     if (!continuity_.holds_rows && !gains_stream) return kEndOfTime;
-    Time cut = written_below_;
-    std::mutex mutex;
-    store::scan_rows(transaction_, *table_, std::array{*continuity_.time_output}, {},
-                     [&](Worker, const Batch& batch) {
-                       const Time latest = std::ranges::max(store::read_times(batch.rows.data[0]));
-                       const std::scoped_lock lock(mutex);
-                       if (latest != kNoTime) cut = std::max(cut, latest + 1);
-                     });
-    return cut;
+    return std::max(written_below_, after_latest_row(transaction_, *table_, *continuity_.time_output));
   }
 
   operators::Streams settings(bool reports_failures) {
@@ -163,6 +156,22 @@ class Advance {
 };
 
 }  // namespace
+
+Time after_latest_row(const store::Transaction& transaction, const store::Object& table,
+                      std::size_t time_column) {
+  store::Options options{.max_ahead = 0};
+  for (const ObjectId id : table.definition->dependencies)
+    options.max_ahead = std::max(options.max_ahead, transaction.get(id)->definition->options.max_ahead);
+  store::LatestTime times(options);
+  store::Scan scan(transaction.storage(), table, std::array{time_column});
+  scan.add_current_rows();
+  scan.read_in_order([&](duckdb::DataChunk& rows) { times.add(rows.data[0]); });
+  const store::Timeline& timeline = table.contents.timeline;
+  const Time latest =
+      std::max({times.latest, std::min(timeline.latest_expired, times.latest_tame),
+                timeline.has_dropped_rows ? std::min(timeline.watermark, store::wall_clock()) : kNoTime});
+  return latest == kNoTime ? kNoTime : latest + 1;
+}
 
 RefreshReport advance_continuous(ViewRunner& runner, store::Transaction& transaction, ObjectId table,
                                  const ViewProgram& program, bool restart) {

@@ -9,4 +9,9 @@ namespace deltaic::engine {
 RefreshReport advance_continuous(ViewRunner& runner, store::Transaction& transaction, store::ObjectId table,
                                  const ViewProgram& program, bool restart);
 
+/// The first time after all rows that a continuous table has written, apart from those too far ahead of the
+/// clock.
+store::Time after_latest_row(const store::Transaction& transaction, const store::Object& table,
+                             std::size_t time_column);
+
 }  // namespace deltaic::engine

@@ -30,12 +30,12 @@ Result verify(Session& session) {
     for (const auto& [id, object] : snapshot->objects) {
       if (!store::has_rows(object->kind())) continue;
       store::verify_object(transaction, *object);
-      const char* checked = "storage";
+      std::string checked = "storage";
       if (transaction.is_stale(*object)) {
         checked = "storage only, as it is stale";
       } else if (object->kind() == store::ObjectKind::kMaterializedView) {
-        session.views().verify(transaction, id);
-        checked = "storage and query";
+        const auto obstacle = session.views().verify(transaction, id);
+        checked = obstacle ? "storage only, as " + *obstacle : "storage and query";
       }
       const auto rows = static_cast<std::int64_t>(object->contents.rows);
       result.add_row({duckdb::Value(object->name()), duckdb::Value::BIGINT(rows), duckdb::Value(checked)});

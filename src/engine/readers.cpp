@@ -1,5 +1,6 @@
 #include "engine/readers.hpp"
 
+#include <duckdb/catalog/catalog_entry/schema_catalog_entry.hpp>
 #include <duckdb/planner/binder.hpp>
 
 #include "sql/binding.hpp"
@@ -47,6 +48,32 @@ void bind_again(sql::Database& database, store::Transaction& transaction, const 
       view.id, [&](store::Definition& definition) { definition.dependencies = shape.objects; });
 }
 
+bool hides_function(sql::Database& database, const store::Object& macro) {
+  const auto connection = database.connect();
+  duckdb::ClientContext& context = *connection->context;
+  bool hides = false;
+  context.RunFunctionInTransaction([&] {
+    duckdb::SchemaCatalogEntry& built_in = duckdb::Catalog::GetSystemCatalog(context).GetSchema(
+        context, duckdb::Identifier(store::kDefaultSchema));
+    for (const auto type :
+         {duckdb::CatalogType::SCALAR_FUNCTION_ENTRY, duckdb::CatalogType::TABLE_FUNCTION_ENTRY})
+      hides |= built_in.GetEntry(built_in.GetCatalogTransaction(context), type,
+                                 duckdb::Identifier(macro.definition->name.name)) != nullptr;
+  });
+  return hides;
+}
+
+/// A view that called the function now calls the macro.
+void find_new_readers(sql::Database& database, store::Transaction& transaction, ObjectId macro,
+                      const std::vector<ObjectId>& views) {
+  for (const ObjectId id : views) {
+    if (std::ranges::count(transaction.get(id)->definition->dependencies, macro) > 0) continue;
+    bind_again(database, transaction, *transaction.get(id));
+    if (std::ranges::count(transaction.get(id)->definition->dependencies, macro) > 0)
+      transaction.edit_progress(id, [](store::Progress& progress) { progress.fingerprint = 0; });
+  }
+}
+
 void check_on_commit(const store::Transaction& transaction, const store::Object& view) {
   if (!view.definition->options.refresh_on_commit) return;
   for (const ObjectId id : view.definition->dependencies) {
@@ -84,6 +111,11 @@ void check_readers(sql::Database& database, store::Transaction& transaction, con
     if (object->kind() == ObjectKind::kMaterializedView) views.push_back(id);
   }
   if (!any_redefined) return;
+  for (const auto& [id, object] : after->objects) {
+    if (object->kind() == ObjectKind::kMacro && !before.objects.contains(id) &&
+        hides_function(database, *object))
+      find_new_readers(database, transaction, id, views);
+  }
 
   for (const ObjectId id : views) {
     const store::ObjectPtr view = transaction.get(id);
@@ -94,6 +126,17 @@ void check_readers(sql::Database& database, store::Transaction& transaction, con
   }
   for (const ObjectId id : views_in_order(transaction, views))
     check_on_commit(transaction, *transaction.get(id));
+}
+
+bool has_lost_its_plan(const store::Transaction& transaction, ObjectId view, const store::Snapshot& before) {
+  const store::ObjectPtr now = transaction.get(view);
+  const auto old = before.objects.find(view);
+  if (now->progress.fingerprint != 0) return false;
+  return old == before.objects.end() || old->second->progress.fingerprint != 0 ||
+         std::ranges::any_of(now->definition->dependencies, [&](ObjectId id) {
+           return !before.objects.contains(id) ||
+                  before.objects.at(id)->definition != transaction.get(id)->definition;
+         });
 }
 
 QueryShape bind_query(duckdb::Connection& connection, const std::string& query,

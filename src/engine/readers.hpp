@@ -15,6 +15,11 @@ std::vector<store::ObjectId> views_in_order(const store::Transaction& transactio
 /// no longer be bound, would read itself, or refreshes on commit but reads a view that does not.
 void check_readers(sql::Database& database, store::Transaction& transaction, const store::Snapshot& before);
 
+/// Whether the changes since `before` have taken a view's plan away, or changed what a new one would be made
+/// from.
+bool has_lost_its_plan(const store::Transaction& transaction, store::ObjectId view,
+                       const store::Snapshot& before);
+
 /// What a query gives, and which objects it reads.
 struct QueryShape {
   std::vector<std::string> names;

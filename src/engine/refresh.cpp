@@ -2,6 +2,8 @@
 
 #include <chrono>
 
+#include "engine/change_check.hpp"
+#include "engine/irreplaceable.hpp"
 #include "engine/readers.hpp"
 #include "engine/streams/connections.hpp"
 #include "engine/streams/pace.hpp"
@@ -243,7 +245,13 @@ void RefreshRun::attempt(store::Transaction& transaction, ObjectId id,
   const store::Transaction::Savepoint savepoint = transaction.savepoint();
   try {
     session_.work_on(transaction.get(id)->name());
-    RefreshReport report = measure(*transaction.get(id), work);
+    RefreshReport report = measure(*transaction.get(id), [&] {
+      RefreshReport done = work();
+      // New columns that a reader cannot follow fail this object, and no other.
+      if (transaction.get(id)->definition != savepoint->objects.at(id)->definition)
+        check_change(session_, transaction, *savepoint);
+      return done;
+    });
     log_work(session_, report);
     add_report(id, std::move(report));
   } catch (const Interrupted&) {
@@ -278,6 +286,7 @@ const std::vector<RefreshReport>& RefreshRun::reports() const {
 }
 
 std::vector<RefreshReport> refresh(Session& session, const std::optional<store::Name>& name, bool full) {
+  const Session::Tally tally(session);
   RefreshRun run(session, {name, full});
   while (run.round()) {
   }

@@ -55,7 +55,8 @@ std::uint64_t Result::row_count() const { return data_->rows->Count(); }
 bool Result::is_query() const { return data_->is_query; }
 
 Rows Result::arrow() const {
-  return sql::to_arrow({data_->context, data_->columns, {data_, data_->rows.get()}});
+  return sql::to_arrow(
+      {data_->context, data_->columns, {data_, data_->rows.get()}, [data = data_] { data->note_read(); }});
 }
 
 std::vector<std::vector<Value>> Result::fetchall() const {
@@ -67,6 +68,7 @@ std::vector<std::vector<Value>> Result::fetchall() const {
         cells.push_back(plain_value(*data_->context, column.GetValue(row)));
     }
   }
+  data_->note_read();
   return rows;
 }
 
@@ -79,6 +81,7 @@ void Result::write(std::ostream& out, Format format, std::uint64_t limit) const 
       return true;
     });
     table.write(out, row_count());
+    if (out && limit >= row_count()) data_->note_read();
     return;
   }
   const auto formatter = format == Format::kCsv ? connectors::csv_formatter(context, columns())
@@ -90,6 +93,7 @@ void Result::write(std::ostream& out, Format format, std::uint64_t limit) const 
     formatter->append(chunk, text);
     return static_cast<bool>(out << text);
   });
+  if (out && limit >= row_count()) data_->note_read();
 }
 
 }  // namespace deltaic

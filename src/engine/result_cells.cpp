@@ -197,6 +197,7 @@ void Result::visit(CellVisitor& visitor, std::uint64_t limit) const {
       visitor.group(Group::kRow, chunk.ColumnCount());
     }
   }
+  data_->note_read();
 }
 
 }  // namespace deltaic

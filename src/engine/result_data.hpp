@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -17,6 +19,13 @@ struct Result::Data {
   std::vector<std::string> columns;
   duckdb::unique_ptr<duckdb::ColumnDataCollection> rows;
   bool is_query = true;
+  /// Called when all the rows have been handed out, until that succeeds.
+  mutable std::function<void()> on_read;
+  mutable std::once_flag was_read;
+
+  void note_read() const {
+    if (on_read) std::call_once(was_read, on_read);
+  }
 };
 
 namespace engine {

@@ -9,11 +9,14 @@
 #include <duckdb/parser/statement/detach_statement.hpp>
 #include <duckdb/parser/statement/transaction_statement.hpp>
 
+#include "engine/first_types.hpp"
 #include "engine/maintenance.hpp"
 #include "engine/refresh.hpp"
 #include "engine/result_builder.hpp"
 #include "engine/streams/sinks.hpp"
 #include "engine/streams/sources.hpp"
+#include "engine/trial.hpp"
+#include "engine/watermark_reset.hpp"
 #include "engine/writes.hpp"
 #include "sql/alter.hpp"
 #include "sql/arrow_input.hpp"
@@ -106,11 +109,13 @@ class Dispatcher {
       return control(*statement.Cast<duckdb::TransactionStatement>().info);
     }
     refuse_losing_the_catalog(statement);
+    if (session_.is_trial && !fit_to_trial(statement)) return ResultBuilder::nothing(context());
     std::optional<Result> result;
     session_.run(Intent::kMayWrite, [&](store::Transaction& transaction) {
       if (statement.type == duckdb::StatementType::CREATE_STATEMENT) {
         make_schema_for(context(), transaction, *statement.Cast<duckdb::CreateStatement>().info);
       }
+      take_first_types(context(), transaction, statement, parameters_);
       if (const auto affected = sql::write_by_key(context(), transaction, statement, parameters_)) {
         result = ResultBuilder::count(context(), *affected);
         return;
@@ -138,6 +143,7 @@ class Dispatcher {
   }
 
   Result operator()(const sql::CreateConnector& statement) {
+    if (session_.is_trial && statement.input) return ResultBuilder::nothing(context());
     return change([&](store::Transaction& transaction) {
       statement.input ? create_sink(session_, transaction, statement)
                       : create_source(session_, transaction, statement);
@@ -158,6 +164,10 @@ class Dispatcher {
     });
   }
 
+  Result operator()(const sql::ResetWatermark& statement) {
+    return reset_watermark(session_, statement.table);
+  }
+
   Result operator()(const sql::Drop& statement) {
     return change([&](store::Transaction& transaction) {
       const auto kind = statement.kind == "sink" ? store::ObjectKind::kSink : store::ObjectKind::kTable;
@@ -172,9 +182,8 @@ class Dispatcher {
   Result operator()(const sql::SetOptions& statement) {
     return change([&](store::Transaction& transaction) {
       const store::ObjectPtr object = sql::require_rows(transaction, statement.name);
-      sql::set_options(transaction, *object, statement.options);
-      if (object->definition->is_source())
-        check_altered_source(*object->definition, *transaction.get(object->id)->definition);
+      object->definition->is_source() ? alter_source(session_, transaction, *object, statement.options)
+                                      : sql::set_options(transaction, *object, statement.options);
     });
   }
 

@@ -1,52 +1,10 @@
 #include "engine/session.hpp"
 
-#include "engine/readers.hpp"
+#include "engine/change_check.hpp"
 #include "engine/refresh.hpp"
 #include "engine/streams/connections.hpp"
-#include "engine/streams/sinks.hpp"
-#include "plan/continuity.hpp"
 
 namespace deltaic::engine {
-namespace {
-
-/// Whether the changes since `before` can give a continuous table another plan, or take its state away.
-bool is_unsettled(const store::Transaction& transaction, const store::Object& table,
-                  const store::Snapshot& before) {
-  const auto old = before.objects.find(table.id);
-  if (old == before.objects.end() || !table.progress.error.empty()) return false;
-  if (table.progress.fingerprint == 0 && old->second->progress.fingerprint != 0) return true;
-  return std::ranges::any_of(table.definition->dependencies, [&](store::ObjectId id) {
-    if (!before.objects.contains(id)) return table.progress.fingerprint == 0;
-    const store::Options& was = before.objects.at(id)->definition->options;
-    const store::ObjectPtr input = transaction.get(id);
-    return was.append_only != input->definition->options.append_only ||
-           was.event_time != input->definition->options.event_time;
-  });
-}
-
-/// A continuous table is never rebuilt, so a change after which it could not go on is refused. A trial
-/// refresh finds out.
-void check_continuous_tables(Views& views, store::Transaction& transaction, const store::Snapshot& before) {
-  const store::Transaction::Savepoint after = transaction.savepoint();
-  for (const auto& [id, table] : after->objects) {
-    if (!table->definition->options.continuous || !is_unsettled(transaction, *table, before)) continue;
-    std::optional<std::string> obstacle;
-    transaction.edit_progress(id, [](store::Progress& progress) { progress.always_stale = true; });
-    try {
-      views.refresh(transaction, id, false);
-    } catch (const ConflictError& error) {
-      obstacle = error.what();
-    } catch (const plan::NotContinuous& error) {
-      obstacle = error.what();
-    } catch (const QueryError&) {  // NOLINT(bugprone-empty-catch): the next refresh reports a failing row.
-    }
-    transaction.roll_back_to(after);
-    if (obstacle)
-      throw ConflictError("this change would break the continuous table " + table->name() + ": " + *obstacle);
-  }
-}
-
-}  // namespace
 
 Session::Session(const std::filesystem::path& folder, bool read_only, FileSystem& files)
     : storage_(folder, read_only, database_.instance(), files),
@@ -73,6 +31,7 @@ void Session::run(Intent intent, const std::function<void(store::Transaction&)>&
     } else {
       end();
     }
+    storage_.committed_blobs().check_reads();
     sql::rethrow_current();
   }
 }
@@ -80,10 +39,9 @@ void Session::run(Intent intent, const std::function<void(store::Transaction&)>&
 void Session::run_statement(const std::function<void(store::Transaction&)>& body) {
   const store::Transaction::Savepoint before = transaction_->savepoint();
   body(*transaction_);
-  if (!checks_readers_ || transaction_->savepoint() == before) return;
-  check_readers(database_, *transaction_, *before);
-  check_sinks(*transaction_, *before);
-  check_continuous_tables(*views_, *transaction_, *before);
+  if (checks_readers_ && transaction_->savepoint() != before) check_change(*this, *transaction_, *before);
+  // A commit checks for itself.
+  if (is_explicit_ || !transaction_->has_changes()) storage_.committed_blobs().check_reads();
 }
 
 void Session::run_as_one(const std::function<void()>& body) {
@@ -144,10 +102,24 @@ void Session::finish() {
   if (is_aborted_) throw QueryError("the transaction was rolled back, because one of its statements failed");
   if (transaction_->has_changes()) {
     refresh_on_commit(*this, *transaction_);
+    OddRows odd_rows(*transaction_);
     storage_.commit(*transaction_, std::move(refreshes_));
+    odd_rows_.add(std::move(odd_rows));
   }
   if (is_explicit_ && context().transaction.HasActiveTransaction()) context().transaction.Commit();
   end();
+  if (tallies_ == 0) tell_of_odd_rows();
+}
+
+void Session::tell_of_odd_rows() {
+  const std::scoped_lock lock(warning_);
+  for (const std::string& message : odd_rows_.take_messages()) {
+    if (on_warning) on_warning(message);
+  }
+}
+
+Session::Tally::~Tally() {
+  if (--session_.tallies_ == 0) session_.tell_of_odd_rows();
 }
 
 void Session::end() {

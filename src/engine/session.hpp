@@ -6,6 +6,7 @@
 #include <mutex>
 #include <set>
 
+#include "engine/odd_rows.hpp"
 #include "engine/views.hpp"
 #include "sql/database.hpp"
 #include "store/storage.hpp"
@@ -61,8 +62,26 @@ class Session {
 
   /// Tells the user something once, from any thread.
   void warn(const std::string& message);
+  /// Tells of the rows that commits have rejected, or found too far ahead. Each commit does, unless a `Tally`
+  /// lives.
+  void tell_of_odd_rows();
+  /// Adds those up over the commits of one run, and tells of them at its end.
+  class Tally {
+   public:
+    explicit Tally(Session& session) : session_(session) { ++session.tallies_; }
+    Tally(const Tally&) = delete;
+    Tally& operator=(const Tally&) = delete;
+    ~Tally();
+
+   private:
+    Session& session_;
+  };
+
   /// Hears those warnings, if it is set.
   std::function<void(const std::string&)> on_warning;
+
+  /// Set by `begin_trial`.
+  bool is_trial = false;
 
  private:
   void start();
@@ -78,6 +97,8 @@ class Session {
   std::string active_object_;
   std::mutex warning_;
   std::set<std::string> warned_;
+  OddRows odd_rows_;
+  int tallies_ = 0;
   std::unique_ptr<store::Transaction> transaction_;
   std::vector<store::RefreshEntry> refreshes_;
   bool is_explicit_ = false;

@@ -1,5 +1,7 @@
 #include "engine/view_notes.hpp"
 
+#include <set>
+
 #include <duckdb/main/client_config.hpp>
 
 #include "base/varint.hpp"
@@ -102,6 +104,27 @@ Settings settings_of(duckdb::ClientContext& context) {
     settings[kVariable + name] = "CAST(" + value.ToSQLString() + " AS " + value.type().ToString() + ")";
   }
   return settings;
+}
+
+void keep_variables_used(Settings& settings, const std::string& text) {
+  using duckdb::StringUtil;
+  const std::string lower = StringUtil::Lower(text);
+  std::set<std::string> named;
+  constexpr std::string_view kGetter = "getvariable";
+  for (std::size_t at = lower.find(kGetter); at != std::string::npos; at = lower.find(kGetter, at + 1)) {
+    const std::size_t open = lower.find_first_not_of("\"( \t\r\n", at + kGetter.size());
+    const std::size_t close =
+        open == std::string::npos || lower[open] != '\'' ? std::string::npos : lower.find('\'', open + 1);
+    const std::size_t next =
+        close == std::string::npos ? close : lower.find_first_not_of(" \t\r\n", close + 1);
+    // A name that is computed could be any.
+    if (next == std::string::npos || lower[next] != ')') return;
+    named.insert(lower.substr(open + 1, close - open - 1));
+  }
+  std::erase_if(settings, [&](const auto& setting) {
+    const std::string name = StringUtil::Lower(setting.first);
+    return name[0] == kVariable && !named.contains(name.substr(1)) && lower.find(name) == std::string::npos;
+  });
 }
 
 SettingsScope::SettingsScope(duckdb::Connection& connection, const Settings& settings)

@@ -37,6 +37,9 @@ struct ViewNotes {
 /// The present values of the settings that change what a query means.
 Settings settings_of(duckdb::ClientContext& context);
 
+/// Drops the variables that the SQL of `text` cannot read, since any may hold a secret.
+void keep_variables_used(Settings& settings, const std::string& text);
+
 /// Gives a connection other settings while it lives.
 class SettingsScope {
  public:

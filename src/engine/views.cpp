@@ -4,6 +4,7 @@
 
 #include "engine/continuous.hpp"
 #include "engine/files/workspace.hpp"
+#include "engine/irreplaceable.hpp"
 #include "engine/view_check.hpp"
 #include "engine/view_conflicts.hpp"
 #include "engine/view_program.hpp"
@@ -68,6 +69,22 @@ std::vector<std::size_t> key_columns(const std::vector<store::Column>& columns,
   return numbers;
 }
 
+/// A sink must take back the rows that it has written, which it can if the new types hold them.
+bool can_keep_rows_for_sinks(const Transaction& transaction, const store::Object& view,
+                             const std::vector<store::Column>& columns) {
+  const auto is_sink = [](const store::ObjectPtr& reader) {
+    return reader->kind() == store::ObjectKind::kSink;
+  };
+  const auto& old = view.definition->columns;
+  if (columns.size() < old.size() || std::ranges::none_of(transaction.readers_of(view.id), is_sink))
+    return false;
+  for (std::size_t i = 0; i < old.size(); ++i) {
+    if (columns[i].name != old[i].name || !store::values_fit(transaction, view, i, columns[i].type))
+      return false;
+  }
+  return true;
+}
+
 /// An insert-only view must keep its rows, so its columns can only be added to and widened. One that
 /// `follows_input` to other types needs only the values that it has to fit them.
 void change_columns(Transaction& transaction, const store::Object& view, std::vector<store::Column> columns,
@@ -75,8 +92,10 @@ void change_columns(Transaction& transaction, const store::Object& view, std::ve
   const auto& old = view.definition->columns;
   for (std::size_t i = 0; view.definition->options.append_only && i < old.size(); ++i) {
     const auto holds = [&](const duckdb::LogicalType& type) {
-      return store::widens(old[i].type, type) || (store::are_alike(old[i].type, type) && follows_input &&
-                                                  store::values_fit(transaction, view, i, type));
+      if (store::widens(old[i].type, type)) return true;
+      return follows_input &&
+             (store::are_alike(old[i].type, type) ? store::values_fit : store::has_no_values_yet)(
+                 transaction, view, i, type);
     };
     if (i < columns.size() && columns[i].name == old[i].name &&
         (columns[i].type == old[i].type || holds(columns[i].type)))
@@ -84,8 +103,10 @@ void change_columns(Transaction& transaction, const store::Object& view, std::ve
     throw ConflictError(view.name() + " is insert-only, so it must keep its column " + old[i].name + " " +
                         old[i].type.ToString() + "; drop it first, or choose another name");
   }
-  if (columns != old)
-    transaction.set_columns(view.id, std::move(columns), view.definition->options.append_only);
+  if (columns == old) return;
+  const bool keeps_rows =
+      view.definition->options.append_only || can_keep_rows_for_sinks(transaction, view, columns);
+  transaction.set_columns(view.id, std::move(columns), keeps_rows);
 }
 
 /// What a continuous table has written is told by its watermark, which is a value of its time column.
@@ -108,22 +129,19 @@ void check_streams(const store::Object& table, const plan::Continuity& continuit
   if (followed != continuity.streams) throw ConflictError("it would no longer follow the same streams");
 }
 
-/// An input whose rows are dropped once they have been read, or null.
-store::ObjectPtr passing_input(const Transaction& transaction, const ViewProgram& program) {
-  for (const ObjectId id : program.inputs) {
-    const store::ObjectPtr input = transaction.get(id);
-    if (!input->definition->options.keeps_rows || input->contents.timeline.has_dropped_rows) return input;
-  }
-  return nullptr;
-}
-
-/// A continuous table finds out for itself whether it needs old rows.
+/// An insert-only view keeps its rows through a rebuild, and a continuous table finds out for itself whether
+/// it needs old ones.
 void refuse_rebuild_without_rows(const Transaction& transaction, const store::Object& view,
                                  const ViewProgram& program, const std::string& why) {
-  const store::ObjectPtr input = passing_input(transaction, program);
-  if (!input || program.continuity || !input->contents.timeline.has_dropped_rows) return;
-  throw ConflictError(view.name() + " would have to be rebuilt, as " + why + ", but " + input->name() +
-                      " did not keep its rows");
+  if (program.continuity) return;
+  std::optional<std::string> obstacle;
+  if (!view.definition->options.append_only) obstacle = why_irreplaceable(transaction, view);
+  if (const store::ObjectPtr input = passing_input(transaction, program.inputs);
+      input && input->contents.timeline.has_dropped_rows)
+    obstacle = input->name() + " did not keep its rows";
+  if (obstacle)
+    throw ConflictError(view.name() + " would have to be rebuilt, as " + why + ", but " + *obstacle + "; " +
+                        how_to_drop(view));
 }
 
 bool has_outgrown_plan(const Transaction& transaction, const ViewNotes& notes) {
@@ -145,12 +163,14 @@ std::optional<std::string> why_rebuild(const Transaction& transaction, const sto
     const store::ObjectPtr input = transaction.get(id);
     if (program.continuity && program.continuity->streams.contains(id)) continue;
     if (!input->has_history_since(since)) return "the changes of " + input->name() + " are no longer kept";
+    if (input->definition->options.append_only && !input->has_only_grown_since(since))
+      return "rows left " + input->name() + " before it became append-only";
     // An update is a delete and an insert, and counts once.
     const store::Position& now = input->contents.position;
     const auto inserted = static_cast<double>(now.next_row_id - since.next_row_id);
     const double deleted = static_cast<double>(now.changed_rows - since.changed_rows) - inserted;
     const double rows = static_cast<double>(input->contents.rows) + std::max(0.0, deleted - inserted);
-    if (p < 1 && std::max(inserted, deleted) > p * rows && !passing_input(transaction, program)) {
+    if (p < 1 && std::max(inserted, deleted) > p * rows && !passing_input(transaction, program.inputs)) {
       return "more than " + std::to_string(std::lround(100 * p)) + "% of " + input->name() + " changed";
     }
   }
@@ -212,10 +232,15 @@ struct Views::Impl {
   /// Stores what the program was made from.
   void adopt(Transaction& transaction, ObjectId view, const ProgramPtr& program) {
     transaction.edit_definition(view, [&](store::Definition& definition) {
-      definition.plan_notes = program->notes.encode();
+      std::string text = definition.sql;
       definition.dependencies.clear();
-      for (const auto& dependency : program->dependencies)
-        definition.dependencies.push_back(dependency.first);
+      for (const auto& [id, dependency] : program->dependencies) {
+        definition.dependencies.push_back(id);
+        if (!store::has_rows(dependency->kind)) text += "\n" + dependency->sql;
+      }
+      ViewNotes notes = program->notes;
+      keep_variables_used(notes.settings, text);
+      definition.plan_notes = notes.encode();
     });
     programs[view] = {program, transaction.get(view)->definition};
     std::erase_if(programs, [&](const auto& cached) { return !transaction.find(cached.first); });
@@ -225,6 +250,8 @@ struct Views::Impl {
   void replan(Transaction& transaction, const store::Object& view, bool keep_columns) {
     ViewNotes notes = ViewNotes::decode(view.definition->plan_notes);
     notes.join_order.clear();
+    // A new macro may read a variable that the view had no use for.
+    notes.settings.merge(settings_of(*database.user().context));
     std::erase_if(notes.inputs, [&](const auto& input) { return !transaction.find(input.first); });
     for (auto& [id, input] : notes.inputs) input.rows = transaction.get(id)->contents.rows;
     const ProgramPtr program =
@@ -268,7 +295,6 @@ struct Views::Impl {
   /// Adds what the analysis of time says.
   Explanation explain(const Transaction& transaction, const ViewProgram& program) {
     Explanation explanation = program.explanation;
-    explanation.only_grows = program.is_append_only;
     try {
       const auto continuity =
           program.continuity
@@ -317,7 +343,7 @@ std::optional<std::string> Views::create(Transaction& transaction,
   if (program->continuity && program->continuity->time_output)
     options.event_time = columns[*program->continuity->time_output].name;
   const std::vector<std::size_t> key = key_columns(columns, statement.key);
-  const store::ObjectPtr passing = passing_input(transaction, *program);
+  const store::ObjectPtr passing = passing_input(transaction, program->inputs);
   if (passing && !program->explanation.incremental) {
     throw QueryError(statement.name.to_string() + " needs all rows at each refresh, but " + passing->name() +
                      " does not keep them: " + program->explanation.reasons);
@@ -392,7 +418,7 @@ RefreshReport Views::refresh(Transaction& transaction, ObjectId id, bool full) {
     return {};
   }
   const auto has_outgrown = [&](const ViewProgram& program) {
-    return has_outgrown_plan(transaction, program.notes) && !passing_input(transaction, program);
+    return has_outgrown_plan(transaction, program.notes) && !passing_input(transaction, program.inputs);
   };
   if (invalidated ||
       (view->definition->options.p < 1 && has_outgrown(*impl_->program_of(transaction, *view)))) {
@@ -417,14 +443,27 @@ RefreshReport Views::refresh(Transaction& transaction, ObjectId id, bool full) {
   return report;
 }
 
+void Views::replan(Transaction& transaction, ObjectId id) {
+  const store::ObjectPtr view = transaction.get(id);
+  if (view->progress.fingerprint == 0) impl_->replan(transaction, *view, false);
+}
+
 void Views::keep_state(Transaction& transaction, ObjectId id, std::uint64_t fingerprint) {
   const store::ObjectPtr view = transaction.get(id);
   const auto program = impl_->program_of(transaction, *view);
-  if (program->fingerprint == fingerprint && columns_of(*program, *view) == view->definition->columns) {
-    transaction.edit_progress(id, [&](store::Progress& progress) { progress.fingerprint = fingerprint; });
-  } else {
-    refuse_rebuild_without_rows(transaction, *view, *program, "a column that it reads has changed");
-  }
+  const auto has_input = [&](const store::InputCursor& cursor) {
+    return std::ranges::count(program->inputs, cursor.input) > 0;
+  };
+  if (program->fingerprint != fingerprint || columns_of(*program, *view) != view->definition->columns ||
+      !std::ranges::all_of(view->progress.cursors, has_input))
+    return refuse_rebuild_without_rows(transaction, *view, *program, "something that it reads has changed");
+  transaction.edit_progress(id, [&](store::Progress& progress) { progress.fingerprint = fingerprint; });
+  if (const auto why = why_rebuild(transaction, *transaction.get(id), *program))
+    refuse_rebuild_without_rows(transaction, *view, *program, *why);
+}
+
+bool Views::only_grows(Transaction& transaction, ObjectId view) {
+  return impl_->program_of(transaction, *transaction.get(view))->is_append_only;
 }
 
 Explanation Views::explain(Transaction& transaction, const std::string& query) {
@@ -436,21 +475,18 @@ Explanation Views::explain(Transaction& transaction, ObjectId view) {
   return impl_->explain(transaction, *impl_->program_of(transaction, *transaction.get(view)));
 }
 
-void Views::verify(Transaction& transaction, ObjectId id) {
+std::optional<std::string> Views::verify(Transaction& transaction, ObjectId id) {
   const store::ObjectPtr view = transaction.get(id);
+  if (auto why = why_irreplaceable(transaction, *view)) return why;
+  impl_->programs.erase(id);
   const auto program = impl_->program_of(transaction, *view);
-  const bool drops_rows = view->definition->options.on_conflict != store::OnConflict::kFail;
-  const bool outlives_rows =
-      view->definition->options.append_only && std::ranges::any_of(program->inputs, [&](ObjectId input) {
-        return transaction.get(input)->contents.timeline.latest_expired != store::kNoTime;
-      });
-  if (program->is_volatile || program->continuity || drops_rows || outlives_rows ||
-      passing_input(transaction, *program) || !can_run_here(*program))
-    return;
+  if (program->is_volatile) return "its query gives another answer each time";
+  if (!can_run_here(*program)) return "it calls a function that only the program which defined it has";
   if (const std::uint64_t wrong = count_wrong_rows(impl_->runner, transaction, *view, *program); wrong > 0) {
     throw StoreError(view->name() + " differs from its query in " + std::to_string(wrong) +
                      " rows; mend it with REFRESH " + view->name() + " FULL");
   }
+  return std::nullopt;
 }
 
 }  // namespace deltaic::engine

@@ -22,8 +22,6 @@ struct Explanation {
   /// Absent if unbounded.
   std::optional<store::Time> lookback;
   std::optional<store::Time> lookahead;
-  /// Whether its rows, as a materialized view, can only be added to.
-  bool only_grows = false;
 };
 
 /// Defines, refreshes and checks materialized views, and keeps their compiled plans between statements.
@@ -38,13 +36,20 @@ class Views {
                                     const sql::CreateMaterializedView& statement);
   /// Brings one view up to date with its inputs as they are. The caller rolls back if it throws.
   RefreshReport refresh(store::Transaction& transaction, store::ObjectId id, bool full);
-  /// Call after an input's columns were widened. The view keeps its state if its plan still has the
-  /// fingerprint that it had before, which says that it reads none of them.
+  /// Gives a view that has lost its plan the columns that its next refresh will.
+  void replan(store::Transaction& transaction, store::ObjectId id);
+
+  /// Call after something that the view reads has changed. It keeps its state if its plan still has the
+  /// fingerprint that it had before. A `ConflictError` if it must be rebuilt and cannot be.
   void keep_state(store::Transaction& transaction, store::ObjectId id, std::uint64_t fingerprint);
+  /// Whether its rows can only be added to.
+  bool only_grows(store::Transaction& transaction, store::ObjectId view);
+
   Explanation explain(store::Transaction& transaction, const std::string& query);
   Explanation explain(store::Transaction& transaction, store::ObjectId view);
   /// Throws a `StoreError` unless the view, which must not be stale, equals its query, computed afresh.
-  void verify(store::Transaction& transaction, store::ObjectId id);
+  /// Returns why the two could not be compared, if so.
+  std::optional<std::string> verify(store::Transaction& transaction, store::ObjectId id);
 
  private:
   struct Impl;

@@ -5,6 +5,7 @@
 
 #include "base/limits.hpp"
 #include "engine/column_match.hpp"
+#include "engine/first_types.hpp"
 #include "engine/readers.hpp"
 #include "engine/result_builder.hpp"
 #include "engine/step_inputs.hpp"
@@ -156,7 +157,11 @@ Result sync_table(Session& session, const sql::Sync& statement) {
       if (!table->definition->find_column(column.name)) columns.push_back(new_column(column));
     }
     const bool by_name = columns.size() == shape.names.size();
+    std::vector<InputColumn> input = input_columns(shape.names, shape.types);
+    for (std::size_t i = 0; !by_name && i < input.size() && i < columns.size(); ++i)
+      input[i].name = columns[i].name;
     if (by_name) transaction.set_columns(table->id, std::move(columns));
+    take_first_types(transaction, table->id, input);
 
     const sql::StoreCatalog::Syncing syncing(session.database().catalog(), table->id);
     const auto done =

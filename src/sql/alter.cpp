@@ -11,6 +11,7 @@
 #include "sql/options.hpp"
 #include "store/column_types.hpp"
 #include "store/event_time.hpp"
+#include "store/exact_cast.hpp"
 #include "store/table_scan.hpp"
 
 namespace deltaic::sql {
@@ -70,12 +71,15 @@ class TableAlterer {
     const duckdb::CastExpression plain(info.target_type,
                                        duckdb::make_uniq<duckdb::ColumnRefExpression>(info.column_path));
     if (info.expression->ToString() != plain.ToString() ||
-        (type != column.type && !store::widens(column.type, type))) {
+        !(type == column.type || store::widens(column.type, type) ||
+          (column.is_untyped &&
+           store::has_no_values_yet(transaction_, table_, number_of(info.column_path), type)))) {
       throw QueryError(table_.name() + ": " + column.name +
                        " can only be widened, without USING, to a type that holds every " +
                        column.type.ToString() + "; for any other change use CREATE OR REPLACE TABLE ... AS");
     }
     column.type = type;
+    column.is_untyped = false;
     save();
   }
 
@@ -93,7 +97,7 @@ class TableAlterer {
     return type;
   }
 
-  void save() { transaction_.set_columns(table_.id, std::move(columns_)); }
+  void save() { transaction_.set_columns(table_.id, std::move(columns_), true); }
 
   duckdb::ClientContext& context_;
   store::Transaction& transaction_;

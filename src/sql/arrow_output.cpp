@@ -110,6 +110,7 @@ class ArrowExport {
       exported.SetChildCardinality(stored.size());
       appender.Append(exported, 0, stored.size(), stored.size());
     }
+    if (appender.RowCount() == 0) held_.on_read();
     *out = appender.RowCount() == 0 ? ArrowArray{} : appender.Finalize();
   }
 
@@ -158,7 +159,10 @@ Rows to_arrow(HeldRows held) {
 }
 
 const HeldRows* held_by(Rows& rows) {
-  return rows.stream().release == release_export ? export_of(&rows.stream()).if_unread() : nullptr;
+  const HeldRows* held =
+      rows.stream().release == release_export ? export_of(&rows.stream()).if_unread() : nullptr;
+  if (held != nullptr) held->on_read();
+  return held;
 }
 
 }  // namespace deltaic::sql

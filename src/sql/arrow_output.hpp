@@ -16,6 +16,8 @@ struct HeldRows {
   duckdb::shared_ptr<duckdb::ClientContext> context;
   std::vector<std::string> names;
   std::shared_ptr<const duckdb::ColumnDataCollection> rows;
+  /// Hears when all of them have been handed out.
+  std::function<void()> on_read = [] {};
 };
 
 /// A stream that loses no value: a column that Arrow's plain types cannot hold comes as its SQL text.

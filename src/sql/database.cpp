@@ -1,9 +1,7 @@
 #include "sql/database.hpp"
 
 #include <cstdlib>
-#include <filesystem>
 #include <mutex>
-#include <random>
 
 #include <duckdb/main/extension/extension_loader.hpp>
 #include <duckdb/main/result_format.hpp>
@@ -13,23 +11,18 @@
 #include "sql/folds.hpp"
 #include "sql/rejects.hpp"
 #include "sql/scan_function.hpp"
+#include "sql/spill_folder.hpp"
 #include "sql/table_functions.hpp"
 #include "sql/time_windows.hpp"
 
 namespace deltaic::sql {
 namespace {
 
-/// DuckDB makes this folder when it first spills, and removes it when it closes.
-std::string spill_folder() {
-  std::random_device random;
-  const std::string name = "deltaic-spill-" + std::to_string(random()) + "-" + std::to_string(random());
-  return std::filesystem::temp_directory_path() / name;
-}
-
 duckdb::DuckDB start_duckdb() {
   duckdb::DBConfig config;
   config.SetOptionByName("autoinstall_known_extensions", duckdb::Value::BOOLEAN(false));
-  config.options.temporary_directory = spill_folder();
+  const std::string spill_folder = spill_folder_name();
+  config.options.temporary_directory = spill_folder;
   if (const char* limit = std::getenv("DELTAIC_MEMORY_LIMIT"); limit != nullptr && *limit != 0) {
     try {
       config.SetOptionByName("memory_limit", duckdb::Value(limit));
@@ -38,7 +31,9 @@ duckdb::DuckDB start_duckdb() {
     }
   }
   use_store_catalog(config);
-  return duckdb::DuckDB(kCatalogName, &config);
+  duckdb::DuckDB started(kCatalogName, &config);
+  keep_private(*started.instance, spill_folder);
+  return started;
 }
 
 duckdb::unique_ptr<duckdb::QueryResult> checked(duckdb::unique_ptr<duckdb::QueryResult> result) {

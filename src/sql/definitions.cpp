@@ -114,7 +114,14 @@ void drop_object(store::Transaction& transaction, const store::Object& object, b
     if (transaction.find(dependent->id)) drop_object(transaction, *dependent, true);
   }
   if (const auto rejects = find_rejects_table(transaction, object.id)) transaction.drop(rejects->id);
+  if (const auto note =
+          transaction.find({"", script_note(object.kind(), object.definition->name)}, ObjectKind::kNote))
+    transaction.drop(note->id);
   transaction.drop(object.id);
+}
+
+std::string script_note(ObjectKind kind, const store::Name& name) {
+  return std::string("script ") + to_string(kind) + " " + name.to_sql();
 }
 
 }  // namespace deltaic::sql

@@ -38,4 +38,7 @@ void finish_table(store::Transaction& transaction, const NewTable& table);
 /// Its readers, or a schema's objects, go with it if `cascade`, and are otherwise a `ConflictError`.
 void drop_object(store::Transaction& transaction, const store::Object& object, bool cascade);
 
+/// The key of the note in which a pipeline keeps the statement that made an object. It goes with the object.
+std::string script_note(store::ObjectKind kind, const store::Name& name);
+
 }  // namespace deltaic::sql

@@ -59,6 +59,12 @@ class OptionReader {
     return value;
   }
 
+  /// A span, or `'none'`.
+  store::Time limit(store::Time by_default) const {
+    if (is_reset()) return by_default;
+    return duckdb::StringUtil::CIEquals(text(), "none") ? store::kEndOfTime : span(true);
+  }
+
   std::string text() const { return is_reset() ? "" : option_.value.ToString(); }
 
   /// A list, such as of the columns of a key, is its items with commas between them.
@@ -151,6 +157,8 @@ void set_option(store::Options& options, const store::Name& object, store::Objec
     options.event_time = value.text();
   } else if (is_table && option.name == "lateness") {
     options.lateness = value.span(true);
+  } else if (is_table && option.name == "max_ahead") {
+    options.max_ahead = value.limit(defaults.max_ahead);
   } else if (!is_view && option.name == "expire_after") {
     options.expire_after = value.span(false);
   } else if (is_view && option.name == "range") {
@@ -163,10 +171,11 @@ void set_option(store::Options& options, const store::Name& object, store::Objec
     set_for_connector();
   } else {
     const char* others = is_view ? "p, ivm, refresh, range" : "on_error, expire_after";
-    throw QueryError(
-        object.to_string() + ": a " + (options.continuous ? "continuous table" : to_string(kind)) +
-        " has no option " + option.name + "; it has " +
-        (is_table ? "append_only, event_time, lateness, expire_after" : others) + ", retain_n and retain_t");
+    throw QueryError(object.to_string() + ": a " +
+                     (options.continuous ? "continuous table" : to_string(kind)) + " has no option " +
+                     option.name + "; it has " +
+                     (is_table ? "append_only, event_time, lateness, max_ahead, expire_after" : others) +
+                     ", retain_n and retain_t");
   }
 }
 

@@ -11,9 +11,11 @@
 namespace deltaic::sql {
 namespace {
 
+constexpr std::string_view kRejectsPrefix = "rejects of ";
+
 store::Definition rejects_definition(store::ObjectId owner) {
   using duckdb::LogicalType;
-  return {.name = {"", "rejects of " + std::to_string(owner)},
+  return {.name = {"", std::string(kRejectsPrefix) + std::to_string(owner)},
           .columns = {{"reason", LogicalType::VARCHAR},
                       {"position", LogicalType::VARCHAR},
                       {"record", LogicalType::JSON()},
@@ -73,6 +75,20 @@ void next_rejects(duckdb::ClientContext& /*context*/, duckdb::TableFunctionInput
 
 store::ObjectPtr find_rejects_table(const store::Transaction& transaction, store::ObjectId owner) {
   return transaction.find(rejects_definition(owner).name);
+}
+
+store::ObjectPtr owner_of_rejects(const store::Transaction& transaction, const store::Object& table) {
+  const store::Name& name = table.definition->name;
+  if (table.kind() != store::ObjectKind::kTable || !name.schema.empty() ||
+      !name.name.starts_with(kRejectsPrefix))
+    return nullptr;
+  return transaction.find(std::stoull(name.name.substr(kRejectsPrefix.size())));
+}
+
+void hand_over_rejects(store::Transaction& transaction, store::ObjectId from, store::ObjectId to) {
+  if (const auto table = find_rejects_table(transaction, from))
+    transaction.edit_definition(
+        table->id, [&](store::Definition& rejects) { rejects.name = rejects_definition(to).name; });
 }
 
 store::ObjectId make_rejects_table(store::Transaction& transaction, store::ObjectId owner) {

@@ -36,6 +36,7 @@ class StatementParser {
       if (in_.accept({"drop", kind})) return drop(kind);
     }
     if (in_.accept({"call", "advance_watermark", "("})) return advance_watermark();
+    if (in_.accept({"call", "reset_watermark", "("})) return reset_watermark();
     if (in_.accept({"refresh"})) return refresh();
     if (in_.accept({"explain", "incremental"})) return explain();
     if (in_.accept({"sync"})) return sync();
@@ -130,6 +131,13 @@ class StatementParser {
     in_.expect(")");
     in_.expect_end();
     return advance;
+  }
+
+  ResetWatermark reset_watermark() {
+    ResetWatermark reset{parse_name(option_with_value("table", true).value.ToString())};
+    in_.expect(")");
+    in_.expect_end();
+    return reset;
   }
 
   Procedure procedure(Procedure called) {

@@ -82,13 +82,19 @@ struct AdvanceWatermark {
   duckdb::Value time;
 };
 
+/// `CALL reset_watermark(table)`.
+struct ResetWatermark {
+  store::Name table;
+};
+
 /// Any other statement.
 struct ForDuckDb {
   duckdb::unique_ptr<duckdb::SQLStatement> statement;
 };
 
-using Statement = std::variant<ForDuckDb, CreateMaterializedView, Refresh, ExplainIncremental, Sync,
-                               CreateConnector, Drop, SetOptions, Procedure, AdvanceWatermark>;
+using Statement =
+    std::variant<ForDuckDb, CreateMaterializedView, Refresh, ExplainIncremental, Sync, CreateConnector, Drop,
+                 SetOptions, Procedure, AdvanceWatermark, ResetWatermark>;
 
 /// Each statement's own text, without its semicolon or the comments around it.
 std::vector<std::string> split_script(const std::string& text);

@@ -104,10 +104,11 @@ Value text_or_null(const std::string& text) {
 
 BindData bind_objects(ClientContext& /*context*/, duckdb::TableFunctionBindInput& /*input*/, Types& types,
                       Names& names) {
-  names = {"name", "kind", "rows", "version", "stale", "watermark", "state_bytes", "error", "rejects"};
-  types = {LogicalType::VARCHAR, LogicalType::VARCHAR, LogicalType::BIGINT,
-           LogicalType::BIGINT,  LogicalType::BOOLEAN, LogicalType::TIMESTAMP,
-           LogicalType::BIGINT,  LogicalType::VARCHAR, LogicalType::BIGINT};
+  names = {"name",        "kind",  "rows",    "version",    "stale",        "watermark",
+           "state_bytes", "error", "rejects", "rows_ahead", "history_bytes"};
+  types = {LogicalType::VARCHAR, LogicalType::VARCHAR,   LogicalType::BIGINT, LogicalType::BIGINT,
+           LogicalType::BOOLEAN, LogicalType::TIMESTAMP, LogicalType::BIGINT, LogicalType::VARCHAR,
+           LogicalType::BIGINT,  LogicalType::BIGINT,    LogicalType::BIGINT};
   return duckdb::make_uniq<duckdb::TableFunctionData>();
 }
 
@@ -125,7 +126,8 @@ State list_objects(ClientContext& context, duckdb::TableFunctionInitInput& /*inp
          number(std::max(object->version, object->created)), Value::BOOLEAN(transaction.is_stale(*object)),
          store::time_vector({&object->contents.timeline.watermark, 1}, LogicalType::TIMESTAMP).GetValue(0),
          number(state_bytes), text_or_null(object->progress.error),
-         number(rejects ? rejects->contents.rows : 0)});
+         number(rejects ? rejects->contents.rows : 0), number(object->contents.timeline.rows_ahead),
+         number(object->contents.history_bytes)});
   }
   return listing;
 }

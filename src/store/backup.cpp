@@ -64,6 +64,7 @@ class Backup {
       const std::uint64_t size = std::min(kCopiedAtOnce, blob.size() - offset);
       file->append({blob.read(offset, size), size});
     }
+    blob.check_reads();
     file.reset();
     files_.sync_file(path);
   }
@@ -83,6 +84,7 @@ Version back_up(const Transaction& reading, const fs::path& folder, FileSystem& 
   if (!files.list(folder).empty())
     throw StoreError("cannot back up into " + folder.string() +
                      ": it is not empty; name a new or empty folder");
+  files.make_private(folder);
   try {
     return Backup(reading, folder, files).run();
   } catch (const Error&) {

@@ -346,7 +346,6 @@ void Catalog::remove(const Garbage& garbage) {
 
 void Catalog::shrink() {
   const std::lock_guard lock(mutex_);
-  if (read_number(sqlite_, "PRAGMA freelist_count") * 4 < read_number(sqlite_, "PRAGMA page_count")) return;
   sqlite_.write([&] { sqlite_.run_script("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"); });
 }
 

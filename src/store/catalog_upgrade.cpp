@@ -19,7 +19,10 @@ void Catalog::adapt(Object& object, bool is_format_1) {
     connector->is_in_project = former || project_.stored(stored.uri) != stored.uri;
     connector->former_uri = stored.uri;
   }
-  project_.relocate(*connector, object.kind() == ObjectKind::kSink);
+  using Use = Project::Use;
+  const bool is_sink = object.kind() == ObjectKind::kSink;
+  const bool has_written = is_sink && object.progress.cursors.front().position != Position{};
+  project_.relocate(*connector, has_written ? Use::kHasWritten : is_sink ? Use::kWillWrite : Use::kReads);
   if (*connector == stored) return;
   auto definition = std::make_shared<Definition>(*object.definition);
   definition->options.connector = std::move(connector);
@@ -27,15 +30,19 @@ void Catalog::adapt(Object& object, bool is_format_1) {
   adapted_.insert(object.id);
 }
 
-/// Format 1 did not count the bytes of history, and could let it start inside a change that it had removed.
+/// Format 1 noted neither the size of history nor the last delete. It could let the history start inside a
+/// change that it had removed.
 void Catalog::upgrade_history(Object& object) {
   Contents& contents = object.contents;
   std::optional<Position> first;
   scan_changes(object.id, contents.history_start.changed_rows, [&](const Change& change) {
     if (!first) first = change.start;
     for (const Piece& piece : change.deleted) contents.history_bytes += piece.blob->size();
+    if (!change.deleted.empty()) contents.grows_since = change.end.changed_rows;
     return true;
   });
+  if (!object.definition->options.append_only)
+    contents.grows_since = std::max(contents.grows_since, contents.history_start.changed_rows);
   if (contents.timeline.has_dropped_rows) contents.history_start = first.value_or(contents.position);
 }
 

@@ -123,6 +123,33 @@ void add_rows_at(Scan& scan, const Transaction& transaction, const Object& objec
   for (const Change& change : later) scan.add_deleted_rows(change, ids, 1);
 }
 
+void add_rows_at(Scan& scan, const Transaction& transaction, const Object& object, const Position& position,
+                 RowIdRange ids) {
+  ids.end = std::min(ids.end, position.next_row_id);
+  scan.add_current_rows(ids);
+  if (!object.has_deletes_since(position) || object.has_only_grown_since(position)) return;
+  for (const Change& change : changes_since(transaction, object, position))
+    scan.add_deleted_rows(change, ids, 1);
+}
+
+void add_changes(Scan& scan, const Transaction& transaction, const Object& object, const Position& from,
+                 const Position& to) {
+  if (from != Position{} && object.has_deletes_since(from) && !object.has_only_grown_since(from)) {
+    for (const Change& change : changes_since(transaction, object, from)) {
+      if (change.end.changed_rows <= to.changed_rows)
+        scan.add_deleted_rows(change, {.end = from.next_row_id}, -1);
+    }
+  }
+  add_rows_at(scan, transaction, object, to, {.first = from.next_row_id});
+}
+
+void add_rows_ever(Scan& scan, const Transaction& transaction, const Object& object) {
+  add_rows_at(scan, transaction, object, object.contents.position);
+  const Position& start = object.contents.history_start;
+  if (!object.has_deletes_since(start)) return;
+  for (const Change& change : changes_since(transaction, object, start)) scan.add_deleted_rows(change, {}, 1);
+}
+
 SortedRows changes_by_version(const Transaction& transaction, const Object& object, Version since) {
   const std::vector<Change> changes = changes_after(transaction, object, since);
   VersionSorter sorter(transaction, object, changes);

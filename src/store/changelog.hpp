@@ -26,6 +26,17 @@ std::vector<Change> changes_after(const Transaction& transaction, const Object& 
 /// Adds to a scan the rows that its object had at a version. A `QueryError` if they are not known.
 void add_rows_at(Scan& scan, const Transaction& transaction, const Object& object, Version version);
 
+/// The same for the rows of these ids at a position. Those that have expired since are left out.
+void add_rows_at(Scan& scan, const Transaction& transaction, const Object& object, const Position& position,
+                 RowIdRange ids = {});
+
+/// Adds to a scan what turns the rows at one position into those at a later one. Equal rows are not netted.
+void add_changes(Scan& scan, const Transaction& transaction, const Object& object, const Position& from,
+                 const Position& to);
+
+/// Adds to a scan every row that its object holds or that its history does.
+void add_rows_ever(Scan& scan, const Transaction& transaction, const Object& object);
+
 /// The changes after a version, netted within each version and in the order of versions. The columns are the
 /// version, a BIGINT, and then the object's.
 SortedRows changes_by_version(const Transaction& transaction, const Object& object, Version since);

@@ -1,10 +1,10 @@
 #include "store/commit.hpp"
 
-#include <chrono>
 #include <unordered_set>
 
 #include "base/check.hpp"
 #include "store/compaction.hpp"
+#include "store/event_time.hpp"
 #include "store/index_merger.hpp"
 #include "store/storage.hpp"
 
@@ -24,11 +24,6 @@ bool is_new_version(const Object* before, const Object& after) {
   if (after.kind() == ObjectKind::kNote) return false;
   if (before == nullptr || before->contents.position != after.contents.position) return true;
   return before->definition != after.definition && differ_for_users(*before->definition, *after.definition);
-}
-
-std::uint64_t microseconds_since_epoch() {
-  const auto now = std::chrono::system_clock::now().time_since_epoch();
-  return std::chrono::duration_cast<std::chrono::microseconds>(now).count();
 }
 
 class CommitBuilder {
@@ -155,7 +150,7 @@ class CommitBuilder {
   BackgroundUpkeep& background_;
   Catalog::Commit& commit_;
   Version version_;
-  std::uint64_t now_ = microseconds_since_epoch();
+  std::uint64_t now_ = wall_clock();
   bool makes_version_ = false;
 };
 
@@ -181,7 +176,7 @@ void prepare_commit(Storage& storage, BackgroundUpkeep& background, Snapshot& af
   if (builder.makes_version()) ++after.version;
   for (RefreshEntry& entry : commit.refreshes) {
     entry.version = after.version;
-    entry.microseconds_since_epoch = microseconds_since_epoch();
+    entry.microseconds_since_epoch = wall_clock();
   }
   // Ascending ids append to SQLite's tree.
   std::ranges::sort(commit.new_blobs, {}, [](const BlobPtr& blob) { return blob->ref().id; });

@@ -96,6 +96,7 @@ void fold_in_background(Storage& storage, BackgroundUpkeep& background, Object& 
                         const std::vector<Segment>& inputs) {
   background.defer(object, inputs.back().piece.blob, [&storage, object, inputs] {
     const std::vector<Segment> outputs = rewrite(storage, object, inputs);
+    for (const Segment& segment : inputs) segment.piece.blob->check_reads();
     for (const Segment& segment : outputs) storage.committed_blobs().make_durable({&segment.piece.blob, 1});
     return [inputs, outputs](Object& later) { install_fold(later.contents.segments, inputs, outputs); };
   });

@@ -1,5 +1,7 @@
 #include "store/event_time.hpp"
 
+#include <chrono>
+
 #include "deltaic/error.hpp"
 #include "store/table_scan.hpp"
 
@@ -95,8 +97,8 @@ void check_time_options(const Definition& definition) {
   const std::string name = definition.name.to_string();
   const auto column = time_column(definition);
   if (options.event_time.empty()) {
-    if (options.lateness == 0 && options.expire_after == 0) return;
-    throw QueryError(name + ": lateness and expire_after need a time column; " +
+    if (options.lateness == 0 && options.expire_after == 0 && options.max_ahead == kOneDay) return;
+    throw QueryError(name + ": lateness, max_ahead and expire_after need a time column; " +
                      (options.continuous ? "select one in its query" : "name one with event_time"));
   }
   if (!column)
@@ -107,22 +109,61 @@ void check_time_options(const Definition& definition) {
   }
 }
 
+Time wall_clock() {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  return std::chrono::duration_cast<std::chrono::microseconds>(now).count();
+}
+
+LatestTime::LatestTime(const Options& options) : latest_tame(wall_clock()) {
+  latest_tame += std::min(options.max_ahead, kEndOfTime - latest_tame);
+}
+
+void LatestTime::add(const duckdb::Vector& column) {
+  for (const Time time : read_times(column)) {
+    rows_ahead += time > latest_tame ? 1 : 0;
+    latest = std::max(latest, time > latest_tame ? kNoTime : time);
+  }
+}
+
+void LatestTime::add(const LatestTime& other) {
+  latest = std::max(latest, other.latest);
+  rows_ahead += other.rows_ahead;
+}
+
+void restrain(Timeline& timeline, const Timeline::Restraint& restraint, RowId unread) {
+  auto& restraints = timeline.restraints;
+  restraints.erase(restraints.begin(),
+                   std::ranges::upper_bound(restraints, unread, {}, &Timeline::Restraint::end_row));
+  const bool does_nothing = restraint.latest_tame == kEndOfTime && restraint.held_at == kEndOfTime;
+  if (does_nothing || restraint.first_row >= restraint.end_row) return;
+  if (!restraints.empty() && restraints.back().end_row == restraint.first_row &&
+      restraints.back().latest_tame == restraint.latest_tame &&
+      restraints.back().held_at == restraint.held_at) {
+    restraints.back().end_row = restraint.end_row;
+  } else {
+    restraints.push_back(restraint);
+  }
+}
+
 void reset_watermark(Transaction& transaction, ObjectId table) {
   const ObjectPtr object = transaction.get(table);
-  PerWorker<Time> latest;
+  LatestTime times(object->definition->options);
   if (const auto column = time_column(*object->definition)) {
-    scan_rows(transaction, *object, std::array{*column}, {}, [&](Worker worker, const Batch& batch) {
-      Time& own = latest.get(worker, kNoTime);
-      own = std::max(own, std::ranges::max(read_times(batch.rows.data[0])));
-    });
+    PerWorker<LatestTime> shares;
+    scan_rows(transaction, *object, std::array{*column}, {},
+              [&](Worker worker, const Batch& batch) { shares.get(worker, times).add(batch.rows.data[0]); });
+    shares.for_each([&](Worker, const LatestTime& share) { times.add(share); });
   }
+  const RowId unread = first_unread_row(transaction, *object);
   transaction.edit_contents(table, [&](Contents& contents) {
-    contents.timeline = {};
+    Timeline& timeline = contents.timeline;
+    timeline.watermark = watermark_after(times.latest, object->definition->options);
+    timeline.rows_ahead = times.rows_ahead;
+    timeline.advances.clear();
+    timeline.restraints.clear();
+    if (times.rows_ahead > 0)
+      restrain(timeline, {unread, contents.position.next_row_id, times.latest_tame}, unread);
     for (Segment& segment : contents.segments) segment.times.reset();
-    latest.for_each([&](Worker, Time time) {
-      contents.timeline.watermark =
-          std::max(contents.timeline.watermark, watermark_after(time, object->definition->options));
-    });
   });
 }
 

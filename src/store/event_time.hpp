@@ -25,8 +25,29 @@ void check_time_options(const Definition& definition);
 inline Time watermark_after(Time time, const Options& options) {
   return time <= kNoTime + options.lateness ? kNoTime : time - options.lateness;
 }
-/// Takes the watermark from the rows that a table holds, after its options about time have changed.
+/// The time by the system's clock.
+Time wall_clock();
+
+/// The latest of some times, apart from those that are too far ahead of the clock to be believed.
+struct LatestTime {
+  /// Reads the clock.
+  explicit LatestTime(const Options& options);
+
+  void add(const duckdb::Vector& column);
+  void add(const LatestTime& other);
+
+  Time latest_tame;
+  Time latest = kNoTime;
+  std::uint64_t rows_ahead = 0;
+};
+
+/// Commits what the clock, or a file that is yet to be read, decided about some new rows of a table. `unread`
+/// is its `first_unread_row`.
+void restrain(Timeline& timeline, const Timeline::Restraint& restraint, RowId unread);
+
+/// Takes a table's watermark from the rows that it holds, even if that is an earlier one.
 void reset_watermark(Transaction& transaction, ObjectId table);
+
 /// Declares that no row before this time is still to come. An earlier time than the watermark does nothing.
 void advance_watermark(Transaction& transaction, ObjectId table, Time time);
 

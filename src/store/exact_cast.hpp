@@ -12,8 +12,12 @@ bool are_alike(const duckdb::LogicalType& first, const duckdb::LogicalType& seco
 duckdb::Vector cast_exactly(duckdb::Vector& values, const duckdb::LogicalType& type,
                             const std::function<void(std::size_t)>& misfit);
 
-/// Whether `type` holds exactly each value that a column has now.
+/// Whether `type` holds exactly each value that a column has, in the current rows and in the history.
 bool values_fit(const Transaction& transaction, const Object& object, std::size_t column,
                 const duckdb::LogicalType& type);
+
+/// Whether every part of the column that `type` would change has only ever been NULL.
+bool has_no_values_yet(const Transaction& transaction, const Object& object, std::size_t column,
+                       const duckdb::LogicalType& type);
 
 }  // namespace deltaic::store

@@ -14,13 +14,21 @@ void include(Segment::Times& times, Time time) {
   times.greatest = std::max(times.greatest, time == kNoTime ? std::numeric_limits<Time>::max() : time);
 }
 
+/// A continuous table does if all its streams do.
+bool ignores_the_clock(const Transaction& transaction, const Object& table) {
+  if (!table.definition->options.continuous) return table.definition->options.max_ahead == kEndOfTime;
+  return std::ranges::all_of(table.progress.cursors, [&](const InputCursor& cursor) {
+    return !cursor.watermark || ignores_the_clock(transaction, *transaction.get(cursor.input));
+  });
+}
+
 class Expiry {
  public:
-  Expiry(Transaction& transaction, ObjectId table)
+  Expiry(Transaction& transaction, ObjectId table, Time cutoff)
       : transaction_(transaction),
         table_(*transaction.get(table)),
         column_(time_column(*table_.definition).value()),
-        cutoff_(table_.contents.timeline.watermark - table_.definition->options.expire_after),
+        cutoff_(cutoff),
         unread_(first_unread_row(transaction, table_)) {}
 
   std::uint64_t run() {
@@ -129,8 +137,10 @@ class Expiry {
 std::uint64_t expire_rows(Transaction& transaction, ObjectId table) {
   const ObjectPtr object = transaction.get(table);
   const Time span = object->definition->options.expire_after;
-  if (span == 0 || object->contents.timeline.watermark <= kNoTime + span) return 0;
-  return Expiry(transaction, table).run();
+  if (span == 0) return 0;
+  const Time now = std::min(object->contents.timeline.watermark,
+                            ignores_the_clock(transaction, *object) ? kEndOfTime : wall_clock());
+  return now <= kNoTime + span ? 0 : Expiry(transaction, table, now - span).run();
 }
 
 void forget_expired(Transaction& transaction, ObjectId table, const Position& since) {

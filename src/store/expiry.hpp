@@ -6,8 +6,8 @@
 
 namespace deltaic::store {
 
-/// Deletes the rows that are far enough behind the watermark, except those that a continuous table has yet to
-/// read. Returns how many. If any, call `forget_expired` before the commit.
+/// Deletes the rows that are far enough behind both the watermark and the clock, except those that a
+/// continuous table has yet to read. Returns how many. If any, call `forget_expired` before the commit.
 std::uint64_t expire_rows(Transaction& transaction, ObjectId table);
 
 /// Drops the expired rows from the changes after `since`. A view that has not read them will be rebuilt.

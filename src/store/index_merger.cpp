@@ -42,6 +42,7 @@ void merge_due_runs(Object& object, BlobFolder& blobs, BackgroundUpkeep& backgro
       return splice(index, due.runs, merge_runs(due.runs, blobs, true));
     background.defer(object, due.runs.back()->blob, [&blobs, inputs = due.runs] {
       const RunPtr output = merge_runs(inputs, blobs, false);
+      for (const RunPtr& input : inputs) input->blob->check_reads();
       if (output) blobs.make_durable({&output->blob, 1});
       return [inputs, output](Object& later) {
         for_each_index(later, [&](Index& each) { splice(each, inputs, output); });

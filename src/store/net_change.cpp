@@ -4,18 +4,13 @@
 
 namespace deltaic::store {
 
-SortedRows net_change(const Transaction& transaction, const Object& object,
-                      const std::optional<Position>& since, std::span<const std::size_t> columns,
-                      bool is_ordered) {
-  static constexpr std::array<std::uint32_t, kBatchRows> kOnePlace{};
+SortedRows net_change(const Transaction& transaction, const Object& object, const Position& since,
+                      std::span<const std::size_t> columns) {
   Types types;
   for (const std::size_t column : columns) types.push_back(object.definition->columns[column].type);
   RowSorter sorter(transaction.blobs(), std::move(types));
-  const Consumer add = [&](Worker worker, const Batch& batch) {
-    sorter.add(worker, batch, is_ordered ? kOnePlace.data() : nullptr);
-  };
-  since ? scan_changes(transaction, object, *since, columns, add)
-        : scan_rows(transaction, object, columns, {}, add);
+  scan_changes(transaction, object, since, columns,
+               [&](Worker worker, const Batch& batch) { sorter.add(worker, batch); });
   return sorter.finish();
 }
 

@@ -5,10 +5,8 @@
 
 namespace deltaic::store {
 
-/// The net change to some columns since a place in the changelog, or else from no rows at all. With
-/// `is_ordered` the rows are sorted by value, which takes longer.
-SortedRows net_change(const Transaction& transaction, const Object& object,
-                      const std::optional<Position>& since, std::span<const std::size_t> columns,
-                      bool is_ordered = false);
+/// The change to some columns since a position, with equal rows netted, in no order.
+SortedRows net_change(const Transaction& transaction, const Object& object, const Position& since,
+                      std::span<const std::size_t> columns);
 
 }  // namespace deltaic::store

@@ -88,7 +88,7 @@ struct Connector {
   std::string home;
   /// Whether `uri` is a path in that store's project, and so counts from `home`.
   bool is_in_project = false;
-  /// What `uri` was in format 1, if it has moved since. The paths in a bookmark of then start with it.
+  /// What `uri` was in format 1. The paths in a bookmark of then start with it.
   std::string former_uri;
 
   bool operator==(const Connector&) const = default;
@@ -271,7 +271,7 @@ struct Contents {
   /// No row that the locator knows has a key whose encoding is greater.
   std::string greatest_key;
   Timeline timeline;
-  /// Of an object that is append-only: the count of changed rows when it became so.
+  /// The count of changed rows after the last delete, other than by expiry from an append-only object.
   std::uint64_t grows_since = 0;
   /// The size of the deleted rows in the committed changelog.
   std::uint64_t history_bytes = 0;
@@ -325,7 +325,7 @@ struct Object {
   bool has_history_since(const Position& since) const {
     return since.changed_rows >= contents.history_start.changed_rows;
   }
-  /// Whether it has been append-only ever since, so that its new rows are all that a reader needs.
+  /// Whether it is append-only and has lost no row since, so that its new rows are all that a reader needs.
   bool has_only_grown_since(const Position& since) const {
     return definition->options.append_only && since.changed_rows >= contents.grows_since;
   }

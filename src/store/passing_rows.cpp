@@ -1,5 +1,6 @@
 #include "store/passing_rows.hpp"
 
+#include "store/changelog.hpp"
 #include "store/piece_writer.hpp"
 
 namespace deltaic::store {
@@ -98,12 +99,17 @@ void release_rows(Transaction& transaction, ObjectId id) {
   const auto is_read = [&](const Segment& segment) { return segment.piece.end_row_id <= read->next_row_id; };
   if (const ObjectPtr object = transaction.get(id);
       read && std::ranges::any_of(object->contents.segments, is_read)) {
+    // A reader may have stopped inside a change, where no history can start.
+    Position start = object->contents.history_start;
+    for (const Change& change : changes_since(transaction, *object, start)) {
+      if (change.end.changed_rows <= read->changed_rows) start = change.end;
+    }
     transaction.edit_contents(id, [&](Contents& contents) {
       for (const Segment& segment : contents.segments)
         contents.rows -= is_read(segment) ? segment.live_rows() : 0;
       std::erase_if(contents.segments, is_read);
       contents.timeline.has_dropped_rows = true;
-      contents.history_start = *read;
+      contents.history_start = start;
       contents.history_start_version = transaction.base().version + 1;
     });
   }

@@ -71,16 +71,18 @@ Connector Project::connector(const std::string& uri) const {
   return {.uri = form == uri ? uri : resolve(form), .home = home_, .is_in_project = form != uri};
 }
 
-bool Project::relocate(Connector& connector, bool writes) const {
+bool Project::relocate(Connector& connector, Use use) const {
   if (connector.home == home_) return false;
   const bool is_copy = holds_store(connector.home) && real_path(connector.home) != home_;
   const std::string moved = connector.is_in_project
                                 ? resolve(fs::path(connector.uri).lexically_relative(connector.home))
                                 : connector.uri;
-  if (writes && is_copy && moved == connector.uri && !is_pipe_or_device(moved)) return false;
+  const bool writes_in_copy = use != Use::kReads && is_copy && !is_pipe_or_device(connector.uri);
   const bool store_went_alone =
       !is_there(without_wildcards(moved)) && is_there(without_wildcards(connector.uri));
-  if (!store_went_alone || (writes && is_copy)) connector.uri = moved;
+  if (writes_in_copy && (moved == connector.uri || (store_went_alone && use == Use::kHasWritten)))
+    return false;
+  if (!store_went_alone || writes_in_copy) connector.uri = moved;
   connector.home = home_;
   return true;
 }

@@ -26,9 +26,10 @@ class Project {
 
   /// For a source or sink that is being defined.
   Connector connector(const std::string& uri) const;
+  enum class Use : std::uint8_t { kReads, kWillWrite, kHasWritten };
   /// Points a stored source or sink to where its place is now, and returns whether that changed anything. A
-  /// sink of a copy keeps the original's `home` if it would write where the original does.
-  bool relocate(Connector& connector, bool writes) const;
+  /// sink of a copy keeps the original's `home` unless it has a place of its own to write.
+  bool relocate(Connector& connector, Use use) const;
 
   /// Format 1 has absolute paths, and no note of where the store was. This finds that folder, if such a path
   /// shows that the project has been moved or copied since. `is_original` is asked about other stores.

@@ -59,9 +59,10 @@ void RowWriter::insert(Worker worker, duckdb::DataChunk& rows) {
   check_not_null(rows);
   if (const auto column = time_column(*object_->definition);
       column && object_->kind() == ObjectKind::kTable) {
-    const Time latest = std::ranges::max(read_times(rows.data[*column]));
+    LatestTime times = no_times_;
+    times.add(rows.data[*column]);
     const std::scoped_lock lock(mutex_);
-    latest_time_ = std::max(latest_time_, latest);
+    times_.add(times);
   }
   inserted_.add(worker, rows);
 }
@@ -124,8 +125,14 @@ WriteCounts RowWriter::finish(Repeats repeats) {
     if (locator_ && contents.rows == 0) locator_->runs.clear();
     contents.locator = std::move(locator_);
     contents.greatest_key = std::move(keys.greatest_key);
-    contents.timeline.watermark =
-        std::max(contents.timeline.watermark, watermark_after(latest_time_, object_->definition->options));
+    Timeline& timeline = contents.timeline;
+    timeline.watermark =
+        std::max(timeline.watermark, watermark_after(times_.latest, object_->definition->options));
+    timeline.rows_ahead += times_.rows_ahead;
+    if (times_.rows_ahead == 0) return;
+    const RowId first = object_->contents.position.next_row_id;
+    restrain(timeline, {first, first + static_cast<RowId>(new_ids), times_.latest_tame},
+             first_unread_row(transaction_, *object_));
   });
   return counts;
 }
@@ -137,6 +144,8 @@ void record_change(Transaction& transaction, const Object& object, Change change
   transaction.edit_contents(object.id, [&](Contents& contents) {
     edit(contents);
     contents.position = change.end;
+    if (!object.definition->options.append_only && !change.deleted.empty())
+      contents.grows_since = change.end.changed_rows;
     contents.uncommitted.push_back(std::make_shared<const Change>(std::move(change)));
     if (contents.uncommitted.size() % kChangesBetweenMerges == 0)
       merge_uncommitted_runs(contents, transaction.blobs());

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "store/dead_rows.hpp"
+#include "store/event_time.hpp"
 #include "store/locator.hpp"
 #include "store/piece_writer.hpp"
 #include "store/table_writer.hpp"
@@ -47,7 +48,8 @@ class RowWriter {
   PieceWriter deleted_;
   std::mutex mutex_;
   RowIdSet deleted_ids_;
-  Time latest_time_ = kNoTime;
+  const LatestTime no_times_{object_->definition->options};
+  LatestTime times_ = no_times_;
   bool expires_ = false;
 };
 

@@ -3,6 +3,7 @@
 #include <sqlite3.h>
 
 #include "deltaic/error.hpp"
+#include "store/lasting_locks.hpp"
 #include "store/log_buffer.hpp"
 
 namespace deltaic::store {
@@ -129,6 +130,7 @@ void Sqlite::check_index() {
   if (sqlite3_get_autocommit(connection_.get()) == 0) return;
   // The log and its index appear with the first read.
   for (FileWatch* watch : {&database_, &log_, &index_}) watch->start();
+  if (!lasting_locks_ && index_.has_started()) lasting_locks_ = hold_lasting_locks(file_);
   index_.check_growth();
 }
 

@@ -84,6 +84,8 @@ class Sqlite {
   std::uint64_t log_pages_ = 0;
   std::unique_ptr<sqlite3, Close> connection_;
   std::unordered_map<const char*, std::unique_ptr<sqlite3_stmt, Close>> statements_;
+  /// Last, so that they end first.
+  std::shared_ptr<void> lasting_locks_;
 };
 
 }  // namespace deltaic::store

@@ -95,6 +95,7 @@ void Storage::become_writer() {
   open_if_present();
   if (!lock_) {
     files_.create_folder(folder_);
+    files_.make_private(folder_);
     lock_ = std::make_unique<LockFile>(folder_ / kLockFile);
   }
   lock_->lock_for_writing();
@@ -163,6 +164,8 @@ void Storage::write(Transaction& transaction, std::vector<RefreshEntry> refreshe
   commit.collected = collectable_garbage();
   commit.next_blob_id = blobs_.next_id();
   check_interrupt();
+  blobs_.check_reads();
+
   in_doubt_ = true;
   blobs_.make_durable(commit.new_blobs);
   in_doubt_ = false;

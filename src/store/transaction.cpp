@@ -37,7 +37,10 @@ void check_width(const Name& name, const std::vector<Column>& columns) {
 /// No rows, and no history before `version`.
 void clear(Contents& contents, Version version) {
   const Position position{contents.position.changed_rows + 1, contents.position.next_row_id};
-  contents = {.position = position, .history_start = position, .history_start_version = version};
+  contents = {.position = position,
+              .history_start = position,
+              .history_start_version = version,
+              .grows_since = position.changed_rows};
 }
 
 }  // namespace
@@ -185,6 +188,7 @@ void Transaction::forget_rows(ObjectId id) {
 
 void Transaction::invalidate_readers(ObjectId id) {
   for (const ObjectPtr& reader : readers_of(id)) {
+    if (reader->kind() == ObjectKind::kSink) continue;
     edit_progress(reader->id, [](Progress& progress) { progress.fingerprint = 0; });
   }
 }

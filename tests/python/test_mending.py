@@ -238,3 +238,32 @@ def test_a_backup_overwrites_nothing_and_copies_no_damage():
     with pytest.raises(deltaic.StoreError, match=r"\.parquet is damaged"):
         deltaic.open("s").backup("second")
     assert not list(Path("second").iterdir())
+
+
+CUT_DURING_A_REFRESH = """
+import os, pathlib, threading, deltaic
+store = deltaic.open("store")
+store.sql('''CREATE TABLE t (i BIGINT PRIMARY KEY, h VARCHAR); CREATE TABLE o (i BIGINT);
+             INSERT INTO t SELECT i, md5(i::VARCHAR) FROM range(100000) r(i);
+             CREATE MATERIALIZED VIEW v WITH (p = 1) AS SELECT max(sha256(repeat(h, 900))) FROM o JOIN t USING (i);
+             INSERT INTO o FROM range(100000)''')
+threading.Timer(0.4, lambda: [os.truncate(f, 100) for f in pathlib.Path("store/data").iterdir()]).start()
+try:
+    store.refresh()
+except deltaic.StoreError as error:
+    print(error)
+"""
+
+
+def test_a_file_that_is_cut_during_a_refresh_is_an_error():
+    done = subprocess.run([sys.executable, "-c", CUT_DURING_A_REFRESH], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "store/data/" in done.stdout
+
+
+def test_a_glob_that_reaches_the_catalog_does_not_stop_its_commits(store, cli):
+    store.sql("CREATE TABLE t AS SELECT 1 AS id")
+    assert len(store.sql("SELECT md5(content) FROM read_blob('store/*')")) >= 4
+    cli("status", "--store", "store")
+    store.sql("INSERT INTO t VALUES (2)")
+    assert cli("sql", "--store", "store", "--format", "csv", "FROM t").stdout == "id\n1\n2\n"

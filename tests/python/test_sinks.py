@@ -72,7 +72,7 @@ def test_a_sink_never_cuts_what_it_did_not_write():
         ("CREATE SINK j FROM t TO 'j.csv' WITH (key = 'id')", "key names id"),
         ("CREATE SINK j FROM t TO 'out.csv'; REFRESH", "another sink"),
         ("CREATE SINK j FROM t TO 'missing/j.csv'; REFRESH", "cannot open missing/j.csv"),
-        ("ALTER TABLE t ADD COLUMN m INT; INSERT INTO t VALUES (2, 2); REFRESH", "has the old header"),
+        ("ALTER TABLE t ADD COLUMN m INT", "header without the new column"),
     ],
 )
 def test_what_would_spoil_a_file_is_refused(store, statement, message):

@@ -4,8 +4,10 @@
 
 #include <chrono>
 #include <deque>
+#include <thread>
 
 #include "connectors/files/file_reader.hpp"
+#include "connectors/files/rotated_names.hpp"
 #include "connectors/files/rotation.hpp"
 #include "connectors/files/spool.hpp"
 #include "connectors/uri.hpp"
@@ -19,18 +21,23 @@ constexpr std::uint64_t kPipeBacklog = 32 << 20;
 /// While following, a record that stays half written for this long is reported.
 constexpr std::chrono::seconds kPatienceWithWriters{10};
 
+/// While following, a file that grows is compared with all that was read of it only so often that this takes
+/// one part of the time in so many.
+constexpr int kTimeForEachCheck = 20;
+constexpr std::chrono::nanoseconds kLongestTick = std::chrono::milliseconds(20);
+
 class FileInput final : public Input {
  public:
   FileInput(const SourceSettings& settings, const std::string& bookmark, Surroundings& surroundings)
-      : settings_(settings), surroundings_(surroundings) {
-    store::RecordReader in(bookmark);
-    for (FileMark& mark : in.list(FileMark::from)) marks_.emplace(mark.path, mark);
+      : settings_(settings), surroundings_(surroundings), bookmark_(FileBookmark::decode(bookmark)) {
+    bookmark_.move_to(settings.uri);
     const auto status =
         settings.uri == kStandardStream ? FileStatus{.is_regular = false} : status_of(settings.uri);
     if (!status || status->is_regular || status->is_folder) return;
     std::shared_ptr<Spool>& spool = surroundings.spools[settings.uri];
     if (!spool) spool = std::make_shared<Spool>(settings.uri);
     spool_ = spool;
+    bookmark_.has_lost_files = true;
     if (marks_[settings.uri].status.inode != spool_->identity()) marks_[settings.uri] = {settings.uri};
   }
 
@@ -41,8 +48,12 @@ class FileInput final : public Input {
       FileMark& mark = marks_.try_emplace(path, FileMark{path}).first->second;
       const bool is_unchanged = mark.status == status;
       if (is_unchanged && (mark.is_done || (waiting_.contains(path) && !is_whole(mark)))) continue;
-      queue_.insert(mark.is_rotated ? queue_.begin() : queue_.end(), {path, status});
+      queue_.emplace_back(path, status);
     }
+    const auto live = std::ranges::stable_partition(
+        queue_, [&](const auto& file) { return marks_.at(file.first).is_rotated; });
+    std::ranges::sort(queue_.begin(), live.begin(), was_rotated_earlier, &Queue::value_type::first);
+    if (!spool_ && !surroundings_.is_following) wait_for_the_next_tick();
     std::erase_if(waiting_, [&](const auto& file) { return !files.contains(file.first); });
     for (const auto& [path, since] : waiting_) {
       if (std::chrono::steady_clock::now() - since > kPatienceWithWriters &&
@@ -74,10 +85,26 @@ class FileInput final : public Input {
 
   std::string bookmark() override {
     settle();
-    store::RecordWriter out;
-    out.list(marks_, [](store::RecordWriter& item, const auto& entry) { entry.second.write(item); });
-    return out.finish();
+    return bookmark_.encode();
   }
+
+  void peek(const std::function<void(const Block&)>& visit) override {
+    constexpr std::size_t kPeekedBytes = 1024;
+    if (queue_.size() < 2) return;
+    for (const auto& [path, status] : queue_) {
+      FileMark mark = marks_.at(path);
+      mark.status = status;
+      std::optional<Block> block = Block{};
+      try {
+        const OpenFile file(path, O_RDONLY);
+        block = read_file(file, path, mark, settings_, surroundings_)->read(kPeekedBytes, is_whole(mark));
+      } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): reading the file reports it.
+      }
+      if (block && (block->origin.empty() || !block->records.empty() || !block->rows.empty())) visit(*block);
+    }
+  }
+
+  bool can_repeat() override { return bookmark_.find_in(settings_.uri) == FileBookmark::Found::kAll; }
 
   Backlog backlog() const override {
     Backlog backlog{.is_last = spool_ && spool_->has_ended()};
@@ -87,6 +114,8 @@ class FileInput final : public Input {
   }
 
  private:
+  using Queue = std::deque<std::pair<std::string, FileStatus>>;
+
   struct Current {
     FileMark* mark = nullptr;
     std::uint64_t inode = 0;
@@ -122,10 +151,26 @@ class FileInput final : public Input {
         current_.reset();
       }
     }
+    // A mark is made anew if nothing has been read of its file.
+    if (current_ && current_->mark->read.size == 0) current_.reset();
     const std::string open_path = current_ ? current_->mark->path : "";
-    follow_files(marks_, *files, settings_, surroundings_.warn);
-    if (current_ && !marks_.contains(open_path)) current_.reset();
+    const auto start = std::chrono::steady_clock::now();
+    const bool checks_all = !surroundings_.is_following || start >= next_check_;
+    follow_files(bookmark_, *files, settings_, surroundings_.warn, checks_all);
+    if (checks_all) next_check_ = start + kTimeForEachCheck * (std::chrono::steady_clock::now() - start);
+    if (current_ && (!marks_.contains(open_path) || marks_.at(open_path).read.size == 0)) current_.reset();
     return *files;
+  }
+
+  /// File times move in ticks. Once that of the latest change has passed, any further change shows.
+  void wait_for_the_next_tick() const {
+    std::int64_t latest = 0;
+    for (const auto& [path, status] : queue_) latest = std::max(latest, status.changed);
+    for (timespec now{}; clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0;) {
+      const std::int64_t ahead = latest - (now.tv_sec * 1'000'000'000 + now.tv_nsec);
+      if (ahead < 0 || ahead > kLongestTick.count()) return;
+      std::this_thread::sleep_for(std::chrono::microseconds(250));
+    }
   }
 
   bool is_whole(const FileMark& mark) const {
@@ -153,16 +198,23 @@ class FileInput final : public Input {
     return true;
   }
 
-  /// Brings the hash in the open file's mark up to what has been read.
+  /// Brings the hashes in the open file's mark up to what has been read.
   void settle() {
     if (!current_ || !std::exchange(current_->has_moved, false)) return;
-    Prefix& read = current_->mark->read;
-    const Prefix next = spool_ ? Prefix{current_->reader->bytes_used()}
-                               : Prefix::of(*current_->file, current_->reader->bytes_used());
-    if (!spool_ && (!read.starts(*current_->file) || current_->file->status().size < next.size))
-      throw InputError(current_->file->name() +
+    FileMark& mark = *current_->mark;
+    const OpenFile& file = *current_->file;
+    const std::uint64_t used = current_->reader->bytes_used();
+    if (spool_) {
+      mark.read = {used};
+      return;
+    }
+    const Prefix next = Prefix::of(file, used);
+    const std::optional<Digest> digest = mark.digest.extended(file, used);
+    if (!digest || !mark.read.starts(file))
+      throw InputError(file.name() +
                        " was truncated or rewritten while it was read; nothing of that was kept");
-    read = next;
+    mark.read = next;
+    mark.digest = *digest;
   }
 
   /// A README beside JSON files would otherwise be read as CSV.
@@ -189,9 +241,11 @@ class FileInput final : public Input {
   const SourceSettings& settings_;
   Surroundings& surroundings_;
   std::shared_ptr<Spool> spool_;
-  FileMarks marks_;
+  FileBookmark bookmark_;
+  FileMarks& marks_ = bookmark_.marks;
+  std::chrono::steady_clock::time_point next_check_;
   /// The files that have something to read, as they were at the last look.
-  std::deque<std::pair<std::string, FileStatus>> queue_;
+  Queue queue_;
   /// Since when files have had only a half-written record left.
   std::map<std::string, std::chrono::steady_clock::time_point> waiting_;
   std::unique_ptr<Current> current_;

@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::uint64_t kHeadBytes = 1 << 20;
 constexpr std::uint64_t kTailBytes = 4 << 10;
+constexpr std::uint64_t kDigestChunk = 128 << 10;
 
 }  // namespace
 
@@ -39,6 +40,23 @@ bool Prefix::starts_unpacked(const OpenFile& file) const {
   return take(0, head) && (tail == 0 || take(size - tail, tail)) && hash64(bytes) == hash;
 }
 
+std::optional<Digest> Digest::extended(const OpenFile& file, std::uint64_t end) const {
+  if (end < size) return Digest{}.extended(file, end);
+  Digest next = *this;
+  std::string bytes;
+  for (std::uint64_t start = size - size % kDigestChunk; start < end; start += kDigestChunk) {
+    const std::uint64_t count = std::min(kDigestChunk, end - start);
+    bytes.clear();
+    file.read_at(start, count, bytes);
+    if (bytes.size() < count) return std::nullopt;
+    if (start < size && XXH3_64bits_withSeed(bytes.data(), size - start, chunks) != all) return std::nullopt;
+    next.all = XXH3_64bits_withSeed(bytes.data(), count, next.chunks);
+    if (count == kDigestChunk) next.chunks = next.all;
+  }
+  next.size = end;
+  return next;
+}
+
 void FileMark::write(store::RecordWriter& out) const {
   out.bytes(path);
   for (const std::uint64_t number : {status.inode, status.size, static_cast<std::uint64_t>(status.changed),
@@ -48,6 +66,10 @@ void FileMark::write(store::RecordWriter& out) const {
   out.bytes(std::string{framing.delimiter, framing.line_end});
   out.number(skipped_records);
   for (const bool flag : {has_records, ends_open, is_done, is_rotated}) out.number(flag ? 1 : 0);
+  for (const std::uint64_t number : {digest.size, digest.chunks, digest.all}) out.number(number);
+  out.number(is_unchecked ? 1 : 0);
+  out.bytes(former_path);
+  out.number(static_cast<std::uint64_t>(rotated_until));
 }
 
 FileMark FileMark::from(store::RecordReader& in) {
@@ -63,6 +85,10 @@ FileMark FileMark::from(store::RecordReader& in) {
   mark.framing.line_end = characters[1];
   mark.skipped_records = in.number();
   for (bool* flag : {&mark.has_records, &mark.ends_open, &mark.is_done, &mark.is_rotated}) *flag = in.flag();
+  mark.digest = {in.number(), in.number(), in.number()};
+  mark.is_unchecked = in.flag();
+  mark.former_path = in.text();
+  mark.rotated_until = static_cast<std::int64_t>(in.number());
   return mark;
 }
 

@@ -20,6 +20,19 @@ struct Prefix {
   bool starts_unpacked(const OpenFile& file) const;
 };
 
+/// Covers every byte at the start of a file, and can be extended without reading them all again.
+struct Digest {
+  std::uint64_t size = 0;
+  /// Of the whole chunks, and of those with the rest.
+  std::uint64_t chunks = 0;
+  std::uint64_t all = 0;
+
+  /// That of the file's first `end` bytes. None if it is shorter, or the part that is read again has changed.
+  std::optional<Digest> extended(const OpenFile& file, std::uint64_t end) const;
+  bool starts(const OpenFile& file) const { return Digest{}.extended(file, size) == *this; }
+  bool operator==(const Digest&) const = default;
+};
+
 /// How far a source has read one file.
 struct FileMark {
   std::string path;
@@ -38,6 +51,17 @@ struct FileMark {
   bool is_done = false;
   /// Another file has taken its name, so it will not grow.
   bool is_rotated = false;
+  /// Of the same bytes as `read`, which is the quick test.
+  Digest digest;
+  /// The file has grown since `digest` was last compared with it.
+  bool is_unchecked = false;
+  /// Of a rotated file: the name that it had.
+  std::string former_path;
+  /// When the newest of the files that were rotated away from this name, and read, last changed.
+  std::int64_t rotated_until = 0;
+
+  /// Whether the file starts with every byte that was read.
+  bool starts(const OpenFile& file) const { return read.starts(file) && digest.starts(file); }
 
   void write(store::RecordWriter& out) const;
   static FileMark from(store::RecordReader& in);

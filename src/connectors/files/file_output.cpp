@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "connectors/files/file_mark.hpp"
+#include "connectors/files/rotated_names.hpp"
 #include "connectors/formatter.hpp"
 #include "connectors/uri.hpp"
 
@@ -29,7 +30,7 @@ class LineOutput : public Output {
       lines_ = header_ = formatter_->header();
     } else if (header_ != formatter_->header()) {
       throw ConflictError("the columns of its input have changed, and " + file_->name() +
-                          " has the old header; replace the sink, and give it another file");
+                          " has the old header; rename that file, and the sink goes on in a new one");
     }
     return std::nullopt;
   }
@@ -67,30 +68,24 @@ class LineOutput : public Output {
 };
 
 /// Its bookmark has the bytes of the deliveries that were finished, and whether another was begun. Only then
-/// may the file be longer, and it is cut back.
+/// may the file be longer, and it is cut back. If the file is moved away or emptied, the next rows start
+/// anew.
 class FileOutput final : public LineOutput {
  public:
   FileOutput(const SinkSettings& settings, const std::string& bookmark, Surroundings& surroundings)
-      : LineOutput(settings, std::make_unique<OpenFile>(settings.uri, O_RDWR | O_CREAT | O_APPEND),
-                   surroundings),
-        path_(settings.uri) {
-    if (flock(file_->descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-      throw InputError(file_->name() + " is being written by another sink");
+      : LineOutput(settings, nullptr, surroundings), path_(settings.uri), warn_(surroundings.warn) {
+    open();
     store::RecordReader in(bookmark);
     written_ = {in.number(), in.number()};
     const bool was_begun = in.flag();
     header_ = in.text();
-    if (was_begun && written_.starts(*file_))
-      file_->check(ftruncate(file_->descriptor(), static_cast<off_t>(written_.size)), "cut back");
-    check_untouched();
-    if (written_.size > 0) return;
-    const OpenFile folder(std::filesystem::path(path_).parent_path(), O_RDONLY);
-    folder.check(fsync(folder.descriptor()), "sync");
+    if (was_begun) cut_back(in.number());
+    follow_rotation();
   }
 
   std::optional<std::string> begin(const std::vector<std::string>& columns,
                                    const std::vector<std::size_t>& key) override {
-    check_untouched();
+    follow_rotation();
     std::string announced = encode(true);
     LineOutput::begin(columns, key);
     return announced;
@@ -104,14 +99,54 @@ class FileOutput final : public LineOutput {
   }
 
  private:
-  void check_untouched() const {
-    const auto named = status_of(path_);
-    if (named && named->inode == file_->status().inode && named->size == written_.size &&
-        written_.starts(*file_))
-      return;
-    throw InputError(file_->name() +
-                     (written_.size == 0 ? " is not empty; remove it, or name another file"
-                                         : " is not as the sink left it; put it back, or name another file"));
+  void open() {
+    file_ = std::make_unique<OpenFile>(path_, O_RDWR | O_CREAT | O_APPEND);
+    if (flock(file_->descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+      throw InputError(file_->name() + " is being written by another sink");
+    if (file_->status().size > 0) return;
+    const OpenFile folder(std::filesystem::path(path_).parent_path(), O_RDONLY);
+    folder.check(fsync(folder.descriptor()), "sync");
+  }
+
+  /// Takes an unfinished delivery out of the file that got it, which may have been rotated since.
+  void cut_back(std::uint64_t inode) const {
+    const auto cut = [&](const OpenFile& file) {
+      if (!written_.starts(file)) return false;
+      file.check(ftruncate(file.descriptor(), static_cast<off_t>(written_.size)), "cut back");
+      file.check(fsync(file.descriptor()), "sync");
+      return true;
+    };
+    if (file_->status().size > 0 && cut(*file_)) return;
+    std::error_code error;
+    for (const auto& entry :
+         std::filesystem::directory_iterator(std::filesystem::path(path_).parent_path(), error)) {
+      if (!entry.is_regular_file(error) || entry.path() == path_) continue;
+      const auto status = status_of(entry.path());
+      const bool may_be_copy = written_.size > 0 && rotation_of(path_, entry.path()) != Rotation::kNone;
+      const bool is_same =
+          status && status->inode == inode && entry.path().string().starts_with(stem_of(path_));
+      if ((is_same || may_be_copy) && cut(OpenFile(entry.path(), O_RDWR))) return;
+    }
+    if (written_.size > 0 && file_->status().size == 0) {
+      warn_(file_->name() +
+            " was taken away after a write had been cut short; whatever it holds after its first " +
+            std::to_string(written_.size) + " bytes is written again");
+    }
+  }
+
+  void follow_rotation() {
+    if (const auto named = status_of(path_); !named || named->inode != file_->status().inode) open();
+    const std::uint64_t size = file_->status().size;
+    if (size == written_.size && written_.starts(*file_)) return;
+    if (size > 0) {
+      throw InputError(file_->name() +
+                       (written_.size == 0 ? " is not empty; remove it, or name another file"
+                                           : " is not as the sink left it; put it back, or rename it to have "
+                                             "the sink go on in a new file"));
+    }
+    warn_(file_->name() + " was rotated, emptied or removed, so it starts with the rows that are new");
+    written_ = {};
+    header_.clear();
   }
 
   std::string encode(bool is_begun) const {
@@ -120,10 +155,12 @@ class FileOutput final : public LineOutput {
     out.number(written_.hash);
     out.number(is_begun ? 1 : 0);
     out.bytes(header_);
+    out.number(file_->status().inode);
     return out.finish();
   }
 
   std::string path_;
+  const Warn& warn_;
   Prefix written_;
 };
 

@@ -2,6 +2,9 @@
 
 #include <fcntl.h>
 
+#include <set>
+
+#include "connectors/files/rotated_names.hpp"
 #include "connectors/files/text_stream.hpp"
 #include "connectors/uri.hpp"
 #include "deltaic/error.hpp"
@@ -9,21 +12,13 @@
 namespace deltaic::connectors {
 namespace {
 
-/// A file may be gone for only a moment, so its mark stays until this many are gone.
-constexpr std::size_t kMostMarksOfGoneFiles = 1000;
+/// Up to this many replaced files are looked for among all new ones. More than that is no rotation, so each
+/// is looked for only under this many names on either side of its own.
+constexpr std::size_t kFewStrays = 8;
 
 bool is_marked_file(const FileMark& mark, const std::string& path, const FileStatus& status) {
-  if (path == mark.path && status == mark.status) return true;
-  return status.size >= mark.read.size && status_of(path) && mark.read.starts(OpenFile(path, O_RDONLY));
+  return status.size >= mark.read.size && status_of(path) && mark.starts(OpenFile(path, O_RDONLY));
 }
-
-/// `app` of `app.log`, with its folder. The names that a rotation makes start with it.
-std::string stem_of(const std::filesystem::path& path) {
-  const std::string name = path.filename();
-  return path.parent_path() / name.substr(0, name.find('.', 1));
-}
-
-bool has_packed_name(const std::string& path) { return path.ends_with(".gz") || path.ends_with(".zst"); }
 
 /// Whether the names say that `path` may be the marked file, compressed since.
 bool is_packed_later(const FileMark& mark, const std::string& path) {
@@ -31,129 +26,229 @@ bool is_packed_later(const FileMark& mark, const std::string& path) {
          path.starts_with(stem_of(mark.path)) && mark.framing.kind != Framing::Kind::kParquet;
 }
 
-/// Whether `path` is `plain` in compressed form, or may become that once it is written to its end.
-bool is_packed_copy(const std::string& path, const std::string& plain) {
+/// Whether `path` is a copy of `plain`, perhaps compressed, or may become that once it is written to its end.
+bool is_copy(const std::string& path, const std::string& plain) {
   constexpr std::size_t kComparedBytes = 64 << 10;
   if (!status_of(path) || !status_of(plain)) return false;
-  const OpenFile packed(path, O_RDONLY);
-  if (packed.status().size < TextStream::kTellingBytes) return true;
+  const OpenFile copy(path, O_RDONLY);
+  if (copy.status().size < TextStream::kTellingBytes) return true;
   std::string start;
-  TextStream(packed, "utf8").read(start, kComparedBytes, packed.status().size);
+  TextStream(copy, "utf8").read(start, kComparedBytes, copy.status().size);
   return start == OpenFile(plain, O_RDONLY).read_at(0, start.size());
-}
-
-/// The files that a rotation may have made of `path`, such as `app.log.1` and `app-2026.log` of `app.log`.
-Listing rotated_names(const std::filesystem::path& path) {
-  const std::string stem = stem_of(path);
-  Listing found;
-  std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator(path.parent_path(), error)) {
-    const auto status = entry.path().string().starts_with(stem) ? status_of(entry.path()) : std::nullopt;
-    if (status && status->is_regular && entry.path() != path) found.emplace(entry.path(), *status);
-  }
-  return found;
 }
 
 class Follower {
  public:
-  Follower(FileMarks& marks, Listing& files) : marks_(marks), files_(files) {}
+  Follower(FileBookmark& bookmark, Listing& files)
+      : bookmark_(bookmark), marks_(bookmark.marks), files_(files) {}
 
   /// Takes out the marks that do not fit the file of their name.
-  std::vector<FileMark> take_strays() {
+  std::vector<FileMark> take_strays(bool checks_all) {
     std::vector<FileMark> strays;
-    std::erase_if(marks_, [&](const auto& entry) {
-      const FileMark& mark = entry.second;
-      if (mark.is_rotated && !files_.contains(mark.path)) {
-        const auto status = status_of(mark.path);
-        if (status && mark.is_done && *status == mark.status) return true;
-        if (status) files_.emplace(mark.path, *status);
+    std::vector<FileMark> retired;
+    for (auto entry = marks_.begin(); entry != marks_.end();) {
+      FileMark& mark = entry->second;
+      const bool is_aside = mark.is_rotated && !files_.contains(mark.path);
+      const auto status = is_aside ? status_of(mark.path) : listed(mark.path);
+      if (status && fits(mark, *status, checks_all || is_aside) &&
+          (mark.read.size > 0 || *status == mark.status)) {
+        if (is_aside && !(mark.is_done && *status == mark.status)) files_.emplace(mark.path, *status);
+        ++entry;
+        continue;
       }
-      const auto file = files_.find(mark.path);
-      if (file != files_.end() && is_marked_file(mark, file->first, file->second)) return false;
-      if (mark.read.size > 0) strays.push_back(mark);
-      return true;
-    });
+      if (is_aside && status && !mark.is_done) files_.emplace(mark.path, *status);
+      // One that has been read to its end need not be followed any further.
+      (is_aside && mark.is_done ? retired : strays).push_back(std::move(mark));
+      entry = marks_.erase(entry);
+    }
+    for (const FileMark& mark : retired) {
+      bookmark_.has_lost_files = true;
+      std::int64_t& until = rotated_until_[mark.former_path];
+      until = std::max(until, mark.status.changed);
+    }
+    const auto is_replaced = [&](const FileMark& mark) {
+      return mark.read.size > 0 && files_.contains(mark.path);
+    };
+    has_few_strays_ = std::cmp_less_equal(std::ranges::count_if(strays, is_replaced), kFewStrays);
+    if (!strays.empty()) list_unmarked();
     return strays;
   }
 
-  bool follow(FileMark mark, bool name_is_taken) {
-    const auto is_it = [&](const Listing::value_type& file) {
-      if (marks_.contains(file.first)) return false;
-      if (is_packed_later(mark, file.first) && status_of(file.first) &&
-          mark.read.starts_unpacked(OpenFile(file.first, O_RDONLY)))
-        return true;
-      // The same bytes in another file are the same records only if the old name has new ones. A new file may
-      // get the inode of a deleted one.
-      const bool may_be =
-          (name_is_taken && mark.has_records) ||
-          (file.second.inode == mark.status.inode && !was_made_after(file.first, mark.status.changed));
-      return may_be && is_marked_file(mark, file.first, file.second);
-    };
-    if (name_is_taken) {
-      const Listing others = rotated_names(mark.path);
-      if (const auto found = std::ranges::find_if(others, is_it); found != others.end())
-        files_.insert(*found);
+  /// Returns the new name of the mark's file, if it finds that.
+  std::optional<std::string> follow(FileMark mark, bool name_is_taken) {
+    for (const std::string& path : candidates(mark, name_is_taken)) {
+      const auto status = marks_.contains(path) ? std::nullopt : status_of(path);
+      if (!status || !status->is_regular || !is_same_file(mark, path, *status, name_is_taken)) continue;
+      // The offset is one in the text, and holds for both forms.
+      if (is_packed_later(mark, path)) {
+        mark.read = Prefix::of(OpenFile(path, O_RDONLY), TextStream::kTellingBytes);
+        mark.digest = {};
+      }
+      if (name_is_taken && !std::exchange(mark.is_rotated, true)) mark.former_path = mark.path;
+      mark.path = path;
+      mark.is_done = mark.is_unchecked = false;
+      files_.emplace(path, *status);
+      marks_.emplace(path, std::move(mark));
+      return path;
     }
-    if (!unmarked_ || name_is_taken) {
-      unmarked_.emplace();
-      std::ranges::copy_if(files_, std::inserter(*unmarked_, unmarked_->end()),
-                           [&](const auto& file) { return !marks_.contains(file.first); });
-    }
-    const auto found = std::ranges::find_if(*unmarked_, is_it);
-    if (found == unmarked_->end()) return false;
-    // The offset is one in the text, and holds for both forms.
-    if (is_packed_later(mark, found->first))
-      mark.read = Prefix::of(OpenFile(found->first, O_RDONLY), TextStream::kTellingBytes);
-    mark.path = found->first;
-    mark.is_rotated |= name_is_taken;
-    mark.is_done = false;
-    marks_.emplace(found->first, std::move(mark));
-    return true;
+    return std::nullopt;
   }
 
-  /// While a file that has been read is being compressed, both forms are there.
-  void hide_packed_copies() {
+  /// Finds the files that came and were rotated away from a name since `old` was its mark. `known` is where
+  /// the file of that mark went.
+  void add_unseen_rotations(const FileMark& old, const std::optional<std::string>& known) {
+    const std::int64_t seen = std::max({old.status.changed, old.rotated_until, rotated_until_[old.path]});
+    rotated_until_[old.path] = seen;
+    // Only the example of a rotation tells `app-2.log` from a file that has nothing to do with `app.log`.
+    const Rotation example = known ? rotation_of(old.path, *known) : Rotation::kNone;
+    const std::string start = example == Rotation::kBeforeExtension ? stem_of(old.path) : old.path;
+    const Names& names = names_beside(old.path);
+    for (auto name = names.lower_bound(start); name != names.end() && name->starts_with(start); ++name) {
+      const Rotation rotation = rotation_of(old.path, *name);
+      if (rotation == Rotation::kNone || (rotation != Rotation::kAtEnd && rotation != example)) continue;
+      const auto status = marks_.contains(*name) ? std::nullopt : status_of(*name);
+      if (!status || !status->is_regular || written_at(*name) <= seen) continue;
+      // A copy that is still being made, to be compressed or before the original is emptied.
+      if (is_copy(*name, has_packed_name(*name) ? name->substr(0, name->rfind('.')) : old.path)) continue;
+      files_.emplace(*name, *status);
+      marks_.emplace(*name, FileMark{.path = *name, .is_rotated = true, .former_path = old.path});
+    }
+  }
+
+  void finish() {
+    // While a file that has been read is being compressed, both forms are there.
     std::erase_if(files_, [&](const Listing::value_type& file) {
       if (!has_packed_name(file.first) || marks_.contains(file.first)) return false;
       const auto plain = marks_.find(file.first.substr(0, file.first.rfind('.')));
-      return plain != marks_.end() && plain->second.has_records && is_packed_copy(file.first, plain->first);
+      return plain != marks_.end() && plain->second.has_records && is_copy(file.first, plain->first);
     });
+    for (const auto& [path, until] : rotated_until_) {
+      if (!files_.contains(path) && !marks_.contains(path)) continue;
+      FileMark& mark = marks_.try_emplace(path, FileMark{path}).first->second;
+      mark.rotated_until = std::max(mark.rotated_until, until);
+    }
   }
 
  private:
+  using Names = std::set<std::string>;
+
+  std::optional<FileStatus> listed(const std::string& path) const {
+    const auto file = files_.find(path);
+    return file == files_.end() ? std::nullopt : std::optional(file->second);
+  }
+
+  static bool fits(FileMark& mark, const FileStatus& status, bool checks_all) {
+    const bool has_digest = mark.digest.size == mark.read.size;
+    if (status == mark.status && has_digest && !(mark.is_unchecked && checks_all)) return true;
+    if (!status.is_regular) return status == mark.status;
+    if (status.size < mark.read.size || !status_of(mark.path)) return false;
+    const OpenFile file(mark.path, O_RDONLY);
+    mark.is_unchecked = !checks_all && status.inode == mark.status.inode && status.size > mark.status.size;
+    if (!(mark.is_unchecked ? mark.read.starts(file) : mark.starts(file))) return false;
+    // The marks of format 1 have none.
+    if (!has_digest) mark.digest = Digest{}.extended(file, mark.read.size).value_or(Digest{});
+    return true;
+  }
+
+  void list_unmarked() {
+    for (const auto& [path, status] : files_) {
+      if (marks_.contains(path)) continue;
+      unmarked_.insert(unmarked_.end(), path);
+      by_inode_.emplace(status.inode, path);
+    }
+  }
+
+  /// All names in the folder of `path`, listed or not.
+  const Names& names_beside(const std::filesystem::path& path) {
+    const auto [names, is_new] = folders_.try_emplace(path.parent_path());
+    std::error_code error;
+    if (!is_new) return names->second;
+    for (const auto& entry : std::filesystem::directory_iterator(path.parent_path(), error))
+      names->second.insert(entry.path());
+    return names->second;
+  }
+
+  static void add_relatives(const Names& names, const std::string& path, std::size_t most,
+                            std::vector<std::string>& found) {
+    const std::string stem = stem_of(path);
+    auto later = names.upper_bound(path);
+    for (std::size_t i = 0; i < most && later != names.end() && later->starts_with(stem); ++i)
+      found.push_back(*later++);
+    auto earlier = std::reverse_iterator(names.lower_bound(path));
+    for (std::size_t i = 0; i < most && earlier != names.rend() && earlier->starts_with(stem); ++i)
+      found.push_back(*earlier++);
+  }
+
+  std::vector<std::string> candidates(const FileMark& mark, bool name_is_taken) {
+    std::vector<std::string> paths;
+    if (const auto same = by_inode_.find(mark.status.inode); same != by_inode_.end())
+      paths.push_back(same->second);
+    const bool tries_all = name_is_taken && has_few_strays_;
+    add_relatives(name_is_taken ? names_beside(mark.path) : unmarked_, mark.path,
+                  tries_all ? SIZE_MAX : kFewStrays, paths);
+    if (tries_all) paths.insert(paths.end(), unmarked_.begin(), unmarked_.end());
+    return paths;
+  }
+
+  static bool is_same_file(const FileMark& mark, const std::string& path, const FileStatus& status,
+                           bool name_is_taken) {
+    if (is_packed_later(mark, path) && mark.read.starts_unpacked(OpenFile(path, O_RDONLY))) return true;
+    // The same bytes in another file are the same records only if the old name has new ones. A new file may
+    // get the inode of a deleted one.
+    const bool may_be = (name_is_taken && mark.has_records) ||
+                        (status.inode == mark.status.inode && !was_made_after(path, mark.status.changed));
+    return may_be && is_marked_file(mark, path, status);
+  }
+
+  FileBookmark& bookmark_;
   FileMarks& marks_;
   Listing& files_;
-  std::optional<Listing> unmarked_;
+  bool has_few_strays_ = true;
+  /// The listed files that had no mark once the strays were taken out.
+  Names unmarked_;
+  std::map<std::uint64_t, std::string> by_inode_;
+  std::map<std::filesystem::path, Names> folders_;
+  std::map<std::string, std::int64_t> rotated_until_;
 };
+
+void report_replaced(const FileMark& mark, const FileStatus& now, const SourceSettings& settings,
+                     const Warn& warn) {
+  const std::string what =
+      shown_path(mark.path) +
+      (now.size < mark.read.size ? " was truncated or replaced" : " was edited or replaced") + " after " +
+      std::to_string(mark.read.size) + " bytes of it had been read";
+  if (!settings.rereads_replaced_files) {
+    throw InputError(
+        what +
+        "; to add all that it holds now, set on_replace = 'reread', or to have the rows always equal "
+        "the files, use mode = 'mirror'");
+  }
+  warn(what + ", and is read again from its start");
+}
 
 }  // namespace
 
-void follow_files(FileMarks& marks, Listing& files, const SourceSettings& settings, const Warn& warn) {
-  Follower follower(marks, files);
+void follow_files(FileBookmark& bookmark, Listing& files, const SourceSettings& settings, const Warn& warn,
+                  bool checks_all) {
+  Follower follower(bookmark, files);
   std::vector<FileMark> gone;
-  for (FileMark& mark : follower.take_strays()) {
+  std::vector<std::pair<FileMark, std::optional<std::string>>> taken;
+  for (FileMark& mark : follower.take_strays(checks_all)) {
     const auto file = files.find(mark.path);
-    if (follower.follow(mark, file != files.end())) continue;
-    if (file == files.end()) {
+    const bool name_is_taken = file != files.end();
+    const auto found = mark.read.size > 0 ? follower.follow(mark, name_is_taken) : std::nullopt;
+    if (name_is_taken && !found && mark.read.size > 0) {
+      report_replaced(mark, file->second, settings, warn);
+      bookmark.has_lost_files = true;
+    }
+    if (name_is_taken && !mark.is_rotated && mark.status != FileStatus{})
+      taken.emplace_back(std::move(mark), found);
+    else if (!name_is_taken && !found && mark.read.size > 0)
       gone.push_back(std::move(mark));
-      continue;
-    }
-    const std::string what =
-        shown_path(mark.path) +
-        (file->second.size < mark.read.size ? " was truncated or replaced" : " was edited or replaced") +
-        " after " + std::to_string(mark.read.size) + " bytes of it had been read";
-    if (!settings.rereads_replaced_files) {
-      throw InputError(
-          what +
-          "; to add all that it holds now, set on_replace = 'reread', or to have the rows always equal "
-          "the files, use mode = 'mirror'");
-    }
-    warn(what + ", and is read again from its start");
   }
-  follower.hide_packed_copies();
-  std::ranges::sort(gone, std::greater(), [](const FileMark& mark) { return mark.status.changed; });
-  gone.resize(std::min(gone.size(), kMostMarksOfGoneFiles));
-  for (FileMark& mark : gone) marks.emplace(mark.path, mark);
+  for (const auto& [mark, found] : taken) follower.add_unseen_rotations(mark, found);
+  for (FileMark& mark : gone) bookmark.marks.emplace(mark.path, mark);
+  follower.finish();
 }
 
 }  // namespace deltaic::connectors

@@ -1,16 +1,18 @@
 #pragma once
 
-#include "connectors/files/file_mark.hpp"
+#include "connectors/files/file_bookmark.hpp"
 #include "connectors/files/listing.hpp"
+#include "connectors/settings.hpp"
+#include "connectors/surroundings.hpp"
 
 namespace deltaic::connectors {
 
-/// By path.
-using FileMarks = std::map<std::string, FileMark>;
-
 /// Makes the marks fit the files as they are now. A mark follows its file to a new name, also when a copy
-/// took the old bytes there; such a file joins `files` until it has been read. A file that no longer starts
-/// with what was read of it is an `InputError`, or loses its mark if the settings say so.
-void follow_files(FileMarks& marks, Listing& files, const SourceSettings& settings, const Warn& warn);
+/// took the old bytes there. Such a file joins `files` until it has been read, as do those that were rotated
+/// before they were ever seen. A file that no longer starts with what was read of it is an `InputError`, or
+/// loses its mark if the settings say so. Without `checks_all`, a file that has only grown gets just the
+/// quick test, and its mark says so.
+void follow_files(FileBookmark& bookmark, Listing& files, const SourceSettings& settings, const Warn& warn,
+                  bool checks_all);
 
 }  // namespace deltaic::connectors

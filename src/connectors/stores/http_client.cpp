@@ -27,15 +27,7 @@ struct HttpClient::Impl {
   httplib::Client client;
 };
 
-HttpClient::HttpClient(const std::string& given_address, const std::string& given_token) {
-  constexpr std::string_view kTokenQuery = "?token=";
-  const std::size_t query = given_address.find(kTokenQuery);
-  std::string address = given_address.substr(0, query);
-  if (address.ends_with('/')) address.pop_back();
-  const std::string token =
-      given_token.empty() && query != std::string::npos
-          ? duckdb::StringUtil::URLDecode(given_address.substr(query + kTokenQuery.size()))
-          : given_token;
+HttpClient::HttpClient(const std::string& address, const std::string& token) {
   // The library would take any address that it cannot read for this machine.
   static const std::regex kForm(R"(https?://([A-Za-z0-9._-]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?(/[!-~]*)?)");
   if (address.size() > 1000 || !std::regex_match(address, kForm))

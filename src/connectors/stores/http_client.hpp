@@ -17,9 +17,8 @@ class Unreachable : public InputError {
 /// Asks one `deltaic serve`. It follows no redirect, so its token goes nowhere else.
 class HttpClient {
  public:
-  /// The address may end in a path, such as that of a proxy, and then in `?token=...`, as the server prints
-  /// it. A token that is given comes before that one.
-  HttpClient(const std::string& given_address, const std::string& given_token);
+  /// `address` may end in a path, such as that of a proxy.
+  HttpClient(const std::string& address, const std::string& token);
   ~HttpClient();
 
   /// Gives the body as it comes. A refusal is an `InputError` with the server's reason.

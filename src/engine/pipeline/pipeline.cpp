@@ -6,6 +6,8 @@
 
 #include "deltaic/query.hpp"
 #include "deltaic/text.hpp"
+#include "engine/store_impl.hpp"
+#include "engine/trial.hpp"
 #include "sql/statement.hpp"
 
 namespace deltaic {
@@ -28,6 +30,7 @@ std::vector<StepReport> refresh_pipeline(Store& store) {
 }
 
 void load_stand_in(Store& store, const std::string& table, const std::string& file) {
+  store.impl_->call(engine::begin_trial);
   const auto rows = query({.sql = "FROM sample", .dimensions = {{"sample", {file}}}});
   const auto name = sql::parse_name(table);
   const bool exists =

@@ -6,6 +6,8 @@
 #include "engine/streams/follower.hpp"
 #include "engine/streams/sinks.hpp"
 #include "engine/streams/sources.hpp"
+#include "engine/trial.hpp"
+#include "sql/definitions.hpp"
 #include "sql/tokens.hpp"
 
 namespace deltaic {
@@ -145,8 +147,7 @@ class ScriptRunner {
   }
 
   void create_connector(sql::CreateConnector statement) {
-    // A trial must write nowhere.
-    if (statement.input && !options_.stand_ins.empty()) return;
+    if (statement.input && session_.is_trial) return;
     const engine::StepClock clock(session_);
     if (const auto* stand_in = stand_in_for(statement.name)) stand_in_for_source(statement, stand_in->second);
     statement.or_replace = !statement.if_not_exists;
@@ -189,7 +190,7 @@ class ScriptRunner {
       return;
 
     // The note also holds the stored SQL, so that it no longer fits an object that was replaced by hand.
-    const auto key = std::string("script ") + to_string(creation.kind) + " " + creation.name.to_sql();
+    const auto key = sql::script_note(creation.kind, creation.name);
     const auto note_for = [&](const store::Object& object) {
       return canonical_text(creation.rest) + object.definition->sql;
     };
@@ -240,6 +241,7 @@ class ScriptRunner {
 void Store::run(const std::string& script, const ScriptOptions& options) {
   impl_->call([&](Session& session) {
     sql::parse_script(session.database().user(), script);
+    if (!options.stand_ins.empty()) engine::begin_trial(session);
     ScriptRunner runner(*this, session, options);
     session.run_as_one([&] { runner.run(script); });
     runner.feed_sinks();

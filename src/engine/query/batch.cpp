@@ -22,6 +22,7 @@ void create_inputs(Session& session, const Query& query, const std::string& stre
       if (const store::ObjectPtr earlier = transaction.find({.name = name}))
         sql::drop_object(transaction, *earlier, false);
       endpoint.options.erase("lateness");
+      endpoint.options.erase("max_ahead");
       // A record must not be skipped only because the start of the input misled.
       create_source(session, transaction, connector_statement({.name = name}, endpoint),
                     endpoint.options.contains("on_error") ? Sample::kAll : sample);

@@ -4,6 +4,7 @@
 #include "engine/query/event_times.hpp"
 #include "engine/query/inputs.hpp"
 #include "engine/readers.hpp"
+#include "engine/streams/endpoints.hpp"
 #include "engine/streams/sinks.hpp"
 #include "sql/definitions.hpp"
 
@@ -11,18 +12,10 @@ namespace deltaic::engine {
 namespace {
 
 constexpr const char* kQueryNote = "job query";
-constexpr const char* kInputsNote = "job inputs";
 
 /// Another address of the same topic is the same input.
-std::string describe_inputs(const Query& query) {
-  const auto place = [](const Endpoint& input) {
-    return connectors::is_kafka(input.uri) ? "the topic " + connectors::stream_name(input.uri)
-                                           : connectors::absolute_uri(input.uri);
-  };
-  std::string text = place(query.source.value());
-  for (const auto& [name, input] : query.dimensions) text += ", " + name + " from " + place(input);
-  for (const auto& table : query.tables) text += ", " + table.first;
-  return text;
+std::string place_of(const std::string& uri) {
+  return connectors::is_kafka(uri) ? "the topic " + connectors::stream_name(uri) : uri;
 }
 
 /// Whether a dimension may change while the job runs.
@@ -39,7 +32,6 @@ class JobBuilder {
         query_(query),
         sql_(normal_query(session, query.sql)),
         stream_(checked_stream_name(query)),
-        inputs_(describe_inputs(query)),
         resumes_(!transaction_.note(kQueryNote).empty()) {}
 
   store::ObjectId build() {
@@ -71,11 +63,26 @@ class JobBuilder {
     if (resumes_ && transaction_.note(kQueryNote) != sql_)
       throw ConflictError("the query has changed; use a new checkpoint, since " + folder + " is that of " +
                           transaction_.note(kQueryNote));
-    if (resumes_ && transaction_.note(kInputsNote) != inputs_)
-      throw ConflictError("the inputs have changed; use a new checkpoint, since " + folder + " reads " +
-                          transaction_.note(kInputsNote));
     transaction_.set_note(kQueryNote, sql_);
-    transaction_.set_note(kInputsNote, inputs_);
+    if (!resumes_) return;
+    std::map<std::string, std::string> given{
+        {stream_, place_of(connector_at(transaction_, query_.source->uri).uri)}};
+    for (const auto& [name, input] : query_.dimensions)
+      given[name] = place_of(connector_at(transaction_, input.uri).uri);
+    for (const auto& table : query_.tables) given[table.first] = "memory";
+    std::map<std::string, std::string> stored;
+    std::string text;
+    for (const auto& [id, input] : transaction_.objects()) {
+      if (input->kind() != store::ObjectKind::kTable ||
+          input->definition->name.schema != store::kDefaultSchema)
+        continue;
+      const auto& connector = input->definition->options.connector;
+      stored[input->name()] = connector ? place_of(connector->uri) : "memory";
+      text += (text.empty() ? "" : ", ") + input->name() + " from " + stored[input->name()];
+    }
+    if (given != stored)
+      throw ConflictError("the inputs have changed; use a new checkpoint, since " + folder + " reads " +
+                          text);
   }
 
   /// Creates the sources, and finds which of them follow event time and need to keep their rows.
@@ -127,7 +134,10 @@ class JobBuilder {
       options.try_emplace("keep_rows", found.keeps_rows ? "true" : "false");
       if (options["keep_rows"] == "true") options.try_emplace("retain_n", "1");
     }
-    if (!options.contains("event_time")) options.erase("lateness");
+    if (!options.contains("event_time")) {
+      options.erase("lateness");
+      options.erase("max_ahead");
+    }
     const store::ObjectPtr before = transaction_.find({.name = name});
     create_source(session_, transaction_, connector_statement({.name = name}, endpoint));
     const store::ObjectId id = transaction_.find({.name = name})->id;
@@ -159,7 +169,6 @@ class JobBuilder {
   Query& query_;
   std::string sql_;
   std::string stream_;
-  std::string inputs_;
   bool resumes_;
   Explanation explanation_;
 };

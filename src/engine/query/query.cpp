@@ -1,27 +1,27 @@
 #include "deltaic/query.hpp"
 
+#include "base/sizes.hpp"
 #include "connectors/uri.hpp"
 #include "engine/query/batch.hpp"
 #include "engine/query/job.hpp"
 #include "engine/result_builder.hpp"
+#include "engine/result_data.hpp"
 #include "engine/store_impl.hpp"
 #include "engine/streams/follower.hpp"
-#include "engine/streams/sinks.hpp"
+#include "engine/streams/owed_rows.hpp"
 
 namespace deltaic {
 
 using engine::Session;
 
 struct QueryStream::Impl {
-  /// In one batch of `next`.
-  static constexpr std::uint64_t kMostRows = 1'000'000;
-
   Impl(Query given, FollowOptions follow_options)
       : query(std::move(given)),
         options(std::move(follow_options)),
-        store(query.checkpoint ? Store::open(*query.checkpoint) : Store::temporary()) {
+        store(
+            std::make_shared<Store>(query.checkpoint ? Store::open(*query.checkpoint) : Store::temporary())) {
     if (query.follow && query.is_final) throw QueryError("an input that is final cannot be followed");
-    store.on_warning(query.on_warning);
+    store->on_warning(query.on_warning);
   }
 
   bool is_batch() const { return !query.follow && !query.checkpoint; }
@@ -41,21 +41,40 @@ struct QueryStream::Impl {
                      engine::Follower::Mode{query.follow, query.is_final, !query.checkpoint, feeds_sink});
   }
 
-  /// The caller takes the place of the sink's output.
+  /// The caller takes the place of the sink's output. A change that must be netted comes in one piece.
   Result take_rows(Session& session, std::uint64_t most) {
-    std::optional<Result> result;
+    std::optional<engine::ResultBuilder> rows;
     session.run(Session::Intent::kMayWrite, [&](const store::Transaction& transaction) {
       const store::ObjectPtr object = transaction.get(sink);
-      const engine::OwedRows owed(transaction, *object);
-      engine::ResultBuilder rows(session.context(), owed.names(), owed.types());
-      if (const store::Position stop = owed.stop_after(most);
-          stop != object->progress.cursors.front().position) {
-        owed.read(stop, [&](duckdb::DataChunk& chunk, bool /*deletes*/) { rows.add(chunk); });
-        taken = stop;
-      }
-      result = rows.finish();
+      const store::InputCursor& cursor = object->progress.cursors.front();
+      engine::Shipment shipment = engine::next_shipment(transaction, *object, std::nullopt);
+      if (const store::Position& from = cursor.position;
+          transaction.get(cursor.input)->has_only_grown_since(from) &&
+          std::cmp_greater(shipment.stop.next_row_id - from.next_row_id, most))
+        shipment.stop = {from.changed_rows + most, from.next_row_id + static_cast<store::RowId>(most)};
+      engine::OwedRows owed(transaction, *object, shipment);
+      rows.emplace(session.context(), owed.names(), owed.types());
+      owed.read(transaction, kAllRows, [&](duckdb::DataChunk& chunk, bool /*deletes*/) { rows->add(chunk); });
+      if (shipment.stop != cursor.position) taken = shipment.stop;
     });
-    return *result;
+    return rows->finish();
+  }
+
+  /// Has the checkpoint count the rows as taken once they are read. It may be closed by then, or have moved
+  /// on.
+  void confirm_when_read(Result& rows) {
+    rows.data_->on_read = [folder = std::filesystem::absolute(query.checkpoint.value()), id = sink,
+                           to = taken.value(), open = std::weak_ptr(store)] {
+      if (!exists(folder)) return;
+      const auto checkpoint = open.expired() ? std::make_shared<Store>(Store::open(folder)) : open.lock();
+      checkpoint->impl_->call([&](Session& session) {
+        session.run(Session::Intent::kWrites, [&](store::Transaction& transaction) {
+          const store::ObjectPtr reader = transaction.find(id);
+          if (reader && reader->progress.cursors.front().position.changed_rows < to.changed_rows)
+            engine::move_cursor(transaction, id, to);
+        });
+      });
+    };
   }
 
   void confirm_taken(Session& session) {
@@ -67,7 +86,7 @@ struct QueryStream::Impl {
 
   Query query;
   FollowOptions options;
-  Store store;
+  std::shared_ptr<Store> store;
   bool has_started = false;
   store::ObjectId sink = 0;
   std::optional<engine::Follower> follower;
@@ -82,10 +101,10 @@ QueryStream::QueryStream(QueryStream&&) noexcept = default;
 
 QueryStream::~QueryStream() = default;
 
-Store& QueryStream::store() { return impl_->store; }
+Store& QueryStream::store() { return *impl_->store; }
 
 void QueryStream::run() {
-  impl_->store.impl_->call([&](Session& session) {
+  impl_->store->impl_->call([&](Session& session) {
     if (impl_->is_batch())
       return engine::write_answer(session, *engine::batch_answer(session, impl_->query, impl_->options),
                                   impl_->query.sink);
@@ -96,12 +115,13 @@ void QueryStream::run() {
 
 std::optional<Result> QueryStream::next() {
   if (impl_->is_batch()) return std::exchange(impl_->has_started, true) ? std::nullopt : std::optional(all());
-  return impl_->store.impl_->call([&](Session& session) -> std::optional<Result> {
+  return impl_->store->impl_->call([&](Session& session) -> std::optional<Result> {
     impl_->start(session, false);
     for (bool has_more = impl_->follower.has_value(); has_more;) {
       impl_->confirm_taken(session);
       has_more = impl_->follower->round();
-      if (Result rows = impl_->take_rows(session, Impl::kMostRows); rows.row_count() > 0) return rows;
+      if (Result rows = impl_->take_rows(session, 2 * sizes().delivery_rows); rows.row_count() > 0)
+        return rows;
     }
     impl_->confirm_taken(session);
     return std::nullopt;
@@ -110,13 +130,17 @@ std::optional<Result> QueryStream::next() {
 
 Result QueryStream::all() {
   if (impl_->query.follow) throw QueryError("a query that follows has no end; take its rows as they come");
-  return impl_->store.impl_->call([&](Session& session) {
+  return impl_->store->impl_->call([&](Session& session) {
     if (impl_->is_batch()) return Result(engine::batch_answer(session, impl_->query, impl_->options));
     impl_->start(session, false);
     if (!impl_->follower) throw Interrupted("interrupted");
     impl_->follower->run();
     Result rows = impl_->take_rows(session, kAllRows);
-    impl_->confirm_taken(session);
+    if (rows.row_count() > 0) {
+      impl_->confirm_when_read(rows);
+    } else {
+      impl_->confirm_taken(session);
+    }
     return rows;
   });
 }

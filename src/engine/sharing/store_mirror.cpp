@@ -1,9 +1,9 @@
 #include "engine/sharing/store_mirror.hpp"
 
 #include "connectors/uri.hpp"
-#include "engine/readers.hpp"
+#include "engine/change_check.hpp"
+#include "engine/sharing/outlived_rows.hpp"
 #include "engine/streams/connections.hpp"
-#include "engine/streams/sinks.hpp"
 #include "sql/alter.hpp"
 #include "store/row_writer.hpp"
 
@@ -26,7 +26,7 @@ void make_room(store::Transaction& transaction, store::ObjectId source, const Tr
   if (before->definition->primary_key != head.key) store::change_key(transaction, source, {});
   if (before->contents.rows > 0 && (has_cursor || !head.append_only))
     set_append_only(transaction, source, false);
-  transaction.set_columns(source, head.columns);
+  transaction.set_columns(source, head.columns, before->contents.timeline.outlived != store::kNoTime);
 }
 
 /// Adds and widens columns as an append-only original has, whose old rows are not sent again.
@@ -81,10 +81,7 @@ RefreshReport StoreMirror::pull(Session& session, store::Transaction& transactio
   try {
     RefreshReport report = apply_transfer(session, transaction, source, cursor);
     has_answered_ = true;
-    if (report.strategy != Strategy::kFull && transaction.get(source)->definition == old->definition)
-      return report;
-    check_readers(session.database(), transaction, *before);
-    check_sinks(transaction, *before);
+    if (report.strategy == Strategy::kFull) check_change(session, transaction, *before);
     return report;
   } catch (const ConflictError& conflict) {
     if (old->definition->options.expire_after == 0 || old->definition->options.append_only) throw;
@@ -105,14 +102,18 @@ RefreshReport StoreMirror::apply_transfer(Session& session, store::Transaction& 
   using WriteMode = store::TableWriter::Mode;
   TransferHead head;
   std::optional<store::TableWriter> writer;
+  std::optional<OutlivedRows> outlived;
   RefreshReport report;
   const auto on_head = [&](const TransferHead& sent) {
     head = sent;
     if (head.cursor == cursor) return;
+    note_expiry(transaction, source, head);
     if (head.sort == TransferSort::kChanges) {
       follow_columns(transaction, source, head);
     } else {
       make_room(transaction, source, head, !cursor.empty());
+      if (transaction.get(source)->contents.timeline.outlived != store::kNoTime)
+        outlived.emplace(transaction, source);
     }
     const bool only_adds =
         head.sort == TransferSort::kChanges ? head.append_only : transaction.get(source)->contents.rows == 0;
@@ -125,12 +126,14 @@ RefreshReport StoreMirror::apply_transfer(Session& session, store::Transaction& 
   const auto on_rows = [&](const Batch& batch) {
     session.connections().surroundings().check_stop();
     report.rows_in += batch.size();
+    if (outlived) outlived->note_sent(batch);
     writer.value().apply(0, batch);
   };
   TransferReader reader(on_head, on_rows);
   fetch(cursor, reader);
   if (!writer) return report;
 
+  if (outlived) outlived->finish([&](Worker worker, const Batch& batch) { writer->apply(worker, batch); });
   const store::WriteCounts counts = writer->finish();
   report.rows_out = counts.inserted + counts.deleted;
   report.strategy = head.sort == TransferSort::kChanges ? Strategy::kIncremental : Strategy::kFull;

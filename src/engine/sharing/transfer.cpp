@@ -4,9 +4,11 @@
 
 #include "base/hash.hpp"
 #include "base/sizes.hpp"
+#include "base/varint.hpp"
 #include "sql/definitions.hpp"
 #include "sql/statement.hpp"
 #include "store/column_types.hpp"
+#include "store/event_time.hpp"
 #include "store/record.hpp"
 #include "store/scan.hpp"
 #include "store/storage.hpp"
@@ -75,10 +77,6 @@ TransferCursor cursor_at_end(const store::Transaction& transaction, const store:
           last ? last->microseconds_since_epoch : 0};
 }
 
-bool has_expired_rows(const store::Object& table) {
-  return table.contents.timeline.latest_expired != store::kNoTime;
-}
-
 std::uint64_t ids_since(const store::Object& table, const store::Position& position) {
   return static_cast<std::uint64_t>(table.contents.position.next_row_id - position.next_row_id);
 }
@@ -87,9 +85,7 @@ std::uint64_t ids_since(const store::Object& table, const store::Position& posit
 /// been off for a while.
 bool has_only_grown(const store::Object& table, const TransferCursor& from) {
   const store::Contents& contents = table.contents;
-  if (contents.position.changed_rows - from.position.changed_rows > ids_since(table, from.position) &&
-      !has_expired_rows(table))
-    return false;
+  if (!table.has_only_grown_since(from.position)) return false;
   if (hash_of_shape(*table.definition, contents.timeline) == from.shape) return true;
   return std::ranges::any_of(*contents.layouts, [&](const Types& layout) {
     store::Definition earlier = *table.definition;
@@ -157,7 +153,10 @@ TransferHead read_transfer_head(store::RecordReader& in) {
   });
   head.key = in.list([](store::RecordReader& item) -> std::size_t { return item.number(); });
   head.backfills = in.list([](store::RecordReader& item) { return item.text(); });
-  if (head.columns.empty() || head.backfills.size() != head.columns.size() ||
+  head.expired_by = in.optional_number();
+  head.latest_expired = unzigzag(in.number());
+  if (head.columns.empty() || head.expired_by >= head.columns.size() ||
+      head.backfills.size() != head.columns.size() ||
       std::ranges::any_of(head.key, [&](std::size_t column) { return column >= head.columns.size(); }))
     throw InputError("the head of the transfer is malformed");
   return head;
@@ -186,6 +185,11 @@ void send_transfer(const store::Transaction& transaction, const store::Object& t
   write_shape(*table.definition, head);
   head.list(table.definition->columns,
             [](store::RecordWriter& item, const store::Column& column) { item.bytes(column.backfill); });
+  const auto time = store::time_column(*table.definition);
+  const store::Time expired = table.contents.timeline.latest_expired;
+  const bool has_expired = time && table.definition->options.append_only && expired != store::kNoTime;
+  head.optional_number(has_expired ? time : std::nullopt);
+  head.number(zigzag(expired));
   send(connectors::to_frame(head.finish()));
 
   RowSender sender(table, send);

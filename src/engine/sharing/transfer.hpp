@@ -2,7 +2,7 @@
 // (store/record.hpp), each of which starts with its kind.
 //
 //   head   the protocol's number, the sort of transfer, the next cursor, append_only, the columns, the key,
-//          and what each column holds in rows older than it
+//          what each column holds in rows older than it, and how far an append-only table has expired
 //   rows   whether they are retracted; a list of rows in the row encoding
 //   end    how many new rows expired before they could be sent; without it, nothing counts
 //
@@ -33,6 +33,9 @@ struct TransferHead {
   std::vector<std::size_t> key;
   /// See `store::Column::backfill`.
   std::vector<std::string> backfills;
+  /// If rows have expired from an append-only table: its time column, and the time of the latest of them.
+  std::optional<std::size_t> expired_by;
+  store::Time latest_expired = store::kNoTime;
 };
 
 /// The table or view, or a `QueryError` if there is none that can be mirrored.

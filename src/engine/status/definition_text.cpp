@@ -25,6 +25,9 @@ std::string options_text(const store::Object& object) {
   add(is_table && options.append_only && !options.connector, "append_only", "true");
   add(is_table && !options.event_time.empty(), "event_time", sql_literal(options.event_time));
   add_span("lateness", options.lateness);
+  if (options.max_ahead != defaults.max_ahead)
+    options.max_ahead == store::kEndOfTime ? add(true, "max_ahead", "'none'")
+                                           : add_span("max_ahead", options.max_ahead);
   add_span("expire_after", options.expire_after);
   add_span("range", options.range);
   add(is_table && !options.keeps_rows, "keep_rows", "false");

@@ -114,6 +114,14 @@ std::string prometheus_metrics(const store::Transaction& transaction) {
   out.add("late_rows_total", "counter", "Rows that came after their output was final.", [&](Status s) {
     return only_if(s.object->definition->options.continuous, count_late_rows(transaction, s));
   });
+  out.add("ahead_rows_total", "counter", "Rows that came from more than max_ahead ahead of the clock.",
+          [](Status s) {
+            return only_if(!s.object->definition->options.event_time.empty(),
+                           s.object->contents.timeline.rows_ahead);
+          });
+  out.add("history_bytes", "gauge", "The size of the deleted rows that its history holds.", [](Status s) {
+    return only_if(store::has_rows(s.object->kind()), s.object->contents.history_bytes);
+  });
   out.add("state_bytes", "gauge", "The size of its indexes.",
           [](Status s) { return only_if(true, s.state_bytes); });
   return std::move(out.text);

@@ -27,27 +27,39 @@ std::vector<store::Chunks> divide(Arrivals& arrivals, std::uint64_t rows, std::u
 
 }  // namespace
 
-std::uint64_t append_arrivals(store::Transaction& transaction, store::ObjectId source, Arrivals& arrivals,
-                              std::vector<store::Time>& latest) {
+Appended append_arrivals(store::Transaction& transaction, store::ObjectId source, Arrivals& arrivals,
+                         std::vector<store::Time>& latest, const WatermarkHold& hold) {
   const store::ObjectPtr before = transaction.get(source);
   const store::Options& options = before->definition->options;
   const auto time_column = store::time_column(*before->definition);
   std::vector<store::Timeline::Advance> advances;
-  std::uint64_t rows = 0;
+  std::vector<store::Timeline::Restraint> restraints;
+  std::uint64_t rows_ahead = 0;
+  Appended appended;
+  std::uint64_t& rows = appended.rows;
+  const auto next_id = [&] {
+    return before->contents.position.next_row_id + static_cast<store::RowId>(rows);
+  };
   for (const auto& [block, decoded] : arrivals) {
+    const store::RowId first = next_id();
+    for (const auto& chunk : decoded.rows) rows += chunk->size();
+    if (!time_column || decoded.rows.empty()) continue;
     store::Time& own = latest.at(block.partition);
-    if (time_column && latest.size() > 1 && !decoded.rows.empty()) {
-      advances.push_back(
-          {before->contents.position.next_row_id + static_cast<store::RowId>(rows),
-           std::max(before->contents.timeline.watermark, store::watermark_after(own, options))});
-    }
-    for (const auto& chunk : decoded.rows) {
-      rows += chunk->size();
-      if (time_column) own = std::max(own, std::ranges::max(store::read_times(chunk->data[*time_column])));
-    }
+    const store::Time held_at = hold(block);
+    const auto held = [&](store::Time time) {
+      return std::min(held_at, store::watermark_after(time, options));
+    };
+    if (latest.size() > 1)
+      advances.push_back({first, std::max(before->contents.timeline.watermark, held(own))});
+    store::LatestTime times(options);
+    for (const auto& chunk : decoded.rows) times.add(chunk->data[*time_column]);
+    restraints.push_back(
+        {first, next_id(), times.rows_ahead > 0 ? times.latest_tame : store::kEndOfTime, held_at});
+    rows_ahead += times.rows_ahead;
+    own = std::max(own, times.latest);
+    appended.watermark = std::max(appended.watermark, held(times.latest));
   }
-  if (rows == 0) return 0;
-
+  if (rows == 0) return appended;
   const store::RowId unread = store::first_unread_row(transaction, *before);
   store::append_passing_rows(
       transaction, source,
@@ -56,9 +68,11 @@ std::uint64_t append_arrivals(store::Transaction& transaction, store::ObjectId s
   transaction.edit_contents(source, [&](store::Contents& contents) {
     std::erase_if(contents.timeline.advances, [&](const auto& old) { return old.first_row < unread; });
     contents.timeline.advances.insert(contents.timeline.advances.end(), advances.begin(), advances.end());
+    for (const auto& restraint : restraints) store::restrain(contents.timeline, restraint, unread);
+    contents.timeline.rows_ahead += rows_ahead;
     contents.locator.reset();
   });
-  return rows;
+  return appended;
 }
 
 }  // namespace deltaic::engine

@@ -1,5 +1,6 @@
 #include "engine/streams/pace.hpp"
 
+#include "engine/irreplaceable.hpp"
 #include "engine/readers.hpp"
 #include "store/event_time.hpp"
 
@@ -19,13 +20,6 @@ bool is_stream(const store::Transaction& transaction, store::ObjectId table) {
   return std::ranges::any_of(transaction.readers_of(table), [&](const store::ObjectPtr& reader) {
     return follows_stream(*reader, table) || reader->definition->options.enriched_input == table;
   });
-}
-
-bool can_be_rebuilt(const store::Transaction& transaction, const store::Object& view) {
-  return !view.definition->options.append_only &&
-         std::ranges::all_of(view.definition->dependencies, [&](store::ObjectId id) {
-           return transaction.get(id)->definition->options.keeps_rows;
-         });
 }
 
 std::vector<store::ObjectId> views_keeping_pace(const store::Transaction& transaction,

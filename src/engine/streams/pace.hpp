@@ -8,9 +8,6 @@ namespace deltaic::engine {
 /// Whether some reader takes each row of this table once, as an event.
 bool is_stream(const store::Transaction& transaction, store::ObjectId table);
 
-/// Whether a view can be computed again from the rows that its inputs have.
-bool can_be_rebuilt(const store::Transaction& transaction, const store::Object& view);
-
 /// Those of `views` that cannot be rebuilt, and what they read, in order. They take each round's rows as they
 /// come, while the others wait for the last.
 std::vector<store::ObjectId> views_keeping_pace(const store::Transaction& transaction,

@@ -2,6 +2,7 @@
 
 #include "connectors/output.hpp"
 #include "engine/session.hpp"
+#include "engine/streams/owed_rows.hpp"
 
 namespace deltaic::engine {
 
@@ -18,20 +19,13 @@ class SinkWriter {
   bool is_closed() const { return is_closed_; }
 
  private:
-  /// What a sink keeps in `Progress::bookmark`.
-  struct State {
-    std::string bookmark;
-    bool has_started = false;
-    /// Where the delivery ends that was begun.
-    std::optional<store::Position> begun;
-
-    static State of(const store::Object& sink);
-    void save(store::Transaction& transaction, store::ObjectId sink) const;
-  };
-
-  /// None if there was nothing to deliver.
-  std::optional<std::uint64_t> deliver();
-  void open(store::Transaction& transaction, State& state);
+  /// None if there was nothing to deliver. After `failures` it tries a smaller delivery.
+  std::optional<std::uint64_t> deliver(int failures);
+  /// Announces the next delivery, and returns whether there is one.
+  bool begin(store::Transaction& transaction, SinkState& state, int failures);
+  void open(store::Transaction& transaction, SinkState& state);
+  /// Notes that the delivery which was begun has arrived.
+  void settle(store::Transaction& transaction, SinkState& state, std::string bookmark);
   /// As `Session::run`, but an output's errors keep their class.
   void commit(const std::function<void(store::Transaction&)>& body);
 
@@ -40,6 +34,10 @@ class SinkWriter {
   store::Connector connector_;
   connectors::SinkSettings settings_;
   std::unique_ptr<connectors::Output> output_;
+  /// Of the shipment that is under way in this call of `feed`.
+  std::optional<OwedRows> owed_;
+  /// Whether that shipment ends at a state that the input had during this call.
+  bool is_last_shipment_ = false;
   bool is_closed_ = false;
 };
 

@@ -4,12 +4,12 @@
 
 #include "connectors/files/listing.hpp"
 #include "connectors/uri.hpp"
+#include "engine/readers.hpp"
+#include "engine/streams/endpoints.hpp"
+#include "engine/streams/owed_rows.hpp"
+#include "engine/views.hpp"
 #include "sql/definitions.hpp"
 #include "sql/options.hpp"
-#include "store/net_change.hpp"
-#include "store/passing_rows.hpp"
-#include "store/scan.hpp"
-#include "zset/plain_rows.hpp"
 
 namespace deltaic::engine {
 namespace {
@@ -64,6 +64,76 @@ bool writes_the_same(const store::Definition& before, const store::Definition& a
   return essence(before) == essence(after);
 }
 
+bool only_grows(Session& session, store::Transaction& transaction, const store::Object& input) {
+  return input.definition->options.append_only || (input.kind() == store::ObjectKind::kMaterializedView &&
+                                                   session.views().only_grows(transaction, input.id));
+}
+
+bool writes_plain_rows(const store::Object& sink) {
+  const SinkSettings settings = SinkSettings::of(*sink.definition);
+  return !settings.has_weights && settings.key.empty();
+}
+
+/// Gives the views the columns that their next refresh will, and for plain rows also the rows.
+std::string try_new_plans(Session& session, store::Transaction& transaction, const store::Object& sink,
+                          const std::vector<store::ObjectId>& views) {
+  try {
+    for (const store::ObjectId view : views) session.views().replan(transaction, view);
+    if (!writes_plain_rows(sink)) return {};
+    for (const store::ObjectId view : views) session.views().refresh(transaction, view, false);
+  } catch (const ConflictError& error) {
+    return error.what();
+  } catch (const QueryError&) {  // NOLINT(bugprone-empty-catch): the next refresh reports a failing row.
+  }
+  return {};
+}
+
+/// A source takes new columns from its records, and no statement could be refused for that.
+bool gains_columns_by_itself(const store::Object& input, const store::Object& before) {
+  return input.definition->is_source() && input.definition->sql == before.definition->sql;
+}
+
+/// Why the sink's copy could not be kept equal to its input as that is now, or empty.
+std::string obstacle_after(Session& session, store::Transaction& transaction, const store::Object& sink,
+                           const SinkState& state, const store::Snapshot& before) {
+  const store::InputCursor& cursor = sink.progress.cursors.front();
+  const store::ObjectPtr input = transaction.get(sink.definition->dependencies.front());
+  const bool is_new = !has_written(sink, state);
+  const store::Position since =
+      cursor.position == store::Position{} && state.shipment ? state.shipment->stop : cursor.position;
+  const bool has_only_grown = input->has_only_grown_since(since);
+  if (input->id != cursor.input || (!is_new && !has_only_grown && !input->has_history_since(since)))
+    return "it could not take back the rows that it has written";
+  if (std::string obstacle = obstacle_to(*sink.definition, *input); !obstacle.empty()) return obstacle;
+
+  const std::size_t layout = state.layout.value_or(state.shipment ? state.shipment->layout : 0);
+  const auto old = before.objects.find(input->id);
+  if (old == before.objects.end()) return {};
+  if (writes_plain_rows(sink)) {
+    if (!only_grows(session, transaction, *input) ||
+        (!is_new && !has_only_grown && input->has_deletes_since(since)))
+      return "rows could leave " + input->name() +
+             ", which plain rows cannot say, unlike a key or weights = true";
+    if (!is_new && has_gained_values(*input, layout))
+      return "it has written its rows without the new column's default, and plain rows cannot be corrected";
+  }
+  const bool is_wider = input->definition->columns.size() > old->second->definition->columns.size();
+  if (SinkSettings::of(*sink.definition).is_csv && state.has_started && is_wider &&
+      !gains_columns_by_itself(*input, *old->second))
+    return "its file has a header without the new column";
+  return {};
+}
+
+void refuse_repeated_key(const store::Transaction& transaction, const store::Object& sink) {
+  if (SinkSettings::of(*sink.definition).key.empty()) return;
+  const std::string key =
+      OwedRows(transaction, sink, next_shipment(transaction, sink, std::nullopt)).repeated_key();
+  if (key.empty()) return;
+  throw ConflictError(sink.name() + ": several rows of " +
+                      transaction.get(sink.progress.cursors.front().input)->name() + " have the key " + key +
+                      "; name a key that is unique, or set weights = true");
+}
+
 }  // namespace
 
 void create_sink(Session& session, store::Transaction& transaction, const sql::CreateConnector& statement) {
@@ -74,145 +144,58 @@ void create_sink(Session& session, store::Transaction& transaction, const sql::C
   const store::ObjectPtr input = sql::require_rows(transaction, statement.input.value());
   store::Definition sink{
       .kind = store::ObjectKind::kSink, .name = statement.name, .dependencies = {input->id}};
-  sink.options = {.append_only = true,
-                  .connector = store::Connector{connectors::absolute_uri(statement.uri)}};
+  sink.options = {.append_only = true, .connector = connector_at(transaction, statement.uri)};
   for (const sql::Option& option : statement.options)
     sql::set_option(sink.options, sink.name, sink.kind, option);
 
   refuse_loop(transaction, sink.options.connector->uri, input->id);
   auto& settings = sink.options.connector->settings;
-  const bool only_grows =
-      input->definition->options.append_only || (input->kind() == store::ObjectKind::kMaterializedView &&
-                                                 session.views().explain(transaction, input->id).only_grows);
-  if (!settings.contains("key") && !only_grows) settings.try_emplace("weights", "true");
+  advise_on_secrets(session, sink);
+  if (!settings.contains("key") && !only_grows(session, transaction, *input))
+    settings.try_emplace("weights", "true");
   if (const std::string obstacle = obstacle_to(sink, *input); !obstacle.empty())
     throw QueryError(sink.name.to_string() + ": " + obstacle);
   if (existing && writes_the_same(*existing->definition, sink)) {
+    // Saying it again does not make the output of a copy's original its own.
+    sink.options.connector->home = existing->definition->options.connector->home;
     return transaction.edit_definition(existing->id,
                                        [&](store::Definition& definition) { definition = sink; });
   }
   if (existing) transaction.drop(existing->id);
-  transaction.edit_progress(transaction.create(std::move(sink)),
-                            [&](store::Progress& progress) { progress.cursors = {{input->id}}; });
+  const store::ObjectId id = transaction.create(std::move(sink));
+  transaction.edit_progress(id, [&](store::Progress& progress) { progress.cursors = {{input->id}}; });
+  refuse_repeated_key(transaction, *transaction.get(id));
 }
 
-void check_sinks(const store::Transaction& transaction, const store::Snapshot& before) {
-  for (const auto& [id, sink] : transaction.objects()) {
+void check_sinks(Session& session, store::Transaction& transaction, const store::Snapshot& before) {
+  const store::Transaction::Savepoint after = transaction.savepoint();
+  for (const auto& [id, sink] : after->objects) {
     if (sink->kind() != store::ObjectKind::kSink) continue;
-    const store::InputCursor& cursor = sink->progress.cursors.front();
-    const store::ObjectPtr input = transaction.get(sink->definition->dependencies.front());
-    const auto old = before.objects.find(input->id);
-    if (old != before.objects.end() && old->second->definition == input->definition &&
-        input->id == cursor.input)
+    const store::ObjectId input = sink->definition->dependencies.front();
+    const std::vector<store::ObjectId> views = views_in_order(transaction, std::array{input});
+    const auto is_unsettled = [&](store::ObjectId view) {
+      return has_lost_its_plan(transaction, view, before);
+    };
+    const bool needs_trial = std::ranges::any_of(views, is_unsettled);
+    const auto old = before.objects.find(input);
+    if (!needs_trial && old != before.objects.end() &&
+        old->second->definition == transaction.get(input)->definition)
       continue;
-    const bool has_lost_place = cursor.position != store::Position{} &&
-                                !input->definition->options.append_only &&
-                                !input->has_history_since(cursor.position);
-    const std::string obstacle = input->id != cursor.input || has_lost_place
-                                     ? "it could not take back the rows that it has written"
-                                     : obstacle_to(*sink->definition, *input);
+
+    SinkState state = SinkState::of(transaction, *sink);
+    if (!state.layout && has_written(*sink, state) && old != before.objects.end()) {
+      // Format 1 did not note it.
+      state.layout = old->second->contents.layouts->size() - 1;
+      state.save(transaction, id);
+    }
+    const store::Transaction::Savepoint untried = transaction.savepoint();
+    std::string obstacle = needs_trial ? try_new_plans(session, transaction, *sink, views) : "";
+    if (obstacle.empty()) obstacle = obstacle_after(session, transaction, *sink, state, before);
+    transaction.roll_back_to(untried);
     if (!obstacle.empty())
       throw ConflictError("this change would break the sink " + sink->name() + ": " + obstacle +
                           "; drop that first");
   }
-}
-
-OwedRows::OwedRows(const store::Transaction& transaction, const store::Object& sink)
-    : transaction_(transaction),
-      input_(transaction.get(sink.progress.cursors.front().input)),
-      cursor_(sink.progress.cursors.front().position),
-      types_(input_->definition->types()) {
-  const SinkSettings settings = SinkSettings::of(*sink.definition);
-  has_weights_ = settings.has_weights;
-  for (const store::Column& column : input_->definition->columns) names_.push_back(column.name);
-  for (const std::string& column : settings.key)
-    key_.push_back(input_->definition->find_column(column).value());
-  if (!has_weights_) return;
-  names_.emplace_back("_weight");
-  types_.emplace_back(duckdb::LogicalType::BIGINT);
-}
-
-store::Position OwedRows::stop_after(std::uint64_t rows) const {
-  const store::Position& end = input_->contents.position;
-  if (!input_->definition->options.append_only ||
-      static_cast<std::uint64_t>(end.next_row_id - cursor_.next_row_id) <= rows)
-    return end;
-  return {cursor_.changed_rows + rows, cursor_.next_row_id + static_cast<store::RowId>(rows)};
-}
-
-std::uint64_t OwedRows::read(const store::Position& stop,
-                             const std::function<void(duckdb::DataChunk&, bool)>& consume) const {
-  std::uint64_t count = 0;
-  const auto counting = [&](bool deletes) {
-    return [&, deletes](duckdb::DataChunk& rows) {
-      transaction_.check_interrupt();
-      count += rows.size();
-      consume(rows, deletes);
-    };
-  };
-  // What leaves an append-only input has only expired.
-  const bool is_append_only = input_->definition->options.append_only;
-  if (!is_append_only && stop != input_->contents.position)
-    throw ConflictError(input_->name() + " changes at every commit, so no sink can catch up with it");
-  const bool has_deletes =
-      !is_append_only && cursor_ != store::Position{} && input_->has_deletes_since(cursor_);
-  if (has_deletes && !has_weights_ && key_.empty())
-    throw ConflictError(
-        "rows have left " + input_->name() +
-        ", which plain rows cannot say; replace the sink with one that has a key, or weights = true");
-  if (has_deletes && !key_.empty()) read_gone_keys(counting(true));
-  if (has_deletes || (has_weights_ && !is_append_only)) {
-    read_netted(counting(false));
-    return count;
-  }
-  store::Scan scan(transaction_.storage(), *input_, store::all_columns(*input_));
-  scan.add_current_rows({cursor_.next_row_id, stop.next_row_id});
-  scan.read_in_order([&](duckdb::DataChunk& rows) {
-    counting(false)(has_weights_ ? *with_weights({rows, insert_weights()}) : rows);
-  });
-  return count;
-}
-
-void OwedRows::read_gone_keys(const std::function<void(duckdb::DataChunk&)>& consume) const {
-  store::SortedRows keys = store::net_change(transaction_, *input_, cursor_, key_, true);
-  while (const auto batch = keys.next()) {
-    for_each_copy(*batch, -1, [&](duckdb::DataChunk& gone) {
-      duckdb::DataChunk rows;
-      for (const duckdb::LogicalType& type : types_)
-        rows.data.emplace_back(duckdb::Value(type), duckdb::count_t(gone.size()));
-      for (std::size_t i = 0; i < key_.size(); ++i) rows.data[key_[i]].Reference(gone.data[i]);
-      rows.SetCardinalityUnsafe(gone.size());
-      consume(rows);
-    });
-  }
-}
-
-void OwedRows::read_netted(const std::function<void(duckdb::DataChunk&)>& consume) const {
-  const auto since = cursor_ == store::Position{} ? std::nullopt : std::optional(cursor_);
-  store::SortedRows changes =
-      store::net_change(transaction_, *input_, since, store::all_columns(*input_), true);
-  if (!has_weights_) {
-    while (const auto batch = changes.next()) for_each_copy(*batch, 1, consume);
-    return;
-  }
-  static constexpr std::array<std::uint32_t, kBatchRows> kOnePlace{};
-  store::RowSorter later(transaction_.blobs(), input_->definition->types());
-  while (const auto batch = changes.next()) {
-    const auto is_added = [&](std::size_t row) { return batch->weights[row] > 0; };
-    send_rows_if(0, *batch, std::not_fn(is_added),
-                 [&](Worker, const Batch& rows) { consume(*with_weights(rows)); });
-    send_rows_if(0, *batch, is_added, [&](Worker, const Batch& rows) {
-      since ? later.add(0, rows, kOnePlace.data()) : consume(*with_weights(rows));
-    });
-  }
-  store::SortedRows added = later.finish();
-  while (const auto batch = added.next()) consume(*with_weights(*batch));
-}
-
-void move_cursor(store::Transaction& transaction, store::ObjectId sink, const store::Position& to) {
-  transaction.edit_progress(sink, [&](store::Progress& progress) { progress.cursors.front().position = to; });
-  const store::ObjectPtr input = transaction.get(transaction.get(sink)->progress.cursors.front().input);
-  if (!input->definition->options.keeps_rows) store::release_rows(transaction, input->id);
 }
 
 }  // namespace deltaic::engine

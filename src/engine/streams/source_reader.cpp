@@ -1,9 +1,11 @@
 #include "engine/streams/source_reader.hpp"
 
+#include "connectors/files/file_bookmark.hpp"
 #include "connectors/files/listing.hpp"
 #include "connectors/uri.hpp"
 #include "engine/streams/appends.hpp"
 #include "engine/streams/connections.hpp"
+#include "engine/streams/pace.hpp"
 #include "engine/streams/upserts.hpp"
 #include "store/event_time.hpp"
 
@@ -23,6 +25,16 @@ std::uint64_t count_records(const Arrivals& arrivals) {
 }
 
 }  // namespace
+
+std::string input_bookmark(const store::Object& source) {
+  const store::Connector& connector = source.definition->options.connector.value();
+  std::string bookmark = SourceState::of(source).bookmark;
+  if (connector.former_uri.empty() || connectors::is_kafka(connector.uri)) return bookmark;
+  const bool has_key = !source.definition->primary_key.empty();
+  const auto rows =
+      has_key ? source.contents.rows : static_cast<std::uint64_t>(source.contents.position.next_row_id);
+  return connectors::upgrade_file_bookmark(bookmark, connector.former_uri, rows);
+}
 
 SourceReader::SourceReader(Session& session, const store::Object& source)
     : session_(session),
@@ -54,10 +66,17 @@ SourceReader::Round SourceReader::read(store::Transaction& transaction, bool loo
 }
 
 SourceReader::Round SourceReader::read_on(store::Transaction& transaction, SourceState& state, bool looks) {
+  connectors::Surroundings& surroundings = session_.connections().surroundings();
   const bool reopens = !input_ || state.bookmark != bookmark_;
   if (reopens)
-    input_ = connectors::open_input(settings_, state.bookmark, session_.connections().surroundings());
-  if (reopens || looks) input_->look();
+    input_ = connectors::open_input(settings_, input_bookmark(*transaction.get(id_)), surroundings);
+  if (reopens || looks) {
+    input_->look();
+    const connectors::Schema schema = schema_of(*transaction.get(id_)->definition, state.spellings);
+    const bool has_late_rows =
+        !schema.event_time.empty() && !surroundings.is_final && is_stream(transaction, id_);
+    holds_ = has_late_rows ? FileHolds(*input_, settings_, schema, session_.context()) : FileHolds();
+  }
   if (input_->backlog().bytes + input_->backlog().messages > 0) transaction.prepare_to_write();
   state.latest.resize(std::max(state.latest.size(), input_->partitions()), store::kNoTime);
   last_heard_.resize(state.latest.size(), std::chrono::steady_clock::now());
@@ -78,8 +97,15 @@ SourceReader::Round SourceReader::read_on(store::Transaction& transaction, Sourc
 
   const store::ObjectPtr source = transaction.get(id_);
   if (source->definition->primary_key.empty()) {
-    round.report.rows_out = append_arrivals(transaction, id_, arrivals, state.latest);
-    raise_watermark(transaction, state, is_at_end);
+    // Nothing in an input that is complete can be late.
+    const Appended appended =
+        append_arrivals(transaction, id_, arrivals, state.latest, [&](const connectors::Block& block) {
+          const store::Time first = surroundings.is_final ? store::kNoTime : holds_.after(block);
+          return first == store::kEndOfTime ? first
+                                            : store::watermark_after(first, source->definition->options);
+        });
+    round.report.rows_out = appended.rows;
+    raise_watermark(transaction, state, appended.watermark, is_at_end);
   } else if (round.report.rows_in > 0) {
     round.report.rows_out = write_upserts(transaction, id_, arrivals);
   }
@@ -87,11 +113,12 @@ SourceReader::Round SourceReader::read_on(store::Transaction& transaction, Sourc
 }
 
 void SourceReader::raise_watermark(store::Transaction& transaction, const SourceState& state,
-                                   bool is_at_end) const {
+                                   store::Time reached, bool is_at_end) const {
   const store::ObjectPtr source = transaction.get(id_);
   if (!store::time_column(*source->definition)) return;
-  if (is_at_end && session_.connections().surroundings().is_final)
-    return store::advance_watermark(transaction, id_, store::kEndOfTime);
+  if (session_.connections().surroundings().is_final)
+    return store::advance_watermark(transaction, id_, is_at_end ? store::kEndOfTime : store::kNoTime);
+  if (!is_at_end && state.latest.size() == 1) return store::advance_watermark(transaction, id_, reached);
   store::Time least = std::ranges::max(state.latest);
   for (std::size_t i = 0; i < input_->partitions(); ++i) {
     if (!is_idle(i)) least = std::min(least, state.latest[i]);
@@ -122,9 +149,19 @@ std::optional<std::size_t> SourceReader::quiet_partition(const store::Object& so
 
 SourceReader::Round SourceReader::pull_from_store(store::Transaction& transaction, SourceState& state) {
   if (!other_store_) other_store_.emplace(settings_);
+  const store::RowId first = transaction.get(id_)->contents.position.next_row_id;
   Round round{other_store_->pull(session_, transaction, id_, state.bookmark)};
-  if (session_.connections().surroundings().is_final && store::time_column(*transaction.get(id_)->definition))
-    store::advance_watermark(transaction, id_, store::kEndOfTime);
+  const store::ObjectPtr source = transaction.get(id_);
+  if (!session_.connections().surroundings().is_final || !store::time_column(*source->definition))
+    return round;
+  transaction.edit_contents(id_, [&](store::Contents& contents) {
+    auto& restraints = contents.timeline.restraints;
+    std::erase_if(restraints, [&](const auto& restraint) { return restraint.first_row >= first; });
+    store::restrain(contents.timeline,
+                    {first, contents.position.next_row_id, store::kEndOfTime, store::kNoTime},
+                    store::first_unread_row(transaction, *source));
+  });
+  store::advance_watermark(transaction, id_, store::kEndOfTime);
   return round;
 }
 

@@ -3,11 +3,15 @@
 #include <chrono>
 
 #include "engine/sharing/store_mirror.hpp"
+#include "engine/streams/file_holds.hpp"
 #include "engine/streams/intake.hpp"
 #include "engine/streams/source_state.hpp"
 #include "store/table_writer.hpp"
 
 namespace deltaic::engine {
+
+/// With which to open the input of a source that appends.
+std::string input_bookmark(const store::Object& source);
 
 /// Brings one source's table up to its input. It keeps the input open for as long as that is where the store
 /// says, so after a rollback it reads the same records again.
@@ -42,7 +46,8 @@ class SourceReader {
   /// None if the columns changed meanwhile, so that it must start again.
   std::optional<store::WriteCounts> read_afresh(store::Transaction& transaction, SourceState& state,
                                                 std::uint64_t& records);
-  void raise_watermark(store::Transaction& transaction, const SourceState& state, bool is_at_end) const;
+  void raise_watermark(store::Transaction& transaction, const SourceState& state, store::Time reached,
+                       bool is_at_end) const;
   bool is_idle(std::size_t partition) const;
 
   Session& session_;
@@ -53,6 +58,7 @@ class SourceReader {
   std::unique_ptr<connectors::Input> input_;
   /// Where `input_` is.
   std::string bookmark_;
+  FileHolds holds_;
   std::vector<std::chrono::steady_clock::time_point> last_heard_;
 };
 

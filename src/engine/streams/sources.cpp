@@ -2,14 +2,18 @@
 
 #include "connectors/formats/record_walker.hpp"
 #include "connectors/uri.hpp"
+#include "engine/irreplaceable.hpp"
 #include "engine/readers.hpp"
 #include "engine/streams/connections.hpp"
+#include "engine/streams/endpoints.hpp"
 #include "engine/streams/sampling.hpp"
+#include "engine/streams/source_change.hpp"
 #include "engine/streams/widening.hpp"
 #include "engine/view_program.hpp"
 #include "sql/alter.hpp"
 #include "sql/definitions.hpp"
 #include "sql/options.hpp"
+#include "sql/rejects.hpp"
 #include "store/event_time.hpp"
 #include "store/exact_cast.hpp"
 #include "store/passing_rows.hpp"
@@ -56,8 +60,7 @@ std::size_t require_column(const store::Definition& source, const std::string& c
 store::Definition describe_source(Session& session, store::Transaction& transaction,
                                   const sql::CreateConnector& statement) {
   store::Definition source{.name = statement.name};
-  source.options = {.append_only = true,
-                    .connector = store::Connector{connectors::absolute_uri(statement.uri)}};
+  source.options = {.append_only = true, .connector = connector_at(transaction, statement.uri)};
   if (!statement.columns.empty()) {
     const store::Definition table = bind_columns(session, transaction, statement.name, statement.columns);
     source.columns = table.columns;
@@ -90,26 +93,21 @@ void apply_types_and_key(Session& session, store::Definition& source) {
   store::check_time_options(source);
 }
 
-bool reads_the_same(const store::Definition& before, const store::Definition& after) {
-  const SourceSettings old = SourceSettings::of(before);
-  const SourceSettings next = SourceSettings::of(after);
-  // The cursor of a mirror tells whether another address has the same table, and if not, only the difference
-  // is stored.
-  if (!old.table.empty() || !next.table.empty()) return !old.table.empty() && !next.table.empty();
-  // A topic's id tells whether other brokers have the same one.
-  const bool is_same_topic = connectors::is_kafka(old.uri) && connectors::is_kafka(next.uri) &&
-                             connectors::stream_name(old.uri) == connectors::stream_name(next.uri);
-  return (old.uri == next.uri || is_same_topic) && old.key == next.key && old.mode == next.mode &&
-         old.has_metadata == next.has_metadata &&
-         (old.format == connectors::InputFormat::kDebezium) ==
-             (next.format == connectors::InputFormat::kDebezium);
+/// Also forgets the times of a column that is no longer the event time.
+void set_place(store::Transaction& transaction, const store::Object& before, std::string bookmark) {
+  SourceState state = SourceState::of(before);
+  state.bookmark = std::move(bookmark);
+  const store::ObjectPtr source = transaction.find(before.definition->name);
+  if (source->definition->options.event_time != before.definition->options.event_time) state.latest.clear();
+  if (source->id != before.id || state.encode() != before.progress.bookmark)
+    state.save(transaction, source->id);
 }
 
 /// Gives a source a new definition while it keeps its rows and its place, if that is possible.
 bool redefine_in_place(Session& session, store::Transaction& transaction, const store::Object& existing,
                        store::Definition wanted) {
   const store::Definition& old = *existing.definition;
-  if (!reads_the_same(old, wanted) || (wanted.sql.empty() && !old.sql.empty())) return false;
+  if (!keeps_the_same_rows(old, wanted) || (wanted.sql.empty() && !old.sql.empty())) return false;
   if (wanted.sql.empty()) wanted.columns = old.columns;
   if (!SourceSettings::of(old).table.empty()) wanted.options.append_only = old.options.append_only;
   if (!wanted.options.event_time.empty() && wanted.options.event_time != old.options.event_time) {
@@ -117,6 +115,7 @@ bool redefine_in_place(Session& session, store::Transaction& transaction, const 
     if (time && !store::is_time_type(wanted.columns[*time].type)) return false;
   }
   apply_types_and_key(session, wanted);
+  wanted.options.connector->former_uri = old.options.connector->former_uri;
   for (std::size_t i = 0; i < old.columns.size(); ++i) {
     const store::Column& was = old.columns[i];
     if (i >= wanted.columns.size() || wanted.columns[i].name != was.name ||
@@ -134,34 +133,32 @@ bool redefine_in_place(Session& session, store::Transaction& transaction, const 
   return true;
 }
 
-void refuse_starting_again(const store::Transaction& transaction, const store::Object& source) {
+void refuse_new_history(const store::Transaction& transaction, const store::Object& source) {
   for (const store::ObjectPtr& reader : transaction.readers_of(source.id)) {
     if (!reader->definition->options.append_only) continue;
     throw ConflictError(source.name() + " would be read again from the start, but the " +
                         reader->kind_name() + " " + reader->name() +
-                        " cannot take back its rows; drop that first");
+                        " cannot take back its rows; if only its files have moved, use ALTER SOURCE " +
+                        source.name() + " SET (uri = '...'), or else drop that first");
   }
 }
 
-}  // namespace
+[[noreturn]] void refuse_loss(const store::Object& source, const std::string& why_irreplaceable,
+                              const std::string& obstacle) {
+  throw ConflictError("replacing " + source.name() + " would lose rows, as " + why_irreplaceable + ", and " +
+                      obstacle + "; " + how_to_drop(source));
+}
 
-void create_source(Session& session, store::Transaction& transaction, const sql::CreateConnector& statement,
-                   Sample sample) {
-  const store::ObjectPtr existing = transaction.find(statement.name);
-  if (existing && statement.if_not_exists) return;
-  if (existing && !(statement.or_replace && existing->definition->is_source())) {
-    throw QueryError(existing->name() + " already exists as a " + existing->kind_name() +
-                     (existing->definition->is_source() ? "; use CREATE OR REPLACE"
-                                                        : "; drop it first, or choose another name"));
-  }
-  store::Definition source = describe_source(session, transaction, statement);
-  if (existing && redefine_in_place(session, transaction, *existing, source)) return;
-  if (existing) refuse_starting_again(transaction, *existing);
-
+/// Finds the columns of a source that starts with no rows, or takes them from one whose rows it is to have.
+SourceState find_columns(Session& session, store::Definition& source, Sample sample,
+                         const store::Object* carried) {
   const SourceSettings settings = SourceSettings::of(source);
   SourceState state;
   if (settings.format == connectors::InputFormat::kStore) {
     StoreMirror(settings).describe(source);
+  } else if (source.columns.empty() && carried != nullptr) {
+    source.columns = carried->definition->columns;
+    for (store::Column& column : source.columns) column.not_null = false;
   } else if (source.columns.empty()) {
     const bool reads_all = sample == Sample::kAll || settings.mode != SourceSettings::Mode::kAppend;
     const connectors::Schema schema =
@@ -176,20 +173,104 @@ void create_source(Session& session, store::Transaction& transaction, const sql:
     source.columns.push_back(column);
   }
   apply_types_and_key(session, source);
-  if (existing)
-    transaction.edit_definition(existing->id, [](store::Definition& old) { old.name.name.clear(); });
-  const store::ObjectId id = transaction.create(std::move(source));
-  if (existing) transaction.replace(existing->id, id);
-  state.save(transaction, id);
+  return state;
 }
 
-void check_altered_source(const store::Definition& before, const store::Definition& after) {
-  if (reads_the_same(before, after) && SourceSettings::of(before).types == SourceSettings::of(after).types &&
-      before.options.append_only == after.options.append_only) {
-    return;
+store::ObjectId put_in_place(store::Transaction& transaction, const store::Object& existing,
+                             store::Definition source) {
+  transaction.edit_definition(existing.id, [](store::Definition& old) { old.name.name.clear(); });
+  const store::ObjectId id = transaction.create(std::move(source));
+  transaction.replace(existing.id, id);
+  return id;
+}
+
+bool has_lasting_reader(const store::Transaction& transaction, const store::Object& source) {
+  return std::ranges::any_of(transaction.readers_of(source.id), [](const store::ObjectPtr& reader) {
+    return reader->definition->options.append_only;
+  });
+}
+
+/// In this order of preference, the source goes on as it is, is read again, or carries its rows over.
+void replace_source(Session& session, store::Transaction& transaction, const store::Object& existing,
+                    store::Definition source, Sample sample) {
+  connectors::Surroundings& surroundings = session.connections().surroundings();
+  const std::optional<std::string> bookmark = bookmark_at(existing, source, false);
+  const bool is_at_other_files = source.options.connector->uri.starts_with('/') &&
+                                 SourceSettings::of(source).table.empty() &&
+                                 source.options.connector->uri != existing.definition->options.connector->uri;
+  // Other files give other rows, unless the old ones are needed.
+  const bool goes_on = bookmark && (!is_at_other_files || has_lasting_reader(transaction, existing) ||
+                                    why_irreplaceable(transaction, existing, &surroundings));
+  if (goes_on && redefine_in_place(session, transaction, existing, source))
+    return set_place(transaction, existing, *bookmark);
+
+  const std::optional<std::string> why = why_irreplaceable(transaction, existing, &surroundings);
+  if (why && !bookmark) {
+    const bool may_have_moved =
+        is_at_other_files && SourceSettings::of(source).mode == SourceSettings::Mode::kAppend;
+    refuse_loss(existing, *why,
+                "it could not go on from where it is" +
+                    (may_have_moved ? "; ALTER SOURCE " + existing.name() +
+                                          " SET (uri = '...') keeps them and reads on there"
+                                    : ""));
   }
-  throw QueryError(before.name.to_string() +
-                   ": this option decides which rows a source has; change it with CREATE OR REPLACE SOURCE");
+  refuse_new_history(transaction, existing);
+  const SourceState state = find_columns(session, source, sample, why ? &existing : nullptr);
+  const store::ObjectId id = put_in_place(transaction, existing, std::move(source));
+  if (!why) {
+    if (const auto rejects = sql::find_rejects_table(transaction, existing.id)) transaction.drop(rejects->id);
+    return state.save(transaction, id);
+  }
+  try {
+    carry_rows(transaction, existing, id);
+  } catch (const ConflictError& error) {
+    refuse_loss(existing, *why, std::string("they do not fit the new definition: ") + error.what());
+  }
+  set_place(transaction, existing, *bookmark);
+}
+
+}  // namespace
+
+void create_source(Session& session, store::Transaction& transaction, const sql::CreateConnector& statement,
+                   Sample sample) {
+  const store::ObjectPtr existing = transaction.find(statement.name);
+  if (existing && statement.if_not_exists) return;
+  if (existing && !(statement.or_replace && existing->definition->is_source())) {
+    throw QueryError(existing->name() + " already exists as a " + existing->kind_name() +
+                     (existing->definition->is_source() ? "; use CREATE OR REPLACE"
+                                                        : "; drop it first, or choose another name"));
+  }
+  store::Definition source = describe_source(session, transaction, statement);
+  advise_on_secrets(session, source);
+  if (existing) return replace_source(session, transaction, *existing, std::move(source), sample);
+  const SourceState state = find_columns(session, source, sample, nullptr);
+  state.save(transaction, transaction.create(std::move(source)));
+}
+
+void alter_source(Session& session, store::Transaction& transaction, const store::Object& source,
+                  const std::vector<sql::Option>& options) {
+  const store::Definition& before = *source.definition;
+  store::Definition after = before;
+  for (const sql::Option& option : options) {
+    if (option.name != "uri") {
+      sql::set_option(after.options, after.name, after.kind, option);
+      continue;
+    }
+    store::Connector moved = connector_at(transaction, option.value.IsNull() ? "" : option.value.ToString());
+    moved.settings.merge(after.options.connector->settings);
+    after.options.connector = std::move(moved);
+  }
+  const std::optional<std::string> bookmark = bookmark_at(source, after, true);
+  if (!bookmark || !keeps_the_same_rows(before, after) ||
+      SourceSettings::of(before).types != SourceSettings::of(after).types ||
+      before.options.append_only != after.options.append_only) {
+    throw QueryError(
+        source.name() +
+        ": this option decides which rows a source has; change it with CREATE OR REPLACE SOURCE");
+  }
+  advise_on_secrets(session, after);
+  sql::replace_options(transaction, source, after.options);
+  set_place(transaction, source, *bookmark);
 }
 
 void load_look_ups(Session& session, store::Transaction& transaction, const std::string& query) {

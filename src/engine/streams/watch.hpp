@@ -10,7 +10,7 @@ namespace deltaic::engine {
 /// wait.
 class Watch {
  public:
-  explicit Watch(Session& session);
+  explicit Watch(Session& session) : session_(session), tally_(session) {}
 
   /// Call between rounds. It says each thing only now and then, unless this `is_last`.
   void look(const store::Transaction& transaction, bool is_last);
@@ -22,11 +22,10 @@ class Watch {
     Clock::time_point since = Clock::now();
   };
 
-  void tell_of_rejects(const store::Transaction& transaction, const store::Object& object);
   void tell_of_waiting(const store::Transaction& transaction, const store::Object& source, bool is_last);
 
   Session& session_;
-  std::map<store::ObjectId, std::uint64_t> rejects_told_;
+  Session::Tally tally_;
   Clock::time_point next_telling_;
   std::map<store::ObjectId, Stall> stalls_;
 };

@@ -1,6 +1,7 @@
 #include "engine/streams/widening.hpp"
 
 #include "engine/readers.hpp"
+#include "engine/streams/sinks.hpp"
 #include "store/exact_cast.hpp"
 
 namespace deltaic::engine {
@@ -35,6 +36,7 @@ void retype_source(Session& session, store::Transaction& transaction, store::Obj
     if (reader->definition->options.append_only && transaction.get(reader->id)->progress.fingerprint == 0)
       session.views().refresh(transaction, reader->id, false);
   }
+  check_sinks(session, transaction, *before);
 }
 
 bool widen_source(Session& session, store::Transaction& transaction, store::ObjectId source,

@@ -27,6 +27,7 @@ class FailingFiles final : public FileSystem {
   void sync_path(const fs::path& folder) override { local().sync_path(folder); }
   void write_again(const fs::path& file) override { local().write_again(file); }
   void create_folder(const fs::path& folder) override { local().create_folder(folder); }
+  void make_private(const fs::path& folder) override { local().make_private(folder); }
   void sync_folder(const fs::path& folder) override { local().sync_folder(folder); }
   std::vector<std::string> list(const fs::path& folder) override { return local().list(folder); }
 };

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+
+#include "connectors/files/file_mark.hpp"
+
+namespace deltaic::connectors {
+
+/// By path.
+using FileMarks = std::map<std::string, FileMark>;
+
+/// How far a source has read its files. It keeps the marks of those that are gone, since they may come back.
+struct FileBookmark {
+  FileMarks marks;
+  /// Where the source was when the marks got their paths.
+  std::string uri;
+  /// Records were read that no mark stands for any more.
+  bool has_lost_files = false;
+
+  static FileBookmark decode(const std::string& bytes);
+  std::string encode() const;
+
+  /// Gives the marks the paths that their files have if they went along from `uri` to here.
+  void move_to(const std::string& new_uri);
+
+  enum class Found : std::uint8_t { kNone, kSome, kAll };
+  /// How much of what was read is still among the files of a URI.
+  Found find_in(const std::string& listed_uri) const;
+};
+
+/// A bookmark of format 1 tells neither its URI nor whether files were lost. This fills in both, from what
+/// the source's URI was and how many rows it has been given.
+std::string upgrade_file_bookmark(const std::string& bookmark, const std::string& uri, std::uint64_t rows);
+
+}  // namespace deltaic::connectors

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "engine/session.hpp"
+
+namespace deltaic::engine {
+
+/// Call after a change to `before`. A `ConflictError` that names the reader if a view, a continuous table or
+/// a sink could not go on, so that the change is refused now and no later refresh fails for it.
+void check_change(Session& session, store::Transaction& transaction, const store::Snapshot& before);
+
+}  // namespace deltaic::engine
