@@ -37,17 +37,19 @@ def is_a(value: object, module: str, name: str) -> bool:
 def _converted(rows: Rows) -> Any:
     import pyarrow as pa
 
+    from deltaic._columns import column, with_exact_objects
+
     try:
         if isinstance(rows, Mapping):
-            return pa.table(rows)
+            return pa.table({name: column(str(name), values) for name, values in rows.items()})
         if isinstance(rows, list):
             if not rows:
                 raise InputError("an empty list has no columns; pass an empty table or frame that has them")
             # Unlike `Table.from_pylist`, this keeps the keys that the first row lacks.
-            return pa.Table.from_struct_array(pa.array(rows))
+            return pa.Table.from_struct_array(column("", rows))
         # An index without a name only numbers the rows, also after a filter has left gaps in it.
         keep_index = any(name is not None and name not in rows.columns for name in rows.index.names)
-        return pa.Table.from_pandas(rows, preserve_index=keep_index)
+        return pa.Table.from_pandas(with_exact_objects(rows), preserve_index=keep_index)
     except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
         raise InputError(f"cannot read the rows: {'; '.join(map(str, error.args))}") from error
 
@@ -73,11 +75,11 @@ def _is_plain(value: object) -> bool:
 def _one_cell(name: str, value: Any) -> Any:
     import pyarrow as pa
 
+    from deltaic._columns import column
+
     try:
-        if isinstance(value, int) and int(value) not in _INT64:
-            return pa.array([value], pa.decimal128(38, 0))
-        return pa.array([value])
-    except (pa.ArrowException, TypeError, OverflowError) as error:
+        return column(f"${name}", [value])
+    except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
         raise InputError(f"parameter ${name} has no SQL type: {error}") from error
 
 

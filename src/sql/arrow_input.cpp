@@ -1,9 +1,9 @@
 #include "sql/arrow_input.hpp"
 
 #include <duckdb/function/replacement_scan.hpp>
-#include <duckdb/function/table/arrow.hpp>
 #include <duckdb/parser/tableref/column_data_ref.hpp>
 
+#include "sql/arrow_column.hpp"
 #include "sql/arrow_output.hpp"
 
 namespace deltaic::sql {
@@ -44,10 +44,7 @@ duckdb::unique_ptr<duckdb::TableRef> find_named_table(
 }  // namespace
 
 struct ArrowReader::Impl {
-  Impl(duckdb::ClientContext& context, Rows input)
-      : rows(std::move(input)),
-        held(held_by(rows)),
-        scan(duckdb::make_uniq<duckdb::ArrowArrayWrapper>(), context) {
+  Impl(duckdb::ClientContext& context, Rows input) : rows(std::move(input)), held(held_by(rows)) {
     if (held != nullptr) {
       refuse_repeated_names(held->names);
       names = held->names;
@@ -77,34 +74,39 @@ struct ArrowReader::Impl {
       if (column->name == nullptr) throw InputError("every column of the rows needs a name");
       names.emplace_back(column->name);
     }
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      if (names[i].empty()) names[i] = "v" + std::to_string(i);
+      types.push_back(columns.emplace_back(make_arrow_column(context, *root.children[i], names[i]))->type());
+    }
     refuse_repeated_names(names);
-    duckdb::ArrowTableFunction::PopulateArrowTableSchema(context, schema, root);
-    for (const auto& [index, column] : schema.GetColumns()) column->ThrowIfInvalid();
-    names.assign(schema.GetNames().begin(), schema.GetNames().end());
-    types = schema.GetTypes();
   }
 
   bool read_chunk() {
     if (held != nullptr) return held->rows->Scan(held_scan, chunk);
-    while (std::cmp_greater_equal(scan.chunk_offset, scan.chunk->arrow_array.length)) {
-      scan.Reset();
-      scan.chunk = duckdb::make_shared_ptr<duckdb::ArrowArrayWrapper>();
-      check_status(rows.stream().get_next(&rows.stream(), &scan.chunk->arrow_array));
-      if (scan.chunk->arrow_array.release == nullptr) return false;
+    while (!batch || next_row >= batch->arrow_array.length) {
+      batch = duckdb::make_shared_ptr<duckdb::ArrowArrayWrapper>();
+      next_row = 0;
+      check_status(rows.stream().get_next(&rows.stream(), &batch->arrow_array));
+      if (batch->arrow_array.release == nullptr) return false;
     }
-    const auto size = std::min<std::size_t>(kBatchRows, scan.chunk->arrow_array.length - scan.chunk_offset);
+    const ArrowArray& table = batch->arrow_array;
+    if (table.n_children != std::ssize(columns)) throw InputError("a batch of the rows has other columns");
+    const auto size = std::min<std::int64_t>(kBatchRows, table.length - next_row);
+    const ArrowPlaces places = places_in_fields(table, {next_row, static_cast<std::size_t>(size)});
     chunk.Reset();
+    for (std::size_t i = 0; i < columns.size(); ++i)
+      columns[i]->read(batch, *table.children[i], places, chunk.data[i]);
     chunk.SetChildCardinality(size);
-    duckdb::ArrowTableFunction::ArrowToDuckDB(scan, schema.GetColumns(), chunk);
-    scan.chunk_offset += size;
+    next_row += size;
     return true;
   }
 
   Rows rows;
   const HeldRows* held;
   duckdb::ColumnDataScanState held_scan;
-  duckdb::ArrowTableSchema schema;
-  duckdb::ArrowScanLocalState scan;
+  std::vector<std::unique_ptr<ArrowColumn>> columns;
+  ArrowBatch batch;
+  std::int64_t next_row = 0;
   std::vector<std::string> names;
   Types types;
   duckdb::DataChunk chunk;
