@@ -15,7 +15,7 @@ struct SourceFlag {
   const char* help;
 };
 
-constexpr std::array<SourceFlag, 18> kSourceFlags{{
+constexpr std::array<SourceFlag, 21> kSourceFlags{{
     {"--input-format", "format", "FORMAT", "ndjson, json, csv, tsv, parquet or debezium"},
     {"--mode", "mode", "MODE", "append (default) or mirror"},
     {"--key", "key", "COLUMNS", "A later record replaces the earlier one with this key"},
@@ -28,9 +28,13 @@ constexpr std::array<SourceFlag, 18> kSourceFlags{{
     {"--on-lost-offsets", "on_lost_offsets", "ACTION", "fail (default), or go on from the earliest"},
     {"--encoding", "encoding", "NAME", "The input's encoding, such as latin1"},
     {"--delimiter", "delimiter", "CHAR", "The character between the fields of a CSV file"},
+    {"--escape", "escape", "CHAR", "What precedes a quote inside a quoted field: \" or \\"},
+    {"--nullstr", "nullstr", "TEXTS", "The cells that are NULL in any column, such as NA,-"},
     {"--header", "header", "BOOL", "Whether a CSV file has a line of names"},
     {"--decimal-separator", "decimal_separator", "CHAR", ". or ,"},
-    {"--date-order", "date_order", "ORDER", "dmy or mdy"},
+    {"--date-order", "date_order", "ORDER", "dmy, mdy or ymd"},
+    {"--decimal-handling", "decimal_handling", "MODE",
+     "Of Debezium events without a schema: precise or string"},
     {"--epoch-unit", "epoch_unit", "UNIT", "s, ms, us or ns"},
     {"--complete-files", "complete_files", nullptr, "Take a last line that has no line end"},
     {"--metadata", "metadata", nullptr, "Add the columns _key, _timestamp, _partition and _offset"},

@@ -40,6 +40,14 @@ struct Block {
   /// Null for JSON.
   std::shared_ptr<const CsvLayout> layout;
 
+  /// What the names of its file's folders say, as in `region=north`. Each holds for all its records, in place
+  /// of any value of theirs.
+  struct FolderValue {
+    std::string name;
+    std::optional<std::string> text;
+  };
+  std::vector<FolderValue> folder_values;
+
   /// Not empty if the block has typed rows.
   std::vector<store::Column> columns;
   store::Chunks rows;

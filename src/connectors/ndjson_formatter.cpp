@@ -2,6 +2,8 @@
 #include <charconv>
 #include <cmath>
 
+#include <duckdb/common/vector/list_vector.hpp>
+
 #include "connectors/formatter.hpp"
 
 namespace deltaic::connectors {
@@ -97,6 +99,8 @@ class NdjsonFormatter final : public Formatter {
     };
     const auto& type = values.GetType();
     if (type.IsJSONType()) return minified(values, size);
+    if (type.id() == LogicalTypeId::LIST && duckdb::ListType::GetChildType(type).IsJSONType())
+      return joined(values, size);
     if (type.IsNested() || type.id() == LogicalTypeId::GEOMETRY) {
       return as(JsonSpelling::kVerbatim, LogicalType::JSON());
     }
@@ -128,6 +132,28 @@ class NdjsonFormatter final : public Formatter {
         escaped = c == '\\' && !escaped;
       }
       writer.WriteValue(duckdb::string_t(compact));
+    }
+    return {JsonSpelling::kVerbatim, std::move(result)};
+  }
+
+  /// DuckDB casts a list of JSON as it would to text, with NULL in capitals.
+  static JsonColumn joined(duckdb::Vector& lists, std::size_t size) {
+    lists.Flatten();
+    const JsonColumn elements =
+        minified(duckdb::ListVector::GetChildMutable(lists), duckdb::ListVector::GetListSize(lists));
+    duckdb::Vector result(LogicalType::VARCHAR, size);
+    auto writer = duckdb::FlatVector::Writer<duckdb::string_t>(result, size);
+    std::string text;
+    for (std::size_t row = 0; row < size; ++row) {
+      if (duckdb::FlatVector::IsNull(lists, row)) {
+        writer.WriteNull();
+        continue;
+      }
+      const duckdb::list_entry_t list = duckdb::FlatVector::GetData<duckdb::list_entry_t>(lists)[row];
+      text = "[";
+      for (std::size_t i = 0; i < list.length; ++i)
+        elements.append(list.offset + i, text.append(i == 0 ? "" : ","));
+      writer.WriteValue(duckdb::string_t(text += ']'));
     }
     return {JsonSpelling::kVerbatim, std::move(result)};
   }

@@ -23,7 +23,15 @@ struct Schema {
   static bool is_declared(const std::string& column, const SourceSettings& settings) {
     return !settings.declared.empty() || settings.types.contains(duckdb::StringUtil::Lower(column));
   }
+  /// The type of a column, with `SQLNULL` for each part that has only been NULL. Such a part is stored as
+  /// text until its first value comes.
+  duckdb::LogicalType known_type(std::size_t number, const SourceSettings& settings) const;
+  void set_known_type(std::size_t number, const duckdb::LogicalType& type);
+
   bool operator==(const Schema&) const = default;
 };
+
+/// A type for the values of both known types, in each part where they are of one sort, and else `current`.
+duckdb::LogicalType common_type(const duckdb::LogicalType& current, const duckdb::LogicalType& other);
 
 }  // namespace deltaic::connectors

@@ -87,10 +87,14 @@ class SettingsReader {
 void read_spellings(SettingsReader& in, SourceSettings& source) {
   source.encoding = in.text("encoding");
   if (const auto delimiter = in.character("delimiter")) source.delimiter = delimiter;
+  source.escape = in.choice<char>("escape", {{"\"", '"'}, {"\\", '\\'}});
   source.has_header = in.flag("header");
+  source.null_cells = in.names("nullstr");
   source.decimal_separator = in.choice<char>("decimal_separator", {{".", '.'}, {",", ','}});
-  source.date_order =
-      in.choice<DateOrder>("date_order", {{"dmy", DateOrder::kDayFirst}, {"mdy", DateOrder::kMonthFirst}});
+  source.date_order = in.choice<DateOrder>(
+      "date_order",
+      {{"dmy", DateOrder::kDayFirst}, {"mdy", DateOrder::kMonthFirst}, {"ymd", DateOrder::kYearFirst}});
+  source.has_decimals_as_text = in.choice<bool>("decimal_handling", {{"precise", false}, {"string", true}});
   source.epoch_scale = in.choice<int>("epoch_unit", {{"s", 9}, {"ms", 6}, {"us", 3}, {"ns", 0}});
 }
 
@@ -157,10 +161,11 @@ SourceSettings SourceSettings::of(const store::Definition& source_definition) {
           .value_or(Mode::kAppend);
   source.key = in.names("key");
   source.skips_bad_records = in.choice<bool>("on_error", {{"fail", false}, {"skip", true}}).value_or(false);
-  source.new_columns = in.choice<NewColumns>("new_columns", {{"add", NewColumns::kAdd},
-                                                             {"ignore", NewColumns::kIgnore},
-                                                             {"fail", NewColumns::kFail}})
-                           .value_or(source.declared.empty() ? NewColumns::kAdd : NewColumns::kIgnore);
+  const auto new_columns = in.choice<NewColumns>(
+      "new_columns",
+      {{"add", NewColumns::kAdd}, {"ignore", NewColumns::kIgnore}, {"fail", NewColumns::kFail}});
+  source.has_chosen_new_columns = new_columns.has_value();
+  source.new_columns = new_columns.value_or(source.declared.empty() ? NewColumns::kAdd : NewColumns::kIgnore);
   source.types = in.with_prefix("type.");
   source.idle_timeout = in.span("idle_timeout");
   read_spellings(in, source);

@@ -1,7 +1,7 @@
 // The options that are a connector's own, read from the text that the store keeps.
 #pragma once
 
-#include "connectors/formats/spelling.hpp"
+#include "connectors/formats/spellings.hpp"
 #include "store/object.hpp"
 
 namespace deltaic::connectors {
@@ -26,6 +26,7 @@ struct SourceSettings {
   std::vector<std::string> key;
   bool skips_bad_records = false;
   NewColumns new_columns = NewColumns::kAdd;
+  bool has_chosen_new_columns = false;
   /// The SQL types of some columns of a source whose others are inferred.
   Settings types;
   /// In microseconds.
@@ -33,11 +34,17 @@ struct SourceSettings {
 
   std::optional<std::string> encoding;
   std::optional<char> delimiter;
+  /// What precedes a quote inside a quoted field.
+  std::optional<char> escape;
   std::optional<bool> has_header;
+  /// The cells that are NULL in any column. Without them, the empty cell is.
+  std::vector<std::string> null_cells;
   std::optional<char> decimal_separator;
   std::optional<DateOrder> date_order;
   /// How many digits a count of nanoseconds has more than the epoch times of the input.
   std::optional<int> epoch_scale;
+  /// In change events without a schema: whether a decimal is its digits, or else base64.
+  std::optional<bool> has_decimals_as_text;
   /// No file is ever half written.
   bool files_are_complete = false;
   bool rereads_replaced_files = false;

@@ -51,10 +51,11 @@ void read_text(std::string_view bytes) {
     while (auto block = input->read(256)) blocks.push_back(std::move(*block));
     if (blocks.empty()) return;
     // Later blocks then meet types that were not chosen for them.
-    connectors::Inference inference(settings);
+    connectors::Inference inference(settings, {});
     inference.observe(blocks.front());
-    const connectors::Schema schema = inference.extend({}, false, surroundings.warn);
+    connectors::Schema schema = inference.extend({}, false, surroundings.warn);
     if (schema.columns.empty()) return;
+    if (!settings.key.empty()) schema.key = {0};
     connectors::Decoder decoder(settings, schema, surroundings.context);
     for (const connectors::Block& block : blocks) {
       for (const auto& rows : decoder.decode(block).rows)

@@ -63,7 +63,7 @@ void FileMark::write(store::RecordWriter& out) const {
                                      read.size, read.hash, offset, line})
     out.number(number);
   out.number(static_cast<std::uint64_t>(framing.kind));
-  out.bytes(std::string{framing.delimiter, framing.line_end});
+  out.bytes(std::string{framing.delimiter, framing.line_end, framing.escape} + framing.encoding);
   out.number(skipped_records);
   for (const bool flag : {has_records, ends_open, is_done, is_rotated}) out.number(flag ? 1 : 0);
   for (const std::uint64_t number : {digest.size, digest.chunks, digest.all}) out.number(number);
@@ -83,6 +83,8 @@ FileMark FileMark::from(store::RecordReader& in) {
   if (characters.size() < 2) throw StoreError("the place of a source in " + mark.path + " is damaged");
   mark.framing.delimiter = characters[0];
   mark.framing.line_end = characters[1];
+  mark.framing.escape = characters[2];
+  mark.framing.encoding = characters.substr(std::min<std::size_t>(characters.size(), 3));
   mark.skipped_records = in.number();
   for (bool* flag : {&mark.has_records, &mark.ends_open, &mark.is_done, &mark.is_rotated}) *flag = in.flag();
   mark.digest = {in.number(), in.number(), in.number()};

@@ -18,8 +18,13 @@ std::string path_literal(const std::string& path) {
 
 class ParquetReader final : public FileReader {
  public:
-  ParquetReader(const OpenFile& file, const std::string& path, FileMark& mark, Surroundings& surroundings)
-      : file_(file), path_(path), mark_(mark), connection_(*surroundings.context.db) {}
+  ParquetReader(const OpenFile& file, const std::string& path, std::vector<Block::FolderValue> folder_values,
+                FileMark& mark, Surroundings& surroundings)
+      : file_(file),
+        path_(path),
+        folder_values_(std::move(folder_values)),
+        mark_(mark),
+        connection_(*surroundings.context.db) {}
 
   std::optional<Block> read(std::size_t /*bytes*/, bool is_whole) override {
     constexpr std::uint64_t kSmallestFile = 12;
@@ -34,7 +39,7 @@ class ParquetReader final : public FileReader {
                                    path_literal(path_), mark_.offset, mark_.offset + kParquetBlockRows));
     if (result->HasError())
       throw InputError("cannot read " + file_.name() + ": " + result->GetErrorObject().RawMessage());
-    Block block{.origin = file_.name() + " row", .first_row = mark_.offset};
+    Block block{.origin = file_.name() + " row", .folder_values = folder_values_, .first_row = mark_.offset};
     for (std::size_t i = 0; i < result->ColumnCount(); ++i)
       block.columns.push_back({result->GetNames()[i].GetIdentifierName(), result->GetTypes()[i]});
     if (std::ranges::count(block.columns, "file_row_number", &store::Column::name) > 0)
@@ -56,6 +61,7 @@ class ParquetReader final : public FileReader {
  private:
   const OpenFile& file_;
   std::string path_;
+  std::vector<Block::FolderValue> folder_values_;
   FileMark& mark_;
   duckdb::Connection connection_;
   bool is_waiting_ = false;
@@ -64,9 +70,10 @@ class ParquetReader final : public FileReader {
 
 }  // namespace
 
-std::unique_ptr<FileReader> read_parquet_file(const OpenFile& file, const std::string& path, FileMark& mark,
+std::unique_ptr<FileReader> read_parquet_file(const OpenFile& file, const std::string& path,
+                                              std::vector<Block::FolderValue> folder_values, FileMark& mark,
                                               Surroundings& surroundings) {
-  return std::make_unique<ParquetReader>(file, path, mark, surroundings);
+  return std::make_unique<ParquetReader>(file, path, std::move(folder_values), mark, surroundings);
 }
 
 }  // namespace deltaic::connectors

@@ -78,17 +78,18 @@ TextStream::~TextStream() = default;
 void TextStream::choose_encoding(std::string_view start) {
   using namespace std::string_view_literals;
   has_chosen_encoding_ = true;
-  if (!encoding_ && start.size() > 1) {
-    if (start.starts_with("\xFF\xFE\0\0"sv)) {
-      encoding_ = "UTF-32LE";
-    } else if (start.starts_with("\xFF\xFE") || (start[0] != '\0' && start[1] == '\0')) {
-      encoding_ = "UTF-16LE";
-    } else if (start.starts_with("\xFE\xFF") || (start[0] == '\0' && start[1] != '\0')) {
-      encoding_ = "UTF-16BE";
-    }
+  std::string name = duckdb::StringUtil::Lower(encoding_.value_or(""));
+  // iconv reads the mark itself for the encodings that have one.
+  if (!name.starts_with("utf-16") && !name.starts_with("utf16") && !name.starts_with("utf-32") &&
+      !name.starts_with("ucs")) {
+    if (start.starts_with(kByteOrderMark)) name = kUtf8;
+    if (start.starts_with("\xFE\xFF")) name = "utf-16be";
+    if (start.starts_with("\xFF\xFE")) name = start.starts_with("\xFF\xFE\0\0"sv) ? "utf-32le" : "utf-16le";
+    if (start.starts_with("\0\0\xFE\xFF"sv)) name = "utf-32be";
   }
-  const std::string name = duckdb::StringUtil::Lower(encoding_.value_or("utf8"));
-  if (name != "utf8" && name != "utf-8") transcoder_.emplace(name == "latin-1" ? "latin1" : name);
+  encoding_ = name == "latin-1" ? "latin1" : name;
+  if (!name.empty() && name != "utf8" && name != kUtf8 && name != "utf-8-sig")
+    transcoder_.emplace(*encoding_);
 }
 
 bool TextStream::read_bytes(std::string& out, std::size_t size, std::uint64_t end) {
@@ -126,7 +127,7 @@ bool TextStream::read(std::string& out, std::size_t size, std::uint64_t end) {
   if (!transcoder_) {
     out += std::exchange(encoded_, {});
   } else if (!transcoder_->convert(encoded_, out)) {
-    throw InputError(file_.name() + " is not valid " + encoding_.value() + "; set encoding");
+    throw WrongEncoding(file_.name() + " is not valid " + encoding_.value() + "; set another encoding");
   }
   return true;
 }

@@ -4,7 +4,9 @@
 #include <duckdb/common/vector/list_vector.hpp>
 #include <duckdb/common/vector/struct_vector.hpp>
 
+#include "connectors/formats/key_names.hpp"
 #include "connectors/formats/scalar_writers.hpp"
+#include "connectors/formats/written_number.hpp"
 
 namespace deltaic::connectors {
 namespace {
@@ -14,7 +16,8 @@ class StructWriter final : public ColumnWriter {
   StructWriter(const std::string& path, const duckdb::LogicalType& type, const ColumnRules& rules)
       : ColumnWriter(path, type, rules),
         fields_(path + ".",
-                rules.is_declared || rules.settings.new_columns == SourceSettings::NewColumns::kIgnore) {
+                rules.is_declared || rules.settings.new_columns == SourceSettings::NewColumns::kIgnore,
+                rules.spellings) {
     for (const auto& [name, child] : duckdb::StructType::GetChildTypes(type))
       fields_.add(name.GetIdentifierName(), child, rules);
   }
@@ -24,6 +27,8 @@ class StructWriter final : public ColumnWriter {
     fields_.bind(duckdb::StructVector::GetEntries(vector));
   }
   void seal() override { fields_.seal(); }
+  void add_sightings(Sightings& sightings) const override { fields_.add_sightings(sightings); }
+  Holds holds() const override { return Holds::kFields; }
 
   void begin_object() override { fields_.begin(row_); }
   ValueTarget& field(std::string_view key) override { return fields_.field(key); }
@@ -49,6 +54,8 @@ class ListWriter final : public ColumnWriter {
     duckdb::ListVector::SetListSize(*vector_, size_);
     elements_->seal();
   }
+
+  void add_sightings(Sightings& sightings) const override { elements_->add_sightings(sightings); }
 
   void begin_list() override { first_ = size_; }
   ValueTarget& element() override {
@@ -88,13 +95,17 @@ void ColumnWriter::refuse(const Scalar& value) const {
   const auto number = parse_number(trimmed(value.text));
   const std::string text =
       value.text.size() > kLongestShown ? "a long text" : "'" + std::string(value.text) + "'";
+  const bool is_amount = !number && type_.IsNumeric() && plain_amount(trimmed(value.text));
+  if (is_amount) refuse(text, "DECIMAL or DOUBLE");
   if (number && !number->is_like_a_code && type_.IsIntegral())
     refuse(std::string(value.text), number->is_integer() ? "a wider type" : "DOUBLE");
   refuse(text, type_.IsNested() ? "JSON" : "VARCHAR");
 }
 
 void ColumnWriter::refuse(const std::string& what, const std::string& advice) const {
-  throw BadRecord(what + " does not fit " + path_ + " (" + type_.ToString() + "); declare it " + advice,
+  const std::string type =
+      type_.id() == duckdb::LogicalTypeId::SQLNULL ? "only NULL so far" : type_.ToString();
+  throw BadRecord(what + " does not fit " + path_ + " (" + type + "); declare it " + advice,
                   BadRecord::Cause::kMisfit);
 }
 
@@ -107,7 +118,11 @@ std::unique_ptr<ColumnWriter> make_column_writer(const std::string& path, const 
 
 void FieldsWriter::add(const std::string& name, const duckdb::LogicalType& type, const ColumnRules& rules) {
   by_lower_name_[duckdb::StringUtil::Lower(name)] = fields_.size();
-  fields_.push_back({name, make_column_writer(prefix_ + name, type, rules)});
+  const bool is_awaited = rules.is_declared && !(prefix_.empty() && rules.settings.declared.empty()) &&
+                          spellings_.is_complete && !spellings_.found_columns.contains(prefix_ + name);
+  if (is_awaited) missing_.push_back(fields_.size());
+  fields_.push_back({name, make_column_writer(prefix_ + name, type, rules), 0, is_awaited});
+  names_.push_back(name);
 }
 
 void FieldsWriter::bind(duckdb::vector<duckdb::Vector>& vectors) {
@@ -118,6 +133,29 @@ void FieldsWriter::seal() {
   for (Field& field : fields_) field.writer->seal();
 }
 
+void FieldsWriter::add_sightings(Sightings& sightings) const {
+  for (const Field& field : fields_) {
+    if (field.is_awaited && field.last_object != 0) sightings.found.insert(prefix_ + field.name);
+    if (!field.near_key.empty()) sightings.near_keys[prefix_ + field.name] = prefix_ + field.near_key;
+    field.writer->add_sightings(sightings);
+  }
+}
+
+void FieldsWriter::note_other_key(std::string_view key) {
+  constexpr std::size_t kMostCompared = 10'000;
+  std::erase_if(missing_, [&](std::size_t number) { return fields_[number].last_object != 0; });
+  if (compared_keys_.size() == kMostCompared || compared_keys_.contains(key)) return;
+  compared_keys_.emplace(key);
+  for (const std::size_t number : missing_) {
+    if (are_near_names(fields_[number].name, key)) fields_[number].near_key = key;
+  }
+}
+
+void FieldsWriter::refuse_twice(const Field& field) const {
+  // If the two differ in letter case, inference makes them twins.
+  throw BadRecord("it has the key " + prefix_ + field.name + " twice", BadRecord::Cause::kMisfit);
+}
+
 void FieldsWriter::begin(std::size_t row) {
   ++objects_;
   row_ = row;
@@ -126,6 +164,7 @@ void FieldsWriter::begin(std::size_t row) {
 }
 
 std::size_t FieldsWriter::find(std::string_view key) {
+  if (spellings_.twin_keys.contains(key)) return find_key(names_, key, spellings_).value_or(fields_.size());
   lower_key_.resize(key.size());
   std::ranges::transform(key, lower_key_.begin(), duckdb::StringUtil::CharacterToLower);
   const auto found = by_lower_name_.find(lower_key_);
@@ -139,13 +178,13 @@ ValueTarget& FieldsWriter::field(std::string_view key) {
       expected_ < fields_.size() && std::ranges::equal(fields_[expected_].name, key, is_same);
   const std::size_t number = is_expected ? expected_ : find(key);
   if (number == fields_.size()) {
+    if (!missing_.empty()) note_other_key(key);
     if (ignores_other_keys_) return discard_;
     other_key_.path.assign(prefix_).append(key);
     return other_key_;
   }
   Field& field = fields_[number];
-  if (std::exchange(field.last_object, objects_) == objects_)
-    throw BadRecord("it has the key " + prefix_ + field.name + " twice, counting any letter case");
+  if (std::exchange(field.last_object, objects_) == objects_) refuse_twice(field);
   expected_ = number + 1;
   ++filled_;
   return field.writer->at(row_);

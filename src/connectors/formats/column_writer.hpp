@@ -15,12 +15,20 @@ struct ColumnRules {
   bool is_declared = false;
 };
 
+/// What records have shown of the listed columns and fields that none had before, by path.
+struct Sightings {
+  std::set<std::string> found;
+  /// A key that has no column, and whose name is near.
+  std::map<std::string, std::string> near_keys;
+};
+
 class ColumnWriter : public ValueTarget {
  public:
   /// From now on writes to this flat vector.
   virtual void bind(duckdb::Vector& vector);
   /// Sets the sizes of the lists in it.
   virtual void seal() {}
+  virtual void add_sightings(Sightings& /*sightings*/) const {}
   /// The next value goes to this row, whatever an abandoned record left there.
   ColumnWriter& at(std::size_t row) {
     row_ = row;
@@ -54,20 +62,24 @@ class ColumnWriter : public ValueTarget {
   void* data_ = nullptr;
 };
 
+/// A part of `type` that is `SQLNULL` has no type yet, and takes only NULL.
 std::unique_ptr<ColumnWriter> make_column_writer(const std::string& path, const duckdb::LogicalType& type,
                                                  const ColumnRules& rules);
 
-/// The fields of a record or a struct. Keys match their names in any letter case, and what an object lacks is
+/// The fields of a record or a struct. Keys match their names as `find_key` says, and what an object lacks is
 /// NULL.
 class FieldsWriter final : public ValueTarget {
  public:
   /// `prefix` precedes a key in messages.
-  FieldsWriter(std::string prefix, bool ignores_other_keys)
-      : prefix_(std::move(prefix)), ignores_other_keys_(ignores_other_keys) {}
+  FieldsWriter(std::string prefix, bool ignores_other_keys, const Spellings& spellings)
+      : prefix_(std::move(prefix)), spellings_(spellings), ignores_other_keys_(ignores_other_keys) {}
 
   void add(const std::string& name, const duckdb::LogicalType& type, const ColumnRules& rules);
   void bind(duckdb::vector<duckdb::Vector>& vectors);
   void seal();
+  void add_sightings(Sightings& sightings) const;
+  /// The number of a key's field, or else of all the fields.
+  std::size_t find(std::string_view key);
 
   void begin(std::size_t row);
   ValueTarget& field(std::string_view key) override;
@@ -79,6 +91,9 @@ class FieldsWriter final : public ValueTarget {
     std::unique_ptr<ColumnWriter> writer;
     /// The number of the last object that had it.
     std::uint64_t last_object = 0;
+    /// It is listed, and no earlier round had it.
+    bool is_awaited = false;
+    std::string near_key;
   };
   /// Takes only null, which loses nothing.
   struct OtherKey final : ValueTarget {
@@ -87,11 +102,17 @@ class FieldsWriter final : public ValueTarget {
     void begin_object() override;
     std::string path;
   };
-  std::size_t find(std::string_view key);
+  [[gnu::noinline]] void note_other_key(std::string_view key);
+  [[noreturn, gnu::noinline]] void refuse_twice(const Field& field) const;
 
   std::string prefix_;
+  const Spellings& spellings_;
   bool ignores_other_keys_;
   std::vector<Field> fields_;
+  std::vector<std::string> names_;
+  /// The fields that are awaited and have not come, and the other keys that were compared with them.
+  std::vector<std::size_t> missing_;
+  std::set<std::string, std::less<>> compared_keys_;
   std::unordered_map<std::string, std::size_t> by_lower_name_;
   std::string lower_key_;
   std::uint64_t objects_ = 0;

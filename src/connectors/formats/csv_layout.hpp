@@ -12,6 +12,8 @@ namespace deltaic::connectors {
 /// Where a CSV file's table begins and how it is divided.
 struct CsvLayout {
   char delimiter = ',';
+  /// As for `CsvFields`.
+  char escape = '"';
   /// Records above the header: blank ones, titles, and Excel's `sep=`.
   std::size_t skipped_records = 0;
   bool has_header = true;
@@ -33,7 +35,7 @@ struct CsvChoice {
 
 /// `head` is the start of the text. None if that has only blank lines.
 std::optional<CsvLayout> find_layout(const std::string& file, std::string_view head,
-                                     const SourceSettings& settings, std::optional<CsvChoice> choice,
-                                     const Warn& warn);
+                                     const SourceSettings& settings, char escape,
+                                     std::optional<CsvChoice> choice, const Warn& warn);
 
 }  // namespace deltaic::connectors

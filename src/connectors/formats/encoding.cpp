@@ -8,8 +8,6 @@
 namespace deltaic::connectors {
 namespace {
 
-bool is_ascii(char c) { return static_cast<unsigned char>(c) < 0x80; }
-
 iconv_t open_converter(const std::string& encoding) {
   // What follows a slash would tell iconv to drop or replace characters.
   iconv_t opened = iconv_open("UTF-8", encoding.substr(0, encoding.find('/')).c_str());
@@ -20,11 +18,6 @@ iconv_t open_converter(const std::string& encoding) {
 }  // namespace
 
 bool is_utf8(std::string_view bytes) { return simdjson::validate_utf8(bytes.data(), bytes.size()); }
-
-bool proves_utf8(std::string_view bytes) {
-  const auto first = std::ranges::find_if_not(bytes, is_ascii);
-  return first != bytes.end() && is_utf8({first, std::find_if(first, bytes.end(), is_ascii)});
-}
 
 std::string as_utf8(std::string_view bytes) {
   std::string given(bytes);

@@ -9,9 +9,7 @@ namespace deltaic::connectors {
 inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 bool is_utf8(std::string_view bytes);
-/// Whether there are bytes beyond ASCII, and the first run of them is valid UTF-8.
-bool proves_utf8(std::string_view bytes);
-/// Any bytes as UTF-8: themselves if they are, and else read as Latin-1.
+/// Any bytes as UTF-8, to show a bad record: themselves if they are, and else one character for each.
 std::string as_utf8(std::string_view bytes);
 
 /// Turns text in another encoding into UTF-8, a piece at a time.

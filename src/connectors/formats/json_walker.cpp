@@ -64,7 +64,8 @@ bool walk_integer(std::string_view token, ValueTarget& target) {
 bool is_json_number(std::string_view token) {
   const auto number = parse_number(token);
   if (!number) return parse_not_finite(token).has_value();
-  return token[0] != '+' && !number->whole.empty() && (number->whole.size() == 1 || number->whole[0] != '0');
+  return token[0] != '+' && number->group_mark() == 0 && !number->whole.empty() &&
+         (number->whole.size() == 1 || number->whole[0] != '0');
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <limits>
@@ -25,15 +26,31 @@ int exponent_of(const Number& number) {
   return (is_negative ? -1 : 1) * value_of(in.digits());
 }
 
-/// Moves past groups such as `.234.567`, if the other separator comes after them.
+/// Moves past groups such as `.234.567`, if there are several or the other separator comes after them. In
+/// India all but the last have two digits.
 void take_thousands(TextCursor& in) {
   const char mark = in.peek();
   if (mark != '.' && mark != ',') return;
   TextCursor ahead = in;
-  while (ahead.take(mark)) {
-    if (ahead.digits().size() != 3) return;
+  std::size_t groups = 0;
+  std::size_t pairs = 0;
+  for (; ahead.take(mark); ++groups) {
+    const std::size_t digits = ahead.digits().size();
+    if (digits == 2 && mark == ',' && pairs == groups) {
+      ++pairs;
+    } else if (digits != 3) {
+      return;
+    }
   }
-  if (ahead.peek() == (mark == '.' ? ',' : '.')) in = ahead;
+  if (pairs > 0 && groups != pairs + 1) return;
+  if (ahead.peek() == (mark == '.' ? ',' : '.') || (groups > 1 && ahead.at_end())) in = ahead;
+}
+
+bool is_like_an_address(std::string_view whole) {
+  TextCursor in(whole);
+  int parts = 0;
+  while (value_of(in.digits()) < 256 && ++parts < 4 && in.take('.')) continue;
+  return parts == 4 && in.at_end();
 }
 
 }  // namespace
@@ -48,6 +65,8 @@ std::optional<Number> parse_number(std::string_view text) {
   if (!number.whole.empty() && number.whole.size() <= 3) {
     take_thousands(in);
     number.whole = {number.whole.data(), in.rest().data()};
+    if (number.whole.size() > 4 && in.at_end())
+      number.is_like_a_code |= number.whole[0] == '0' || is_like_an_address(number.whole);
   }
   if (const char next = in.peek(); in.take('.') || in.take(',')) {
     number.separator = next;
@@ -81,7 +100,7 @@ std::optional<double> Number::to_double() const {
   std::string_view text(whole.data(),
                         whole.size() + (separator != 0 ? 1 : 0) + fraction.size() + exponent.size());
   std::string plain;
-  if (separator == ',' || whole.find(',') != std::string_view::npos) {
+  if (separator == ',' || group_mark() != 0) {
     plain = all_digits(*this);
     text = plain.insert(plain.size() - fraction.size(), ".").append(exponent);
   }
@@ -119,6 +138,12 @@ std::optional<bool> parse_boolean(std::string_view text) {
   if (text == "true" || text == "True" || text == "TRUE") return true;
   if (text == "false" || text == "False" || text == "FALSE") return false;
   return std::nullopt;
+}
+
+bool is_missing_marker(std::string_view text) {
+  constexpr std::array<std::string_view, 8> kMarkers{"NA",  "N/A",  "n/a",  "#N/A",
+                                                     "\\N", "NULL", "null", "None"};
+  return std::ranges::find(kMarkers, text) != kMarkers.end();
 }
 
 }  // namespace deltaic::connectors

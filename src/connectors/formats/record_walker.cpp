@@ -19,68 +19,49 @@ class FieldsOnly final : public ValueTarget {
   ValueTarget& object_;
 };
 
-/// Finds the parts of a Debezium event, with or without its schema around it.
-class ChangeEvent final : public ValueTarget {
- public:
-  struct Part final : ValueTarget {
-    Part() : ValueTarget(true) {}
-    void scalar(const Scalar& value) override { json = value.text; }
-    std::string_view json;
-  };
-
-  ValueTarget& field(std::string_view key) override {
-    if (key == "payload") return *this;
-    if (key == "before") return before;
-    if (key == "after") return after;
-    return key == "op" ? static_cast<ValueTarget&>(operation) : discard_;
-  }
-
-  Part before;
-  Part after;
-  Part operation;
-
- private:
-  Discard discard_;
-};
-
-/// The key of a Debezium message, which may have its schema around it too.
-class ChangeKey final : public ValueTarget {
- public:
-  explicit ChangeKey(ValueTarget& row) : fields_(row) {}
-  ValueTarget& field(std::string_view key) override {
-    if (key == "schema") return discard_;
-    return key == "payload" ? fields_ : fields_.field(key);
-  }
-
- private:
-  FieldsOnly fields_;
-  Discard discard_;
-};
-
-void walk_cells(std::string_view text, const CsvLayout& layout, ValueTarget& row) {
-  if (!is_utf8(text)) throw BadRecord("it is not valid UTF-8; set encoding");
-  CsvFields fields(text, layout.delimiter);
-  std::size_t count = 0;
-  bool has_extra = false;
-  for (; auto field = fields.next(); ++count) {
-    if (layout.spaced && field->starts_with(' ')) field->remove_prefix(1);
-    if (count >= layout.columns.size()) {
-      has_extra |= !trimmed(*field).empty();
-    } else if (!field->empty()) {
-      row.field(layout.columns[count]).scalar({Scalar::Kind::kCell, *field, layout.delimiter});
-    }
-  }
-  if (has_extra && layout.named_width == 1) {
-    throw BadRecord("it has " + std::to_string(count) + " fields, but there is one column; if '" +
-                    layout.delimiter + "' belongs to the value, set another delimiter");
-  }
-  if (has_extra || count < layout.named_width) {
-    throw BadRecord("it has " + std::to_string(count) + (count == 1 ? " field" : " fields") +
-                    ", but there are " + std::to_string(layout.named_width) + " columns");
-  }
-}
-
 }  // namespace
+
+/// Adds the values that are not in a record's text to each of its rows.
+class RecordWalker::WithExtras final : public RowTarget, private ValueTarget {
+ public:
+  WithExtras(const RecordWalker& walker, const Block& block, std::size_t record, RowTarget& rows)
+      : walker_(walker), block_(block), record_(record), rows_(rows) {}
+
+  ValueTarget& begin_row(bool deletes) override {
+    row_ = &rows_.begin_row(deletes);
+    return block_.folder_values.empty() ? *row_ : *this;
+  }
+  void end_row() override {
+    show_folder_values(block_, *row_);
+    if (!walker_.metadata_.empty()) walker_.add_metadata(block_, record_, *row_);
+    rows_.end_row();
+  }
+  void declare(const std::vector<store::Column>& columns) override { rows_.declare(columns); }
+  void truncate() override { rows_.truncate(); }
+  void keep_value(std::string_view key) override { rows_.keep_value(key); }
+  void link_row(std::string_view change) override { rows_.link_row(change); }
+
+ private:
+  ValueTarget& field(std::string_view key) override {
+    for (const Block::FolderValue& value : block_.folder_values) {
+      if (duckdb::StringUtil::CIEquals(value.name.data(), value.name.size(), key.data(), key.size()))
+        return discard_;
+    }
+    return row_->field(key);
+  }
+
+  const RecordWalker& walker_;
+  const Block& block_;
+  std::size_t record_;
+  RowTarget& rows_;
+  ValueTarget* row_ = nullptr;
+  Discard discard_;
+};
+
+void show_folder_values(const Block& block, ValueTarget& row) {
+  for (const auto& [name, text] : block.folder_values)
+    text ? row.field(name).scalar({Scalar::Kind::kFolder, *text}) : row.field(name).null();
+}
 
 const std::vector<store::Column>& metadata_columns() {
   using duckdb::LogicalType;
@@ -96,38 +77,56 @@ RecordWalker::RecordWalker(const SourceSettings& settings) : settings_(settings)
     if (settings.has_metadata || std::ranges::count(settings.declared, metadata_columns()[i].name) > 0)
       metadata_.push_back(i);
   }
+  if (settings.format != InputFormat::kDebezium) return;
+  std::vector<std::string> key = settings.key;
+  for (const std::size_t column : metadata_) std::erase(key, metadata_columns()[column].name);
+  events_.emplace(std::move(key));
 }
 
 void RecordWalker::walk(const Block& block, std::size_t record, RowTarget& rows) {
-  const std::string_view text = block.text(block.records[record].text);
-  const auto add_row = [&](bool deletes, const auto& fill) {
-    ValueTarget& row = rows.begin_row(deletes);
-    fill(row);
-    if (!metadata_.empty()) add_metadata(block, record, row);
-    rows.end_row();
-  };
-  const auto add_object = [&](bool deletes, std::string_view json) {
-    add_row(deletes, [&](ValueTarget& row) { walk_fields(json, row); });
-  };
+  if (metadata_.empty() && block.folder_values.empty()) return walk_record(block, record, rows);
+  WithExtras extended(*this, block, record, rows);
+  walk_record(block, record, extended);
+}
 
-  if (!block.messages.empty() && block.messages[record].is_tombstone) {
-    if (!settings_.key.empty())
-      add_row(true, [&](ValueTarget& row) { walk_tombstone(block, block.messages[record], row); });
+void RecordWalker::walk_record(const Block& block, std::size_t record, RowTarget& rows) {
+  const std::string_view text = block.text(block.records[record].text);
+  const Block::Message* message = block.messages.empty() ? nullptr : &block.messages[record];
+  if (events_)
+    return events_->walk(text, message != nullptr && message->key ? block.text(*message->key) : "", rows);
+  if (message != nullptr && message->is_tombstone) {
+    if (settings_.key.empty()) return;
+    walk_tombstone(block, *message, rows.begin_row(true));
   } else if (block.layout) {
-    add_row(false, [&](ValueTarget& row) { walk_cells(text, *block.layout, row); });
-  } else if (settings_.format != InputFormat::kDebezium) {
-    add_object(false, text);
-  } else if (text != "null") {
-    ChangeEvent event;
-    json_.walk(text, event);
-    const std::string_view operation = event.operation.json;
-    if (operation == R"("t")")
-      throw BadRecord("it truncates the table, which a source cannot follow; create the source again");
-    if (operation.size() != 3 || operation.find_first_of("crud") != 1)
-      throw BadRecord("it is not a Debezium event whose op is c, r, u or d");
-    // An update may change the key.
-    if (operation[1] == 'd' || !event.before.json.empty()) add_object(true, event.before.json);
-    if (operation[1] != 'd') add_object(false, event.after.json);
+    walk_cells(text, *block.layout, rows.begin_row(false));
+  } else {
+    walk_fields(text, rows.begin_row(false));
+  }
+  rows.end_row();
+}
+
+void RecordWalker::walk_cells(std::string_view text, const CsvLayout& layout, ValueTarget& row) const {
+  if (!is_utf8(text)) throw BadRecord("it is not valid UTF-8; set encoding");
+  CsvFields fields(text, layout.delimiter, settings_.escape.value_or(layout.escape));
+  const std::vector<std::string>& nulls = settings_.null_cells;
+  std::size_t count = 0;
+  bool has_extra = false;
+  for (; auto field = fields.next(); ++count) {
+    if (layout.spaced && field->starts_with(' ')) field->remove_prefix(1);
+    if (count >= layout.columns.size()) {
+      has_extra |= !trimmed(*field).empty();
+    } else if (field->empty() ? !nulls.empty() && count < layout.named_width
+                              : nulls.empty() || std::ranges::count(nulls, trimmed(*field)) == 0) {
+      row.field(layout.columns[count]).scalar({Scalar::Kind::kCell, *field, layout.delimiter});
+    }
+  }
+  if (has_extra && layout.named_width == 1) {
+    throw BadRecord("it has " + std::to_string(count) + " fields, but there is one column; if '" +
+                    layout.delimiter + "' belongs to the value, set another delimiter");
+  }
+  if (has_extra || count < layout.named_width) {
+    throw BadRecord("it has " + std::to_string(count) + (count == 1 ? " field" : " fields") +
+                    ", but there are " + std::to_string(layout.named_width) + " columns");
   }
 }
 
@@ -140,10 +139,7 @@ void RecordWalker::walk_tombstone(const Block& block, const Block::Message& mess
   if (!message.key) throw BadRecord("it is a tombstone without a key");
   if (settings_.key == std::vector{metadata_columns()[kMessageKey].name}) return;
   const std::string_view key = block.text(*message.key);
-  if (settings_.format == InputFormat::kDebezium && key.starts_with('{')) {
-    ChangeKey fields(row);
-    json_.walk(key, fields);
-  } else if (key.starts_with('{') || settings_.key.size() > 1) {
+  if (key.starts_with('{') || settings_.key.size() > 1) {
     walk_fields(key, row);
   } else if (is_utf8(key)) {
     const bool is_quoted = key.size() > 1 && key.starts_with('"') && key.ends_with('"');
@@ -157,18 +153,21 @@ void RecordWalker::walk_tombstone(const Block& block, const Block::Message& mess
 void RecordWalker::add_metadata(const Block& block, std::size_t record, ValueTarget& row) const {
   const Block::Message& message = block.messages[record];
   for (const std::size_t column : metadata_) {
+    ValueTarget& target = row.field(metadata_columns()[column].name);
+    if ((column == kMessageKey && !message.key) || (column == kMessageTimestamp && message.timestamp < 0)) {
+      target.null();
+      continue;
+    }
     std::string text;
     if (column == kMessageKey) {
-      if (!message.key) continue;
       text = block.text(*message.key);
       if (!is_utf8(text)) throw BadRecord("its key is not UTF-8 text");
     } else if (column == kMessageTimestamp) {
-      if (message.timestamp < 0) continue;
       text = duckdb::Timestamp::ToString(duckdb::Timestamp::FromEpochMs(message.timestamp));
     } else {
       text = std::to_string(column == kMessagePartition ? block.partition : block.records[record].place);
     }
-    row.field(metadata_columns()[column].name).scalar({Scalar::Kind::kString, text});
+    target.scalar({column < kMessagePartition ? Scalar::Kind::kString : Scalar::Kind::kNumber, text});
   }
 }
 

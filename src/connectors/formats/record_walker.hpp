@@ -1,22 +1,16 @@
 #pragma once
 
 #include "connectors/block.hpp"
-#include "connectors/formats/json_walker.hpp"
+#include "connectors/formats/change_events.hpp"
 #include "connectors/settings.hpp"
 
 namespace deltaic::connectors {
 
-/// What a record becomes: usually one row, and in a change event up to two.
-class RowTarget {
- public:
-  virtual ~RowTarget() = default;
-  /// The target has begun an object. With `deletes`, the row is there only for its key.
-  virtual ValueTarget& begin_row(bool deletes) = 0;
-  virtual void end_row() = 0;
-};
-
 /// The columns that tell of a Kafka message itself.
 const std::vector<store::Column>& metadata_columns();
+
+/// Gives a row the values of a block's folders.
+void show_folder_values(const Block& block, ValueTarget& row);
 
 /// Shows the text records of blocks to a target, in any format. Use one for each thread.
 class RecordWalker {
@@ -27,6 +21,10 @@ class RecordWalker {
   void walk(const Block& block, std::size_t record, RowTarget& rows);
 
  private:
+  class WithExtras;
+
+  void walk_record(const Block& block, std::size_t record, RowTarget& rows);
+  void walk_cells(std::string_view text, const CsvLayout& layout, ValueTarget& row) const;
   void walk_fields(std::string_view json, ValueTarget& row);
   void walk_tombstone(const Block& block, const Block::Message& message, ValueTarget& row);
   void add_metadata(const Block& block, std::size_t record, ValueTarget& row) const;
@@ -35,6 +33,7 @@ class RecordWalker {
   /// The numbers of the wanted `metadata_columns`.
   std::vector<std::size_t> metadata_;
   JsonWalker json_;
+  std::optional<ChangeEvents> events_;
 };
 
 }  // namespace deltaic::connectors

@@ -4,6 +4,9 @@
 
 #include <duckdb/common/vector/string_vector.hpp>
 
+#include "connectors/formats/connect_values.hpp"
+#include "connectors/formats/missing_values.hpp"
+#include "connectors/formats/written_number.hpp"
 #include "store/event_time.hpp"
 
 namespace deltaic::connectors {
@@ -13,6 +16,17 @@ using duckdb::LogicalType;
 using duckdb::LogicalTypeId;
 using duckdb::PhysicalType;
 
+/// Any value is a misfit, from which inference takes the type.
+class UntypedWriter final : public ColumnWriter {
+ public:
+  UntypedWriter(const std::string& path, const LogicalType& type, const ColumnRules& rules)
+      : ColumnWriter(path, type, rules) {}
+
+  void scalar(const Scalar& value) override {
+    stands_for_null(value) && !may_be_text(value, rules_.settings) ? null() : refuse(value);
+  }
+};
+
 class TextWriter final : public ColumnWriter {
  public:
   TextWriter(const std::string& path, const LogicalType& type, const ColumnRules& rules)
@@ -20,14 +34,17 @@ class TextWriter final : public ColumnWriter {
 
   void scalar(const Scalar& value) override {
     const duckdb::string_t text(value.text.data(), static_cast<std::uint32_t>(value.text.size()));
-    if (takes_json_text() && value.kind == Scalar::Kind::kCell &&
+    if (takes_json_text() && value.kind != Scalar::Kind::kString &&
         !duckdb::Value(std::string(value.text)).TryCastAs(rules_.context, type_)) {
-      refuse(value);
+      return stands_for_null(value) ? null() : refuse(value);
     }
     set(text.IsInlined() ? text : duckdb::StringVector::AddStringOrBlob(*vector_, text));
   }
   void begin_object() override { refuse("an object", "JSON"); }
   void begin_list() override { refuse("a list", "JSON"); }
+  Holds holds() const override {
+    return rules_.is_declared || rules_.spellings.is_complete ? Holds::kOther : Holds::kEncodedText;
+  }
 };
 
 /// For the types to which spaces around a value mean nothing.
@@ -38,29 +55,69 @@ class TrimmingWriter : public ColumnWriter {
 
   void scalar(const Scalar& value) final {
     const std::string_view text = trimmed(value.text);
-    if (text.empty() && value.kind == Scalar::Kind::kCell) return null();
-    if (text.empty() || !write(text, value)) refuse(value);
+    if (text.empty() || !write(text, value)) stands_for_null(value) ? null() : refuse(value);
   }
 
  protected:
   virtual bool write(std::string_view text, const Scalar& value) = 0;
 
-  std::optional<Number> read_number(std::string_view text, const Scalar& value) const {
-    const auto number = parse_number(text);
-    if (!number || value.kind == Scalar::Kind::kNumber) return number;
-    if (number->is_like_a_code && !rules_.is_declared) return std::nullopt;
-    if (number->separator == 0) return number;
-    if (const auto given = rules_.settings.decimal_separator)
-      return number->separator == *given ? number : std::nullopt;
-    if (number->separator == ',' && !value.may_have_decimal_comma()) return std::nullopt;
-    if (number->may_be_grouped() && value.may_group_with(number->separator) &&
-        rules_.spellings.decimal_separator != number->separator) {
-      throw BadRecord(std::string(text) + " in " + path_ +
-                          " may be a fraction or have a thousands separator; set decimal_separator",
-                      BadRecord::Cause::kAmbiguous);
+  /// The number is valid until the next call.
+  std::optional<Number> read_number(std::string_view text, const Scalar& value) {
+    auto number = parse_number(text);
+    if (value.kind == Scalar::Kind::kNumber) return number;
+    // Most cells: what `read_marks` would say, without the call.
+    if (number && number->separator == '.' && value.delimiter == ',' && !number->is_like_a_code &&
+        !rules_.settings.decimal_separator) [[likely]]
+      return number;
+    if (may_meet_base64_ && value.kind == Scalar::Kind::kString && is_base64(text))
+      return read_base64(text, number);
+    if (!number && (rules_.is_declared || value.kind == Scalar::Kind::kCell)) {
+      spelled_ = (rules_.is_declared ? plain_amount(text) : plain_number(text)).value_or("");
+      number = parse_number(spelled_);
     }
-    return number;
+    if (!number || (number->is_like_a_code && !rules_.is_declared && value.kind != Scalar::Kind::kFolder))
+      return std::nullopt;
+    const WrittenNumber written =
+        read_marks(*number, value, rules_.settings.decimal_separator, rules_.spellings);
+    const char learned = rules_.spellings.decimal_separator.value_or(0);
+    // A separator that was learned must be unlearned as soon as the other shows.
+    if (written.is_ambiguous ||
+        (written.proves != 0 && written.proves != learned && (learned == '.' || learned == ','))) {
+      throw BadRecord(
+          std::string(text) + " in " + path_ +
+              " may be a fraction or have a thousands separator; set decimal_separator to '.' or ','",
+          BadRecord::Cause::kAmbiguous);
+    }
+    return written.number;
   }
+
+ private:
+  std::optional<Number> read_base64(std::string_view text, const std::optional<Number>& as_digits) {
+    const std::string where = "'" + std::string(text) + "' in " + path_;
+    if (!rules_.settings.has_decimals_as_text && as_digits) {
+      throw BadRecord(
+          where +
+              " may be a decimal's digits or its base64; send the events with their schema, or set "
+              "decimal_handling to 'string' or 'precise'",
+          BadRecord::Cause::kAmbiguous);
+    }
+    if (!rules_.settings.has_decimals_as_text || type_.IsFloating()) {
+      throw BadRecord(where +
+                      " looks like base64, whose scale is unknown; send the events with their schema, or "
+                      "list the column as the DECIMAL that it is and set decimal_handling = 'precise'");
+    }
+    const bool is_decimal = type_.id() == LogicalTypeId::DECIMAL;
+    spelled_ = decimal_from_base64(text, is_decimal ? duckdb::DecimalType::GetScale(type_) : 0);
+    return parse_number(spelled_);
+  }
+
+  std::string spelled_;
+
+ protected:
+  /// By default Debezium writes a decimal in base64, which may be all digits.
+  const bool may_meet_base64_ =
+      rules_.settings.format == InputFormat::kDebezium && rules_.is_declared && type_.IsNumeric() &&
+      !rules_.settings.has_decimals_as_text.value_or(rules_.spellings.has_decimals_as_text);
 };
 
 class BooleanWriter final : public TrimmingWriter {
@@ -82,6 +139,8 @@ template <class T>
 class ExactWriter final : public TrimmingWriter {
   using TrimmingWriter::TrimmingWriter;
 
+  Holds holds() const override { return is_decimal_ ? Holds::kOther : Holds::kIntegers; }
+
   void integer(std::int64_t value, std::string_view text) override {
     if constexpr (std::is_integral_v<T>) {
       if (!is_decimal_ && std::in_range<T>(value)) return set(static_cast<T>(value));
@@ -93,7 +152,8 @@ class ExactWriter final : public TrimmingWriter {
     if constexpr (std::is_integral_v<T>) {
       T plain = 0;
       const auto [end, error] = std::from_chars(text.begin(), text.end(), plain);
-      if (!is_decimal_ && error == std::errc{} && end == text.end() && text[text[0] == '-' ? 1 : 0] != '0') {
+      if (!is_decimal_ && !may_meet_base64_ && error == std::errc{} && end == text.end() &&
+          text[text[0] == '-' ? 1 : 0] != '0') {
         set(plain);
         return true;
       }
@@ -136,7 +196,7 @@ class TimeWriter final : public TrimmingWriter {
 
   bool write(std::string_view text, const Scalar& value) override {
     const auto moment = read_moment(text, value);
-    if (!moment) return false;
+    if (!moment) return write_far_time(text);
     const auto in_units = [&](std::int64_t unit, auto width) {
       set(static_cast<decltype(width)>(moment->microseconds / unit));
       return moment->nanoseconds == 0 && moment->microseconds % unit == 0;
@@ -162,14 +222,23 @@ class TimeWriter final : public TrimmingWriter {
     }
   }
 
-  std::optional<Moment> read_moment(std::string_view text, const Scalar& value) const {
+  /// A database also has the infinities, and years that have not four digits.
+  bool write_far_time(std::string_view text) {
+    if (rules_.settings.format != InputFormat::kDebezium) return false;
+    const auto cast = duckdb::Value(std::string(text)).DefaultTryCastAs(type_, nullptr, true);
+    if (cast) vector_->SetValue(row_, *cast);
+    return cast.has_value();
+  }
+
+  std::optional<Moment> read_moment(std::string_view text, const Scalar& value) {
     const auto order = rules_.settings.date_order ? rules_.settings.date_order : rules_.spellings.date_order;
     const auto moment = parse_moment(text, order);
     if (moment && (order || !moment->depends_on_order)) return moment;
     if (!order && (moment || parse_moment(text, DateOrder::kMonthFirst))) {
-      throw BadRecord("'" + std::string(text) + "' in " + path_ +
-                          " may have the day or the month first; set date_order to 'dmy' or 'mdy'",
-                      BadRecord::Cause::kAmbiguous);
+      throw BadRecord(
+          "'" + std::string(text) + "' in " + path_ +
+              " may have its day, month and year in another order; set date_order to 'dmy', 'mdy' or 'ymd'",
+          BadRecord::Cause::kAmbiguous);
     }
     const auto number = read_number(text, value);
     if (!number) return std::nullopt;
@@ -185,6 +254,37 @@ class TimeWriter final : public TrimmingWriter {
   }
 };
 
+class TimeOfDayWriter final : public TrimmingWriter {
+  using TrimmingWriter::TrimmingWriter;
+
+  bool write(std::string_view text, const Scalar& value) override {
+    const bool is_count =
+        value.kind == Scalar::Kind::kNumber && rules_.settings.format == InputFormat::kDebezium;
+    std::optional<Moment> time = is_count ? read_count(text) : parse_time_of_day(text);
+    if (text == "24:00:00") time = Moment{duckdb::Interval::MICROS_PER_DAY};
+    if (!time) return false;
+    const bool holds_nanoseconds = type_.id() == LogicalTypeId::TIME_NS;
+    if (time->nanoseconds != 0 && !holds_nanoseconds) refuse("'" + std::string(text) + "'", "TIME_NS");
+    set(holds_nanoseconds ? time->microseconds * 1000 + time->nanoseconds : time->microseconds);
+    return true;
+  }
+
+  /// Without a schema, the unit is known only where milliseconds would be more than a day.
+  std::optional<Moment> read_count(std::string_view text) const {
+    const auto number = parse_number(text);
+    const auto time = number ? from_epoch(*number, rules_.settings.epoch_scale.value_or(3)) : std::nullopt;
+    if (!time || time->microseconds < 0 || time->microseconds > duckdb::Interval::MICROS_PER_DAY)
+      return std::nullopt;
+    if (rules_.settings.epoch_scale || time->microseconds == 0 ||
+        time->microseconds > duckdb::Interval::MICROS_PER_DAY / 1000)
+      return time;
+    throw BadRecord(
+        std::string(text) + " in " + path_ +
+            " may count milliseconds or microseconds; send the events with their schema, or set epoch_unit",
+        BadRecord::Cause::kAmbiguous);
+  }
+};
+
 /// For the rarer types, whose text DuckDB reads.
 class CastingWriter final : public ColumnWriter {
  public:
@@ -193,8 +293,11 @@ class CastingWriter final : public ColumnWriter {
 
   void scalar(const Scalar& value) override {
     if (type_.IsNested()) refuse(value);
+    if (type_.id() == LogicalTypeId::BLOB && value.kind == Scalar::Kind::kString &&
+        rules_.settings.format == InputFormat::kDebezium)
+      return vector_->SetValue(row_, duckdb::Value::BLOB_RAW(from_base64(value.text)));
     const auto cast = duckdb::Value(std::string(value.text)).DefaultTryCastAs(type_, nullptr, true);
-    if (!cast) refuse(value);
+    if (!cast) return stands_for_null(value) ? null() : refuse(value);
     vector_->SetValue(row_, *cast);
   }
   void begin_object() override { refuse("an object", "JSON or a STRUCT"); }
@@ -209,6 +312,9 @@ std::unique_ptr<ColumnWriter> make_scalar_writer(const std::string& path, const 
     return std::make_unique<Writer>(path, type, rules);
   };
   const auto exact = [&]<class T>(T) { return make(std::type_identity<ExactWriter<T>>{}); };
+  if (type.id() == LogicalTypeId::SQLNULL) return make(std::type_identity<UntypedWriter>{});
+  if (type.id() == LogicalTypeId::TIME || type.id() == LogicalTypeId::TIME_NS)
+    return make(std::type_identity<TimeOfDayWriter>{});
   if (type.id() == LogicalTypeId::VARCHAR) return make(std::type_identity<TextWriter>{});
   if (type.id() == LogicalTypeId::BOOLEAN) return make(std::type_identity<BooleanWriter>{});
   if (type.id() == LogicalTypeId::DOUBLE) return make(std::type_identity<RealWriter<double>>{});

@@ -29,6 +29,15 @@ struct Number {
   bool may_be_grouped() const {
     return fraction.size() == 3 && exponent.empty() && !whole.empty() && whole.size() <= 3 && whole != "0";
   }
+  /// The same with its separator taken for the mark of thousands.
+  Number as_grouped() const {
+    return {is_negative, {whole.data(), whole.size() + 1 + fraction.size()}, 0, {}, {}, is_like_a_code};
+  }
+  /// What stands between its thousands, or zero.
+  char group_mark() const {
+    const char mark = whole.size() > 4 ? whole[whole.size() - 4] : '0';
+    return mark == '.' || mark == ',' ? mark : '\0';
+  }
   bool is_integer() const { return separator == 0 && exponent.empty(); }
   /// Times ten to the power `scale`, if that is whole and has at most `kDecimalDigits` digits.
   std::optional<Int128> scaled(int scale) const;
@@ -38,14 +47,16 @@ struct Number {
   bool fits_a_double() const;
 };
 
-/// Thousands may be marked only before a fraction, as in 1.234,5, which can mean nothing else.
+/// A lone mark, as in 1,234, is taken for the separator. In 1.234,5 and 1,234,567 thousands are marked.
 std::optional<Number> parse_number(std::string_view text);
 /// NaN and the infinities.
 std::optional<double> parse_not_finite(std::string_view text);
 std::optional<bool> parse_boolean(std::string_view text);
+/// Such as NA or \N, which programs write for a missing value.
+bool is_missing_marker(std::string_view text);
 
 /// These numbers are stored.
-enum class DateOrder : std::uint8_t { kDayFirst, kMonthFirst };
+enum class DateOrder : std::uint8_t { kDayFirst, kMonthFirst, kYearFirst };
 
 struct Moment {
   /// Since 1970, in UTC if it has a zone.
@@ -56,11 +67,15 @@ struct Moment {
   bool has_zone = false;
   /// Its date was like 01/02/2026, and would have been another in the other order.
   bool depends_on_order = false;
+  /// It was like 26-02-01, which is often written with the year first.
+  bool may_have_year_first = false;
 };
 
-/// A date with a four-digit year first or last, and perhaps a time and an offset. With dots, as in
-/// 01.02.2026, the day is first unless `order` says otherwise.
+/// A date, in numbers or with an English month, and perhaps a time and an offset. With dots, as in
+/// 01.02.2026, the day is first unless `order` says otherwise. A year of two digits is from 1969 to 2068.
 std::optional<Moment> parse_moment(std::string_view text, std::optional<DateOrder> order);
+/// Counted from midnight.
+std::optional<Moment> parse_time_of_day(std::string_view text);
 /// Without `scale` (see `SourceSettings::epoch_scale`), the unit is the one that gives 1990 to 2100.
 std::optional<Moment> from_epoch(const Number& number, std::optional<int> scale);
 
@@ -70,13 +85,5 @@ inline std::string_view trimmed(std::string_view text) {
   while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
   return text;
 }
-
-/// What a source has found out about its input, from values that could be read in only one way.
-struct Spellings {
-  std::optional<char> decimal_separator;
-  std::optional<DateOrder> date_order;
-
-  bool operator==(const Spellings&) const = default;
-};
 
 }  // namespace deltaic::connectors

@@ -24,6 +24,13 @@ class TextCursor {
     if (found) rest_.remove_prefix(wanted.size());
     return found;
   }
+  std::string_view letters() {
+    std::size_t count = 0;
+    while (count < rest_.size() && (rest_[count] | 0x20) >= 'a' && (rest_[count] | 0x20) <= 'z') ++count;
+    const std::string_view taken(rest_.data(), count);
+    rest_.remove_prefix(count);
+    return taken;
+  }
   std::string_view digits() {
     std::size_t count = 0;
     while (count < rest_.size() && rest_[count] >= '0' && rest_[count] <= '9') ++count;

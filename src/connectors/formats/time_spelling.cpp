@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <array>
 #include <chrono>
 
 #include "connectors/formats/spelling.hpp"
@@ -15,25 +17,76 @@ std::int64_t microseconds_of(std::chrono::year_month_day date) {
   return std::chrono::microseconds(std::chrono::sys_days(date).time_since_epoch()).count();
 }
 
-bool take_date(TextCursor& in, std::optional<DateOrder> order, Moment& moment) {
-  std::string_view year = in.digits();
-  const char mark = in.peek();
-  if (!in.take('-') && !in.take('/') && !in.take('.')) return false;
-  std::string_view month = in.digits();
-  if (!in.take(mark)) return false;
-  std::string_view day = in.digits();
-  if (year.size() != 4) {
-    std::swap(year, day);
-    if (order == DateOrder::kMonthFirst) std::swap(month, day);
-    moment.depends_on_order = mark != '.';
-  } else if (mark == '.' && month.size() + day.size() < 4) {
-    return false;  // More likely a version, such as 2026.1.3.
-  }
-  if (year.size() != 4 || month.size() > 2 || day.size() > 2) return false;
-  moment.depends_on_order &= value_of(month) != value_of(day);
-  const auto date = std::chrono::year(value_of(year)) / value_of(month) / value_of(day);
+constexpr std::array<std::string_view, 12> kMonthNames{"january",   "february", "march",    "april",
+                                                       "may",       "june",     "july",     "august",
+                                                       "september", "october",  "november", "december"};
+constexpr std::array<std::string_view, 7> kDayNames{"monday", "tuesday",  "wednesday", "thursday",
+                                                    "friday", "saturday", "sunday"};
+
+/// Takes one of the names, or three letters or more of its start. Gives its number from 1, or else zero.
+int take_name(TextCursor& in, const auto& names) {
+  TextCursor ahead = in;
+  const std::string_view word = ahead.letters();
+  const auto is_start = [&](std::string_view name) {
+    return std::ranges::equal(word, name.substr(0, word.size()),
+                              [](char a, char b) { return (a | 0x20) == b; });
+  };
+  const auto found = word.size() < 3 ? names.end() : std::ranges::find_if(names, is_start);
+  if (found == names.end()) return 0;
+  in = ahead;
+  in.take('.');
+  return static_cast<int>(found - names.begin()) + 1;
+}
+
+bool set_date(std::string_view year, int month, std::string_view day, Moment& moment) {
+  constexpr int kFirstShortYear = 69;
+  if ((year.size() != 2 && year.size() != 4) || day.size() > 2) return false;
+  const int century = year.size() == 4 ? 0 : value_of(year) < kFirstShortYear ? 2000 : 1900;
+  const auto date = std::chrono::year(century + value_of(year)) / month / value_of(day);
   moment.microseconds = microseconds_of(date);
   return date.ok();
+}
+
+/// Such as `5 Jan 2026`, `05-Jan-26` and `Monday, January 5, 2026`.
+[[gnu::noinline]] bool take_named_date(TextCursor& in, Moment& moment) {
+  const auto take_gap = [&] { return (in.take(',') | in.take(' ')) != 0 || in.take('-') || in.take('/'); };
+  if (take_name(in, kDayNames) != 0 && !take_gap()) return false;
+  int month = take_name(in, kMonthNames);
+  if (month != 0) take_gap();
+  const std::string_view first = in.digits();
+  if (month == 0) {
+    in.take('.');
+    take_gap();
+    month = take_name(in, kMonthNames);
+    take_gap();
+  } else if (!take_gap()) {
+    return false;
+  }
+  const std::string_view last = in.digits();
+  return month != 0 &&
+         (first.size() == 4 ? set_date(first, month, last, moment) : set_date(last, month, first, moment));
+}
+
+bool take_date(TextCursor& in, std::optional<DateOrder> order, Moment& moment) {
+  const TextCursor start = in;
+  std::string_view year = in.digits();
+  const char mark = in.peek();
+  std::string_view month = in.take('-') || in.take('/') || in.take('.') ? in.digits() : "";
+  if (year.empty() || month.empty()) return take_named_date(in = start, moment);
+  if (!in.take(mark)) return false;
+  std::string_view day = in.digits();
+  const bool has_short_year = year.size() != 4 && day.size() != 4;
+  // More likely a version, such as 2026.1.3 or 1.2.26.
+  if (mark == '.' && day.size() != 4 && (year.size() == 1 || month.size() + day.size() < 4)) return false;
+  if (month.size() > 2) return false;
+  if (year.size() == 4 || (has_short_year && order == DateOrder::kYearFirst))
+    return set_date(year, value_of(month), day, moment);
+  if (order == DateOrder::kYearFirst || year.size() > 2) return false;
+  moment.may_have_year_first = has_short_year && mark == '-' && set_date(year, value_of(month), day, moment);
+  std::swap(year, day);
+  if (order == DateOrder::kMonthFirst) std::swap(month, day);
+  moment.depends_on_order = moment.may_have_year_first || (mark != '.' && value_of(month) != value_of(day));
+  return set_date(year, value_of(month), day, moment);
 }
 
 bool take_fraction(TextCursor& in, Moment& moment) {
@@ -63,7 +116,12 @@ bool take_time(TextCursor& in, Moment& moment) {
     if ((in.take('.') || in.take(',')) && !take_fraction(in, moment)) return false;
   }
   int hours = value_of(digits);
-  if (const bool is_pm = in.take(" PM"); is_pm || in.take(" AM")) {
+  TextCursor ahead = in;
+  // Newer systems write a narrow no-break space.
+  if (!ahead.take(' ')) ahead.take("\u202F");
+  if (const bool is_pm = ahead.take("PM") || ahead.take("pm");
+      is_pm || ahead.take("AM") || ahead.take("am")) {
+    in = ahead;
     if (hours == 0 || hours > 12) return false;
     hours = hours % 12 + (is_pm ? 12 : 0);
   }
@@ -75,7 +133,7 @@ bool take_time(TextCursor& in, Moment& moment) {
 bool take_zone(TextCursor& in, Moment& moment) {
   moment.has_zone = true;
   in.take(' ');
-  if (in.take('Z') || in.take("UTC")) return true;
+  if (in.take('Z') || in.take("UTC") || in.take("GMT")) return true;
   const bool is_east = in.take('+');
   if (!is_east && !in.take('-')) return false;
   const std::string_view digits = in.digits();
@@ -124,9 +182,16 @@ bool take_usual_start(TextCursor& in, Moment& moment) {
   in = TextCursor(text);
   moment = {};
   if (!take_date(in, order, moment)) return std::nullopt;
-  if ((in.take(' ') || in.take('T')) && !(take_time(in, moment) && (in.at_end() || take_zone(in, moment))))
+  if ((in.take(", ") || in.take(' ') || in.take('T') || in.take(':')) &&
+      !(take_time(in, moment) && (in.at_end() || take_zone(in, moment))))
     return std::nullopt;
   return in.at_end() ? std::optional(moment) : std::nullopt;
+}
+
+std::optional<Moment> parse_time_of_day(std::string_view text) {
+  TextCursor in(text);
+  Moment moment;
+  return take_time(in, moment) && in.at_end() ? std::optional(moment) : std::nullopt;
 }
 
 std::optional<Moment> from_epoch(const Number& number, std::optional<int> scale) {

@@ -27,7 +27,16 @@ class BadRecord : public std::runtime_error {
 
 /// A value without parts, as valid UTF-8 without quotes or escapes.
 struct Scalar {
-  enum class Kind : std::uint8_t { kBoolean, kNumber, kString, kCell };
+  enum class Kind : std::uint8_t {
+    kBoolean,
+    kNumber,
+    kString,
+    kCell,
+    /// A string that a schema calls text, and so is no date or base64.
+    kText,
+    /// What follows the `=` in the name of a folder.
+    kFolder,
+  };
 
   Kind kind;
   std::string_view text;
@@ -61,6 +70,10 @@ class ValueTarget {
   virtual void begin_list() {}
   virtual ValueTarget& element() { return *this; }
   virtual void end_list() {}
+
+  /// What matters about a target to values that can be given in two forms.
+  enum class Holds : std::uint8_t { kOther, kIntegers, kEncodedText, kFields };
+  virtual Holds holds() const { return Holds::kOther; }
 
   /// If true, a JSON value other than null comes as one scalar, which is its text.
   bool takes_json_text() const { return takes_json_text_; }

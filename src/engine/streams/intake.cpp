@@ -5,6 +5,7 @@
 #include "base/sizes.hpp"
 #include "connectors/inference.hpp"
 #include "engine/streams/source_state.hpp"
+#include "engine/streams/unchanged_values.hpp"
 #include "engine/streams/widening.hpp"
 
 namespace deltaic::engine {
@@ -21,6 +22,9 @@ constexpr std::size_t kFewColumns = 32;
 Intake::Taken Intake::read_and_decode(connectors::Input& input, const connectors::Schema& schema) const {
   const auto deadline = std::chrono::steady_clock::now() + kRoundTime;
   const std::size_t block_bytes = sizes().block_bytes / (1 + schema.columns.size() / kFewColumns);
+  // A mirror's stored rows are those of its last read, so an event can build only on those read with it.
+  const bool takes_all = settings_.format == connectors::InputFormat::kDebezium &&
+                         settings_.mode != connectors::SourceSettings::Mode::kAppend;
   Taken taken;
   std::mutex mutex;
   std::size_t bytes = 0;
@@ -30,12 +34,15 @@ Intake::Taken Intake::read_and_decode(connectors::Input& input, const connectors
     const std::scoped_lock lock(mutex);
     const bool is_full = bytes >= sizes().round_bytes || values >= sizes().round_values ||
                          (values > 0 && std::chrono::steady_clock::now() > deadline);
-    if (is_full || taken.is_at_end || std::exchange(has_failed, true)) return nullptr;
+    if ((is_full && !takes_all) || taken.is_at_end || std::exchange(has_failed, true)) return nullptr;
     transaction_.check_interrupt();
     std::optional<connectors::Block> block = input.read(block_bytes);
     has_failed = false;
     taken.is_at_end = !block;
     if (!block) return nullptr;
+    // A new column would be NULL in the rows that were read before folders counted.
+    if (!schema.spellings.is_complete)
+      std::erase_if(block->folder_values, [&](const auto& value) { return !schema.find(value.name); });
     transaction_.storage().rows_read() += block->records.size();
     bytes += block->bytes.size();
     values += (block->records.size() + block->rows.size() * kBatchRows) * schema.columns.size();
@@ -61,7 +68,7 @@ bool Intake::adapt_to(const Arrivals& arrivals, const connectors::Schema& schema
   };
   const bool is_ambiguous = std::ranges::any_of(arrivals, has(Cause::kAmbiguous));
   if (!is_ambiguous && std::ranges::none_of(arrivals, has(Cause::kMisfit))) return false;
-  connectors::Inference inference(settings_);
+  connectors::Inference inference(settings_, spellings_);
   for (const auto& [block, decoded] : arrivals) {
     if (is_ambiguous || !block.columns.empty()) {
       inference.observe(block);
@@ -71,13 +78,43 @@ bool Intake::adapt_to(const Arrivals& arrivals, const connectors::Schema& schema
       if (fault.cause == Cause::kMisfit) inference.observe(block, fault.record);
     }
   }
-  const connectors::Schema wanted = inference.extend(schema, true, [](const std::string&) {});
-  const bool has_learned = std::exchange(spellings_, wanted.spellings) != wanted.spellings;
-  return widen_source(session_, transaction_, source_, wanted.columns) || has_learned;
+  if (inference.has_misread()) {
+    spellings_ = inference.spellings(schema);
+    return true;
+  }
+  const std::string name = transaction_.get(source_)->name();
+  connectors::Schema wanted = inference.extend(
+      schema, true, [&](const std::string& message) { session_.warn(name + ": " + message); });
+  const bool has_widened = widen_source(session_, transaction_, source_, wanted.columns);
+  const store::ObjectPtr source = transaction_.get(source_);
+  for (std::size_t i = 0; i < schema.columns.size(); ++i) {
+    if (source->definition->columns[i].type != wanted.columns[i].type)
+      wanted.set_known_type(i, schema.known_type(i, settings_));
+  }
+  return std::exchange(spellings_, wanted.spellings) != wanted.spellings || has_widened;
+}
+
+void Intake::check_listed_names(const Arrivals& arrivals) {
+  std::set<std::string>& found = spellings_.found_columns;
+  for (const Arrival& arrival : arrivals)
+    found.insert(arrival.decoded.sightings.found.begin(), arrival.decoded.sightings.found.end());
+  if (settings_.has_chosen_new_columns) return;
+  for (const auto& [block, decoded] : arrivals) {
+    for (const auto& [column, key] : decoded.sightings.near_keys) {
+      if (found.contains(column)) continue;
+      throw InputError(transaction_.get(source_)->name() + " lists the column " + column +
+                       ", which no record has, but " + block.origin.substr(0, block.origin.rfind(' ')) +
+                       " has " + key +
+                       "; correct the list, or set new_columns = 'ignore' if those are two columns");
+    }
+  }
 }
 
 Intake::Taken Intake::take(connectors::Input& input, RejectWriter& rejects) {
   const auto current = [&] { return schema_of(*transaction_.get(source_)->definition, spellings_); };
+  // A column whose type the user has chosen takes values without our noticing.
+  std::erase_if(spellings_.untyped_parts,
+                [&](const auto& column) { return connectors::Schema::is_declared(column.first, settings_); });
   connectors::Schema schema = current();
   Taken taken = read_and_decode(input, schema);
   Arrivals& arrivals = taken.arrivals;
@@ -89,6 +126,10 @@ Intake::Taken Intake::take(connectors::Input& input, RejectWriter& rejects) {
           decoders.get(worker, settings_, schema, session_.context()).decode(arrivals[i].block);
     });
   }
+  check_listed_names(arrivals);
+  fill_unchanged_values(transaction_, *transaction_.get(source_),
+                        settings_.mode == connectors::SourceSettings::Mode::kAppend, arrivals,
+                        session_.context());
   for (Arrival& arrival : arrivals) {
     for (const connectors::Fault& fault : arrival.decoded.faults) {
       // Skipping what an option would settle could lose most of a file.

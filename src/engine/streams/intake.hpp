@@ -39,6 +39,8 @@ class Intake {
   Taken read_and_decode(connectors::Input& input, const connectors::Schema& schema) const;
   /// Whether decoding again may give another result.
   bool adapt_to(const Arrivals& arrivals, const connectors::Schema& schema);
+  /// Refuses a listed column that no record has had, if one has a key that is nearly its name.
+  void check_listed_names(const Arrivals& arrivals);
 
   Session& session_;
   store::Transaction& transaction_;

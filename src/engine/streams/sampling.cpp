@@ -11,7 +11,7 @@ namespace deltaic::engine {
 namespace {
 
 constexpr std::size_t kSampleBytes = 2 << 20;
-/// A column without any value would be text for good, so its first is looked for further on.
+/// The views of a source are bound to its types at once, so a column's first value is looked for further on.
 constexpr std::size_t kSampleBytesForEmptyColumns = 256 << 20;
 
 void observe_input(const connectors::SourceSettings& settings, bool reads_all,
@@ -46,19 +46,24 @@ connectors::Schema infer_schema(connectors::SourceSettings settings, connectors:
                                 bool reads_all, connectors::Surroundings& surroundings) {
   const std::string shown =
       settings.uri == connectors::kStandardStream ? "standard input" : connectors::shown_path(settings.uri);
-  connectors::Inference inference(settings);
-  observe_input(settings, reads_all, surroundings, inference);
-  // A half-written record tells the columns better than none.
-  if (inference.records() == 0 && !connectors::is_kafka(settings.uri) &&
-      !std::exchange(settings.files_are_complete, true))
-    observe_input(settings, reads_all, surroundings, inference);
+  std::optional<connectors::Inference> inference;
+  do {
+    if (inference) schema.spellings = inference->spellings(schema);
+    observe_input(settings, reads_all, surroundings, inference.emplace(settings, schema.spellings));
+    // A half-written record tells the columns better than none.
+    if (inference->records() == 0 && !connectors::is_kafka(settings.uri) &&
+        !std::exchange(settings.files_are_complete, true))
+      observe_input(settings, reads_all, surroundings, *inference);
+  } while (inference->has_misread());
   try {
-    schema = inference.extend(std::move(schema), false,
-                              [&](const std::string& message) { surroundings.warn(shown + ": " + message); });
+    schema = inference->extend(std::move(schema), false, [&](const std::string& message) {
+      surroundings.warn(shown + ": " + message);
+    });
   } catch (const InputError& error) {
     throw InputError(shown + ": " + error.what());
   }
-  if (inference.records() == 0 && !inference.first_fault().empty()) throw InputError(inference.first_fault());
+  if (inference->records() == 0 && !inference->first_fault().empty())
+    throw InputError(inference->first_fault());
   if (schema.columns.empty()) throw InputError(shown + " is empty, so its columns are unknown");
   return schema;
 }

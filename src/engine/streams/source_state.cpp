@@ -14,6 +14,18 @@ SourceState SourceState::of(const store::Object& source) {
   state.latest = in.list([](store::RecordReader& item) { return static_cast<store::Time>(item.number()); });
   state.lag_bytes = in.number();
   state.lag_messages = in.number();
+  connectors::Spellings& spellings = state.spellings;
+  const auto read_text = [](store::RecordReader& item) { return item.text(); };
+  spellings.is_complete = in.flag();
+  spellings.has_decimals_as_text = in.flag();
+  for (std::string& key : in.list(read_text)) spellings.twin_keys.insert(std::move(key));
+  for (std::string& path : in.list(read_text)) spellings.found_columns.insert(std::move(path));
+  for (auto& column : in.list([](store::RecordReader& item) {
+         std::string name = item.text();
+         return std::pair(std::move(name),
+                          item.list([](store::RecordReader& part) { return part.number(); }));
+       }))
+    spellings.untyped_parts.insert(std::move(column));
   return state;
 }
 
@@ -29,6 +41,15 @@ std::string SourceState::encode() const {
   });
   out.number(lag_bytes);
   out.number(lag_messages);
+  const auto write_text = [](store::RecordWriter& item, const std::string& text) { item.bytes(text); };
+  out.number(spellings.is_complete ? 1 : 0);
+  out.number(spellings.has_decimals_as_text ? 1 : 0);
+  out.list(spellings.twin_keys, write_text);
+  out.list(spellings.found_columns, write_text);
+  out.list(spellings.untyped_parts, [](store::RecordWriter& item, const auto& column) {
+    item.bytes(column.first);
+    item.list(column.second, [](store::RecordWriter& part, std::uint64_t number) { part.number(number); });
+  });
   return out.finish();
 }
 

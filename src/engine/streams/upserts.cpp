@@ -1,20 +1,29 @@
 #include "engine/streams/upserts.hpp"
 
-#include "store/scan.hpp"
-
 namespace deltaic::engine {
 
+RowEncoder key_encoder(const store::Definition& source) {
+  std::vector<Field> fields;
+  for (const std::size_t column : source.primary_key) fields.push_back(Field::key(column));
+  return RowEncoder(fields, fields.size());
+}
+
 Upserts::Upserts(const store::Definition& source, const Arrivals& arrivals) : arrivals_(arrivals) {
-  for (const std::size_t column : source.primary_key) fields_.push_back(Field::key(column));
-  RowEncoder keys = encoder();
+  RowEncoder keys = key_encoder(source);
   for (const Arrival& arrival : arrivals) {
-    auto deletes = arrival.decoded.deletes.begin();
-    for (const auto& rows : arrival.decoded.rows) {
+    const connectors::Decoded& decoded = arrival.decoded;
+    std::size_t number = 0;
+    for (const auto& rows : decoded.rows) {
       keys.encode(*rows);
-      for (std::size_t row = 0; row < rows->size(); ++row) {
+      for (std::size_t row = 0; row < rows->size(); ++row, ++number) {
+        if (!decoded.truncates.empty() && number == decoded.truncates.back()) {
+          truncates_ = true;
+          last_.clear();
+          is_kept_.assign(is_kept_.size(), false);
+        }
         const auto [last, is_new] = last_.try_emplace(std::string(keys.key(row)), is_kept_.size());
         if (!is_new) is_kept_[std::exchange(last->second, is_kept_.size())] = false;
-        is_kept_.push_back(!*deletes++);
+        is_kept_.push_back(!decoded.deletes[number]);
       }
     }
   }
@@ -22,23 +31,12 @@ Upserts::Upserts(const store::Definition& source, const Arrivals& arrivals) : ar
 
 void Upserts::retract_old(const store::Transaction& transaction, const store::Object& source,
                           store::TableWriter& writer) const {
-  if (last_.empty()) return;
+  if (!truncates_)
+    return read_rows_with_keys(transaction, source, last_,
+                               [&](const Batch& batch) { writer.apply(0, batch); });
   store::Scan scan(transaction.storage(), source, store::all_columns(source));
-  if (scan.can_look_up_keys()) {
-    std::vector<std::string> wanted;
-    for (const auto& [key, row] : last_) wanted.push_back(key);
-    scan.add_rows_with_keys(wanted);
-  } else {
-    scan.add_current_rows();
-  }
-  RowEncoder keys = encoder();
-  scan.read_in_order([&](duckdb::DataChunk& rows) {
-    keys.encode(rows);
-    send_rows_if(
-        0, {rows, delete_weights()},
-        [&](std::size_t row) { return last_.contains(std::string(keys.key(row))); },
-        [&](Worker worker, const Batch& batch) { writer.apply(worker, batch); });
-  });
+  scan.add_current_rows();
+  scan.read_in_order([&](duckdb::DataChunk& rows) { writer.apply(0, {rows, delete_weights()}); });
 }
 
 void Upserts::add_new(store::TableWriter& writer) const {

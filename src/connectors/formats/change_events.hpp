@@ -1,0 +1,45 @@
+#pragma once
+
+#include "connectors/formats/connect_type.hpp"
+#include "connectors/formats/json_walker.hpp"
+#include "connectors/formats/row_target.hpp"
+
+namespace deltaic::connectors {
+
+/// Shows Debezium's events to a target, as the rows that they delete and add. Texts need `kBlockPadding`. Use
+/// one for each thread.
+class ChangeEvents {
+ public:
+  /// `key` names the columns of the source's key that an event must supply.
+  explicit ChangeEvents(std::vector<std::string> key) : key_(std::move(key)) {}
+
+  /// `message_key` is empty if there is none. Throws `BadRecord`.
+  void walk(std::string_view text, std::string_view message_key, RowTarget& rows);
+  /// The delete before it has mostly done its work. But compaction leaves only the tombstone, so one that has
+  /// the source's key deletes too. Any other is ignored.
+  void walk_tombstone(std::string_view message_key, RowTarget& rows);
+
+ private:
+  /// The types of a message, kept for as long as its schema is spelled the same.
+  struct KnownSchema {
+    std::string text;
+    ConnectType type;
+    std::vector<store::Column> columns;
+  };
+
+  void learn_schema(std::string_view text);
+  bool has_key(const JsonValue& row) const;
+  /// Whether a deleted row has only the table's own key, and fillers in some column of the source's.
+  bool has_filler_as_key(const JsonValue& row, std::string_view message_key);
+  JsonValue parse_key(std::string_view message_key);
+  void delete_key(const JsonValue& row, const ConnectType& type, std::optional<std::string_view> change,
+                  RowTarget& rows) const;
+  bool delete_message_key(std::string_view message_key, std::optional<std::string_view> change,
+                          RowTarget& rows);
+
+  std::vector<std::string> key_;
+  JsonWalker json_;
+  KnownSchema schema_;
+};
+
+}  // namespace deltaic::connectors

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "connectors/formats/spelling.hpp"
+
+namespace deltaic::connectors {
+
+/// What a source has found out about its input. It is committed with the rows.
+struct Spellings {
+  /// For `decimal_separator`: each has been seen, so neither settles a number such as 1,500.
+  static constexpr char kBothSeparators = '?';
+
+  /// These two are from values that could be read in only one way.
+  std::optional<char> decimal_separator;
+  std::optional<DateOrder> date_order;
+  /// Keys that have shared an object with one that differs only in letter case.
+  std::set<std::string, std::less<>> twin_keys;
+  /// By column: the numbers of the leaves of its type that have only been NULL.
+  std::map<std::string, std::vector<std::uint64_t>> untyped_parts;
+  /// The paths of the listed columns and fields that some record has had.
+  std::set<std::string> found_columns;
+  /// Change events without a schema have written a number as a string that cannot be base64.
+  bool has_decimals_as_text = false;
+  /// False for a source of release 0.1, which must go on as it began. Its text columns hold Debezium's values
+  /// undecoded, its folders add no columns, and its listed columns count as found.
+  bool is_complete = true;
+
+  bool operator==(const Spellings&) const = default;
+};
+
+}  // namespace deltaic::connectors
