@@ -36,6 +36,9 @@ def with_exact_objects(frame: Any) -> Any:
 
 def _array(path: str, values: Sequence[Any], from_pandas: bool) -> Any:
     kinds = set(map(type, values)) - {type(None)}
+    if any(kind.__name__ == "ndarray" for kind in kinds):
+        values = [value.tolist() if getattr(value, "dtype", None) == "object" else value for value in values]
+        kinds = set(map(type, values)) - {type(None)}
     if from_pandas and any(issubclass(kind, (dict, list, tuple, *_NO_NUMBERS)) for kind in kinds):
         import pandas as pd
 

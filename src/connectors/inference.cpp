@@ -5,6 +5,16 @@
 #include "store/event_time.hpp"
 
 namespace deltaic::connectors {
+namespace {
+
+class DiscardedRows final : public RowTarget {
+  ValueTarget& begin_row(bool /*deletes*/) override { return discard_; }
+  void end_row() override {}
+
+  Discard discard_;
+};
+
+}  // namespace
 
 void Inference::observe(const Block& block) {
   declare(block.columns);
@@ -39,6 +49,8 @@ void Inference::declare(const std::vector<store::Column>& columns) {
 
 void Inference::observe(const Block& block, std::size_t record) {
   try {
+    // The fields of a line that will be refused must not decide any type.
+    if (DiscardedRows unused; block.layout) walker_.walk(block, record, unused);
     walker_.walk(block, record, *this);
     ++records_;
   } catch (const BadRecord& fault) {

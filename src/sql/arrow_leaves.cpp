@@ -189,6 +189,19 @@ class Float16Leaf final : public ExactLeaf {
   }
 };
 
+/// The integers of 128 bits that polars has.
+template <class T>
+class WideIntegerLeaf final : public ExactLeaf {
+ public:
+  WideIntegerLeaf(const std::string& path, const LogicalType& type) : ExactLeaf(path, type) {}
+
+ private:
+  void fill(const ArrowBatch& /*batch*/, ArrowArray& array, const ArrowPlaces& rows,
+            duckdb::Vector& out) override {
+    convert_each<T>(array, rows, out, [](T value) { return value; });
+  }
+};
+
 /// Decimals of 256 bits, and those whose scale is negative or greater than their precision.
 class OddDecimalLeaf final : public ExactLeaf {
  public:
@@ -245,6 +258,10 @@ std::unique_ptr<ArrowColumn> make_arrow_leaf(duckdb::ClientContext& context, Arr
     return std::make_unique<IntervalLeaf>(path, format);
   if (format == "tdm") return std::make_unique<Date64Leaf>(path);
   if (format == "e") return std::make_unique<Float16Leaf>(path);
+  if (format == "_pli128")
+    return std::make_unique<WideIntegerLeaf<duckdb::hugeint_t>>(path, LogicalType::HUGEINT);
+  if (format == "_plu128")
+    return std::make_unique<WideIntegerLeaf<duckdb::uhugeint_t>>(path, LogicalType::UHUGEINT);
   int precision = 0;
   int scale = 0;
   int bits = 128;

@@ -151,6 +151,13 @@ def test_an_array_of_categories_keeps_its_texts(store):
     assert plain(store.sql("FROM t").fetchall()) == [[["x", "y"]]]
 
 
+def test_wide_integers_and_missing_objects_of_frames(store):
+    wide = pl.DataFrame({"i": [-(2**100), None], "u": [2**127, 0]}, schema={"i": pl.Int128, "u": pl.UInt128})
+    assert store.sql("FROM t", tables={"t": wide}).fetchall() == wide.rows()
+    objects = pd.DataFrame({"s": ["x", np.nan], "b": [True, np.nan], "d": [date(2026, 1, 1), pd.NaT]}, dtype=object)
+    assert store.sql("FROM t", tables={"t": objects}).fetchall() == [("x", True, date(2026, 1, 1)), (None,) * 3]
+
+
 NOT_UTF8 = pa.array([b"fine", b"\xff\xfe"]).view(pa.string())
 
 
@@ -209,6 +216,10 @@ def test_what_no_row_shows_is_not_judged(store):
             ["{'a': ['2026-01-01 00:00:00']}", None, "{'a': ['2026-01-01 12:00:00']}"],
         ),
         ([pd.Timestamp("2026-01-01 00:00:00.000000001")], ["2026-01-01 00:00:00.000000001"]),
+        (
+            [np.array([date(2026, 1, 1)]), np.array([datetime(2026, 1, 1, 12)])],
+            ["['2026-01-01 00:00:00']", "['2026-01-01 12:00:00']"],
+        ),
         ([1, 2**70], ["1", str(2**70)]),
     ],
 )

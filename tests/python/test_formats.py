@@ -72,6 +72,10 @@ def test_no_row_is_taken_for_a_title_or_a_header():
         answer("tea,2\njam,3\n")
 
 
+def test_a_skipped_line_decides_no_type():
+    assert answer("a,b\n9,2\nend of page\n10,4\n", "SELECT max(a) FROM s", on_error="skip") == [(10,)]
+
+
 def test_an_empty_row_is_no_record_of_a_source_with_a_key():
     assert answer("id,v\n1,a\n,\n", key="id") == [(1, "a")]
 
