@@ -1,6 +1,7 @@
 #include "index/run.hpp"
 
 #include "base/sizes.hpp"
+#include "deltaic/error.hpp"
 
 namespace deltaic {
 namespace {
@@ -17,9 +18,12 @@ void append(std::string& out, const T& value) {
 
 }  // namespace
 
+void fail_as_cut() { throw StoreError("a file of the store was cut while it was read"); }
+
 Directory::Directory(const Blob& blob) : blob_(&blob) {
   const std::uint64_t end = blob.size() - sizeof(std::uint32_t);
   blocks_ = load<std::uint32_t>(blob.read(end, sizeof(std::uint32_t)));
+  if (blocks_ == 0) fail_as_cut();
   start_ = static_cast<std::ptrdiff_t>(end - blocks_ * kDirectoryEntryBytes);
   data_ = blob.read(start_, blocks_ * kDirectoryEntryBytes);
 }

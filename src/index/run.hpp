@@ -25,6 +25,9 @@ namespace deltaic {
 
 inline constexpr std::ptrdiff_t kCacheLineBytes = 64;
 
+/// For what no run holds. A file that is cut while it is mapped reads as zeros, checked pages too.
+[[noreturn]] void fail_as_cut();
+
 /// A view of one block of a run.
 class Block {
  public:
@@ -33,7 +36,10 @@ class Block {
 
   Block() = default;
   Block(const char* data, std::size_t size)
-      : slots_(data + 4), count_(load<std::uint32_t>(data)), end_(data + size) {}
+      : slots_(data + 4), count_(load<std::uint32_t>(data)), end_(data + size) {
+    if (count_ == 0 || size == 0) [[unlikely]]
+      fail_as_cut();
+  }
 
   std::uint32_t count() const { return count_; }
   std::uint32_t hash(std::size_t i) const { return load<std::uint32_t>(slots_ + i * kSlotBytes); }
@@ -49,7 +55,10 @@ class Block {
     std::int64_t weight = static_cast<std::int16_t>(tag(i)) >> kStartBits;
     if (weight == 0) [[unlikely]]
       weight = unzigzag(take_varint(in));
-    return {hash(i), {in, i + 1 < count_ ? start(i + 1) : end_}, weight};
+    const char* end = i + 1 < count_ ? start(i + 1) : end_;
+    if (weight == 0 || end < in) [[unlikely]]
+      fail_as_cut();
+    return {hash(i), {in, end}, weight};
   }
 
  private:

@@ -63,6 +63,7 @@ class BlobFileSystem::Adapter final : public duckdb::FileSystem {
   void Read(FileHandle& handle, void* buffer, std::int64_t size, idx_t offset) override {
     const BlobPtr blob = alive(handle.Cast<Handle>().file.blob, handle.path);
     if (size > 0) std::memcpy(buffer, blob->read(offset, size), size);
+    blob->check_reads();
   }
 
   std::int64_t Write(FileHandle& handle, void* buffer, std::int64_t size) override {

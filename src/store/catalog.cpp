@@ -115,6 +115,7 @@ bool Catalog::is_initialized() {
     throw StoreError(sqlite_.file().string() + " has format " + std::to_string(format) +
                      ", and this release reads only up to " + std::to_string(kFormat) + "; upgrade Deltaic");
   }
+  sqlite_.keep_locks();
   return true;
 }
 
@@ -127,6 +128,7 @@ void Catalog::initialize() {
   Head{}.write(sqlite_);
   write_new_identity(sqlite_);
   transaction.commit();
+  sqlite_.keep_locks();
 }
 
 std::shared_ptr<const Snapshot> Catalog::load(std::uint64_t known) {

@@ -15,9 +15,10 @@ void Catalog::adapt(Object& object, bool is_format_1) {
   const Connector stored = *connector;
   if (connector->home.empty()) {
     const auto former = find_former_home(connector->uri);
-    connector->home = former.value_or(project_.home());
-    connector->is_in_project = former || project_.stored(stored.uri) != stored.uri;
-    connector->former_uri = stored.uri;
+    connector = former ? Connector{.uri = stored.uri, .home = *former, .is_in_project = true}
+                       : project_.connector(stored.uri);
+    connector->settings = stored.settings;
+    if (object.definition->is_source()) connector->former_uri = stored.uri;
   }
   using Use = Project::Use;
   const bool is_sink = object.kind() == ObjectKind::kSink;

@@ -16,7 +16,6 @@ class FileWatch {
 
   /// Takes the file that now has the name as the one to watch, unless there is one already.
   void start() noexcept;
-  bool has_started() const { return inode_.has_value(); }
   /// From now on the file is cut if it is shorter than at present.
   void note_size() noexcept;
   void forget_size() noexcept { least_size_ = 0; }

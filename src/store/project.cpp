@@ -55,9 +55,11 @@ std::string Project::stored(const std::string& path) const {
   fs::path root = home_.parent_path();
   while (!error && !lies_in(here, root)) root = root.parent_path();
   if (!root.has_relative_path()) root = home_.parent_path();
-  // A link inside the project moves with it. One that leads to the project must be seen through.
-  for (const fs::path& form : {fs::path(path), real_path(path)}) {
-    if (lies_in(form, root)) return form.lexically_relative(home_);
+  if (lies_in(path, root)) return fs::path(path).lexically_relative(home_);
+  // A link may lead to the project. Any other is kept, as it may be pointed elsewhere.
+  for (fs::path folder = path; folder.has_relative_path(); folder = folder.parent_path()) {
+    if (real_path(folder) == root)
+      return (root / fs::path(path).lexically_relative(folder)).lexically_normal().lexically_relative(home_);
   }
   return path;
 }

@@ -101,6 +101,10 @@ void Sqlite::copy_to(const std::filesystem::path& file) {
                      sqlite3_errstr(status));
 }
 
+void Sqlite::keep_locks() {
+  if (!lasting_locks_) lasting_locks_ = hold_lasting_locks(file_);
+}
+
 void Sqlite::checkpoint() noexcept {
   sqlite3_wal_checkpoint(connection_.get(), nullptr);
   database_.note_size();
@@ -130,7 +134,6 @@ void Sqlite::check_index() {
   if (sqlite3_get_autocommit(connection_.get()) == 0) return;
   // The log and its index appear with the first read.
   for (FileWatch* watch : {&database_, &log_, &index_}) watch->start();
-  if (!lasting_locks_ && index_.has_started()) lasting_locks_ = hold_lasting_locks(file_);
   index_.check_growth();
 }
 

@@ -56,6 +56,9 @@ class Sqlite {
   std::uint64_t log_pages() const { return log_pages_; }
   /// Copies the log into the file, as far as readers allow. What fails stays in the log.
   void checkpoint() noexcept;
+  /// See lasting_locks.hpp. Call it only after a read or a write in WAL mode, since SQLite trusts an index of
+  /// the log that it finds locked.
+  void keep_locks();
   /// Ends the open transaction, if there is one.
   void roll_back() noexcept;
   /// Whether the last failure was a full disk.

@@ -52,7 +52,9 @@ class FileInput final : public Input {
     }
     const auto live = std::ranges::stable_partition(
         queue_, [&](const auto& file) { return marks_.at(file.first).is_rotated; });
-    std::ranges::sort(queue_.begin(), live.begin(), was_rotated_earlier, &Queue::value_type::first);
+    std::ranges::sort(queue_.begin(), live.begin(), {}, [&](const auto& file) {
+      return std::tuple(!marks_.at(file.first).has_records, rotation_order(file.first));
+    });
     if (!spool_ && !surroundings_.is_following) wait_for_the_next_tick();
     std::erase_if(waiting_, [&](const auto& file) { return !files.contains(file.first); });
     for (const auto& [path, since] : waiting_) {
@@ -114,8 +116,6 @@ class FileInput final : public Input {
   }
 
  private:
-  using Queue = std::deque<std::pair<std::string, FileStatus>>;
-
   struct Current {
     FileMark* mark = nullptr;
     std::uint64_t inode = 0;
@@ -245,7 +245,7 @@ class FileInput final : public Input {
   FileMarks& marks_ = bookmark_.marks;
   std::chrono::steady_clock::time_point next_check_;
   /// The files that have something to read, as they were at the last look.
-  Queue queue_;
+  std::deque<std::pair<std::string, FileStatus>> queue_;
   /// Since when files have had only a half-written record left.
   std::map<std::string, std::chrono::steady_clock::time_point> waiting_;
   std::unique_ptr<Current> current_;

@@ -43,9 +43,8 @@ Rotation rotation_of(const std::string& live, const std::string& other) {
                                                                          : Rotation::kNone;
 }
 
-bool was_rotated_earlier(const std::string& first, const std::string& second) {
-  return std::tuple(written_at(first), -rotations_ago(first), first) <
-         std::tuple(written_at(second), -rotations_ago(second), second);
+std::tuple<std::int64_t, int, std::string> rotation_order(const std::string& path) {
+  return {written_at(path), -rotations_ago(path), path};
 }
 
 std::int64_t written_at(const std::string& path) {

@@ -1,7 +1,9 @@
 // What the names of files say about their rotation.
 #pragma once
 
+#include <cstdint>
 #include <string>
+#include <tuple>
 
 namespace deltaic::connectors {
 
@@ -22,7 +24,7 @@ enum class Rotation : std::uint8_t {
 Rotation rotation_of(const std::string& live, const std::string& other);
 
 /// Orders the rotated files of one name, oldest first: by when they were written, and then by their names.
-bool was_rotated_earlier(const std::string& first, const std::string& second);
+std::tuple<std::int64_t, int, std::string> rotation_order(const std::string& path);
 
 /// When a file's bytes last changed, in nanoseconds since 1970; zero if it is gone.
 std::int64_t written_at(const std::string& path);

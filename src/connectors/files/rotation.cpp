@@ -45,7 +45,6 @@ class Follower {
   /// Takes out the marks that do not fit the file of their name.
   std::vector<FileMark> take_strays(bool checks_all) {
     std::vector<FileMark> strays;
-    std::vector<FileMark> retired;
     for (auto entry = marks_.begin(); entry != marks_.end();) {
       FileMark& mark = entry->second;
       const bool is_aside = mark.is_rotated && !files_.contains(mark.path);
@@ -58,10 +57,10 @@ class Follower {
       }
       if (is_aside && status && !mark.is_done) files_.emplace(mark.path, *status);
       // One that has been read to its end need not be followed any further.
-      (is_aside && mark.is_done ? retired : strays).push_back(std::move(mark));
+      (is_aside && mark.is_done ? retired_ : strays).push_back(std::move(mark));
       entry = marks_.erase(entry);
     }
-    for (const FileMark& mark : retired) {
+    for (const FileMark& mark : retired_) {
       bookmark_.has_lost_files = true;
       std::int64_t& until = rotated_until_[mark.former_path];
       until = std::max(until, mark.status.changed);
@@ -108,6 +107,11 @@ class Follower {
       if (rotation == Rotation::kNone || (rotation != Rotation::kAtEnd && rotation != example)) continue;
       const auto status = marks_.contains(*name) ? std::nullopt : status_of(*name);
       if (!status || !status->is_regular || written_at(*name) <= seen) continue;
+      // Not every compressor keeps a file's time.
+      const auto is_it = [&](const FileMark& mark) {
+        return is_packed_later(mark, *name) && mark.read.starts_unpacked(OpenFile(*name, O_RDONLY));
+      };
+      if (std::ranges::any_of(retired_, is_it)) continue;
       // A copy that is still being made, to be compressed or before the original is emptied.
       if (is_copy(*name, has_packed_name(*name) ? name->substr(0, name->rfind('.')) : old.path)) continue;
       files_.emplace(*name, *status);
@@ -203,6 +207,7 @@ class Follower {
   FileBookmark& bookmark_;
   FileMarks& marks_;
   Listing& files_;
+  std::vector<FileMark> retired_;
   bool has_few_strays_ = true;
   /// The listed files that had no mark once the strays were taken out.
   Names unmarked_;
