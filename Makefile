@@ -15,10 +15,18 @@ demo: system
 	cmake --build --preset command
 	build/command/bin/deltaic demo
 
+# The random and kill tests again, with the tiny sizes of work that a seed picks: see src/base/sizes.hpp.
+TINY_TESTS := model random_queries time_soundness large_jobs sink_copies sinks mirrors wild_times
+define with_tiny_sizes
+	DELTAIC_TINY_SIZES=$(1) $(BUILD)/deltaic_torture --gtest_brief=1 --gtest_filter='Kill*'
+	DELTAIC_TINY_SIZES=$(1) pytest -n auto $(TINY_TESTS:%=tests/python/test_%.py)
+endef
+
 test: build
 	$(BUILD)/deltaic_tests --gtest_brief=1
 	$(BUILD)/deltaic_torture --gtest_brief=1
 	pytest -n auto --dist loadgroup
+	$(call with_tiny_sizes,1)
 
 # The long forms of the proofs in docs/reliability.md. Any of these sizes can be given on the command line.
 torture: export TORTURE_POINTS ?= 1000000
@@ -28,6 +36,10 @@ torture: export TORTURE_COMMITS ?= 10000
 torture: build fuzz
 	$(BUILD)/deltaic_torture --gtest_brief=1
 	pytest -s tests/python/test_endurance.py
+	DELTAIC_MODEL_SEEDS=500 pytest -n auto tests/python/test_model.py
+	DELTAIC_JOB_ROWS=30000000 pytest tests/python/test_large_jobs.py
+	$(call with_tiny_sizes,2)
+	$(call with_tiny_sizes,3)
 	python bench/memory.py
 
 export CLANG ?= clang++-19

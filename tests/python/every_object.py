@@ -12,7 +12,7 @@ from pathlib import Path
 import deltaic
 from deltaic import acc
 
-# A store keeps absolute paths, and this one is right wherever the archive is unpacked.
+# Format 1 keeps absolute paths, and this one is right wherever the archive is unpacked.
 HERE = "/proc/self/cwd"
 TABLES = f"""
 SET TimeZone = 'UTC';

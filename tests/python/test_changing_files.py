@@ -1,6 +1,7 @@
 """A source of files never skips, doubles or misses a change."""
 
 import gzip
+import shutil
 import threading
 from pathlib import Path
 
@@ -24,14 +25,16 @@ def rotate(style, generation):
     for old in sorted(Path("logs").glob("app.log.*"), reverse=True):
         number = old.name.split(".")[2]
         moved = old.rename(old.with_name(old.name.replace(number, str(int(number) + 1))))
-        if style == "compressed" and moved.suffix != ".gz":
+        if style.startswith("compressed") and moved.suffix != ".gz":
             Path(f"{moved}.gz").write_bytes(gzip.compress(moved.read_bytes()))
+            if style == "compressed":
+                shutil.copystat(moved, f"{moved}.gz")
             moved.unlink()
     return Path("logs/app.log").rename("logs/app.log.1")
 
 
 @pytest.mark.parametrize("uri", ["logs/app.log", "logs"])
-@pytest.mark.parametrize("style", ["numbered", "dated", "compressed"])
+@pytest.mark.parametrize("style", ["numbered", "dated", "compressed", "compressed with a new time"])
 def test_any_number_of_rotations_between_refreshes_give_each_record_once_and_in_order(store, uri, style):
     Path("logs").mkdir()
     append("logs/app.log", {"id": 0})
@@ -43,7 +46,9 @@ def test_any_number_of_rotations_between_refreshes_give_each_record_once_and_in_
             rotate(style, last // 2)
             append("logs/app.log", {"id": last + 2})
             last += 2
-        assert ids(store) == ids(store) == list(range(last + 1))
+        found = ids(store)
+        assert found == ids(store)
+        assert (sorted(found) if "new time" in style else found) == list(range(last + 1))
 
 
 def test_a_log_that_was_empty_loses_nothing_when_it_is_rotated(store):

@@ -141,7 +141,7 @@ LIMITED = """
 import resource, signal, deltaic
 signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
 with deltaic.open("store") as store:
-    store.sql("INSERT INTO t SELECT i, repeat('x', 1000) FROM range(1, 3000) r(i)")
+    store.sql("INSERT INTO t SELECT i, repeat(chr(1), 200) FROM range(1, 3000) r(i)")
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_FSIZE, (2_500_000, 2_500_000))
     store.refresh()

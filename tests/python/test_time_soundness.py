@@ -14,6 +14,8 @@ import pytest
 
 import deltaic
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*left out")
+
 SEEDS = int(os.environ.get("DELTAIC_TIME_SEEDS", "40"))
 # Each is a start, the minutes in a unit, the column's type and a zone. The last two cross a change of clocks.
 CALENDARS = [
@@ -109,15 +111,24 @@ def test_equals_the_batch_answer_over_the_rows_on_time(tmp_path, seed):
     chained = f"SELECT {queries.bucket()} AS ts, k, sum(v) AS v FROM c GROUP BY 1, 2"
     print("seed", seed, zone, query)
     inserts, events = [], []
+    watermarks, behind = dict.fromkeys("ab", datetime.min), set()
     for i in range(90):
         time = start + timedelta(minutes=unit * (i - rng.choice([0, 0, 0, 0.5, 1, 2, 4, 9])))
         text = "NULL" if i % 41 == 40 else f"'{time}+00'"
-        inserts.append(f"INSERT INTO {rng.choice('ab')} VALUES ({i}, {text}, {rng.randrange(2)}, {rng.randrange(6)})")
+        table = rng.choice("ab")
+        inserts.append(f"INSERT INTO {table} VALUES ({i}, {text}, {rng.randrange(2)}, {rng.randrange(6)})")
         events += inserts[-1:] + [f"CALL advance_watermark('a', {text})"] * (i % 29 == 28)
+        if text == "NULL" or time < watermarks[table]:
+            behind.add(i)
+        if text != "NULL":
+            watermarks[table] = max(watermarks[table], time - timedelta(minutes=2 * unit))
+        if i % 29 == 28:
+            watermarks["a"] = max(watermarks["a"], time)
 
     rows, refused = feed(tmp_path / "first", rng, query, events, calendar, chained)
     assert feed(tmp_path / "second", rng, query, events, calendar, chained) == (rows, refused)
-    assert len(refused) < 45
+    # The answer below fails if too few were refused, and this if one was that came in time.
+    assert set(refused) <= behind
 
     duck = duckdb.connect()
     duck.sql(f"""SET TimeZone = '{zone}'; CREATE TABLE dim AS SELECT 1 AS k, 7 AS v;
@@ -128,6 +139,36 @@ def test_equals_the_batch_answer_over_the_rows_on_time(tmp_path, seed):
     duck.sql("; ".join(insert for i, insert in enumerate(inserts) if i not in refused))
     duck.sql(f"CREATE TABLE c AS {query}; CREATE TABLE d AS {chained}")
     assert rows == [duck.sql(f"SELECT epoch(ts), k, v FROM {name} ORDER BY ALL").fetchall() for name in "cd"]
+
+
+# Each has the first minute of output that a row of some minute reaches.
+EARLIEST_OUTPUT = {
+    "SELECT ts, id FROM a": lambda minute: minute,
+    "SELECT time_bucket(INTERVAL 5 MINUTE, ts) AS ts, count(*) FROM a GROUP BY 1": lambda minute: minute // 5 * 5,
+    "SELECT DISTINCT date_trunc('hour', ts) AS ts, id % 3 FROM a": lambda minute: minute // 60 * 60,
+    "SELECT window_start AS ts, max(id) FROM hop(a, ts, INTERVAL 2 MINUTE, INTERVAL 6 MINUTE) GROUP BY 1": (
+        lambda minute: minute // 2 * 2 - 4
+    ),
+    "SELECT ts, count(*) OVER (ORDER BY ts RANGE INTERVAL 3 MINUTE PRECEDING) FROM a": lambda minute: minute,
+}
+
+
+@pytest.mark.parametrize("query", EARLIEST_OUTPUT)
+@pytest.mark.parametrize("seed", range(SEEDS // 20))
+def test_exactly_the_rows_that_reach_a_final_output_are_late(store, query, seed):
+    print("seed", seed)
+    rng, earliest = random.Random(seed), EARLIEST_OUTPUT[query]
+    store.sql(f"""CREATE TABLE a (id INT, ts TIMESTAMP) WITH (append_only, event_time = 'ts', lateness = '2 minutes');
+                  CREATE CONTINUOUS TABLE c AS {query}""")
+    minutes = [100 + 2 * i - rng.choice([0, 0, 1, 3, 5, 8, 70]) for i in range(100)]
+    late = [i for i in range(1, 100) if earliest(minutes[i]) < earliest(max(minutes[:i]) - 2)]
+    rows = [f"({i}, '{datetime(2026, 1, 1) + timedelta(minutes=minute)}')" for i, minute in enumerate(minutes)]
+    while rows:
+        count = rng.randint(1, 20)
+        store.sql(f"INSERT INTO a VALUES {', '.join(rows[:count])}; {rng.choice(['', 'REFRESH'])}")
+        del rows[:count]
+    refused = store.sql("REFRESH; SELECT (record ->> 'id')::INT FROM rejects('c') ORDER BY 1").fetchall()
+    assert [i for (i,) in refused] == late != []
 
 
 @pytest.mark.parametrize("seed", range(SEEDS // 4))

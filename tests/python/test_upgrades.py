@@ -9,7 +9,7 @@ import pytest
 import deltaic
 import every_object
 import kafka_objects
-from jobs import eventually
+from jobs import append, eventually
 from kafka_broker import Broker
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -27,7 +27,8 @@ def unpack(fixture, folder):
 def contents(store):
     listed = store.sql("SELECT name FROM deltaic_objects() WHERE kind <> 'sink' AND name NOT LIKE '_chains.%'")
     names = [name for (name,) in listed.fetchall()]
-    queries = [*names, "changes('summed')", "orders AT (VERSION => 6)", "rejects('clicks')", "large_orders"]
+    rejects = "(SELECT record, position.split(' line ')[2], _version FROM rejects('clicks'))"
+    queries = [*names, "changes('summed')", "orders AT (VERSION => 6)", rejects, "large_orders"]
     rows = {query: store.sql(f"SELECT COLUMNS(*)::VARCHAR FROM {query} ORDER BY ALL").fetchall() for query in queries}
     return rows | {file: sorted(Path(file).read_text().splitlines()) for file in ("minutes.csv", "top.ndjson")}
 
@@ -72,3 +73,33 @@ def test_a_kept_source_and_sink_go_on_from_their_places_in_kafka(fixture, tmp_pa
         return sorted(tuple(json.loads(message.value()).values()) for message in broker.messages("totals"))
 
     eventually(lambda: written() == [(1, 30), (1, 130), (2, 5), (4, 7)])
+
+
+def ids_in(file):
+    return [json.loads(line)["id"] for line in Path(file).read_text().splitlines()]
+
+
+def test_a_kept_project_goes_on_in_another_folder(cli):
+    """Its paths are absolute ones of a folder that is gone, and the first of the two files that it read is too."""
+    unpack("format-1-project", ".")
+    append("inbox/2.ndjson", {"id": 3})
+    append("job.ndjson", {"id": 2})
+    cli("run", "pipeline.sql")
+    cli("--from", "job.ndjson", "--checkpoint", "state", "--sink", "job-out.ndjson", "FROM job")
+    assert (ids_in("out.ndjson"), ids_in("job-out.ndjson")) == ([1, 2, 3], [1, 2])
+
+
+def test_a_kept_store_recovers_from_a_wild_time_and_an_unsent_delete():
+    """A row of the year 2926 has made two others late. A table became append-only between a delete and its sink."""
+    unpack("format-1-project", ".")
+    with deltaic.open("hit") as store:
+        counts = store.sql("CALL reset_watermark('events'); REFRESH; SELECT hour(hour), n FROM c").fetchall()
+    assert counts == [(9, 1), (10, 1)]
+    assert json.loads(Path("keyed.ndjson").read_text().splitlines()[-1]) == {"id": 1, "_deleted": True}
+
+
+def test_a_kept_job_whose_history_starts_inside_a_change_goes_on(cli):
+    unpack("format-1-stuck", ".")
+    cli("--from", "s.ndjson", "--checkpoint", "state", "--sink", "out.ndjson", "FROM s WHERE n >= 0")
+    assert Path("out.ndjson").stat().st_size == Path("s.ndjson").stat().st_size
+    cli("sql", "--store", "state", "CALL verify()")
