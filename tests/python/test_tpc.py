@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from oracle import Twin
+from tpcds_plots import PLOTS, THINNING
 
 SUITES = {"tpch": ("0.01", 22), "tpcds": ("0.01", 99)}
 UPDATES = {
@@ -34,6 +35,26 @@ def without_ties(query, columns):
     return f"{head} {joint} {', '.join(str(i + 1) for i in range(columns))} {limit}"
 
 
+def has_values(rows):
+    return any(cell not in ("None", "'0'", None, 0) for exact, floats in rows for cell in exact + floats)
+
+
+def check_plot(twin, name, updates):
+    """Gives the view rows and takes some away again, in a transaction that is undone."""
+    seen = [twin.check(name)]
+    for engine in (twin.store, twin.duck):
+        engine.sql("BEGIN")
+    for statements in ([f"UPDATE {update}" for update in updates], THINNING):
+        for engine in (twin.store, twin.duck):
+            engine.sql("; ".join(statements))
+        assert twin.refresh(name) == "incremental"
+        seen.append(twin.check(name))
+    for engine in (twin.store, twin.duck):
+        engine.sql("ROLLBACK")
+    assert seen[0] != seen[1] != seen[2], name
+    assert has_values(seen[1]), name
+
+
 @pytest.mark.parametrize("suite", SUITES)
 def test_suite(tmp_path, suite):
     """Every other view is defined while the tables are empty, so its joins are ordered by their shape alone."""
@@ -58,9 +79,15 @@ def test_suite(tmp_path, suite):
         if half == 0:
             twin.run(*loads)
             twin.store.refresh()
+    before = {name: twin.check(name) for name in names}
     twin.run(*changes, *UPDATES[suite])
     twin.reopen()
     assert {report.strategy for report in twin.store.refresh()} <= {"incremental", "skipped"}
     for name in names:
-        twin.check(name)
+        rows = twin.check(name)
+        if suite == "tpcds" and int(name[1:]) in PLOTS:
+            check_plot(twin, name, PLOTS[int(name[1:])])
+        elif suite == "tpcds":
+            assert has_values(rows), name
+            assert rows != before[name], name
     twin.store.close()
