@@ -69,6 +69,7 @@ std::string ViewNotes::encode() const {
   write_number(out, join_order.size());
   for (const std::uint32_t number : join_order) write_number(out, number);
   write_number(out, named_columns);
+  write_text(out, ordered_stream);
   return out;
 }
 
@@ -86,6 +87,7 @@ ViewNotes ViewNotes::decode(const std::string& bytes) {
   notes.join_order.resize(take_varint(in));
   for (std::uint32_t& number : notes.join_order) number = static_cast<std::uint32_t>(take_varint(in));
   notes.named_columns = take_varint(in);
+  if (in < bytes.data() + bytes.size()) notes.ordered_stream = take_text(in);
   return notes;
 }
 

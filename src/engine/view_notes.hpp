@@ -2,7 +2,7 @@
 //
 // The format is varints, and texts as a varint size and bytes: the number of settings, then each one's name
 // and value; the number of inputs, then each one's id, columns and rows; the length of the join order, then
-// its numbers; the number of named columns. Fields may be added at the end.
+// its numbers; the number of named columns; the ordered stream. Fields may be added at the end.
 #pragma once
 
 #include <map>
@@ -29,6 +29,8 @@ struct ViewNotes {
   plan::JoinOrder join_order;
   /// How many of the first columns have their names from the statement, not from the query.
   std::size_t named_columns = 0;
+  /// For a job: the name of its stream. Rows then count in the order in which they came, as in a plain run.
+  std::string ordered_stream;
 
   std::string encode() const;
   static ViewNotes decode(const std::string& bytes);

@@ -75,7 +75,7 @@ ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std
   const SettingsScope settings(connection(), notes.settings);
   const ReadingScope reading(connection());
   const sql::BindingScope binding(context, column_limits(notes));
-  plan::BoundQuery bound = plan::bind_query(context, query);
+  plan::BoundQuery bound = plan::bind_query(context, query, notes.ordered_stream);
 
   ViewProgram program{query, std::move(notes)};
   for (std::size_t i = 0; i < bound.names.size(); ++i)

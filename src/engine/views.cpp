@@ -327,7 +327,7 @@ Views::Views(sql::Database& database) : impl_(std::make_unique<Impl>(database)) 
 Views::~Views() = default;
 
 std::optional<std::string> Views::create(Transaction& transaction,
-                                         const sql::CreateMaterializedView& statement) try {
+                                         const sql::CreateMaterializedView& statement, const std::string& ordered_stream) try {
   const store::ObjectPtr existing = transaction.find(statement.name);
   if (existing && statement.if_not_exists) return std::nullopt;
   if (existing && existing->kind() != store::ObjectKind::kMaterializedView) {
@@ -336,7 +336,7 @@ std::optional<std::string> Views::create(Transaction& transaction,
   }
   store::Options options = statement.options;
   duckdb::ClientContext& user = *impl_->database.user().context;
-  const ViewNotes notes{.settings = settings_of(user), .named_columns = statement.column_aliases.size()};
+  const ViewNotes notes{.settings = settings_of(user), .named_columns = statement.column_aliases.size(), .ordered_stream = ordered_stream};
   const auto program = impl_->compile(transaction, statement.query, notes, options);
   std::vector<store::Column> columns = renamed(program->columns, statement.column_aliases);
 
@@ -466,9 +466,9 @@ bool Views::only_grows(Transaction& transaction, ObjectId view) {
   return impl_->program_of(transaction, *transaction.get(view))->is_append_only;
 }
 
-Explanation Views::explain(Transaction& transaction, const std::string& query) {
-  return impl_->explain(
-      transaction, *impl_->compile(transaction, query, {settings_of(*impl_->database.user().context)}, {}));
+Explanation Views::explain(Transaction& transaction, const std::string& query, const std::string& ordered_stream) {
+  const ViewNotes notes{.settings = settings_of(*impl_->database.user().context), .ordered_stream = ordered_stream};
+  return impl_->explain(transaction, *impl_->compile(transaction, query, notes, {}));
 }
 
 Explanation Views::explain(Transaction& transaction, ObjectId view) {

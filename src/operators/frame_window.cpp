@@ -1,4 +1,3 @@
-#include <duckdb/function/window/rows_functions.hpp>
 #include <duckdb/planner/expression/list.hpp>
 #include <duckdb/planner/expression_iterator.hpp>
 #include <duckdb/planner/operator/logical_column_data_get.hpp>
@@ -11,6 +10,7 @@
 #include "operators/emitter.hpp"
 #include "operators/exact_frames.hpp"
 #include "operators/slices.hpp"
+#include "plan/order_observers.hpp"
 
 namespace deltaic::operators {
 namespace {
@@ -54,9 +54,7 @@ plan::Expr over_slices(const duckdb::Expression& planned, const Columns& read) {
 /// need the ties in their order. DuckDB sorts once for orders that start alike, so this longer order does it.
 plan::Expr place_in_slice(duckdb::ClientContext& context, std::span<const plan::Expr> functions,
                           const Columns& read) {
-  auto place = duckdb::RowNumberFun::GetFunction().Bind(context);
-  place->WindowStartMutable() = duckdb::WindowBoundary::UNBOUNDED_PRECEDING;
-  place->WindowEndMutable() = duckdb::WindowBoundary::CURRENT_ROW_ROWS;
+  auto place = plan::bound_row_number(context);
   place->PartitionsMutable().push_back(column_of(kInput, read.size(), LogicalType::BIGINT));
   for (const plan::Expr& expression : functions) {
     const auto& function = expression->Cast<duckdb::BoundWindowExpression>();

@@ -11,6 +11,7 @@
 
 #include "base/limits.hpp"
 #include "deltaic/error.hpp"
+#include "plan/row_order.hpp"
 #include "sql/binding.hpp"
 
 namespace deltaic::plan {
@@ -110,7 +111,7 @@ void optimize(duckdb::ClientContext& context, BoundQuery& query) {
 
 }  // namespace
 
-BoundQuery bind_query(duckdb::ClientContext& context, const std::string& query) {
+BoundQuery bind_query(duckdb::ClientContext& context, const std::string& query, const std::string& ordered_stream) {
   duckdb::Parser parser(context);
   parser.ParseQuery(query);
   if (parser.statements.size() != 1 ||
@@ -123,6 +124,8 @@ BoundQuery bind_query(duckdb::ClientContext& context, const std::string& query) 
   BoundQuery bound = bind_statement(context, *parser.statements[0], true);
   check_size(bound);
   bound.text = query;
+  bound.has_row_order = !ordered_stream.empty();
+  if (bound.has_row_order) fix_row_order_of_view(*bound.binder, bound.root, ordered_stream);
   mark_volatile_functions(*bound.root);
   prepare_file_scans(*bound.root);
   optimize(context, bound);

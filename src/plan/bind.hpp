@@ -22,10 +22,14 @@ struct BoundQuery {
   /// A function that reads the clock, if its value of the moment may be in the plan as a constant. Only
   /// binding the text again then gives the right rows.
   std::optional<std::string> folded_clock;
+  /// Whether its rows have the order of `row_order.hpp`.
+  bool has_row_order = false;
 };
 
 /// Binds one `SELECT`, decorrelates it, simplifies its expressions and pushes its filters down. Nothing that
 /// it does depends on the rows in the tables or on the clock. The context must be in a transaction.
-BoundQuery bind_query(duckdb::ClientContext& context, const std::string& query);
+/// With an `ordered_stream`, rows count in the order in which that table and the others got them.
+BoundQuery bind_query(duckdb::ClientContext& context, const std::string& query,
+                      const std::string& ordered_stream);
 
 }  // namespace deltaic::plan

@@ -217,7 +217,7 @@ class Analysis {
 
   static Result follow(Unnest& unnest, Node&, std::vector<Result>& inputs) {
     Timing timing = *inputs[0];
-    if (unnest.lists.size() == 1 && timing.lists.contains(unnest.lists[0]))
+    if (unnest.lists.size() == (unnest.is_numbered ? 2 : 1) && timing.lists.contains(unnest.lists[0]))
       timing.columns[unnest.elements[0]] = timing.lists.at(unnest.lists[0]);
     return timing;
   }

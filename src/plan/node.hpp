@@ -56,6 +56,8 @@ struct Extend {
 struct Unnest {
   Columns lists;
   Columns elements;
+  /// The last list only numbers the elements of the others.
+  bool is_numbered = false;
 };
 
 /// Repeats each row for the rows that a table function makes of it.

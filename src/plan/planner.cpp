@@ -23,6 +23,28 @@ Relation whole_query(Builder& build, const BoundQuery& query, const std::string&
   return {std::make_unique<Node>(Node{std::move(part), {}, columns}), columns};
 }
 
+/// Without bounds `bitstring_agg` takes them from statistics, which say nothing of the rows to come.
+void refuse_calls_on_statistics(const Plan& plan) {
+  const auto check_function = [](const duckdb::BoundAggregateFunction& function) {
+    if (function.GetName() != "bitstring_agg" || !function.GetCallbacks().HasStatisticsCallback()) return;
+    throw QueryError(
+        "bitstring_agg needs bounds in a view, since later rows can lie outside today's; write "
+        "bitstring_agg(value, least, greatest)");
+  };
+  plan.for_each_node([&](const Node& node) {
+    if (const auto* aggregate = node.as<Aggregate>()) {
+      for (const Call& call : aggregate->calls) {
+        if (call.function) check_function(call.function->Cast<duckdb::BoundAggregateExpression>().Function());
+      }
+    } else if (const auto* window = node.as<FrameWindow>()) {
+      for (const Expr& call : window->functions) {
+        if (const auto& function = call->Cast<duckdb::BoundWindowExpression>().AggregateFunction())
+          check_function(*function);
+      }
+    }
+  });
+}
+
 }  // namespace
 
 Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::Transaction& transaction,
@@ -31,7 +53,7 @@ Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::T
   Builder build(plan, context);
   Relation result = query.folded_clock
                         ? whole_query(build, query, *query.folded_clock)
-                        : Translator(build, *query.binder, transaction, options.range).translate(query.root);
+                        : Translator(build, query, transaction, options.range).translate(query.root);
   for (std::size_t i = 0; i < query.types.size(); ++i) {
     plan.outputs.push_back(
         build.compute(result.node, build.cast(build.ref(result.columns[i]), query.types[i])));
@@ -47,6 +69,7 @@ Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::T
   plan.for_each_node(drop_needless_distinct);
   if (options.continuous) make_continuous(build, transaction);
   prune(plan);
+  if (options.ivm) refuse_calls_on_statistics(plan);
   if (options.range > 0 && (query.folded_clock || watermarks_followed(plan).empty())) {
     throw QueryError(query.folded_clock
                          ? "range cannot be used with this use of " + *query.folded_clock + "()"

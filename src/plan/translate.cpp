@@ -1,6 +1,7 @@
 #include <duckdb/planner/expression_iterator.hpp>
 
 #include "base/check.hpp"
+#include "plan/row_order.hpp"
 #include "plan/translator.hpp"
 #include "sql/binding.hpp"
 #include "store/event_time.hpp"
@@ -284,7 +285,8 @@ Relation Translator::unnest(duckdb::LogicalUnnest& op) {
     unnest.elements.push_back(build_.add_column(expression->GetReturnType()));
   }
   relation.columns.insert(relation.columns.end(), unnest.elements.begin(), unnest.elements.end());
-  if (order_shows_) {
+  unnest.is_numbered = op.expressions.back()->GetAlias() == kPositionsAlias;
+  if (order_shows_ && !unnest.is_numbered) {
     Expr longest = constant(duckdb::Value::BIGINT(0));
     for (const ColumnId list : unnest.lists)
       longest = build_.call("greatest", std::move(longest), build_.call("len", build_.ref(list)));

@@ -1,5 +1,7 @@
 #include <unordered_map>
 
+#include <duckdb/function/function_binder.hpp>
+
 #include "plan/translator.hpp"
 #include "zset/encoding.hpp"
 
@@ -154,6 +156,12 @@ Translator::WantedCall Translator::aggregate_call(Relation& input,
       !(classify_linear(call, build_.plan().types(call.arguments)) || classify_extreme(input.node, call))) {
     call.method = Method::kHolistic;
     call.function = aggregate.Copy();
+  }
+  if (exported && aggregate.GetOrderBys()) {
+    // Such a state holds the rows with their sort keys, and is that of a wrapper which DuckDB adds last.
+    auto& wrapper = call.function->Cast<duckdb::BoundAggregateExpression>();
+    duckdb::FunctionBinder::BindSortedAggregate(build_.context(), wrapper, {}, nullptr);
+    call.arguments = compute(input, wrapper.GetChildren());
   }
   const bool distinct = aggregate.IsDistinct() && call.method != Method::kExtreme;
   return {std::move(call), distinct};

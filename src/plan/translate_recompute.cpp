@@ -1,7 +1,6 @@
-#include <duckdb/function/window/rows_functions.hpp>
-#include <duckdb/function/window_function.hpp>
 #include <duckdb/optimizer/column_binding_replacer.hpp>
 
+#include "plan/order_observers.hpp"
 #include "plan/translator.hpp"
 #include "sql/binding.hpp"
 #include "sql/scan_function.hpp"
@@ -62,11 +61,8 @@ bool is_ordered(const LogicalOperator& op) {
 
 /// Adds a last column, `row_number() OVER ()`.
 void number_rows(duckdb::unique_ptr<LogicalOperator>& op, duckdb::Binder& binder) {
-  auto number = duckdb::RowNumberFun::GetFunction().Bind(binder.context);
-  number->WindowStartMutable() = duckdb::WindowBoundary::UNBOUNDED_PRECEDING;
-  number->WindowEndMutable() = duckdb::WindowBoundary::CURRENT_ROW_ROWS;
   auto window = duckdb::make_uniq<duckdb::LogicalWindow>(binder.GenerateTableIndex());
-  window->expressions.push_back(std::move(number));
+  window->expressions.push_back(bound_row_number(binder.context));
   window->AddChild(std::move(op));
   window->ResolveOperatorTypes();
   op = std::move(window);

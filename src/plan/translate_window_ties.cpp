@@ -60,7 +60,7 @@ void Translator::meet_ties_alike(Relation& input, std::vector<WindowCall*> calls
       std::ranges::stable_partition(calls, [](WindowCall* call) { return shows_place(*call->function); });
   const std::span by_place(calls.begin(), by_value.begin());
   // Without an order of their own, they meet the rows as the input had them.
-  if (window.order.empty()) window.ties = input.order;
+  if (window.order.empty() || has_row_order_) window.ties = input.order;
   const Columns keys = tie_keys(input, window);
   const bool can_disagree = calls.size() > 1 && !is_unique_on(*input.node, keys);
   if (can_disagree) {

@@ -36,9 +36,9 @@ bool sees_ties(const duckdb::BoundWindowExpression& function);
 class Translator {
  public:
   /// With a `range`, only the rows within that span of their table's watermark count.
-  Translator(Builder& builder, duckdb::Binder& binder, const store::Transaction& transaction,
+  Translator(Builder& builder, const BoundQuery& query, const store::Transaction& transaction,
              store::Time range)
-      : build_(builder), binder_(binder), transaction_(transaction), range_(range) {}
+      : build_(builder), binder_(*query.binder), transaction_(transaction), range_(range), has_row_order_(query.has_row_order) {}
 
   /// Takes the operator apart.
   Relation translate(duckdb::unique_ptr<duckdb::LogicalOperator>& op);
@@ -130,6 +130,7 @@ class Translator {
   duckdb::Binder& binder_;
   const store::Transaction& transaction_;
   store::Time range_;
+  bool has_row_order_;
   std::map<duckdb::idx_t, Cte> ctes_;
   /// Whether something above the present operator shows the order of its rows, so that the elements of a list
   /// are worth numbering.

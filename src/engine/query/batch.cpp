@@ -4,12 +4,11 @@
 #include <duckdb/planner/planner.hpp>
 
 #include "engine/query/inputs.hpp"
-#include "engine/query/row_order.hpp"
-
 #include "engine/result_data.hpp"
 #include "engine/streams/follower.hpp"
 #include "engine/streams/sinks.hpp"
 #include "engine/view_program.hpp"
+#include "plan/row_order.hpp"
 #include "sql/definitions.hpp"
 #include "store/row_writer.hpp"
 
@@ -70,7 +69,7 @@ std::shared_ptr<Result::Data> select_in_order(Session& session, const std::strin
     }
     if (!planner.plan || !planner.properties.bound_all_parameters)
       throw QueryError("the query has a parameter without a value");
-    fix_row_order(*planner.binder, planner.plan, stream);
+    plan::fix_row_order(*planner.binder, planner.plan, stream);
     data->rows =
         sql::run(connection, duckdb::make_uniq<duckdb::LogicalPlanStatement>(std::move(planner.plan)))
             ->TakeCollection();

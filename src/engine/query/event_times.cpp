@@ -29,7 +29,7 @@ class EventTimeSearch {
         // Without event times, the first append-only input counts as the stream.
         definition.options.append_only &= input == stream || !column.empty();
       });
-      if (input == stream ? session_.views().explain(transaction_, query_).continuous
+      if (input == stream ? session_.views().explain(transaction_, query_, given->name()).continuous
                           : choose(dimensions.subspan(1), stream, has_timed_dimension || !column.empty())) {
         return true;
       }

@@ -98,7 +98,7 @@ class JobBuilder {
       stream = define(stream_, *query_.source);
     }
     choose_event_times(session_, transaction_, query_.sql, stream, live);
-    explanation_ = session_.views().explain(transaction_, query_.sql);
+    explanation_ = session_.views().explain(transaction_, query_.sql, stream_);
     live.push_back(stream);
     for (const store::ObjectId id : live) {
       transaction_.edit_definition(id, [&](store::Definition& source) {
@@ -161,7 +161,7 @@ class JobBuilder {
     } else {
       view.options.retain_versions = 1;
     }
-    if (const auto warning = session_.views().create(transaction_, view)) session_.warn(*warning);
+    if (const auto warning = session_.views().create(transaction_, view, stream_)) session_.warn(*warning);
   }
 
   Session& session_;
