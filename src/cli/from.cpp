@@ -15,12 +15,13 @@ struct SourceFlag {
   const char* help;
 };
 
-constexpr std::array<SourceFlag, 21> kSourceFlags{{
+constexpr std::array<SourceFlag, 22> kSourceFlags{{
     {"--input-format", "format", "FORMAT", "ndjson, json, csv, tsv, parquet or debezium"},
     {"--mode", "mode", "MODE", "append (default) or mirror"},
     {"--key", "key", "COLUMNS", "A later record replaces the earlier one with this key"},
     {"--event-time", "event_time", "COLUMN", "The time column, if the query does not tell it"},
     {"--lateness", "lateness", "SPAN", "How far behind a row may arrive, such as 10s"},
+    {"--max-ahead", "max_ahead", "SPAN", "How far ahead of the clock a row may move the watermark, or none"},
     {"--idle-timeout", "idle_timeout", "SPAN", "When a quiet partition stops holding back the others"},
     {"--on-error", "on_error", "ACTION", "For a bad record: fail (default) or skip"},
     {"--new-columns", "new_columns", "ACTION", "For a new key: add (default), ignore or fail"},

@@ -101,7 +101,8 @@ void read_spellings(SettingsReader& in, SourceSettings& source) {
 void read_store_settings(SettingsReader& in, SourceSettings& source, const store::Options& options) {
   source.table = in.text("table").value_or("");
   source.token = in.text("token").value_or("");
-  in.finish("source with format = 'deltaic'", ", event_time, lateness, expire_after, retain_n and retain_t");
+  in.finish("source with format = 'deltaic'",
+            ", event_time, lateness, max_ahead, expire_after, retain_n and retain_t");
   if (source.table.empty()) in.refuse("format = 'deltaic' needs the option table");
   if (is_kafka(source.uri) || source.uri == kStandardStream)
     in.refuse("a store is read from its folder or its HTTP address");
@@ -176,7 +177,7 @@ SourceSettings SourceSettings::of(const store::Definition& source_definition) {
   source.skips_lost_offsets =
       in.choice<bool>("on_lost_offsets", {{"fail", false}, {"earliest", true}}).value_or(false);
   source.kafka = in.with_prefix("kafka.");
-  in.finish("source", ", event_time, lateness, expire_after, keep_rows, retain_n and retain_t");
+  in.finish("source", ", event_time, lateness, max_ahead, expire_after, keep_rows, retain_n and retain_t");
   check_together(in, source, source_definition.options);
   return source;
 }

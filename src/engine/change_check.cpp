@@ -69,8 +69,19 @@ void check_views_without_rows(Views& views, store::Transaction& transaction, con
 
 }  // namespace
 
+void widen_views(Views& views, store::Transaction& transaction, const store::Snapshot& before) {
+  std::vector<store::ObjectId> all;
+  for (const auto& [id, view] : transaction.objects()) {
+    if (view->kind() == store::ObjectKind::kMaterializedView) all.push_back(id);
+  }
+  // A view whose own columns widen takes the plan from its readers in turn.
+  for (const store::ObjectId id : views_in_order(transaction, all))
+    views.widen_state(transaction, id, before);
+}
+
 void check_change(Session& session, store::Transaction& transaction, const store::Snapshot& before) {
   check_readers(session.database(), transaction, before);
+  widen_views(session.views(), transaction, before);
   check_views_without_rows(session.views(), transaction, before);
   check_sinks(session, transaction, before);
   check_continuous_tables(session.views(), transaction, before);

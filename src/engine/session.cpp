@@ -119,7 +119,10 @@ void Session::tell_of_odd_rows() {
 }
 
 Session::Tally::~Tally() {
-  if (--session_.tallies_ == 0) session_.tell_of_odd_rows();
+  try {
+    if (--session_.tallies_ == 0) session_.tell_of_odd_rows();
+  } catch (...) {  // NOLINT(bugprone-empty-catch): a listener's failure cannot undo work that is committed.
+  }
 }
 
 void Session::end() {

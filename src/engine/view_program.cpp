@@ -1,5 +1,6 @@
 #include "engine/view_program.hpp"
 
+#include "operators/state_conversion.hpp"
 #include "plan/continuity.hpp"
 #include "plan/describe.hpp"
 #include "plan/planner.hpp"
@@ -70,7 +71,8 @@ duckdb::Connection& ViewRunner::connection() {
 }
 
 ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std::string& query,
-                                ViewNotes notes, const store::Options& options) try {
+                                ViewNotes notes, const store::Options& options,
+                                const store::Snapshot* before_widening) try {
   duckdb::ClientContext& context = *connection().context;
   const SettingsScope settings(connection(), notes.settings);
   const ReadingScope reading(connection());
@@ -91,7 +93,12 @@ ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std
   plan::Plan plan =
       plan::make_plan(context, bound, transaction, options, program.notes.join_order, statistics_);
   note_properties(plan, program);
-  if (options.ivm || options.range > 0 || has_fold(plan)) program.circuit.emplace(std::move(plan), context);
+  if (before_widening != nullptr) {
+    program.state_format =
+        std::make_shared<operators::StateFormat>(std::move(plan), context, *before_widening);
+  } else if (options.ivm || options.range > 0 || has_fold(plan)) {
+    program.circuit.emplace(std::move(plan), context);
+  }
   if (!options.ivm) {
     program.keeps_state = false;
     program.explanation = {false, "it has ivm = false", "the whole query  [recomputed; no state]\n"};

@@ -4,6 +4,10 @@
 #include "engine/views.hpp"
 #include "operators/circuit.hpp"
 
+namespace deltaic::operators {
+class StateFormat;
+}
+
 namespace deltaic::engine {
 
 /// A view's query, planned and compiled.
@@ -29,6 +33,8 @@ struct ViewProgram {
   bool keeps_state = true;
   /// Absent if DuckDB runs the whole query.
   std::optional<operators::Circuit> circuit;
+  /// In place of the circuit, if it was compiled to convert a state.
+  std::shared_ptr<const operators::StateFormat> state_format;
 };
 
 /// DuckDB binds and evaluates only inside a transaction. This one writes nothing, and costs no query. Within
@@ -50,9 +56,10 @@ class ViewRunner {
  public:
   explicit ViewRunner(sql::Database& database) : database_(database) {}
 
-  /// Follows `notes` where they say anything, and completes them.
+  /// Follows `notes` where they say anything, and completes them. With the snapshot `before_widening`, the
+  /// program cannot run, and has a `state_format`.
   ViewProgram compile(const store::Transaction& transaction, const std::string& query, ViewNotes notes,
-                      const store::Options& options);
+                      const store::Options& options, const store::Snapshot* before_widening = nullptr);
 
   /// Gives the change since `progress`, or every row if that is null. Returns the progress afterwards, and
   /// adds to `recomputed` why any part was computed from whole inputs.

@@ -8,6 +8,7 @@
 #include "engine/view_check.hpp"
 #include "engine/view_conflicts.hpp"
 #include "engine/view_program.hpp"
+#include "engine/view_widening.hpp"
 #include "plan/continuity.hpp"
 #include "sql/folds.hpp"
 #include "store/column_types.hpp"
@@ -327,7 +328,8 @@ Views::Views(sql::Database& database) : impl_(std::make_unique<Impl>(database)) 
 Views::~Views() = default;
 
 std::optional<std::string> Views::create(Transaction& transaction,
-                                         const sql::CreateMaterializedView& statement, const std::string& ordered_stream) try {
+                                         const sql::CreateMaterializedView& statement,
+                                         const std::string& ordered_stream) try {
   const store::ObjectPtr existing = transaction.find(statement.name);
   if (existing && statement.if_not_exists) return std::nullopt;
   if (existing && existing->kind() != store::ObjectKind::kMaterializedView) {
@@ -336,7 +338,9 @@ std::optional<std::string> Views::create(Transaction& transaction,
   }
   store::Options options = statement.options;
   duckdb::ClientContext& user = *impl_->database.user().context;
-  const ViewNotes notes{.settings = settings_of(user), .named_columns = statement.column_aliases.size(), .ordered_stream = ordered_stream};
+  const ViewNotes notes{.settings = settings_of(user),
+                        .named_columns = statement.column_aliases.size(),
+                        .ordered_stream = ordered_stream};
   const auto program = impl_->compile(transaction, statement.query, notes, options);
   std::vector<store::Column> columns = renamed(program->columns, statement.column_aliases);
 
@@ -347,6 +351,11 @@ std::optional<std::string> Views::create(Transaction& transaction,
   if (passing && !program->explanation.incremental) {
     throw QueryError(statement.name.to_string() + " needs all rows at each refresh, but " + passing->name() +
                      " does not keep them: " + program->explanation.reasons);
+  }
+  const bool lacks_rows = !existing && passing && passing->contents.timeline.has_dropped_rows;
+  if (lacks_rows && !options.append_only) {
+    throw QueryError(statement.name.to_string() + " would lack the rows that " + passing->name() +
+                     " has dropped already; read its input again as another source");
   }
 
   ObjectId view = 0;
@@ -391,8 +400,8 @@ std::optional<std::string> Views::create(Transaction& transaction,
   impl_->adopt(transaction, view, program);
   impl_->advance(transaction, view, *program, nullptr);
   store::change_key(transaction, view, key);
-  if (passing && passing->contents.timeline.has_dropped_rows && !existing)
-    return statement.name.to_string() + " lacks the rows that " + passing->name() + " has dropped already";
+  if (lacks_rows)
+    return statement.name.to_string() + " starts after the rows that " + passing->name() + " has dropped";
   if (program->explanation.incremental || !options.ivm) return std::nullopt;
   return statement.name.to_string() +
          " recomputes a part from whole inputs at each refresh: " + program->explanation.reasons;
@@ -462,12 +471,20 @@ void Views::keep_state(Transaction& transaction, ObjectId id, std::uint64_t fing
     refuse_rebuild_without_rows(transaction, *view, *program, *why);
 }
 
+void Views::widen_state(Transaction& transaction, ObjectId id, const store::Snapshot& before) {
+  const store::ObjectPtr view = transaction.get(id);
+  if (view->progress.fingerprint == 0 && before.objects.contains(id) && has_outlived_rows(transaction, *view))
+    widen_view(impl_->runner, transaction, id, before);
+}
+
 bool Views::only_grows(Transaction& transaction, ObjectId view) {
   return impl_->program_of(transaction, *transaction.get(view))->is_append_only;
 }
 
-Explanation Views::explain(Transaction& transaction, const std::string& query, const std::string& ordered_stream) {
-  const ViewNotes notes{.settings = settings_of(*impl_->database.user().context), .ordered_stream = ordered_stream};
+Explanation Views::explain(Transaction& transaction, const std::string& query,
+                           const std::string& ordered_stream) {
+  const ViewNotes notes{.settings = settings_of(*impl_->database.user().context),
+                        .ordered_stream = ordered_stream};
   return impl_->explain(transaction, *impl_->compile(transaction, query, notes, {}));
 }
 

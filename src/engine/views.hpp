@@ -33,7 +33,8 @@ class Views {
 
   /// Returns a warning for the user, or nothing. `ordered_stream` is as in `ViewNotes`.
   std::optional<std::string> create(store::Transaction& transaction,
-                                    const sql::CreateMaterializedView& statement, const std::string& ordered_stream = {});
+                                    const sql::CreateMaterializedView& statement,
+                                    const std::string& ordered_stream = {});
   /// Brings one view up to date with its inputs as they are. The caller rolls back if it throws.
   RefreshReport refresh(store::Transaction& transaction, store::ObjectId id, bool full);
   /// Gives a view that has lost its plan the columns that its next refresh will.
@@ -44,12 +45,13 @@ class Views {
   void keep_state(store::Transaction& transaction, store::ObjectId id, std::uint64_t fingerprint);
   /// Call first if the change since `before` may have given its inputs wider types. If the rows for a rebuild
   /// are gone, this converts its state and rows to those types, where that is sure to give the same as a
-  /// rebuild. Returns whether it did; otherwise it has changed nothing.
-  bool widen_state(store::Transaction& transaction, store::ObjectId id, const store::Snapshot& before);
+  /// rebuild. Otherwise it changes nothing.
+  void widen_state(store::Transaction& transaction, store::ObjectId id, const store::Snapshot& before);
   /// Whether its rows can only be added to.
   bool only_grows(store::Transaction& transaction, store::ObjectId view);
 
-  Explanation explain(store::Transaction& transaction, const std::string& query, const std::string& ordered_stream = {});
+  Explanation explain(store::Transaction& transaction, const std::string& query,
+                      const std::string& ordered_stream = {});
   Explanation explain(store::Transaction& transaction, store::ObjectId view);
   /// Throws a `StoreError` unless the view, which must not be stale, equals its query, computed afresh.
   /// Returns why the two could not be compared, if so.

@@ -35,6 +35,10 @@ long double spread(Int128 count, const ExactNumber& a, const ExactNumber& b, con
   return difference.value();
 }
 
+int scale_of(const duckdb::LogicalType& type) {
+  return type.id() == duckdb::LogicalTypeId::DECIMAL ? duckdb::DecimalType::GetScale(type) : 0;
+}
+
 }  // namespace
 
 void Sums::clear(std::size_t group) {
@@ -65,11 +69,12 @@ Accumulator::Accumulator(const plan::Plan& plan, const plan::Call& call, const p
     arguments_.push_back(plan::position_of(input, argument));
   if (call.filter) filter_ = plan::position_of(input, *call.filter);
   ++width.integers;
+  end_ = width;
   if (function_ == Linear::kCount) return;
   argument_type_ = plan.type(call.arguments[0]);
   const auto take = [&](Shape shape, std::size_t integers, std::size_t reals) {
     shape_ = shape;
-    width = {width.integers + integers, width.reals + reals};
+    end_ = width = {width.integers + integers, width.reals + reals};
   };
   if (function_ >= Linear::kCovarSamp) {
     take(Shape::kCoMoments, 0, kXY + 1);
@@ -182,6 +187,39 @@ Int128 Accumulator::total(const Int128* integers) const {
   if (high != static_cast<std::int64_t>(high))
     throw QueryError("a sum is too large for " + argument_type_.ToString());
   return static_cast<Int128>(static_cast<UInt128>(high) << 64 | static_cast<std::uint64_t>(integers[1]));
+}
+
+bool Accumulator::take_over(const Accumulator& narrower, Sums& from, Sums& to) const {
+  constexpr int kDigitBits = 32;
+  const Int128* old = from.integers(0) + narrower.first_.integers;
+  Int128* integers = to.integers(0) + first_.integers;
+  ExactNumber* reals = to.reals(0) + first_.reals;
+  if (old[0] == 0) return true;
+  const int old_scale = scale_of(narrower.argument_type_);
+  if (shape_ == narrower.shape_ && scale_of(argument_type_) == old_scale) {
+    std::copy_n(old, end_.integers - first_.integers, integers);
+    std::copy_n(from.reals(0) + narrower.first_.reals, end_.reals - first_.reals, reals);
+    return true;
+  }
+  if (narrower.shape_ != Shape::kInteger && narrower.shape_ != Shape::kWideInteger) return false;
+  integers[0] = old[0];
+  Int128 sum = narrower.total(old);
+  if (shape_ == Shape::kReal) {
+    // A decimal is a binary fraction once the fives are out of its denominator.
+    for (int place = 0; place < old_scale; ++place, sum /= 5) {
+      if (sum % 5 != 0) return false;
+    }
+    for (int exponent = -old_scale; sum != 0; exponent += kDigitBits, sum /= Int128{1} << kDigitBits)
+      reals[kY].add(std::ldexp(1.0, exponent), static_cast<std::int64_t>(sum % (Int128{1} << kDigitBits)));
+    return true;
+  }
+  for (int scale = old_scale; scale < scale_of(argument_type_); ++scale) {
+    if (__builtin_mul_overflow(sum, 10, &sum)) return false;
+  }
+  integers[1] = shape_ == Shape::kWideInteger ? Int128{static_cast<std::uint64_t>(sum)} : sum;
+  if (shape_ == Shape::kWideInteger) integers[2] = sum >> 64;
+  return (shape_ == Shape::kInteger || shape_ == Shape::kWideInteger) &&
+         old_scale <= scale_of(argument_type_);
 }
 
 Int128 Accumulator::bits(const Int128* integers) const {

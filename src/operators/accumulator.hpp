@@ -52,6 +52,12 @@ class Accumulator {
 
   /// Appends the aggregate's value in the row encoding.
   void finish(Sums& sums, std::size_t group, std::string& out) const;
+  const duckdb::LogicalType& result_type() const { return result_type_; }
+  bool is_average() const { return function_ == plan::Linear::kAverage; }
+
+  /// Takes the sums of the same call over a narrower type, from one first group to another, which is at zero.
+  /// Returns whether it can hold them exactly.
+  bool take_over(const Accumulator& narrower, Sums& from, Sums& to) const;
 
  private:
   /// Which sums it keeps after the count of its rows.
@@ -74,6 +80,7 @@ class Accumulator {
   std::vector<std::size_t> arguments_;
   std::optional<std::size_t> filter_;
   Sums::Width first_;
+  Sums::Width end_;
 };
 
 }  // namespace deltaic::operators

@@ -24,7 +24,8 @@ Columns results_of(const plan::Aggregate& aggregate) {
 ///
 /// Rule:  add the change's sums to each touched group's, and replace the group's row. A group exists while
 ///        it has rows; a global one always does.
-/// State: one index, group -> sums; and that of each `Summary`.
+/// State: one index, group -> sums; and that of each `Summary`. Sums that were converted from another type
+///        are followed by the results in the group's row, if they would now round to others.
 /// Cost:  one pass over the change, and one probe for each touched group.
 class Aggregate final : public Operator {
  public:
@@ -39,13 +40,17 @@ class Aggregate final : public Operator {
     for (const plan::Call& call : aggregate.calls) {
       if (call.method == plan::Method::kLinear) {
         accumulators_.emplace_back(compiler.plan(), call, input, width_);
+        compiler.format(slot_).sums.push_back({call.result, accumulators_.back()});
         continue;
       }
+      compiler.enter(call);
       const auto make_summary = call.method == plan::Method::kExtreme ? make_extreme : make_holistic;
       summaries_.push_back(
           {make_summary(call, node, compiler),
            call.filter ? std::optional(plan::position_of(input, *call.filter)) : std::nullopt});
     }
+    compiler.format(slot_).kind = IndexFormat::Kind::kSums;
+    compiler.format(slot_).width = width_;
   }
 
   void run(Step& step, const Consumer& out) const override {
@@ -109,8 +114,9 @@ class Aggregate final : public Operator {
         stored_.seek_key(key.hash, key.bytes);
         const bool existed = stored_.valid();
         sums_.clear(0);
-        if (existed) add(stored_.entry());
+        const std::string_view given = existed ? add(stored_.entry()) : "";
         finish_sums(existed, before_);
+        if (!given.empty()) before_ = given;
         for (const Entry& partial : touched_.changes()) add(partial);
         const bool exists = owner_.global_ || sums_.rows(0) > 0;
         finish_sums(exists, after_);
@@ -139,9 +145,11 @@ class Aggregate final : public Operator {
       }
     }
 
-    void add(const Entry& entry) {
+    /// Returns what follows the sums.
+    std::string_view add(const Entry& entry) {
       const char* in = entry.bytes.data() + touched_.key().bytes.size();
       sums_.add_stored(0, in, entry.weight);
+      return {in, entry.bytes.data() + entry.bytes.size()};
     }
 
     void finish_sums(bool exists, std::string& out) {

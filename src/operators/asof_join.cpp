@@ -54,8 +54,9 @@ class AsofJoin final : public Operator {
   AsofJoin(const plan::AsofJoin& join, plan::Node& node, Compiler& compiler)
       : left_(compiler, *node.inputs[0], join.keys.left, order_for(join.inequality, join.inequality.left),
               node.columns),
-        right_(compiler, *node.inputs[1], join.keys.right, order_for(join.inequality, join.inequality.right),
-               node.columns, true),
+        right_(compiler, *node.inputs[1], join.keys.right,
+               plan::followed_by(order_for(join.inequality, join.inequality.right), join.ties), node.columns,
+               true),
         columns_(node.columns),
 
         pads_(join.kind == plan::JoinKind::kLeft),

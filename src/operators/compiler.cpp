@@ -3,8 +3,20 @@
 namespace deltaic::operators {
 
 OperatorPtr Compiler::compile(plan::Node& node) {
-  return std::visit([&](auto& operation) { return make(operation, node, *this); }, node.operation);
+  const plan::Node* above = std::exchange(node_, &node);
+  OperatorPtr made =
+      std::visit([&](auto& operation) { return make(operation, node, *this); }, node.operation);
+  node_ = above;
+  call_ = nullptr;
+  return made;
 }
+
+Slot Compiler::add_index(const Layout& layout) {
+  formats_.push_back({indexes_, node_, call_, layout});
+  return indexes_++;
+}
+
+IndexFormat& Compiler::format(Slot slot) { return *std::ranges::find(formats_, slot, &IndexFormat::slot); }
 
 Slot Compiler::add_index(const Layout& layout, const plan::Node& input, bool keeps_newest) {
   const auto& parts = layout.parts();
@@ -15,12 +27,14 @@ Slot Compiler::add_index(const Layout& layout, const plan::Node& input, bool kee
     staleness_.push_back({indexes_, layout, part, lookahead->second, keeps_newest});
     break;
   }
-  return add_index();
+  return add_index(layout);
 }
 
-Slot Compiler::shared_index(std::size_t number) {
+Slot Compiler::shared_index(std::size_t number, const Layout& layout) {
   const auto known = shared_indexes_.find(number);
-  return known != shared_indexes_.end() ? known->second : shared_indexes_[number] = add_index();
+  if (known == shared_indexes_.end()) return shared_indexes_[number] = add_index(layout);
+  formats_.push_back({known->second, node_, call_, layout});
+  return known->second;
 }
 
 OperatorPtr Compiler::compile(const plan::SharedPlan& shared) {

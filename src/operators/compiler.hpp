@@ -1,5 +1,6 @@
 #pragma once
 
+#include "operators/index_format.hpp"
 #include "operators/operator.hpp"
 #include "operators/stale_state.hpp"
 #include "plan/node.hpp"
@@ -22,19 +23,27 @@ class Compiler {
   OperatorPtr compile(const plan::SharedPlan& shared);
 
   /// The order of these calls is part of the format of a view's state.
-  Slot add_index() { return indexes_++; }
+  Slot add_index(const Layout& layout);
   /// The same for one whose entries start with rows of `input` in this layout, and can go when those are
   /// stale.
   Slot add_index(const Layout& layout, const plan::Node& input, bool keeps_newest = false);
   /// The same slot for every input of a join that has this number.
-  Slot shared_index(std::size_t number);
+  Slot shared_index(std::size_t number, const Layout& layout);
+  /// Says which call of the present `Aggregate` the next indexes are for.
+  void enter(const plan::Call& call) { call_ = &call; }
+  /// For an operator whose entries hold more than rows of the layout that it gave.
+  IndexFormat& format(Slot slot);
+  const std::vector<IndexFormat>& formats() const { return formats_; }
   std::size_t indexes() const { return indexes_; }
   const std::vector<Staleness>& staleness() const { return staleness_; }
 
  private:
   const plan::Plan& plan_;
   duckdb::ClientContext& context_;
+  const plan::Node* node_ = nullptr;
+  const plan::Call* call_ = nullptr;
   std::size_t indexes_ = 0;
+  std::vector<IndexFormat> formats_;
   std::vector<Staleness> staleness_;
   std::map<std::size_t, OperatorPtr> shared_;
   std::map<std::size_t, Slot> shared_indexes_;

@@ -106,6 +106,7 @@ class FrameWindow final : public Operator {
         ahead_(window.ahead),
         rows_(compiler.add_index(layout_, *node.inputs[0])),
         results_(compiler.add_index(layout_, *node.inputs[0])) {
+    compiler.format(results_).layout = layout_.followed_by(results_layout_);
     input_types_.insert(input_types_.end(), 2, LogicalType::BIGINT);
     for (const plan::Expr& function : window.functions) functions_.push_back(over_slices(*function, read_));
   }

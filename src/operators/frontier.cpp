@@ -25,7 +25,7 @@ std::vector<Time> earliest_reached(duckdb::ClientContext& context, const plan::F
     duckdb::DataChunk input;
     duckdb::ExpressionIterator::VisitExpression<duckdb::BoundColumnRefExpression>(
         *path.earliest, [&](const duckdb::Expression& time) {
-          input.data.push_back(store::time_vector(finite, time.GetReturnType()));
+          if (input.data.empty()) input.data.push_back(store::time_vector(finite, time.GetReturnType()));
         });
     const plan::Expr expression = plan::resolve(*path.earliest, {0});
     duckdb::Vector values(expression->GetReturnType());

@@ -18,7 +18,7 @@ class Gate final : public Operator {
         layout_(compiler.plan(), node.inputs[0]->columns, {}, {{gate.time}}, node.columns),
         columns_(node.columns),
         frontier_(gate.frontier),
-        slot_(compiler.add_index()) {}
+        slot_(compiler.add_index(layout_)) {}
 
   void run(Step& step, const Consumer& out) const override {
     const Index waiting = step.revise(slot_, collect(step, *input_, layout_)).after();

@@ -111,6 +111,7 @@ class Holistic final : public Summary {
         arguments_(read_, call.arguments),
         rows_(compiler.add_index(layout_, *node.inputs[0])),
         results_(compiler.add_index(layout_, *node.inputs[0])) {
+    compiler.format(results_).layout = layout_.key_followed_by(Layout::plain(compiler.plan(), {call.result}));
     States states(function(), MemoryBudget::unlimited());
     states.add_group();
     value_of_nothing_ = states.finish().row(0);

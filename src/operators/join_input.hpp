@@ -18,7 +18,8 @@ struct IndexedInput {
       : source(compiler.compile(input)),
         layout(compiler.plan(), input.columns, key, order,
                shared ? input.columns : plan::only(input.columns, wanted)),
-        slot(shared ? compiler.shared_index(*shared) : compiler.add_index(layout, input, keeps_newest)),
+        slot(shared ? compiler.shared_index(*shared, layout)
+                    : compiler.add_index(layout, input, keeps_newest)),
         is_shared(shared.has_value()) {}
 
   /// Runs the input, and adds its change to the index. Of those that share one, only the first does.

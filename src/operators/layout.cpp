@@ -32,6 +32,27 @@ Layout Layout::spread(const plan::Plan& plan, const plan::Columns& columns) {
   return layout;
 }
 
+RowEncoder Layout::encoder_of_parts() const {
+  std::vector<Field> fields = fields_;
+  for (std::size_t i = 0; i < fields.size(); ++i) fields[i].column = i;
+  return RowEncoder(std::move(fields), key_parts_);
+}
+
+Layout Layout::followed_by(const Layout& rest) const {
+  Layout longer = *this;
+  longer.parts_.insert(longer.parts_.end(), rest.parts_.begin(), rest.parts_.end());
+  longer.fields_.insert(longer.fields_.end(), rest.fields_.begin(), rest.fields_.end());
+  longer.nulls_ += rest.nulls_;
+  return longer;
+}
+
+Layout Layout::key_followed_by(const Layout& rest) const {
+  Layout key = *this;
+  key.parts_.resize(key_parts_);
+  key.fields_.resize(key_parts_);
+  return key.followed_by(rest);
+}
+
 std::size_t Layout::part_of(plan::ColumnId column) const {
   const auto found =
       std::ranges::find_if(parts_, [&](const Part& part) { return part.readable && part.column == column; });

@@ -34,6 +34,12 @@ class Layout {
   /// The part from which a kept column is read.
   std::size_t part_of(plan::ColumnId column) const;
   RowEncoder encoder() const { return RowEncoder(fields_, key_parts_); }
+  /// The same for batches that have a column for each part.
+  RowEncoder encoder_of_parts() const;
+  /// This layout, with more columns after each entry. It is only for reading, and for `encoder_of_parts`.
+  Layout followed_by(const Layout& rest) const;
+  /// The same for its key alone.
+  Layout key_followed_by(const Layout& rest) const;
 
   /// The first `parts` parts of an entry.
   std::string_view prefix(std::string_view entry, std::size_t parts) const;

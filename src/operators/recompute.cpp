@@ -50,14 +50,15 @@ class Recompute final : public Operator {
         types_(compiler.plan().types(part.results)),
         outputs_(part.results, node.columns),
         columns_(node.columns),
-        slot_(compiler.add_index()) {
+        slot_(compiler.add_index(results_)) {
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       const Columns& columns = node.inputs[i]->columns;
+      const Layout layout = Layout::spread(compiler.plan(), columns);
       inputs_.push_back({compiler.compile(*node.inputs[i]),
-                         Layout::spread(compiler.plan(), columns),
+                         layout,
                          columns,
                          {columns, part.placeholder_columns[i]},
-                         compiler.add_index()});
+                         compiler.add_index(layout)});
     }
     // The node keeps its reason, by which the operators above tell whether it is a constant.
     part_ = std::exchange(part, {.reason = part.reason});

@@ -189,7 +189,9 @@ class RunningWindow final : public Operator {
         calls_(compiler.plan(), node),
         columns_(node.columns),
         rows_(compiler.add_index(calls_.layout(), *node.inputs[0])),
-        checkpoints_(compiler.add_index(calls_.layout(), *node.inputs[0])) {}
+        checkpoints_(compiler.add_index(calls_.layout(), *node.inputs[0])) {
+    compiler.format(checkpoints_).kind = IndexFormat::Kind::kCheckpoints;
+  }
 
   void run(Step& step, const Consumer& out) const override {
     const Revision rows = step.revise(rows_, collect(step, *input_, calls_.layout()));

@@ -111,7 +111,8 @@ void optimize(duckdb::ClientContext& context, BoundQuery& query) {
 
 }  // namespace
 
-BoundQuery bind_query(duckdb::ClientContext& context, const std::string& query, const std::string& ordered_stream) {
+BoundQuery bind_query(duckdb::ClientContext& context, const std::string& query,
+                      const std::string& ordered_stream) {
   duckdb::Parser parser(context);
   parser.ParseQuery(query);
   if (parser.statements.size() != 1 ||

@@ -134,7 +134,8 @@ class Describer {
             "the rows in order, and the threshold"};
   }
   Line describe(const AsofJoin& join, const Node&) const {
-    return {to_string(join.kind) + (" ASOF join" + show(join.keys)) + show(join.inequality),
+    return {to_string(join.kind) + (" ASOF join" + show(join.keys)) + show(join.inequality) +
+                clause(", ties by ", show(join.ties)),
             join.look_up ? "the look-up in order" : "both inputs in order"};
   }
   Line describe(const Distinct& distinct, const Node&) const {

@@ -133,6 +133,8 @@ struct AsofJoin {
   Inequality inequality;
   /// As for a `Join`.
   std::optional<std::size_t> look_up;
+  /// Of the right rows with one time, the last in this order is taken.
+  Order ties;
 };
 
 /// One row for each value of the keys, whose types have no equal values that differ.

@@ -10,8 +10,11 @@
 namespace deltaic::plan {
 namespace {
 
-/// Of values that are equally frequent, `mode` gives the one that came first.
-bool takes_first_come(const std::string& aggregate) { return aggregate == "any_value" || aggregate == "mode"; }
+/// Those beside `shows_row_order`. Of values that are equally frequent, `mode` gives the one that came first.
+bool takes_first_come(const std::string& aggregate) {
+  return aggregate == "any_value" || aggregate == "mode" || aggregate == "approx_top_k" ||
+         aggregate == "lttb";
+}
 
 bool call_observes_order(const Expr& expression) {
   const auto& call = expression->Cast<duckdb::BoundAggregateExpression>();
@@ -23,7 +26,9 @@ bool call_observes_order(const Expr& expression) {
 }
 
 bool window_observes_order(const Expr& expression) {
-  return sees_ties(expression->Cast<duckdb::BoundWindowExpression>());
+  const auto& call = expression->Cast<duckdb::BoundWindowExpression>();
+  return sees_ties(call) || (call.AggregateFunction() && !call.Distinct() &&
+                             takes_first_come(call.AggregateFunction()->GetName().GetIdentifierName()));
 }
 
 /// Says a frame in rows where that means the same, so that its order can be made longer.
@@ -47,6 +52,8 @@ bool observes_order(const duckdb::LogicalOperator& op) {
   switch (op.type) {
     case duckdb::LogicalOperatorType::LOGICAL_LIMIT:
       return true;
+    case duckdb::LogicalOperatorType::LOGICAL_ASOF_JOIN:
+      return is_plain_asof(op.Cast<duckdb::LogicalComparisonJoin>());
     case duckdb::LogicalOperatorType::LOGICAL_DISTINCT:
       return op.Cast<duckdb::LogicalDistinct>().distinct_type == duckdb::DistinctType::DISTINCT_ON;
     case duckdb::LogicalOperatorType::LOGICAL_AGGREGATE_AND_GROUP_BY:
@@ -106,6 +113,25 @@ void order_ties(duckdb::ClientContext& context, duckdb::unique_ptr<duckdb::Logic
   if (filter->expressions.empty()) return;
   filter->AddChild(std::move(window));
   window = std::move(filter);
+}
+
+void keep_last_versions(duckdb::LogicalComparisonJoin& join, const OrderKeys& keys) {
+  using duckdb::OrderByNullType;
+  using duckdb::OrderType;
+  duckdb::vector<Expr> version;
+  for (const auto& condition : join.conditions) version.push_back(condition.GetRHS().Copy());
+  auto last =
+      duckdb::make_uniq<duckdb::LogicalDistinct>(std::move(version), duckdb::DistinctType::DISTINCT_ON);
+  last->order_by = duckdb::make_uniq<duckdb::BoundOrderModifier>();
+  for (const auto& key : keys) {
+    last->order_by->orders.emplace_back(
+        key.type == OrderType::DESCENDING ? OrderType::ASCENDING : OrderType::DESCENDING,
+        key.null_order == OrderByNullType::NULLS_FIRST ? OrderByNullType::NULLS_LAST
+                                                       : OrderByNullType::NULLS_FIRST,
+        key.expression->Copy());
+  }
+  last->AddChild(std::move(join.children[1]));
+  join.children[1] = std::move(last);
 }
 
 duckdb::unique_ptr<duckdb::BoundWindowExpression> bound_row_number(duckdb::ClientContext& context) {

@@ -1,4 +1,5 @@
-// The operators of DuckDB's plans whose results tell in which order their rows came, and how to give them one.
+// The operators of DuckDB's plans whose results tell in which order their rows came, and how to give them
+// one.
 #pragma once
 
 #include <duckdb/planner/operator/list.hpp>
@@ -20,6 +21,9 @@ void order_calls(duckdb::LogicalAggregate& aggregate, const OrderKeys& keys);
 /// Makes DuckDB meet the ties of a window by `keys`. It may put a filter above, which passes every row.
 void order_ties(duckdb::ClientContext& context, duckdb::unique_ptr<duckdb::LogicalOperator>& window,
                 const OrderKeys& keys);
+
+/// Leaves an `ASOF` join only the last by `keys` of the right rows that have one key and time.
+void keep_last_versions(duckdb::LogicalComparisonJoin& join, const OrderKeys& keys);
 
 /// `row_number() OVER ()`.
 duckdb::unique_ptr<duckdb::BoundWindowExpression> bound_row_number(duckdb::ClientContext& context);

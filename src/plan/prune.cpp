@@ -105,7 +105,7 @@ class Pruner {
     return read_by(join.keys, join.inequality);
   }
   static Columns trim(AsofJoin& join, const Node&, const Columns&) {
-    return read_by(join.keys, join.inequality);
+    return united(read_by(join.keys, join.inequality), columns_of(join.ties));
   }
   static Columns trim(Distinct& distinct, const Node&, const Columns&) { return distinct.keys; }
   static Columns trim(Aggregate& aggregate, const Node&, const Columns& needed) {

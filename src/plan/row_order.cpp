@@ -72,8 +72,8 @@ class OrderTracer {
   OrderTracer(duckdb::Binder& binder, std::string stream, bool for_view)
       : binder_(binder), stream_(std::move(stream)), for_view_(for_view) {}
 
-  /// Gives an order to each operator below that observes one. If its own order is `wanted`, makes the node put
-  /// out whatever columns that needs, after its own, and returns it.
+  /// Gives an order to each operator below that observes one. If its own order is `wanted`, makes the node
+  /// put out whatever columns that needs, after its own, and returns it.
   RowOrder trace(BoundPlan& node, bool wanted) {
     if (!wanted && !has_observer(*node) && !reads_cte(*node)) return {};
     RowOrder order = dispatch(node, wanted);
@@ -84,7 +84,8 @@ class OrderTracer {
   void close(BoundPlan& node, bool wanted) {
     auto columns = output_columns(*node);
     add_sort(node, trace(node, wanted));
-    if (wanted || node->GetColumnBindings().size() != columns.size()) add_projection(node, std::move(columns));
+    if (wanted || node->GetColumnBindings().size() != columns.size())
+      add_projection(node, std::move(columns));
   }
 
  private:
@@ -174,15 +175,20 @@ class OrderTracer {
     BoundPlan& input = call.children[0];
     const std::size_t columns = input->GetColumnBindings().size();
     RowOrder order = trace(input, input->type == LogicalOperatorType::LOGICAL_PROJECTION);
-    for (std::size_t i = columns; i < input->GetColumnBindings().size(); ++i) call.projected_input.push_back(i);
+    for (std::size_t i = columns; i < input->GetColumnBindings().size(); ++i)
+      call.projected_input.push_back(i);
     if (!call.ordinality_idx.IsValid()) {
       call.ordinality_idx = call.returned_types.size();
       call.returned_types.push_back(duckdb::LogicalType::BIGINT);
       call.names.emplace_back("ordinality");
       call.AddColumnId(call.ordinality_idx.GetIndex());
     }
-    order.then_by(column_ref(duckdb::LogicalType::BIGINT,
-                             {call.table_index, duckdb::ProjectionIndex(call.ordinality_idx.GetIndex())}));
+    const auto& read = call.GetColumnIds();
+    const auto place =
+        std::ranges::find(read, call.ordinality_idx.GetIndex(), &duckdb::ColumnIndex::GetPrimaryIndex);
+    order.then_by(column_ref(
+        duckdb::LogicalType::BIGINT,
+        {call.table_index, duckdb::ProjectionIndex(static_cast<std::size_t>(place - read.begin()))}));
     return order;
   }
 
@@ -207,7 +213,8 @@ class OrderTracer {
       Expr list = duckdb::BoundCastExpression::AddCastToType(
           context, expression->Cast<duckdb::BoundUnnestExpression>().Child()->Copy(),
           duckdb::LogicalType::LIST(expression->GetReturnType()));
-      longest = bound_call(context, "greatest", std::move(longest), bound_call(context, "len", std::move(list)));
+      longest =
+          bound_call(context, "greatest", std::move(longest), bound_call(context, "len", std::move(list)));
     }
     auto positions = duckdb::make_uniq<duckdb::BoundUnnestExpression>(duckdb::LogicalType::BIGINT);
     positions->ChildMutable() = bound_call(context, "range", std::move(longest));
@@ -304,8 +311,17 @@ class OrderTracer {
 
   RowOrder of_join(duckdb::LogicalOperator& join, bool wanted) {
     std::vector<RowOrder> sides;
-    for (auto& child : join.children) sides.push_back(trace(child, wanted && puts_out(join, *child)));
-    number_keyless_inputs(join, sides);
+    const bool picks_version = observes_order(join);
+    for (auto& child : join.children)
+      sides.push_back(trace(child, (wanted && puts_out(join, *child)) || (picks_version && !sides.empty())));
+    if (wanted) number_keyless_inputs(join, sides);
+    if (picks_version && !sides[1].keys.empty()) {
+      if (for_view_) {
+        add_sort(join.children[1], sides[1].copy());
+      } else {
+        keep_last_versions(join.Cast<duckdb::LogicalComparisonJoin>(), sides[1].keys);
+      }
+    }
     std::ranges::stable_partition(sides, &RowOrder::from_stream);
     RowOrder order;
     for (const auto& side : sides) order.then_by(side);

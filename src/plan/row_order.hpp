@@ -2,7 +2,8 @@
 // then groups by key, and other rows as their tables have them, the table `stream` first.
 //
 // Both functions rewrite a plan that is bound but not yet optimized, so that `LIMIT`, `DISTINCT ON`, windows
-// and aggregates such as `first` meet their rows in that order. Parts in which no order shows stay as they are.
+// and aggregates such as `first` meet their rows in that order. Parts in which no order shows stay as they
+// are.
 #pragma once
 
 #include <string>

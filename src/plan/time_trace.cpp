@@ -3,6 +3,7 @@
 #include <duckdb/common/enums/date_part_specifier.hpp>
 #include <duckdb/planner/expression/list.hpp>
 
+#include "plan/clock_changes.hpp"
 #include "store/event_time.hpp"
 
 namespace deltaic::plan {
@@ -64,10 +65,10 @@ std::optional<duckdb::interval_t> truncation_unit(const duckdb::Expression& expr
   return kUnits.at(part);
 }
 
-/// How long the interval can be, wherever it starts.
-Span length_of(const duckdb::interval_t& interval, bool local_clock) {
+/// How long the interval can be, wherever it starts, on a clock that changes by up to `clock_change`.
+Span length_of(const duckdb::interval_t& interval, Time clock_change) {
   const Time fixed = interval.days * kDay + interval.micros;
-  const Time slack = local_clock && (interval.months != 0 || interval.days != 0) ? kClockChange : 0;
+  const Time slack = interval.months != 0 || interval.days != 0 ? clock_change : 0;
   const Time shortest = Time{interval.months} * 28 * kDay;
   const Time longest = Time{interval.months} * 31 * kDay;
   return {std::min(shortest, longest) + fixed - slack, std::max(shortest, longest) + fixed + slack};
@@ -106,9 +107,37 @@ Span difference(const Trace& a, const Trace& b) {
 Tracer::Tracer(Builder& build) : build_(build) {
   duckdb::Value zone;
   if (!build.context().TryGetCurrentSetting("TimeZone", zone)) return;
-  const std::string name = zone.ToString();
-  in_utc_ = name == "UTC" || name == "Etc/UTC";
-  hours_come_in_order_ = name != "Antarctica/Troll" && name != "Pacific/Chatham" && name != "NZ-CHAT";
+  zone_ = zone.ToString();
+  in_utc_ = zone_ == "UTC" || zone_ == "Etc/UTC";
+  hours_come_in_order_ = zone_ != "Antarctica/Troll" && zone_ != "Pacific/Chatham" && zone_ != "NZ-CHAT";
+}
+
+Time Tracer::slack_in(const std::string& zone) const {
+  return std::max(kClockChange, clock_changes(build_, zone).largest);
+}
+
+/// A truncated time falls when the clocks go back over the start of its unit. So the frontier stands still
+/// from the first of the repeated times until the change.
+Frontier Tracer::held_before_setbacks(const Frontier& frontier) const {
+  const auto& setbacks = clock_changes(build_, zone_).setbacks;
+  if (setbacks.empty()) return frontier;
+  return mapped(frontier, [&](Expr value) {
+    const auto moment = [&](Time time) {
+      return build_.cast(constant(duckdb::Value::TIMESTAMPTZ(duckdb::timestamp_tz_t(time))),
+                         value->GetReturnType());
+    };
+    auto held = duckdb::make_uniq<duckdb::BoundCaseExpression>(value->GetReturnType());
+    for (const auto& [time, by] : setbacks) {
+      // DuckDB takes a repeated time for its second coming, so the frontier is that of the moment before.
+      const Time before = time - by - 1;
+      held->CaseChecksMutable().push_back(
+          {both(compare(duckdb::ExpressionType::COMPARE_GREATERTHAN, value->Copy(), moment(before)),
+                compare(duckdb::ExpressionType::COMPARE_LESSTHAN, value->Copy(), moment(time))),
+           moment(before)});
+    }
+    held->ElseMutable() = std::move(value);
+    return Expr(std::move(held));
+  });
 }
 
 bool Tracer::follows_local_clock(const LogicalType& type) const { return has_zone(type) && !in_utc_; }
@@ -150,7 +179,9 @@ std::optional<Trace> Tracer::trace(const duckdb::Expression& expression, const T
 std::optional<Trace> Tracer::through_shift(const Function& call, std::size_t operand, Trace from) const {
   const auto interval = interval_in(*call.GetChildren()[1 - operand]);
   if (!interval) return std::nullopt;
-  Span moves = length_of(*interval, follows_local_clock(call.GetReturnType()));
+  const bool counts_days = interval->months != 0 || interval->days != 0;
+  Span moves =
+      length_of(*interval, counts_days && follows_local_clock(call.GetReturnType()) ? slack_in(zone_) : 0);
   if (call.Function().GetName() == "-") moves = Span{} - moves;
   if (moves.low == moves.high) return through_monotone(call, operand, std::move(from), moves);
   // Month ends and changes of clocks can put a later time before an earlier one.
@@ -170,7 +201,11 @@ std::optional<Trace> Tracer::through_bucket(const Function& call, std::size_t op
   const auto width = truncates ? truncation_unit(*operands[0]) : interval_in(*operands[0]);
   if (!width) return std::nullopt;
   const bool names_zone = operands.size() > 2 && operands[2]->GetReturnType() == LogicalType::VARCHAR;
-  Time longest = length_of(*width, names_zone || follows_local_clock(call.GetReturnType())).high;
+  const bool is_local = names_zone || follows_local_clock(call.GetReturnType());
+  const bool counts_days = width->months != 0 || width->days != 0;
+  const Time slack =
+      is_local && counts_days ? slack_in(names_zone ? constant_in(*operands[2])->ToString() : zone_) : 0;
+  Time longest = length_of(*width, slack).high;
   if (call.GetReturnType() == LogicalType::DATE && width->micros != 0) longest += kDay;
   if (longest <= 0) return std::nullopt;
   Span moves{1 - longest, 0};
@@ -179,8 +214,11 @@ std::optional<Trace> Tracer::through_bucket(const Function& call, std::size_t op
       return through_any(call, from, moves + Span{-kClockChange, kClockChange});
     // Where the clock repeats a time, DuckDB truncates to its second coming, which can be still ahead.
     moves.high = kHour;
+    for (const auto& setback : clock_changes(build_, zone_).setbacks)
+      moves.high = std::max(moves.high, setback.by);
+    from.frontier = held_before_setbacks(from.frontier);
     // A change of half an hour makes one hour longer.
-    if (longest == kHour) moves.low -= kHour / 2;
+    if (longest == kHour) moves.low -= clock_changes(build_, zone_).setbacks.empty() ? kHour / 2 : kHour;
   }
   return through_monotone(call, operand, std::move(from), moves);
 }
@@ -221,7 +259,7 @@ std::optional<Trace> Tracer::trace_elements(const duckdb::Expression& list, cons
   const auto first = trace(*operands[0], columns);
   const auto last = trace(*operands[1], columns);
   const auto step = interval_in(*operands[2]);
-  if (!first || !last || !step || length_of(*step, false).low <= 0) return std::nullopt;
+  if (!first || !last || !step || length_of(*step, 0).low <= 0) return std::nullopt;
   return Trace{
       .offset = {first->offset.low, last->offset.high}, .frontier = first->frontier, .source = first->source};
 }

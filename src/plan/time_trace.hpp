@@ -53,9 +53,13 @@ class Tracer {
   Trace through_any(const Function& call, const Trace& from, Span moves) const;
   std::optional<Trace> through_bucket(const Function& call, std::size_t operand, Trace from) const;
   std::optional<Trace> through_cast(const Function& call, std::size_t operand, Trace from) const;
+  Frontier held_before_setbacks(const Frontier& frontier) const;
+  /// The most by which a zone's clocks have changed at once.
+  store::Time slack_in(const std::string& zone) const;
   bool follows_local_clock(const duckdb::LogicalType& type) const;
 
   Builder& build_;
+  std::string zone_;
   bool in_utc_ = false;
   /// False in the zones whose clocks go back over the start of an hour.
   bool hours_come_in_order_ = true;

@@ -91,7 +91,10 @@ Relation Translator::join(duckdb::LogicalJoin& op) {
   }
   if (mirrored) std::swap(left, right);
   NodePtr node = Builder::join(kind, std::move(left.node), std::move(right.node), std::move(conditions));
-  if (op.type == duckdb::LogicalOperatorType::LOGICAL_ASOF_JOIN) lower_asof_join(build_, *node);
+  if (op.type == duckdb::LogicalOperatorType::LOGICAL_ASOF_JOIN) {
+    lower_asof_join(build_, *node);
+    if (has_row_order_) node->as<AsofJoin>()->ties = right.order;
+  }
   if (kind != JoinKind::kSemi && kind != JoinKind::kAnti)
     left.order.insert(left.order.end(), right.order.begin(), right.order.end());
   return {std::move(node), columns, order_shows_ ? left.order : Order{}};

@@ -16,18 +16,6 @@ bool is_constant(const duckdb::BoundLimitNode& limit) {
          limit.Type() == duckdb::LimitNodeType::CONSTANT_VALUE;
 }
 
-bool is_plain_asof(const duckdb::LogicalComparisonJoin& join) {
-  std::size_t inequalities = 0;
-  for (const auto& condition : join.conditions) {
-    if (!condition.IsComparison()) return false;
-    const Comparison comparison{condition.GetComparisonType(), nullptr, nullptr};
-    if (!comparison.is_equality() && !comparison.is_inequality()) return false;
-    inequalities += comparison.is_inequality() ? 1 : 0;
-  }
-  return inequalities == 1 &&
-         (join.join_type == duckdb::JoinType::INNER || join.join_type == duckdb::JoinType::LEFT);
-}
-
 /// Whether the operator streams rows that may never end, so that only a `LIMIT` above it stops it.
 bool may_be_endless(const LogicalOperator& op) {
   switch (op.type) {
@@ -102,6 +90,18 @@ void note_sources(LogicalOperator& op, Recompute& part) {
 }
 
 }  // namespace
+
+bool is_plain_asof(const duckdb::LogicalComparisonJoin& join) {
+  std::size_t inequalities = 0;
+  for (const auto& condition : join.conditions) {
+    if (!condition.IsComparison()) return false;
+    const Comparison comparison{condition.GetComparisonType(), nullptr, nullptr};
+    if (!comparison.is_equality() && !comparison.is_inequality()) return false;
+    inequalities += comparison.is_inequality() ? 1 : 0;
+  }
+  return inequalities == 1 &&
+         (join.join_type == duckdb::JoinType::INNER || join.join_type == duckdb::JoinType::LEFT);
+}
 
 bool is_pure_table_function(const duckdb::LogicalGet& get) {
   const auto& name = get.function.GetName();

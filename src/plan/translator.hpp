@@ -38,7 +38,11 @@ class Translator {
   /// With a `range`, only the rows within that span of their table's watermark count.
   Translator(Builder& builder, const BoundQuery& query, const store::Transaction& transaction,
              store::Time range)
-      : build_(builder), binder_(*query.binder), transaction_(transaction), range_(range), has_row_order_(query.has_row_order) {}
+      : build_(builder),
+        binder_(*query.binder),
+        transaction_(transaction),
+        range_(range),
+        has_row_order_(query.has_row_order) {}
 
   /// Takes the operator apart.
   Relation translate(duckdb::unique_ptr<duckdb::LogicalOperator>& op);
@@ -139,6 +143,9 @@ class Translator {
 
 /// Why we have no operator for this one, as a phrase for users; nothing if we have.
 std::optional<std::string> why_recomputed(duckdb::LogicalOperator& op);
+
+/// Whether it is an inner or left join on equalities and one inequality.
+bool is_plain_asof(const duckdb::LogicalComparisonJoin& join);
 
 /// Whether a function reads only its arguments, so that the same ones always give the same rows.
 bool is_pure_table_function(const duckdb::LogicalGet& get);

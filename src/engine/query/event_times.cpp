@@ -29,8 +29,9 @@ class EventTimeSearch {
         // Without event times, the first append-only input counts as the stream.
         definition.options.append_only &= input == stream || !column.empty();
       });
-      if (input == stream ? session_.views().explain(transaction_, query_, given->name()).continuous
-                          : choose(dimensions.subspan(1), stream, has_timed_dimension || !column.empty())) {
+      if (input == stream
+              ? session_.views().explain(transaction_, query_, given->definition->name.name).continuous
+              : choose(dimensions.subspan(1), stream, has_timed_dimension || !column.empty())) {
         return true;
       }
       transaction_.roll_back_to(before);

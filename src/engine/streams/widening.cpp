@@ -1,5 +1,6 @@
 #include "engine/streams/widening.hpp"
 
+#include "engine/change_check.hpp"
 #include "engine/readers.hpp"
 #include "engine/streams/sinks.hpp"
 #include "store/exact_cast.hpp"
@@ -28,9 +29,12 @@ void retype_source(Session& session, store::Transaction& transaction, store::Obj
   const store::Transaction::Savepoint before = transaction.savepoint();
   transaction.set_columns(source, columns, true);
   check_readers(session.database(), transaction, *before);
-  for (const store::ObjectPtr& reader : transaction.readers_of(source)) {
-    const std::uint64_t fingerprint = before->objects.at(reader->id)->progress.fingerprint;
-    if (reader->progress.fingerprint == fingerprint) continue;
+  widen_views(session.views(), transaction, *before);
+  const store::Transaction::Savepoint widened = transaction.savepoint();
+  for (const auto& [id, reader] : widened->objects) {
+    if (reader->progress.fingerprint != 0 || !before->objects.contains(id)) continue;
+    const std::uint64_t fingerprint = before->objects.at(id)->progress.fingerprint;
+    if (fingerprint == 0) continue;
     session.views().keep_state(transaction, reader->id, fingerprint);
     // One that is never rebuilt must take the change now, while it can still be undone.
     if (reader->definition->options.append_only && transaction.get(reader->id)->progress.fingerprint == 0)
