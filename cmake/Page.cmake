@@ -1,5 +1,5 @@
 # Writes page_files.hpp, which holds the files of the status page as strings.
-set(page_folder ${PROJECT_SOURCE_DIR}/src/engine/status/page)
+set(page_folder ${PROJECT_SOURCE_DIR}/src/server/page)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
              ${page_folder}/index.html ${page_folder}/page.css ${page_folder}/page.js)
 file(READ ${page_folder}/index.html page_html)

@@ -3,7 +3,7 @@
 #include <duckdb/parser/statement/logical_plan_statement.hpp>
 
 #include "deltaic/error.hpp"
-#include "sql/database.hpp"
+#include "sql/session.hpp"
 
 namespace deltaic::operators {
 namespace {

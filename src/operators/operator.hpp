@@ -18,7 +18,7 @@
 #include <vector>
 
 #include "index/index.hpp"
-#include "store/transaction.hpp"
+#include "store/catalog/transaction.hpp"
 #include "zset/batch.hpp"
 
 namespace deltaic::operators {

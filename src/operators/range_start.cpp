@@ -1,5 +1,5 @@
 #include "operators/compiler.hpp"
-#include "store/event_time.hpp"
+#include "store/rows/event_time.hpp"
 
 namespace deltaic::operators {
 namespace {

@@ -1,6 +1,6 @@
-#include "store/scan.hpp"
+#include "store/rows/scan.hpp"
 #include "operators/compiler.hpp"
-#include "store/table_scan.hpp"
+#include "store/rows/table_scan.hpp"
 
 namespace deltaic::operators {
 namespace {

@@ -1,7 +1,7 @@
 #include "operators/stale_state.hpp"
 
 #include "index/cursor.hpp"
-#include "store/event_time.hpp"
+#include "store/rows/event_time.hpp"
 
 namespace deltaic::operators {
 

@@ -8,7 +8,7 @@
 #include "index/cursor.hpp"
 #include "operators/compiler.hpp"
 #include "plan/shape.hpp"
-#include "store/exact_cast.hpp"
+#include "store/rows/exact_cast.hpp"
 
 namespace deltaic::operators {
 namespace {

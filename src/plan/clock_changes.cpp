@@ -4,7 +4,7 @@
 
 #include <duckdb/execution/expression_executor.hpp>
 
-#include "store/event_time.hpp"
+#include "store/rows/event_time.hpp"
 
 namespace deltaic::plan {
 namespace {

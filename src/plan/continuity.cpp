@@ -2,7 +2,7 @@
 
 #include "plan/properties.hpp"
 #include "plan/time_trace.hpp"
-#include "store/event_time.hpp"
+#include "store/rows/event_time.hpp"
 
 namespace deltaic::plan {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "deltaic/error.hpp"
 #include "plan/builder.hpp"
-#include "store/transaction.hpp"
+#include "store/catalog/transaction.hpp"
 
 namespace deltaic::plan {
 

@@ -14,7 +14,7 @@
 #include <duckdb/planner/logical_operator.hpp>
 
 #include "plan/expression.hpp"
-#include "store/object.hpp"
+#include "store/catalog/object.hpp"
 
 namespace deltaic::plan {
 

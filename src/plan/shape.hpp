@@ -1,7 +1,7 @@
 #pragma once
 
 #include "plan/node.hpp"
-#include "store/transaction.hpp"
+#include "store/catalog/transaction.hpp"
 
 namespace deltaic::plan {
 

@@ -3,7 +3,7 @@
 #include <duckdb/common/types/hyperloglog.hpp>
 #include <duckdb/common/vector_operations/vector_operations.hpp>
 
-#include "store/table_scan.hpp"
+#include "store/rows/table_scan.hpp"
 
 namespace deltaic::plan {
 namespace {

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "plan/node.hpp"
-#include "store/transaction.hpp"
+#include "store/catalog/transaction.hpp"
 
 namespace deltaic::plan {
 

@@ -4,7 +4,7 @@
 #include <duckdb/planner/expression/list.hpp>
 
 #include "plan/clock_changes.hpp"
-#include "store/event_time.hpp"
+#include "store/rows/event_time.hpp"
 
 namespace deltaic::plan {
 namespace {

@@ -4,8 +4,8 @@
 #include "plan/row_order.hpp"
 #include "plan/translator.hpp"
 #include "sql/binding.hpp"
-#include "store/event_time.hpp"
-#include "store/table_scan.hpp"
+#include "store/rows/event_time.hpp"
+#include "store/rows/table_scan.hpp"
 
 namespace deltaic::plan {
 namespace {

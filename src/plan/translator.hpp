@@ -9,7 +9,7 @@
 
 #include "plan/bind.hpp"
 #include "plan/builder.hpp"
-#include "store/transaction.hpp"
+#include "store/catalog/transaction.hpp"
 
 namespace deltaic::plan {
 

@@ -9,10 +9,10 @@
 #include "deltaic/error.hpp"
 #include "sql/definitions.hpp"
 #include "sql/options.hpp"
-#include "store/column_types.hpp"
-#include "store/event_time.hpp"
-#include "store/exact_cast.hpp"
-#include "store/table_scan.hpp"
+#include "store/catalog/column_types.hpp"
+#include "store/rows/event_time.hpp"
+#include "store/rows/exact_cast.hpp"
+#include "store/rows/table_scan.hpp"
 
 namespace deltaic::sql {
 namespace {

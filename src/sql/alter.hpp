@@ -3,7 +3,7 @@
 #include <duckdb/parser/parsed_data/alter_info.hpp>
 
 #include "sql/statement.hpp"
-#include "store/transaction.hpp"
+#include "store/catalog/transaction.hpp"
 
 namespace deltaic::sql {
 

@@ -8,7 +8,7 @@
 #include <duckdb.hpp>
 #include <duckdb/planner/operator/logical_get.hpp>
 
-#include "store/object.hpp"
+#include "store/catalog/object.hpp"
 
 namespace deltaic::sql {
 

@@ -12,7 +12,7 @@
 #include <duckdb/transaction/transaction.hpp>
 #include <duckdb/transaction/transaction_manager.hpp>
 
-#include "sql/database.hpp"
+#include "sql/session.hpp"
 #include "sql/definitions.hpp"
 #include "sql/entries.hpp"
 #include "sql/schema.hpp"

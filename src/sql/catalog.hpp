@@ -6,7 +6,7 @@
 
 #include <duckdb/catalog/catalog.hpp>
 
-#include "store/transaction.hpp"
+#include "store/catalog/transaction.hpp"
 
 namespace deltaic::sql {
 

@@ -2,7 +2,7 @@
 
 #include <duckdb/execution/expression_executor.hpp>
 
-#include "store/object.hpp"
+#include "store/catalog/object.hpp"
 
 namespace deltaic::sql {
 

@@ -2,7 +2,7 @@
 
 #include <duckdb/parser/constraints/list.hpp>
 
-#include "sql/database.hpp"
+#include "sql/session.hpp"
 #include "sql/options.hpp"
 #include "sql/rejects.hpp"
 

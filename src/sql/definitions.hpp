@@ -3,7 +3,7 @@
 
 #include <duckdb/parser/parsed_data/create_table_info.hpp>
 
-#include "store/transaction.hpp"
+#include "store/catalog/transaction.hpp"
 
 namespace deltaic::sql {
 

@@ -17,7 +17,7 @@
 
 #include "sql/catalog.hpp"
 #include "sql/scan_function.hpp"
-#include "store/table_scan.hpp"
+#include "store/rows/table_scan.hpp"
 
 namespace deltaic::sql {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <duckdb/catalog/catalog_entry/table_catalog_entry.hpp>
 
-#include "store/object.hpp"
+#include "store/catalog/object.hpp"
 
 namespace deltaic::sql {
 

@@ -11,7 +11,7 @@
 #include "sql/entries.hpp"
 #include "sql/scan_function.hpp"
 #include "sql/write_plans.hpp"
-#include "store/scan.hpp"
+#include "store/rows/scan.hpp"
 
 namespace deltaic::sql {
 namespace {

@@ -5,8 +5,8 @@
 #include "sql/definitions.hpp"
 #include "sql/errors.hpp"
 #include "sql/statement.hpp"
-#include "store/scan.hpp"
-#include "store/table_scan.hpp"
+#include "store/rows/scan.hpp"
+#include "store/rows/table_scan.hpp"
 
 namespace deltaic::sql {
 namespace {

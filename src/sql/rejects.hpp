@@ -4,7 +4,7 @@
 
 #include <duckdb/main/extension/extension_loader.hpp>
 
-#include "store/transaction.hpp"
+#include "store/catalog/transaction.hpp"
 
 namespace deltaic::sql {
 

@@ -9,7 +9,7 @@
 #include "sql/binding.hpp"
 #include "sql/catalog.hpp"
 #include "sql/errors.hpp"
-#include "store/changelog.hpp"
+#include "store/rows/changelog.hpp"
 
 namespace deltaic::sql {
 namespace {

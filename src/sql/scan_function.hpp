@@ -6,7 +6,7 @@
 #include <duckdb/function/table_function.hpp>
 
 #include "sql/entries.hpp"
-#include "store/restriction.hpp"
+#include "store/rows/restriction.hpp"
 
 namespace deltaic::sql {
 

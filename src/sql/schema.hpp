@@ -2,7 +2,7 @@
 
 #include <duckdb/catalog/catalog_entry/schema_catalog_entry.hpp>
 
-#include "store/transaction.hpp"
+#include "store/catalog/transaction.hpp"
 
 namespace deltaic::sql {
 

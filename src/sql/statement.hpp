@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "store/object.hpp"
+#include "store/catalog/object.hpp"
 
 namespace deltaic::sql {
 

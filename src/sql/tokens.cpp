@@ -4,7 +4,7 @@
 #include <duckdb/parser/query_error_context.hpp>
 
 #include "deltaic/text.hpp"
-#include "sql/database.hpp"
+#include "sql/session.hpp"
 
 namespace deltaic::sql {
 

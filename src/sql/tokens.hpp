@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "store/object.hpp"
+#include "store/catalog/object.hpp"
 
 namespace deltaic::sql {
 

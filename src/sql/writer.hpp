@@ -5,7 +5,7 @@
 
 #include "sql/checks.hpp"
 #include "sql/definitions.hpp"
-#include "store/row_writer.hpp"
+#include "store/rows/row_writer.hpp"
 
 namespace deltaic::sql {
 

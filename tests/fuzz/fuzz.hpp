@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "engine/session.hpp"
+#include "database/connection.hpp"
 
 namespace deltaic::fuzz {
 

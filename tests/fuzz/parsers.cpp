@@ -1,10 +1,10 @@
 // Targets that read any bytes, and may refuse them.
 #include <fstream>
 
-#include "connectors/decoder.hpp"
+#include "connectors/formats/decoder.hpp"
 #include "connectors/files/file_mark.hpp"
-#include "connectors/inference.hpp"
-#include "connectors/input.hpp"
+#include "connectors/formats/inference.hpp"
+#include "connectors/contract/input.hpp"
 #include "fuzz.hpp"
 #include "sql/statement.hpp"
 #include "zset/encoding.hpp"

@@ -4,7 +4,7 @@
 #include "fuzz.hpp"
 #include "index/cursor.hpp"
 #include "index/sorter.hpp"
-#include "store/parquet_piece.hpp"
+#include "store/rows/parquet_piece.hpp"
 #include "zset/encoding.hpp"
 
 namespace deltaic::fuzz {

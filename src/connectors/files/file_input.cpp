@@ -10,7 +10,7 @@
 #include "connectors/files/rotated_names.hpp"
 #include "connectors/files/rotation.hpp"
 #include "connectors/files/spool.hpp"
-#include "connectors/uri.hpp"
+#include "connectors/contract/uri.hpp"
 #include "deltaic/error.hpp"
 
 namespace deltaic::connectors {

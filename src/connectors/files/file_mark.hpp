@@ -2,7 +2,7 @@
 
 #include "connectors/files/open_file.hpp"
 #include "connectors/formats/framing.hpp"
-#include "store/record.hpp"
+#include "store/files/record.hpp"
 
 namespace deltaic::connectors {
 

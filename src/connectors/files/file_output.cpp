@@ -6,8 +6,8 @@
 
 #include "connectors/files/file_mark.hpp"
 #include "connectors/files/rotated_names.hpp"
-#include "connectors/formatter.hpp"
-#include "connectors/uri.hpp"
+#include "connectors/formats/formatter.hpp"
+#include "connectors/contract/uri.hpp"
 
 namespace deltaic::connectors {
 namespace {

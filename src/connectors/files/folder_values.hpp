@@ -1,6 +1,6 @@
 #pragma once
 
-#include "connectors/block.hpp"
+#include "connectors/contract/block.hpp"
 
 namespace deltaic::connectors {
 

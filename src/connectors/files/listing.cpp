@@ -9,9 +9,9 @@
 #include <duckdb/common/local_file_system.hpp>
 
 #include "base/hash.hpp"
-#include "connectors/uri.hpp"
+#include "connectors/contract/uri.hpp"
 #include "deltaic/error.hpp"
-#include "store/record.hpp"
+#include "store/files/record.hpp"
 
 namespace deltaic::connectors {
 namespace {

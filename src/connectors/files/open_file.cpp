@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "connectors/output.hpp"
-#include "connectors/uri.hpp"
+#include "connectors/contract/output.hpp"
+#include "connectors/contract/uri.hpp"
 
 namespace deltaic::connectors {
 namespace {

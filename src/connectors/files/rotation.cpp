@@ -6,7 +6,7 @@
 
 #include "connectors/files/rotated_names.hpp"
 #include "connectors/files/text_stream.hpp"
-#include "connectors/uri.hpp"
+#include "connectors/contract/uri.hpp"
 #include "deltaic/error.hpp"
 
 namespace deltaic::connectors {

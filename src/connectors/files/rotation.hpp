@@ -2,8 +2,8 @@
 
 #include "connectors/files/file_bookmark.hpp"
 #include "connectors/files/listing.hpp"
-#include "connectors/settings.hpp"
-#include "connectors/surroundings.hpp"
+#include "connectors/contract/settings.hpp"
+#include "connectors/contract/surroundings.hpp"
 
 namespace deltaic::connectors {
 

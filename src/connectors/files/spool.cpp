@@ -6,7 +6,7 @@
 
 #include <random>
 
-#include "connectors/uri.hpp"
+#include "connectors/contract/uri.hpp"
 
 namespace deltaic::connectors {
 namespace {

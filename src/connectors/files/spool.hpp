@@ -1,7 +1,7 @@
 #pragma once
 
 #include "connectors/files/open_file.hpp"
-#include "connectors/surroundings.hpp"
+#include "connectors/contract/surroundings.hpp"
 
 namespace deltaic::connectors {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "connectors/formats/value_target.hpp"
-#include "connectors/settings.hpp"
+#include "connectors/contract/settings.hpp"
 
 namespace deltaic::connectors {
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "connectors/settings.hpp"
-#include "connectors/surroundings.hpp"
+#include "connectors/contract/settings.hpp"
+#include "connectors/contract/surroundings.hpp"
 
 namespace deltaic::connectors {
 

@@ -1,7 +1,7 @@
 // Where records begin and end in the text of a file.
 #pragma once
 
-#include "connectors/block.hpp"
+#include "connectors/contract/block.hpp"
 
 namespace deltaic::connectors {
 

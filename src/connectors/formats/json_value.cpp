@@ -1,6 +1,6 @@
 #include "connectors/formats/json_value.hpp"
 
-#include "connectors/formatter.hpp"
+#include "connectors/formats/formatter.hpp"
 
 namespace deltaic::connectors {
 

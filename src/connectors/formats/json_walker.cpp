@@ -5,7 +5,7 @@
 #include <bit>
 
 #include "base/varint.hpp"
-#include "connectors/block.hpp"
+#include "connectors/contract/block.hpp"
 #include "connectors/formats/spelling.hpp"
 
 namespace deltaic::connectors {

@@ -6,7 +6,7 @@
 
 #include <span>
 
-#include "connectors/formats/spellings.hpp"
+#include "connectors/contract/spellings.hpp"
 
 namespace deltaic::connectors {
 

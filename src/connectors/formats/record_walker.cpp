@@ -2,7 +2,7 @@
 
 #include "connectors/formats/csv_fields.hpp"
 #include "connectors/formats/encoding.hpp"
-#include "connectors/uri.hpp"
+#include "connectors/contract/uri.hpp"
 
 namespace deltaic::connectors {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "connectors/block.hpp"
+#include "connectors/contract/block.hpp"
 #include "connectors/formats/change_events.hpp"
-#include "connectors/settings.hpp"
+#include "connectors/contract/settings.hpp"
 
 namespace deltaic::connectors {
 

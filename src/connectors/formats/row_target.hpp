@@ -1,7 +1,7 @@
 #pragma once
 
 #include "connectors/formats/value_target.hpp"
-#include "store/object.hpp"
+#include "store/catalog/object.hpp"
 
 namespace deltaic::connectors {
 

@@ -7,7 +7,7 @@
 #include "connectors/formats/connect_values.hpp"
 #include "connectors/formats/missing_values.hpp"
 #include "connectors/formats/written_number.hpp"
-#include "store/event_time.hpp"
+#include "store/rows/event_time.hpp"
 
 namespace deltaic::connectors {
 namespace {

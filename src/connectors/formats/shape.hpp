@@ -3,8 +3,8 @@
 #include <deque>
 
 #include "connectors/formats/value_target.hpp"
-#include "connectors/settings.hpp"
-#include "connectors/surroundings.hpp"
+#include "connectors/contract/settings.hpp"
+#include "connectors/contract/surroundings.hpp"
 
 namespace deltaic::connectors {
 

@@ -1,7 +1,7 @@
 // Which of a number's marks divides its fraction. Inference and decoding both ask here, so they agree.
 #pragma once
 
-#include "connectors/formats/spellings.hpp"
+#include "connectors/contract/spellings.hpp"
 #include "connectors/formats/value_target.hpp"
 
 namespace deltaic::connectors {

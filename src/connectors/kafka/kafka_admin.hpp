@@ -3,7 +3,7 @@
 #include <chrono>
 
 #include "connectors/kafka/kafka_client.hpp"
-#include "connectors/surroundings.hpp"
+#include "connectors/contract/surroundings.hpp"
 
 namespace deltaic::connectors {
 

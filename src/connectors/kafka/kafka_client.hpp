@@ -4,8 +4,8 @@
 
 #include <mutex>
 
-#include "connectors/settings.hpp"
-#include "connectors/uri.hpp"
+#include "connectors/contract/settings.hpp"
+#include "connectors/contract/uri.hpp"
 
 namespace deltaic::connectors {
 

@@ -5,7 +5,7 @@
 #include "connectors/formats/record_walker.hpp"
 #include "connectors/kafka/kafka_admin.hpp"
 #include "deltaic/error.hpp"
-#include "store/record.hpp"
+#include "store/files/record.hpp"
 
 namespace deltaic::connectors {
 namespace {

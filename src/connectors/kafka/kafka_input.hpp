@@ -1,6 +1,6 @@
 #pragma once
 
-#include "connectors/input.hpp"
+#include "connectors/contract/input.hpp"
 
 namespace deltaic::connectors {
 

@@ -2,9 +2,9 @@
 
 #include <duckdb/common/types/uuid.hpp>
 
-#include "connectors/formatter.hpp"
+#include "connectors/formats/formatter.hpp"
 #include "connectors/kafka/kafka_admin.hpp"
-#include "store/record.hpp"
+#include "store/files/record.hpp"
 
 namespace deltaic::connectors {
 namespace {

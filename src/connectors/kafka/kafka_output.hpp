@@ -1,6 +1,6 @@
 #pragma once
 
-#include "connectors/output.hpp"
+#include "connectors/contract/output.hpp"
 
 namespace deltaic::connectors {
 

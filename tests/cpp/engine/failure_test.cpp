@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "engine/script.hpp"
+#include "database/script.hpp"
 
 namespace deltaic::engine {
 namespace {

@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "deltaic/deltaic.hpp"
-#include "store/blob_folder.hpp"
+#include "store/files/blob_folder.hpp"
 
 namespace deltaic {
 namespace {

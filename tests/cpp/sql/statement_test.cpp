@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "sql/database.hpp"
+#include "sql/session.hpp"
 
 namespace deltaic::sql {
 namespace {

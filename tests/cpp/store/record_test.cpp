@@ -1,9 +1,9 @@
-#include "store/record.hpp"
+#include "store/files/record.hpp"
 
 #include <gtest/gtest.h>
 
 #include "deltaic/error.hpp"
-#include "store/column_types.hpp"
+#include "store/catalog/column_types.hpp"
 
 namespace deltaic::store {
 namespace {

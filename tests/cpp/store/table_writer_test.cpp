@@ -1,4 +1,4 @@
-#include "store/table_writer.hpp"
+#include "store/rows/table_writer.hpp"
 
 #include <gtest/gtest.h>
 
@@ -6,9 +6,9 @@
 #include <random>
 
 #include "deltaic/error.hpp"
-#include "store/storage.hpp"
-#include "store/table_scan.hpp"
-#include "store/verification.hpp"
+#include "store/catalog/storage.hpp"
+#include "store/rows/table_scan.hpp"
+#include "store/upkeep/verification.hpp"
 
 namespace deltaic::store {
 namespace {

@@ -1,0 +1,65 @@
+#pragma once
+
+#include "connectors/formats/csv_layout.hpp"
+#include "store/catalog/object.hpp"
+
+namespace deltaic::connectors {
+
+/// simdjson may read this far past the end of a record.
+inline constexpr std::size_t kBlockPadding = 64;
+inline constexpr std::size_t kLongestRecord = std::size_t{64} << 20;
+
+/// Whole records from one file or partition, in their order: as text, or else as typed rows.
+struct Block {
+  struct Span {
+    std::uint32_t start = 0;
+    std::uint32_t size = 0;
+  };
+  struct Record {
+    Span text;
+    /// Its line, or its offset.
+    std::uint64_t place = 0;
+  };
+  /// What Kafka tells about a record beside its text.
+  struct Message {
+    std::optional<Span> key;
+    /// In milliseconds; negative if there is none.
+    std::int64_t timestamp = -1;
+    bool is_tombstone = false;
+  };
+
+  /// What precedes a place in a message, such as `orders.csv line`.
+  std::string origin;
+  std::size_t partition = 0;
+
+  /// Ends with `kBlockPadding` bytes that belong to no record.
+  std::string bytes;
+  std::vector<Record> records;
+  /// Empty, or one for each record.
+  std::vector<Message> messages;
+  /// Null for JSON.
+  std::shared_ptr<const CsvLayout> layout;
+
+  /// What the names of its file's folders say, as in `region=north`. Each holds for all its records, in place
+  /// of any value of theirs.
+  struct FolderValue {
+    std::string name;
+    std::optional<std::string> text;
+  };
+  std::vector<FolderValue> folder_values;
+
+  /// Not empty if the block has typed rows.
+  std::vector<store::Column> columns;
+  store::Chunks rows;
+  std::uint64_t first_row = 0;
+
+  std::string_view text(Span span) const { return {bytes.data() + span.start, span.size}; }
+  /// Adds text to `bytes`.
+  Span keep(std::string_view text) {
+    bytes += text;
+    return {static_cast<std::uint32_t>(bytes.size() - text.size()), static_cast<std::uint32_t>(text.size())};
+  }
+  void pad() { bytes.append(kBlockPadding, ' '); }
+};
+
+}  // namespace deltaic::connectors

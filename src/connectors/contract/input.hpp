@@ -1,0 +1,46 @@
+#pragma once
+
+#include "connectors/contract/block.hpp"
+#include "connectors/contract/settings.hpp"
+#include "connectors/contract/surroundings.hpp"
+
+namespace deltaic::connectors {
+
+/// Where a source's records come from. Threads may take turns with one. Its failures are `InputError`s, after
+/// which it must be opened again.
+class Input {
+ public:
+  struct Backlog {
+    /// How much there is before the end that `look` found.
+    std::uint64_t bytes = 0;
+    std::uint64_t messages = 0;
+    /// Nothing can ever come after that end.
+    bool is_last = false;
+  };
+
+  virtual ~Input() = default;
+
+  /// Finds the present end.
+  virtual void look() = 0;
+  /// The next records before that end, of about this many bytes. There may be none in a block.
+  virtual std::optional<Block> read(std::size_t bytes) = 0;
+  /// The place after the blocks given so far. It first checks that they came from where they seemed to.
+  virtual std::string bookmark() = 0;
+
+  virtual Backlog backlog() const = 0;
+  /// Shows the first unread records of each file that is to be read, in order, without taking them. The block
+  /// has none if they cannot be read. It shows nothing unless there are several files.
+  virtual void peek(const std::function<void(const Block&)>& /*visit*/) {}
+  /// Whether reading from the start would give every record before the bookmark again. False if unknown.
+  virtual bool can_repeat() { return false; }
+
+  virtual std::size_t partitions() const { return 1; }
+  /// Whether it had nothing more at the last look, not even behind an open transaction.
+  virtual bool is_drained(std::size_t /*partition*/) const { return backlog().bytes == 0; }
+};
+
+/// An empty bookmark is the start. The settings must outlive the input.
+std::unique_ptr<Input> open_input(const SourceSettings& settings, const std::string& bookmark,
+                                  Surroundings& surroundings);
+
+}  // namespace deltaic::connectors

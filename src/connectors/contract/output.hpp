@@ -1,0 +1,46 @@
+#pragma once
+
+#include "connectors/contract/settings.hpp"
+#include "connectors/contract/surroundings.hpp"
+#include "deltaic/error.hpp"
+
+namespace deltaic::connectors {
+
+/// A delivery may or may not have arrived. Opening the output again finds out.
+class UncertainDelivery : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+/// Whoever read the pipe has gone.
+class OutputClosed : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+/// Where a sink's rows go, in deliveries that each arrive whole or not at all:
+///
+///   begin -> the caller commits that bookmark -> write ... -> finish -> the caller commits that one
+///
+/// So after a crash at any point, the stored bookmark tells the output what to look for. After a failure it
+/// must be opened again.
+class Output {
+ public:
+  virtual ~Output() = default;
+
+  /// If the delivery that was begun with the bookmark of `open_output` had arrived: the bookmark after it.
+  virtual std::optional<std::string> has_arrived() const { return std::nullopt; }
+
+  /// `key` numbers some of the columns. There is no bookmark if the output cannot tell what arrived anyway.
+  virtual std::optional<std::string> begin(const std::vector<std::string>& columns,
+                                           const std::vector<std::size_t>& key) = 0;
+  /// With `deletes`, only the key's columns matter.
+  virtual void write(duckdb::DataChunk& rows, bool deletes) = 0;
+  virtual std::string finish() = 0;
+};
+
+/// The settings must outlive the output.
+std::unique_ptr<Output> open_output(const SinkSettings& settings, const std::string& bookmark,
+                                    Surroundings& surroundings);
+
+}  // namespace deltaic::connectors

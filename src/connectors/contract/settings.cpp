@@ -1,0 +1,217 @@
+#include "connectors/contract/settings.hpp"
+
+#include "connectors/contract/uri.hpp"
+#include "deltaic/error.hpp"
+
+namespace deltaic::connectors {
+namespace {
+
+using duckdb::StringUtil;
+
+/// Takes settings out one by one, so that what is left is unknown.
+class SettingsReader {
+ public:
+  explicit SettingsReader(const store::Definition& object)
+      : name_(object.name.to_string()), left_(object.options.connector.value().settings) {}
+
+  std::optional<std::string> text(const std::string& setting) {
+    known_ += (known_.empty() ? "" : ", ") + setting;
+    auto found = left_.extract(setting);
+    return found ? std::optional(std::move(found.mapped())) : std::nullopt;
+  }
+
+  template <class T>
+  std::optional<T> choice(const std::string& setting,
+                          std::initializer_list<std::pair<const char*, T>> words) {
+    const auto given = text(setting);
+    if (!given) return std::nullopt;
+    std::string listed;
+    for (const auto& [word, value] : words) {
+      if (StringUtil::CIEquals(*given, word)) return value;
+      listed += (listed.empty() ? "'" : ", '") + std::string(word) + "'";
+    }
+    refuse(setting + " must be one of " + listed + ", not " + *given);
+  }
+
+  std::optional<bool> flag(const std::string& setting) {
+    return choice<bool>(setting, {{"true", true}, {"false", false}});
+  }
+
+  std::vector<std::string> names(const std::string& setting) {
+    std::vector<std::string> list = StringUtil::Split(text(setting).value_or(""), ',');
+    for (std::string& name : list) StringUtil::Trim(name);
+    return list;
+  }
+
+  std::optional<char> character(const std::string& setting) {
+    const auto given = text(setting);
+    if (!given) return std::nullopt;
+    if (*given == "\\t") return '\t';
+    if (given->size() != 1 || given->find_first_of("\"\r\n") == 0)
+      refuse(setting + " must be one character, not " + *given);
+    return given->front();
+  }
+
+  std::optional<store::Time> span(const std::string& setting) {
+    const auto given = text(setting);
+    if (!given) return std::nullopt;
+    const auto value = duckdb::Value(*given).DefaultTryCastAs(duckdb::LogicalType::INTERVAL);
+    const store::Time span = value ? duckdb::Interval::GetMicro(value->GetValue<duckdb::interval_t>()) : 0;
+    if (span <= 0) refuse(setting + " must be a positive interval, such as '30 seconds', not " + *given);
+    return span;
+  }
+
+  Settings with_prefix(const std::string& prefix) {
+    text(prefix + "*");
+    Settings found;
+    std::erase_if(left_, [&](const auto& setting) {
+      return setting.first.starts_with(prefix) &&
+             found.emplace(setting.first.substr(prefix.size()), setting.second).second;
+    });
+    return found;
+  }
+
+  void finish(const std::string& kind, const std::string& others) const {
+    if (!left_.empty())
+      refuse("a " + kind + " has no option " + left_.begin()->first + "; it has " + known_ + others);
+  }
+
+  [[noreturn]] void refuse(const std::string& why) const { throw QueryError(name_ + ": " + why); }
+
+ private:
+  std::string name_;
+  Settings left_;
+  std::string known_;
+};
+
+void read_spellings(SettingsReader& in, SourceSettings& source) {
+  source.encoding = in.text("encoding");
+  if (const auto delimiter = in.character("delimiter")) source.delimiter = delimiter;
+  source.escape = in.choice<char>("escape", {{"\"", '"'}, {"\\", '\\'}});
+  source.has_header = in.flag("header");
+  source.null_cells = in.names("nullstr");
+  source.decimal_separator = in.choice<char>("decimal_separator", {{".", '.'}, {",", ','}});
+  source.date_order = in.choice<DateOrder>(
+      "date_order",
+      {{"dmy", DateOrder::kDayFirst}, {"mdy", DateOrder::kMonthFirst}, {"ymd", DateOrder::kYearFirst}});
+  source.has_decimals_as_text = in.choice<bool>("decimal_handling", {{"precise", false}, {"string", true}});
+  source.epoch_scale = in.choice<int>("epoch_unit", {{"s", 9}, {"ms", 6}, {"us", 3}, {"ns", 0}});
+}
+
+void read_store_settings(SettingsReader& in, SourceSettings& source, const store::Options& options) {
+  source.table = in.text("table").value_or("");
+  source.token = in.text("token").value_or("");
+  in.finish("source with format = 'deltaic'",
+            ", event_time, lateness, max_ahead, expire_after, retain_n and retain_t");
+  if (source.table.empty()) in.refuse("format = 'deltaic' needs the option table");
+  if (is_kafka(source.uri) || source.uri == kStandardStream)
+    in.refuse("a store is read from its folder or its HTTP address");
+  if (!source.declared.empty() || !options.keeps_rows)
+    in.refuse("a mirror has the columns and the rows of its original");
+}
+
+void check_together(const SettingsReader& in, const SourceSettings& source, const store::Options& options) {
+  const bool appends = source.mode == SourceSettings::Mode::kAppend;
+  if (source.format == InputFormat::kDebezium && source.key.empty())
+    in.refuse("format = 'debezium' needs a key; name its columns with the option key");
+  if (!options.keeps_rows && !(appends && source.key.empty()))
+    in.refuse(
+        "keep_rows = false needs mode = 'append' and no key, since a row must be known to be retracted");
+  if (!options.keeps_rows &&
+      (options.retain_versions || options.retain_microseconds || options.expire_after != 0))
+    in.refuse("with keep_rows = false there is nothing to retain or to expire");
+  if (!source.types.empty() && !source.declared.empty())
+    in.refuse("give a list of columns or type.*, not both");
+  if (!is_kafka(source.uri)) {
+    if (!source.kafka.empty() || source.has_metadata)
+      in.refuse("kafka.* and metadata are for Kafka topics only");
+    return;
+  }
+  if (!appends) in.refuse("a topic can only be read with mode = 'append'; for a changelog, give it a key");
+  if (source.format == InputFormat::kParquet) in.refuse("a topic cannot be read as Parquet");
+  if (source.format == InputFormat::kCsv && source.declared.empty())
+    in.refuse("CSV messages have no header, so list the columns");
+  if (source.encoding) in.refuse("messages must be UTF-8, so a topic takes no encoding");
+}
+
+}  // namespace
+
+SourceSettings SourceSettings::of(const store::Definition& source_definition) {
+  SettingsReader in(source_definition);
+  SourceSettings source{.uri = source_definition.options.connector.value().uri};
+  if (!source_definition.sql.empty()) {
+    for (const store::Column& column : source_definition.columns) source.declared.push_back(column.name);
+  }
+  using Form = std::pair<InputFormat, std::optional<char>>;
+  if (const auto form = in.choice<Form>("format", {{"ndjson", {InputFormat::kJson, {}}},
+                                                   {"json", {InputFormat::kJson, {}}},
+                                                   {"csv", {InputFormat::kCsv, {}}},
+                                                   {"tsv", {InputFormat::kCsv, '\t'}},
+                                                   {"parquet", {InputFormat::kParquet, {}}},
+                                                   {"debezium", {InputFormat::kDebezium, {}}},
+                                                   {"deltaic", {InputFormat::kStore, {}}}})) {
+    std::tie(source.format, source.delimiter) = *form;
+  }
+  if (source.format == InputFormat::kStore) {
+    read_store_settings(in, source, source_definition.options);
+    return source;
+  }
+  if (is_http(source.uri)) in.refuse("an HTTP address is read only with format = 'deltaic'");
+  source.mode =
+      in.choice<Mode>("mode", {{"append", Mode::kAppend}, {"mirror", Mode::kMirror}, {"fixed", Mode::kFixed}})
+          .value_or(Mode::kAppend);
+  source.key = in.names("key");
+  source.skips_bad_records = in.choice<bool>("on_error", {{"fail", false}, {"skip", true}}).value_or(false);
+  const auto new_columns = in.choice<NewColumns>(
+      "new_columns",
+      {{"add", NewColumns::kAdd}, {"ignore", NewColumns::kIgnore}, {"fail", NewColumns::kFail}});
+  source.has_chosen_new_columns = new_columns.has_value();
+  source.new_columns = new_columns.value_or(source.declared.empty() ? NewColumns::kAdd : NewColumns::kIgnore);
+  source.types = in.with_prefix("type.");
+  source.idle_timeout = in.span("idle_timeout");
+  read_spellings(in, source);
+  source.files_are_complete = in.flag("complete_files").value_or(false) || source.mode != Mode::kAppend;
+  source.rereads_replaced_files =
+      in.choice<bool>("on_replace", {{"fail", false}, {"reread", true}}).value_or(!source.key.empty());
+  source.has_metadata = in.flag("metadata").value_or(false);
+  source.skips_lost_offsets =
+      in.choice<bool>("on_lost_offsets", {{"fail", false}, {"earliest", true}}).value_or(false);
+  source.kafka = in.with_prefix("kafka.");
+  in.finish("source", ", event_time, lateness, max_ahead, expire_after, keep_rows, retain_n and retain_t");
+  check_together(in, source, source_definition.options);
+  return source;
+}
+
+bool names_a_variable(const std::string& value) { return value.starts_with("env:"); }
+
+std::string resolve_setting(const std::string& name, const std::string& value) {
+  if (!names_a_variable(value)) return value;
+  const char* found = std::getenv(value.substr(value.find(':') + 1).c_str());
+  if (found == nullptr) throw InputError(name + " is " + value + ", but that variable is not set");
+  return found;
+}
+
+SinkSettings SinkSettings::of(const store::Definition& sink_definition) {
+  SettingsReader in(sink_definition);
+  SinkSettings sink{.name = sink_definition.name.to_string(),
+                    .uri = sink_definition.options.connector.value().uri};
+  const std::string extension =
+      is_kafka(sink.uri) ? "" : StringUtil::Lower(std::filesystem::path(sink.uri).extension());
+  const auto is_csv = in.choice<bool>("format", {{"ndjson", false}, {"csv", true}});
+  sink.is_csv = is_csv.value_or(extension == ".csv");
+  sink.key = in.names("key");
+  sink.has_weights = in.flag("weights").value_or(false);
+  sink.kafka = in.with_prefix("kafka.");
+  in.finish("sink", "");
+  for (const char* other : {".parquet", ".gz", ".zst", ".tsv", ".xlsx"}) {
+    if (extension == other && !is_csv)
+      in.refuse("a sink writes plain NDJSON or CSV, not " + extension + "; use COPY TO for that");
+  }
+  if (is_http(sink.uri)) in.refuse("a sink writes to a file, a pipe or a topic");
+  if (sink.has_weights && !sink.key.empty()) in.refuse("give a key or weights, not both");
+  if (is_kafka(sink.uri) && sink.is_csv) in.refuse("messages are written as JSON only");
+  if (!is_kafka(sink.uri) && !sink.kafka.empty()) in.refuse("kafka.* is for Kafka topics only");
+  return sink;
+}
+
+}  // namespace deltaic::connectors

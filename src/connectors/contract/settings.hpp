@@ -1,0 +1,83 @@
+// The options that are a connector's own, read from the text that the store keeps.
+#pragma once
+
+#include "connectors/contract/spellings.hpp"
+#include "store/catalog/object.hpp"
+
+namespace deltaic::connectors {
+
+using Settings = std::map<std::string, std::string>;
+
+enum class InputFormat : std::uint8_t { kJson, kCsv, kParquet, kDebezium, kStore };
+
+struct SourceSettings {
+  enum class Mode : std::uint8_t {
+    kAppend,
+    /// The rows equal a fresh read.
+    kMirror,
+    /// The same, but once they have been read a difference is an error.
+    kFixed,
+  };
+  enum class NewColumns : std::uint8_t { kAdd, kIgnore, kFail };
+
+  std::string uri;
+  std::optional<InputFormat> format;
+  Mode mode = Mode::kAppend;
+  std::vector<std::string> key;
+  bool skips_bad_records = false;
+  NewColumns new_columns = NewColumns::kAdd;
+  bool has_chosen_new_columns = false;
+  /// The SQL types of some columns of a source whose others are inferred.
+  Settings types;
+  /// In microseconds.
+  std::optional<store::Time> idle_timeout;
+
+  std::optional<std::string> encoding;
+  std::optional<char> delimiter;
+  /// What precedes a quote inside a quoted field.
+  std::optional<char> escape;
+  std::optional<bool> has_header;
+  /// The cells that are NULL in any column. Without them, the empty cell is.
+  std::vector<std::string> null_cells;
+  std::optional<char> decimal_separator;
+  std::optional<DateOrder> date_order;
+  /// How many digits a count of nanoseconds has more than the epoch times of the input.
+  std::optional<int> epoch_scale;
+  /// In change events without a schema: whether a decimal is its digits, or else base64.
+  std::optional<bool> has_decimals_as_text;
+  /// No file is ever half written.
+  bool files_are_complete = false;
+  bool rereads_replaced_files = false;
+
+  bool has_metadata = false;
+  bool skips_lost_offsets = false;
+  /// For librdkafka, without the prefix.
+  Settings kafka;
+
+  /// Of another store: the table, and what its server asks for.
+  std::string table;
+  std::string token;
+
+  /// The names of the columns, if they were declared.
+  std::vector<std::string> declared;
+
+  /// An option that is unknown, wrong, or at odds with another is a `QueryError` that names the source.
+  static SourceSettings of(const store::Definition& source);
+};
+
+struct SinkSettings {
+  std::string name;
+  std::string uri;
+  bool is_csv = false;
+  std::vector<std::string> key;
+  bool has_weights = false;
+  Settings kafka;
+
+  static SinkSettings of(const store::Definition& sink);
+};
+
+/// A value of the form `env:NAME` is that of the variable. One that is not set is an `InputError`.
+std::string resolve_setting(const std::string& name, const std::string& value);
+bool names_a_variable(const std::string& value);
+
+}  // namespace deltaic::connectors

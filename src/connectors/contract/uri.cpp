@@ -1,0 +1,65 @@
+#include "connectors/contract/uri.hpp"
+
+#include <filesystem>
+
+#include <duckdb/common/file_system.hpp>
+
+#include "deltaic/error.hpp"
+
+namespace deltaic::connectors {
+namespace {
+
+constexpr std::string_view kKafkaScheme = "kafka://";
+constexpr std::string_view kFileScheme = "file://";
+
+}  // namespace
+
+bool is_http(const std::string& uri) { return uri.starts_with("http://") || uri.starts_with("https://"); }
+
+bool is_kafka(const std::string& uri) { return uri.starts_with(kKafkaScheme); }
+
+KafkaAddress kafka_address(const std::string& uri) {
+  const std::string rest = uri.substr(kKafkaScheme.size());
+  if (rest.find('@') != std::string::npos)
+    throw InputError("a Kafka address takes no user name or password; use the kafka.sasl.* settings");
+  const std::size_t slash = rest.find('/');
+  const auto is_legal = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '.' || c == '_' || c == '-';
+  };
+  if (slash == 0 || slash == std::string::npos || slash + 1 == rest.size() ||
+      !std::ranges::all_of(rest.substr(slash + 1), is_legal)) {
+    throw InputError(uri + " is not of the form kafka://broker[:port]/topic");
+  }
+  return {rest.substr(0, slash), rest.substr(slash + 1)};
+}
+
+std::string absolute_uri(const std::string& uri) {
+  if (uri == kStandardStream) return uri;
+  if (is_kafka(uri)) return kafka_address(uri).to_string();
+  if (is_http(uri) && uri.find('@') != std::string::npos)
+    throw InputError("an address takes no user name or password; use the option token");
+  if (is_http(uri)) return uri.substr(0, uri.find_last_not_of('/') + 1);
+  const std::string path = uri.starts_with(kFileScheme) ? uri.substr(kFileScheme.size()) : uri;
+  if (path.empty() || path.find("://") != std::string::npos || path.find('\0') != std::string::npos) {
+    throw InputError("cannot use '" + uri + "': give a path, a glob, a folder, -, or kafka://broker/topic");
+  }
+  const std::filesystem::path normal = std::filesystem::absolute(path).lexically_normal();
+  return normal.has_filename() ? normal : normal.parent_path();
+}
+
+std::string shown_path(const std::string& path) {
+  std::error_code error;
+  const std::string here = std::filesystem::current_path(error) / "";
+  return !error && path.starts_with(here) ? path.substr(here.size()) : path;
+}
+
+std::string stream_name(const std::string& uri) {
+  if (uri == kStandardStream) return "stdin";
+  if (is_kafka(uri)) return kafka_address(uri).topic;
+  std::filesystem::path path = absolute_uri(uri);
+  while (!exists(path) && duckdb::FileSystem::HasGlob(path.filename())) path = path.parent_path();
+  const std::string name = path.filename();
+  return name.empty() ? "root" : name.substr(0, name.find('.', 1));
+}
+
+}  // namespace deltaic::connectors

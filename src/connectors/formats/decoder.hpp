@@ -1,0 +1,86 @@
+#pragma once
+
+#include "connectors/formats/column_writer.hpp"
+#include "connectors/formats/record_walker.hpp"
+#include "connectors/contract/schema.hpp"
+
+namespace deltaic::connectors {
+
+/// A record that did not become a row.
+struct Fault {
+  /// Its number in the block.
+  std::size_t record = 0;
+  BadRecord::Cause cause = BadRecord::Cause::kMalformed;
+  std::string reason;
+  /// Such as `orders.csv line 7`.
+  std::string position;
+  /// The record as JSON: itself if it is that, and else its text as a string.
+  std::string json;
+};
+
+/// The rows of one block, in its order.
+struct Decoded {
+  store::Chunks rows;
+  /// For a source with a key: whether each row is there only to delete its key.
+  std::vector<bool> deletes;
+  std::vector<Fault> faults;
+  Sightings sightings;
+
+  /// Rows are numbered through the block. One that lacks values, or may be half of a change of key.
+  struct Partial {
+    std::size_t row = 0;
+    std::size_t record = 0;
+    /// The columns in which it has NULL for a value that did not change.
+    std::vector<std::size_t> kept;
+    /// See `RowTarget::link_row`.
+    std::optional<std::string> change;
+  };
+  /// In order.
+  std::vector<Partial> partials;
+  /// The numbers of the rows that stand for a truncate. Each is a delete without a key.
+  std::vector<std::size_t> truncates;
+};
+
+Fault fault_of(const Block& block, std::size_t record, const BadRecord& bad, duckdb::ClientContext& context);
+
+/// Turns blocks into rows of a schema. Use one for each thread. Its arguments must outlive it.
+class Decoder final : private RowTarget {
+ public:
+  Decoder(const SourceSettings& settings, const Schema& schema, duckdb::ClientContext& context);
+
+  /// A header that lacks a declared column is an `InputError`.
+  Decoded decode(const Block& block);
+
+ private:
+  void check_names(const Block& block, const std::vector<std::string>& names) const;
+  void decode_record(const Block& block, std::size_t record);
+  void convert(const Block& block, duckdb::DataChunk& given, std::size_t first);
+  /// Sets the columns that folders give, and returns why it cannot.
+  std::optional<std::string> add_folder_values(const Block& block, duckdb::DataChunk& rows, std::size_t size);
+  std::optional<std::string> missing_value(duckdb::DataChunk& rows, std::size_t row, bool deletes) const;
+  void end_chunk();
+
+  ValueTarget& begin_row(bool deletes) override;
+  void end_row() override;
+  void truncate() override;
+  void keep_value(std::string_view key) override;
+  void link_row(std::string_view change) override { partial_.change = change; }
+
+  const SourceSettings& settings_;
+  const Schema& schema_;
+  duckdb::ClientContext& context_;
+  Types types_;
+  /// The columns that cannot be NULL.
+  std::vector<std::size_t> required_;
+  RecordWalker walker_;
+  FieldsWriter writer_;
+
+  Decoded decoded_;
+  std::unique_ptr<duckdb::DataChunk> chunk_;
+  std::size_t rows_ = 0;
+  std::size_t capacity_ = 0;
+  bool deletes_ = false;
+  Decoded::Partial partial_;
+};
+
+}  // namespace deltaic::connectors

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "database/connection.hpp"
+
+namespace deltaic::engine {
+
+/// `CALL compact()`: folds every segment and run, applies retention, and frees what no reader needs.
+void compact(Session& session);
+
+/// `CALL verify()`: checks every checksum, and compares each view that is not stale with its query. Gives a
+/// row for each table and view, or throws a `StoreError`.
+Result verify(Session& session);
+
+}  // namespace deltaic::engine

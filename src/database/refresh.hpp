@@ -1,0 +1,77 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "database/connection.hpp"
+
+namespace deltaic::engine {
+
+struct RefreshRequest {
+  /// Only this and what it reads.
+  std::optional<store::Name> name;
+  bool full = false;
+  bool feeds_sinks = true;
+  bool only_sinks = false;
+  /// Leaves the views alone if no source has moved.
+  bool needs_news = false;
+};
+
+/// One `REFRESH`, in rounds. Each reads a bounded amount from the sources, commits it together with the work
+/// of the readers that must keep pace, and then feeds the sinks. The last brings every view up to date.
+///
+/// An object that fails keeps its rows and holds back its readers. The rest go on.
+class RefreshRun {
+ public:
+  RefreshRun(Session& session, RefreshRequest request) : session_(session), request_(std::move(request)) {}
+
+  /// False if that was the last.
+  bool round();
+  /// Throws the first failure, if there was one.
+  const std::vector<RefreshReport>& reports() const;
+  std::uint64_t rows_read_by(store::ObjectId id) const {
+    return report_numbers_.contains(id) ? reports_[report_numbers_.at(id)].rows_in : 0;
+  }
+
+ private:
+  void find_scope(const store::Transaction& transaction);
+  /// Whether any source moved.
+  bool read_sources(store::Transaction& transaction);
+  void refresh_views(store::Transaction& transaction, const std::vector<store::ObjectId>& views,
+                     bool may_rebuild);
+  void expire(store::Transaction& transaction);
+  void feed_sinks();
+  /// Runs one object's work under a savepoint of its own.
+  void attempt(store::Transaction& transaction, store::ObjectId id,
+               const std::function<RefreshReport()>& work);
+  void note_failure(store::Transaction& transaction, store::ObjectId id, const Error& error);
+  void add_report(store::ObjectId id, RefreshReport report);
+
+  Session& session_;
+  RefreshRequest request_;
+  bool is_first_round_ = true;
+  store::ObjectId named_ = 0;
+  /// In the order of their dependencies.
+  std::vector<store::ObjectId> views_;
+  std::vector<store::ObjectId> sources_;
+  std::vector<store::ObjectId> sinks_;
+  /// The sources that have been begun, and those that have been read to their end.
+  std::set<store::ObjectId> begun_;
+  std::set<store::ObjectId> ended_;
+  std::set<store::ObjectId> held_;
+  std::exception_ptr first_error_;
+  std::vector<RefreshReport> reports_;
+  std::map<store::ObjectId, std::size_t> report_numbers_;
+};
+
+/// Runs all the rounds. Failures are thrown once the rest is committed.
+std::vector<RefreshReport> refresh(Session& session, const std::optional<store::Name>& name, bool full);
+
+/// A refresh inside a transaction cannot do this, as sinks get only what is committed.
+std::vector<RefreshReport> feed_sinks(Session& session);
+
+/// Brings the views with `refresh = 'on_commit'` up to date. Any failure is thrown at once.
+void refresh_on_commit(Session& session, store::Transaction& transaction);
+
+}  // namespace deltaic::engine

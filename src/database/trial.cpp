@@ -1,0 +1,45 @@
+#include "database/trial.hpp"
+
+#include <duckdb/optimizer/optimizer_extension.hpp>
+#include <duckdb/parser/statement/attach_statement.hpp>
+#include <duckdb/parser/statement/copy_statement.hpp>
+
+namespace deltaic::engine {
+namespace {
+
+void refuse_copies(const duckdb::LogicalOperator& plan) {
+  if (plan.type == duckdb::LogicalOperatorType::LOGICAL_COPY_TO_FILE)
+    throw duckdb::PermissionException(
+        "a run with a stand-in writes no file, and can leave out only a COPY that stands alone");
+  for (const auto& child : plan.children) refuse_copies(*child);
+}
+
+}  // namespace
+
+void begin_trial(Session& session) {
+  if (std::exchange(session.is_trial, true)) return;
+  duckdb::OptimizerExtension guard;
+  guard.pre_optimize_function = [](duckdb::OptimizerExtensionInput&,
+                                   duckdb::unique_ptr<duckdb::LogicalOperator>& plan) {
+    refuse_copies(*plan);
+  };
+  duckdb::OptimizerExtension::Register(duckdb::DBConfig::GetConfig(session.context()), std::move(guard));
+}
+
+bool fit_to_trial(duckdb::SQLStatement& statement) {
+  using enum duckdb::StatementType;
+  if (statement.type == ATTACH_STATEMENT) {
+    duckdb::AttachInfo& info = *statement.Cast<duckdb::AttachStatement>().info;
+    const std::string path = info.parsed_path ? info.parsed_path->ToString() : "'" + info.path + "'";
+    if (path.starts_with("':memory:") || path == "''") return true;
+    for (const char* mode : {"read_only", "readonly", "read_write", "readwrite"}) {
+      info.parsed_options.erase(mode);
+      info.options.erase(mode);
+    }
+    info.options["read_only"] = duckdb::Value::BOOLEAN(true);
+  }
+  return statement.type != EXPORT_STATEMENT &&
+         (statement.type != COPY_STATEMENT || statement.Cast<duckdb::CopyStatement>().info->is_from);
+}
+
+}  // namespace deltaic::engine

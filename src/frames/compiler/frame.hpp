@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "deltaic/builder.hpp"
+#include "frames/compiler/scope.hpp"
+
+namespace deltaic::engine {
+
+/// The one `SELECT … FROM … WHERE …` that a chain of calls amounts to. Computed columns are substituted where
+/// they are used, and a subquery begins only where SQL needs one. So the text names no column that the
+/// chain does not use, and stays the same when a source gains one.
+class SelectBlock {
+ public:
+  /// Over a table's name or a subquery in parentheses, with these columns.
+  SelectBlock(std::string relation, const std::vector<std::string>& columns);
+
+  const Scope& scope() const { return scope_; }
+  /// The `FROM` and `WHERE` clauses.
+  std::string clauses() const;
+  std::string to_sql() const;
+
+  /// The name of the first source's column that this one passes through, if it does.
+  std::optional<std::string> first_source_column(const ScopeColumn& column) const;
+
+  void alias(const std::string& name);
+  void join(SelectBlock other, const std::vector<JoinKey>& on, JoinKind how);
+  void filter(const duckdb::ParsedExpression& predicate);
+  void mutate(std::vector<ScopeColumn> columns);
+  void select(std::vector<ScopeColumn> columns);
+  /// Makes the block a subquery of itself, with every name as it was but those that `select` dropped.
+  void nest();
+
+ private:
+  bool is_plain() const;
+  void read_from(std::size_t relation);
+  void merge_key(std::size_t left, std::size_t right, JoinKind how);
+  void forget_dropped();
+
+  Scope scope_;
+  /// The relations are called `s0`, `s1` and so on here too, but a subquery counts as one.
+  std::string first_relation_;
+  std::string joins_;
+  std::size_t relations_ = 1;
+  std::size_t sources_ = 1;
+  bool is_nested_ = false;
+  std::vector<std::string> filters_;
+};
+
+/// `value AS name, …`
+std::string select_list(const std::vector<ScopeColumn>& columns);
+
+}  // namespace deltaic::engine

@@ -1,0 +1,127 @@
+#include "frames/compiler/output.hpp"
+
+#include "database/refresh.hpp"
+#include "database/step_inputs.hpp"
+#include "database/writes.hpp"
+#include "plan/volatility.hpp"
+
+namespace deltaic::engine {
+namespace {
+
+[[noreturn]] void refuse_function(const std::string& name) {
+  throw QueryError(name + "() can give another value on each refresh; store its value in a table instead");
+}
+
+void refuse_volatile(duckdb::LogicalOperator& node) {
+  if (const auto function = plan::volatile_function_in(node)) refuse_function(*function);
+  for (const auto& child : node.children) refuse_volatile(*child);
+}
+
+QueryShape bind_for_view(Session& session, const std::string& query) {
+  std::optional<plan::ClockWatch> clock;
+  session.context().RunFunctionInTransaction([&] { clock.emplace(session.context(), false); });
+  auto shape = bind_query(session.database().user(), query, refuse_volatile);
+  if (clock->seen()) refuse_function(*clock->seen());
+  return shape;
+}
+
+/// A pipeline builds the same chains on every run, and binding them costs as much as a small refresh.
+class KnownShapes final : public duckdb::ClientContextState {
+ public:
+  const QueryShape& of(Session& session, const store::Transaction& transaction, const std::string& query) {
+    const auto is_current = [&](const store::ObjectId id, const Definition& definition) {
+      const auto object = transaction.find(id);
+      return object && object->definition == definition;
+    };
+    const auto known = known_.find(query);
+    if (known != known_.end() &&
+        std::ranges::equal(known->second.shape.objects, known->second.definitions, is_current)) {
+      return known->second.shape;
+    }
+    Known bound{bind_for_view(session, query)};
+    for (const auto id : bound.shape.objects) bound.definitions.push_back(transaction.get(id)->definition);
+    if (known_.size() >= kMostQueries) known_.clear();
+    return known_.insert_or_assign(query, std::move(bound)).first->second.shape;
+  }
+
+ private:
+  using Definition = std::shared_ptr<const store::Definition>;
+  static constexpr std::size_t kMostQueries = 1024;
+
+  struct Known {
+    QueryShape shape;
+    /// Of `shape.objects`, when the query was bound.
+    std::vector<Definition> definitions;
+  };
+
+  std::map<std::string, Known> known_;
+};
+
+bool is_defined_as(const store::Definition& view, const sql::CreateMaterializedView& statement) {
+  const auto column_name = [&](std::size_t column) { return view.columns[column].name; };
+  return view.sql == statement.query && view.options == statement.options &&
+         std::ranges::equal(view.primary_key, statement.key, {}, column_name);
+}
+
+void define(Session& session, store::Transaction& transaction, const sql::CreateMaterializedView& statement) {
+  // An insert-only view must not start from rows that are about to change.
+  for (const auto id : describe(session, statement.query).objects) {
+    const auto input = transaction.get(id);
+    if (transaction.is_stale(*input)) refresh(session, input->definition->name, false);
+  }
+  session.views().create(transaction, statement);
+}
+
+}  // namespace
+
+store::ObjectPtr find_object(Session& session, const store::Name& name) {
+  store::ObjectPtr object;
+  session.run(Session::Intent::kMayWrite,
+              [&](const store::Transaction& transaction) { object = transaction.find(name); });
+  return object;
+}
+
+QueryShape describe(Session& session, const std::string& query) {
+  QueryShape shape;
+  std::optional<std::string> mistake;
+  session.run(Session::Intent::kMayWrite, [&](const store::Transaction& transaction) {
+    try {
+      shape = session.context()
+                  .registered_state->GetOrCreate<KnownShapes>("deltaic_known_shapes")
+                  ->of(session, transaction, query);
+    } catch (const QueryError& error) {
+      mistake = error.what();
+    }
+  });
+  // The line that DuckDB would quote is of the generated SQL, which the user has not seen.
+  if (mistake) throw QueryError(mistake->substr(0, mistake->find("\n\nLINE")));
+  for (const auto id : shape.objects) StepInputs::note_read(session.context(), id);
+  return shape;
+}
+
+bool write_output(Session& session, const Output& output) {
+  bool changed = false;
+  session.run(Session::Intent::kWrites, [&](store::Transaction& transaction) {
+    const auto before = transaction.find(output.name);
+    sql::CreateMaterializedView statement{.name = output.name,
+                                          .or_replace = true,
+                                          .options = output.options,
+                                          .query = output.query,
+                                          .key = output.key};
+    if (before) {
+      statement.options.retain_versions = before->definition->options.retain_versions;
+      statement.options.retain_microseconds = before->definition->options.retain_microseconds;
+      statement.options.refresh_on_commit = before->definition->options.refresh_on_commit;
+    }
+    if (!before || !is_defined_as(*before->definition, statement)) define(session, transaction, statement);
+    const auto id = transaction.find(output.name)->id;
+    set_retention(transaction, id, output.retention);
+    refresh(session, output.name, false);
+    changed =
+        transaction.get(id)->contents.position != (before ? before->contents.position : store::Position{});
+    StepInputs::note_write(session.context(), id);
+  });
+  return changed;
+}
+
+}  // namespace deltaic::engine

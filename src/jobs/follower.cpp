@@ -1,0 +1,133 @@
+#include "jobs/follower.hpp"
+
+#include <thread>
+
+#include "database/endpoints.hpp"
+#include "store/rows/event_time.hpp"
+
+namespace deltaic::engine {
+namespace {
+
+using SteadyClock = std::chrono::steady_clock;
+
+constexpr std::chrono::milliseconds kShortestPause{20};
+constexpr std::chrono::seconds kLongestPause{2};
+/// Once asked to stop, a job that is waiting for a broker gives up its round after this long.
+constexpr std::chrono::seconds kGrace{1};
+
+}  // namespace
+
+JobScope::JobScope(Session& session, const FollowOptions& options, Mode mode) : session_(session) {
+  connectors::Surroundings& surroundings = session.connections().surroundings();
+  surroundings.is_following = mode.is_following;
+  surroundings.is_final = mode.is_final;
+  usual_check_ = surroundings.check_stop;
+  surroundings.check_stop = [this, &options, deadline = SteadyClock::time_point::max()]() mutable {
+    usual_check_();
+    if (options.should_stop && options.should_stop())
+      deadline = std::min(deadline, SteadyClock::now() + kGrace);
+    if (SteadyClock::now() > deadline) throw Interrupted("interrupted");
+  };
+}
+
+JobScope::~JobScope() {
+  connectors::Surroundings& surroundings = session_.connections().surroundings();
+  surroundings.is_following = false;
+  surroundings.is_final = false;
+  surroundings.check_stop = std::move(usual_check_);
+}
+
+Follower::Follower(Session& session, const FollowOptions& options, Mode mode)
+    : session_(session),
+      options_(options),
+      mode_(mode),
+      scope_(session, options, {mode.is_following, mode.is_final}),
+      watch_(session) {
+  if (session.in_transaction()) throw QueryError("a store cannot be followed inside a transaction");
+  session.storage().become_writer();
+}
+
+bool Follower::round() {
+  const auto should_stop = [&] { return options_.should_stop && options_.should_stop(); };
+  if (is_over_) return false;
+  if (!run_ && !is_first_run_) pause();
+  if (!run_)
+    run_.emplace(session_, RefreshRequest{.feeds_sinks = mode_.feeds_sinks,
+                                          .needs_news = !std::exchange(is_first_run_, false)});
+  is_over_ = true;
+  const auto start = SteadyClock::now();
+  bool has_more = false;
+  try {
+    has_more = run_->round();
+  } catch (const Interrupted&) {
+    if (should_stop()) return false;
+    throw;
+  }
+  const bool had_work =
+      std::ranges::any_of(run_->reports(), [](const RefreshReport& report) { return report.rows_in > 0; });
+  idle_work_ = had_work ? SteadyClock::duration{} : SteadyClock::now() - start;
+
+  const Ending ending = look_around(!has_more);
+  if (!has_more) run_.reset();
+  bool& is_final = session_.connections().surroundings().is_final;
+  const bool has_all = !has_more && (!mode_.is_following || ending.sources);
+  const bool must_close_windows =
+      has_all && mode_.is_following && mode_.ends_with_its_pipes && !std::exchange(is_final, true);
+  is_over_ = (has_all && !must_close_windows) || ending.sinks || should_stop();
+  if (is_over_ && !ending.sinks)
+    session_.run(Session::Intent::kMayWrite,
+                 [&](const store::Transaction& transaction) { watch_.look(transaction, true); });
+  return !is_over_;
+}
+
+void Follower::run() {
+  while (round()) {
+  }
+}
+
+Follower::Ending Follower::look_around(bool ends_refresh) {
+  Ending ending{true, true};
+  bool has_stream = false;
+  bool has_sink = false;
+  StreamStatus status = totals_;
+  store::Time watermark = store::kEndOfTime;
+  session_.run(Session::Intent::kMayWrite, [&](const store::Transaction& transaction) {
+    for (const auto& [id, object] : transaction.objects()) {
+      if (object->kind() == store::ObjectKind::kSink) {
+        has_sink = true;
+        ending.sinks &= session_.connections().sink(*object).is_closed();
+        status.rows_out += run_->rows_read_by(id);
+      } else if (object->definition->is_source()) {
+        const SourceReader& reader = session_.connections().source(*object);
+        const connectors::Input::Backlog backlog = reader.backlog();
+        if (reader.settings().mode != connectors::SourceSettings::Mode::kFixed) {
+          has_stream = true;
+          ending.sources &= backlog.is_last;
+        }
+        status.rows_in += run_->rows_read_by(id);
+        status.lag_bytes += backlog.bytes;
+        status.lag_messages += backlog.messages;
+        if (store::time_column(*object->definition))
+          watermark = std::min(watermark, object->contents.timeline.watermark);
+      }
+    }
+    watch_.look(transaction, false);
+  });
+  if (watermark != store::kNoTime && watermark != store::kEndOfTime)
+    status.watermark = store::describe_time(watermark);
+  if (ends_refresh) totals_ = {status.rows_in, status.rows_out};
+  if (options_.on_status) options_.on_status(status);
+  return {ending.sources || !has_stream, ending.sinks && has_sink};
+}
+
+void Follower::pause() const {
+  // Listing a large folder again and again should not keep a core busy.
+  const auto until =
+      SteadyClock::now() + std::clamp<SteadyClock::duration>(4 * idle_work_, kShortestPause, kLongestPause);
+  while (SteadyClock::now() < until && !(options_.should_stop && options_.should_stop())) {
+    session_.storage().check_interrupt();
+    std::this_thread::sleep_for(kShortestPause);
+  }
+}
+
+}  // namespace deltaic::engine

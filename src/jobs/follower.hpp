@@ -1,0 +1,69 @@
+#pragma once
+
+#include "database/refresh.hpp"
+#include "jobs/watch.hpp"
+
+namespace deltaic::engine {
+
+/// While it lives, the session's connectors behave as those of a stream job.
+class JobScope {
+ public:
+  struct Mode {
+    bool is_following = false;
+    /// The input is complete, so every window closes.
+    bool is_final = false;
+  };
+
+  /// `options` must outlive it.
+  JobScope(Session& session, const FollowOptions& options, Mode mode);
+  JobScope(const JobScope&) = delete;
+  JobScope& operator=(const JobScope&) = delete;
+  ~JobScope();
+
+ private:
+  Session& session_;
+  std::function<void()> usual_check_;
+};
+
+/// The stream loop: one refresh, or while following one after another, a round at a time.
+class Follower {
+ public:
+  struct Mode {
+    bool is_following = false;
+    bool is_final = false;
+    /// Once the pipes that it reads have ended, the input is complete.
+    bool ends_with_its_pipes = false;
+    bool feeds_sinks = true;
+  };
+
+  /// Takes the writer's lock. `options` must outlive it.
+  Follower(Session& session, const FollowOptions& options, Mode mode);
+
+  /// Waits a moment if there was nothing to do. False once it is over. The first failure ends it.
+  bool round();
+  void run();
+
+ private:
+  /// Whether nothing more can come, or nobody is left to take it.
+  struct Ending {
+    bool sources = false;
+    bool sinks = false;
+  };
+  Ending look_around(bool ends_refresh);
+  void pause() const;
+
+  Session& session_;
+  const FollowOptions& options_;
+  Mode mode_;
+  JobScope scope_;
+  Watch watch_;
+  std::optional<RefreshRun> run_;
+  bool is_first_run_ = true;
+  bool is_over_ = false;
+  /// How long the last refresh took, if it found nothing.
+  std::chrono::steady_clock::duration idle_work_{};
+  /// Of the refreshes that are over.
+  StreamStatus totals_;
+};
+
+}  // namespace deltaic::engine

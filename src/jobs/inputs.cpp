@@ -1,0 +1,108 @@
+#include "jobs/inputs.hpp"
+
+#include <duckdb/common/types/uuid.hpp>
+
+#include "base/hash.hpp"
+#include "connectors/contract/uri.hpp"
+#include "deltaic/text.hpp"
+#include "views/readers.hpp"
+#include "database/writes.hpp"
+
+namespace deltaic::engine {
+
+sql::CreateConnector connector_statement(const store::Name& name, const Endpoint& endpoint) {
+  sql::CreateConnector statement{.name = name, .or_replace = true, .uri = endpoint.uri};
+  for (const auto& [option, value] : endpoint.options)
+    statement.options.push_back({duckdb::StringUtil::Lower(option), duckdb::Value(value)});
+  return statement;
+}
+
+sql::CreateConnector output_statement(const Endpoint& sink, const std::optional<std::string>& job) {
+  Endpoint named = sink;
+  if (connectors::is_kafka(sink.uri)) {
+    const std::string identity =
+        job ? std::to_string(hash64(*job)) : duckdb::UUID::ToString(duckdb::UUID::GenerateRandomUUID());
+    named.options.try_emplace("kafka.transactional.id",
+                              "deltaic." + connectors::stream_name(sink.uri) + "." + identity);
+  }
+  sql::CreateConnector statement = connector_statement({"deltaic", "sink"}, named);
+  statement.input = output_name();
+  return statement;
+}
+
+std::vector<std::string> distinct_names(const std::vector<std::string>& names) {
+  duckdb::vector<std::string> distinct(names.begin(), names.end());
+  duckdb::QueryResult::DeduplicateColumns(distinct);
+  return {distinct.begin(), distinct.end()};
+}
+
+std::string checked_stream_name(const Query& query) {
+  std::string stream = query.source ? connectors::stream_name(query.source->uri) : "";
+  duckdb::identifier_set_t names{duckdb::Identifier(stream)};
+  const auto claim = [&](const std::string& name) {
+    if (name.empty()) throw QueryError("a dimension needs a name");
+    if (!names.emplace(name).second)
+      throw QueryError("two inputs are named " + name + "; rename the dimension");
+  };
+  for (const auto& dimension : query.dimensions) claim(dimension.first);
+  for (const auto& table : query.tables) claim(table.first);
+  return stream;
+}
+
+void rethrow_naming_stream(const QueryError& error, const std::string& stream) {
+  std::string message = error.what();
+  constexpr std::string_view kMissing = " does not exist!";
+  const std::size_t end = message.find(kMissing);
+  if (stream.empty() || end == std::string::npos || message.find("Table with name") > end)
+    throw QueryError(message);
+  const std::size_t guess = message.find("\nDid you mean", end);
+  if (guess != std::string::npos) message.erase(guess, message.find('\n', guess + 1) - guess);
+  throw QueryError(
+      message.insert(end + kMissing.size(), " The stream is called " + sql_identifier(stream) + "."));
+}
+
+std::string normal_query(Session& session, const std::string& text) {
+  const auto statements = session.database().user().ExtractStatements(text);
+  if (statements.size() != 1 || statements[0]->type != duckdb::StatementType::SELECT_STATEMENT)
+    throw QueryError("a query over files must be one SELECT, and a PIVOT in it must list its values with IN");
+  return statements[0]->ToString();
+}
+
+std::optional<std::string> write_tables(Session& session, Query& query) {
+  std::optional<std::string> changed;
+  for (auto& [name, rows] : query.tables) {
+    if (write_rows(session, {{.name = name}, WriteKind::kOverwrite}, std::move(rows))) changed = name;
+  }
+  query.tables.clear();
+  return changed;
+}
+
+std::optional<std::string> find_epoch_column(Session& session, store::Transaction& transaction,
+                                             const std::string& stream, const std::string& query) {
+  const auto binds = [&] {
+    try {
+      bind_query(*session.database().connect(), query);
+      return true;
+    } catch (const QueryError&) {
+      return false;
+    }
+  };
+  const store::ObjectPtr source = transaction.find({.name = stream});
+  if (!source || !source->definition->options.event_time.empty() || binds()) return std::nullopt;
+  const store::Transaction::Savepoint before = transaction.savepoint();
+  const std::string text = duckdb::StringUtil::Lower(query);
+  for (std::size_t i = 0; i < source->definition->columns.size(); ++i) {
+    std::vector<store::Column> columns = source->definition->columns;
+    const std::string name = columns[i].name;
+    if (!columns[i].type.IsNumeric() || text.find(duckdb::StringUtil::Lower(name)) == std::string::npos)
+      continue;
+    columns[i].type = duckdb::LogicalType::TIMESTAMP;
+    transaction.set_columns(source->id, std::move(columns));
+    const bool is_the_time = binds();
+    transaction.roll_back_to(before);
+    if (is_the_time) return name;
+  }
+  return std::nullopt;
+}
+
+}  // namespace deltaic::engine

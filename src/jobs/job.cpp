@@ -1,0 +1,190 @@
+#include "jobs/job.hpp"
+
+#include "connectors/contract/uri.hpp"
+#include "jobs/event_times.hpp"
+#include "jobs/inputs.hpp"
+#include "views/readers.hpp"
+#include "streams/host/addresses.hpp"
+#include "streams/sinks/sinks.hpp"
+#include "sql/definitions.hpp"
+
+namespace deltaic::engine {
+namespace {
+
+constexpr const char* kQueryNote = "job query";
+
+/// Another address of the same topic is the same input.
+std::string place_of(const std::string& uri) {
+  return connectors::is_kafka(uri) ? "the topic " + connectors::stream_name(uri) : uri;
+}
+
+/// Whether a dimension may change while the job runs.
+bool is_live(const Endpoint& dimension) {
+  return connectors::is_kafka(dimension.uri) || dimension.options.contains("event_time") ||
+         dimension.options.contains("table");
+}
+
+class JobBuilder {
+ public:
+  JobBuilder(Session& session, Query& query)
+      : session_(session),
+        transaction_(session.database().transaction()),
+        query_(query),
+        sql_(normal_query(session, query.sql)),
+        stream_(checked_stream_name(query)),
+        resumes_(!transaction_.note(kQueryNote).empty()) {}
+
+  store::ObjectId build() {
+    check_checkpoint();
+    if (const auto changed = write_tables(session_, query_); changed && resumes_)
+      throw ConflictError(
+          "the dimension " + *changed +
+          " has changed since rows were joined with it; pass the same rows, or use a new checkpoint");
+    if (!resumes_) guess_inputs();
+    for (const auto& [name, endpoint] : query_.dimensions) define(name, endpoint);
+    define(stream_, *query_.source);
+    if (!resumes_) define_output();
+
+    Endpoint sink = query_.sink;
+    const bool is_continuous = transaction_.find(output_name())->definition->options.continuous;
+    if (!is_continuous && !sink.options.contains("key")) sink.options.try_emplace("weights", "true");
+    const std::string identity = sql_ + " of " + stream_;
+    const sql::CreateConnector statement =
+        output_statement(sink, query_.checkpoint ? std::optional(identity) : std::nullopt);
+    create_sink(session_, transaction_, statement);
+    return transaction_.find(statement.name, store::ObjectKind::kSink)->id;
+  }
+
+ private:
+  void check_checkpoint() {
+    const std::string folder = query_.checkpoint.value_or("").string();
+    if (!resumes_ && !transaction_.objects().empty())
+      throw ConflictError(folder + " is a store, but no checkpoint; name a new folder");
+    if (resumes_ && transaction_.note(kQueryNote) != sql_)
+      throw ConflictError("the query has changed; use a new checkpoint, since " + folder + " is that of " +
+                          transaction_.note(kQueryNote));
+    transaction_.set_note(kQueryNote, sql_);
+    if (!resumes_) return;
+    std::map<std::string, std::string> given{
+        {stream_, place_of(connector_at(transaction_, query_.source->uri).uri)}};
+    for (const auto& [name, input] : query_.dimensions)
+      given[name] = place_of(connector_at(transaction_, input.uri).uri);
+    for (const auto& table : query_.tables) given[table.first] = "memory";
+    std::map<std::string, std::string> stored;
+    std::string text;
+    for (const auto& [id, input] : transaction_.objects()) {
+      if (input->kind() != store::ObjectKind::kTable ||
+          input->definition->name.schema != store::kDefaultSchema)
+        continue;
+      const auto& connector = input->definition->options.connector;
+      stored[input->name()] = connector ? place_of(connector->uri) : "memory";
+      text += (text.empty() ? "" : ", ") + input->name() + " from " + stored[input->name()];
+    }
+    if (given != stored)
+      throw ConflictError("the inputs have changed; use a new checkpoint, since " + folder + " reads " +
+                          text);
+  }
+
+  /// Creates the sources, and finds which of them follow event time and need to keep their rows.
+  void guess_inputs() {
+    std::vector<store::ObjectId> live;
+    for (const auto& [name, endpoint] : query_.dimensions) {
+      const store::ObjectId id = define(name, endpoint);
+      if (is_live(endpoint)) live.push_back(id);
+    }
+    store::ObjectId stream = define(stream_, *query_.source);
+    if (const auto epoch = find_epoch_column(session_, transaction_, stream_, query_.sql)) {
+      query_.source->options["event_time"] = *epoch;
+      stream = define(stream_, *query_.source);
+    }
+    choose_event_times(session_, transaction_, query_.sql, stream, live);
+    explanation_ = session_.views().explain(transaction_, query_.sql, stream_);
+    live.push_back(stream);
+    for (const store::ObjectId id : live) {
+      transaction_.edit_definition(id, [&](store::Definition& source) {
+        source.options.keeps_rows = !source.options.append_only || !explanation_.incremental ||
+                                    source.options.connector->settings.contains("table");
+      });
+    }
+    warn_of_surprises(live);
+  }
+
+  void warn_of_surprises(const std::vector<store::ObjectId>& live) const {
+    const auto is_timed = [&](store::ObjectId id) {
+      return !transaction_.get(id)->definition->options.event_time.empty();
+    };
+    const auto& options = query_.source->options;
+    if (!explanation_.continuous && (options.contains("lateness") || options.contains("event_time")))
+      session_.warn("the query's changes are given with _weight, since it is " + explanation_.reasons);
+    if (live.size() > 1 && std::ranges::none_of(live, is_timed) && sql_.find("ASOF") != std::string::npos &&
+        explanation_.continuous)
+      session_.warn(
+          "the ASOF join does not wait for its dimension, which has no event time; give both inputs the "
+          "option event_time");
+  }
+
+  /// Creates a source, or gives it the options of this run beside what was found out about it before.
+  store::ObjectId define(const std::string& name, Endpoint endpoint) {
+    auto& options = endpoint.options;
+    if (name != stream_ && !is_live(endpoint)) options.try_emplace("mode", "fixed");
+    if (const store::ObjectPtr known = transaction_.find({.name = name})) {
+      const store::Options& found = known->definition->options;
+      if (!found.event_time.empty()) options.try_emplace("event_time", found.event_time);
+      options.try_emplace("append_only", found.append_only ? "true" : "false");
+      options.try_emplace("keep_rows", found.keeps_rows ? "true" : "false");
+      if (options["keep_rows"] == "true") options.try_emplace("retain_n", "1");
+    }
+    if (!options.contains("event_time")) {
+      options.erase("lateness");
+      options.erase("max_ahead");
+    }
+    const store::ObjectPtr before = transaction_.find({.name = name});
+    create_source(session_, transaction_, connector_statement({.name = name}, endpoint));
+    const store::ObjectId id = transaction_.find({.name = name})->id;
+    if (resumes_ && id != before->id)
+      throw ConflictError("with these options " + name +
+                          " would have to be read again; use a new checkpoint");
+    return id;
+  }
+
+  void define_output() {
+    sql::CreateMaterializedView view{.name = output_name(), .query = query_.sql};
+    view.column_aliases = distinct_names(bind_query(*session_.database().connect(), query_.sql).names);
+    if (explanation_.continuous) {
+      const auto on_error = query_.source->options.find("on_error");
+      view.options = {
+          .append_only = true,
+          .p = 1,
+          .continuous = true,
+          .skips_failing_rows = on_error != query_.source->options.end() && on_error->second == "skip",
+          .keeps_rows = false};
+    } else {
+      view.options.retain_versions = 1;
+    }
+    if (const auto warning = session_.views().create(transaction_, view, stream_)) session_.warn(*warning);
+  }
+
+  Session& session_;
+  store::Transaction& transaction_;
+  Query& query_;
+  std::string sql_;
+  std::string stream_;
+  bool resumes_;
+  Explanation explanation_;
+};
+
+}  // namespace
+
+store::ObjectId set_up_job(Session& session, Query& query) {
+  if (!query.source) throw QueryError("a query that follows or has a checkpoint needs a source");
+  store::ObjectId sink = 0;
+  const std::string stream = checked_stream_name(query);
+  try {
+    session.run_as_one([&] { sink = JobBuilder(session, query).build(); });
+  } catch (const QueryError& error) {
+    rethrow_naming_stream(error, stream);
+  }
+  return sink;
+}
+
+}  // namespace deltaic::engine

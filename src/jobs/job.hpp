@@ -1,0 +1,13 @@
+#pragma once
+
+#include "deltaic/query.hpp"
+#include "database/connection.hpp"
+
+namespace deltaic::engine {
+
+/// Makes the store hold the query's sources, its continuous table or view, and its sink, and returns the
+/// sink. If it is the checkpoint of an earlier run, options may have changed, but another query or input is a
+/// `ConflictError`.
+store::ObjectId set_up_job(Session& session, Query& query);
+
+}  // namespace deltaic::engine

@@ -1,0 +1,77 @@
+#include "jobs/redefine_table.hpp"
+
+#include "deltaic/text.hpp"
+#include "database/script.hpp"
+#include "sql/alter.hpp"
+#include "store/catalog/column_types.hpp"
+
+namespace deltaic::engine {
+namespace {
+
+store::Definition definition_by(Session& session, const store::Object& table, const std::string& statement) {
+  auto& transaction = session.database().transaction();
+  const auto savepoint = transaction.savepoint();
+  transaction.drop(table.id);
+  run_script(session, statement, {});
+  auto wanted = *transaction.find(table.definition->name)->definition;
+  transaction.roll_back_to(savepoint);
+  return wanted;
+}
+
+/// Empty if it can be done.
+std::string obstacle(const store::Definition& stored, const store::Definition& wanted) {
+  if (stored.primary_key != wanted.primary_key) return "its key would change";
+  if (stored.checks != wanted.checks) return "its CHECK constraints would change";
+  for (std::size_t i = 0; i < stored.columns.size(); ++i) {
+    const auto& column = stored.columns[i];
+    if (wanted.find_column(column.name) != i) return "its column " + column.name + " would move or go";
+    const auto& type = wanted.columns[i].type;
+    if (type != column.type && !store::widens(column.type, type)) {
+      return "its column " + column.name + " is " + column.type.ToString() + ", which " + type.ToString() +
+             " may not hold";
+    }
+  }
+  return {};
+}
+
+/// What to put after `ALTER TABLE`. `stored` is null for a new column.
+std::vector<std::string> alterations(const store::Column* stored, const store::Column& wanted) {
+  std::vector<std::string> actions;
+  const auto name = sql_identifier(wanted.name);
+  const auto alter = "ALTER " + name;
+  const auto default_clause = wanted.default_sql.empty() ? "" : " DEFAULT " + wanted.default_sql;
+  if (stored == nullptr) {
+    actions.push_back("ADD COLUMN " + name + " " + wanted.type.ToString() + default_clause);
+  } else if (stored->type != wanted.type) {
+    actions.push_back(alter + " TYPE " + wanted.type.ToString());
+  }
+  if (stored != nullptr && stored->default_sql != wanted.default_sql) {
+    actions.push_back(alter + (default_clause.empty() ? " DROP DEFAULT" : " SET" + default_clause));
+  }
+  if (wanted.not_null != (stored != nullptr && stored->not_null)) {
+    actions.push_back(alter + (wanted.not_null ? " SET NOT NULL" : " DROP NOT NULL"));
+  }
+  return actions;
+}
+
+}  // namespace
+
+void redefine_table(Session& session, const store::Object& table, const std::string& statement) {
+  const auto& stored = *table.definition;
+  const auto wanted = definition_by(session, table, statement);
+  if (const auto cause = obstacle(stored, wanted); !cause.empty()) {
+    throw ConflictError("cannot change the table " + table.name() + " and keep its rows: " + cause +
+                        "; drop it first, or choose another name");
+  }
+  const auto alter_table = "ALTER TABLE " + stored.name.to_sql() + " ";
+  for (std::size_t i = 0; i < wanted.columns.size(); ++i) {
+    for (const auto& action :
+         alterations(i < stored.columns.size() ? &stored.columns[i] : nullptr, wanted.columns[i])) {
+      run_script(session, alter_table + action, {});
+    }
+  }
+  store::Transaction& transaction = session.database().transaction();
+  sql::replace_options(transaction, *transaction.get(table.id), wanted.options);
+}
+
+}  // namespace deltaic::engine

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "database/connection.hpp"
+
+namespace deltaic::engine {
+
+/// Alters a table to be what a `CREATE TABLE` statement with its name would make. A change that would lose
+/// rows or values is a `ConflictError`. Call inside `Session::run_as_one`.
+void redefine_table(Session& session, const store::Object& table, const std::string& statement);
+
+}  // namespace deltaic::engine

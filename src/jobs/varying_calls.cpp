@@ -1,0 +1,74 @@
+#include "jobs/varying_calls.hpp"
+
+#include <duckdb/main/client_context_state.hpp>
+#include <duckdb/optimizer/optimizer_extension.hpp>
+
+#include "plan/volatility.hpp"
+
+namespace deltaic::engine {
+namespace {
+
+constexpr const char* kVaryingCallsKey = "deltaic_varying_calls";
+/// These need no parentheses.
+constexpr std::array kClockWords{"current_date", "current_time", "current_timestamp", "localtime",
+                                 "localtimestamp"};
+constexpr std::array kClockCalls{"now",
+                                 "today",
+                                 "age",
+                                 "ago",
+                                 "transaction_timestamp",
+                                 "get_current_time",
+                                 "get_current_timestamp",
+                                 "current_localtime",
+                                 "current_localtimestamp"};
+
+bool has_varying_call(duckdb::LogicalOperator& node) {
+  return plan::volatile_function_in(node) ||
+         std::ranges::any_of(node.children, [](const auto& child) { return has_varying_call(*child); });
+}
+
+}  // namespace
+
+bool names_the_clock(std::string_view sql) {
+  std::string word;
+  for (std::size_t i = 0; i <= sql.size(); ++i) {
+    const auto c = static_cast<unsigned char>(i < sql.size() ? sql[i] : ' ');
+    if (std::isalnum(c) != 0 || c == '_') {
+      word += static_cast<char>(std::tolower(c));
+    } else if (!word.empty()) {
+      const std::size_t next = sql.find_first_not_of("\" \t\r\n", i);
+      const bool is_called = next < sql.size() && sql[next] == '(';
+      if (std::ranges::count(kClockWords, word) > 0 ||
+          (is_called && std::ranges::count(kClockCalls, word) > 0))
+        return true;
+      word.clear();
+    }
+  }
+  return false;
+}
+
+struct VaryingCalls::Seen final : duckdb::ClientContextState {
+  void QueryBegin(duckdb::ClientContext& context) override {
+    any = any || names_the_clock(context.GetCurrentQuery());
+  }
+
+  bool any = false;
+};
+
+VaryingCalls::VaryingCalls(duckdb::ClientContext& context) {
+  const bool is_watched = context.registered_state->Get<Seen>(kVaryingCallsKey) != nullptr;
+  seen_ = context.registered_state->GetOrCreate<Seen>(kVaryingCallsKey);
+  seen_->any = false;
+  if (is_watched) return;
+  duckdb::OptimizerExtension watcher;
+  watcher.pre_optimize_function = [](duckdb::OptimizerExtensionInput& input,
+                                     duckdb::unique_ptr<duckdb::LogicalOperator>& root) {
+    if (const auto seen = input.context.registered_state->Get<Seen>(kVaryingCallsKey))
+      seen->any = seen->any || has_varying_call(*root);
+  };
+  duckdb::OptimizerExtension::Register(duckdb::DBConfig::GetConfig(context), std::move(watcher));
+}
+
+bool VaryingCalls::any() const { return seen_->any; }
+
+}  // namespace deltaic::engine

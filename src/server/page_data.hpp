@@ -1,0 +1,16 @@
+// The JSON that the status page is drawn from. Users' values are strings in it, so that a browser rounds
+// none.
+#pragma once
+
+#include "database/connection.hpp"
+
+namespace deltaic::engine {
+
+/// `{version, objects: [{id, name, kind, inputs, rows, stale, error, …}]}`, each object after its inputs.
+std::string overview_json(const store::Transaction& transaction);
+
+/// `{definition, plan, columns, changes, rejects, refreshes}`. None if the store lists no such object.
+std::optional<std::string> details_json(Session& session, store::Transaction& transaction,
+                                        store::ObjectId id);
+
+}  // namespace deltaic::engine

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "server/survey.hpp"
+
+namespace deltaic::engine {
+
+/// In Prometheus's text format.
+std::string prometheus_metrics(const store::Transaction& transaction);
+
+}  // namespace deltaic::engine

@@ -1,0 +1,386 @@
+#include "store/catalog/object_records.hpp"
+
+#include <bit>
+
+#include "base/varint.hpp"
+#include "store/catalog/column_types.hpp"
+#include "store/files/record.hpp"
+
+namespace deltaic::store {
+namespace {
+
+void write_number(RecordWriter& out, std::uint64_t number) { out.number(number); }
+std::uint64_t read_plain_number(RecordReader& in) { return in.number(); }
+void write_time(RecordWriter& out, Time time) { out.number(zigzag(time)); }
+Time read_time(RecordReader& in) { return unzigzag(in.number()); }
+void write_text(RecordWriter& out, const std::string& text) { out.bytes(text); }
+std::string read_text(RecordReader& in) { return in.text(); }
+
+void write_layout(RecordWriter& out, const Types& types) {
+  out.list(types, [](RecordWriter& item, const auto& type) { item.bytes(serialize_type(type)); });
+}
+
+Types read_layout(RecordReader& in) {
+  const auto types = in.list([](RecordReader& item) { return deserialize_type(item.bytes()); });
+  return {types.begin(), types.end()};
+}
+
+void write_column(RecordWriter& out, const Column& column) {
+  out.bytes(column.name);
+  out.bytes(serialize_type(column.type));
+  out.number(column.not_null ? 1 : 0);
+  out.bytes(column.default_sql);
+  out.bytes(column.backfill);
+  out.number(column.is_untyped ? 1 : 0);
+}
+
+// The readers rely on the items of a braced list being evaluated in order.
+Column read_column(RecordReader& in) {
+  return {in.text(), deserialize_type(in.bytes()), in.flag(), in.text(), in.text(), in.flag()};
+}
+
+std::string options_record(const Options& options) {
+  RecordWriter out;
+  out.number(options.append_only ? 1 : 0);
+  out.number(std::bit_cast<std::uint64_t>(options.p));
+  out.number(options.ivm ? 1 : 0);
+  out.number(options.refresh_on_commit ? 1 : 0);
+  out.optional_number(options.retain_versions);
+  out.optional_number(options.retain_microseconds);
+  out.number(static_cast<std::uint64_t>(options.on_conflict));
+  out.number(options.enriched_input);
+  out.list(options.input_p, [](RecordWriter& item, const auto& input) {
+    item.number(input.first);
+    item.number(std::bit_cast<std::uint64_t>(input.second));
+  });
+  out.number(options.continuous ? 1 : 0);
+  out.bytes(options.event_time);
+  for (const Time span : {options.lateness, options.expire_after, options.range}) write_time(out, span);
+  out.number(options.skips_failing_rows ? 1 : 0);
+  out.number(options.keeps_rows ? 0 : 1);
+  out.number(options.connector ? 1 : 0);
+  if (options.connector) {
+    out.bytes(options.connector->uri);
+    out.list(options.connector->settings, [](RecordWriter& item, const auto& setting) {
+      item.bytes(setting.first);
+      item.bytes(setting.second);
+    });
+    out.bytes(options.connector->home);
+    out.number(options.connector->is_in_project ? 1 : 0);
+    out.bytes(options.connector->former_uri);
+  }
+  out.optional_number(options.max_ahead);
+  return out.finish();
+}
+
+Options read_options(RecordReader in) {
+  Options options{.append_only = in.flag(),
+                  .p = std::bit_cast<double>(in.number()),
+                  .ivm = in.flag(),
+                  .refresh_on_commit = in.flag(),
+                  .retain_versions = in.optional_number(),
+                  .retain_microseconds = in.optional_number(),
+                  .on_conflict = static_cast<OnConflict>(in.number()),
+                  .enriched_input = in.number()};
+  const auto read_input = [](RecordReader& item) {
+    return std::pair{item.number(), std::bit_cast<double>(item.number())};
+  };
+  for (const auto& input : in.list(read_input)) options.input_p.insert(input);
+  options.continuous = in.flag();
+  options.event_time = in.text();
+  for (Time* span : {&options.lateness, &options.expire_after, &options.range}) *span = read_time(in);
+  options.skips_failing_rows = in.flag();
+  options.keeps_rows = !in.flag();
+  if (in.flag()) {
+    Connector& connector = options.connector.emplace(Connector{in.text()});
+    const auto read_setting = [](RecordReader& item) { return std::pair{item.text(), item.text()}; };
+    for (const auto& setting : in.list(read_setting)) connector.settings.insert(setting);
+    connector.home = in.text();
+    connector.is_in_project = in.flag();
+    connector.former_uri = in.text();
+  }
+  if (const auto max_ahead = in.optional_number()) options.max_ahead = static_cast<Time>(*max_ahead);
+  return options;
+}
+
+Definition read_definition(RecordReader& in) {
+  return {.kind = static_cast<ObjectKind>(in.number()),
+          .name = {in.text(), in.text()},
+          .columns = in.list(read_column),
+          .primary_key = in.list([](RecordReader& item) -> std::size_t { return item.number(); }),
+          .key_is_checked = in.flag(),
+          .checks = in.list(read_text),
+          .options = read_options(RecordReader(in.bytes())),
+          .sql = in.text(),
+          .dependencies = in.list(read_plain_number),
+          .plan_notes = in.text()};
+}
+
+void write_blob(RecordWriter& out, const BlobRef& blob) {
+  out.number(blob.id);
+  out.number(blob.size);
+  out.number(static_cast<std::uint64_t>(blob.kind));
+}
+
+BlobRef read_blob(RecordReader& in) { return {in.number(), in.number(), static_cast<BlobKind>(in.number())}; }
+
+void write_position(RecordWriter& out, const Position& position) {
+  out.number(position.changed_rows);
+  out.number(position.next_row_id);
+}
+
+RowId read_row_id(RecordReader& in) { return static_cast<RowId>(in.number()); }
+Position read_position(RecordReader& in) { return {in.number(), read_row_id(in)}; }
+
+void write_piece(RecordWriter& out, const Piece& piece) {
+  write_blob(out, piece.blob->ref());
+  out.number(piece.rows);
+  out.number(piece.first_row_id);
+  out.number(piece.end_row_id);
+  out.number(piece.layout);
+}
+
+Piece read_piece(RecordReader& in, const BlobOpener& open) {
+  return {open(read_blob(in)), in.number(), read_row_id(in), read_row_id(in), in.number()};
+}
+
+void write_index(RecordWriter& out, const Index& index) {
+  out.list(index.runs, [](RecordWriter& item, const RunPtr& run) {
+    write_blob(item, run->blob->ref());
+    item.number(run->entries);
+  });
+}
+
+Index read_index(RecordReader& in, const BlobOpener& open) {
+  return {in.list([&](RecordReader& item) {
+    BlobPtr blob = open(read_blob(item));
+    return std::make_shared<const Run>(std::move(blob), item.number());
+  })};
+}
+
+void write_timeline(RecordWriter& out, const Timeline& timeline) {
+  write_time(out, timeline.watermark);
+  out.list(timeline.advances, [](RecordWriter& item, const Timeline::Advance& advance) {
+    item.number(advance.first_row);
+    write_time(item, advance.time);
+  });
+  write_time(out, timeline.latest_expired);
+  out.number(timeline.holds_rows ? 1 : 0);
+  out.number(timeline.has_dropped_rows ? 1 : 0);
+}
+
+/// The fields that format 1 lacks come after all of its own.
+void write_later_fields(RecordWriter& out, const Contents& contents) {
+  const Timeline& timeline = contents.timeline;
+  out.list(timeline.restraints, [](RecordWriter& item, const Timeline::Restraint& restraint) {
+    item.number(restraint.first_row);
+    item.number(restraint.end_row);
+    write_time(item, restraint.latest_tame);
+    write_time(item, restraint.held_at);
+  });
+  out.number(timeline.rows_ahead);
+  out.number(contents.grows_since);
+  out.number(contents.history_bytes);
+  if (timeline.outlived == kNoTime) return;
+  out.optional_number(timeline.outlived_column);
+  write_time(out, timeline.outlived);
+}
+
+void read_later_fields(RecordReader& in, Contents& contents) {
+  Timeline& timeline = contents.timeline;
+  timeline.restraints = in.list([](RecordReader& item) {
+    return Timeline::Restraint{read_row_id(item), read_row_id(item), read_time(item), read_time(item)};
+  });
+  timeline.rows_ahead = in.number();
+  contents.grows_since = in.number();
+  contents.history_bytes = in.number();
+  if (const auto column = in.optional_number()) {
+    timeline.outlived_column = *column;
+    timeline.outlived = read_time(in);
+  }
+}
+
+Timeline read_timeline(RecordReader& in) {
+  return {read_time(in),
+          in.list([](RecordReader& item) { return Timeline::Advance{read_row_id(item), read_time(item)}; }),
+          read_time(in), in.flag(), in.flag()};
+}
+
+std::string contents_record(const Contents& contents) {
+  RecordWriter out;
+  out.number(contents.rows);
+  write_position(out, contents.position);
+  write_position(out, contents.history_start);
+  out.number(contents.history_start_version);
+  out.number(contents.history_versions);
+  out.list(contents.segments, [](RecordWriter& item, const Segment& segment) {
+    item.number(segment.dead_rows);
+    write_piece(item, segment.piece);
+    item.number(segment.times ? 1 : 0);
+    if (segment.times) {
+      write_time(item, segment.times->least);
+      write_time(item, segment.times->greatest);
+    }
+    item.number(segment.piece.is_full ? 1 : 0);
+  });
+  write_index(out, contents.dead);
+  out.number(contents.locator ? 1 : 0);
+  if (contents.locator) write_index(out, *contents.locator);
+  out.bytes(contents.greatest_key);
+  write_timeline(out, contents.timeline);
+  write_later_fields(out, contents);
+  return out.finish();
+}
+
+Contents read_contents(RecordReader in, const BlobOpener& open) {
+  const auto read_segment = [&](RecordReader& item) {
+    const std::uint64_t dead_rows = item.number();
+    Segment segment{
+        read_piece(item, open), dead_rows,
+        item.flag() ? std::optional(Segment::Times{read_time(item), read_time(item)}) : std::nullopt};
+    segment.piece.is_full = item.flag();
+    return segment;
+  };
+  Contents contents{.rows = in.number(),
+                    .position = read_position(in),
+                    .history_start = read_position(in),
+                    .history_start_version = in.number(),
+                    .history_versions = in.number(),
+                    .segments = in.list(read_segment),
+                    .dead = read_index(in, open),
+                    .locator = in.flag() ? std::optional(read_index(in, open)) : std::nullopt,
+                    .greatest_key = in.text(),
+                    .timeline = read_timeline(in)};
+  read_later_fields(in, contents);
+  return contents;
+}
+
+std::string progress_record(const Progress& progress) {
+  RecordWriter out;
+  out.list(progress.cursors, [](RecordWriter& item, const InputCursor& cursor) {
+    item.number(cursor.input);
+    write_position(item, cursor.position);
+    if (!cursor.watermark) return;
+    item.number(1);
+    write_time(item, *cursor.watermark);
+  });
+  out.list(progress.indexes, write_index);
+  out.number(progress.fingerprint);
+  out.bytes(progress.error);
+  out.number(progress.always_stale ? 1 : 0);
+  out.bytes(progress.bookmark);
+  return out.finish();
+}
+
+Progress read_progress(RecordReader in, const BlobOpener& open) {
+  return {.cursors = in.list([](RecordReader& item) {
+            return InputCursor{item.number(), read_position(item),
+                               item.flag() ? std::optional(read_time(item)) : std::nullopt};
+          }),
+          .indexes = in.list([&](RecordReader& item) { return read_index(item, open); }),
+          .fingerprint = in.number(),
+          .error = in.text(),
+          .always_stale = in.flag(),
+          .bookmark = in.text()};
+}
+
+}  // namespace
+
+std::string definition_record(const Object& object) {
+  const Definition& definition = *object.definition;
+  RecordWriter out;
+  out.list(*object.contents.layouts, write_layout);
+  out.number(static_cast<std::uint64_t>(definition.kind));
+  out.bytes(definition.name.schema);
+  out.bytes(definition.name.name);
+  out.list(definition.columns, write_column);
+  out.list(definition.primary_key, write_number);
+  out.number(definition.key_is_checked ? 1 : 0);
+  out.list(definition.checks, write_text);
+  out.bytes(options_record(definition.options));
+  out.bytes(definition.sql);
+  out.list(definition.dependencies, write_number);
+  out.bytes(definition.plan_notes);
+  return out.finish();
+}
+
+std::string state_record(const Object& object) {
+  RecordWriter out;
+  out.number(object.created);
+  out.number(object.version);
+  out.bytes(contents_record(object.contents));
+  out.bytes(progress_record(object.progress));
+  return out.finish();
+}
+
+Object read_object(ObjectId id, std::string_view definition, std::string_view state, const BlobOpener& open) {
+  RecordReader fixed(definition);
+  auto layouts = std::make_shared<const std::vector<Types>>(fixed.list(read_layout));
+  RecordReader in(state);
+  Object object{.id = id,
+                .definition = std::make_shared<const Definition>(read_definition(fixed)),
+                .created = in.number(),
+                .version = in.number(),
+                .contents = read_contents(RecordReader(in.bytes()), open),
+                .progress = read_progress(RecordReader(in.bytes()), open)};
+  object.contents.layouts = std::move(layouts);
+  return object;
+}
+
+std::string change_record(const Change& change) {
+  RecordWriter out;
+  write_position(out, change.start);
+  write_position(out, change.end);
+  out.number(change.version);
+  out.number(change.microseconds_since_epoch);
+  out.list(change.deleted, write_piece);
+  return out.finish();
+}
+
+Change read_change(std::string_view record, const BlobOpener& open) {
+  RecordReader in(record);
+  return {read_position(in), read_position(in), in.number(), in.number(),
+          in.list([&](RecordReader& item) { return read_piece(item, open); })};
+}
+
+std::string refreshes_record(const std::vector<RefreshEntry>& refreshes) {
+  RecordWriter out;
+  out.list(refreshes, [](RecordWriter& item, const RefreshEntry& entry) {
+    item.bytes(entry.name);
+    item.bytes(entry.strategy);
+    item.bytes(entry.reason);
+    item.number(entry.rows_in);
+    item.number(entry.rows_out);
+    item.number(std::bit_cast<std::uint64_t>(entry.seconds));
+    item.number(entry.version);
+    item.number(entry.microseconds_since_epoch);
+  });
+  return out.finish();
+}
+
+std::vector<RefreshEntry> read_refreshes(std::string_view record) {
+  return RecordReader(record).list([](RecordReader& in) {
+    return RefreshEntry{in.text(),   in.text(),   in.text(),
+                        in.number(), in.number(), std::bit_cast<double>(in.number()),
+                        in.number(), in.number()};
+  });
+}
+
+std::string garbage_record(const Garbage& garbage) {
+  RecordWriter out;
+  out.number(garbage.sequence);
+  out.list(garbage.blobs, write_blob);
+  out.list(garbage.history, [](RecordWriter& item, const Garbage::History& history) {
+    item.number(history.object);
+    item.number(history.below_changed_rows);
+  });
+  return out.finish();
+}
+
+Garbage read_garbage(std::string_view record) {
+  RecordReader in(record);
+  return {in.number(), in.list(read_blob),
+          in.list([](RecordReader& item) { return Garbage::History{item.number(), item.number()}; })};
+}
+
+}  // namespace deltaic::store

@@ -1,0 +1,125 @@
+#include "store/files/blob_file_system.hpp"
+
+#include <cstring>
+#include <mutex>
+#include <unordered_map>
+
+#include <duckdb/common/file_system.hpp>
+
+namespace deltaic::store {
+namespace {
+
+using duckdb::FileHandle;
+using duckdb::idx_t;
+
+constexpr std::string_view kScheme = "deltaic-blob://";
+
+/// One of the two is set. A file does not keep its blob, because cached Parquet metadata keeps files open.
+struct File {
+  std::weak_ptr<const Blob> blob;
+  std::weak_ptr<BlobWriter> writer;
+};
+
+struct Handle final : FileHandle {
+  Handle(duckdb::FileSystem& system, const std::string& name, duckdb::FileOpenFlags open_flags, File opened)
+      : FileHandle(system, name, open_flags), file(std::move(opened)) {}
+  void Close() override {}
+
+  File file;
+};
+
+template <class T>
+std::shared_ptr<T> alive(const std::weak_ptr<T>& pointer, const std::string& path) {
+  auto locked = pointer.lock();
+  if (!locked) throw duckdb::IOException("%s does not exist", path);
+  return locked;
+}
+
+}  // namespace
+
+class BlobFileSystem::Adapter final : public duckdb::FileSystem {
+ public:
+  std::string add(File file) {
+    const std::lock_guard lock(mutex_);
+    if (files_.size() >= next_sweep_) {
+      std::erase_if(files_, [](const auto& entry) {
+        return entry.second.blob.expired() && entry.second.writer.expired();
+      });
+      next_sweep_ = 2 * files_.size() + 64;
+    }
+    std::string path = std::string(kScheme) + std::to_string(++added_);
+    files_[path] = std::move(file);
+    return path;
+  }
+
+  duckdb::unique_ptr<FileHandle> OpenFile(const std::string& path, duckdb::FileOpenFlags flags,
+                                          duckdb::optional_ptr<duckdb::FileOpener> /*opener*/) override {
+    const std::lock_guard lock(mutex_);
+    const auto found = files_.find(path);
+    if (found == files_.end()) throw duckdb::IOException("%s does not exist", path);
+    return duckdb::make_uniq<Handle>(*this, path, flags, found->second);
+  }
+
+  void Read(FileHandle& handle, void* buffer, std::int64_t size, idx_t offset) override {
+    const BlobPtr blob = alive(handle.Cast<Handle>().file.blob, handle.path);
+    if (size > 0) std::memcpy(buffer, blob->read(offset, size), size);
+    blob->check_reads();
+  }
+
+  std::int64_t Write(FileHandle& handle, void* buffer, std::int64_t size) override {
+    const std::string_view bytes(static_cast<const char*>(buffer), size);
+    alive(handle.Cast<Handle>().file.writer, handle.path)->append(bytes);
+    return size;
+  }
+
+  std::int64_t GetFileSize(FileHandle& handle) override {
+    const File& file = handle.Cast<Handle>().file;
+    if (const auto writer = file.writer.lock()) return static_cast<std::int64_t>(writer->size());
+    return static_cast<std::int64_t>(alive(file.blob, handle.path)->size());
+  }
+
+  duckdb::FileMetadata Stats(FileHandle& handle) override {
+    duckdb::FileMetadata metadata;
+    metadata.file_size = GetFileSize(handle);
+    metadata.last_modification_time = GetLastModifiedTime(handle);
+    metadata.file_type = GetFileType(handle);
+    return metadata;
+  }
+
+  using duckdb::FileSystem::Read;
+  using duckdb::FileSystem::Write;
+  std::string GetName() const override { return "DeltaicBlobs"; }
+  bool CanHandleFile(const std::string& path) override { return path.starts_with(kScheme); }
+  bool CanSeek() override { return true; }
+  bool OnDiskFile(FileHandle& /*handle*/) override { return true; }
+  duckdb::FileType GetFileType(FileHandle& /*handle*/) override {
+    return duckdb::FileType::FILE_TYPE_REGULAR;
+  }
+  duckdb::timestamp_t GetLastModifiedTime(FileHandle& /*handle*/) override { return duckdb::timestamp_t(0); }
+  bool FileExists(const std::string& /*path*/, duckdb::optional_ptr<duckdb::FileOpener> /*opener*/) override {
+    return false;
+  }
+  // The commit syncs blobs, and a writer that is not finished removes its own file.
+  void FileSync(FileHandle& /*handle*/) override {}
+  void AbortFileWrite(FileHandle& /*handle*/) override {}
+
+ private:
+  std::mutex mutex_;
+  std::unordered_map<std::string, File> files_;
+  std::uint64_t added_ = 0;
+  std::size_t next_sweep_ = 0;
+};
+
+BlobFileSystem::BlobFileSystem(duckdb::DatabaseInstance& duckdb) {
+  auto adapter = duckdb::make_uniq<Adapter>();
+  adapter_ = adapter.get();
+  duckdb.GetFileSystem().RegisterSubSystem(std::move(adapter));
+}
+
+std::string BlobFileSystem::path_to_read(const BlobPtr& blob) { return adapter_->add({.blob = blob}); }
+
+std::string BlobFileSystem::path_to_write(const std::shared_ptr<BlobWriter>& writer) {
+  return adapter_->add({.writer = writer});
+}
+
+}  // namespace deltaic::store

@@ -1,0 +1,49 @@
+#include "store/rows/piece_format.hpp"
+
+#include <duckdb/common/vector/flat_vector.hpp>
+
+#include "base/sizes.hpp"
+#include "store/rows/inline_piece.hpp"
+#include "store/rows/parquet_piece.hpp"
+#include "store/rows/passing_rows.hpp"
+#include "store/catalog/storage.hpp"
+
+namespace deltaic::store {
+
+void PieceRows::for_each(const std::function<void(const duckdb::DataChunk&)>& visit) const {
+  Types types = rows.Types();
+  types.emplace_back(duckdb::LogicalType::BIGINT);
+  duckdb::DataChunk numbered;
+  numbered.InitializeEmpty(types);
+  duckdb::Vector ids(duckdb::LogicalType::BIGINT);
+  RowId next_id = first_id.value_or(0);
+  for (duckdb::DataChunk& chunk : rows.Chunks()) {
+    if (!first_id) {
+      chunk.data.back().Flatten();
+      visit(chunk);
+      continue;
+    }
+    auto* numbers = duckdb::FlatVector::GetDataMutable<RowId>(ids);
+    for (std::size_t i = 0; i < chunk.size(); ++i) numbers[i] = next_id++;
+    numbered.Reference(chunk);
+    numbered.data.back().Reference(ids);
+    numbered.SetChildCardinality(chunk.size());
+    visit(numbered);
+  }
+}
+
+BlobPtr write_piece_blob(Storage& storage, const PieceRows& piece) {
+  if (piece.rows.Count() <= sizes().inline_rows) {
+    if (BlobPtr blob = write_inline_piece(storage.blobs(), piece)) return blob;
+  }
+  return write_parquet_piece(storage.parquet(), storage.blobs(), piece);
+}
+
+std::unique_ptr<RowReader> read_piece(Storage& storage, const Piece& piece, const Types& layout,
+                                      const PieceRequest& request) {
+  if (piece.unwritten) return read_unwritten_piece(piece, request);
+  if (piece.blob->ref().kind == BlobKind::kInline) return read_inline_piece(piece, layout, request);
+  return read_parquet_piece(storage.parquet(), piece, layout, request);
+}
+
+}  // namespace deltaic::store

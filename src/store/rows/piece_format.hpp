@@ -1,0 +1,55 @@
+// The two forms of a piece: inline (see inline_piece.hpp) and Parquet.
+//
+// Parquet: one row group, with columns `c0`, `c1`, ... and, unless the ids were counted, `_row_id`.
+// Parquet does not give every value of DuckDB's back exactly, so a column is stored as what holds its bits:
+// an integer of its width, a UUID for 128 bits, VARCHAR or BLOB. Floats stay floats unless one is a NaN,
+// whose payload a dictionary would lose. A nested value is a BLOB of its row encoding.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "store/catalog/object.hpp"
+#include "store/rows/restriction.hpp"
+
+namespace deltaic::store {
+
+class Storage;
+
+/// The rows of one piece, in memory.
+struct PieceRows {
+  const duckdb::ColumnDataCollection& rows;
+  /// If set, the ids count up from here. Otherwise they are the last column of `rows`.
+  std::optional<RowId> first_id;
+
+  /// How many columns there are beside the ids.
+  std::size_t columns() const { return rows.ColumnCount() - (first_id ? 0 : 1); }
+  /// Visits the rows with their ids, as a flat last column.
+  void for_each(const std::function<void(const duckdb::DataChunk&)>& visit) const;
+};
+
+BlobPtr write_piece_blob(Storage& storage, const PieceRows& piece);
+
+/// Gives rows a batch at a time, on one thread.
+class RowReader {
+ public:
+  virtual ~RowReader() = default;
+  /// At least one row, or null at the end. They are lent until the next call.
+  virtual duckdb::DataChunk* next() = 0;
+};
+
+/// What to read of a piece.
+struct PieceRequest {
+  /// Columns of the piece's layout, in ascending order.
+  std::vector<std::size_t> columns;
+  /// Whether the row id follows them. It must, if there are none.
+  bool row_ids = false;
+  /// On those columns, in the layout's types. Rows that fail one may be left out.
+  std::vector<Restriction> restrictions;
+};
+
+std::unique_ptr<RowReader> read_piece(Storage& storage, const Piece& piece, const Types& layout,
+                                      const PieceRequest& request);
+
+}  // namespace deltaic::store

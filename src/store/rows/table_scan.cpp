@@ -1,0 +1,48 @@
+#include "store/rows/table_scan.hpp"
+
+#include <numeric>
+
+#include <duckdb/planner/expression/bound_reference_expression.hpp>
+
+#include "base/check.hpp"
+#include "store/rows/changelog.hpp"
+
+namespace deltaic::store {
+
+std::vector<Restriction> restrictions_from(FilterHints hints, std::span<const std::size_t> columns) {
+  const auto column_of = [&](const duckdb::Expression& expression) -> std::optional<std::size_t> {
+    if (expression.GetExpressionClass() != duckdb::ExpressionClass::BOUND_REF) return std::nullopt;
+    return columns[expression.Cast<duckdb::BoundReferenceExpression>().Index()];
+  };
+  std::vector<Restriction> restrictions;
+  for (const duckdb::Expression* hint : hints) add_restrictions(*hint, column_of, restrictions);
+  return restrictions;
+}
+
+void scan_rows(const Transaction& transaction, const Object& object, std::span<const std::size_t> columns,
+               FilterHints hints, const Consumer& consumer) {
+  Scan scan(transaction.storage(), object, columns, restrictions_from(hints, columns));
+  scan.add_current_rows();
+  scan.run(consumer);
+}
+
+void scan_changes(const Transaction& transaction, const Object& object, const Position& since,
+                  std::span<const std::size_t> columns, const Consumer& consumer) {
+  check(object.has_history_since(since), "changes were read from before the start of a changelog");
+  Scan scan(transaction.storage(), object, columns);
+  if (object.has_deletes_since(since)) {
+    for (const Change& change : changes_since(transaction, object, since)) {
+      scan.add_deleted_rows(change, {.end = since.next_row_id}, -1);
+    }
+  }
+  scan.add_current_rows({.first = since.next_row_id});
+  scan.run(consumer);
+}
+
+std::vector<std::size_t> all_columns(const Object& object) {
+  std::vector<std::size_t> columns(object.definition->columns.size());
+  std::iota(columns.begin(), columns.end(), 0);
+  return columns;
+}
+
+}  // namespace deltaic::store

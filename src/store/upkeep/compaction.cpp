@@ -1,0 +1,191 @@
+#include "store/upkeep/compaction.hpp"
+
+#include "base/sizes.hpp"
+#include "store/rows/dead_rows.hpp"
+#include "store/upkeep/index_merger.hpp"
+#include "store/rows/piece_writer.hpp"
+#include "store/rows/scan.hpp"
+#include "store/catalog/storage.hpp"
+
+namespace deltaic::store {
+namespace {
+
+/// A segment with this many rows or bytes scans at full speed, and is not folded into another.
+std::uint64_t large_segment_rows() { return sizes().piece_rows / 8; }
+constexpr std::uint64_t kLargeSegmentBytes = 4 << 20;
+/// A fold of small segments must give this many times the largest of them, so that a row is rewritten a few
+/// times in all.
+constexpr std::uint64_t kGrowthByFolding = 8;
+/// This many rows are enough whatever the growth. Waiting for more would make one commit very slow.
+std::uint64_t rows_folded() { return 2 * large_segment_rows(); }
+/// The ids of small segments that are mostly dead soon cost more to keep track of than their rows to write.
+std::uint64_t few_dead_inline_rows() { return 1 + sizes().few_dead_rows / 8; }
+constexpr std::uint64_t kRowsRewrittenForEachChanged = 4;
+
+bool is_large(const Segment& segment) {
+  return segment.live_rows() >= large_segment_rows() || segment.piece.blob->size() >= kLargeSegmentBytes ||
+         (segment.piece.is_full && 2 * segment.dead_rows < segment.piece.rows);
+}
+
+bool is_wasteful(const Segment& segment) {
+  return segment.dead_rows >= sizes().few_dead_rows && segment.dead_rows * 10 > segment.piece.rows * 3;
+}
+
+/// The first of the small segments at the end that are due to be folded, or the end if none are.
+std::size_t first_to_fold(const std::vector<Segment>& segments, const BackgroundUpkeep& background) {
+  std::size_t first = segments.size();
+  std::uint64_t total = 0;
+  std::uint64_t largest = 0;
+  std::uint64_t bytes = 0;
+  std::uint64_t dead = 0;
+  for (std::size_t i = segments.size();
+       i-- > 0 && !is_large(segments[i]) && !background.ends_a_merge(segments[i].piece.blob);) {
+    total += segments[i].live_rows();
+    largest = std::max(largest, segments[i].live_rows());
+    bytes += segments[i].piece.blob->size();
+    const bool grows_enough = total >= std::min(kGrowthByFolding * largest, rows_folded());
+    const bool is_small_file =
+        total > sizes().inline_rows && total < rows_folded() && bytes < kLargeSegmentBytes;
+    if (segments.size() - i >= (is_small_file ? 4 : 1) * sizes().segments_folded && grows_enough) first = i;
+    if (segments[i].live_rows() > 0) dead += segments[i].dead_rows;
+    if (total <= sizes().inline_rows && dead >= std::max(total, few_dead_inline_rows())) first = i;
+  }
+  return first;
+}
+
+std::vector<Segment> rewrite(Storage& storage, const Object& object, std::span<const Segment> segments) {
+  std::vector<std::size_t> columns = all_columns(object);
+  // Ids without gaps need not be stored.
+  std::optional<RowId> first_id = segments.front().piece.first_row_id;
+  std::uint64_t rows = 0;
+  for (const Segment& segment : segments) rows += segment.live_rows();
+  if (*first_id + static_cast<RowId>(rows) != segments.back().piece.end_row_id) {
+    first_id.reset();
+    columns.push_back(kRowIdColumn);
+  }
+  Scan scan(storage, object, columns);
+  for (const Segment& segment : segments) scan.add_segment(segment);
+  PieceWriter writer(storage, object, first_id);
+  scan.read_in_order([&](duckdb::DataChunk& batch) { writer.add(0, batch); });
+  std::vector<Segment> rewritten;
+  for (Piece& piece : writer.finish()) rewritten.push_back({std::move(piece)});
+  return rewritten;
+}
+
+/// Whether a fold would be most of a commit's work, and only moves rows, so that deletes can go on beside it.
+bool suits_background(std::span<const Segment> segments, std::uint64_t changed_rows) {
+  std::uint64_t rows = 0;
+  for (const Segment& segment : segments) {
+    if (segment.dead_rows > 0) return false;
+    rows += segment.piece.rows;
+  }
+  return rows > std::max(sizes().inline_rows, kRowsRewrittenForEachChanged * changed_rows);
+}
+
+/// Rows that were deleted during the fold are in its output. Only if that is one segment is it known where.
+void install_fold(std::vector<Segment>& segments, const std::vector<Segment>& inputs,
+                  std::vector<Segment> outputs) {
+  const auto blob_of = [](const Segment& segment) { return segment.piece.blob.get(); };
+  const auto found = std::ranges::search(segments, inputs, {}, blob_of, blob_of);
+  for (const Segment& segment : found) outputs[0].dead_rows += segment.dead_rows;
+  if (found.empty() || (outputs[0].dead_rows > 0 && outputs.size() > 1)) return;
+  segments.insert(segments.erase(found.begin(), found.end()), outputs.begin(), outputs.end());
+}
+
+void fold_in_background(Storage& storage, BackgroundUpkeep& background, Object& object,
+                        const std::vector<Segment>& inputs) {
+  background.defer(object, inputs.back().piece.blob, [&storage, object, inputs] {
+    const std::vector<Segment> outputs = rewrite(storage, object, inputs);
+    for (const Segment& segment : inputs) segment.piece.blob->check_reads();
+    for (const Segment& segment : outputs) storage.committed_blobs().make_durable({&segment.piece.blob, 1});
+    return [inputs, outputs](Object& later) { install_fold(later.contents.segments, inputs, outputs); };
+  });
+}
+
+/// Goes through an object's segments in order, and keeps or replaces each.
+class Compactor {
+ public:
+  Compactor(Storage& storage, Object& object) : storage_(storage), object_(object) {}
+
+  void keep(const Segment& segment) { kept_.push_back(segment); }
+
+  void replace(std::span<const Segment> segments) {
+    if (segments.empty()) return;
+    removed_.insert(removed_.end(), segments.begin(), segments.end());
+    if (std::ranges::all_of(segments, [](const Segment& segment) { return segment.live_rows() == 0; }))
+      return;
+    for (const Segment& segment : rewrite(storage_, object_, segments)) keep(segment);
+  }
+
+  void finish() {
+    if (removed_.empty()) return;
+    object_.contents.segments = std::move(kept_);
+    forget_dead(object_.contents, removed_, storage_.blobs());
+  }
+
+ private:
+  Storage& storage_;
+  Object& object_;
+  std::vector<Segment> kept_;
+  std::vector<Segment> removed_;
+};
+
+}  // namespace
+
+void compact_some(Storage& storage, BackgroundUpkeep& background, Object& object,
+                  std::uint64_t changed_rows) {
+  if (changed_rows == 0) return;
+  const std::span<const Segment> segments = object.contents.segments;
+  std::size_t tail = first_to_fold(object.contents.segments, background);
+  std::vector<Segment> deferred;
+  if (const auto due = segments.subspan(tail); suits_background(due, changed_rows)) {
+    deferred.assign(due.begin(), due.end());
+    tail = segments.size();
+  }
+  std::uint64_t budget = sizes().piece_rows + kRowsRewrittenForEachChanged * changed_rows;
+  Compactor compactor(storage, object);
+  for (std::size_t i = 0; i < tail; ++i) {
+    const Segment& segment = segments[i];
+    if (segment.live_rows() == 0 || (is_wasteful(segment) && segment.live_rows() <= budget)) {
+      budget -= segment.live_rows();
+      compactor.replace(segments.subspan(i, 1));
+    } else {
+      compactor.keep(segment);
+    }
+  }
+  compactor.replace(segments.subspan(tail));
+  compactor.finish();
+  if (!deferred.empty()) fold_in_background(storage, background, object, deferred);
+}
+
+void compact_fully(Transaction& transaction, ObjectId id) {
+  transaction.prepare_to_write();
+  Object object = *transaction.get(id);
+  const std::span<const Segment> segments = object.contents.segments;
+  const auto is_untidy = [&](const Segment& segment) {
+    return segment.dead_rows > 0 || segment.piece.layout + 1 != object.contents.layouts->size();
+  };
+  const auto is_done = [&](const Segment& segment) { return is_large(segment) && !is_untidy(segment); };
+  Compactor compactor(transaction.storage(), object);
+  for (auto first = segments.begin(); first != segments.end();) {
+    const auto end = std::max(first + 1, std::find_if(first, segments.end(), is_done));
+    if (end - first == 1 && !is_untidy(*first)) {
+      compactor.keep(*first);
+    } else {
+      compactor.replace({first, end});
+    }
+    first = end;
+  }
+  compactor.finish();
+
+  for_each_index(object, [&](Index& index) {
+    transaction.check_interrupt();
+    if (index.runs.size() <= 1) return;
+    RunPtr merged = merge_runs(index.runs, transaction.blobs(), index.stored_entries() >= kRowsWorthAThread);
+    index.runs.assign(merged ? 1 : 0, merged);
+  });
+  transaction.edit_contents(id, [&](Contents& contents) { contents = std::move(object.contents); });
+  transaction.edit_progress(id, [&](Progress& progress) { progress = std::move(object.progress); });
+}
+
+}  // namespace deltaic::store

@@ -1,0 +1,16 @@
+// Rewriting segments, so that a scan meets few small ones and few dead rows. Rows keep their ids and their
+// order, so neither the locator nor any reader notices.
+#pragma once
+
+#include "store/upkeep/background_upkeep.hpp"
+
+namespace deltaic::store {
+
+/// One commit's share. It drops dead segments, folds small ones at the end geometrically, and rewrites those
+/// that are mostly dead. Its work is bounded by a full segment or two, plus a multiple of `changed_rows`.
+void compact_some(Storage& storage, BackgroundUpkeep& background, Object& object, std::uint64_t changed_rows);
+
+/// Leaves no dead row, no small segment beside another, and one run in each index.
+void compact_fully(Transaction& transaction, ObjectId id);
+
+}  // namespace deltaic::store

@@ -1,0 +1,14 @@
+// What the definitions of sources and sinks share.
+#pragma once
+
+#include "database/connection.hpp"
+
+namespace deltaic::engine {
+
+/// For a URI as the user gave it, with the settings that are part of it.
+store::Connector connector_at(const store::Transaction& transaction, const std::string& uri);
+
+/// Warns of a password or token that is about to be stored, where `env:NAME` would keep it out of the store.
+void advise_on_secrets(Session& session, const store::Definition& definition);
+
+}  // namespace deltaic::engine

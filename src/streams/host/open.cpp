@@ -1,0 +1,20 @@
+// Which connector serves which URI.
+#include "connectors/files/file_input.hpp"
+#include "connectors/files/file_output.hpp"
+#include "connectors/kafka/kafka_input.hpp"
+#include "connectors/kafka/kafka_output.hpp"
+#include "connectors/contract/uri.hpp"
+
+namespace deltaic::connectors {
+
+std::unique_ptr<Input> open_input(const SourceSettings& settings, const std::string& bookmark,
+                                  Surroundings& surroundings) {
+  return (is_kafka(settings.uri) ? open_kafka_input : open_file_input)(settings, bookmark, surroundings);
+}
+
+std::unique_ptr<Output> open_output(const SinkSettings& settings, const std::string& bookmark,
+                                    Surroundings& surroundings) {
+  return (is_kafka(settings.uri) ? open_kafka_output : open_file_output)(settings, bookmark, surroundings);
+}
+
+}  // namespace deltaic::connectors

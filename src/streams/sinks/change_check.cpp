@@ -1,0 +1,90 @@
+#include "streams/sinks/change_check.hpp"
+
+#include "deltaic/error.hpp"
+#include "views/irreplaceable.hpp"
+#include "views/readers.hpp"
+#include "streams/sinks/sinks.hpp"
+#include "views/views.hpp"
+#include "plan/continuity.hpp"
+
+namespace deltaic::engine {
+namespace {
+
+/// Whether the changes since `before` can give a continuous table another plan, or take its state away.
+bool is_unsettled(const store::Transaction& transaction, const store::Object& table,
+                  const store::Snapshot& before) {
+  const auto old = before.objects.find(table.id);
+  if (old == before.objects.end() || !table.progress.error.empty()) return false;
+  if (table.progress.fingerprint == 0 && old->second->progress.fingerprint != 0) return true;
+  return std::ranges::any_of(table.definition->dependencies, [&](store::ObjectId id) {
+    if (!before.objects.contains(id)) return table.progress.fingerprint == 0;
+    const store::Options& was = before.objects.at(id)->definition->options;
+    const store::ObjectPtr input = transaction.get(id);
+    return was.append_only != input->definition->options.append_only ||
+           was.event_time != input->definition->options.event_time;
+  });
+}
+
+/// A continuous table is never rebuilt, so a change after which it could not go on is refused. A trial
+/// refresh finds out.
+void check_continuous_tables(Views& views, store::Transaction& transaction, const store::Snapshot& before) {
+  const store::Transaction::Savepoint after = transaction.savepoint();
+  for (const auto& [id, table] : after->objects) {
+    if (!table->definition->options.continuous || !is_unsettled(transaction, *table, before)) continue;
+    std::optional<std::string> obstacle;
+    transaction.edit_progress(id, [](store::Progress& progress) { progress.always_stale = true; });
+    try {
+      views.refresh(transaction, id, false);
+    } catch (const ConflictError& error) {
+      obstacle = error.what();
+    } catch (const plan::NotContinuous& error) {
+      obstacle = error.what();
+    } catch (const QueryError&) {  // NOLINT(bugprone-empty-catch): the next refresh reports a failing row.
+    }
+    transaction.roll_back_to(after);
+    if (obstacle)
+      throw ConflictError("this change would break the continuous table " + table->name() + ": " + *obstacle);
+  }
+}
+
+/// A view over rows that were not kept goes on with the state that it has, or not at all.
+void check_views_without_rows(Views& views, store::Transaction& transaction, const store::Snapshot& before) {
+  const store::Transaction::Savepoint after = transaction.savepoint();
+  const auto is_redefined = [&](store::ObjectId id) {
+    return !before.objects.contains(id) ||
+           before.objects.at(id)->definition != after->objects.at(id)->definition;
+  };
+  for (const auto& [id, view] : after->objects) {
+    if (view->kind() != store::ObjectKind::kMaterializedView || !before.objects.contains(id)) continue;
+    const std::uint64_t old = before.objects.at(id)->progress.fingerprint;
+    const std::vector<store::ObjectId>& inputs = view->definition->dependencies;
+    if (old == 0 || view->definition->options.continuous ||
+        (view->progress.fingerprint != 0 && std::ranges::none_of(inputs, is_redefined)))
+      continue;
+    if (const store::ObjectPtr input = passing_input(transaction, inputs);
+        input && input->contents.timeline.has_dropped_rows)
+      views.keep_state(transaction, id, view->progress.fingerprint != 0 ? view->progress.fingerprint : old);
+  }
+}
+
+}  // namespace
+
+void widen_views(Views& views, store::Transaction& transaction, const store::Snapshot& before) {
+  std::vector<store::ObjectId> all;
+  for (const auto& [id, view] : transaction.objects()) {
+    if (view->kind() == store::ObjectKind::kMaterializedView) all.push_back(id);
+  }
+  // A view whose own columns widen takes the plan from its readers in turn.
+  for (const store::ObjectId id : views_in_order(transaction, all))
+    views.widen_state(transaction, id, before);
+}
+
+void check_change(Session& session, store::Transaction& transaction, const store::Snapshot& before) {
+  check_readers(session.database(), transaction, before);
+  widen_views(session.views(), transaction, before);
+  check_views_without_rows(session.views(), transaction, before);
+  check_sinks(session, transaction, before);
+  check_continuous_tables(session.views(), transaction, before);
+}
+
+}  // namespace deltaic::engine

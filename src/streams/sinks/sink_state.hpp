@@ -1,0 +1,50 @@
+#pragma once
+
+#include "store/catalog/transaction.hpp"
+
+namespace deltaic::engine {
+
+/// What takes a sink's copy from its cursor to one later state of its input. It is sent in as many deliveries
+/// as it needs, and gives the same rows in the same order however the input changes meanwhile.
+struct Shipment {
+  /// These numbers are stored.
+  enum class Kind : std::uint8_t {
+    /// The rows with new ids, in their order.
+    kNewRows,
+    /// The net change.
+    kNetted,
+    /// Retracts all that was written, in the columns of then, after those have changed.
+    kTakeBack,
+    /// For a sink with a key: the keys that are gone, and then every row, after the other columns have
+    /// changed.
+    kAllAgain,
+  };
+
+  Kind kind = Kind::kNewRows;
+  store::Position stop;
+  /// Of the input, as in `store::Contents::layouts`.
+  std::size_t layout = 0;
+  /// How much of it has arrived: ids for `kNewRows`, and otherwise rows.
+  std::uint64_t sent = 0;
+};
+
+/// What a sink keeps in `Progress::bookmark`.
+struct SinkState {
+  /// That of its output.
+  std::string bookmark;
+  bool has_started = false;
+  /// The one that is under way.
+  std::optional<Shipment> shipment;
+  /// Of the delivery that was begun: what `sent` will be once it has arrived.
+  std::optional<std::uint64_t> begun;
+  /// That of the rows up to the cursor.
+  std::optional<std::size_t> layout;
+
+  static SinkState of(const store::Transaction& transaction, const store::Object& sink);
+  void save(store::Transaction& transaction, store::ObjectId sink) const;
+};
+
+/// Whether any row may have reached the sink's output and still counts there.
+bool has_written(const store::Object& sink, const SinkState& state);
+
+}  // namespace deltaic::engine

@@ -1,0 +1,153 @@
+#include "streams/sinks/sink_writer.hpp"
+
+#include "base/sizes.hpp"
+#include "connectors/contract/uri.hpp"
+#include "database/endpoints.hpp"
+
+namespace deltaic::engine {
+namespace {
+
+constexpr int kMostAttempts = 10;
+
+}  // namespace
+
+SinkWriter::SinkWriter(Session& session, const store::Object& sink)
+    : session_(session),
+      id_(sink.id),
+      connector_(sink.definition->options.connector.value()),
+      settings_(connectors::SinkSettings::of(*sink.definition)) {}
+
+std::uint64_t SinkWriter::feed() {
+  bool& is_recovering = session_.connections().surroundings().is_recovering;
+  std::uint64_t rows = 0;
+  is_last_shipment_ = false;
+  for (int failures = 0; !is_closed_;) {
+    try {
+      is_recovering = failures > 0;
+      const std::optional<std::uint64_t> delivered = deliver(failures);
+      rows += delivered.value_or(0);
+      if (!delivered || (is_last_shipment_ && !owed_)) break;
+      failures = 0;
+    } catch (const connectors::OutputClosed&) {
+      owed_.reset();
+      is_closed_ = true;
+    } catch (const connectors::UncertainDelivery& failure) {
+      output_.reset();
+      owed_.reset();
+      if (++failures == kMostAttempts) throw;
+      session_.warn(std::string(failure.what()) + "; finding out what arrived");
+    } catch (...) {
+      output_.reset();
+      owed_.reset();
+      throw;
+    }
+  }
+  return rows;
+}
+
+std::optional<std::uint64_t> SinkWriter::deliver(int failures) {
+  SinkState state;
+  bool has_begun = false;
+  commit([&](store::Transaction& transaction) { has_begun = begin(transaction, state, failures); });
+  if (!has_begun) return std::nullopt;
+
+  std::uint64_t rows = 0;
+  commit([&](store::Transaction& transaction) {
+    const auto start = std::chrono::steady_clock::now();
+    rows = owed_->read(transaction, state.begun.value(),
+                       [&](duckdb::DataChunk& chunk, bool deletes) { output_->write(chunk, deletes); });
+    transaction.storage().committed_blobs().check_reads();
+    settle(transaction, state, output_->finish());
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    if (rows > 0)
+      session_.log_refresh(
+          {settings_.name, to_string(Strategy::kIncremental), "", rows, rows, elapsed.count()});
+  });
+  return rows;
+}
+
+bool SinkWriter::begin(store::Transaction& transaction, SinkState& state, int failures) {
+  state = SinkState::of(transaction, *transaction.get(id_));
+  const auto has_work = [&] {
+    const store::ObjectPtr sink = transaction.get(id_);
+    const store::InputCursor& cursor = sink->progress.cursors.front();
+    const store::ObjectPtr input = transaction.get(cursor.input);
+    return !state.has_started || state.shipment || !sink->progress.error.empty() ||
+           input->has_moved_since(cursor) ||
+           (state.layout && *state.layout + 1 != input->contents.layouts->size());
+  };
+  // A job should fail at its start, not at its first row.
+  if (!output_ && (has_work() || session_.connections().surroundings().is_following))
+    open(transaction, state);
+  if (!has_work()) return false;
+  transaction.prepare_to_write();
+
+  const store::ObjectPtr sink = transaction.get(id_);
+  if (!state.shipment || state.shipment->sent == 0) {
+    state.shipment = next_shipment(transaction, *sink, state.layout);
+    is_last_shipment_ = state.shipment->kind != Shipment::Kind::kTakeBack;
+    owed_.reset();
+  }
+  if (!owed_) owed_.emplace(transaction, *sink, *state.shipment);
+  if (const std::string key = owed_->repeated_key(); !key.empty()) {
+    session_.warn("the sink " + settings_.name + " has several rows for the key " + key +
+                  ", and its output holds only one of them; give it a key that is unique, or weights = true");
+  }
+  const std::uint64_t rows =
+      std::min(sizes().delivery_rows, sizes().delivery_bytes / owed_->row_bytes(transaction));
+  state.begun = state.shipment->sent + std::max<std::uint64_t>(1, rows >> failures);
+  if (auto announced = output_->begin(owed_->names(), owed_->key())) {
+    state.bookmark = std::move(*announced);
+    state.save(transaction, id_);
+  }
+  return true;
+}
+
+void SinkWriter::open(store::Transaction& transaction, SinkState& state) {
+  if (connector_.home != transaction.storage().project().home()) {
+    throw InputError("this store is a copy of " + connector_.home + ", whose sink writes to " +
+                     connectors::shown_path(connector_.uri) +
+                     "; give this sink another place, or move that store away if this one takes over");
+  }
+  // Opening cuts a file back and fences a producer, which only the store's one writer may do.
+  transaction.prepare_to_write();
+  output_ = connectors::open_output(settings_, state.bookmark, session_.connections().surroundings());
+  const std::optional<std::string> after = output_->has_arrived();
+  if (!after) return;
+  state.shipment.value().sent = state.begun.value();
+  owed_.emplace(transaction, *transaction.get(id_), *state.shipment);
+  settle(transaction, state, *after);
+}
+
+void SinkWriter::settle(store::Transaction& transaction, SinkState& state, std::string bookmark) {
+  state = {std::move(bookmark), true, owed_->shipment(), std::nullopt, state.layout};
+  if (owed_->is_done()) {
+    owed_->finish(transaction);
+    owed_.reset();
+    const Shipment done = *std::exchange(state.shipment, std::nullopt);
+    state.layout = done.layout;
+    // All rows are owed again, even if the input has none that are new.
+    state.has_started = done.kind != Shipment::Kind::kTakeBack;
+  }
+  state.save(transaction, id_);
+  transaction.edit_progress(id_, [](store::Progress& progress) { progress.error.clear(); });
+}
+
+void SinkWriter::commit(const std::function<void(store::Transaction&)>& body) {
+  std::exception_ptr thrown;
+  try {
+    session_.run(Session::Intent::kMayWrite, [&](store::Transaction& transaction) {
+      try {
+        body(transaction);
+      } catch (const InputError&) {
+        thrown = std::current_exception();
+        throw;
+      }
+    });
+  } catch (const InputError&) {
+    if (thrown) std::rethrow_exception(thrown);
+    throw;
+  }
+}
+
+}  // namespace deltaic::engine

@@ -1,0 +1,201 @@
+#include "streams/sinks/sinks.hpp"
+
+#include <set>
+
+#include "connectors/files/listing.hpp"
+#include "connectors/contract/uri.hpp"
+#include "views/readers.hpp"
+#include "streams/host/addresses.hpp"
+#include "streams/sinks/owed_rows.hpp"
+#include "views/views.hpp"
+#include "sql/definitions.hpp"
+#include "sql/options.hpp"
+
+namespace deltaic::engine {
+namespace {
+
+using connectors::SinkSettings;
+
+/// Why a sink cannot write this input, or empty.
+std::string obstacle_to(const store::Definition& sink, const store::Object& input) {
+  const SinkSettings settings = SinkSettings::of(sink);
+  const store::Options& options = input.definition->options;
+  for (const std::string& column : settings.key) {
+    if (!input.definition->find_column(column))
+      return "its key names " + column + ", which " + input.name() + " does not have";
+  }
+  const char* added = settings.has_weights ? "_weight" : "_deleted";
+  if ((settings.has_weights || !settings.key.empty()) && input.definition->find_column(added))
+    return input.name() + " has a column named " + added;
+  if (options.expire_after != 0 && !options.append_only)
+    return "rows that expire from " + input.name() + " leave no history; let the sink read a view of it";
+  return {};
+}
+
+/// Rows that a sink wrote where its own source reads would go round for ever.
+void refuse_loop(const store::Transaction& transaction, const std::string& uri, store::ObjectId input) {
+  const auto place = [](const std::string& of) {
+    return connectors::is_kafka(of) ? of : connectors::shown_path(of);
+  };
+  std::set<store::ObjectId> seen{input};
+  for (std::vector<store::ObjectId> left{input}; !left.empty();) {
+    const store::ObjectPtr object = transaction.get(left.back());
+    left.pop_back();
+    const auto& source = object->definition->options.connector;
+    if (source && connectors::would_list(source->uri, uri)) {
+      throw QueryError("a sink cannot write to " + place(uri) + ", since its source " + object->name() +
+                       " would read those rows again; name another place");
+    }
+    for (const store::ObjectId id : object->definition->dependencies) {
+      if (seen.insert(id).second) left.push_back(id);
+    }
+  }
+}
+
+bool writes_the_same(const store::Definition& before, const store::Definition& after) {
+  const auto essence = [](const store::Definition& sink) {
+    SinkSettings settings = SinkSettings::of(sink);
+    const std::string place =
+        connectors::is_kafka(settings.uri) ? "topic " + connectors::stream_name(settings.uri) : settings.uri;
+    const bool is_csv = settings.is_csv && settings.uri != connectors::kStandardStream;
+    return std::tuple(place, is_csv, settings.key, settings.has_weights, settings.kafka["transactional.id"],
+                      sink.dependencies);
+  };
+  return essence(before) == essence(after);
+}
+
+bool only_grows(Session& session, store::Transaction& transaction, const store::Object& input) {
+  return input.definition->options.append_only || (input.kind() == store::ObjectKind::kMaterializedView &&
+                                                   session.views().only_grows(transaction, input.id));
+}
+
+bool writes_plain_rows(const store::Object& sink) {
+  const SinkSettings settings = SinkSettings::of(*sink.definition);
+  return !settings.has_weights && settings.key.empty();
+}
+
+/// Gives the views the columns that their next refresh will, and for plain rows also the rows.
+std::string try_new_plans(Session& session, store::Transaction& transaction, const store::Object& sink,
+                          const std::vector<store::ObjectId>& views) {
+  try {
+    for (const store::ObjectId view : views) session.views().replan(transaction, view);
+    if (!writes_plain_rows(sink)) return {};
+    for (const store::ObjectId view : views) session.views().refresh(transaction, view, false);
+  } catch (const ConflictError& error) {
+    return error.what();
+  } catch (const QueryError&) {  // NOLINT(bugprone-empty-catch): the next refresh reports a failing row.
+  }
+  return {};
+}
+
+/// A source takes new columns from its records, and no statement could be refused for that.
+bool gains_columns_by_itself(const store::Object& input, const store::Object& before) {
+  return input.definition->is_source() && input.definition->sql == before.definition->sql;
+}
+
+/// Why the sink's copy could not be kept equal to its input as that is now, or empty.
+std::string obstacle_after(Session& session, store::Transaction& transaction, const store::Object& sink,
+                           const SinkState& state, const store::Snapshot& before) {
+  const store::InputCursor& cursor = sink.progress.cursors.front();
+  const store::ObjectPtr input = transaction.get(sink.definition->dependencies.front());
+  const bool is_new = !has_written(sink, state);
+  const store::Position since =
+      cursor.position == store::Position{} && state.shipment ? state.shipment->stop : cursor.position;
+  const bool has_only_grown = input->has_only_grown_since(since);
+  if (input->id != cursor.input || (!is_new && !has_only_grown && !input->has_history_since(since)))
+    return "it could not take back the rows that it has written";
+  if (std::string obstacle = obstacle_to(*sink.definition, *input); !obstacle.empty()) return obstacle;
+
+  const std::size_t layout = state.layout.value_or(state.shipment ? state.shipment->layout : 0);
+  const auto old = before.objects.find(input->id);
+  if (old == before.objects.end()) return {};
+  if (writes_plain_rows(sink)) {
+    if (!only_grows(session, transaction, *input) ||
+        (!is_new && !has_only_grown && input->has_deletes_since(since)))
+      return "rows could leave " + input->name() +
+             ", which plain rows cannot say, unlike a key or weights = true";
+    if (!is_new && has_gained_values(*input, layout))
+      return "it has written its rows without the new column's default, and plain rows cannot be corrected";
+  }
+  const bool is_wider = input->definition->columns.size() > old->second->definition->columns.size();
+  if (SinkSettings::of(*sink.definition).is_csv && state.has_started && is_wider &&
+      !gains_columns_by_itself(*input, *old->second))
+    return "its file has a header without the new column";
+  return {};
+}
+
+void refuse_repeated_key(const store::Transaction& transaction, const store::Object& sink) {
+  if (SinkSettings::of(*sink.definition).key.empty()) return;
+  const std::string key =
+      OwedRows(transaction, sink, next_shipment(transaction, sink, std::nullopt)).repeated_key();
+  if (key.empty()) return;
+  throw ConflictError(sink.name() + ": several rows of " +
+                      transaction.get(sink.progress.cursors.front().input)->name() + " have the key " + key +
+                      "; name a key that is unique, or set weights = true");
+}
+
+}  // namespace
+
+void create_sink(Session& session, store::Transaction& transaction, const sql::CreateConnector& statement) {
+  const store::ObjectPtr existing = transaction.find(statement.name, store::ObjectKind::kSink);
+  if (existing && statement.if_not_exists) return;
+  if (existing && !statement.or_replace)
+    throw QueryError("the sink " + existing->name() + " already exists; use CREATE OR REPLACE");
+  const store::ObjectPtr input = sql::require_rows(transaction, statement.input.value());
+  store::Definition sink{
+      .kind = store::ObjectKind::kSink, .name = statement.name, .dependencies = {input->id}};
+  sink.options = {.append_only = true, .connector = connector_at(transaction, statement.uri)};
+  for (const sql::Option& option : statement.options)
+    sql::set_option(sink.options, sink.name, sink.kind, option);
+
+  refuse_loop(transaction, sink.options.connector->uri, input->id);
+  auto& settings = sink.options.connector->settings;
+  advise_on_secrets(session, sink);
+  if (!settings.contains("key") && !only_grows(session, transaction, *input))
+    settings.try_emplace("weights", "true");
+  if (const std::string obstacle = obstacle_to(sink, *input); !obstacle.empty())
+    throw QueryError(sink.name.to_string() + ": " + obstacle);
+  if (existing && writes_the_same(*existing->definition, sink)) {
+    // Saying it again does not make the output of a copy's original its own.
+    sink.options.connector->home = existing->definition->options.connector->home;
+    return transaction.edit_definition(existing->id,
+                                       [&](store::Definition& definition) { definition = sink; });
+  }
+  if (existing) transaction.drop(existing->id);
+  const store::ObjectId id = transaction.create(std::move(sink));
+  transaction.edit_progress(id, [&](store::Progress& progress) { progress.cursors = {{input->id}}; });
+  refuse_repeated_key(transaction, *transaction.get(id));
+}
+
+void check_sinks(Session& session, store::Transaction& transaction, const store::Snapshot& before) {
+  const store::Transaction::Savepoint after = transaction.savepoint();
+  for (const auto& [id, sink] : after->objects) {
+    if (sink->kind() != store::ObjectKind::kSink) continue;
+    const store::ObjectId input = sink->definition->dependencies.front();
+    const std::vector<store::ObjectId> views = views_in_order(transaction, std::array{input});
+    const auto is_unsettled = [&](store::ObjectId view) {
+      return has_lost_its_plan(transaction, view, before);
+    };
+    const bool needs_trial = std::ranges::any_of(views, is_unsettled);
+    const auto old = before.objects.find(input);
+    if (!needs_trial && old != before.objects.end() &&
+        old->second->definition == transaction.get(input)->definition)
+      continue;
+
+    SinkState state = SinkState::of(transaction, *sink);
+    if (!state.layout && has_written(*sink, state) && old != before.objects.end()) {
+      // Format 1 did not note it.
+      state.layout = old->second->contents.layouts->size() - 1;
+      state.save(transaction, id);
+    }
+    const store::Transaction::Savepoint untried = transaction.savepoint();
+    std::string obstacle = needs_trial ? try_new_plans(session, transaction, *sink, views) : "";
+    if (obstacle.empty()) obstacle = obstacle_after(session, transaction, *sink, state, before);
+    transaction.roll_back_to(untried);
+    if (!obstacle.empty())
+      throw ConflictError("this change would break the sink " + sink->name() + ": " + obstacle +
+                          "; drop that first");
+  }
+}
+
+}  // namespace deltaic::engine

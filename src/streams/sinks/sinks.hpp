@@ -1,0 +1,17 @@
+// A sink is a reader of one object's committed changelog, with a cursor of its own. Its copy must equal that
+// object, so here are its definition, and the one test of whether it can follow a change of definitions.
+#pragma once
+
+#include "database/connection.hpp"
+#include "sql/statement.hpp"
+
+namespace deltaic::engine {
+
+/// Writes nothing yet. A replacement that writes elsewhere, or in another form, starts with all current rows.
+void create_sink(Session& session, store::Transaction& transaction, const sql::CreateConnector& statement);
+
+/// Call after a change to `before`. A `ConflictError` if a sink could not go on, now or once the views that
+/// it reads have been refreshed.
+void check_sinks(Session& session, store::Transaction& transaction, const store::Snapshot& before);
+
+}  // namespace deltaic::engine

@@ -1,0 +1,97 @@
+#include "streams/sources/source_change.hpp"
+
+#include "connectors/files/file_bookmark.hpp"
+#include "connectors/contract/uri.hpp"
+#include "deltaic/error.hpp"
+#include "streams/sources/source_reader.hpp"
+#include "sql/rejects.hpp"
+#include "store/rows/event_time.hpp"
+#include "store/rows/exact_cast.hpp"
+#include "store/rows/row_writer.hpp"
+#include "store/rows/scan.hpp"
+
+namespace deltaic::engine {
+namespace {
+
+using connectors::FileBookmark;
+
+bool reads_files(const connectors::SourceSettings& settings) {
+  return settings.table.empty() && settings.uri.starts_with('/');
+}
+
+std::optional<std::string> file_bookmark_at(const store::Object& source, const std::string& uri,
+                                            bool is_vouched) {
+  FileBookmark stayed = FileBookmark::decode(input_bookmark(source));
+  stayed.move_to(source.definition->options.connector->uri);
+  FileBookmark moved = stayed;
+  moved.move_to(uri);
+  stayed.uri = uri;
+  const FileBookmark::Found where_they_were = stayed.find_in(uri);
+  const FileBookmark::Found at_new_place = moved.find_in(uri);
+  if (std::max(where_they_were, at_new_place) == FileBookmark::Found::kNone && !is_vouched)
+    return std::nullopt;
+  return (where_they_were > at_new_place ? stayed : moved).encode();
+}
+
+}  // namespace
+
+bool keeps_the_same_rows(const store::Definition& before, const store::Definition& after) {
+  const auto essence = [](const store::Definition& source) {
+    const auto settings = connectors::SourceSettings::of(source);
+    return std::tuple(settings.table.empty(), settings.key, settings.mode, settings.has_metadata,
+                      settings.format == connectors::InputFormat::kDebezium);
+  };
+  return essence(before) == essence(after);
+}
+
+std::optional<std::string> bookmark_at(const store::Object& source, const store::Definition& wanted,
+                                       bool is_vouched) {
+  const auto old = connectors::SourceSettings::of(*source.definition);
+  const auto next = connectors::SourceSettings::of(wanted);
+  if (old.table.empty() != next.table.empty() || old.mode != next.mode) return std::nullopt;
+  const bool appends = old.mode == connectors::SourceSettings::Mode::kAppend;
+  // The cursor of a mirror tells whether another address has the same table, and the bookmark of a topic
+  // whether other brokers have the same one. A mirror of files stores only the difference.
+  const bool is_same_topic = connectors::is_kafka(old.uri) && connectors::is_kafka(next.uri) &&
+                             connectors::stream_name(old.uri) == connectors::stream_name(next.uri);
+  if (!old.table.empty() || is_same_topic || (!appends && (is_vouched || old.uri == next.uri)))
+    return SourceState::of(source).bookmark;
+  if (old.uri == next.uri) return input_bookmark(source);
+  return appends && reads_files(old) && reads_files(next) ? file_bookmark_at(source, next.uri, is_vouched)
+                                                          : std::nullopt;
+}
+
+void carry_rows(store::Transaction& transaction, const store::Object& from, store::ObjectId to) {
+  const store::ObjectPtr target = transaction.get(to);
+  const std::vector<store::Column>& columns = target->definition->columns;
+  store::RowWriter writer(transaction, to);
+  store::Scan scan(transaction.storage(), from, store::all_columns(from));
+  scan.add_current_rows();
+  scan.read_in_order([&](duckdb::DataChunk& rows) {
+    duckdb::DataChunk carried;
+    for (const store::Column& column : columns) {
+      const auto old = from.definition->find_column(column.name);
+      if (!old) {
+        carried.data.emplace_back(duckdb::Value(column.type), duckdb::count_t(rows.size()));
+        continue;
+      }
+      carried.data.push_back(store::cast_exactly(rows.data[*old], column.type, [&](std::size_t row) {
+        throw ConflictError(rows.GetValue(*old, row).ToSQLString() + " does not fit " + column.name + " (" +
+                            column.type.ToString() + ")");
+      }));
+    }
+    carried.SetChildCardinality(rows.size());
+    writer.insert(0, carried);
+  });
+  writer.finish();
+  const bool keeps_time = from.definition->options.event_time == target->definition->options.event_time;
+  transaction.edit_contents(to, [&](store::Contents& contents) {
+    const store::Timeline& old = from.contents.timeline;
+    contents.timeline.has_dropped_rows = old.has_dropped_rows;
+    contents.timeline.latest_expired = old.latest_expired;
+    if (keeps_time) contents.timeline.watermark = old.watermark;
+  });
+  sql::hand_over_rejects(transaction, from.id, to);
+}
+
+}  // namespace deltaic::engine

@@ -1,0 +1,219 @@
+#include "streams/sources/source_reader.hpp"
+
+#include "connectors/files/file_bookmark.hpp"
+#include "connectors/files/listing.hpp"
+#include "connectors/contract/uri.hpp"
+#include "streams/sources/appends.hpp"
+#include "database/endpoints.hpp"
+#include "streams/sources/pace.hpp"
+#include "streams/sources/upserts.hpp"
+#include "store/rows/event_time.hpp"
+
+namespace deltaic::engine {
+namespace {
+
+using SourceMode = connectors::SourceSettings::Mode;
+using WriterMode = store::TableWriter::Mode;
+
+std::uint64_t count_records(const Arrivals& arrivals) {
+  std::uint64_t records = 0;
+  for (const Arrival& arrival : arrivals) {
+    records += arrival.decoded.faults.size();
+    for (const auto& rows : arrival.decoded.rows) records += rows->size();
+  }
+  return records;
+}
+
+}  // namespace
+
+std::string input_bookmark(const store::Object& source) {
+  const store::Connector& connector = source.definition->options.connector.value();
+  std::string bookmark = SourceState::of(source).bookmark;
+  if (connector.former_uri.empty() || connectors::is_kafka(connector.uri)) return bookmark;
+  const bool has_key = !source.definition->primary_key.empty();
+  const auto rows =
+      has_key ? source.contents.rows : static_cast<std::uint64_t>(source.contents.position.next_row_id);
+  return connectors::upgrade_file_bookmark(bookmark, connector.former_uri, rows);
+}
+
+SourceReader::SourceReader(Session& session, const store::Object& source)
+    : session_(session),
+      id_(source.id),
+      connector_(source.definition->options.connector.value()),
+      settings_(connectors::SourceSettings::of(*source.definition)) {}
+
+bool SourceReader::serves(const store::Definition& source) const {
+  return source.options.connector == connector_ &&
+         (source.sql.empty()
+              ? settings_.declared.empty()
+              : std::ranges::equal(settings_.declared, source.columns, {}, {}, &store::Column::name));
+}
+
+SourceReader::Round SourceReader::read(store::Transaction& transaction, bool looks) {
+  SourceState state = SourceState::of(*transaction.get(id_));
+  try {
+    Round round = settings_.format == connectors::InputFormat::kStore ? pull_from_store(transaction, state)
+                  : settings_.mode == SourceMode::kAppend             ? read_on(transaction, state, looks)
+                                                                      : mirror(transaction, state);
+    state.has_been_read |= round.is_at_end;
+    state.save(transaction, id_);
+    if (round.report.strategy == Strategy::kSkipped) round.report.reason = "nothing new to read";
+    return round;
+  } catch (...) {
+    input_.reset();
+    throw;
+  }
+}
+
+SourceReader::Round SourceReader::read_on(store::Transaction& transaction, SourceState& state, bool looks) {
+  connectors::Surroundings& surroundings = session_.connections().surroundings();
+  const bool reopens = !input_ || state.bookmark != bookmark_;
+  if (reopens)
+    input_ = connectors::open_input(settings_, input_bookmark(*transaction.get(id_)), surroundings);
+  if (reopens || looks) {
+    input_->look();
+    const connectors::Schema schema = schema_of(*transaction.get(id_)->definition, state.spellings);
+    const bool has_late_rows =
+        !schema.event_time.empty() && !surroundings.is_final && is_stream(transaction, id_);
+    holds_ = has_late_rows ? FileHolds(*input_, settings_, schema, session_.context()) : FileHolds();
+  }
+  if (input_->backlog().bytes + input_->backlog().messages > 0) transaction.prepare_to_write();
+  state.latest.resize(std::max(state.latest.size(), input_->partitions()), store::kNoTime);
+  last_heard_.resize(state.latest.size(), std::chrono::steady_clock::now());
+
+  RejectWriter rejects(session_.context(), transaction, id_);
+  auto [arrivals, is_at_end] =
+      Intake(session_, transaction, id_, settings_, state.spellings).take(*input_, rejects);
+  bookmark_ = state.bookmark = input_->bookmark();
+  state.lag_bytes = input_->backlog().bytes;
+  state.lag_messages = input_->backlog().messages;
+  rejects.finish();
+  Round round{{.rows_in = count_records(arrivals)}, is_at_end};
+  if (round.report.rows_in > 0) round.report.strategy = Strategy::kIncremental;
+  for (const Arrival& arrival : arrivals) {
+    if (!arrival.decoded.rows.empty())
+      last_heard_[arrival.block.partition] = std::chrono::steady_clock::now();
+  }
+
+  const store::ObjectPtr source = transaction.get(id_);
+  if (source->definition->primary_key.empty()) {
+    // Nothing in an input that is complete can be late.
+    const Appended appended =
+        append_arrivals(transaction, id_, arrivals, state.latest, [&](const connectors::Block& block) {
+          const store::Time first = surroundings.is_final ? store::kNoTime : holds_.after(block);
+          return first == store::kEndOfTime ? first
+                                            : store::watermark_after(first, source->definition->options);
+        });
+    round.report.rows_out = appended.rows;
+    raise_watermark(transaction, state, appended.watermark, is_at_end);
+  } else if (round.report.rows_in > 0) {
+    round.report.rows_out = write_upserts(transaction, id_, arrivals);
+  }
+  return round;
+}
+
+void SourceReader::raise_watermark(store::Transaction& transaction, const SourceState& state,
+                                   store::Time reached, bool is_at_end) const {
+  const store::ObjectPtr source = transaction.get(id_);
+  if (!store::time_column(*source->definition)) return;
+  if (session_.connections().surroundings().is_final)
+    return store::advance_watermark(transaction, id_, is_at_end ? store::kEndOfTime : store::kNoTime);
+  if (!is_at_end && state.latest.size() == 1) return store::advance_watermark(transaction, id_, reached);
+  store::Time least = std::ranges::max(state.latest);
+  for (std::size_t i = 0; i < input_->partitions(); ++i) {
+    if (!is_idle(i)) least = std::min(least, state.latest[i]);
+  }
+  store::advance_watermark(transaction, id_, store::watermark_after(least, source->definition->options));
+}
+
+bool SourceReader::is_idle(std::size_t partition) const {
+  return settings_.idle_timeout && input_->is_drained(partition) &&
+         std::chrono::steady_clock::now() - last_heard_[partition] >=
+             std::chrono::microseconds(*settings_.idle_timeout);
+}
+
+bool SourceReader::is_idle() const {
+  for (std::size_t i = 0; input_ && i < input_->partitions(); ++i) {
+    if (!is_idle(i)) return false;
+  }
+  return input_ != nullptr;
+}
+
+std::optional<std::size_t> SourceReader::quiet_partition(const store::Object& source) const {
+  const std::vector<store::Time> latest = SourceState::of(source).latest;
+  if (!input_ || latest.size() != input_->partitions() || latest.empty()) return std::nullopt;
+  const auto [least, greatest] = std::ranges::minmax_element(latest);
+  const auto partition = static_cast<std::size_t>(least - latest.begin());
+  return *least < *greatest && input_->is_drained(partition) ? std::optional(partition) : std::nullopt;
+}
+
+SourceReader::Round SourceReader::pull_from_store(store::Transaction& transaction, SourceState& state) {
+  if (!other_store_) other_store_.emplace(settings_);
+  const store::RowId first = transaction.get(id_)->contents.position.next_row_id;
+  Round round{other_store_->pull(session_, transaction, id_, state.bookmark)};
+  const store::ObjectPtr source = transaction.get(id_);
+  if (!session_.connections().surroundings().is_final || !store::time_column(*source->definition))
+    return round;
+  transaction.edit_contents(id_, [&](store::Contents& contents) {
+    auto& restraints = contents.timeline.restraints;
+    std::erase_if(restraints, [&](const auto& restraint) { return restraint.first_row >= first; });
+    store::restrain(contents.timeline,
+                    {first, contents.position.next_row_id, store::kEndOfTime, store::kNoTime},
+                    store::first_unread_row(transaction, *source));
+  });
+  store::advance_watermark(transaction, id_, store::kEndOfTime);
+  return round;
+}
+
+SourceReader::Round SourceReader::mirror(store::Transaction& transaction, SourceState& state) {
+  std::string signature = connectors::listing_signature(settings_.uri);
+  for (const auto& [name, value] : connector_.settings)
+    signature += signature.empty() ? "" : " " + name + "=" + value;
+  if (!signature.empty() && signature == state.bookmark) return {};
+  transaction.prepare_to_write();
+  Round round{{.strategy = Strategy::kFull, .reason = "its files have changed"}};
+  std::optional<store::WriteCounts> counts;
+  while (!counts) counts = read_afresh(transaction, state, round.report.rows_in);
+  if (settings_.mode == SourceMode::kFixed && state.has_been_read && counts->changed()) {
+    throw ConflictError(connectors::shown_path(settings_.uri) +
+                        " has changed since rows were joined with it; put it back, or start again with a new "
+                        "checkpoint or source");
+  }
+  state.bookmark = std::move(signature);
+  round.report.rows_out = counts->inserted + counts->deleted;
+  return round;
+}
+
+std::optional<store::WriteCounts> SourceReader::read_afresh(store::Transaction& transaction,
+                                                            SourceState& state, std::uint64_t& records) {
+  const store::ObjectPtr source = transaction.get(id_);
+  const auto input = connectors::open_input(settings_, "", session_.connections().surroundings());
+  input->look();
+  Intake intake(session_, transaction, id_, settings_, state.spellings);
+  RejectWriter rejects(session_.context(), transaction, id_);
+  store::TableWriter writer(transaction, id_,
+                            source->contents.rows == 0 ? WriterMode::kInsert : WriterMode::kReplace, false);
+  Arrivals keyed;
+  records = 0;
+  for (bool is_at_end = false; !is_at_end;) {
+    Intake::Taken taken = intake.take(*input, rejects);
+    if (transaction.get(id_)->definition->columns != source->definition->columns) return std::nullopt;
+    is_at_end = taken.is_at_end;
+    records += count_records(taken.arrivals);
+    for (Arrival& arrival : taken.arrivals) {
+      if (!source->definition->primary_key.empty()) {
+        keyed.push_back(std::move(arrival));
+        continue;
+      }
+      for (const auto& rows : arrival.decoded.rows) writer.apply(0, {*rows, insert_weights()});
+    }
+  }
+  input->bookmark();
+  Upserts(*source->definition, keyed).add_new(writer);
+  const store::WriteCounts counts = writer.finish();
+  // Files that were only touched have no bad records that are news.
+  if (counts.changed() || !state.has_been_read || settings_.mode == SourceMode::kMirror) rejects.finish();
+  return counts;
+}
+
+}  // namespace deltaic::engine

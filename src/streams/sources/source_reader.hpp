@@ -1,0 +1,65 @@
+#pragma once
+
+#include <chrono>
+
+#include "streams/sources/store_mirror.hpp"
+#include "streams/sources/file_holds.hpp"
+#include "streams/sources/intake.hpp"
+#include "streams/sources/source_state.hpp"
+#include "store/rows/table_writer.hpp"
+
+namespace deltaic::engine {
+
+/// With which to open the input of a source that appends.
+std::string input_bookmark(const store::Object& source);
+
+/// Brings one source's table up to its input. It keeps the input open for as long as that is where the store
+/// says, so after a rollback it reads the same records again.
+class SourceReader {
+ public:
+  SourceReader(Session& session, const store::Object& source);
+
+  const connectors::SourceSettings& settings() const { return settings_; }
+  bool serves(const store::Definition& source) const;
+
+  struct Round {
+    RefreshReport report;
+    bool is_at_end = true;
+  };
+  /// Adds a round's worth of records. With `looks` it first finds the present end. If it throws, the caller
+  /// rolls back.
+  Round read(store::Transaction& transaction, bool looks);
+
+  connectors::Input::Backlog backlog() const {
+    return input_ ? input_->backlog() : connectors::Input::Backlog{};
+  }
+  /// Whether `idle_timeout` has passed in every partition.
+  bool is_idle() const;
+  /// The partition that holds back the source's watermark although it has nothing to read, if there are
+  /// others.
+  std::optional<std::size_t> quiet_partition(const store::Object& source) const;
+
+ private:
+  Round read_on(store::Transaction& transaction, SourceState& state, bool looks);
+  Round pull_from_store(store::Transaction& transaction, SourceState& state);
+  Round mirror(store::Transaction& transaction, SourceState& state);
+  /// None if the columns changed meanwhile, so that it must start again.
+  std::optional<store::WriteCounts> read_afresh(store::Transaction& transaction, SourceState& state,
+                                                std::uint64_t& records);
+  void raise_watermark(store::Transaction& transaction, const SourceState& state, store::Time reached,
+                       bool is_at_end) const;
+  bool is_idle(std::size_t partition) const;
+
+  Session& session_;
+  store::ObjectId id_;
+  store::Connector connector_;
+  connectors::SourceSettings settings_;
+  std::optional<StoreMirror> other_store_;
+  std::unique_ptr<connectors::Input> input_;
+  /// Where `input_` is.
+  std::string bookmark_;
+  FileHolds holds_;
+  std::vector<std::chrono::steady_clock::time_point> last_heard_;
+};
+
+}  // namespace deltaic::engine

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "connectors/contract/schema.hpp"
+#include "store/catalog/transaction.hpp"
+
+namespace deltaic::engine {
+
+/// What a source keeps in `Progress::bookmark`, and so commits with its rows.
+struct SourceState {
+  /// That of its input; for a mirror, what the files were like when they were last read.
+  std::string bookmark;
+  bool has_been_read = false;
+  connectors::Spellings spellings;
+  /// The latest event time in each partition.
+  std::vector<store::Time> latest;
+  /// What was still unread then, for those who watch the store.
+  std::uint64_t lag_bytes = 0;
+  std::uint64_t lag_messages = 0;
+
+  static SourceState of(const store::Object& source);
+  std::string encode() const;
+  /// Does not write if nothing has changed.
+  void save(store::Transaction& transaction, store::ObjectId source) const;
+};
+
+connectors::Schema schema_of(const store::Definition& source, const connectors::Spellings& spellings);
+
+}  // namespace deltaic::engine

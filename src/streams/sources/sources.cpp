@@ -1,0 +1,294 @@
+#include "streams/sources/sources.hpp"
+
+#include "connectors/formats/record_walker.hpp"
+#include "connectors/contract/uri.hpp"
+#include "views/irreplaceable.hpp"
+#include "views/readers.hpp"
+#include "database/endpoints.hpp"
+#include "streams/host/addresses.hpp"
+#include "streams/sources/sampling.hpp"
+#include "streams/sources/source_change.hpp"
+#include "streams/sources/widening.hpp"
+#include "views/view_program.hpp"
+#include "sql/alter.hpp"
+#include "sql/definitions.hpp"
+#include "sql/options.hpp"
+#include "sql/rejects.hpp"
+#include "store/rows/event_time.hpp"
+#include "store/rows/exact_cast.hpp"
+#include "store/rows/passing_rows.hpp"
+
+namespace deltaic::engine {
+namespace {
+
+using connectors::SourceSettings;
+
+/// Has DuckDB bind a list of columns, as those of a table that is dropped again.
+store::Definition bind_columns(Session& session, store::Transaction& transaction, const store::Name& source,
+                               const std::string& columns) {
+  const store::Name scratch{.name = "columns of " + source.to_string()};
+  sql::run(session.database().user(), "CREATE TABLE " + sql::qualified(scratch) + " " + columns);
+  const store::ObjectPtr table = transaction.find(scratch);
+  transaction.drop(table->id);
+  const auto has_default = [](const store::Column& column) { return !column.default_sql.empty(); };
+  if (!table->definition->checks.empty() || std::ranges::any_of(table->definition->columns, has_default))
+    throw QueryError(source.to_string() +
+                     ": the columns of a source take no DEFAULT or CHECK; use a view for that");
+  return *table->definition;
+}
+
+duckdb::LogicalType bind_type(Session& session, const store::Name& source, const std::string& text) {
+  duckdb::LogicalType type;
+  const ReadingScope reading(session.database().user());
+  try {
+    type = duckdb::TransformStringToLogicalType(text, session.context());
+  } catch (const duckdb::Exception&) {
+    throw QueryError(source.to_string() + ": " + text + " is not a type");
+  }
+  return type;
+}
+
+std::size_t require_column(const store::Definition& source, const std::string& column, const char* option) {
+  if (const auto found = source.find_column(column)) return *found;
+  std::string names;
+  for (const store::Column& known : source.columns) names += (names.empty() ? "" : ", ") + known.name;
+  throw QueryError(source.name.to_string() + ": " + option + " names " + column + ", but the columns are " +
+                   names);
+}
+
+/// All but the columns that are to be inferred, and the key.
+store::Definition describe_source(Session& session, store::Transaction& transaction,
+                                  const sql::CreateConnector& statement) {
+  store::Definition source{.name = statement.name};
+  source.options = {.append_only = true, .connector = connector_at(transaction, statement.uri)};
+  if (!statement.columns.empty()) {
+    const store::Definition table = bind_columns(session, transaction, statement.name, statement.columns);
+    source.columns = table.columns;
+    source.sql = statement.columns;
+    for (const std::size_t column : table.primary_key) {
+      std::string& key = source.options.connector->settings["key"];
+      key += (key.empty() ? "" : ",") + table.columns[column].name;
+    }
+  }
+  for (const sql::Option& option : statement.options)
+    sql::set_option(source.options, source.name, source.kind, option);
+  const SourceSettings settings = SourceSettings::of(source);
+  source.options.append_only &= settings.key.empty() && settings.mode == SourceSettings::Mode::kAppend;
+  return source;
+}
+
+void apply_types_and_key(Session& session, store::Definition& source) {
+  const SourceSettings settings = SourceSettings::of(source);
+  if (settings.format == connectors::InputFormat::kStore) return store::check_time_options(source);
+  for (const auto& [column, type] : settings.types)
+    source.columns[require_column(source, column, "type")].type = bind_type(session, source.name, type);
+  source.primary_key.clear();
+  for (const std::string& name : settings.key) {
+    const std::size_t column = require_column(source, name, "key");
+    if (std::ranges::count(source.primary_key, column) > 0)
+      throw QueryError(source.name.to_string() + ": key names " + name + " twice");
+    source.primary_key.push_back(column);
+    source.columns[column].not_null = true;
+  }
+  store::check_time_options(source);
+}
+
+/// Also forgets the times of a column that is no longer the event time.
+void set_place(store::Transaction& transaction, const store::Object& before, std::string bookmark) {
+  SourceState state = SourceState::of(before);
+  state.bookmark = std::move(bookmark);
+  const store::ObjectPtr source = transaction.find(before.definition->name);
+  if (source->definition->options.event_time != before.definition->options.event_time) state.latest.clear();
+  if (source->id != before.id || state.encode() != before.progress.bookmark)
+    state.save(transaction, source->id);
+}
+
+/// Gives a source a new definition while it keeps its rows and its place, if that is possible.
+bool redefine_in_place(Session& session, store::Transaction& transaction, const store::Object& existing,
+                       store::Definition wanted) {
+  const store::Definition& old = *existing.definition;
+  if (!keeps_the_same_rows(old, wanted) || (wanted.sql.empty() && !old.sql.empty())) return false;
+  if (wanted.sql.empty()) wanted.columns = old.columns;
+  if (!SourceSettings::of(old).table.empty()) wanted.options.append_only = old.options.append_only;
+  if (!wanted.options.event_time.empty() && wanted.options.event_time != old.options.event_time) {
+    const auto time = wanted.find_column(wanted.options.event_time);
+    if (time && !store::is_time_type(wanted.columns[*time].type)) return false;
+  }
+  apply_types_and_key(session, wanted);
+  wanted.options.connector->former_uri = old.options.connector->former_uri;
+  for (std::size_t i = 0; i < old.columns.size(); ++i) {
+    const store::Column& was = old.columns[i];
+    if (i >= wanted.columns.size() || wanted.columns[i].name != was.name ||
+        (wanted.columns[i].not_null && !was.not_null))
+      return false;
+    const duckdb::LogicalType& type = wanted.columns[i].type;
+    // Digits that were read as a number or a time may have been written in another way.
+    const bool may_convert = store::are_alike(was.type, type) || existing.contents.timeline.has_dropped_rows;
+    if (was.type != type && !(may_convert && store::values_fit(transaction, existing, i, type))) return false;
+  }
+  if (wanted.columns != old.columns) retype_source(session, transaction, existing.id, wanted.columns);
+  transaction.edit_definition(existing.id,
+                              [&](store::Definition& definition) { definition.sql = wanted.sql; });
+  sql::replace_options(transaction, *transaction.get(existing.id), wanted.options);
+  return true;
+}
+
+void refuse_new_history(const store::Transaction& transaction, const store::Object& source) {
+  for (const store::ObjectPtr& reader : transaction.readers_of(source.id)) {
+    if (!reader->definition->options.append_only) continue;
+    throw ConflictError(source.name() + " would be read again from the start, but the " +
+                        reader->kind_name() + " " + reader->name() +
+                        " cannot take back its rows; if only its files have moved, use ALTER SOURCE " +
+                        source.name() + " SET (uri = '...'), or else drop that first");
+  }
+}
+
+[[noreturn]] void refuse_loss(const store::Object& source, const std::string& why_irreplaceable,
+                              const std::string& obstacle) {
+  throw ConflictError("replacing " + source.name() + " would lose rows, as " + why_irreplaceable + ", and " +
+                      obstacle + "; " + how_to_drop(source));
+}
+
+/// Finds the columns of a source that starts with no rows, or takes them from one whose rows it is to have.
+SourceState find_columns(Session& session, store::Definition& source, Sample sample,
+                         const store::Object* carried) {
+  const SourceSettings settings = SourceSettings::of(source);
+  SourceState state;
+  if (settings.format == connectors::InputFormat::kStore) {
+    StoreMirror(settings).describe(source);
+  } else if (source.columns.empty() && carried != nullptr) {
+    source.columns = carried->definition->columns;
+    for (store::Column& column : source.columns) column.not_null = false;
+  } else if (source.columns.empty()) {
+    const bool reads_all = sample == Sample::kAll || settings.mode != SourceSettings::Mode::kAppend;
+    const connectors::Schema schema =
+        infer_schema(settings, schema_of(source, {}), reads_all, session.connections().surroundings());
+    source.columns = schema.columns;
+    state.spellings = schema.spellings;
+  }
+  for (const store::Column& column : connectors::metadata_columns()) {
+    if (!settings.has_metadata || (source.find_column(column.name) && !source.sql.empty())) continue;
+    std::erase_if(source.columns,
+                  [&](const store::Column& inferred) { return inferred.name == column.name; });
+    source.columns.push_back(column);
+  }
+  apply_types_and_key(session, source);
+  return state;
+}
+
+store::ObjectId put_in_place(store::Transaction& transaction, const store::Object& existing,
+                             store::Definition source) {
+  transaction.edit_definition(existing.id, [](store::Definition& old) { old.name.name.clear(); });
+  const store::ObjectId id = transaction.create(std::move(source));
+  transaction.replace(existing.id, id);
+  return id;
+}
+
+bool has_lasting_reader(const store::Transaction& transaction, const store::Object& source) {
+  return std::ranges::any_of(transaction.readers_of(source.id), [](const store::ObjectPtr& reader) {
+    return reader->definition->options.append_only;
+  });
+}
+
+/// In this order of preference, the source goes on as it is, is read again, or carries its rows over.
+void replace_source(Session& session, store::Transaction& transaction, const store::Object& existing,
+                    store::Definition source, Sample sample) {
+  connectors::Surroundings& surroundings = session.connections().surroundings();
+  const std::optional<std::string> bookmark = bookmark_at(existing, source, false);
+  const bool is_at_other_files = source.options.connector->uri.starts_with('/') &&
+                                 SourceSettings::of(source).table.empty() &&
+                                 source.options.connector->uri != existing.definition->options.connector->uri;
+  // Other files give other rows, unless the old ones are needed.
+  const bool goes_on = bookmark && (!is_at_other_files || has_lasting_reader(transaction, existing) ||
+                                    why_irreplaceable(transaction, existing, &surroundings));
+  if (goes_on && redefine_in_place(session, transaction, existing, source))
+    return set_place(transaction, existing, *bookmark);
+
+  const std::optional<std::string> why = why_irreplaceable(transaction, existing, &surroundings);
+  if (why && !bookmark) {
+    const bool may_have_moved =
+        is_at_other_files && SourceSettings::of(source).mode == SourceSettings::Mode::kAppend;
+    refuse_loss(existing, *why,
+                "it could not go on from where it is" +
+                    (may_have_moved ? "; ALTER SOURCE " + existing.name() +
+                                          " SET (uri = '...') keeps them and reads on there"
+                                    : ""));
+  }
+  refuse_new_history(transaction, existing);
+  const SourceState state = find_columns(session, source, sample, why ? &existing : nullptr);
+  const store::ObjectId id = put_in_place(transaction, existing, std::move(source));
+  if (!why) {
+    if (const auto rejects = sql::find_rejects_table(transaction, existing.id)) transaction.drop(rejects->id);
+    return state.save(transaction, id);
+  }
+  try {
+    carry_rows(transaction, existing, id);
+  } catch (const ConflictError& error) {
+    refuse_loss(existing, *why, std::string("they do not fit the new definition: ") + error.what());
+  }
+  set_place(transaction, existing, *bookmark);
+}
+
+}  // namespace
+
+void create_source(Session& session, store::Transaction& transaction, const sql::CreateConnector& statement,
+                   Sample sample) {
+  const store::ObjectPtr existing = transaction.find(statement.name);
+  if (existing && statement.if_not_exists) return;
+  if (existing && !(statement.or_replace && existing->definition->is_source())) {
+    throw QueryError(existing->name() + " already exists as a " + existing->kind_name() +
+                     (existing->definition->is_source() ? "; use CREATE OR REPLACE"
+                                                        : "; drop it first, or choose another name"));
+  }
+  store::Definition source = describe_source(session, transaction, statement);
+  advise_on_secrets(session, source);
+  if (existing) return replace_source(session, transaction, *existing, std::move(source), sample);
+  const SourceState state = find_columns(session, source, sample, nullptr);
+  state.save(transaction, transaction.create(std::move(source)));
+}
+
+void alter_source(Session& session, store::Transaction& transaction, const store::Object& source,
+                  const std::vector<sql::Option>& options) {
+  const store::Definition& before = *source.definition;
+  store::Definition after = before;
+  for (const sql::Option& option : options) {
+    if (option.name != "uri") {
+      sql::set_option(after.options, after.name, after.kind, option);
+      continue;
+    }
+    store::Connector moved = connector_at(transaction, option.value.IsNull() ? "" : option.value.ToString());
+    moved.settings.merge(after.options.connector->settings);
+    after.options.connector = std::move(moved);
+  }
+  const std::optional<std::string> bookmark = bookmark_at(source, after, true);
+  if (!bookmark || !keeps_the_same_rows(before, after) ||
+      SourceSettings::of(before).types != SourceSettings::of(after).types ||
+      before.options.append_only != after.options.append_only) {
+    throw QueryError(
+        source.name() +
+        ": this option decides which rows a source has; change it with CREATE OR REPLACE SOURCE");
+  }
+  advise_on_secrets(session, after);
+  sql::replace_options(transaction, source, after.options);
+  set_place(transaction, source, *bookmark);
+}
+
+void load_look_ups(Session& session, store::Transaction& transaction, const std::string& query) {
+  const auto is_source = [](const auto& object) { return object.second->definition->is_source(); };
+  if (std::ranges::none_of(transaction.objects(), is_source)) return;
+  const std::vector<store::ObjectId> inputs = bind_query(*session.database().connect(), query).objects;
+  if (std::ranges::all_of(inputs,
+                          [&](store::ObjectId id) { return transaction.get(id)->contents.rows == 0; }))
+    return;
+  for (const store::ObjectId id : inputs) {
+    const store::ObjectPtr input = transaction.get(id);
+    if (!input->definition->is_source() || !input->definition->options.event_time.empty() ||
+        SourceState::of(*input).has_been_read)
+      continue;
+    SourceReader& reader = session.connections().source(*input);
+    for (bool looks = true; !reader.read(transaction, looks).is_at_end;) looks = false;
+    store::write_passing_rows(transaction, id);
+  }
+}
+
+}  // namespace deltaic::engine

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "streams/sources/intake.hpp"
+#include "store/rows/scan.hpp"
+#include "store/rows/table_writer.hpp"
+#include "zset/encoding.hpp"
+
+namespace deltaic::engine {
+
+RowEncoder key_encoder(const store::Definition& source);
+
+/// Shows `consume` the stored rows whose keys are those of a map, as retractions.
+void read_rows_with_keys(const store::Transaction& transaction, const store::Object& source,
+                         const auto& by_key, const std::function<void(const Batch&)>& consume) {
+  if (by_key.empty()) return;
+  store::Scan scan(transaction.storage(), source, store::all_columns(source));
+  if (scan.can_look_up_keys()) {
+    std::vector<std::string> wanted;
+    for (const auto& entry : by_key) wanted.push_back(entry.first);
+    scan.add_rows_with_keys(wanted);
+  } else {
+    scan.add_current_rows();
+  }
+  RowEncoder keys = key_encoder(*source.definition);
+  scan.read_in_order([&](duckdb::DataChunk& rows) {
+    keys.encode(rows);
+    send_rows_if(
+        0, {rows, delete_weights()},
+        [&](std::size_t row) { return by_key.contains(std::string(keys.key(row))); },
+        [&](Worker, const Batch& batch) { consume(batch); });
+  });
+}
+
+/// The last word on each key among the rows of a source that has a key.
+class Upserts {
+ public:
+  /// The arrivals must outlive it.
+  Upserts(const store::Definition& source, const Arrivals& arrivals);
+
+  /// Retracts the stored rows that have any of the keys, or after a truncate all of them.
+  void retract_old(const store::Transaction& transaction, const store::Object& source,
+                   store::TableWriter& writer) const;
+  /// Adds the last row of each key, unless that deletes it.
+  void add_new(store::TableWriter& writer) const;
+
+ private:
+  const Arrivals& arrivals_;
+  bool truncates_ = false;
+  /// By key: the number of its last row.
+  std::unordered_map<std::string, std::size_t> last_;
+  std::vector<bool> is_kept_;
+};
+
+/// Applies one round's arrivals to a source that has a key. Returns the rows inserted plus deleted.
+std::uint64_t write_upserts(store::Transaction& transaction, store::ObjectId source,
+                            const Arrivals& arrivals);
+
+}  // namespace deltaic::engine

@@ -1,0 +1,169 @@
+#include "views/readers.hpp"
+
+#include <duckdb/catalog/catalog_entry/schema_catalog_entry.hpp>
+#include <duckdb/planner/binder.hpp>
+
+#include "sql/binding.hpp"
+#include "store/rows/event_time.hpp"
+
+namespace deltaic::engine {
+namespace {
+
+using store::ObjectId;
+using store::ObjectKind;
+
+class ViewOrder {
+ public:
+  explicit ViewOrder(const store::Transaction& transaction) : transaction_(transaction) {}
+
+  void visit(ObjectId id) {
+    const store::ObjectPtr view = transaction_.find(id);
+    if (!view || view->kind() != ObjectKind::kMaterializedView) return;
+    const auto [state, is_new] = is_done_.emplace(id, false);
+    if (!is_new && !state->second)
+      throw ConflictError("the materialized view " + view->name() + " would read itself");
+    if (!is_new) return;
+    for (const ObjectId input : view->definition->dependencies) visit(input);
+    state->second = true;
+    order_.push_back(id);
+  }
+
+  std::vector<ObjectId> finish() { return std::move(order_); }
+
+ private:
+  const store::Transaction& transaction_;
+  std::map<ObjectId, bool> is_done_;
+  std::vector<ObjectId> order_;
+};
+
+void bind_again(sql::Database& database, store::Transaction& transaction, const store::Object& view) {
+  QueryShape shape;
+  try {
+    shape = bind_query(*database.connect(), view.definition->sql);
+  } catch (const QueryError& error) {
+    throw ConflictError("this change would break the " + std::string(view.kind_name()) + " " + view.name() +
+                        "; drop or replace that first. " + error.what());
+  }
+  transaction.edit_definition(
+      view.id, [&](store::Definition& definition) { definition.dependencies = shape.objects; });
+}
+
+bool hides_function(sql::Database& database, const store::Object& macro) {
+  const auto connection = database.connect();
+  duckdb::ClientContext& context = *connection->context;
+  bool hides = false;
+  context.RunFunctionInTransaction([&] {
+    duckdb::SchemaCatalogEntry& built_in = duckdb::Catalog::GetSystemCatalog(context).GetSchema(
+        context, duckdb::Identifier(store::kDefaultSchema));
+    for (const auto type :
+         {duckdb::CatalogType::SCALAR_FUNCTION_ENTRY, duckdb::CatalogType::TABLE_FUNCTION_ENTRY})
+      hides |= built_in.GetEntry(built_in.GetCatalogTransaction(context), type,
+                                 duckdb::Identifier(macro.definition->name.name)) != nullptr;
+  });
+  return hides;
+}
+
+/// A view that called the function now calls the macro.
+void find_new_readers(sql::Database& database, store::Transaction& transaction, ObjectId macro,
+                      const std::vector<ObjectId>& views) {
+  for (const ObjectId id : views) {
+    if (std::ranges::count(transaction.get(id)->definition->dependencies, macro) > 0) continue;
+    bind_again(database, transaction, *transaction.get(id));
+    if (std::ranges::count(transaction.get(id)->definition->dependencies, macro) > 0)
+      transaction.edit_progress(id, [](store::Progress& progress) { progress.fingerprint = 0; });
+  }
+}
+
+void check_on_commit(const store::Transaction& transaction, const store::Object& view) {
+  if (!view.definition->options.refresh_on_commit) return;
+  for (const ObjectId id : view.definition->dependencies) {
+    const store::ObjectPtr input = transaction.get(id);
+    if (input->kind() == ObjectKind::kMaterializedView && !input->definition->options.refresh_on_commit) {
+      throw ConflictError(view.name() + " has refresh = 'on_commit', so " + input->name() +
+                          ", which it reads, must have that too");
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<ObjectId> views_in_order(const store::Transaction& transaction, std::span<const ObjectId> roots) {
+  ViewOrder order(transaction);
+  for (const ObjectId root : roots) order.visit(root);
+  return order.finish();
+}
+
+void check_readers(sql::Database& database, store::Transaction& transaction, const store::Snapshot& before) {
+  const store::Transaction::Savepoint after = transaction.savepoint();
+  const auto is_redefined = [&](ObjectId id) {
+    const auto old = before.objects.find(id);
+    const auto now = after->objects.find(id);
+    return old == before.objects.end() || now == after->objects.end() ||
+           old->second->definition != now->second->definition;
+  };
+  std::vector<ObjectId> views;
+  bool any_redefined = false;
+  for (const auto& [id, object] : after->objects) {
+    if (is_redefined(id)) {
+      any_redefined = true;
+      store::check_time_options(*object->definition);
+    }
+    if (object->kind() == ObjectKind::kMaterializedView) views.push_back(id);
+  }
+  if (!any_redefined) return;
+  for (const auto& [id, object] : after->objects) {
+    if (object->kind() == ObjectKind::kMacro && !before.objects.contains(id) &&
+        hides_function(database, *object))
+      find_new_readers(database, transaction, id, views);
+  }
+
+  for (const ObjectId id : views) {
+    const store::ObjectPtr view = transaction.get(id);
+    if (view->progress.fingerprint == 0 &&
+        std::ranges::any_of(view->definition->dependencies, is_redefined)) {
+      bind_again(database, transaction, *view);
+    }
+  }
+  for (const ObjectId id : views_in_order(transaction, views))
+    check_on_commit(transaction, *transaction.get(id));
+}
+
+bool has_lost_its_plan(const store::Transaction& transaction, ObjectId view, const store::Snapshot& before) {
+  const store::ObjectPtr now = transaction.get(view);
+  const auto old = before.objects.find(view);
+  if (now->progress.fingerprint != 0) return false;
+  return old == before.objects.end() || old->second->progress.fingerprint != 0 ||
+         std::ranges::any_of(now->definition->dependencies, [&](ObjectId id) {
+           return !before.objects.contains(id) ||
+                  before.objects.at(id)->definition != transaction.get(id)->definition;
+         });
+}
+
+QueryShape bind_query(duckdb::Connection& connection, const std::string& query,
+                      void (*inspect)(duckdb::LogicalOperator&)) {
+  QueryShape shape;
+  duckdb::ClientContext& context = *connection.context;
+  try {
+    const auto statements = connection.ExtractStatements(query);
+    const sql::BindingScope scope(context);
+    // An error that left the callback would abort DuckDB's open transaction.
+    std::exception_ptr failure;
+    context.RunFunctionInTransaction([&] {
+      try {
+        duckdb::BoundStatement bound = duckdb::Binder::CreateBinder(context)->Bind(*statements.front());
+        for (const duckdb::Identifier& name : bound.names) shape.names.push_back(name.GetIdentifierName());
+        shape.types = bound.types;
+        if (inspect != nullptr) inspect(*bound.plan);
+      } catch (const std::exception&) {
+        failure = std::current_exception();
+      }
+    });
+    if (failure) std::rethrow_exception(failure);
+    shape.objects = scope.objects();
+  } catch (...) {
+    sql::rethrow_pointing_into(query);
+  }
+  return shape;
+}
+
+}  // namespace deltaic::engine
