@@ -13,18 +13,26 @@ include(cmake/Layers.cmake)
 include(cmake/Page.cmake)
 
 deltaic_layer(base Threads::Threads)
-deltaic_layer(zset deltaic_base duckdb::duckdb)
-deltaic_layer(index deltaic_zset)
+deltaic_layer(zset duckdb::duckdb)
 target_precompile_headers(deltaic_zset PRIVATE ${DELTAIC_PRECOMPILED})
-set(below deltaic_index SQLite::SQLite3)
-foreach(layer store sql plan operators connectors engine)
-  deltaic_layer(${layer} ${below})
-  target_precompile_headers(deltaic_${layer} REUSE_FROM deltaic_zset)
-  set(below deltaic_${layer})
+deltaic_layer(index)
+deltaic_layer(store/files SQLite::SQLite3)
+foreach(layer IN ITEMS
+        store/catalog store/rows store/upkeep
+        sql plan operators
+        connectors/contract connectors/formats connectors/files connectors/kafka connectors/stores
+        views
+        streams/host streams/sinks streams/sources
+        database
+        frames/compiler frames/builder frames/chains
+        jobs server)
+  deltaic_layer(${layer})
 endforeach()
-target_link_libraries(deltaic_connectors PRIVATE rdkafka::rdkafka ${SIMDJSON_LIBRARY} PkgConfig::HTTPLIB)
-target_link_libraries(deltaic_engine PRIVATE PkgConfig::HTTPLIB OpenSSL::Crypto)
-target_include_directories(deltaic_engine PRIVATE ${PROJECT_BINARY_DIR}/page)
+target_link_libraries(deltaic_connectors_formats PRIVATE ${SIMDJSON_LIBRARY})
+target_link_libraries(deltaic_connectors_kafka PRIVATE rdkafka::rdkafka)
+target_link_libraries(deltaic_connectors_stores PRIVATE PkgConfig::HTTPLIB)
+target_link_libraries(deltaic_server PRIVATE PkgConfig::HTTPLIB OpenSSL::Crypto)
+target_include_directories(deltaic_server PRIVATE ${PROJECT_BINARY_DIR}/page)
 get_property(layers GLOBAL PROPERTY DELTAIC_LAYERS)
 
 add_library(deltaic SHARED)

@@ -1,13 +1,20 @@
-# One object library for each folder of src/. A layer's include path holds only itself and the layers it
-# names, so including a header from a later layer does not compile.
-function(deltaic_layer name)
+# One object library for each folder of src/, in order. A layer's include path holds only itself and the layers
+# before it, so including a header from a later layer does not compile. Further arguments are libraries to link.
+function(deltaic_layer folder)
+  string(REPLACE / _ name ${folder})
   set(root ${PROJECT_BINARY_DIR}/layers/${name})
-  file(MAKE_DIRECTORY ${root})
-  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/${name} ${root}/${name} SYMBOLIC)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
+  cmake_path(GET folder PARENT_PATH parent)
+  file(MAKE_DIRECTORY ${root}/${parent})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/${folder} ${root}/${folder} SYMBOLIC)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${folder}/*.cpp)
 
+  get_property(earlier GLOBAL PROPERTY DELTAIC_LAYERS)
+  list(POP_BACK earlier last)
   add_library(deltaic_${name} OBJECT ${sources})
   target_include_directories(deltaic_${name} PUBLIC ${root} ${PROJECT_SOURCE_DIR}/include)
-  target_link_libraries(deltaic_${name} PUBLIC ${ARGN})
+  target_link_libraries(deltaic_${name} PUBLIC ${last} ${ARGN})
+  if(deltaic_zset IN_LIST earlier OR last STREQUAL deltaic_zset)
+    target_precompile_headers(deltaic_${name} REUSE_FROM deltaic_zset)
+  endif()
   set_property(GLOBAL APPEND PROPERTY DELTAIC_LAYERS deltaic_${name})
 endfunction()

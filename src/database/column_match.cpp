@@ -8,7 +8,7 @@
 #include "database/first_types.hpp"
 #include "store/catalog/column_types.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::database {
 namespace {
 
 using duckdb::LogicalType;
@@ -105,4 +105,4 @@ duckdb::DataChunk& ColumnMatch::apply(duckdb::DataChunk& rows) {
   return matched_;
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

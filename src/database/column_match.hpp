@@ -3,7 +3,7 @@
 
 #include "store/catalog/transaction.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::database {
 
 struct InputColumn {
   std::string name;
@@ -35,4 +35,4 @@ class ColumnMatch {
   duckdb::DataChunk matched_;
 };
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

@@ -4,16 +4,16 @@
 #include "database/refresh.hpp"
 #include "database/endpoints.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::database {
 
-Session::Session(const std::filesystem::path& folder, bool read_only, FileSystem& files)
+Connection::Connection(const std::filesystem::path& folder, bool read_only, FileSystem& files)
     : storage_(folder, read_only, database_.instance(), files),
-      views_(std::make_unique<Views>(database_)),
+      views_(std::make_unique<views::Views>(database_)),
       connections_(std::make_unique<Connections>(*this)) {}
 
-Session::~Session() { end(); }
+Connection::~Connection() { end(); }
 
-void Session::run(Intent intent, const std::function<void(store::Transaction&)>& body) {
+void Connection::run(Intent intent, const std::function<void(store::Transaction&)>& body) {
   if (is_aborted_) throw QueryError("an earlier statement of this transaction failed; ROLLBACK to go on");
   const bool is_nested = transaction_ != nullptr;
   try {
@@ -36,15 +36,15 @@ void Session::run(Intent intent, const std::function<void(store::Transaction&)>&
   }
 }
 
-void Session::run_statement(const std::function<void(store::Transaction&)>& body) {
+void Connection::run_statement(const std::function<void(store::Transaction&)>& body) {
   const store::Transaction::Savepoint before = transaction_->savepoint();
   body(*transaction_);
-  if (checks_readers_ && transaction_->savepoint() != before) check_change(*this, *transaction_, *before);
+  if (checks_readers_ && transaction_->savepoint() != before) streams::check_change(*this, *transaction_, *before);
   // A commit checks for itself.
   if (is_explicit_ || !transaction_->has_changes()) storage_.committed_blobs().check_reads();
 }
 
-void Session::run_as_one(const std::function<void()>& body) {
+void Connection::run_as_one(const std::function<void()>& body) {
   const bool is_outermost = !in_transaction();
   if (is_outermost) {
     storage_.become_writer();
@@ -65,7 +65,7 @@ void Session::run_as_one(const std::function<void()>& body) {
   if (is_outermost) commit();
 }
 
-void Session::begin() {
+void Connection::begin() {
   if (transaction_) throw QueryError("a transaction is already open");
   start();
   is_explicit_ = true;
@@ -73,7 +73,7 @@ void Session::begin() {
   context().transaction.SetAutoCommit(false);
 }
 
-void Session::commit() {
+void Connection::commit() {
   if (!is_explicit_) throw QueryError("there is no transaction to commit");
   storage_.committed_blobs().start_epoch();
   try {
@@ -84,21 +84,21 @@ void Session::commit() {
   }
 }
 
-void Session::roll_back() {
+void Connection::roll_back() {
   if (!is_explicit_) throw QueryError("there is no transaction to roll back");
   end();
 }
 
-store::Version Session::version() {
+store::Version Connection::version() {
   return transaction_ ? transaction_->base().version : storage_.begin()->base().version;
 }
 
-void Session::start() {
+void Connection::start() {
   transaction_ = storage_.begin();
   database_.show(transaction_.get());
 }
 
-void Session::finish() {
+void Connection::finish() {
   if (is_aborted_) throw QueryError("the transaction was rolled back, because one of its statements failed");
   if (transaction_->has_changes()) {
     refresh_on_commit(*this, *transaction_);
@@ -111,21 +111,21 @@ void Session::finish() {
   if (tallies_ == 0) tell_of_odd_rows();
 }
 
-void Session::tell_of_odd_rows() {
+void Connection::tell_of_odd_rows() {
   const std::scoped_lock lock(warning_);
   for (const std::string& message : odd_rows_.take_messages()) {
     if (on_warning) on_warning(message);
   }
 }
 
-Session::Tally::~Tally() {
+Connection::Tally::~Tally() {
   try {
-    if (--session_.tallies_ == 0) session_.tell_of_odd_rows();
+    if (--connection_.tallies_ == 0) connection_.tell_of_odd_rows();
   } catch (...) {  // NOLINT(bugprone-empty-catch): a listener's failure cannot undo work that is committed.
   }
 }
 
-void Session::end() {
+void Connection::end() {
   if (is_explicit_ && context().transaction.HasActiveTransaction()) context().transaction.Rollback(nullptr);
   database_.show(nullptr);
   transaction_.reset();
@@ -134,31 +134,31 @@ void Session::end() {
   is_aborted_ = false;
 }
 
-void Session::work_on(const std::string& object) {
+void Connection::work_on(const std::string& object) {
   const std::scoped_lock lock(activity_mutex_);
   if (std::exchange(active_object_, object) != object) storage_.rows_read() = 0;
 }
 
-Activity Session::activity() {
+Activity Connection::activity() {
   const std::scoped_lock lock(activity_mutex_);
   return {active_object_, storage_.rows_read()};
 }
 
-void Session::warn(const std::string& message) {
+void Connection::warn(const std::string& message) {
   constexpr std::size_t kMostRemembered = 1000;
   const std::scoped_lock lock(warning_);
   if (warned_.size() == kMostRemembered) warned_.clear();
   if (on_warning && warned_.insert(message).second) on_warning(message);
 }
 
-void Session::interrupt() {
+void Connection::interrupt() {
   storage_.set_interrupted(true);
   database_.interrupt();
 }
 
-void Session::clear_interrupt() {
+void Connection::clear_interrupt() {
   storage_.set_interrupted(false);
   database_.clear_interrupt();
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

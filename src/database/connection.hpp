@@ -11,15 +11,15 @@
 #include "sql/session.hpp"
 #include "store/catalog/storage.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::database {
 
 class Connections;
 
 /// One open store and its transaction. For one thread at a time, except `interrupt`.
-class Session {
+class Connection {
  public:
-  Session(const std::filesystem::path& folder, bool read_only, FileSystem& files = FileSystem::local());
-  ~Session();
+  Connection(const std::filesystem::path& folder, bool read_only, FileSystem& files = FileSystem::local());
+  ~Connection();
 
   enum class Intent : std::uint8_t {
     /// It takes the writer's lock only if it comes to write.
@@ -52,7 +52,7 @@ class Session {
   sql::Database& database() { return database_; }
   duckdb::ClientContext& context() { return *database_.user().context; }
   store::Storage& storage() { return storage_; }
-  Views& views() { return *views_; }
+  views::Views& views() { return *views_; }
   Connections& connections() { return *connections_; }
 
   /// Names the object that is being worked on from now on.
@@ -68,13 +68,13 @@ class Session {
   /// Adds those up over the commits of one run, and tells of them at its end.
   class Tally {
    public:
-    explicit Tally(Session& session) : session_(session) { ++session.tallies_; }
+    explicit Tally(Connection& connection) : connection_(connection) { ++connection.tallies_; }
     Tally(const Tally&) = delete;
     Tally& operator=(const Tally&) = delete;
     ~Tally();
 
    private:
-    Session& session_;
+    Connection& connection_;
   };
 
   /// Hears those warnings, if it is set.
@@ -91,7 +91,7 @@ class Session {
 
   sql::Database database_;
   store::Storage storage_;
-  std::unique_ptr<Views> views_;
+  std::unique_ptr<views::Views> views_;
   std::unique_ptr<Connections> connections_;
   std::mutex activity_mutex_;
   std::string active_object_;
@@ -106,4 +106,4 @@ class Session {
   bool checks_readers_ = true;
 };
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

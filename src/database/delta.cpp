@@ -6,7 +6,7 @@
 #include "store/rows/net_change.hpp"
 #include "zset/plain_rows.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::database {
 namespace {
 
 ResultBuilder result_with(duckdb::ClientContext& context, const store::Definition& table,
@@ -65,4 +65,4 @@ std::optional<store::Position> position_at(const store::Transaction& transaction
   return later.empty() ? object.contents.position : later.front().start;
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

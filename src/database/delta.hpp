@@ -5,7 +5,7 @@
 #include "deltaic/store.hpp"
 #include "store/catalog/transaction.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::database {
 
 /// The net change to an object's rows since a position. It is a full one if there is no position, or the
 /// changelog no longer reaches it.
@@ -16,4 +16,4 @@ Delta read_delta(duckdb::ClientContext& context, const store::Transaction& trans
 std::optional<store::Position> position_at(const store::Transaction& transaction, const store::Object& object,
                                            store::Version version);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

@@ -1,22 +1,22 @@
 #include "database/endpoints.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::database {
 
-Connections::Connections(Session& session)
-    : session_(session),
-      surroundings_{session.context(), [&session](const std::string& message) { session.warn(message); },
-                    [&session] { session.storage().check_interrupt(); }} {}
+Connections::Connections(Connection& connection)
+    : connection_(connection),
+      surroundings_{connection.context(), [&connection](const std::string& message) { connection.warn(message); },
+                    [&connection] { connection.storage().check_interrupt(); }} {}
 
-SourceReader& Connections::source(const store::Object& source) {
-  std::unique_ptr<SourceReader>& reader = sources_[source.id];
+streams::SourceReader& Connections::source(const store::Object& source) {
+  std::unique_ptr<streams::SourceReader>& reader = sources_[source.id];
   if (!reader || !reader->serves(*source.definition))
-    reader = std::make_unique<SourceReader>(session_, source);
+    reader = std::make_unique<streams::SourceReader>(connection_, source);
   return *reader;
 }
 
-SinkWriter& Connections::sink(const store::Object& sink) {
-  std::unique_ptr<SinkWriter>& writer = sinks_[sink.id];
-  if (!writer || !writer->serves(*sink.definition)) writer = std::make_unique<SinkWriter>(session_, sink);
+streams::SinkWriter& Connections::sink(const store::Object& sink) {
+  std::unique_ptr<streams::SinkWriter>& writer = sinks_[sink.id];
+  if (!writer || !writer->serves(*sink.definition)) writer = std::make_unique<streams::SinkWriter>(connection_, sink);
   return *writer;
 }
 
@@ -26,4 +26,4 @@ void Connections::forget_dropped(const store::Transaction& transaction) {
   std::erase_if(sinks_, is_dropped);
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

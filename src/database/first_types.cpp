@@ -13,7 +13,7 @@
 
 #include "store/rows/exact_cast.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::database {
 namespace {
 
 using duckdb::LogicalType;
@@ -183,4 +183,4 @@ void take_first_types(duckdb::ClientContext& context, store::Transaction& transa
   }
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

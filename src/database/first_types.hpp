@@ -4,7 +4,7 @@
 #include "database/column_match.hpp"
 #include "sql/keyed_write.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::database {
 
 /// Whether the type, or a part of it, is that of NULL alone.
 bool lacks_type(const duckdb::LogicalType& type);
@@ -21,4 +21,4 @@ void take_first_types(store::Transaction& transaction, store::ObjectId table,
 void take_first_types(duckdb::ClientContext& context, store::Transaction& transaction,
                       const duckdb::SQLStatement& statement, const sql::Parameters& parameters);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

@@ -4,28 +4,28 @@
 #include "store/upkeep/compaction.hpp"
 #include "store/upkeep/verification.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::database {
 
-void compact(Session& session) {
-  const bool is_alone = !session.in_transaction();
-  if (is_alone) session.storage().settle();
-  session.run(Session::Intent::kWrites, [](store::Transaction& transaction) {
+void compact(Connection& connection) {
+  const bool is_alone = !connection.in_transaction();
+  if (is_alone) connection.storage().settle();
+  connection.run(Connection::Intent::kWrites, [](store::Transaction& transaction) {
     const store::Transaction::Savepoint before = transaction.savepoint();
     for (const auto& [id, object] : before->objects) {
       if (store::has_rows(object->kind())) store::compact_fully(transaction, id);
     }
   });
   if (!is_alone) return;
-  session.storage().settle();
-  session.storage().catalog()->shrink();
+  connection.storage().settle();
+  connection.storage().catalog()->shrink();
 }
 
-Result verify(Session& session) {
+Result verify(Connection& connection) {
   using duckdb::LogicalType;
-  ResultBuilder result(session.context(), {"name", "rows", "checked"},
+  ResultBuilder result(connection.context(), {"name", "rows", "checked"},
                        {LogicalType::VARCHAR, LogicalType::BIGINT, LogicalType::VARCHAR});
-  session.run(Session::Intent::kMayWrite, [&](store::Transaction& transaction) {
-    if (store::Catalog* catalog = session.storage().catalog()) catalog->verify();
+  connection.run(Connection::Intent::kMayWrite, [&](store::Transaction& transaction) {
+    if (store::Catalog* catalog = connection.storage().catalog()) catalog->verify();
     const store::Transaction::Savepoint snapshot = transaction.savepoint();
     for (const auto& [id, object] : snapshot->objects) {
       if (!store::has_rows(object->kind())) continue;
@@ -34,7 +34,7 @@ Result verify(Session& session) {
       if (transaction.is_stale(*object)) {
         checked = "storage only, as it is stale";
       } else if (object->kind() == store::ObjectKind::kMaterializedView) {
-        const auto obstacle = session.views().verify(transaction, id);
+        const auto obstacle = connection.views().verify(transaction, id);
         checked = obstacle ? "storage only, as " + *obstacle : "storage and query";
       }
       const auto rows = static_cast<std::int64_t>(object->contents.rows);
@@ -44,4 +44,4 @@ Result verify(Session& session) {
   return result.finish();
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

@@ -2,13 +2,13 @@
 
 #include "database/connection.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::database {
 
 /// `CALL compact()`: folds every segment and run, applies retention, and frees what no reader needs.
-void compact(Session& session);
+void compact(Connection& connection);
 
 /// `CALL verify()`: checks every checksum, and compares each view that is not stale with its query. Gives a
 /// row for each table and view, or throws a `StoreError`.
-Result verify(Session& session);
+Result verify(Connection& connection);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

@@ -3,7 +3,7 @@
 #include "sql/rejects.hpp"
 #include "store/rows/scan.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::database {
 namespace {
 
 std::string last_reject(const store::Transaction& transaction, const store::Object& rejects) {
@@ -68,4 +68,4 @@ std::vector<std::string> OddRows::take_messages() {
   return messages;
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

@@ -4,7 +4,7 @@
 
 #include "store/catalog/transaction.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::database {
 
 /// Counts the rows that were rejected, and those that came from too far ahead, until the user is told.
 class OddRows {
@@ -28,4 +28,4 @@ class OddRows {
   std::map<std::string, Count> counts_;
 };
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

@@ -30,7 +30,7 @@ const char* to_string(Strategy strategy) {
 
 }  // namespace deltaic
 
-namespace deltaic::engine {
+namespace deltaic::database {
 namespace {
 
 using store::ObjectId;
@@ -50,28 +50,28 @@ RefreshReport measure(const store::Object& object, const std::function<RefreshRe
   return report;
 }
 
-void log_work(Session& session, const RefreshReport& report) {
+void log_work(Connection& connection, const RefreshReport& report) {
   if (report.strategy == Strategy::kSkipped) return;
-  session.log_refresh({report.name, to_string(report.strategy), report.reason, report.rows_in,
+  connection.log_refresh({report.name, to_string(report.strategy), report.reason, report.rows_in,
                        report.rows_out, report.seconds});
 }
 
-RefreshReport refresh_view(Session& session, store::Transaction& transaction, ObjectId id, bool full) {
+RefreshReport refresh_view(Connection& connection, store::Transaction& transaction, ObjectId id, bool full) {
   if (!full && !transaction.is_stale(*transaction.get(id))) return {.reason = "no input changed"};
   transaction.check_interrupt();
-  return session.views().refresh(transaction, id, full);
+  return connection.views().refresh(transaction, id, full);
 }
 
-void mend_table(Session& session, store::Transaction& transaction, ObjectId id) {
-  for (const std::string& done : store::drop_damaged_parts(transaction, id)) session.warn(done);
+void mend_table(Connection& connection, store::Transaction& transaction, ObjectId id) {
+  for (const std::string& done : store::drop_damaged_parts(transaction, id)) connection.warn(done);
 }
 
 /// A refresh that `FULL` was asked for. Only damage lets that touch an insert-only view.
-RefreshReport mend_view(Session& session, store::Transaction& transaction, ObjectId id, bool full) {
+RefreshReport mend_view(Connection& connection, store::Transaction& transaction, ObjectId id, bool full) {
   const std::vector<std::string> mended = store::drop_damaged_parts(transaction, id);
   if (!mended.empty() && transaction.get(id)->definition->options.append_only) full = false;
-  RefreshReport report = refresh_view(session, transaction, id, full);
-  for (const std::string& done : mended) session.warn(done);
+  RefreshReport report = refresh_view(connection, transaction, id, full);
+  for (const std::string& done : mended) connection.warn(done);
   return report;
 }
 
@@ -79,20 +79,20 @@ RefreshReport mend_view(Session& session, store::Transaction& transaction, Objec
 
 bool RefreshRun::round() {
   bool has_more = false;
-  session_.run(Session::Intent::kMayWrite, [&](store::Transaction& transaction) {
+  connection_.run(Connection::Intent::kMayWrite, [&](store::Transaction& transaction) {
     if (is_first_round_) find_scope(transaction);
     if (is_first_round_ && request_.full) {
       const store::Transaction::Savepoint before = transaction.savepoint();
       for (const auto& [id, object] : before->objects) {
         if (object->kind() == store::ObjectKind::kTable && (!request_.name || id == named_))
-          mend_table(session_, transaction, id);
+          mend_table(connection_, transaction, id);
       }
     }
     const bool has_news = read_sources(transaction) || !is_first_round_ || !request_.needs_news;
     has_more = std::ranges::any_of(sources_,
                                    [&](ObjectId id) { return !ended_.contains(id) && !held_.contains(id); });
     if (has_news)
-      refresh_views(transaction, has_more ? views_keeping_pace(transaction, views_) : views_, !has_more);
+      refresh_views(transaction, has_more ? streams::views_keeping_pace(transaction, views_) : views_, !has_more);
     for (const ObjectId id : sources_) {
       if (!transaction.get(id)->definition->options.keeps_rows) store::release_rows(transaction, id);
     }
@@ -123,7 +123,7 @@ void RefreshRun::find_scope(const store::Transaction& transaction) {
   } else {
     for (const auto& [id, object] : transaction.objects()) roots.push_back(id);
   }
-  views_ = views_in_order(transaction, roots);
+  views_ = views::views_in_order(transaction, roots);
   std::set<ObjectId> reached(roots.begin(), roots.end());
   for (const ObjectId id : views_) {
     const store::ObjectPtr view = transaction.get(id);
@@ -138,7 +138,7 @@ void RefreshRun::find_scope(const store::Transaction& transaction) {
     views_.clear();
     sources_.clear();
   }
-  session_.connections().forget_dropped(transaction);
+  connection_.endpoints().forget_dropped(transaction);
 }
 
 bool RefreshRun::read_sources(store::Transaction& transaction) {
@@ -146,8 +146,8 @@ bool RefreshRun::read_sources(store::Transaction& transaction) {
   const auto read = [&](ObjectId id) {
     if (ended_.contains(id) || held_.contains(id)) return;
     attempt(transaction, id, [&] {
-      SourceReader::Round round =
-          session_.connections().source(*transaction.get(id)).read(transaction, begun_.insert(id).second);
+      streams::SourceReader::Round round =
+          connection_.endpoints().source(*transaction.get(id)).read(transaction, begun_.insert(id).second);
       if (round.is_at_end) ended_.insert(id);
       return round.report;
     });
@@ -155,16 +155,16 @@ bool RefreshRun::read_sources(store::Transaction& transaction) {
   // An event meets a look-up as it is then, so look-ups are read to their end before any event.
   bool look_ups_are_read = true;
   for (const ObjectId id : sources_) {
-    if (is_stream(transaction, id)) continue;
+    if (streams::is_stream(transaction, id)) continue;
     read(id);
     look_ups_are_read &= ended_.contains(id) || held_.contains(id);
   }
   for (const ObjectId id : sources_) {
-    if (look_ups_are_read && is_stream(transaction, id)) read(id);
+    if (look_ups_are_read && streams::is_stream(transaction, id)) read(id);
   }
   for (const ObjectId id : sources_) {
-    if (!held_.contains(id) && session_.connections().source(*transaction.get(id)).is_idle())
-      catch_up_with_other_streams(transaction, id);
+    if (!held_.contains(id) && connection_.endpoints().source(*transaction.get(id)).is_idle())
+      streams::catch_up_with_other_streams(transaction, id);
   }
   return transaction.savepoint() != before;
 }
@@ -178,13 +178,13 @@ void RefreshRun::refresh_views(store::Transaction& transaction, const std::vecto
       held_.insert(id);
     if (held_.contains(id)) continue;
     const bool full =
-        may_rebuild && request_.full && (request_.name ? id == named_ : can_be_rebuilt(transaction, *view));
+        may_rebuild && request_.full && (request_.name ? id == named_ : views::can_be_rebuilt(transaction, *view));
     // Failing to get the writer's lock is no fault of this view's.
     if (full || transaction.is_stale(*view)) transaction.prepare_to_write();
     const bool mends =
         full || (may_rebuild && request_.full && !request_.name && view->definition->options.append_only);
     attempt(transaction, id,
-            [&] { return (mends ? mend_view : refresh_view)(session_, transaction, id, full); });
+            [&] { return (mends ? mend_view : refresh_view)(connection_, transaction, id, full); });
   }
 }
 
@@ -220,13 +220,13 @@ void RefreshRun::feed_sinks() {
   for (const ObjectId id : sinks_) {
     if (held_.contains(id)) continue;
     store::ObjectPtr sink;
-    session_.run(Session::Intent::kMayWrite,
+    connection_.run(Connection::Intent::kMayWrite,
                  [&](const store::Transaction& transaction) { sink = transaction.get(id); });
     try {
       add_report(
           id, measure(*sink, [&]() -> RefreshReport {
-            if (session_.in_transaction()) return {.reason = "a sink gets only what is committed"};
-            const std::uint64_t rows = session_.connections().sink(*sink).feed();
+            if (connection_.in_transaction()) return {.reason = "a sink gets only what is committed"};
+            const std::uint64_t rows = connection_.endpoints().sink(*sink).feed();
             return rows > 0
                        ? RefreshReport{.strategy = Strategy::kIncremental, .rows_in = rows, .rows_out = rows}
                        : RefreshReport{.reason = "no input changed"};
@@ -234,7 +234,7 @@ void RefreshRun::feed_sinks() {
     } catch (const Interrupted&) {
       throw;
     } catch (const Error& error) {
-      session_.run(Session::Intent::kWrites,
+      connection_.run(Connection::Intent::kWrites,
                    [&](store::Transaction& transaction) { note_failure(transaction, id, error); });
     }
   }
@@ -244,15 +244,15 @@ void RefreshRun::attempt(store::Transaction& transaction, ObjectId id,
                          const std::function<RefreshReport()>& work) {
   const store::Transaction::Savepoint savepoint = transaction.savepoint();
   try {
-    session_.work_on(transaction.get(id)->name());
+    connection_.work_on(transaction.get(id)->name());
     RefreshReport report = measure(*transaction.get(id), [&] {
       RefreshReport done = work();
       // New columns that a reader cannot follow fail this object, and no other.
       if (transaction.get(id)->definition != savepoint->objects.at(id)->definition)
-        check_change(session_, transaction, *savepoint);
+        streams::check_change(connection_, transaction, *savepoint);
       return done;
     });
-    log_work(session_, report);
+    log_work(connection_, report);
     add_report(id, std::move(report));
   } catch (const Interrupted&) {
     throw;
@@ -264,7 +264,7 @@ void RefreshRun::attempt(store::Transaction& transaction, ObjectId id,
 
 void RefreshRun::note_failure(store::Transaction& transaction, ObjectId id, const Error& error) {
   transaction.edit_progress(id, [&](store::Progress& progress) { progress.error = error.what(); });
-  session_.log_refresh({transaction.get(id)->name(), "failed", error.what()});
+  connection_.log_refresh({transaction.get(id)->name(), "failed", error.what()});
   held_.insert(id);
   if (!first_error_) first_error_ = std::current_exception();
 }
@@ -285,28 +285,28 @@ const std::vector<RefreshReport>& RefreshRun::reports() const {
   return reports_;
 }
 
-std::vector<RefreshReport> refresh(Session& session, const std::optional<store::Name>& name, bool full) {
-  const Session::Tally tally(session);
-  RefreshRun run(session, {name, full});
+std::vector<RefreshReport> refresh(Connection& connection, const std::optional<store::Name>& name, bool full) {
+  const Connection::Tally tally(connection);
+  RefreshRun run(connection, {name, full});
   while (run.round()) {
   }
   return run.reports();
 }
 
-std::vector<RefreshReport> feed_sinks(Session& session) {
-  RefreshRun run(session, {.only_sinks = true});
+std::vector<RefreshReport> feed_sinks(Connection& connection) {
+  RefreshRun run(connection, {.only_sinks = true});
   run.round();
   return run.reports();
 }
 
-void refresh_on_commit(Session& session, store::Transaction& transaction) {
+void refresh_on_commit(Connection& connection, store::Transaction& transaction) {
   std::vector<ObjectId> roots;
   for (const auto& [id, object] : transaction.objects()) {
     if (object->definition->options.refresh_on_commit) roots.push_back(id);
   }
-  for (const ObjectId id : views_in_order(transaction, roots))
-    log_work(session,
-             measure(*transaction.get(id), [&] { return refresh_view(session, transaction, id, false); }));
+  for (const ObjectId id : views::views_in_order(transaction, roots))
+    log_work(connection,
+             measure(*transaction.get(id), [&] { return refresh_view(connection, transaction, id, false); }));
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

@@ -6,7 +6,7 @@
 
 #include "database/connection.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::database {
 
 struct RefreshRequest {
   /// Only this and what it reads.
@@ -24,7 +24,7 @@ struct RefreshRequest {
 /// An object that fails keeps its rows and holds back its readers. The rest go on.
 class RefreshRun {
  public:
-  RefreshRun(Session& session, RefreshRequest request) : session_(session), request_(std::move(request)) {}
+  RefreshRun(Connection& connection, RefreshRequest request) : connection_(connection), request_(std::move(request)) {}
 
   /// False if that was the last.
   bool round();
@@ -48,7 +48,7 @@ class RefreshRun {
   void note_failure(store::Transaction& transaction, store::ObjectId id, const Error& error);
   void add_report(store::ObjectId id, RefreshReport report);
 
-  Session& session_;
+  Connection& connection_;
   RefreshRequest request_;
   bool is_first_round_ = true;
   store::ObjectId named_ = 0;
@@ -66,12 +66,12 @@ class RefreshRun {
 };
 
 /// Runs all the rounds. Failures are thrown once the rest is committed.
-std::vector<RefreshReport> refresh(Session& session, const std::optional<store::Name>& name, bool full);
+std::vector<RefreshReport> refresh(Connection& connection, const std::optional<store::Name>& name, bool full);
 
 /// A refresh inside a transaction cannot do this, as sinks get only what is committed.
-std::vector<RefreshReport> feed_sinks(Session& session);
+std::vector<RefreshReport> feed_sinks(Connection& connection);
 
 /// Brings the views with `refresh = 'on_commit'` up to date. Any failure is thrown at once.
-void refresh_on_commit(Session& session, store::Transaction& transaction);
+void refresh_on_commit(Connection& connection, store::Transaction& transaction);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

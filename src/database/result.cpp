@@ -31,7 +31,7 @@ Value plain_value(duckdb::ClientContext& context, const duckdb::Value& value) {
 
 }  // namespace
 
-duckdb::Value engine::to_duckdb(const Value& value) {
+duckdb::Value database::to_duckdb(const Value& value) {
   if (const auto* flag = std::get_if<bool>(&value)) return duckdb::Value::BOOLEAN(*flag);
   if (const auto* real = std::get_if<double>(&value)) return duckdb::Value::DOUBLE(*real);
   if (const auto* text = std::get_if<std::string>(&value)) return duckdb::Value(*text);

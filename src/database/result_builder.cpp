@@ -1,6 +1,6 @@
 #include "database/result_builder.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::database {
 
 ResultBuilder::ResultBuilder(duckdb::ClientContext& context, std::vector<std::string> columns,
                              const Types& types)
@@ -38,4 +38,4 @@ Result ResultBuilder::of(duckdb::ClientContext& context, duckdb::QueryResult& re
   return Result(std::move(data));
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

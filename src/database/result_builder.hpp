@@ -3,7 +3,7 @@
 #include "database/result_data.hpp"
 #include "zset/batch.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::database {
 
 /// Makes a `Result` without a query.
 class ResultBuilder {
@@ -24,4 +24,4 @@ class ResultBuilder {
   std::shared_ptr<Result::Data> data_;
 };
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

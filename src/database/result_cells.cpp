@@ -183,7 +183,7 @@ class CellReader {
 
 }  // namespace
 
-void engine::visit_value(const duckdb::Value& value, CellVisitor& visitor) {
+void database::visit_value(const duckdb::Value& value, CellVisitor& visitor) {
   CellReader(nullptr, visitor).read(value);
 }
 

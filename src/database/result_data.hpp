@@ -28,11 +28,11 @@ struct Result::Data {
   }
 };
 
-namespace engine {
+namespace database {
 
 duckdb::Value to_duckdb(const Value& value);
 /// Shows one value to a visitor, as `Result::visit` does a cell.
 void visit_value(const duckdb::Value& value, CellVisitor& visitor);
 
-}  // namespace engine
+}  // namespace database
 }  // namespace deltaic

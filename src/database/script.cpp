@@ -24,11 +24,11 @@
 #include "sql/keyed_write.hpp"
 #include "store/rows/event_time.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::database {
 namespace {
 
 using duckdb::LogicalType;
-using Intent = Session::Intent;
+using Intent = Connection::Intent;
 using sql::Parameters;
 
 Parameters parameters_of(duckdb::ClientContext& context, Arguments& arguments) {
@@ -100,8 +100,8 @@ duckdb::Value as_interval(std::optional<store::Time> span) {
 /// Runs one statement of any sort.
 class Dispatcher {
  public:
-  Dispatcher(Session& session, Parameters parameters)
-      : session_(session), parameters_(std::move(parameters)) {}
+  Dispatcher(Connection& connection, Parameters parameters)
+      : connection_(connection), parameters_(std::move(parameters)) {}
 
   Result operator()(sql::ForDuckDb& theirs) {
     duckdb::SQLStatement& statement = *theirs.statement;
@@ -109,9 +109,9 @@ class Dispatcher {
       return control(*statement.Cast<duckdb::TransactionStatement>().info);
     }
     refuse_losing_the_catalog(statement);
-    if (session_.is_trial && !fit_to_trial(statement)) return ResultBuilder::nothing(context());
+    if (connection_.is_trial && !fit_to_trial(statement)) return ResultBuilder::nothing(context());
     std::optional<Result> result;
-    session_.run(Intent::kMayWrite, [&](store::Transaction& transaction) {
+    connection_.run(Intent::kMayWrite, [&](store::Transaction& transaction) {
       if (statement.type == duckdb::StatementType::CREATE_STATEMENT) {
         make_schema_for(context(), transaction, *statement.Cast<duckdb::CreateStatement>().info);
       }
@@ -134,19 +134,19 @@ class Dispatcher {
   Result operator()(const sql::CreateMaterializedView& statement) {
     std::optional<std::string> warning;
     Result result = change([&](store::Transaction& transaction) {
-      session_.work_on(statement.name.to_string());
-      if (statement.options.continuous) load_look_ups(session_, transaction, statement.query);
-      warning = session_.views().create(transaction, statement);
+      connection_.work_on(statement.name.to_string());
+      if (statement.options.continuous) streams::load_look_ups(connection_, transaction, statement.query);
+      warning = connection_.views().create(transaction, statement);
     });
-    if (warning && session_.on_warning) session_.on_warning(*warning);
+    if (warning && connection_.on_warning) connection_.on_warning(*warning);
     return result;
   }
 
   Result operator()(const sql::CreateConnector& statement) {
-    if (session_.is_trial && statement.input) return ResultBuilder::nothing(context());
+    if (connection_.is_trial && statement.input) return ResultBuilder::nothing(context());
     return change([&](store::Transaction& transaction) {
-      statement.input ? create_sink(session_, transaction, statement)
-                      : create_source(session_, transaction, statement);
+      statement.input ? streams::create_sink(connection_, transaction, statement)
+                      : streams::create_source(connection_, transaction, statement);
     });
   }
 
@@ -165,7 +165,7 @@ class Dispatcher {
   }
 
   Result operator()(const sql::ResetWatermark& statement) {
-    return reset_watermark(session_, statement.table);
+    return reset_watermark(connection_, statement.table);
   }
 
   Result operator()(const sql::Drop& statement) {
@@ -182,18 +182,18 @@ class Dispatcher {
   Result operator()(const sql::SetOptions& statement) {
     return change([&](store::Transaction& transaction) {
       const store::ObjectPtr object = sql::require_rows(transaction, statement.name);
-      object->definition->is_source() ? alter_source(session_, transaction, *object, statement.options)
+      object->definition->is_source() ? streams::alter_source(connection_, transaction, *object, statement.options)
                                       : sql::set_options(transaction, *object, statement.options);
     });
   }
 
-  Result operator()(const sql::Sync& statement) { return sync_table(session_, statement); }
+  Result operator()(const sql::Sync& statement) { return sync_table(connection_, statement); }
 
   Result operator()(const sql::Refresh& statement) {
     ResultBuilder result(context(), {"name", "strategy", "reason", "rows_in", "rows_out", "seconds"},
                          {LogicalType::VARCHAR, LogicalType::VARCHAR, LogicalType::VARCHAR,
                           LogicalType::BIGINT, LogicalType::BIGINT, LogicalType::DOUBLE});
-    for (const RefreshReport& report : refresh(session_, statement.view, statement.full)) {
+    for (const RefreshReport& report : refresh(connection_, statement.view, statement.full)) {
       result.add_row({duckdb::Value(report.name), duckdb::Value(to_string(report.strategy)),
                       duckdb::Value(report.reason),
                       duckdb::Value::BIGINT(static_cast<std::int64_t>(report.rows_in)),
@@ -204,16 +204,16 @@ class Dispatcher {
   }
 
   Result operator()(const sql::ExplainIncremental& statement) {
-    Explanation explanation;
-    session_.run(Intent::kMayWrite, [&](store::Transaction& transaction) {
+    views::Explanation explanation;
+    connection_.run(Intent::kMayWrite, [&](store::Transaction& transaction) {
       if (const auto* query = std::get_if<std::string>(&statement.subject)) {
-        explanation = session_.views().explain(transaction, *query);
+        explanation = connection_.views().explain(transaction, *query);
         return;
       }
       const store::ObjectPtr object = sql::require(transaction, std::get<store::Name>(statement.subject));
       explanation = object->kind() == store::ObjectKind::kMaterializedView
-                        ? session_.views().explain(transaction, object->id)
-                        : session_.views().explain(transaction, "FROM " + object->definition->name.to_sql());
+                        ? connection_.views().explain(transaction, object->id)
+                        : connection_.views().explain(transaction, "FROM " + object->definition->name.to_sql());
     });
     ResultBuilder result(
         context(), {"incremental", "continuous", "time_column", "lookback", "lookahead", "reasons", "plan"},
@@ -229,81 +229,81 @@ class Dispatcher {
   }
 
   Result operator()(sql::Procedure procedure) {
-    if (procedure == sql::Procedure::kVerify) return verify(session_);
-    compact(session_);
+    if (procedure == sql::Procedure::kVerify) return verify(connection_);
+    compact(connection_);
     return ResultBuilder::nothing(context());
   }
 
  private:
-  duckdb::ClientContext& context() { return session_.context(); }
+  duckdb::ClientContext& context() { return connection_.context(); }
 
   Result change(const std::function<void(store::Transaction&)>& body) {
-    session_.run(Intent::kWrites, body);
+    connection_.run(Intent::kWrites, body);
     return ResultBuilder::nothing(context());
   }
 
   Result control(const duckdb::TransactionInfo& info) {
     if (info.type == duckdb::TransactionType::COMMIT) {
-      session_.commit();
+      connection_.commit();
     } else if (info.type == duckdb::TransactionType::ROLLBACK) {
-      session_.roll_back();
+      connection_.roll_back();
     } else if (info.modifier == duckdb::TransactionModifierType::TRANSACTION_READ_ONLY) {
       throw QueryError("BEGIN READ ONLY is not supported; open the store read-only instead");
     } else {
-      session_.begin();
+      connection_.begin();
     }
     return ResultBuilder::nothing(context());
   }
 
-  Session& session_;
+  Connection& connection_;
   Parameters parameters_;
 };
 
 /// While it lives, a call's own listener hears the warnings.
 class Listening {
  public:
-  Listening(Session& session, const Arguments& arguments) : session_(session), usual_(session.on_warning) {
-    if (arguments.on_warning) session.on_warning = arguments.on_warning;
+  Listening(Connection& connection, const Arguments& arguments) : connection_(connection), usual_(connection.on_warning) {
+    if (arguments.on_warning) connection.on_warning = arguments.on_warning;
   }
   Listening(const Listening&) = delete;
   Listening& operator=(const Listening&) = delete;
-  ~Listening() { session_.on_warning = std::move(usual_); }
+  ~Listening() { connection_.on_warning = std::move(usual_); }
 
  private:
-  Session& session_;
+  Connection& connection_;
   std::function<void(const std::string&)> usual_;
 };
 
 }  // namespace
 
-Result run_script(Session& session, const std::string& text, Arguments arguments) {
-  duckdb::Connection& connection = session.database().user();
-  std::vector<sql::Statement> statements = sql::parse_script(connection, text);
-  Parameters parameters = parameters_of(session.context(), arguments);
+Result run_script(Connection& connection, const std::string& text, Arguments arguments) {
+  duckdb::Connection& user = connection.session().user();
+  std::vector<sql::Statement> statements = sql::parse_script(user, text);
+  Parameters parameters = parameters_of(connection.context(), arguments);
   if (!parameters.empty() &&
       (statements.empty() || !std::holds_alternative<sql::ForDuckDb>(statements.back()))) {
     throw QueryError("this statement takes no parameters");
   }
   std::list<sql::NamedRows> tables;
   for (auto& [name, rows] : arguments.tables) {
-    session.run(Intent::kMayWrite, [&, &table = name](const store::Transaction& transaction) {
+    connection.run(Intent::kMayWrite, [&, &table = name](const store::Transaction& transaction) {
       if (transaction.find({.name = table}))
         throw QueryError("the store has its own " + table + "; give the rows another name");
     });
-    tables.emplace_back(connection, name, std::move(rows));
+    tables.emplace_back(user, name, std::move(rows));
   }
 
-  const Listening listening(session, arguments);
+  const Listening listening(connection, arguments);
   std::optional<Result> result;
   for (sql::Statement& statement : statements) {
-    session.storage().check_interrupt();
-    session.work_on("");
-    refuse_another_search_path(session.context(), statement);
+    connection.storage().check_interrupt();
+    connection.work_on("");
+    refuse_another_search_path(connection.context(), statement);
     const bool is_last = &statement == &statements.back();
-    result = std::visit(Dispatcher(session, is_last ? parameters : Parameters()), statement);
+    result = std::visit(Dispatcher(connection, is_last ? parameters : Parameters()), statement);
     if (arguments.on_result) arguments.on_result(*result);
   }
-  return result ? *result : ResultBuilder::nothing(session.context());
+  return result ? *result : ResultBuilder::nothing(connection.context());
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

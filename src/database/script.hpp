@@ -2,10 +2,10 @@
 
 #include "database/connection.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::database {
 
 /// Runs each statement of a script in turn, and returns the result of the last. A syntax error anywhere stops
 /// it before the first.
-Result run_script(Session& session, const std::string& text, Arguments arguments);
+Result run_script(Connection& connection, const std::string& text, Arguments arguments);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

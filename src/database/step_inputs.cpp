@@ -2,7 +2,7 @@
 
 #include <duckdb/optimizer/optimizer_extension.hpp>
 
-namespace deltaic::engine {
+namespace deltaic::database {
 namespace {
 
 constexpr const char* kReadsKey = "deltaic_step_reads";
@@ -58,4 +58,4 @@ void StepInputs::note_scans(duckdb::LogicalOperator& plan, Reads& reads) {
   }
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

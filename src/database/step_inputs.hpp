@@ -6,7 +6,7 @@
 
 #include "sql/binding.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::database {
 
 /// While it lives, notes what the statements and calls on `context` use: all that a step depends on.
 class StepInputs {
@@ -34,4 +34,4 @@ class StepInputs {
   duckdb::shared_ptr<Reads> reads_;
 };
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

@@ -10,14 +10,14 @@
 
 namespace deltaic {
 
-using engine::Session;
-using engine::WriteKind;
+using database::Connection;
+using database::WriteKind;
 
 namespace {
 
-std::unique_ptr<Session> open_session(const std::filesystem::path& folder, bool read_only) {
+std::unique_ptr<Connection> open_session(const std::filesystem::path& folder, bool read_only) {
   try {
-    return std::make_unique<Session>(folder, read_only);
+    return std::make_unique<Connection>(folder, read_only);
   } catch (const std::filesystem::filesystem_error& error) {
     throw StoreError("cannot open " + folder.string() + ": " + error.code().message());
   } catch (...) {
@@ -25,9 +25,9 @@ std::unique_ptr<Session> open_session(const std::filesystem::path& folder, bool 
   }
 }
 
-bool write(Session& session, WriteKind kind, const std::string& name, Rows rows,
+bool write(Connection& connection, WriteKind kind, const std::string& name, Rows rows,
            const WriteOptions& options) {
-  return engine::write_rows(session, {sql::parse_name(name), kind, options.pk, true, options.retention},
+  return database::write_rows(connection, {sql::parse_name(name), kind, options.pk, true, options.retention},
                             std::move(rows));
 }
 
@@ -63,95 +63,95 @@ Store::~Store() {
 
 Store Store::open(const std::filesystem::path& folder, const OpenOptions& options) {
   auto impl = std::make_unique<Impl>();
-  impl->session = open_session(folder, options.read_only);
+  impl->connection = open_session(folder, options.read_only);
   return Store(std::move(impl));
 }
 
 Store Store::temporary() {
   auto impl = std::make_unique<Impl>();
   impl->scratch = std::make_unique<store::ScratchFolder>();
-  impl->session = open_session(impl->scratch->folder(), false);
+  impl->connection = open_session(impl->scratch->folder(), false);
   return Store(std::move(impl));
 }
 
 Result Store::sql(const std::string& text, Arguments arguments) {
   return impl_->call(
-      [&](Session& session) { return engine::run_script(session, text, std::move(arguments)); });
+      [&](Connection& connection) { return database::run_script(connection, text, std::move(arguments)); });
 }
 
 std::vector<RefreshReport> Store::refresh(const std::optional<std::string>& name, bool full) {
-  return impl_->call([&](Session& session) {
-    return engine::refresh(session, name ? std::optional(sql::parse_name(*name)) : std::nullopt, full);
+  return impl_->call([&](Connection& connection) {
+    return database::refresh(connection, name ? std::optional(sql::parse_name(*name)) : std::nullopt, full);
   });
 }
 
 void Store::follow(const FollowOptions& options) {
-  impl_->call([&](Session& session) { engine::Follower(session, options, {.is_following = true}).run(); });
+  impl_->call([&](Connection& connection) { jobs::Follower(connection, options, {.is_following = true}).run(); });
 }
 
 void Store::on_warning(std::function<void(const std::string&)> listener) {
-  impl_->call([&](Session& session) { session.on_warning = std::move(listener); });
+  impl_->call([&](Connection& connection) { connection.on_warning = std::move(listener); });
 }
 
 bool Store::append_table(const std::string& name, Rows rows, const AppendOptions& options) {
-  return impl_->call([&](Session& session) {
-    const engine::WriteRequest request{sql::parse_name(name), WriteKind::kAppend, options.pk,
+  return impl_->call([&](Connection& connection) {
+    const database::WriteRequest request{sql::parse_name(name), WriteKind::kAppend, options.pk,
                                        options.fail_on_conflict, options.retention};
-    return engine::write_rows(session, request, std::move(rows));
+    return database::write_rows(connection, request, std::move(rows));
   });
 }
 
 bool Store::merge_table(const std::string& name, Rows rows, const WriteOptions& options) {
   return impl_->call(
-      [&](Session& session) { return write(session, WriteKind::kMerge, name, std::move(rows), options); });
+      [&](Connection& connection) { return write(connection, WriteKind::kMerge, name, std::move(rows), options); });
 }
 
 bool Store::write_table(const std::string& name, Rows rows, const WriteOptions& options) {
-  return impl_->call([&](Session& session) {
-    return write(session, WriteKind::kOverwrite, name, std::move(rows), options);
+  return impl_->call([&](Connection& connection) {
+    return write(connection, WriteKind::kOverwrite, name, std::move(rows), options);
   });
 }
 
 bool Store::apply_zset(const std::string& name, Rows zset, const WriteOptions& options) {
   return impl_->call(
-      [&](Session& session) { return write(session, WriteKind::kZset, name, std::move(zset), options); });
+      [&](Connection& connection) { return write(connection, WriteKind::kZset, name, std::move(zset), options); });
 }
 
 Result Store::read_table(const std::string& name) {
-  return impl_->call([&](Session& session) {
-    return engine::run_script(session, "FROM " + sql::qualified(sql::parse_name(name)), {});
+  return impl_->call([&](Connection& connection) {
+    return database::run_script(connection, "FROM " + sql::qualified(sql::parse_name(name)), {});
   });
 }
 
 Delta Store::read_delta(const std::string& name, std::optional<std::uint64_t> since) {
-  return impl_->call([&](Session& session) {
+  return impl_->call([&](Connection& connection) {
     std::optional<Delta> delta;
-    session.run(Session::Intent::kMayWrite, [&](const store::Transaction& transaction) {
+    connection.run(Connection::Intent::kMayWrite, [&](const store::Transaction& transaction) {
       const store::ObjectPtr object = sql::require_rows(transaction, sql::parse_name(name));
-      const auto position = since ? engine::position_at(transaction, *object, *since) : std::nullopt;
-      delta = engine::read_delta(session.context(), transaction, *object, position);
+      const auto position = since ? database::position_at(transaction, *object, *since) : std::nullopt;
+      delta = database::read_delta(connection.context(), transaction, *object, position);
     });
     return *delta;
   });
 }
 
 void Store::transaction(const std::function<void()>& body) {
-  impl_->call([&](Session& session) {
-    session.begin();
+  impl_->call([&](Connection& connection) {
+    connection.begin();
     try {
       body();
     } catch (...) {
-      if (session.in_transaction()) session.roll_back();
+      if (connection.in_transaction()) connection.roll_back();
       throw;
     }
-    session.commit();
+    connection.commit();
   });
 }
 
 std::uint64_t Store::backup(const std::filesystem::path& folder) {
-  return impl_->call([&](Session& session) {
+  return impl_->call([&](Connection& connection) {
     store::Version version = 0;
-    session.run(Session::Intent::kMayWrite, [&](const store::Transaction& transaction) {
+    connection.run(Connection::Intent::kMayWrite, [&](const store::Transaction& transaction) {
       version = store::back_up(transaction, folder);
     });
     return version;
@@ -159,34 +159,34 @@ std::uint64_t Store::backup(const std::filesystem::path& folder) {
 }
 
 std::uint64_t Store::version() {
-  return impl_->call([](Session& session) { return session.version(); });
+  return impl_->call([](Connection& connection) { return connection.version(); });
 }
 
 void Store::interrupt() {
   if (impl_->is_inherited()) return;
   const std::lock_guard lock(impl_->interrupting);
-  if (impl_->session) impl_->session->interrupt();
+  if (impl_->connection) impl_->connection->interrupt();
 }
 
 Activity Store::activity() {
   if (impl_->is_inherited()) return {};
   const std::lock_guard lock(impl_->interrupting);
-  return impl_->session ? impl_->session->activity() : Activity{};
+  return impl_->connection ? impl_->connection->activity() : Activity{};
 }
 
 std::string Store::graph(GraphFormat format) {
-  return impl_->call([&](Session& session) {
-    std::vector<engine::ObjectStatus> objects;
-    session.run(Session::Intent::kMayWrite,
-                [&](const store::Transaction& transaction) { objects = engine::survey(transaction); });
-    return format == GraphFormat::kText ? engine::graph_as_text(objects) : engine::graph_as_mermaid(objects);
+  return impl_->call([&](Connection& connection) {
+    std::vector<server::ObjectStatus> objects;
+    connection.run(Connection::Intent::kMayWrite,
+                [&](const store::Transaction& transaction) { objects = server::survey(transaction); });
+    return format == GraphFormat::kText ? server::graph_as_text(objects) : server::graph_as_mermaid(objects);
   });
 }
 
 void Store::close() {
   if (impl_->is_inherited()) {
     // They are the parent's, and taking them apart would remove its files.
-    std::ignore = impl_->session.release();
+    std::ignore = impl_->connection.release();
     std::ignore = impl_->scratch.release();
     return;
   }
@@ -194,15 +194,15 @@ void Store::close() {
   if (impl_->calls_running > 0) throw StoreError("a store cannot be closed from inside one of its own calls");
   // The session goes before the folder of a temporary store, also if its last upkeep fails.
   const auto scratch = std::move(impl_->scratch);
-  std::unique_ptr<Session> session;
+  std::unique_ptr<Connection> connection;
   {
     const std::lock_guard lock(impl_->interrupting);
-    session = std::move(impl_->session);
+    connection = std::move(impl_->connection);
   }
-  if (!session) return;
-  if (session->in_transaction()) session->roll_back();
-  session->clear_interrupt();
-  if (!scratch) session->storage().settle();
+  if (!connection) return;
+  if (connection->in_transaction()) connection->roll_back();
+  connection->clear_interrupt();
+  if (!scratch) connection->storage().settle();
 }
 
 }  // namespace deltaic

@@ -15,7 +15,7 @@ struct Store::Impl {
   auto call(Body body) {
     const Turn turn(*this);
     try {
-      return body(*session);
+      return body(*connection);
     } catch (const duckdb::Exception&) {
       sql::rethrow_current();
     }
@@ -28,7 +28,7 @@ struct Store::Impl {
   /// Holds the folder of a temporary store.
   std::unique_ptr<store::ScratchFolder> scratch;
   /// Null once the store is closed. Changed only under both mutexes.
-  std::unique_ptr<engine::Session> session;
+  std::unique_ptr<database::Connection> connection;
   /// Recursive, because a callback of one call may make another.
   std::recursive_mutex turns;
   std::mutex interrupting;

@@ -4,7 +4,7 @@
 #include <duckdb/parser/statement/attach_statement.hpp>
 #include <duckdb/parser/statement/copy_statement.hpp>
 
-namespace deltaic::engine {
+namespace deltaic::database {
 namespace {
 
 void refuse_copies(const duckdb::LogicalOperator& plan) {
@@ -16,14 +16,14 @@ void refuse_copies(const duckdb::LogicalOperator& plan) {
 
 }  // namespace
 
-void begin_trial(Session& session) {
-  if (std::exchange(session.is_trial, true)) return;
+void begin_trial(Connection& connection) {
+  if (std::exchange(connection.is_trial, true)) return;
   duckdb::OptimizerExtension guard;
   guard.pre_optimize_function = [](duckdb::OptimizerExtensionInput&,
                                    duckdb::unique_ptr<duckdb::LogicalOperator>& plan) {
     refuse_copies(*plan);
   };
-  duckdb::OptimizerExtension::Register(duckdb::DBConfig::GetConfig(session.context()), std::move(guard));
+  duckdb::OptimizerExtension::Register(duckdb::DBConfig::GetConfig(connection.context()), std::move(guard));
 }
 
 bool fit_to_trial(duckdb::SQLStatement& statement) {
@@ -42,4 +42,4 @@ bool fit_to_trial(duckdb::SQLStatement& statement) {
          (statement.type != COPY_STATEMENT || statement.Cast<duckdb::CopyStatement>().info->is_from);
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

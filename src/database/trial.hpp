@@ -3,12 +3,12 @@
 
 #include "database/connection.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::database {
 
 /// From now on the session creates no sink, and no statement of it writes a file.
-void begin_trial(Session& session);
+void begin_trial(Connection& connection);
 
 /// Makes an `ATTACH` read-only. False for a statement that only writes files, and is to be left out.
 bool fit_to_trial(duckdb::SQLStatement& statement);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

@@ -9,7 +9,7 @@
 #include "sql/definitions.hpp"
 #include "store/rows/event_time.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::database {
 namespace {
 
 /// Returns what cannot be taken back.
@@ -17,7 +17,7 @@ std::string reset_table(store::Transaction& transaction, const store::Object& ta
   store::reset_watermark(transaction, table.id);
   const store::Timeline timeline = transaction.get(table.id)->contents.timeline;
   if (table.definition->is_source()) {
-    SourceState state = SourceState::of(table);
+    streams::SourceState state = streams::SourceState::of(table);
     for (store::Time& latest : state.latest) {
       if (store::watermark_after(latest, table.definition->options) > timeline.watermark)
         latest = timeline.watermark == store::kNoTime
@@ -38,10 +38,10 @@ bool is_ahead_of_a_stream(const store::Transaction& transaction, const store::Ob
 }
 
 /// It takes over after its latest row, as a replacement does. Returns what cannot be taken back.
-std::string reset_continuous_table(Views& views, store::Transaction& transaction,
+std::string reset_continuous_table(views::Views& views, store::Transaction& transaction,
                                    const store::Object& table) {
   const auto time = store::time_column(*table.definition);
-  const store::Time written = time ? after_latest_row(transaction, table, *time) : store::kNoTime;
+  const store::Time written = time ? views::after_latest_row(transaction, table, *time) : store::kNoTime;
   transaction.edit_contents(table.id, [&](store::Contents& contents) {
     store::Timeline& timeline = contents.timeline;
     timeline.watermark = timeline.holds_rows ? std::min(timeline.watermark, written) : store::kNoTime;
@@ -72,12 +72,12 @@ std::string reset_continuous_table(Views& views, store::Transaction& transaction
 
 }  // namespace
 
-Result reset_watermark(Session& session, const store::Name& table) {
+Result reset_watermark(Connection& connection, const store::Name& table) {
   using duckdb::LogicalType;
   ResultBuilder result(
-      session.context(), {"name", "old_watermark", "watermark", "final"},
+      connection.context(), {"name", "old_watermark", "watermark", "final"},
       {LogicalType::VARCHAR, LogicalType::TIMESTAMP, LogicalType::TIMESTAMP, LogicalType::VARCHAR});
-  session.run(Session::Intent::kWrites, [&](store::Transaction& transaction) {
+  connection.run(Connection::Intent::kWrites, [&](store::Transaction& transaction) {
     const auto tell = [&](const store::Object& before, const std::string& stays) {
       const std::array times{before.contents.timeline.watermark,
                              transaction.get(before.id)->contents.timeline.watermark};
@@ -93,12 +93,12 @@ Result reset_watermark(Session& session, const store::Name& table) {
 
     std::vector<store::ObjectId> all;
     for (const auto& [id, object] : transaction.objects()) all.push_back(id);
-    for (const store::ObjectId id : views_in_order(transaction, all)) {
+    for (const store::ObjectId id : views::views_in_order(transaction, all)) {
       if (const store::ObjectPtr reader = transaction.get(id); is_ahead_of_a_stream(transaction, *reader))
-        tell(*reader, reset_continuous_table(session.views(), transaction, *reader));
+        tell(*reader, reset_continuous_table(connection.views(), transaction, *reader));
     }
   });
   return result.finish();
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

@@ -16,7 +16,7 @@
 #include "sql/definitions.hpp"
 #include "store/rows/row_writer.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::database {
 namespace {
 
 using store::ObjectId;
@@ -137,21 +137,21 @@ bool write(duckdb::ClientContext& context, store::Transaction& transaction, cons
 
 }  // namespace
 
-bool write_rows(Session& session, const WriteRequest& request, Rows rows) {
+bool write_rows(Connection& connection, const WriteRequest& request, Rows rows) {
   bool changed = false;
-  session.run(Session::Intent::kWrites, [&](store::Transaction& transaction) {
-    changed = write(session.context(), transaction, request, std::move(rows));
+  connection.run(Connection::Intent::kWrites, [&](store::Transaction& transaction) {
+    changed = write(connection.context(), transaction, request, std::move(rows));
   });
   return changed;
 }
 
-Result sync_table(Session& session, const sql::Sync& statement) {
+Result sync_table(Connection& connection, const sql::Sync& statement) {
   std::optional<Result> result;
-  session.run(Session::Intent::kWrites, [&](store::Transaction& transaction) {
+  connection.run(Connection::Intent::kWrites, [&](store::Transaction& transaction) {
     const store::ObjectPtr table = sql::require(transaction, statement.table);
     sql::expect_kind(*table, store::ObjectKind::kTable);
-    duckdb::Connection& connection = session.database().user();
-    const QueryShape shape = bind_query(connection, statement.query);
+    duckdb::Connection& user = connection.session().user();
+    const views::QueryShape shape = views::bind_query(user, statement.query);
     std::vector<store::Column> columns = table->definition->columns;
     for (const InputColumn& column : input_columns(shape.names, shape.types)) {
       if (!table->definition->find_column(column.name)) columns.push_back(new_column(column));
@@ -163,11 +163,11 @@ Result sync_table(Session& session, const sql::Sync& statement) {
     if (by_name) transaction.set_columns(table->id, std::move(columns));
     take_first_types(transaction, table->id, input);
 
-    const sql::StoreCatalog::Syncing syncing(session.database().catalog(), table->id);
+    const sql::StoreCatalog::Syncing syncing(connection.session().catalog(), table->id);
     const auto done =
-        sql::run(connection, "INSERT INTO " + sql::qualified(table->definition->name) +
+        sql::run(user, "INSERT INTO " + sql::qualified(table->definition->name) +
                                  (by_name ? " BY NAME FROM (" : " FROM (") + statement.query + ")");
-    result = ResultBuilder::of(session.context(), *done);
+    result = ResultBuilder::of(connection.context(), *done);
   });
   return *result;
 }
@@ -179,4 +179,4 @@ void set_retention(store::Transaction& transaction, ObjectId object, const Reten
   if (!options.empty()) sql::set_options(transaction, *transaction.get(object), options);
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

@@ -3,7 +3,7 @@
 
 #include "database/connection.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::database {
 
 enum class WriteKind : std::uint8_t { kAppend, kMerge, kOverwrite, kZset };
 
@@ -17,13 +17,13 @@ struct WriteRequest {
 };
 
 /// Runs as one statement, and returns whether any row changed.
-bool write_rows(Session& session, const WriteRequest& request, Rows rows);
+bool write_rows(Connection& connection, const WriteRequest& request, Rows rows);
 
 /// Columns go by name if the query has all of the table's, and otherwise by position. Values are cast as by
 /// `INSERT`. The result is the number of rows inserted and deleted.
-Result sync_table(Session& session, const sql::Sync& statement);
+Result sync_table(Connection& connection, const sql::Sync& statement);
 
 /// Sets the bounds that `retention` has.
 void set_retention(store::Transaction& transaction, store::ObjectId object, const Retention& retention);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

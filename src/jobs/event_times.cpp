@@ -2,14 +2,14 @@
 
 #include "store/rows/event_time.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::jobs {
 namespace {
 
 /// The analysis of time is the judge, so this only tries each choice in turn.
 class EventTimeSearch {
  public:
-  EventTimeSearch(Session& session, store::Transaction& transaction, const std::string& query)
-      : session_(session),
+  EventTimeSearch(database::Connection& connection, store::Transaction& transaction, const std::string& query)
+      : connection_(connection),
         transaction_(transaction),
         query_(query),
         words_(duckdb::StringUtil::Lower(query)) {}
@@ -30,7 +30,7 @@ class EventTimeSearch {
         definition.options.append_only &= input == stream || !column.empty();
       });
       if (input == stream
-              ? session_.views().explain(transaction_, query_, given->definition->name.name).continuous
+              ? connection_.views().explain(transaction_, query_, given->definition->name.name).continuous
               : choose(dimensions.subspan(1), stream, has_timed_dimension || !column.empty())) {
         return true;
       }
@@ -51,7 +51,7 @@ class EventTimeSearch {
     return names;
   }
 
-  Session& session_;
+  database::Connection& connection_;
   store::Transaction& transaction_;
   const std::string& query_;
   std::string words_;
@@ -59,9 +59,9 @@ class EventTimeSearch {
 
 }  // namespace
 
-void choose_event_times(Session& session, store::Transaction& transaction, const std::string& query,
+void choose_event_times(database::Connection& connection, store::Transaction& transaction, const std::string& query,
                         store::ObjectId stream, const std::vector<store::ObjectId>& live_dimensions) {
-  if (EventTimeSearch(session, transaction, query).choose(live_dimensions, stream, false)) return;
+  if (EventTimeSearch(connection, transaction, query).choose(live_dimensions, stream, false)) return;
   for (const store::ObjectId id : live_dimensions) {
     transaction.edit_definition(id, [](store::Definition& definition) {
       definition.options.append_only &= !definition.options.event_time.empty();
@@ -69,4 +69,4 @@ void choose_event_times(Session& session, store::Transaction& transaction, const
   }
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::jobs

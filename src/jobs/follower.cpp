@@ -5,7 +5,7 @@
 #include "database/endpoints.hpp"
 #include "store/rows/event_time.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::jobs {
 namespace {
 
 using SteadyClock = std::chrono::steady_clock;
@@ -17,8 +17,8 @@ constexpr std::chrono::seconds kGrace{1};
 
 }  // namespace
 
-JobScope::JobScope(Session& session, const FollowOptions& options, Mode mode) : session_(session) {
-  connectors::Surroundings& surroundings = session.connections().surroundings();
+JobScope::JobScope(database::Connection& connection, const FollowOptions& options, Mode mode) : connection_(connection) {
+  connectors::Surroundings& surroundings = connection.host().surroundings();
   surroundings.is_following = mode.is_following;
   surroundings.is_final = mode.is_final;
   usual_check_ = surroundings.check_stop;
@@ -31,20 +31,20 @@ JobScope::JobScope(Session& session, const FollowOptions& options, Mode mode) : 
 }
 
 JobScope::~JobScope() {
-  connectors::Surroundings& surroundings = session_.connections().surroundings();
+  connectors::Surroundings& surroundings = connection_.host().surroundings();
   surroundings.is_following = false;
   surroundings.is_final = false;
   surroundings.check_stop = std::move(usual_check_);
 }
 
-Follower::Follower(Session& session, const FollowOptions& options, Mode mode)
-    : session_(session),
+Follower::Follower(database::Connection& connection, const FollowOptions& options, Mode mode)
+    : connection_(connection),
       options_(options),
       mode_(mode),
-      scope_(session, options, {mode.is_following, mode.is_final}),
-      watch_(session) {
-  if (session.in_transaction()) throw QueryError("a store cannot be followed inside a transaction");
-  session.storage().become_writer();
+      scope_(connection, options, {mode.is_following, mode.is_final}),
+      watch_(connection) {
+  if (connection.in_transaction()) throw QueryError("a store cannot be followed inside a transaction");
+  connection.storage().become_writer();
 }
 
 bool Follower::round() {
@@ -52,7 +52,7 @@ bool Follower::round() {
   if (is_over_) return false;
   if (!run_ && !is_first_run_) pause();
   if (!run_)
-    run_.emplace(session_, RefreshRequest{.feeds_sinks = mode_.feeds_sinks,
+    run_.emplace(connection_, database::RefreshRequest{.feeds_sinks = mode_.feeds_sinks,
                                           .needs_news = !std::exchange(is_first_run_, false)});
   is_over_ = true;
   const auto start = SteadyClock::now();
@@ -69,13 +69,13 @@ bool Follower::round() {
 
   const Ending ending = look_around(!has_more);
   if (!has_more) run_.reset();
-  bool& is_final = session_.connections().surroundings().is_final;
+  bool& is_final = connection_.host().surroundings().is_final;
   const bool has_all = !has_more && (!mode_.is_following || ending.sources);
   const bool must_close_windows =
       has_all && mode_.is_following && mode_.ends_with_its_pipes && !std::exchange(is_final, true);
   is_over_ = (has_all && !must_close_windows) || ending.sinks || should_stop();
   if (is_over_ && !ending.sinks)
-    session_.run(Session::Intent::kMayWrite,
+    connection_.run(database::Connection::Intent::kMayWrite,
                  [&](const store::Transaction& transaction) { watch_.look(transaction, true); });
   return !is_over_;
 }
@@ -91,14 +91,14 @@ Follower::Ending Follower::look_around(bool ends_refresh) {
   bool has_sink = false;
   StreamStatus status = totals_;
   store::Time watermark = store::kEndOfTime;
-  session_.run(Session::Intent::kMayWrite, [&](const store::Transaction& transaction) {
+  connection_.run(database::Connection::Intent::kMayWrite, [&](const store::Transaction& transaction) {
     for (const auto& [id, object] : transaction.objects()) {
       if (object->kind() == store::ObjectKind::kSink) {
         has_sink = true;
-        ending.sinks &= session_.connections().sink(*object).is_closed();
+        ending.sinks &= connection_.endpoints().sink(*object).is_closed();
         status.rows_out += run_->rows_read_by(id);
       } else if (object->definition->is_source()) {
-        const SourceReader& reader = session_.connections().source(*object);
+        const streams::SourceReader& reader = connection_.endpoints().source(*object);
         const connectors::Input::Backlog backlog = reader.backlog();
         if (reader.settings().mode != connectors::SourceSettings::Mode::kFixed) {
           has_stream = true;
@@ -125,9 +125,9 @@ void Follower::pause() const {
   const auto until =
       SteadyClock::now() + std::clamp<SteadyClock::duration>(4 * idle_work_, kShortestPause, kLongestPause);
   while (SteadyClock::now() < until && !(options_.should_stop && options_.should_stop())) {
-    session_.storage().check_interrupt();
+    connection_.storage().check_interrupt();
     std::this_thread::sleep_for(kShortestPause);
   }
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::jobs

@@ -3,7 +3,7 @@
 #include "database/refresh.hpp"
 #include "jobs/watch.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::jobs {
 
 /// While it lives, the session's connectors behave as those of a stream job.
 class JobScope {
@@ -15,13 +15,13 @@ class JobScope {
   };
 
   /// `options` must outlive it.
-  JobScope(Session& session, const FollowOptions& options, Mode mode);
+  JobScope(database::Connection& connection, const FollowOptions& options, Mode mode);
   JobScope(const JobScope&) = delete;
   JobScope& operator=(const JobScope&) = delete;
   ~JobScope();
 
  private:
-  Session& session_;
+  database::Connection& connection_;
   std::function<void()> usual_check_;
 };
 
@@ -37,7 +37,7 @@ class Follower {
   };
 
   /// Takes the writer's lock. `options` must outlive it.
-  Follower(Session& session, const FollowOptions& options, Mode mode);
+  Follower(database::Connection& connection, const FollowOptions& options, Mode mode);
 
   /// Waits a moment if there was nothing to do. False once it is over. The first failure ends it.
   bool round();
@@ -52,12 +52,12 @@ class Follower {
   Ending look_around(bool ends_refresh);
   void pause() const;
 
-  Session& session_;
+  database::Connection& connection_;
   const FollowOptions& options_;
   Mode mode_;
   JobScope scope_;
   Watch watch_;
-  std::optional<RefreshRun> run_;
+  std::optional<database::RefreshRun> run_;
   bool is_first_run_ = true;
   bool is_over_ = false;
   /// How long the last refresh took, if it found nothing.
@@ -66,4 +66,4 @@ class Follower {
   StreamStatus totals_;
 };
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::jobs

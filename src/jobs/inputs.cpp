@@ -8,7 +8,7 @@
 #include "views/readers.hpp"
 #include "database/writes.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::jobs {
 
 sql::CreateConnector connector_statement(const store::Name& name, const Endpoint& endpoint) {
   sql::CreateConnector statement{.name = name, .or_replace = true, .uri = endpoint.uri};
@@ -31,7 +31,7 @@ sql::CreateConnector output_statement(const Endpoint& sink, const std::optional<
 }
 
 std::vector<std::string> distinct_names(const std::vector<std::string>& names) {
-  duckdb::vector<std::string> distinct(names.begin(), names.end());
+  duckdb::vector<std::string> frames::chains::distinct(names.begin(), names.end());
   duckdb::QueryResult::DeduplicateColumns(distinct);
   return {distinct.begin(), distinct.end()};
 }
@@ -61,27 +61,27 @@ void rethrow_naming_stream(const QueryError& error, const std::string& stream) {
       message.insert(end + kMissing.size(), " The stream is called " + sql_identifier(stream) + "."));
 }
 
-std::string normal_query(Session& session, const std::string& text) {
-  const auto statements = session.database().user().ExtractStatements(text);
+std::string normal_query(database::Connection& connection, const std::string& text) {
+  const auto statements = connection.session().user().ExtractStatements(text);
   if (statements.size() != 1 || statements[0]->type != duckdb::StatementType::SELECT_STATEMENT)
     throw QueryError("a query over files must be one SELECT, and a PIVOT in it must list its values with IN");
   return statements[0]->ToString();
 }
 
-std::optional<std::string> write_tables(Session& session, Query& query) {
+std::optional<std::string> write_tables(database::Connection& connection, Query& query) {
   std::optional<std::string> changed;
   for (auto& [name, rows] : query.tables) {
-    if (write_rows(session, {{.name = name}, WriteKind::kOverwrite}, std::move(rows))) changed = name;
+    if (database::write_rows(connection, {{.name = name}, database::WriteKind::kOverwrite}, std::move(rows))) changed = name;
   }
   query.tables.clear();
   return changed;
 }
 
-std::optional<std::string> find_epoch_column(Session& session, store::Transaction& transaction,
+std::optional<std::string> find_epoch_column(database::Connection& connection, store::Transaction& transaction,
                                              const std::string& stream, const std::string& query) {
   const auto binds = [&] {
     try {
-      bind_query(*session.database().connect(), query);
+      views::bind_query(*connection.session().connect(), query);
       return true;
     } catch (const QueryError&) {
       return false;
@@ -105,4 +105,4 @@ std::optional<std::string> find_epoch_column(Session& session, store::Transactio
   return std::nullopt;
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::jobs

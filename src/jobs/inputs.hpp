@@ -4,7 +4,7 @@
 #include "deltaic/query.hpp"
 #include "streams/sources/sources.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::jobs {
 
 /// `CREATE OR REPLACE SOURCE` or `SINK`.
 sql::CreateConnector connector_statement(const store::Name& name, const Endpoint& endpoint);
@@ -21,16 +21,16 @@ std::vector<std::string> distinct_names(const std::vector<std::string>& names);
 std::string checked_stream_name(const Query& query);
 
 /// The query's text in one spelling. Throws unless it is one `SELECT`.
-std::string normal_query(Session& session, const std::string& text);
+std::string normal_query(database::Connection& connection, const std::string& text);
 
 /// Writes the tables from memory, and returns the name of one that differs from what the store had.
-std::optional<std::string> write_tables(Session& session, Query& query);
+std::optional<std::string> write_tables(database::Connection& connection, Query& query);
 
 /// If the query binds only once a column of numbers in the stream is a time: that column.
-std::optional<std::string> find_epoch_column(Session& session, store::Transaction& transaction,
+std::optional<std::string> find_epoch_column(database::Connection& connection, store::Transaction& transaction,
                                              const std::string& stream, const std::string& query);
 
 /// Throws the error again. One about an unknown table then says what the stream is called.
 [[noreturn]] void rethrow_naming_stream(const QueryError& error, const std::string& stream);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::jobs

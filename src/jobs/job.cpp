@@ -8,7 +8,7 @@
 #include "streams/sinks/sinks.hpp"
 #include "sql/definitions.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::jobs {
 namespace {
 
 constexpr const char* kQueryNote = "job query";
@@ -26,17 +26,17 @@ bool is_live(const Endpoint& dimension) {
 
 class JobBuilder {
  public:
-  JobBuilder(Session& session, Query& query)
-      : session_(session),
-        transaction_(session.database().transaction()),
+  JobBuilder(database::Connection& connection, Query& query)
+      : connection_(connection),
+        transaction_(connection.session().transaction()),
         query_(query),
-        sql_(normal_query(session, query.sql)),
+        sql_(normal_query(connection, query.sql)),
         stream_(checked_stream_name(query)),
         resumes_(!transaction_.note(kQueryNote).empty()) {}
 
   store::ObjectId build() {
     check_checkpoint();
-    if (const auto changed = write_tables(session_, query_); changed && resumes_)
+    if (const auto changed = write_tables(connection_, query_); changed && resumes_)
       throw ConflictError(
           "the dimension " + *changed +
           " has changed since rows were joined with it; pass the same rows, or use a new checkpoint");
@@ -51,7 +51,7 @@ class JobBuilder {
     const std::string identity = sql_ + " of " + stream_;
     const sql::CreateConnector statement =
         output_statement(sink, query_.checkpoint ? std::optional(identity) : std::nullopt);
-    create_sink(session_, transaction_, statement);
+    streams::create_sink(connection_, transaction_, statement);
     return transaction_.find(statement.name, store::ObjectKind::kSink)->id;
   }
 
@@ -66,9 +66,9 @@ class JobBuilder {
     transaction_.set_note(kQueryNote, sql_);
     if (!resumes_) return;
     std::map<std::string, std::string> given{
-        {stream_, place_of(connector_at(transaction_, query_.source->uri).uri)}};
+        {stream_, place_of(streams::connector_at(transaction_, query_.source->uri).uri)}};
     for (const auto& [name, input] : query_.dimensions)
-      given[name] = place_of(connector_at(transaction_, input.uri).uri);
+      given[name] = place_of(streams::connector_at(transaction_, input.uri).uri);
     for (const auto& table : query_.tables) given[table.first] = "memory";
     std::map<std::string, std::string> stored;
     std::string text;
@@ -93,12 +93,12 @@ class JobBuilder {
       if (is_live(endpoint)) live.push_back(id);
     }
     store::ObjectId stream = define(stream_, *query_.source);
-    if (const auto epoch = find_epoch_column(session_, transaction_, stream_, query_.sql)) {
+    if (const auto epoch = find_epoch_column(connection_, transaction_, stream_, query_.sql)) {
       query_.source->options["event_time"] = *epoch;
       stream = define(stream_, *query_.source);
     }
-    choose_event_times(session_, transaction_, query_.sql, stream, live);
-    explanation_ = session_.views().explain(transaction_, query_.sql, stream_);
+    choose_event_times(connection_, transaction_, query_.sql, stream, live);
+    explanation_ = connection_.views().explain(transaction_, query_.sql, stream_);
     live.push_back(stream);
     for (const store::ObjectId id : live) {
       transaction_.edit_definition(id, [&](store::Definition& source) {
@@ -115,10 +115,10 @@ class JobBuilder {
     };
     const auto& options = query_.source->options;
     if (!explanation_.continuous && (options.contains("lateness") || options.contains("event_time")))
-      session_.warn("the query's changes are given with _weight, since it is " + explanation_.reasons);
+      connection_.warn("the query's changes are given with _weight, since it is " + explanation_.reasons);
     if (live.size() > 1 && std::ranges::none_of(live, is_timed) && sql_.find("ASOF") != std::string::npos &&
         explanation_.continuous)
-      session_.warn(
+      connection_.warn(
           "the ASOF join does not wait for its dimension, which has no event time; give both inputs the "
           "option event_time");
   }
@@ -139,7 +139,7 @@ class JobBuilder {
       options.erase("max_ahead");
     }
     const store::ObjectPtr before = transaction_.find({.name = name});
-    create_source(session_, transaction_, connector_statement({.name = name}, endpoint));
+    streams::create_source(connection_, transaction_, connector_statement({.name = name}, endpoint));
     const store::ObjectId id = transaction_.find({.name = name})->id;
     if (resumes_ && id != before->id)
       throw ConflictError("with these options " + name +
@@ -149,7 +149,7 @@ class JobBuilder {
 
   void define_output() {
     sql::CreateMaterializedView view{.name = output_name(), .query = query_.sql};
-    view.column_aliases = distinct_names(bind_query(*session_.database().connect(), query_.sql).names);
+    view.column_aliases = distinct_names(views::bind_query(*connection_.session().connect(), query_.sql).names);
     if (explanation_.continuous) {
       const auto on_error = query_.source->options.find("on_error");
       view.options = {
@@ -161,30 +161,30 @@ class JobBuilder {
     } else {
       view.options.retain_versions = 1;
     }
-    if (const auto warning = session_.views().create(transaction_, view, stream_)) session_.warn(*warning);
+    if (const auto warning = connection_.views().create(transaction_, view, stream_)) connection_.warn(*warning);
   }
 
-  Session& session_;
+  database::Connection& connection_;
   store::Transaction& transaction_;
   Query& query_;
   std::string sql_;
   std::string stream_;
   bool resumes_;
-  Explanation explanation_;
+  views::Explanation explanation_;
 };
 
 }  // namespace
 
-store::ObjectId set_up_job(Session& session, Query& query) {
+store::ObjectId set_up_job(database::Connection& connection, Query& query) {
   if (!query.source) throw QueryError("a query that follows or has a checkpoint needs a source");
   store::ObjectId sink = 0;
   const std::string stream = checked_stream_name(query);
   try {
-    session.run_as_one([&] { sink = JobBuilder(session, query).build(); });
+    connection.run_as_one([&] { sink = JobBuilder(connection, query).build(); });
   } catch (const QueryError& error) {
     rethrow_naming_stream(error, stream);
   }
   return sink;
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::jobs

@@ -30,7 +30,7 @@ std::vector<StepReport> refresh_pipeline(Store& store) {
 }
 
 void load_stand_in(Store& store, const std::string& table, const std::string& file) {
-  store.impl_->call(engine::begin_trial);
+  store.impl_->call(database::begin_trial);
   const auto rows = query({.sql = "FROM sample", .dimensions = {{"sample", {file}}}});
   const auto name = sql::parse_name(table);
   const bool exists =

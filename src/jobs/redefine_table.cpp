@@ -5,14 +5,14 @@
 #include "sql/alter.hpp"
 #include "store/catalog/column_types.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::jobs {
 namespace {
 
-store::Definition definition_by(Session& session, const store::Object& table, const std::string& statement) {
-  auto& transaction = session.database().transaction();
+store::Definition definition_by(database::Connection& connection, const store::Object& table, const std::string& statement) {
+  auto& transaction = connection.session().transaction();
   const auto savepoint = transaction.savepoint();
   transaction.drop(table.id);
-  run_script(session, statement, {});
+  database::run_script(connection, statement, {});
   auto wanted = *transaction.find(table.definition->name)->definition;
   transaction.roll_back_to(savepoint);
   return wanted;
@@ -56,9 +56,9 @@ std::vector<std::string> alterations(const store::Column* stored, const store::C
 
 }  // namespace
 
-void redefine_table(Session& session, const store::Object& table, const std::string& statement) {
+void redefine_table(database::Connection& connection, const store::Object& table, const std::string& statement) {
   const auto& stored = *table.definition;
-  const auto wanted = definition_by(session, table, statement);
+  const auto wanted = definition_by(connection, table, statement);
   if (const auto cause = obstacle(stored, wanted); !cause.empty()) {
     throw ConflictError("cannot change the table " + table.name() + " and keep its rows: " + cause +
                         "; drop it first, or choose another name");
@@ -67,11 +67,11 @@ void redefine_table(Session& session, const store::Object& table, const std::str
   for (std::size_t i = 0; i < wanted.columns.size(); ++i) {
     for (const auto& action :
          alterations(i < stored.columns.size() ? &stored.columns[i] : nullptr, wanted.columns[i])) {
-      run_script(session, alter_table + action, {});
+      database::run_script(connection, alter_table + action, {});
     }
   }
-  store::Transaction& transaction = session.database().transaction();
+  store::Transaction& transaction = connection.session().transaction();
   sql::replace_options(transaction, *transaction.get(table.id), wanted.options);
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::jobs

@@ -13,7 +13,7 @@
 namespace deltaic {
 namespace {
 
-using engine::Session;
+using database::Connection;
 using store::ObjectKind;
 using Tokens = std::span<const std::string_view>;
 
@@ -104,8 +104,8 @@ std::string canonical_text(Tokens tokens) {
 
 class ScriptRunner {
  public:
-  ScriptRunner(Store& store, Session& session, const ScriptOptions& options)
-      : store_(store), session_(session), options_(options) {}
+  ScriptRunner(Store& store, database::Connection& connection, const ScriptOptions& options)
+      : store_(store), connection_(connection), options_(options) {}
 
   void run(const std::string& script) {
     const auto statements = sql::tokenize_script(script);
@@ -132,9 +132,9 @@ class ScriptRunner {
   }
 
   /// Once the script has been committed.
-  void feed_sinks() const {
-    if (options_.follow) return engine::Follower(session_, *options_.follow, {.is_following = true}).run();
-    for (const RefreshReport& sink : engine::feed_sinks(session_)) {
+  void database::feed_sinks() const {
+    if (options_.follow) return jobs::Follower(connection_, *options_.follow, {.is_following = true}).run();
+    for (const RefreshReport& sink : database::feed_sinks(connection_)) {
       if (sink.strategy != Strategy::kSkipped)
         tell({sink.name, to_string(sink.strategy), sink.rows_out, sink.seconds});
     }
@@ -143,17 +143,17 @@ class ScriptRunner {
  private:
   sql::CreateConnector parse_connector(Tokens tokens) const {
     return std::get<sql::CreateConnector>(
-        sql::parse_script(session_.database().user(), sql::text_of(tokens)).front());
+        sql::parse_script(connection_.session().user(), sql::text_of(tokens)).front());
   }
 
   void create_connector(sql::CreateConnector statement) {
-    if (statement.input && session_.is_trial) return;
-    const engine::StepClock clock(session_);
+    if (statement.input && connection_.is_trial) return;
+    const jobs::StepClock clock(connection_);
     if (const auto* stand_in = stand_in_for(statement.name)) stand_in_for_source(statement, stand_in->second);
     statement.or_replace = !statement.if_not_exists;
-    session_.run(Session::Intent::kWrites, [&](store::Transaction& transaction) {
-      statement.input ? engine::create_sink(session_, transaction, statement)
-                      : engine::create_source(session_, transaction, statement);
+    connection_.run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
+      statement.input ? streams::create_sink(connection_, transaction, statement)
+                      : streams::create_source(connection_, transaction, statement);
     });
     tell(clock.report(statement.name.to_string()));
   }
@@ -166,14 +166,14 @@ class ScriptRunner {
       throw QueryError("a pipeline is one transaction, and cannot roll back a part");
 
     if (creates_connector(tokens)) return create_connector(parse_connector(tokens));
-    const engine::StepClock clock(session_);
+    const jobs::StepClock clock(connection_);
     if (const auto creation = creation_in(tokens)) {
       create(*creation);
       return tell(clock.report(creation->name.to_string()));
     }
     const auto table = table_written_by(tokens);
     if (table && stand_in_for(*table) != nullptr) return;
-    const auto result = engine::run_script(session_, sql::text_of(tokens), {});
+    const auto result = database::run_script(connection_, sql::text_of(tokens), {});
     const auto verb = duckdb::StringUtil::Lower(std::string(tokens.front()));
     if (result.is_query() && verb != "refresh") {
       if (options_.on_rows) options_.on_rows(result);
@@ -183,7 +183,7 @@ class ScriptRunner {
   }
 
   void create(const Creation& creation) {
-    auto& transaction = session_.database().transaction();
+    auto& transaction = connection_.session().transaction();
     const auto existing = transaction.find(creation.name, creation.kind);
     const auto* stand_in = store::has_rows(creation.kind) ? stand_in_for(creation.name) : nullptr;
     if (existing && (creation.if_not_exists || stand_in != nullptr || creation.kind == ObjectKind::kSchema))
@@ -197,7 +197,7 @@ class ScriptRunner {
     const auto text = sql::text_of(creation.rest);
     if (!existing || creation.kind == ObjectKind::kMaterializedView ||
         (creation.kind == ObjectKind::kTable && creation.or_replace)) {
-      engine::run_script(session_, (existing ? "CREATE OR REPLACE " : "CREATE ") + text, {});
+      database::run_script(connection_, (existing ? "CREATE OR REPLACE " : "CREATE ") + text, {});
     } else if (const auto note = transaction.note(key); note != note_for(*existing)) {
       change(creation, *existing, !note.empty());
     }
@@ -210,11 +210,11 @@ class ScriptRunner {
   void change(const Creation& creation, const store::Object& existing, bool made_by_script) {
     const auto text = sql::text_of(creation.rest);
     if (creation.kind != ObjectKind::kTable) {
-      engine::run_script(session_, "CREATE OR REPLACE " + text, {});
+      database::run_script(connection_, "CREATE OR REPLACE " + text, {});
     } else if (existing.kind() != ObjectKind::kTable || existing.definition->is_source()) {
       throw QueryError(existing.name() + " already exists as a " + existing.kind_name() + "; drop it first");
     } else if (!creation.has_query) {
-      engine::redefine_table(session_, existing, "CREATE " + text);
+      jobs::redefine_table(connection_, existing, "CREATE " + text);
     } else if (made_by_script) {
       throw ConflictError("running the new query would drop the rows of the table " + existing.name() +
                           "; use SYNC or a materialized view, or drop it first");
@@ -232,18 +232,18 @@ class ScriptRunner {
   }
 
   Store& store_;
-  Session& session_;
+  database::Connection& connection_;
   const ScriptOptions& options_;
 };
 
 }  // namespace
 
 void Store::run(const std::string& script, const ScriptOptions& options) {
-  impl_->call([&](Session& session) {
-    sql::parse_script(session.database().user(), script);
-    if (!options.stand_ins.empty()) engine::begin_trial(session);
-    ScriptRunner runner(*this, session, options);
-    session.run_as_one([&] { runner.run(script); });
+  impl_->call([&](database::Connection& connection) {
+    sql::parse_script(connection.session().user(), script);
+    if (!options.stand_ins.empty()) database::begin_trial(connection);
+    ScriptRunner runner(*this, connection, options);
+    connection.run_as_one([&] { runner.run(script); });
     runner.feed_sinks();
   });
 }

@@ -10,7 +10,7 @@
 namespace deltaic {
 namespace {
 
-using engine::Session;
+using database::Connection;
 using store::InputCursor;
 
 /// What a step's last run left in its note. The record holds the code, whether the step may be skipped, a
@@ -82,19 +82,19 @@ struct Step::Impl {
   LastRun last;
   bool is_needed = true;
   std::map<store::ObjectId, store::Position> cursors;
-  std::optional<engine::StepClock> clock;
+  std::optional<jobs::StepClock> clock;
   /// Present while the step is open.
-  std::optional<engine::StepInputs> inputs;
-  std::optional<engine::VaryingCalls> varying;
+  std::optional<database::StepInputs> inputs;
+  std::optional<jobs::VaryingCalls> varying;
 
   template <class Body>
   void run(Body body) {
     if (!inputs) throw QueryError("the step " + name + " has ended");
-    store.call([&](Session& session) {
-      if (!session.in_transaction())
+    store.call([&](database::Connection& connection) {
+      if (!connection.in_transaction())
         throw QueryError("the step " + name + " is a transaction, which it must not end itself");
-      session.run(Session::Intent::kMayWrite,
-                  [&](store::Transaction& transaction) { body(session, transaction); });
+      connection.run(database::Connection::Intent::kMayWrite,
+                  [&](store::Transaction& transaction) { body(connection, transaction); });
     });
   }
 
@@ -106,7 +106,7 @@ struct Step::Impl {
       if (!object) continue;
       now.used.push_back({{id, object->contents.position}, hash_of(*object->definition)});
       // A plain view or a macro.
-      if (!store::has_rows(object->kind()) && engine::names_the_clock(object->definition->sql))
+      if (!store::has_rows(object->kind()) && jobs::names_the_clock(object->definition->sql))
         now.may_skip = false;
     }
     for (const auto& [id, position] : cursors) {
@@ -127,17 +127,17 @@ Step::Step(Store& store, const std::string& pipeline, const std::string& name, c
            bool always)
     : impl_(new Impl{*store.impl_, std::unique_lock(store.impl_->turns), name,
                      "step " + pipeline + "/" + name, code}) {
-  impl_->store.call([&](Session& session) {
-    session.storage().become_writer();
-    session.begin();
-    const auto& transaction = session.database().transaction();
+  impl_->store.call([&](database::Connection& connection) {
+    connection.storage().become_writer();
+    connection.begin();
+    const auto& transaction = connection.session().transaction();
     const auto& last = impl_->last = LastRun::decode(transaction.note(impl_->note_key));
     impl_->is_needed =
         always || !last.may_skip || last.code != code ||
         !std::ranges::all_of(last.used, [&](const auto& used) { return is_unchanged(transaction, used); });
-    impl_->clock.emplace(session);
-    impl_->inputs.emplace(session.context());
-    impl_->varying.emplace(session.context());
+    impl_->clock.emplace(connection);
+    impl_->inputs.emplace(connection.context());
+    impl_->varying.emplace(connection.context());
   });
 }
 
@@ -153,11 +153,11 @@ bool Step::is_needed() const { return impl_->is_needed; }
 
 Delta Step::read_delta(const std::string& table) {
   std::optional<Delta> delta;
-  impl_->run([&](Session& session, const store::Transaction& transaction) {
+  impl_->run([&](database::Connection& connection, const store::Transaction& transaction) {
     const auto object = sql::require_rows(transaction, sql::parse_name(table));
     const auto& cursors = impl_->last.cursors;
     const auto cursor = std::ranges::find(cursors, object->id, &InputCursor::input);
-    delta = engine::read_delta(session.context(), transaction, *object,
+    delta = database::read_delta(connection.context(), transaction, *object,
                                cursor == cursors.end() ? std::nullopt : std::optional(cursor->position));
     impl_->cursors[object->id] = object->contents.position;
   });
@@ -166,7 +166,7 @@ Delta Step::read_delta(const std::string& table) {
 
 StepReport Step::commit(bool read_files) {
   StepReport report{.name = impl_->name, .outcome = "skipped"};
-  impl_->run([&](Session&, store::Transaction& transaction) {
+  impl_->run([&](database::Connection&, store::Transaction& transaction) {
     if (!impl_->is_needed) return;
     // A table that changed after its delta was read has more for the next run.
     const auto is_behind = [&](const auto& cursor) {
@@ -176,7 +176,7 @@ StepReport Step::commit(bool read_files) {
     impl_->save(transaction, read_files || std::ranges::any_of(impl_->cursors, is_behind));
     report = impl_->clock->report(impl_->name);
   });
-  impl_->store.call([](Session& session) { session.commit(); });
+  impl_->store.call([](database::Connection& connection) { connection.commit(); });
   report.seconds = impl_->clock->seconds();
   impl_->end();
   return report;
@@ -186,8 +186,8 @@ void Step::roll_back() {
   if (!impl_->inputs) return;
   const auto turn = std::move(impl_->turn);
   impl_->end();
-  impl_->store.call([](Session& session) {
-    if (session.in_transaction()) session.roll_back();
+  impl_->store.call([](database::Connection& connection) {
+    if (connection.in_transaction()) connection.roll_back();
   });
 }
 

@@ -5,12 +5,12 @@
 #include "deltaic/pipeline.hpp"
 #include "database/connection.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::jobs {
 
 /// Measures what an open transaction does from now on.
 class StepClock {
  public:
-  explicit StepClock(Session& session) : transaction_(session.database().transaction()) {}
+  explicit StepClock(database::Connection& connection) : transaction_(connection.session().transaction()) {}
 
   StepReport report(std::string name) const {
     const auto now = transaction_.savepoint();
@@ -41,4 +41,4 @@ class StepClock {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::jobs

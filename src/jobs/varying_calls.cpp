@@ -5,7 +5,7 @@
 
 #include "plan/volatility.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::jobs {
 namespace {
 
 constexpr const char* kVaryingCallsKey = "deltaic_varying_calls";
@@ -71,4 +71,4 @@ VaryingCalls::VaryingCalls(duckdb::ClientContext& context) {
 
 bool VaryingCalls::any() const { return seen_->any; }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::jobs

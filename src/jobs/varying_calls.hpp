@@ -4,7 +4,7 @@
 
 #include <duckdb/main/client_context.hpp>
 
-namespace deltaic::engine {
+namespace deltaic::jobs {
 
 /// Whether SQL calls a function such as `now()`. DuckDB's binder folds those, so that no plan shows them.
 bool names_the_clock(std::string_view sql);
@@ -22,4 +22,4 @@ class VaryingCalls {
   duckdb::shared_ptr<Seen> seen_;
 };
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::jobs

@@ -4,7 +4,7 @@
 #include "streams/sources/pace.hpp"
 #include "store/rows/event_time.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::jobs {
 namespace {
 
 constexpr std::chrono::seconds kBetweenTellings{5};
@@ -15,7 +15,7 @@ constexpr std::chrono::seconds kStall{3};
 
 void Watch::look(const store::Transaction& transaction, bool is_last) {
   if (is_last || Clock::now() >= next_telling_) {
-    session_.tell_of_odd_rows();
+    connection_.tell_of_odd_rows();
     next_telling_ = Clock::now() + kBetweenTellings;
   }
   for (const auto& [id, object] : transaction.objects()) {
@@ -30,17 +30,17 @@ void Watch::tell_of_waiting(const store::Transaction& transaction, const store::
   Stall& stall = stalls_[source.id];
   if (stall.watermark != watermark) stall = {watermark};
   if (watermark == store::kEndOfTime || (!is_last && Clock::now() - stall.since < kStall)) return;
-  const SourceReader& reader = session_.connections().source(source);
+  const streams::SourceReader& reader = connection_.endpoints().source(source);
   if (reader.settings().idle_timeout && !is_last) return;
   const auto is_ahead = [&](const store::ObjectPtr& other) {
     return other->contents.timeline.watermark > watermark;
   };
   const std::optional<std::size_t> partition = reader.quiet_partition(source);
-  if (!partition && std::ranges::none_of(streams_joined_with(transaction, source.id), is_ahead)) return;
-  session_.warn(
+  if (!partition && std::ranges::none_of(streams::streams_joined_with(transaction, source.id), is_ahead)) return;
+  connection_.warn(
       (watermark == store::kNoTime ? "all rows" : "rows from " + store::describe_time(watermark) + " on") +
       " are waiting for " + source.name() + (partition ? " partition " + std::to_string(*partition) : "") +
       ", which is quiet; idle_timeout lets them go on without it");
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::jobs

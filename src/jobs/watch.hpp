@@ -4,13 +4,13 @@
 
 #include "database/connection.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::jobs {
 
 /// Tells the user of a stream job what its output does not show: rows that were turned away, and rows that
 /// wait.
 class Watch {
  public:
-  explicit Watch(Session& session) : session_(session), tally_(session) {}
+  explicit Watch(database::Connection& connection) : connection_(connection), tally_(connection) {}
 
   /// Call between rounds. It says each thing only now and then, unless this `is_last`.
   void look(const store::Transaction& transaction, bool is_last);
@@ -24,10 +24,10 @@ class Watch {
 
   void tell_of_waiting(const store::Transaction& transaction, const store::Object& source, bool is_last);
 
-  Session& session_;
-  Session::Tally tally_;
+  database::Connection& connection_;
+  database::Connection::Tally tally_;
   Clock::time_point next_telling_;
   std::map<store::ObjectId, Stall> stalls_;
 };
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::jobs

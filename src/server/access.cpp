@@ -6,7 +6,7 @@
 
 #include <duckdb/common/types/blob.hpp>
 
-namespace deltaic::engine {
+namespace deltaic::server {
 namespace {
 
 constexpr std::size_t kShortestToken = 16;
@@ -83,4 +83,4 @@ bool is_authorized(const ServeOptions& options, const std::string& authorization
   return is_right(token_in(authorization_header)) || is_right(parameter);
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::server

@@ -3,7 +3,7 @@
 
 #include "deltaic/server.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::server {
 
 /// The options with a token, which is a new one if they had none. A weak one is an `InputError`.
 ServeOptions with_token(ServeOptions options);
@@ -21,4 +21,4 @@ bool is_on_loopback(const ServeOptions& options, const std::string& host_header)
 bool is_authorized(const ServeOptions& options, const std::string& authorization_header,
                    const std::string& parameter);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::server

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <thread>
 
-namespace deltaic::engine {
+namespace deltaic::server {
 
 /// Gives each connection a thread of its own, so that slow ones hold up no other. The library's pool has as
 /// few as eight. Past `most` connections, a new one waits.
@@ -38,4 +38,4 @@ class ConnectionThreads final : public httplib::TaskQueue {
   std::condition_variable ended_;
 };
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::server

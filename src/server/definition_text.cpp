@@ -3,7 +3,7 @@
 #include "connectors/contract/settings.hpp"
 #include "deltaic/text.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::server {
 namespace {
 
 std::string options_text(const store::Object& object) {
@@ -68,4 +68,4 @@ std::string definition_text(const store::Transaction& transaction, const store::
   return start + columns_text(definition) + (uri.empty() ? "" : " FROM " + uri) + options_text(object);
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::server

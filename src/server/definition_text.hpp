@@ -2,10 +2,10 @@
 
 #include "store/catalog/transaction.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::server {
 
 /// A `CREATE` statement for a person to read. Settings that may be secret are left out, unless they only name
 /// a variable.
 std::string definition_text(const store::Transaction& transaction, const store::Object& object);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::server

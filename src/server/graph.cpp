@@ -2,7 +2,7 @@
 
 #include "deltaic/text.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::server {
 namespace {
 
 std::string kind_and_health(const ObjectStatus& status) {
@@ -73,4 +73,4 @@ std::string graph_as_mermaid(const std::vector<ObjectStatus>& objects) {
   return text;
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::server

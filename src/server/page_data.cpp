@@ -7,7 +7,7 @@
 #include "store/rows/event_time.hpp"
 #include "store/rows/scan.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::server {
 namespace {
 
 constexpr std::size_t kChangesShown = 5;
@@ -111,10 +111,10 @@ std::vector<Json> refreshes_json(std::span<const store::RefreshEntry> refreshes)
   return shown;
 }
 
-Json plan_json(Session& session, store::Transaction& transaction, const store::Object& object) {
+Json plan_json(database::Connection& connection, store::Transaction& transaction, const store::Object& object) {
   if (object.kind() != store::ObjectKind::kMaterializedView) return nullptr;
   try {
-    return session.views().explain(transaction, object.id).plan;
+    return connection.views().explain(transaction, object.id).plan;
   } catch (const Error& error) {
     return std::string("It cannot be planned here: ") + error.what();
   }
@@ -148,7 +148,7 @@ std::string overview_json(const store::Transaction& transaction) {
   return Json::object({{"version", transaction.base().version}, {"objects", objects}}).text;
 }
 
-std::optional<std::string> details_json(Session& session, store::Transaction& transaction,
+std::optional<std::string> details_json(database::Connection& connection, store::Transaction& transaction,
                                         store::ObjectId id) {
   const std::vector<ObjectStatus> statuses = survey(transaction);
   const auto status =
@@ -162,7 +162,7 @@ std::optional<std::string> details_json(Session& session, store::Transaction& tr
                                        {0, status->rejects->contents.position.next_row_id}, kRejectsShown)
                            : std::vector<Json>();
   return Json::object({{"definition", definition_text(transaction, object)},
-                       {"plan", plan_json(session, transaction, object)},
+                       {"plan", plan_json(connection, transaction, object)},
                        {"columns", columns},
                        {"changes", changes_json(transaction, object)},
                        {"rejects", rejects},
@@ -170,4 +170,4 @@ std::optional<std::string> details_json(Session& session, store::Transaction& tr
       .text;
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::server

@@ -4,13 +4,13 @@
 
 #include "database/connection.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::server {
 
 /// `{version, objects: [{id, name, kind, inputs, rows, stale, error, …}]}`, each object after its inputs.
 std::string overview_json(const store::Transaction& transaction);
 
 /// `{definition, plan, columns, changes, rejects, refreshes}`. None if the store lists no such object.
-std::optional<std::string> details_json(Session& session, store::Transaction& transaction,
+std::optional<std::string> details_json(database::Connection& connection, store::Transaction& transaction,
                                         store::ObjectId id);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::server

@@ -5,7 +5,7 @@
 #include "connectors/formats/formatter.hpp"
 #include "store/rows/table_scan.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::server {
 namespace {
 
 constexpr double kMicrosecondsInSecond = 1e6;
@@ -127,4 +127,4 @@ std::string prometheus_metrics(const store::Transaction& transaction) {
   return std::move(out.text);
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::server

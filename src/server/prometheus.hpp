@@ -2,9 +2,9 @@
 
 #include "server/survey.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::server {
 
 /// In Prometheus's text format.
 std::string prometheus_metrics(const store::Transaction& transaction);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::server

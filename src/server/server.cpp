@@ -45,10 +45,10 @@ class ReaderPool {
  public:
   explicit ReaderPool(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
-  void read(const std::function<void(engine::Session&, store::Transaction&)>& body) {
+  void read(const std::function<void(database::Connection&, store::Transaction&)>& body) {
     std::unique_lock lock(mutex_);
-    if (idle_.empty()) idle_.push_back(std::make_unique<engine::OtherStore>(folder_));
-    std::unique_ptr<engine::OtherStore> reader = std::move(idle_.back());
+    if (idle_.empty()) idle_.push_back(std::make_unique<streams::OtherStore>(folder_));
+    std::unique_ptr<streams::OtherStore> reader = std::move(idle_.back());
     idle_.pop_back();
     lock.unlock();
     reader->read(body);
@@ -59,22 +59,22 @@ class ReaderPool {
  private:
   std::filesystem::path folder_;
   std::mutex mutex_;
-  std::vector<std::unique_ptr<engine::OtherStore>> idle_;
+  std::vector<std::unique_ptr<streams::OtherStore>> idle_;
 };
 
 }  // namespace
 
 struct Server::Impl {
-  using Answer = std::function<void(const Request&, Response&, engine::Session&, store::Transaction&)>;
+  using Answer = std::function<void(const Request&, Response&, database::Connection&, store::Transaction&)>;
 
   Impl(const std::filesystem::path& folder, ServeOptions given)
-      : options(engine::with_token(std::move(given))), readers(std::filesystem::absolute(folder)) {}
+      : options(server::with_token(std::move(given))), readers(std::filesystem::absolute(folder)) {}
 
   bool may_ask(const Request& request) const {
-    return engine::is_authorized(options, request.get_header_value("Authorization"),
+    return server::is_authorized(options, request.get_header_value("Authorization"),
                                  request.get_param_value("token")) ||
            ((request.path == "/health" || request.path == "/metrics") &&
-            engine::is_on_loopback(options, request.get_header_value("Host")));
+            server::is_on_loopback(options, request.get_header_value("Host")));
   }
 
   /// A cookie would also go to the other ports of this machine, so the page's files get the token in their
@@ -89,7 +89,7 @@ struct Server::Impl {
   /// Whether it has answered the request with a refusal.
   bool turns_away(const Request& request, Response& response) const {
     if (request.get_header_value_count("Host") != 1 ||
-        !engine::is_allowed_host(options, request.get_header_value("Host"))) {
+        !server::is_allowed_host(options, request.get_header_value("Host"))) {
       refuse_request(response, kForbidden, "this server does not answer to that name; see --allow-host");
     } else if (!may_ask(request)) {
       response.set_header("WWW-Authenticate", "Basic realm=\"Deltaic\"");
@@ -110,8 +110,8 @@ struct Server::Impl {
   void route(const std::string& path, Answer answer) {
     http.Get(path, [this, answer = std::move(answer)](const Request& request, Response& response) {
       try {
-        readers.read([&](engine::Session& session, store::Transaction& transaction) {
-          answer(request, response, session, transaction);
+        readers.read([&](database::Connection& connection, store::Transaction& transaction) {
+          answer(request, response, connection, transaction);
         });
       } catch (const QueryError& error) {
         refuse_request(response, kNotFound, error.what());
@@ -122,11 +122,11 @@ struct Server::Impl {
   }
 
   void route_transfer(const std::string& path, bool has_rows) {
-    route(path, [this, has_rows](const Request& request, Response& response, engine::Session&,
+    route(path, [this, has_rows](const Request& request, Response& response, database::Connection&,
                                  store::Transaction& transaction) {
       const std::string table = request.get_param_value("table");
       const auto cursor = has_rows ? std::optional(request.get_param_value("cursor")) : std::nullopt;
-      engine::shared_table(transaction, table);
+      streams::shared_table(transaction, table);
       if (!free_transfers.try_acquire())
         return refuse_request(response, kUnavailable, "too many mirrors are reading; try again later");
       const std::shared_ptr<void> place(nullptr, [this](void*) { free_transfers.release(); });
@@ -140,8 +140,8 @@ struct Server::Impl {
   /// If it fails, the mirror gets no end, and keeps nothing.
   bool transfer(const std::string& table, const std::optional<std::string>& cursor,
                 httplib::DataSink& sink) try {
-    readers.read([&](engine::Session&, const store::Transaction& transaction) {
-      engine::send_transfer(transaction, *engine::shared_table(transaction, table), cursor,
+    readers.read([&](database::Connection&, const store::Transaction& transaction) {
+      streams::send_transfer(transaction, *streams::shared_table(transaction, table), cursor,
                             [&](std::string_view frame) {
                               if (is_stopping || !sink.write(frame.data(), frame.size()))
                                 throw Interrupted("the transfer was given up");
@@ -165,27 +165,27 @@ struct Server::Impl {
     add_file("/page\\.css", page::kPageCss, "text/css; charset=utf-8");
     add_file("/page\\.js", page::kPageJs, "text/javascript; charset=utf-8");
     route("/health",
-          [](const Request&, Response& response, engine::Session&, store::Transaction& transaction) {
+          [](const Request&, Response& response, database::Connection&, store::Transaction& transaction) {
             const auto failing =
-                std::ranges::count_if(engine::survey(transaction), &engine::ObjectStatus::is_failing);
+                std::ranges::count_if(server::survey(transaction), &server::ObjectStatus::is_failing);
             if (failing > 0) response.status = kUnavailable;
             response.set_content(failing > 0 ? std::to_string(failing) + " failing\n" : "ok\n", kPlainText);
           });
     route("/metrics",
-          [](const Request&, Response& response, engine::Session&, store::Transaction& transaction) {
-            response.set_content(engine::prometheus_metrics(transaction),
+          [](const Request&, Response& response, database::Connection&, store::Transaction& transaction) {
+            response.set_content(server::prometheus_metrics(transaction),
                                  "text/plain; version=0.0.4; charset=utf-8");
           });
     route("/page/objects",
-          [](const Request&, Response& response, engine::Session&, store::Transaction& transaction) {
-            response.set_content(engine::overview_json(transaction), kJsonText);
+          [](const Request&, Response& response, database::Connection&, store::Transaction& transaction) {
+            response.set_content(server::overview_json(transaction), kJsonText);
           });
-    route("/page/object", [](const Request& request, Response& response, engine::Session& session,
+    route("/page/object", [](const Request& request, Response& response, database::Connection& connection,
                              store::Transaction& transaction) {
       const std::string text = request.get_param_value("id");
       store::ObjectId id = 0;
       std::from_chars(text.data(), text.data() + text.size(), id);
-      const auto details = engine::details_json(session, transaction, id);
+      const auto details = server::details_json(connection, transaction, id);
       details ? response.set_content(*details, kJsonText)
               : refuse_request(response, kNotFound, "there is no such object");
     });
@@ -206,7 +206,7 @@ Server::Server(const std::filesystem::path& folder, ServeOptions options)
     : impl_(std::make_unique<Impl>(folder, std::move(options))) {
   using Handled = httplib::Server::HandlerResponse;
   constexpr time_t kSecondsForASlowMirror = 60;
-  impl_->readers.read([](engine::Session&, store::Transaction&) {});
+  impl_->readers.read([](database::Connection&, store::Transaction&) {});
   httplib::Server& http = impl_->http;
   http.set_default_headers({{"Content-Security-Policy",
                              "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
@@ -224,7 +224,7 @@ Server::Server(const std::filesystem::path& folder, ServeOptions options)
     const int yes = 1;
     setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes));
   });
-  http.new_task_queue = [] { return new engine::ConnectionThreads(kMostConnections); };
+  http.new_task_queue = [] { return new server::ConnectionThreads(kMostConnections); };
   // An idle connection would hold a thread, and the body of a refused request would be read as another.
   http.set_keep_alive_max_count(1);
   http.set_tcp_nodelay(true);

@@ -6,7 +6,7 @@
 #include "store/upkeep/index_merger.hpp"
 #include "store/catalog/storage.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::server {
 namespace {
 
 class Surveyor {
@@ -34,7 +34,7 @@ class Surveyor {
         status.lag_rows += input->contents.position.changed_rows - cursor.position.changed_rows;
     }
     if (object->definition->is_source()) {
-      const SourceState state = SourceState::of(*object);
+      const streams::SourceState state = streams::SourceState::of(*object);
       std::tie(status.lag_bytes, status.lag_messages) = std::tie(state.lag_bytes, state.lag_messages);
     }
     store::for_each_index(*object, [&](const Index& index) { status.state_bytes += index.stored_bytes(); });
@@ -63,4 +63,4 @@ std::vector<ObjectStatus> survey(const store::Transaction& transaction) {
   return std::move(surveyor.objects);
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::server

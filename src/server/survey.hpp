@@ -3,7 +3,7 @@
 #include "store/catalog/object_records.hpp"
 #include "store/catalog/transaction.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::server {
 
 /// How one table, source, view or sink is doing.
 struct ObjectStatus {
@@ -31,4 +31,4 @@ struct ObjectStatus {
 /// Every object that users see, each after its inputs.
 std::vector<ObjectStatus> survey(const store::Transaction& transaction);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::server

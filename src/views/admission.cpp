@@ -5,7 +5,7 @@
 #include "store/rows/scan.hpp"
 #include "store/rows/table_scan.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::views {
 namespace {
 
 using operators::earliest_reached;
@@ -135,4 +135,4 @@ void Admission::report(const store::Object& stream, const StreamPart& part) cons
   });
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::views

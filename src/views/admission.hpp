@@ -8,7 +8,7 @@
 #include "operators/operator.hpp"
 #include "plan/node.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::views {
 
 class Admission {
  public:
@@ -48,4 +48,4 @@ class Admission {
   RejectWriter* rejects_;
 };
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::views

@@ -7,7 +7,7 @@
 #include "store/rows/table_scan.hpp"
 #include "store/rows/table_writer.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::views {
 namespace {
 
 using store::kEndOfTime;
@@ -182,4 +182,4 @@ RefreshReport advance_continuous(ViewRunner& runner, store::Transaction& transac
   return advance.finish();
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::views

@@ -2,7 +2,7 @@
 
 #include "views/view_program.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::views {
 
 /// Appends to a continuous table the rows that have become final. With `restart` its state is first made
 /// again, from the rows that it has already read; for a new table that is the backfill.
@@ -14,4 +14,4 @@ RefreshReport advance_continuous(ViewRunner& runner, store::Transaction& transac
 store::Time after_latest_row(const store::Transaction& transaction, const store::Object& table,
                              std::size_t time_column);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::views

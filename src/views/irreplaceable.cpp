@@ -4,7 +4,7 @@
 #include "deltaic/error.hpp"
 #include "streams/sources/source_reader.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::views {
 namespace {
 
 using Reason = std::optional<std::string>;
@@ -73,4 +73,4 @@ std::string how_to_drop(const store::Object& object) {
          " drops its rows on purpose";
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::views

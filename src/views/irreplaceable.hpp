@@ -4,7 +4,7 @@
 #include "connectors/contract/surroundings.hpp"
 #include "store/catalog/transaction.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::views {
 
 /// Why the object's rows could not be had again, by reading a source from its start or by running a view's
 /// query; nothing if they can. What is not known cannot be had, so a source needs `surroundings` to look at
@@ -24,4 +24,4 @@ bool can_be_rebuilt(const store::Transaction& transaction, const store::Object& 
 /// Ends a refusal: it names the statement that drops the object's rows on purpose.
 std::string how_to_drop(const store::Object& object);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::views

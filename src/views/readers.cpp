@@ -6,7 +6,7 @@
 #include "sql/binding.hpp"
 #include "store/rows/event_time.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::views {
 namespace {
 
 using store::ObjectId;
@@ -36,10 +36,10 @@ class ViewOrder {
   std::vector<ObjectId> order_;
 };
 
-void bind_again(sql::Database& database, store::Transaction& transaction, const store::Object& view) {
+void bind_again(sql::Session& session, store::Transaction& transaction, const store::Object& view) {
   QueryShape shape;
   try {
-    shape = bind_query(*database.connect(), view.definition->sql);
+    shape = bind_query(*session.connect(), view.definition->sql);
   } catch (const QueryError& error) {
     throw ConflictError("this change would break the " + std::string(view.kind_name()) + " " + view.name() +
                         "; drop or replace that first. " + error.what());
@@ -48,8 +48,8 @@ void bind_again(sql::Database& database, store::Transaction& transaction, const 
       view.id, [&](store::Definition& definition) { definition.dependencies = shape.objects; });
 }
 
-bool hides_function(sql::Database& database, const store::Object& macro) {
-  const auto connection = database.connect();
+bool hides_function(sql::Session& session, const store::Object& macro) {
+  const auto connection = session.connect();
   duckdb::ClientContext& context = *connection->context;
   bool hides = false;
   context.RunFunctionInTransaction([&] {
@@ -64,11 +64,11 @@ bool hides_function(sql::Database& database, const store::Object& macro) {
 }
 
 /// A view that called the function now calls the macro.
-void find_new_readers(sql::Database& database, store::Transaction& transaction, ObjectId macro,
+void find_new_readers(sql::Session& session, store::Transaction& transaction, ObjectId macro,
                       const std::vector<ObjectId>& views) {
   for (const ObjectId id : views) {
     if (std::ranges::count(transaction.get(id)->definition->dependencies, macro) > 0) continue;
-    bind_again(database, transaction, *transaction.get(id));
+    bind_again(session, transaction, *transaction.get(id));
     if (std::ranges::count(transaction.get(id)->definition->dependencies, macro) > 0)
       transaction.edit_progress(id, [](store::Progress& progress) { progress.fingerprint = 0; });
   }
@@ -93,7 +93,7 @@ std::vector<ObjectId> views_in_order(const store::Transaction& transaction, std:
   return order.finish();
 }
 
-void check_readers(sql::Database& database, store::Transaction& transaction, const store::Snapshot& before) {
+void check_readers(sql::Session& session, store::Transaction& transaction, const store::Snapshot& before) {
   const store::Transaction::Savepoint after = transaction.savepoint();
   const auto is_redefined = [&](ObjectId id) {
     const auto old = before.objects.find(id);
@@ -113,15 +113,15 @@ void check_readers(sql::Database& database, store::Transaction& transaction, con
   if (!any_redefined) return;
   for (const auto& [id, object] : after->objects) {
     if (object->kind() == ObjectKind::kMacro && !before.objects.contains(id) &&
-        hides_function(database, *object))
-      find_new_readers(database, transaction, id, views);
+        hides_function(session, *object))
+      find_new_readers(session, transaction, id, views);
   }
 
   for (const ObjectId id : views) {
     const store::ObjectPtr view = transaction.get(id);
     if (view->progress.fingerprint == 0 &&
         std::ranges::any_of(view->definition->dependencies, is_redefined)) {
-      bind_again(database, transaction, *view);
+      bind_again(session, transaction, *view);
     }
   }
   for (const ObjectId id : views_in_order(transaction, views))
@@ -166,4 +166,4 @@ QueryShape bind_query(duckdb::Connection& connection, const std::string& query,
   return shape;
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::views

@@ -5,7 +5,7 @@
 
 #include "sql/session.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::views {
 
 /// The materialized views among `roots` and all that those read, each after its own inputs.
 std::vector<store::ObjectId> views_in_order(const store::Transaction& transaction,
@@ -13,7 +13,7 @@ std::vector<store::ObjectId> views_in_order(const store::Transaction& transactio
 
 /// Call after a statement that changed `before`. Throws a `ConflictError` that names the reader if a view can
 /// no longer be bound, would read itself, or refreshes on commit but reads a view that does not.
-void check_readers(sql::Database& database, store::Transaction& transaction, const store::Snapshot& before);
+void check_readers(sql::Session& session, store::Transaction& transaction, const store::Snapshot& before);
 
 /// Whether the changes since `before` have taken a view's plan away, or changed what a new one would be made
 /// from.
@@ -30,4 +30,4 @@ struct QueryShape {
 QueryShape bind_query(duckdb::Connection& connection, const std::string& query,
                       void (*inspect)(duckdb::LogicalOperator&) = nullptr);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::views

@@ -6,7 +6,7 @@
 #include "sql/rejects.hpp"
 #include "store/rows/table_writer.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::views {
 
 using duckdb::LogicalType;
 
@@ -58,4 +58,4 @@ void RejectWriter::finish() {
   pending_.Destroy();
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::views

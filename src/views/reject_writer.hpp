@@ -6,7 +6,7 @@
 
 #include "store/catalog/transaction.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::views {
 
 /// A line of JSON for each row.
 std::vector<std::string> as_records(duckdb::ClientContext& context, const std::vector<std::string>& names,
@@ -35,4 +35,4 @@ class RejectWriter {
   std::optional<duckdb::ColumnDataCollection> rows_;
 };
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::views

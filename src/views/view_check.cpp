@@ -6,7 +6,7 @@
 #include "store/rows/table_scan.hpp"
 #include "zset/encoding.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::views {
 namespace {
 
 /// The rows with their doubles rounded to floats, which hides the order in which DuckDB summed them.
@@ -52,4 +52,4 @@ std::uint64_t count_wrong_rows(ViewRunner& runner, const store::Transaction& tra
   return wrong;
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::views

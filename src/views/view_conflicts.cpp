@@ -2,7 +2,7 @@
 
 #include "deltaic/error.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::views {
 namespace {
 
 /// A line of JSON for each row, with its weight.
@@ -45,4 +45,4 @@ void ViewConflicts::add(const Batch& batch) {
   for (std::size_t i = 0; i < batch.size(); ++i) rejects_.add(reason_for(batch.weights[i]), "", records[i]);
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::views

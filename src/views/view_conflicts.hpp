@@ -3,7 +3,7 @@
 #include "views/reject_writer.hpp"
 #include "zset/batch.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::views {
 
 /// Deals with the rows that would change the past of an insert-only view, as its `on_conflict` says.
 class ViewConflicts {
@@ -22,4 +22,4 @@ class ViewConflicts {
   RejectWriter rejects_;
 };
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::views

@@ -8,7 +8,7 @@
 #include "deltaic/text.hpp"
 #include "sql/session.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::views {
 namespace {
 
 constexpr std::array kMeaningfulSettings{"TimeZone",
@@ -146,4 +146,4 @@ SettingsScope::~SettingsScope() {
   for (const auto& [name, value] : replaced_) connection_.Query(statement_to_set(name, value));
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::views

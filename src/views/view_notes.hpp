@@ -10,7 +10,7 @@
 
 #include "plan/join_order.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::views {
 
 /// Values of DuckDB's settings and variables, by name.
 using Settings = std::map<std::string, std::string>;
@@ -55,4 +55,4 @@ class SettingsScope {
   Settings replaced_;
 };
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::views

@@ -8,7 +8,7 @@
 #include "sql/binding.hpp"
 #include "sql/errors.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::views {
 namespace {
 
 std::map<store::ObjectId, std::size_t> column_limits(const ViewNotes& notes) {
@@ -66,7 +66,7 @@ ReadingScope::~ReadingScope() {
 }
 
 duckdb::Connection& ViewRunner::connection() {
-  if (!connection_) connection_ = database_.connect();
+  if (!connection_) connection_ = session_.connect();
   return *connection_;
 }
 
@@ -171,4 +171,4 @@ store::Progress ViewRunner::enrich(const store::Transaction& transaction, const 
   return next;
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::views

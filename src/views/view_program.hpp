@@ -8,7 +8,7 @@ namespace deltaic::operators {
 class StateFormat;
 }
 
-namespace deltaic::engine {
+namespace deltaic::views {
 
 /// A view's query, planned and compiled.
 struct ViewProgram {
@@ -54,7 +54,7 @@ class ReadingScope {
 /// Makes and runs view programs, on a connection of its own.
 class ViewRunner {
  public:
-  explicit ViewRunner(sql::Database& database) : database_(database) {}
+  explicit ViewRunner(sql::Session& session) : session_(session) {}
 
   /// Follows `notes` where they say anything, and completes them. With the snapshot `before_widening`, the
   /// program cannot run, and has a `state_format`.
@@ -76,9 +76,9 @@ class ViewRunner {
   duckdb::Connection& connection();
 
  private:
-  sql::Database& database_;
+  sql::Session& session_;
   std::unique_ptr<duckdb::Connection> connection_;
   plan::Statistics statistics_;
 };
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::views

@@ -4,7 +4,7 @@
 #include "plan/continuity.hpp"
 #include "store/rows/exact_cast.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::views {
 namespace {
 
 /// Lets queries be bound against an earlier snapshot while it lives.
@@ -86,4 +86,4 @@ void widen_view(ViewRunner& runner, store::Transaction& transaction, store::Obje
     const plan::NotContinuous&) {  // NOLINT(bugprone-empty-catch): the check of its next plan reports it.
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::views

@@ -2,7 +2,7 @@
 
 #include "views/view_program.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::views {
 
 /// Whether some rows that a view's state stands for can no longer be read.
 bool has_outlived_rows(const store::Transaction& transaction, const store::Object& view);
@@ -12,4 +12,4 @@ bool has_outlived_rows(const store::Transaction& transaction, const store::Objec
 void widen_view(ViewRunner& runner, store::Transaction& transaction, store::ObjectId id,
                 const store::Snapshot& before);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::views

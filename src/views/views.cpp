@@ -16,7 +16,7 @@
 #include "store/rows/exact_cast.hpp"
 #include "store/rows/row_writer.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::views {
 namespace {
 
 using store::ObjectId;
@@ -195,7 +195,7 @@ std::uint64_t pending_rows(const Transaction& transaction, const store::Object& 
 struct Views::Impl {
   using ProgramPtr = std::shared_ptr<const ViewProgram>;
 
-  explicit Impl(sql::Database& owner) : database(owner), runner(owner) {}
+  explicit Impl(sql::Session& owner) : session(owner), runner(owner) {}
 
   ProgramPtr compile(const Transaction& transaction, const std::string& query, ViewNotes notes,
                      const store::Options& options) {
@@ -252,7 +252,7 @@ struct Views::Impl {
     ViewNotes notes = ViewNotes::decode(view.definition->plan_notes);
     notes.join_order.clear();
     // A new macro may read a variable that the view had no use for.
-    notes.settings.merge(settings_of(*database.user().context));
+    notes.settings.merge(settings_of(*session.user().context));
     std::erase_if(notes.inputs, [&](const auto& input) { return !transaction.find(input.first); });
     for (auto& [id, input] : notes.inputs) input.rows = transaction.get(id)->contents.rows;
     const ProgramPtr program =
@@ -273,7 +273,7 @@ struct Views::Impl {
     if (options.append_only && mode == Mode::kInsert && transaction.get(view)->definition->has_reliable_key())
       mode = Mode::kChange;
     store::TableWriter writer(transaction, view, mode, !program.is_append_only && !options.append_only);
-    ViewConflicts conflicts(*database.user().context, transaction, view);
+    ViewConflicts conflicts(*session.user().context, transaction, view);
     if (options.append_only)
       writer.divert_conflicts([&](Worker, const Batch& batch) { conflicts.add(batch); });
     std::vector<std::string> recomputed;
@@ -318,12 +318,12 @@ struct Views::Impl {
     std::shared_ptr<const store::Definition> definition;
   };
 
-  sql::Database& database;
+  sql::Session& session;
   ViewRunner runner;
   std::map<ObjectId, Cached> programs;
 };
 
-Views::Views(sql::Database& database) : impl_(std::make_unique<Impl>(database)) {}
+Views::Views(sql::Session& session) : impl_(std::make_unique<Impl>(session)) {}
 
 Views::~Views() = default;
 
@@ -337,7 +337,7 @@ std::optional<std::string> Views::create(Transaction& transaction,
                      "; drop it first, or choose another name");
   }
   store::Options options = statement.options;
-  duckdb::ClientContext& user = *impl_->database.user().context;
+  duckdb::ClientContext& user = *impl_->session.user().context;
   const ViewNotes notes{.settings = settings_of(user),
                         .named_columns = statement.column_aliases.size(),
                         .ordered_stream = ordered_stream};
@@ -413,7 +413,7 @@ RefreshReport Views::refresh(Transaction& transaction, ObjectId id, bool full) {
   store::ObjectPtr view = transaction.get(id);
   if (full && view->definition->options.append_only)
     throw QueryError("it is insert-only, so it is never rebuilt");
-  if (chains::waits_for_save(*impl_->database.user().context, transaction, *view))
+  if (chains::waits_for_save(*impl_->session.user().context, transaction, *view))
     return {.reason = "only saving its chain brings it up to date"};
   const bool invalidated = view->progress.fingerprint == 0;
   const std::uint64_t pending = invalidated ? 0 : pending_rows(transaction, *view);
@@ -483,7 +483,7 @@ bool Views::only_grows(Transaction& transaction, ObjectId view) {
 
 Explanation Views::explain(Transaction& transaction, const std::string& query,
                            const std::string& ordered_stream) {
-  const ViewNotes notes{.settings = settings_of(*impl_->database.user().context),
+  const ViewNotes notes{.settings = settings_of(*impl_->session.user().context),
                         .ordered_stream = ordered_stream};
   return impl_->explain(transaction, *impl_->compile(transaction, query, notes, {}));
 }
@@ -506,4 +506,4 @@ std::optional<std::string> Views::verify(Transaction& transaction, ObjectId id) 
   return std::nullopt;
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::views

@@ -10,7 +10,7 @@
 #include "sql/statement.hpp"
 #include "store/catalog/transaction.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::views {
 
 /// What `EXPLAIN INCREMENTAL` reports.
 struct Explanation {
@@ -28,7 +28,7 @@ struct Explanation {
 /// Every method works inside the caller's transaction, and commits nothing.
 class Views {
  public:
-  explicit Views(sql::Database& database);
+  explicit Views(sql::Session& session);
   ~Views();
 
   /// Returns a warning for the user, or nothing. `ordered_stream` is as in `ViewNotes`.
@@ -62,4 +62,4 @@ class Views {
   std::unique_ptr<Impl> impl_;
 };
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::views

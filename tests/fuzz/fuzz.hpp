@@ -15,7 +15,7 @@ void round_trip_rows(std::string_view bytes);
 void round_trip_runs(std::string_view bytes);
 
 /// One for the whole run, of a store that is never written.
-engine::Session& session();
+database::Connection& connection();
 
 /// Takes choices from the front of the input, and zeros once that is used up.
 class Choices {

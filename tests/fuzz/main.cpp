@@ -3,10 +3,10 @@
 
 namespace deltaic::fuzz {
 
-engine::Session& session() {
+database::Connection& connection() {
   // Never destroyed: at exit, DuckDB's destructor would write to a thread-local that has already gone.
   static store::ScratchFolder folder;
-  static auto* const instance = new engine::Session(folder.folder() / "store", false);
+  static auto* const instance = new database::Connection(folder.folder() / "store", false);
   return *instance;
 }
 

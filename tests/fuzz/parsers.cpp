@@ -43,7 +43,7 @@ void read_text(std::string_view bytes) {
   Choices in(bytes);
   const connectors::SourceSettings settings = choose_settings(in);
   std::ofstream(settings.uri, std::ios::binary) << in.rest();
-  connectors::Surroundings surroundings{session().context(), [](const std::string&) {}, [] {}};
+  connectors::Surroundings surroundings{connection().context(), [](const std::string&) {}, [] {}};
   may_refuse<InputError>([&] {
     const auto input = connectors::open_input(settings, "", surroundings);
     input->look();
@@ -68,8 +68,8 @@ void read_text(std::string_view bytes) {
 
 void parse_statements(std::string_view bytes) {
   const std::string text(bytes);
-  session().run(engine::Session::Intent::kMayWrite, [&](const store::Transaction&) {
-    may_refuse<Error>([&] { sql::parse_script(session().database().user(), text); });
+  connection().run(database::Connection::Intent::kMayWrite, [&](const store::Transaction&) {
+    may_refuse<Error>([&] { sql::parse_script(connection().session().user(), text); });
   });
   may_refuse<std::exception>([&] { sql::parse_name(text); });
 }
@@ -77,7 +77,7 @@ void parse_statements(std::string_view bytes) {
 /// What the catalog keeps, as if damage had slipped past its checksum.
 void read_records(std::string_view bytes) {
   const store::BlobOpener open = [](const BlobRef& blob) {
-    return std::make_shared<const Blob>(session().storage().blobs(), blob);
+    return std::make_shared<const Blob>(connection().storage().blobs(), blob);
   };
   may_refuse<StoreError>([&] { store::state_record(store::read_object(1, "", bytes, open)); });
   // With no layouts and no columns, since DuckDB reads their types.

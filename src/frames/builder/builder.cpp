@@ -11,8 +11,8 @@
 namespace deltaic {
 namespace {
 
-using engine::ScopeColumn;
-using engine::SelectBlock;
+using frames::ScopeColumn;
+using frames::Frame;
 
 /// Puts the texts in the places of `$1`, `$2` and so on, except inside string literals.
 std::string fill_in(std::string_view form, const std::vector<std::string>& texts) {
@@ -32,7 +32,7 @@ std::string fill_in(std::string_view form, const std::vector<std::string>& texts
   return result;
 }
 
-std::vector<ScopeColumn> columns_named(const engine::Scope& scope, const std::vector<std::string>& names) {
+std::vector<ScopeColumn> columns_named(const frames::Scope& scope, const std::vector<std::string>& names) {
   std::vector<ScopeColumn> columns;
   columns.reserve(names.size());
   for (const auto& name : names) columns.push_back(scope.columns[scope.find(name)]);
@@ -45,7 +45,7 @@ std::string value_list(const std::vector<ScopeColumn>& columns) {
   return list;
 }
 
-std::string running_window(const engine::Scope& scope, const std::vector<ScopeColumn>& groups,
+std::string running_window(const frames::Scope& scope, const std::vector<ScopeColumn>& groups,
                            const ScopeColumn& along) {
   std::vector<ScopeColumn> order{along};
   std::ranges::copy_if(scope.columns, std::back_inserter(order), [&](const ScopeColumn& column) {
@@ -56,7 +56,7 @@ std::string running_window(const engine::Scope& scope, const std::vector<ScopeCo
          value_list(order) + " ROWS UNBOUNDED PRECEDING";
 }
 
-std::string whole_row(const engine::Scope& scope) {
+std::string whole_row(const frames::Scope& scope) {
   std::string fields;
   for (const auto& column : scope.output()) {
     fields.append(fields.empty() ? "{" : ", ")
@@ -69,8 +69,8 @@ std::string whole_row(const engine::Scope& scope) {
 
 void register_fold(const std::shared_ptr<const acc::Fold>& fold) {
   const auto step = [fold](std::string& state, const duckdb::Value& row) {
-    return engine::to_duckdb(
-        fold->step(state, [&](CellVisitor& visitor) { engine::visit_value(row, visitor); }));
+    return frames::to_duckdb(
+        fold->step(state, [&](CellVisitor& visitor) { frames::visit_value(row, visitor); }));
   };
   sql::register_callback(fold->identity, {fold->initial_state, step});
 }
@@ -82,18 +82,18 @@ Builder::Builder(State state) : state_(std::make_shared<const State>(std::move(s
 Builder::State Builder::State::over(Store::Impl& store, const std::string& name, double p) {
   if (std::isnan(p) || p < 0 || p > 1) throw QueryError("p must be between 0 and 1");
   const auto parsed = sql::parse_name(name);
-  return store.call([&](engine::Session& session) {
-    const auto object = engine::find_object(session, parsed);
+  return store.call([&](database::Connection& connection) {
+    const auto object = frames::find_object(connection, parsed);
     const bool has_rows = object && store::has_rows(object->kind());
     std::vector<std::string> columns;
     if (has_rows) {
       for (const auto& column : object->definition->columns) columns.push_back(column.name);
-      engine::StepInputs::note_read(session.context(), object->id);
+      database::StepInputs::note_read(connection.context(), object->id);
     } else {
-      columns = engine::describe(session, "FROM " + parsed.to_sql()).names;
+      columns = frames::describe(connection, "FROM " + parsed.to_sql()).names;
     }
     State state{.store = &store,
-                .block = SelectBlock(parsed.to_sql(), columns),
+                .block = Frame(parsed.to_sql(), columns),
                 .alias = parsed.name,
                 .p = p,
                 .hides_sources = !has_rows};
@@ -105,8 +105,8 @@ Builder::State Builder::State::over(Store::Impl& store, const std::string& name,
   });
 }
 
-engine::QueryShape Builder::State::describe(const std::string& query) const {
-  return store->call([&](engine::Session& session) { return engine::describe(session, query); });
+views::QueryShape Builder::State::describe(const std::string& query) const {
+  return store->call([&](database::Connection& connection) { return frames::describe(connection, query); });
 }
 
 /// A `WHERE` clause takes just those expressions that compute one value from one row.
@@ -140,7 +140,7 @@ Builder::State Builder::State::over_query(const std::string& query) const {
   auto names = describe(query).names;
   duckdb::vector<std::string> distinct(names.begin(), names.end());
   duckdb::QueryResult::DeduplicateColumns(distinct);
-  state.block = SelectBlock("(" + query + ")", distinct);
+  state.block = Frame("(" + query + ")", distinct);
   state.spine = nullptr;
   state.groups.clear();
   state.key.reset();
@@ -183,7 +183,7 @@ Builder Builder::mutate(const Named<std::string>& columns) const {
   std::vector<ScopeColumn> computed;
   computed.reserve(columns.size());
   for (const auto& [name, text] : columns) {
-    computed.push_back({.name = name, .value = state.block.scope().resolve(engine::parse_expression(text))});
+    computed.push_back({.name = name, .value = state.block.scope().resolve(frames::parse_expression(text))});
   }
   state.check_row_local(computed);
   state.block.mutate(std::move(computed));
@@ -209,7 +209,7 @@ std::string agg::to_sql(const Metric& metric) { return fill_in(metric.sql, metri
 
 Builder Builder::aggregate(const std::vector<std::string>& by, const Named<agg::Metric>& metrics) const {
   const auto& scope = state_->block.scope();
-  engine::Scope output{columns_named(scope, by.empty() ? state_->groups : by)};
+  frames::Scope output{columns_named(scope, by.empty() ? state_->groups : by)};
   std::vector<std::string> key;
   std::string group_by;
   for (auto& column : output.columns) {
@@ -220,10 +220,10 @@ Builder Builder::aggregate(const std::vector<std::string>& by, const Named<agg::
   for (const auto& [name, metric] : metrics) {
     std::vector<std::string> inputs;
     for (const auto& input : metric.inputs) inputs.push_back(scope.resolve(input)->ToString());
-    output.columns.push_back({.name = name, .value = engine::parse_expression(fill_in(metric.sql, inputs))});
+    output.columns.push_back({.name = name, .value = frames::parse_expression(fill_in(metric.sql, inputs))});
   }
   if (output.columns.empty()) throw QueryError("aggregate needs a metric, or columns to group by");
-  auto state = state_->over_query("SELECT " + engine::select_list(output.output()) + " " +
+  auto state = state_->over_query("SELECT " + frames::select_list(output.output()) + " " +
                                   state_->block.clauses() + group_by);
   state.key = std::move(key);
   return Builder(std::move(state));
@@ -254,7 +254,7 @@ Builder Builder::accumulate(const std::vector<std::string>& by, const Named<acc:
     const auto input = metric.fold ? whole_row(scope) : scope.resolve(metric.input)->ToString();
     const auto call =
         fill_in(metric.sql, {input, window, metric.sql.find("$3") == std::string::npos ? "" : axis()});
-    running.push_back({.name = name, .value = engine::parse_expression(call)});
+    running.push_back({.name = name, .value = frames::parse_expression(call)});
   }
   state.block.mutate(std::move(running));
   state.block.nest();
@@ -270,7 +270,7 @@ Builder Builder::sql(const std::string& query) const {
   const auto statements = sql::split_script(query);
   if (statements.size() != 1) throw QueryError(".sql() takes one query");
   state_->store->call(
-      [&](engine::Session& session) { return session.database().user().ExtractStatements(statements[0]); });
+      [&](database::Connection& connection) { return connection.session().user().ExtractStatements(statements[0]); });
   auto state = state_->over_query("WITH " + sql_identifier(state_->alias) + " AS NOT MATERIALIZED (" +
                                   to_sql() + ") SELECT * FROM (" + statements[0] + ")");
   state.hides_sources = true;

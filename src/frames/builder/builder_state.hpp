@@ -19,13 +19,13 @@ struct Builder::State {
   /// The same, but reading only this query, which was made from it.
   State over_query(const std::string& query) const;
 
-  engine::QueryShape describe(const std::string& query) const;
-  void check_row_local(const std::vector<engine::ScopeColumn>& columns) const;
+  views::QueryShape describe(const std::string& query) const;
+  void check_row_local(const std::vector<frames::ScopeColumn>& columns) const;
   /// Whether these output columns are the key of the spine, which no other source of the chain reads.
-  bool is_spine_key(const std::vector<engine::ScopeColumn>& columns) const;
+  bool is_spine_key(const std::vector<frames::ScopeColumn>& columns) const;
 
   Store::Impl* store;
-  engine::SelectBlock block;
+  frames::Frame block;
   /// What `sql` calls the rows. Empty after a join.
   std::string alias;
   /// Of the first source, and of those that `sources` lacks.

@@ -5,7 +5,7 @@
 namespace deltaic {
 namespace {
 
-using engine::ScopeColumn;
+using frames::ScopeColumn;
 
 std::vector<ScopeColumn> key_among(const std::vector<ScopeColumn>& columns,
                                    const std::vector<std::string>& names) {
@@ -56,9 +56,9 @@ Named<std::string> Builder::schema() const {
 }
 
 std::uint64_t Builder::count() const {
-  return state_->store->call([&](engine::Session& session) {
+  return state_->store->call([&](database::Connection& connection) {
     return std::get<std::int64_t>(
-        engine::run_script(session, "SELECT count(*) " + state_->block.clauses(), {}).fetchall()[0][0]);
+        database::run_script(connection, "SELECT count(*) " + state_->block.clauses(), {}).fetchall()[0][0]);
   });
 }
 
@@ -78,7 +78,7 @@ Builder Builder::output(const std::string& name, const OutputOptions& options, b
   auto columns = state.block.scope().output();
   const auto key = key_among(columns, options.pk.empty() ? state.key.value_or(options.pk) : options.pk);
 
-  engine::Output output{.name = sql::parse_name(name),
+  frames::Output output{.name = sql::parse_name(name),
                         .options = {.p = state.p, .ivm = options.ivm},
                         .retention = options.retention};
   for (const auto& column : key) output.key.push_back(column.name);
@@ -91,12 +91,12 @@ Builder Builder::output(const std::string& name, const OutputOptions& options, b
       output.options.enriched_input = state.spine->id;
     }
   }
-  return state.store->call([&](engine::Session& session) {
-    if (const auto stored = insert_only ? engine::find_object(session, output.name) : nullptr) {
+  return state.store->call([&](database::Connection& connection) {
+    if (const auto stored = insert_only ? frames::find_object(connection, output.name) : nullptr) {
       keep_stored_order(columns, *stored->definition);
     }
-    output.query = "SELECT " + engine::select_list(columns) + " " + state.block.clauses();
-    const bool changed = engine::write_output(session, output);
+    output.query = "SELECT " + frames::select_list(columns) + " " + state.block.clauses();
+    const bool changed = frames::write_output(connection, output);
     auto written = State::over(*state.store, name, state.p);
     written.changed = changed;
     return Builder(std::move(written));

@@ -8,7 +8,7 @@
 
 namespace deltaic {
 
-namespace chains = engine::chains;
+namespace chains = frames::chains;
 
 struct Chain::State {
   using Relation = chains::Relation;
@@ -72,7 +72,7 @@ struct Chain::State {
       // A function forgets the results of the records that it is not given, so any refusal comes first.
       read_sources(run, made, seen);
       if (!run.deleted.empty()) {
-        run.session().run(engine::Session::Intent::kMayWrite, [&](const store::Transaction& transaction) {
+        run.session().run(database::Connection::Intent::kMayWrite, [&](const store::Transaction& transaction) {
           check_kept_records(run, transaction);
         });
       }
@@ -100,7 +100,7 @@ Chain Store::read_storage(const std::string& uri, const ReadOptions& options) {
 Chain Store::read_dataset(const std::string& name, std::optional<std::uint64_t> version,
                           const ReadOptions& options) {
   const chains::DatasetName dataset{sql::parse_name(name), version};
-  impl_->call([&](engine::Session& session) { check_dataset(session, dataset, options); });
+  impl_->call([&](database::Connection& connection) { check_dataset(connection, dataset, options); });
   const auto read = [dataset, options](chains::ChainRun& run, Chain::State::Inputs) {
     return chains::read_dataset(run, dataset, options);
   };
@@ -108,7 +108,7 @@ Chain Store::read_dataset(const std::string& name, std::optional<std::uint64_t> 
 }
 
 void Store::delete_dataset(const std::string& name) {
-  impl_->call([&](engine::Session& session) { chains::delete_dataset(session, sql::parse_name(name)); });
+  impl_->call([&](database::Connection& connection) { chains::delete_dataset(connection, sql::parse_name(name)); });
 }
 
 Chain Chain::map(const std::string& column, Function function) const {
@@ -158,19 +158,19 @@ Chain Chain::diff(const Chain& older, const DiffOptions& options) const {
 }
 
 std::uint64_t Chain::save(const std::string& name, const RunOptions& options) const {
-  return state_->store->call([&](engine::Session& session) {
-    return save_dataset(session, state_->recipe(), sql::parse_name(name), options);
+  return state_->store->call([&](database::Connection& connection) {
+    return save_dataset(connection, state_->recipe(), sql::parse_name(name), options);
   });
 }
 
 Result Chain::fetch(const RunOptions& options) const {
   return state_->store->call(
-      [&](engine::Session& session) { return read_once(session, state_->recipe(), false, options); });
+      [&](database::Connection& connection) { return read_once(connection, state_->recipe(), false, options); });
 }
 
 std::uint64_t Chain::count(const RunOptions& options) const {
-  return state_->store->call([&](engine::Session& session) {
-    return std::get<std::int64_t>(read_once(session, state_->recipe(), true, options).fetchall()[0][0]);
+  return state_->store->call([&](database::Connection& connection) {
+    return std::get<std::int64_t>(read_once(connection, state_->recipe(), true, options).fetchall()[0][0]);
   });
 }
 

@@ -4,7 +4,7 @@
 #include "frames/chains/relation.hpp"
 #include "frames/chains/workspace.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 
 /// A function that has run.
 struct Stage {
@@ -27,7 +27,7 @@ struct DeletedRecords {
 };
 
 struct ChainRun {
-  Session& session() const { return workspace.session(); }
+  database::Connection& connection() const { return workspace.session(); }
 
   Workspace& workspace;
   const RunOptions& options;
@@ -48,4 +48,4 @@ struct ChainRun {
   std::vector<Stage> stages;
 };
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

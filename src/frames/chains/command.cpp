@@ -13,7 +13,7 @@
 #include "frames/chains/program_files.hpp"
 
 namespace deltaic {
-namespace engine::chains {
+namespace frames::chains {
 namespace {
 
 /// No argument can hold this byte, so within a word it marks where the file goes.
@@ -173,17 +173,17 @@ void run_commands(Work& work, const std::vector<std::string>& words, const Comma
 }
 
 }  // namespace
-}  // namespace engine::chains
+}  // namespace frames::chains
 
 Function command_function(const std::string& command, const CommandOptions& options) {
   if (options.jobs == 0) throw InputError("a command needs at least one job");
-  const std::vector<std::string> words = engine::chains::split_command(command);
+  const std::vector<std::string> words = frames::chains::split_command(command);
   Function function{.parameters = {{"file.source"}, {"file.path"}},
                     .type = "STRUCT(output VARCHAR, status INTEGER)",
-                    .run = [=](Work& work) { engine::chains::run_commands(work, words, options); }};
+                    .run = [=](Work& work) { frames::chains::run_commands(work, words, options); }};
   for (const std::string& word : words) function.code += std::to_string(word.size()) + ':' + word;
   function.identify = [words, code = function.code] {
-    return Function::Identity{code + ' ' + engine::chains::digest_of_program(words)};
+    return Function::Identity{code + ' ' + frames::chains::digest_of_program(words)};
   };
   return function;
 }

@@ -10,7 +10,7 @@
 #include "sql/rejects.hpp"
 #include "store/rows/table_writer.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 namespace {
 
 std::string rows_query(const Relation& rows) { return "SELECT " + joined(rows.all_columns()) + rows.from(); }
@@ -32,12 +32,12 @@ std::string failed_records(std::uint64_t count) {
 /// How many records failed, and why one of them did. Empty if none did.
 std::string describe_failures(const ChainRun& run) {
   std::optional<std::string> failures;
-  run.session().run(Session::Intent::kMayWrite, [&](const store::Transaction& transaction) {
+  run.session().run(database::Connection::Intent::kMayWrite, [&](const store::Transaction& transaction) {
     failures = all_failures(transaction, run);
   });
   if (!failures) return "";
   const std::string query = "SELECT count(*), min(concat(position || ': ', reason)) FROM (" + *failures + ")";
-  const auto row = run_script(run.session(), query, {}).fetchall()[0];
+  const auto row = database::run_script(run.session(), query, {}).fetchall()[0];
   return failed_records(std::get<std::int64_t>(row[0])) + ". " + std::get<std::string>(row[1]);
 }
 
@@ -63,7 +63,7 @@ void mirror_failures(store::Transaction& transaction, const ChainRun& run, const
   duckdb::unique_ptr<duckdb::QueryResult> rows;
   if (failures) {
     rows =
-        sql::run(run.session().database().user(),
+        sql::run(run.session().session().user(),
                  "SELECT reason, position, record, coalesce(since, " +
                      std::to_string(transaction.base().version + 1) + ")::BIGINT FROM (" + *failures +
                      ") LEFT JOIN (SELECT reason, record, min(_version) AS since FROM rejects(" +
@@ -120,48 +120,48 @@ void write_view(store::Transaction& transaction, const Workspace& workspace, con
 /// Undoes all that was written meanwhile, when it ends.
 class Scratch {
  public:
-  explicit Scratch(Session& session) : session_(session) {
-    if (session.in_transaction()) {
-      session.run(Session::Intent::kWrites, [&](store::Transaction& open) {
+  explicit Scratch(database::Connection& connection) : connection_(connection) {
+    if (connection.in_transaction()) {
+      connection.run(database::Connection::Intent::kWrites, [&](store::Transaction& open) {
         transaction_ = &open;
         before_ = open.savepoint();
       });
     } else {
-      session.storage().become_writer();
-      session.begin();
+      connection.storage().become_writer();
+      connection.begin();
     }
   }
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
 
   ~Scratch() {
-    if (!session_.in_transaction()) return;
-    if (transaction_ == &session_.database().transaction()) {
+    if (!connection_.in_transaction()) return;
+    if (transaction_ == &connection_.session().transaction()) {
       transaction_->roll_back_to(before_);
     } else {
-      session_.roll_back();
+      connection_.roll_back();
     }
   }
 
  private:
-  Session& session_;
+  database::Connection& connection_;
   store::Transaction* transaction_ = nullptr;
   store::Transaction::Savepoint before_;
 };
 
 }  // namespace
 
-std::uint64_t save_dataset(Session& session, const Recipe& recipe, const store::Name& name,
+std::uint64_t save_dataset(database::Connection& connection, const Recipe& recipe, const store::Name& name,
                            const RunOptions& options) {
-  Workspace workspace(session, name);
+  Workspace workspace(connection, name);
   ChainRun run{.workspace = workspace,
                .options = options,
                .function_columns = recipe.function_columns,
                .is_saved = true};
-  session.run(Session::Intent::kWrites, [&](const store::Transaction& transaction) {
+  connection.run(database::Connection::Intent::kWrites, [&](const store::Transaction& transaction) {
     run.last_saved = DatasetVersions(transaction, name).last_saved();
   });
-  if (const store::ObjectPtr taken = find_object(session, name); taken && !run.last_saved) {
+  if (const store::ObjectPtr taken = find_object(connection, name); taken && !run.last_saved) {
     throw QueryError(taken->name() + " already exists as a " + taken->kind_name() +
                      " that no chain saved; drop it first, or choose another name");
   }
@@ -170,11 +170,11 @@ std::uint64_t save_dataset(Session& session, const Recipe& recipe, const store::
 
   std::uint64_t version = 0;
   std::uint64_t failed = 0;
-  session.run(Session::Intent::kWrites, [&](store::Transaction& transaction) {
+  connection.run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
     const auto before = transaction.savepoint();
     DatasetVersions versions(transaction, name);
     for (const Stage& stage : run.stages) {
-      refresh_due(session, stage);
+      refresh_due(connection, stage);
       workspace.use(stage.results);
       workspace.use(transaction.find(stage.due_view)->id);
     }
@@ -192,22 +192,22 @@ std::uint64_t save_dataset(Session& session, const Recipe& recipe, const store::
   return version;
 }
 
-Result read_once(Session& session, const Recipe& recipe, bool only_count, const RunOptions& options) {
+Result read_once(database::Connection& connection, const Recipe& recipe, bool only_count, const RunOptions& options) {
   // No dataset can have this name, and a function that itself reads a chain gets another.
   static std::atomic<std::uint64_t> reads;
-  Workspace workspace(session, {"", "unsaved " + std::to_string(++reads)});
+  Workspace workspace(connection, {"", "unsaved " + std::to_string(++reads)});
   std::optional<Scratch> scratch;
-  if (recipe.writes) scratch.emplace(session);
+  if (recipe.writes) scratch.emplace(connection);
   ChainRun run{workspace, options, recipe.writes, recipe.function_columns};
   const Relation rows = run_steps(recipe, run);
   if (const std::string failures = describe_failures(run); !failures.empty() && options.on_warning)
     options.on_warning(failures);
-  return run_script(session, only_count ? "SELECT count(*)" + rows.from() : rows_query(rows), {});
+  return database::run_script(connection, only_count ? "SELECT count(*)" + rows.from() : rows_query(rows), {});
 }
 
-void delete_dataset(Session& session, const store::Name& name) {
-  const Workspace workspace(session, name);
-  session.run(Session::Intent::kWrites, [&](store::Transaction& transaction) {
+void delete_dataset(database::Connection& connection, const store::Name& name) {
+  const Workspace workspace(connection, name);
+  connection.run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
     const DatasetVersions versions(transaction, name);
     if (versions.count() == 0 && workspace.find_all(transaction, "").empty())
       throw QueryError("no chain has saved a dataset named " + name.to_string());
@@ -221,4 +221,4 @@ void delete_dataset(Session& session, const store::Name& name) {
   });
 }
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

@@ -3,7 +3,7 @@
 
 #include "frames/chains/chain_run.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 
 /// A chain, as its ends see it.
 struct Recipe {
@@ -14,10 +14,10 @@ struct Recipe {
 };
 
 /// Returns the dataset's version.
-std::uint64_t save_dataset(Session& session, const Recipe& recipe, const store::Name& name,
+std::uint64_t save_dataset(database::Connection& connection, const Recipe& recipe, const store::Name& name,
                            const RunOptions& options);
 /// Leaves the store as it was.
-Result read_once(Session& session, const Recipe& recipe, bool only_count, const RunOptions& options);
-void delete_dataset(Session& session, const store::Name& name);
+Result read_once(database::Connection& connection, const Recipe& recipe, bool only_count, const RunOptions& options);
+void delete_dataset(database::Connection& connection, const store::Name& name);
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

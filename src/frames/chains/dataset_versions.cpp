@@ -4,7 +4,7 @@
 #include "sql/rejects.hpp"
 #include "store/files/record.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 
 DatasetVersions::DatasetVersions(const store::Transaction& transaction, store::Name dataset)
     : transaction_(transaction), dataset_(std::move(dataset)) {
@@ -75,4 +75,4 @@ void retire_view(store::Transaction& transaction, const Workspace& workspace, st
   });
 }
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

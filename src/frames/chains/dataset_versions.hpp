@@ -7,7 +7,7 @@
 
 #include "frames/chains/workspace.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 
 class DatasetVersions {
  public:
@@ -39,4 +39,4 @@ class DatasetVersions {
 /// Turns the dataset's view into a table of the workspace. Its readers must be given another object.
 void retire_view(store::Transaction& transaction, const Workspace& workspace, store::ObjectId view);
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

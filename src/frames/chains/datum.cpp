@@ -7,7 +7,7 @@
 
 #include "database/column_match.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 namespace {
 
 using duckdb::LogicalType;
@@ -223,6 +223,6 @@ Cell Datum::as(const LogicalType& type) const {
   return Cell(type);
 }
 
-LogicalType storable(const LogicalType& type) { return new_column({.type = type}).type; }
+LogicalType storable(const LogicalType& type) { return database::new_column({.type = type}).type; }
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

@@ -4,7 +4,7 @@
 #include "deltaic/function.hpp"
 #include "zset/batch.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 
 /// A value that cannot be stored, or that does not fit a type.
 class Misfit : public InputError {
@@ -34,4 +34,4 @@ struct Datum {
 /// `type` with a real one wherever it has NULL's.
 duckdb::LogicalType storable(const duckdb::LogicalType& type);
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

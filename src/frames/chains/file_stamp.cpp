@@ -7,7 +7,7 @@
 
 #include "base/hash.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 
 std::chrono::nanoseconds since_epoch(const timespec& time) {
   return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
@@ -38,4 +38,4 @@ std::string content_digest(const std::string& path) {
   return digest;
 }
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

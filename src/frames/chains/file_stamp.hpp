@@ -6,7 +6,7 @@
 #include <chrono>
 #include <string>
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 
 /// File times advance in ticks of at most this, so a second write within one may leave no trace.
 inline constexpr std::chrono::nanoseconds kCoarseTick = std::chrono::seconds(2);
@@ -19,4 +19,4 @@ std::string etag_of(const struct stat& status);
 /// A digest of the bytes. It is empty where there is no regular file to read.
 std::string content_digest(const std::string& path);
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

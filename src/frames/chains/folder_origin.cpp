@@ -6,7 +6,7 @@
 #include "store/catalog/project.hpp"
 #include "store/files/record.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 namespace {
 
 constexpr const char* kFoldersNote = "folders of chains";
@@ -55,7 +55,7 @@ std::set<std::string> listed_folders(const ChainRun& run, const store::Transacti
     if (kept->contents.rows == 0 || !Relation{.columns = kept->definition->columns}.find_field("file.source"))
       continue;
     const auto found =
-        sql::run(run.session().database().user(),
+        sql::run(run.session().session().user(),
                  "SELECT file.source FROM " + sql::qualified(kept->definition->name) + " LIMIT 1");
     for (duckdb::DataChunk& row : found->Collection().Chunks()) {
       const std::string folder = row.GetValue(0, 0).ToString();
@@ -115,7 +115,7 @@ KnownFolders::iterator find_folder(KnownFolders& known, const store::Project& pr
 Address at_origin(ChainRun& run, const Address& address) {
   Address origin = address;
   if (address.is_remote()) return origin;
-  run.session().run(Session::Intent::kWrites, [&](store::Transaction& transaction) {
+  run.session().run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
     const store::Project& project = run.session().storage().project();
     KnownFolders known = decode_folders(transaction.note(kFoldersNote));
     auto folder = find_folder(known, project, address.folder);
@@ -143,4 +143,4 @@ store::Name kept_name(const Workspace& workspace, const store::Name& source) {
   return workspace.name("kept:" + short_hash(source.to_string()));
 }
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

@@ -8,7 +8,7 @@
 #include "frames/chains/chain_run.hpp"
 #include "frames/chains/folder_walk.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 
 /// `address` with the origin of its folder. Adds to `run.former_folders` if the dataset was saved elsewhere.
 Address at_origin(ChainRun& run, const Address& address);
@@ -16,4 +16,4 @@ Address at_origin(ChainRun& run, const Address& address);
 /// The table of all the records that the source table of this name ever had.
 store::Name kept_name(const Workspace& workspace, const store::Name& source);
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

@@ -12,7 +12,7 @@
 #include "deltaic/text.hpp"
 #include "frames/chains/file_stamp.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 namespace {
 
 using Pattern = std::span<const std::string>;
@@ -220,4 +220,4 @@ std::vector<FileEntry> list_files(const Address& address, const ReadOptions& opt
   return files;
 }
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

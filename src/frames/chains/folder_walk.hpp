@@ -3,7 +3,7 @@
 
 #include "deltaic/chain.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 
 /// A folder, and which files below it are meant.
 struct Address {
@@ -26,4 +26,4 @@ struct Address {
 std::vector<FileEntry> list_files(const Address& address, const ReadOptions& options,
                                   const std::function<void()>& check_interrupt);
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

@@ -7,7 +7,7 @@
 #include "frames/chains/function_work.hpp"
 #include "sql/definitions.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 namespace {
 
 using duckdb::LogicalType;
@@ -57,12 +57,12 @@ Calls calls_for_records(const Relation& input, const FunctionStep& step) {
 }
 
 /// Each argument becomes a list, in an order that depends on the values alone.
-Calls calls_for_groups(Session& session, const Relation& input, const FunctionStep& step) {
+Calls calls_for_groups(database::Connection& connection, const Relation& input, const FunctionStep& step) {
   Calls calls = calls_for_records(input, step);
   Texts members = numbered_names(kArgument, calls.fields.size());
   members.push_back(kKey);
   const Relation groups =
-      group_by(session, calls.rows, step.by,
+      group_by(connection, calls.rows, step.by,
                {{"_deltaic_members", "list_sort(list(struct_pack(" + joined(members) + ")))"}});
   calls.rows.columns.assign(groups.columns.begin(), groups.columns.end() - 1);
   calls.rows.compared.clear();
@@ -90,10 +90,10 @@ std::string stem_of(const ChainRun& run, const FunctionStep& step, const std::st
   return stem();
 }
 
-LogicalType first_type(Session& session, const FunctionStep& step) {
+LogicalType first_type(database::Connection& connection, const FunctionStep& step) {
   LogicalType type = LogicalType::SQLNULL;
   if (!step.function.type.empty())
-    type = describe(session, "SELECT CAST(NULL AS " + step.function.type + ")").types[0];
+    type = describe(connection, "SELECT CAST(NULL AS " + step.function.type + ")").types[0];
   return step.kind == Kind::kMap ? type : LogicalType::LIST(type);
 }
 
@@ -194,7 +194,7 @@ std::string failures_query(const FunctionStep& step, const Calls& calls, const S
          " AS record" + with_results(calls, results) + " WHERE " + kError + " IS NOT NULL";
 }
 
-Relation output_of(Session& session, const FunctionStep& step, const Calls& calls,
+Relation output_of(database::Connection& connection, const FunctionStep& step, const Calls& calls,
                    const StoredResults& results) {
   std::string from = with_results(calls, results) + " WHERE " + kError + " IS NULL";
   std::string value = kValue;
@@ -206,7 +206,7 @@ Relation output_of(Session& session, const FunctionStep& step, const Calls& call
     record = digest_of({kKey, "_deltaic_place"}) + " AS " + kRecord;
   }
   Relation output = Relation::of(
-      session, "SELECT " + joined(with_column(calls.rows, step.column, value)) + ", " + record + from,
+      connection, "SELECT " + joined(with_column(calls.rows, step.column, value)) + ", " + record + from,
       {&calls.rows});
   output.compared.erase(step.column);
   return output;
@@ -215,20 +215,20 @@ Relation output_of(Session& session, const FunctionStep& step, const Calls& call
 /// Deletes the results that are to be made again, or that no record needs. Returns whether anything is due.
 bool forget_outdated(ChainRun& run, const FunctionStep& step, const Calls& calls, const Stage& stage,
                      const StoredResults& results, const OpenedFiles& opened) {
-  Session& session = run.session();
+  database::Connection& connection = run.session();
   Texts again = retry_conditions(run, step, calls, results);
   if (const auto outdated = opened.outdated()) again.push_back(*outdated);
   // Such a result would go on pointing at where the files were.
   for (const std::string& folder : run.former_folders)
     again.push_back("contains(CAST(" + kValue + " AS VARCHAR), " + sql_literal(folder) + ")");
   bool has_work = false;
-  session.run(Session::Intent::kWrites, [&](store::Transaction& transaction) {
+  connection.run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
     const auto forget = [&](const std::string& condition) {
       if (transaction.get(results.id())->contents.rows > 0)
-        sql::run(session.database().user(), "DELETE FROM " + results.table() + " WHERE " + condition);
+        sql::run(connection.session().user(), "DELETE FROM " + results.table() + " WHERE " + condition);
     };
     if (!again.empty()) forget("(" + joined(again, " OR ") + ") AND NOT " + is_kept_result(run, calls.rows));
-    refresh_due(session, stage);
+    refresh_due(connection, stage);
     has_work = transaction.find(stage.due_view)->contents.rows > 0;
     if (has_work)
       forget(kKey + " IN (SELECT _deltaic_stored FROM " + sql::qualified(stage.due_view) +
@@ -241,9 +241,9 @@ bool forget_outdated(ChainRun& run, const FunctionStep& step, const Calls& calls
 }  // namespace
 
 Relation apply_function(ChainRun& run, const Relation& input, const FunctionStep& step) {
-  Session& session = run.session();
+  database::Connection& connection = run.session();
   const Calls calls =
-      step.kind == Kind::kAgg ? calls_for_groups(session, input, step) : calls_for_records(input, step);
+      step.kind == Kind::kAgg ? calls_for_groups(connection, input, step) : calls_for_records(input, step);
   with_column(calls.rows, step.column, "");  // A name that is not allowed fails before any work.
   // What is not saved needs no identity, which may take long to find.
   const Function::Identity identity = run.is_saved && step.function.identify
@@ -255,7 +255,7 @@ Relation apply_function(ChainRun& run, const Relation& input, const FunctionStep
                            " runs on every record, since " + identity.unknown);
   }
   const std::string stem = stem_of(run, step, identity.code, calls);
-  const LogicalType type = first_type(session, step);
+  const LogicalType type = first_type(connection, step);
   OpenedFiles opened(run.workspace, stem);
   StoredResults results(run.workspace, stem, type, !step.function.type.empty(),
                         is_delta && identity.unknown.empty() && !opened.outdates_all());
@@ -264,7 +264,7 @@ Relation apply_function(ChainRun& run, const Relation& input, const FunctionStep
 
   FunctionProgress progress{.name = step.column};
   Assignment assignment{.results = results, .opened = opened};
-  session.run(Session::Intent::kMayWrite, [&](const store::Transaction& transaction) {
+  connection.run(database::Connection::Intent::kMayWrite, [&](const store::Transaction& transaction) {
     const store::ObjectPtr dataset = transaction.find(run.workspace.dataset());
     progress.reused = transaction.get(results.id())->contents.rows;
     assignment.is_on_trial = has_work && count_failures(transaction, results.id()) == progress.reused;
@@ -274,7 +274,7 @@ Relation apply_function(ChainRun& run, const Relation& input, const FunctionStep
   if (has_work) {
     assignment.records = records_query(calls, stage, step.kind == Kind::kAgg, assignment.is_on_trial);
     assignment.kept = find_kept_results(run, step.column, calls.rows, stage.due_view);
-    run_function(session, step.function, assignment, progress, run.options);
+    run_function(connection, step.function, assignment, progress, run.options);
   }
   progress.finished = true;
   if (run.options.on_progress) run.options.on_progress(progress);
@@ -284,15 +284,15 @@ Relation apply_function(ChainRun& run, const Relation& input, const FunctionStep
   stage.failures = failures_query(step, calls, results);
   if (step.function.type.empty() && results.type() == type) stage.untyped_column = step.column;
   run.stages.push_back(std::move(stage));
-  return output_of(session, step, calls, results);
+  return output_of(connection, step, calls, results);
 }
 
-void refresh_due(Session& session, const Stage& stage) {
-  write_output(session, {.name = stage.due_view, .query = stage.due_query, .retention = {.versions = 1}});
+void refresh_due(database::Connection& connection, const Stage& stage) {
+  write_output(connection, {.name = stage.due_view, .query = stage.due_query, .retention = {.versions = 1}});
 }
 
 bool retries_by_result(const ChainRun& run, const ReadOptions& source) {
   return run.function_columns.contains(source.retry_field.substr(0, source.retry_field.find('.')));
 }
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

@@ -9,7 +9,7 @@
 
 #include "frames/chains/chain_run.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 
 struct FunctionStep {
   enum class Kind : std::uint8_t { kMap, kGen, kAgg };
@@ -23,9 +23,9 @@ struct FunctionStep {
 Relation apply_function(ChainRun& run, const Relation& input, const FunctionStep& step);
 
 /// Lets the stage's view of what is due take in the results.
-void refresh_due(Session& session, const Stage& stage);
+void refresh_due(database::Connection& connection, const Stage& stage);
 
 /// Whether `retry_field` names a function's result, and not a column that the chain makes of it later.
 bool retries_by_result(const ChainRun& run, const ReadOptions& source);
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

@@ -21,7 +21,7 @@ std::string to_string(const FunctionProgress& progress) {
          std::to_string(progress.failed) + " failed of " + std::to_string(total);
 }
 
-namespace engine::chains {
+namespace frames::chains {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -35,9 +35,9 @@ constexpr Clock::duration kBetweenReports = std::chrono::milliseconds(100);
 
 class FunctionWork final : public Work {
  public:
-  FunctionWork(Session& session, const Assignment& assignment, FunctionProgress& progress,
+  FunctionWork(database::Connection& connection, const Assignment& assignment, FunctionProgress& progress,
                const RunOptions& options)
-      : session_(session),
+      : connection_(connection),
         assignment_(assignment),
         results_(assignment.results),
         progress_(progress),
@@ -64,7 +64,7 @@ class FunctionWork final : public Work {
         return true;
       };
       send_rows_if(0, {numbered, insert_weights()}, is_new, [&](Worker /*worker*/, const Batch& batch) {
-        ResultBuilder page(session_.context(), names, numbered.GetTypes());
+        database::ResultBuilder page(connection_.context(), names, numbered.GetTypes());
         page.add(batch.rows);
         pages_.push_back(page.finish());
       });
@@ -107,7 +107,7 @@ class FunctionWork final : public Work {
   }
 
   void keep_up() override {
-    session_.storage().check_interrupt();
+    connection_.storage().check_interrupt();
     const Clock::time_point now = Clock::now();
     if (now >= next_commit_ && results_.unwritten() > 0 && !is_on_trial()) {
       write();
@@ -174,7 +174,7 @@ class FunctionWork final : public Work {
     keep_up();
   }
 
-  Session& session_;
+  database::Connection& connection_;
   const Assignment& assignment_;
   StoredResults& results_;
   FunctionProgress& progress_;
@@ -191,11 +191,11 @@ class FunctionWork final : public Work {
 
 }  // namespace
 
-void run_function(Session& session, const Function& function, const Assignment& assignment,
+void run_function(database::Connection& connection, const Function& function, const Assignment& assignment,
                   FunctionProgress& progress, const RunOptions& options) {
-  FunctionWork work(session, assignment, progress, options);
-  session.run(Session::Intent::kMayWrite, [&](store::Transaction& /*transaction*/) {
-    work.load(*sql::run(session.database().user(), assignment.records));
+  FunctionWork work(connection, assignment, progress, options);
+  connection.run(database::Connection::Intent::kMayWrite, [&](store::Transaction& /*transaction*/) {
+    work.load(*sql::run(connection.session().user(), assignment.records));
   });
   if (progress.to_run == 0) return;
   try {
@@ -205,7 +205,7 @@ void run_function(Session& session, const Function& function, const Assignment& 
   } catch (const StoreError&) {
     throw;
   } catch (...) {
-    session.clear_interrupt();
+    connection.clear_interrupt();
     work.end_early();
     throw;
   }
@@ -213,5 +213,5 @@ void run_function(Session& session, const Function& function, const Assignment& 
     throw InputError(progress.name + ": the function left some records without a result");
 }
 
-}  // namespace engine::chains
+}  // namespace frames::chains
 }  // namespace deltaic

@@ -5,7 +5,7 @@
 #include "frames/chains/opened_files.hpp"
 #include "frames/chains/stored_results.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 
 /// A function that has no result yet is taken to be broken if this many of its first calls all fail.
 inline constexpr std::uint64_t kTrialCalls = 20;
@@ -23,7 +23,7 @@ struct Assignment {
 };
 
 /// A broken function is a `QueryError`, and none of its failures is stored.
-void run_function(Session& session, const Function& function, const Assignment& assignment,
+void run_function(database::Connection& connection, const Function& function, const Assignment& assignment,
                   FunctionProgress& progress, const RunOptions& options);
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

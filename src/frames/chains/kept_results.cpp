@@ -3,7 +3,7 @@
 #include "frames/chains/stored_results.hpp"
 #include "sql/definitions.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 namespace {
 
 /// The condition under which a call is for one of these records, if its fields tell.
@@ -30,12 +30,12 @@ KeptResults find_kept_results(const ChainRun& run, const std::string& column, co
                               const store::Name& due) {
   KeptResults kept;
   if (run.deleted.empty()) return kept;
-  run.session().run(Session::Intent::kMayWrite, [&](const store::Transaction& transaction) {
+  run.session().run(database::Connection::Intent::kMayWrite, [&](const store::Transaction& transaction) {
     const store::ObjectPtr dataset = transaction.find(run.workspace.dataset());
     if (!dataset) return;
     const Relation saved{"FROM " + sql::qualified(dataset->definition->name), dataset->definition->columns};
     const auto take = [&](const std::string& query, bool has_values) {
-      const auto found = sql::run(run.session().database().user(), query);
+      const auto found = sql::run(run.session().session().user(), query);
       for (duckdb::DataChunk& rows : found->Collection().Chunks()) {
         for (std::size_t i = 0; i < rows.size(); ++i) {
           auto& result = kept[rows.GetValue(0, i).GetValue<duckdb::uhugeint_t>()];
@@ -77,4 +77,4 @@ std::string is_kept_result(const ChainRun& run, const Relation& calls) {
          joined(conditions, " OR ") + "))";
 }
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

@@ -6,7 +6,7 @@
 
 #include "frames/chains/chain_run.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 
 /// By key, the calls whose failure would cost a deleted record its rows, and the result that may stay.
 using KeptResults = std::map<duckdb::uhugeint_t, std::optional<duckdb::Value>>;
@@ -18,4 +18,4 @@ KeptResults find_kept_results(const ChainRun& run, const std::string& column, co
 /// The condition on stored results under which they are the successes of deleted records.
 std::string is_kept_result(const ChainRun& run, const Relation& calls);
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

@@ -11,7 +11,7 @@
 #include "store/rows/row_writer.hpp"
 #include "store/rows/scan.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 namespace {
 
 using duckdb::FlatVector;
@@ -92,14 +92,14 @@ LogicalType file_type() {
   return LogicalType::STRUCT(std::move(fields));
 }
 
-store::ObjectPtr update_listing(Session& session, const Address& address, const Address& origin,
+store::ObjectPtr update_listing(database::Connection& connection, const Address& address, const Address& origin,
                                 const ReadOptions& options) {
   const store::Name name = listing_name(origin.to_string());
-  store::ObjectPtr table = find_object(session, name);
+  store::ObjectPtr table = find_object(connection, name);
   if (table && !options.update) return table;
   const std::vector<FileEntry> files =
-      list_files(address, options, [&] { session.storage().check_interrupt(); });
-  session.run(Session::Intent::kWrites, [&](store::Transaction& transaction) {
+      list_files(address, options, [&] { connection.storage().check_interrupt(); });
+  connection.run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
     table = transaction.find(name);
     if (!table) table = transaction.get(transaction.create(own_table(name, listing_columns())));
     mirror(transaction, *table, files);
@@ -118,4 +118,4 @@ std::string file_at(const std::string& folder) {
          sql_literal(folder) + "}";
 }
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

@@ -4,13 +4,13 @@
 #include "frames/chains/folder_walk.hpp"
 #include "database/connection.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 
 /// Of the column `file`: a listing's columns, and the folder as `source`.
 duckdb::LogicalType file_type();
 
 /// Lists the files, stores only the difference, and returns the table, which is named after `origin`.
-store::ObjectPtr update_listing(Session& session, const Address& address, const Address& origin,
+store::ObjectPtr update_listing(database::Connection& connection, const Address& address, const Address& origin,
                                 const ReadOptions& options);
 
 /// The query that gives a listing as the column `file`, from SQL for its rows.
@@ -19,4 +19,4 @@ std::string files_query(const Address& address, const std::string& rows);
 /// SQL for the column `file`, with this folder as its `source`.
 std::string file_at(const std::string& folder);
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

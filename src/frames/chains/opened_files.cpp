@@ -7,7 +7,7 @@
 #include "sql/definitions.hpp"
 #include "store/rows/row_writer.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 namespace {
 
 using duckdb::LogicalType;
@@ -24,19 +24,19 @@ bool is_as_it_was(const std::string& path, const std::string& etag, const std::s
 
 OpenedFiles::OpenedFiles(Workspace& workspace, const std::string& stem)
     : workspace_(workspace), name_(workspace.name("opened:" + stem)) {
-  Session& session = workspace.session();
-  session.run(Session::Intent::kMayWrite, [&](const store::Transaction& transaction) {
+  database::Connection& connection = workspace.session();
+  connection.run(database::Connection::Intent::kMayWrite, [&](const store::Transaction& transaction) {
     const store::ObjectPtr table = transaction.find(name_);
     if (!table) return;
     workspace.use(table->id);
     const auto files =
-        sql::run(session.database().user(), "SELECT path, etag, digest, bool_or(" + kKey + " IS NULL) FROM " +
+        sql::run(connection.session().user(), "SELECT path, etag, digest, bool_or(" + kKey + " IS NULL) FROM " +
                                                 sql::qualified(name_) + " GROUP BY ALL");
     for (duckdb::DataChunk& rows : files->Collection().Chunks()) {
       for (std::size_t i = 0; i < rows.size(); ++i) {
         transaction.check_interrupt();
         const auto text = [&](std::size_t column) { return rows.GetValue(column, i).ToString(); };
-        if (is_as_it_was(session.storage().project().resolve(text(0)), text(1), text(2))) continue;
+        if (is_as_it_was(connection.storage().project().resolve(text(0)), text(1), text(2))) continue;
         changed_.push_back(sql_literal(text(0)));
         outdates_all_ = outdates_all_ || rows.GetValue(3, i).GetValue<bool>();
       }
@@ -52,7 +52,7 @@ std::optional<std::string> OpenedFiles::outdated() const {
 
 void OpenedFiles::prune(const store::Transaction& transaction, const std::string& results) const {
   if (!transaction.find(name_)) return;
-  sql::run(workspace_.session().database().user(),
+  sql::run(workspace_.session().session().user(),
            "DELETE FROM " + sql::qualified(name_) + " WHERE " + kKey + " NOT IN (SELECT " + kKey + " FROM " +
                results + ")" + (changed_.empty() ? "" : " OR path IN (" + joined(changed_) + ")"));
 }
@@ -75,7 +75,7 @@ void OpenedFiles::add(std::optional<duckdb::uhugeint_t> key, const std::string& 
 
 void OpenedFiles::write() {
   if (unwritten_.empty()) return;
-  workspace_.session().run(Session::Intent::kWrites, [&](store::Transaction& transaction) {
+  workspace_.session().run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
     if (!transaction.find(name_)) {
       workspace_.use(transaction.create(own_table(name_, {{kKey, LogicalType::UHUGEINT},
                                                           {"path", LogicalType::VARCHAR},
@@ -101,4 +101,4 @@ void OpenedFiles::write() {
   unwritten_.clear();
 }
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

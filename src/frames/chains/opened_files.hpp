@@ -9,7 +9,7 @@
 #include "frames/chains/relation.hpp"
 #include "frames/chains/workspace.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 
 class OpenedFiles {
  public:
@@ -46,4 +46,4 @@ class OpenedFiles {
   std::vector<std::pair<duckdb::Value, std::string>> unwritten_;
 };
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

@@ -2,7 +2,7 @@
 
 #include "deltaic/text.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 namespace {
 
 constexpr const char* kLeftKey = "_deltaic_left";
@@ -60,7 +60,7 @@ std::string deleted_rows(const Relation& newer, const Relation& older, const Mat
 
 }  // namespace
 
-Relation merge(Session& session, const Relation& left, const Relation& right, const Match& on, JoinKind how) {
+Relation merge(database::Connection& connection, const Relation& left, const Relation& right, const Match& on, JoinKind how) {
   const Match keys = resolve("merge", left, right, on);
   const auto is_shared_key = [&](const std::string& column) {
     for (std::size_t i = 0; i < keys.left.size(); ++i) {
@@ -89,7 +89,7 @@ Relation merge(Session& session, const Relation& left, const Relation& right, co
   for (std::size_t i = 0; i < conditions.size(); ++i)
     conditions[i] += " = " + (kRightKey + std::to_string(i));
 
-  Relation result = Relation::of(session,
+  Relation result = Relation::of(connection,
                                  "SELECT " + joined(items) + " FROM (SELECT *, " +
                                      joined(numbered(kLeftKey, keys.left)) + left.from() + ") l" +
                                      join_sql(how) + "(SELECT *, " + joined(numbered(kRightKey, keys.right)) +
@@ -99,26 +99,26 @@ Relation merge(Session& session, const Relation& left, const Relation& right, co
   return result;
 }
 
-Relation union_all(Session& session, const Relation& left, const Relation& right) {
+Relation union_all(database::Connection& connection, const Relation& left, const Relation& right) {
   if (left.columns.size() != right.columns.size() ||
       or_shared_columns(left, right, {}).left.size() != left.columns.size()) {
     throw QueryError("union needs the same columns on both sides, not " + joined(left.all_columns()) +
                      " and " + joined(right.all_columns()));
   }
   const std::string list = "SELECT " + joined(left.all_columns()) + ", " + kRecord;
-  return Relation::of(session, list + left.from() + " UNION ALL " + list + right.from(), {&left, &right});
+  return Relation::of(connection, list + left.from() + " UNION ALL " + list + right.from(), {&left, &right});
 }
 
-Relation subtract(Session& session, const Relation& left, const Relation& right, const Match& on) {
+Relation subtract(database::Connection& connection, const Relation& left, const Relation& right, const Match& on) {
   const Match keys = resolve("subtract", left, right, or_shared_columns(left, right, on));
   Relation result = Relation::of(
-      session, "SELECT *" + left.from() + " WHERE NOT " + has_match(keys.left, right, keys.right),
+      connection, "SELECT *" + left.from() + " WHERE NOT " + has_match(keys.left, right, keys.right),
       {&left, &right});
   result.compared = left.compared;
   return result;
 }
 
-Relation diff(Session& session, const Relation& newer, const Relation& older, const DiffOptions& options) {
+Relation diff(database::Connection& connection, const Relation& newer, const Relation& older, const DiffOptions& options) {
   const Match on = resolve("diff", newer, older, options.on);
   Match all = on;
   if (const Match fields = or_shared_columns(newer, older, options.compare);
@@ -143,7 +143,7 @@ Relation diff(Session& session, const Relation& newer, const Relation& older, co
   const Texts items = options.status_column.empty()
                           ? newer.all_columns()
                           : with_column(newer, options.status_column, "_deltaic_status");
-  Relation result = Relation::of(session,
+  Relation result = Relation::of(connection,
                                  "SELECT " + joined(items) + ", " + kRecord + " FROM (" + rows +
                                      ") WHERE _deltaic_status IN (" + joined(wanted) + ")",
                                  {&newer, &older});
@@ -151,4 +151,4 @@ Relation diff(Session& session, const Relation& newer, const Relation& older, co
   return result;
 }
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

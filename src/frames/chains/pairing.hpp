@@ -3,11 +3,11 @@
 
 #include "frames/chains/relation.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 
-Relation merge(Session& session, const Relation& left, const Relation& right, const Match& on, JoinKind how);
-Relation union_all(Session& session, const Relation& left, const Relation& right);
-Relation subtract(Session& session, const Relation& left, const Relation& right, const Match& on);
-Relation diff(Session& session, const Relation& newer, const Relation& older, const DiffOptions& options);
+Relation merge(database::Connection& connection, const Relation& left, const Relation& right, const Match& on, JoinKind how);
+Relation union_all(database::Connection& connection, const Relation& left, const Relation& right);
+Relation subtract(database::Connection& connection, const Relation& left, const Relation& right, const Match& on);
+Relation diff(database::Connection& connection, const Relation& newer, const Relation& older, const DiffOptions& options);
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

@@ -11,7 +11,7 @@
 
 #include "frames/chains/file_stamp.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 namespace {
 
 using std::filesystem::path;
@@ -104,4 +104,4 @@ std::string digest_of_program(const std::vector<std::string>& words) {
   return files.digest;
 }
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

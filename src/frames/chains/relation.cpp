@@ -4,7 +4,7 @@
 #include "frames/compiler/output.hpp"
 #include "sql/digest.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 namespace {
 
 using duckdb::StringUtil;
@@ -49,8 +49,8 @@ Texts field_names(const Relation& relation) {
 
 }  // namespace
 
-Relation Relation::of(Session& session, std::string query, std::initializer_list<const Relation*> inputs) {
-  const QueryShape shape = describe(session, query);
+Relation Relation::of(database::Connection& connection, std::string query, std::initializer_list<const Relation*> inputs) {
+  const views::QueryShape shape = describe(connection, query);
   Relation relation{.query = std::move(query)};
   for (std::size_t i = 0; i < shape.names.size(); ++i) {
     const std::string& name = shape.names[i];
@@ -141,8 +141,8 @@ Texts numbered_names(const std::string& stem, std::size_t count) {
   return names;
 }
 
-Relation as_new_records(Session& session, const std::string& query, const Relation& input) {
-  Relation rows = Relation::of(session, query, {&input});
+Relation as_new_records(database::Connection& connection, const std::string& query, const Relation& input) {
+  Relation rows = Relation::of(connection, query, {&input});
   rows.query = "SELECT *, " + digest_of(rows.all_columns()) + " AS " + kRecord + rows.from();
   rows.compared.clear();
   return rows;
@@ -158,26 +158,26 @@ Texts with_column(const Relation& input, const std::string& column, const std::s
   return items;
 }
 
-Relation filter(Session& session, const Relation& input, const std::string& predicate) {
-  return Relation::of(session, "SELECT *" + input.from() + " WHERE (" + predicate + "\n)", {&input});
+Relation filter(database::Connection& connection, const Relation& input, const std::string& predicate) {
+  return Relation::of(connection, "SELECT *" + input.from() + " WHERE (" + predicate + "\n)", {&input});
 }
 
-Relation mutate(Session& session, const Relation& input, const std::string& column,
+Relation mutate(database::Connection& connection, const Relation& input, const std::string& column,
                 const std::string& expression) {
   const Texts items = with_column(input, column, "(" + expression + "\n)");
   Relation result =
-      Relation::of(session, "SELECT " + joined(items) + ", " + kRecord + input.from(), {&input});
+      Relation::of(connection, "SELECT " + joined(items) + ", " + kRecord + input.from(), {&input});
   result.compared.erase(column);
   return result;
 }
 
-Relation select(Session& session, const Relation& input, const Texts& fields) {
+Relation select(database::Connection& connection, const Relation& input, const Texts& fields) {
   if (fields.empty()) throw QueryError("select needs a field");
   std::string list = joined(input.expressions(fields));
   // A star has brought it along already.
-  if (std::ranges::count(describe(session, "SELECT " + list + input.from()).names, kRecord) == 0)
+  if (std::ranges::count(describe(connection, "SELECT " + list + input.from()).names, kRecord) == 0)
     list.append(", ").append(kRecord);
-  Relation result = Relation::of(session, "SELECT " + list + input.from(), {&input});
+  Relation result = Relation::of(connection, "SELECT " + list + input.from(), {&input});
   result.compared.clear();
   for (const std::string& field : fields) {
     if (input.compared.contains(field)) result.compared.insert(field);
@@ -185,7 +185,7 @@ Relation select(Session& session, const Relation& input, const Texts& fields) {
   return result;
 }
 
-Relation distinct(Session& session, const Relation& input, const Texts& fields) {
+Relation distinct(database::Connection& connection, const Relation& input, const Texts& fields) {
   const std::string columns = joined(input.all_columns());
   const auto is_named = [&](const store::Column& column) {
     return std::ranges::count(fields, column.name) > 0;
@@ -193,14 +193,14 @@ Relation distinct(Session& session, const Relation& input, const Texts& fields) 
   const std::string by = joined(input.expressions(fields));
   if (fields.empty() ||
       (fields.size() == input.columns.size() && std::ranges::all_of(input.columns, is_named)))
-    return as_new_records(session, "SELECT DISTINCT " + columns + input.from(), input);
-  return Relation::of(session,
+    return as_new_records(connection, "SELECT DISTINCT " + columns + input.from(), input);
+  return Relation::of(connection,
                       "SELECT *" + input.from() + " QUALIFY row_number() OVER (PARTITION BY " + by +
                           " ORDER BY " + columns + ", " + kRecord + ") = 1",
                       {&input});
 }
 
-Relation group_by(Session& session, const Relation& input, const Texts& by,
+Relation group_by(database::Connection& connection, const Relation& input, const Texts& by,
                   const Named<std::string>& metrics) {
   Texts items = input.expressions(by);
   Texts positions;
@@ -208,9 +208,9 @@ Relation group_by(Session& session, const Relation& input, const Texts& by,
   for (const auto& [name, metric] : metrics) items.push_back("(" + metric + "\n) AS " + sql_identifier(name));
   if (items.empty()) throw QueryError("group_by needs a metric, or fields to group by");
   return as_new_records(
-      session,
+      connection,
       "SELECT " + joined(items) + input.from() + " GROUP BY " + (by.empty() ? "()" : joined(positions)),
       input);
 }
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

@@ -7,7 +7,7 @@
 #include "deltaic/chain.hpp"
 #include "database/connection.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 
 using Texts = std::vector<std::string>;
 
@@ -18,7 +18,7 @@ inline constexpr const char* kRecord = "_deltaic_record";
 struct Relation {
   /// Binds `query`, whose rows come from `inputs`. A column counts as compared if it is in all the inputs
   /// that have it.
-  static Relation of(Session& session, std::string query, std::initializer_list<const Relation*> inputs);
+  static Relation of(database::Connection& connection, std::string query, std::initializer_list<const Relation*> inputs);
 
   bool has(const std::string& column) const;
   bool has_fields(const Texts& fields) const;
@@ -54,16 +54,16 @@ Texts numbered(const std::string& stem, const Texts& values);
 Texts numbered_names(const std::string& stem, std::size_t count);
 
 /// The same rows, where each is a record of its own that any change edits.
-Relation as_new_records(Session& session, const std::string& query, const Relation& input);
+Relation as_new_records(database::Connection& connection, const std::string& query, const Relation& input);
 /// The columns of `input`, with `value` in place of `column` or at the end.
 Texts with_column(const Relation& input, const std::string& column, const std::string& value);
 
-Relation filter(Session& session, const Relation& input, const std::string& predicate);
-Relation mutate(Session& session, const Relation& input, const std::string& column,
+Relation filter(database::Connection& connection, const Relation& input, const std::string& predicate);
+Relation mutate(database::Connection& connection, const Relation& input, const std::string& column,
                 const std::string& expression);
-Relation select(Session& session, const Relation& input, const Texts& fields);
-Relation distinct(Session& session, const Relation& input, const Texts& fields);
-Relation group_by(Session& session, const Relation& input, const Texts& by,
+Relation select(database::Connection& connection, const Relation& input, const Texts& fields);
+Relation distinct(database::Connection& connection, const Relation& input, const Texts& fields);
+Relation group_by(database::Connection& connection, const Relation& input, const Texts& by,
                   const Named<std::string>& metrics);
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

@@ -12,7 +12,7 @@
 #include "sql/definitions.hpp"
 #include "store/rows/changelog.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 namespace {
 
 /// A source's rows, before they are records.
@@ -31,12 +31,12 @@ struct SourceRows {
 
 SourceRows listing_rows() { return {.relation = {.columns = {{"file", file_type()}}}, .key = {"file.path"}}; }
 
-SourceRows dataset_rows(Session& session, const DatasetName& dataset) {
+SourceRows dataset_rows(database::Connection& connection, const DatasetName& dataset) {
   SourceRows rows{.name = duckdb::StringUtil::Lower(dataset.name.to_string())};
   std::string table;
   // A missing table is no reason to end an open transaction.
   std::optional<QueryError> mistake;
-  session.run(Session::Intent::kMayWrite, [&](const store::Transaction& transaction) {
+  connection.run(database::Connection::Intent::kMayWrite, [&](const store::Transaction& transaction) {
     try {
       rows.table = sql::require_rows(transaction, dataset.name);
       table = sql::qualified(dataset.name);
@@ -46,7 +46,7 @@ SourceRows dataset_rows(Session& session, const DatasetName& dataset) {
     }
   });
   if (mistake) throw QueryError(*mistake);
-  rows.relation = Relation::of(session, "FROM " + table, {});
+  rows.relation = Relation::of(connection, "FROM " + table, {});
   rows.query_over = [list = joined(rows.relation.all_columns())](const std::string& from) {
     return "SELECT " + list + " FROM " + from;
   };
@@ -74,15 +74,15 @@ ReadOptions checked_options(const SourceRows& rows, ReadOptions options) {
 }
 
 /// Rows that differ only in fields that are not compared would silently share one result.
-void check_identity(Session& session, const SourceRows& rows, const ReadOptions& options,
+void check_identity(database::Connection& connection, const SourceRows& rows, const ReadOptions& options,
                     const Texts& identity) {
   const auto is_named = [&](const std::string& field) {
     return std::ranges::count(options.delta_on, field) + std::ranges::count(options.delta_compare, field) > 0;
   };
   if (!rows.key.empty() && std::ranges::all_of(rows.key, is_named)) return;
   std::optional<std::string> shared;
-  session.run(Session::Intent::kMayWrite, [&](store::Transaction& /*transaction*/) {
-    const auto found = sql::run(session.database().user(),
+  connection.run(database::Connection::Intent::kMayWrite, [&](store::Transaction& /*transaction*/) {
+    const auto found = sql::run(connection.session().user(),
                                 "SELECT any_value(" + identity[0] + ")" + rows.relation.from() +
                                     " GROUP BY " + digest_of(identity) + " HAVING count(DISTINCT " +
                                     digest_of(rows.relation.all_columns()) + ") > 1 LIMIT 1");
@@ -97,13 +97,13 @@ void check_identity(Session& session, const SourceRows& rows, const ReadOptions&
 /// Gives the new table `name` what was kept of the same folder under another pattern.
 void take_over_kept(ChainRun& run, store::Transaction& transaction, const Address& origin,
                     const store::Name& name) {
-  duckdb::Connection& connection = run.session().database().user();
+  duckdb::Connection& user = run.session().session().user();
   const store::ObjectPtr table = transaction.find(name);
   for (const store::ObjectPtr& other : run.workspace.find_all(transaction, "kept:")) {
     if (other->id == table->id || other->definition->types() != table->definition->types()) continue;
     const std::string from = " FROM " + sql::qualified(other->definition->name) +
                              " WHERE file.source = " + sql_literal(origin.folder);
-    const auto found = sql::run(connection, "SELECT file.path" + from);
+    const auto found = sql::run(user, "SELECT file.path" + from);
     Texts paths;
     for (duckdb::DataChunk& rows : found->Collection().Chunks()) {
       for (std::size_t i = 0; i < rows.size(); ++i) {
@@ -113,7 +113,7 @@ void take_over_kept(ChainRun& run, store::Transaction& transaction, const Addres
       }
     }
     if (paths.empty()) continue;
-    sql::run(connection,
+    sql::run(user,
              joined({"INSERT INTO", sql::qualified(name), from, "AND file.path IN (", joined(paths),
                      ") AND file.path NOT IN (SELECT file.path FROM", sql::qualified(name), ")"},
                     " "));
@@ -124,8 +124,8 @@ void take_over_kept(ChainRun& run, store::Transaction& transaction, const Addres
 std::string keep_deleted(ChainRun& run, const SourceRows& rows, const Texts& identity) {
   const store::Name name = kept_name(run.workspace, rows.table->definition->name);
   const std::string table = sql::qualified(name);
-  duckdb::Connection& connection = run.session().database().user();
-  run.session().run(Session::Intent::kWrites, [&](store::Transaction& transaction) {
+  duckdb::Connection& user = run.session().session().user();
+  run.session().run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
     const store::ObjectPtr source = transaction.get(rows.table->id);
     if (!transaction.find(name)) {
       transaction.create(own_table(name, rows.relation.columns));
@@ -133,7 +133,7 @@ std::string keep_deleted(ChainRun& run, const SourceRows& rows, const Texts& ide
       if (run.last_saved && *run.last_saved >= source->created &&
           *run.last_saved <= transaction.base().version &&
           store::has_history_after(*source, *run.last_saved)) {
-        sql::run(connection, "INSERT INTO " + table + " " +
+        sql::run(user, "INSERT INTO " + table + " " +
                                  rows.query_over(sql::qualified(source->definition->name) +
                                                  " AT (VERSION => " + std::to_string(*run.last_saved) + ")"));
       }
@@ -152,9 +152,9 @@ std::string keep_deleted(ChainRun& run, const SourceRows& rows, const Texts& ide
                               table + " WHERE " + digest_of(identity) + " NOT IN (SELECT " +
                               digest_of(identity) + rows.relation.from() + ")";
       if (describe(run.session(), all).types == transaction.find(name)->definition->types()) {
-        sync_table(run.session(), {name, all});
+        database::sync_table(run.session(), {name, all});
       } else {
-        sql::run(connection, "CREATE OR REPLACE TABLE " + table + " WITH (retain_n = 1) AS " + all);
+        sql::run(user, "CREATE OR REPLACE TABLE " + table + " WITH (retain_n = 1) AS " + all);
       }
       transaction.set_note(name.name, state());
     }
@@ -163,7 +163,7 @@ std::string keep_deleted(ChainRun& run, const SourceRows& rows, const Texts& ide
   return table;
 }
 
-Relation as_records(ChainRun& run, SourceRows rows, const ReadOptions& given) {
+Relation views::as_records(ChainRun& run, SourceRows rows, const ReadOptions& given) {
   const ReadOptions options = checked_options(rows, given);
   Relation& relation = rows.relation;
   Texts identity = relation.require_fields(options.delta_on, "delta_on");
@@ -192,8 +192,8 @@ Relation as_records(ChainRun& run, SourceRows rows, const ReadOptions& given) {
 
 void check_storage(const ReadOptions& options) { checked_options(listing_rows(), options); }
 
-void check_dataset(Session& session, const DatasetName& dataset, const ReadOptions& options) {
-  checked_options(dataset_rows(session, dataset), options);
+void check_dataset(database::Connection& connection, const DatasetName& dataset, const ReadOptions& options) {
+  checked_options(dataset_rows(connection, dataset), options);
 }
 
 void check_kept_records(const ChainRun& run, const store::Transaction& transaction) {
@@ -224,7 +224,7 @@ Relation read_storage(ChainRun& run, const Address& address, const ReadOptions& 
   rows.query_over = [&](const std::string& table) { return files_query(origin, table); };
   rows.relation.query = rows.query_over(sql::qualified(rows.table->definition->name));
   run.workspace.use(rows.table->id);
-  Relation records = as_records(run, std::move(rows), options);
+  Relation records = views::as_records(run, std::move(rows), options);
   if (origin.folder != address.folder)
     records.query = "SELECT " + file_at(address.folder) + " AS file, " + kRecord + records.from();
   return records;
@@ -235,8 +235,8 @@ Relation read_dataset(ChainRun& run, const DatasetName& dataset, const ReadOptio
     throw QueryError(dataset.name.to_string() + " cannot be saved from itself; choose another name");
   const store::ObjectPtr table = find_object(run.session(), dataset.name);
   if (run.stores && table && table->kind() == store::ObjectKind::kMaterializedView)
-    refresh(run.session(), dataset.name, false);
-  return as_records(run, dataset_rows(run.session(), dataset), options);
+    database::refresh(run.session(), dataset.name, false);
+  return views::as_records(run, dataset_rows(run.session(), dataset), options);
 }
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

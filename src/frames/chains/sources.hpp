@@ -4,7 +4,7 @@
 #include "frames/chains/chain_run.hpp"
 #include "frames/chains/folder_walk.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 
 struct DatasetName {
   store::Name name;
@@ -13,7 +13,7 @@ struct DatasetName {
 
 /// These throw a `QueryError` for options that do not fit the source, and do no work.
 void check_storage(const ReadOptions& options);
-void check_dataset(Session& session, const DatasetName& dataset, const ReadOptions& options);
+void check_dataset(database::Connection& connection, const DatasetName& dataset, const ReadOptions& options);
 
 /// For a chain with `keep_deleted` whose sources have been read: refuses to drop what was kept of another.
 void check_kept_records(const ChainRun& run, const store::Transaction& transaction);
@@ -21,4 +21,4 @@ void check_kept_records(const ChainRun& run, const store::Transaction& transacti
 Relation read_storage(ChainRun& run, const Address& address, const ReadOptions& options);
 Relation read_dataset(ChainRun& run, const DatasetName& dataset, const ReadOptions& options);
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

@@ -6,7 +6,7 @@
 #include "store/rows/row_writer.hpp"
 #include "store/rows/scan.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 namespace {
 
 using duckdb::LogicalType;
@@ -42,7 +42,7 @@ void append_result(duckdb::DataChunk& rows, const duckdb::Value& key, duckdb::Va
 StoredResults::StoredResults(Workspace& workspace, std::string stem, LogicalType type, bool is_declared,
                              bool reuse)
     : workspace_(workspace), stem_(std::move(stem)), is_declared_(is_declared), type_(std::move(type)) {
-  workspace.session().run(Session::Intent::kWrites, [&](store::Transaction& transaction) {
+  workspace.session().run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
     store::ObjectPtr newest;
     for (const store::ObjectPtr& object : workspace.find_all(transaction, stem_)) {
       if (object->kind() == store::ObjectKind::kTable) newest = object;
@@ -92,7 +92,7 @@ void StoredResults::add_failure(duckdb::uhugeint_t key, const std::string& reaso
 void StoredResults::write() {
   if (outcomes_.empty()) return;
   store::ObjectId table = id_;
-  workspace_.session().run(Session::Intent::kWrites, [&](store::Transaction& transaction) {
+  workspace_.session().run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
     if (!transaction.find(id_)) throw ConflictError(this->table() + " was dropped while its function ran");
     if (type_ != stored_type_) table = rewrite(transaction);
     insert(transaction, table, outcomes_);
@@ -144,4 +144,4 @@ std::uint64_t count_failures(const store::Transaction& transaction, store::Objec
   return count;
 }
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

@@ -10,7 +10,7 @@
 #include "frames/chains/datum.hpp"
 #include "frames/chains/workspace.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 
 inline const std::string kKey = "_deltaic_key";
 inline const std::string kError = "_deltaic_error";
@@ -61,4 +61,4 @@ class StoredResults {
 /// How many records of such a table failed.
 std::uint64_t count_failures(const store::Transaction& transaction, store::ObjectId table);
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

@@ -5,7 +5,7 @@
 #include "base/hash.hpp"
 #include "sql/definitions.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 namespace {
 
 constexpr const char* kSchema = "_chains";
@@ -41,14 +41,14 @@ store::Definition own_table(store::Name name, std::vector<store::Column> columns
           .options = {.retain_versions = kVersionsRetained}};
 }
 
-Workspace::Workspace(Session& session, store::Name dataset)
-    : session_(session), dataset_(std::move(dataset)) {
-  if (!Saving::of(session.context()).prefixes.insert(prefix_of(dataset_)).second)
+Workspace::Workspace(database::Connection& connection, store::Name dataset)
+    : connection_(connection), dataset_(std::move(dataset)) {
+  if (!Saving::of(connection.context()).prefixes.insert(prefix_of(dataset_)).second)
     throw ConflictError("the chain of " + dataset_.to_string() +
                         " is running; its own function cannot run it");
 }
 
-Workspace::~Workspace() { Saving::of(session_.context()).prefixes.erase(prefix_of(dataset_)); }
+Workspace::~Workspace() { Saving::of(connection_.context()).prefixes.erase(prefix_of(dataset_)); }
 
 store::Name Workspace::name(const std::string& part) const { return {kSchema, prefix_of(dataset_) + part}; }
 
@@ -96,4 +96,4 @@ void drop_due_views(store::Transaction& transaction, store::ObjectId input) {
   }
 }
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

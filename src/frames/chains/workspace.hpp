@@ -12,7 +12,7 @@
 
 #include "database/connection.hpp"
 
-namespace deltaic::engine::chains {
+namespace deltaic::frames::chains {
 
 /// Sixteen hexadecimal digits that stand for `text` in a name.
 std::string short_hash(std::string_view text);
@@ -24,12 +24,12 @@ store::Definition own_table(store::Name name, std::vector<store::Column> columns
 /// The objects of one dataset during one run of its chain. Only meanwhile do its views refresh.
 class Workspace {
  public:
-  Workspace(Session& session, store::Name dataset);
+  Workspace(database::Connection& connection, store::Name dataset);
   Workspace(const Workspace&) = delete;
   Workspace& operator=(const Workspace&) = delete;
   ~Workspace();
 
-  Session& session() const { return session_; }
+  database::Connection& connection() const { return connection_; }
   const store::Name& dataset() const { return dataset_; }
   store::Name name(const std::string& part) const;
   /// The objects whose `part` starts like this, oldest first.
@@ -43,7 +43,7 @@ class Workspace {
   void drop_unused(store::Transaction& transaction) const;
 
  private:
-  Session& session_;
+  database::Connection& connection_;
   store::Name dataset_;
   std::set<store::ObjectId> used_;
 };
@@ -56,4 +56,4 @@ bool waits_for_save(duckdb::ClientContext& context, const store::Transaction& tr
 /// Drops the views over `input` that only tell what is due. The next save makes them again.
 void drop_due_views(store::Transaction& transaction, store::ObjectId input);
 
-}  // namespace deltaic::engine::chains
+}  // namespace deltaic::frames::chains

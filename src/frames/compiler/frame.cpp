@@ -6,7 +6,7 @@
 
 #include "deltaic/text.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::frames {
 namespace {
 
 using Presence = ScopeColumn::Presence;
@@ -44,36 +44,36 @@ std::string select_list(const std::vector<ScopeColumn>& columns) {
   return list;
 }
 
-SelectBlock::SelectBlock(std::string relation, const std::vector<std::string>& columns)
+Frame::Frame(std::string relation, const std::vector<std::string>& columns)
     : first_relation_(std::move(relation)) {
   for (const auto& name : columns) {
     scope_.columns.push_back({.name = name, .value = column_of(0, duckdb::Identifier(name)), .source = 0});
   }
 }
 
-std::string SelectBlock::clauses() const {
+std::string Frame::clauses() const {
   auto text = "FROM " + first_relation_ + " AS s0" + joins_;
   for (const auto& filter : filters_)
     text.append(&filter == filters_.data() ? " WHERE (" : " AND (").append(filter).append(")");
   return text;
 }
 
-std::string SelectBlock::to_sql() const { return "SELECT " + select_list(scope_.output()) + " " + clauses(); }
+std::string Frame::to_sql() const { return "SELECT " + select_list(scope_.output()) + " " + clauses(); }
 
-std::optional<std::string> SelectBlock::first_source_column(const ScopeColumn& column) const {
+std::optional<std::string> Frame::first_source_column(const ScopeColumn& column) const {
   if (is_nested_ || column.value->GetExpressionClass() != duckdb::ExpressionClass::COLUMN_REF) return {};
   const auto& parts = column.value->Cast<duckdb::ColumnRefExpression>().ColumnNames();
   return parts.front() == relation_name(0) ? std::optional(parts.back().GetIdentifierName()) : std::nullopt;
 }
 
-void SelectBlock::alias(const std::string& name) {
+void Frame::alias(const std::string& name) {
   for (auto& column : scope_.columns) {
     std::erase_if(column.aliases, [&](const auto& old) { return duckdb::StringUtil::CIEquals(old, name); });
     if (column.is_output()) column.aliases.push_back(name);
   }
 }
 
-void SelectBlock::join(SelectBlock other, const std::vector<JoinKey>& on, JoinKind how) {
+void Frame::join(Frame other, const std::vector<JoinKey>& on, JoinKind how) {
   if (on.empty()) throw QueryError("a join needs at least one key");
   forget_dropped();
   other.forget_dropped();
@@ -107,7 +107,7 @@ void SelectBlock::join(SelectBlock other, const std::vector<JoinKey>& on, JoinKi
 }
 
 /// As with SQL's `USING`: the merged key takes the left one's place, and is NULL only if both are.
-void SelectBlock::merge_key(std::size_t left, std::size_t right, JoinKind how) {
+void Frame::merge_key(std::size_t left, std::size_t right, JoinKind how) {
   auto& columns = scope_.columns;
   if (!columns[left].is_named(columns[right].name) || !columns[right].is_output()) return;
   if (!columns[left].is_output()) {
@@ -131,11 +131,11 @@ void SelectBlock::merge_key(std::size_t left, std::size_t right, JoinKind how) {
   columns.push_back(std::move(merged));
 }
 
-void SelectBlock::filter(const duckdb::ParsedExpression& predicate) {
+void Frame::filter(const duckdb::ParsedExpression& predicate) {
   filters_.push_back(predicate.ToString());
 }
 
-void SelectBlock::mutate(std::vector<ScopeColumn> columns) {
+void Frame::mutate(std::vector<ScopeColumn> columns) {
   bool is_long = false;
   for (auto& column : columns) {
     is_long = is_long || column.value->ToString().size() > kLongestSubstitution;
@@ -153,7 +153,7 @@ void SelectBlock::mutate(std::vector<ScopeColumn> columns) {
   if (is_long) nest();
 }
 
-void SelectBlock::select(std::vector<ScopeColumn> columns) {
+void Frame::select(std::vector<ScopeColumn> columns) {
   for (auto& old : scope_.columns) {
     // A column that is selected as it is keeps its qualified names.
     const auto kept = std::ranges::find_if(columns, [&](const auto& column) {
@@ -171,7 +171,7 @@ void SelectBlock::select(std::vector<ScopeColumn> columns) {
   scope_.output();
 }
 
-void SelectBlock::nest() {
+void Frame::nest() {
   is_nested_ = true;
   forget_dropped();
   auto inner = scope_.columns;
@@ -186,21 +186,21 @@ void SelectBlock::nest() {
   relations_ = 1;
 }
 
-bool SelectBlock::is_plain() const {
+bool Frame::is_plain() const {
   return filters_.empty() && std::ranges::all_of(scope_.columns, [](const auto& column) {
            return column.value->GetExpressionClass() == duckdb::ExpressionClass::COLUMN_REF;
          });
 }
 
 /// For a plain block of one relation, which is to have another number.
-void SelectBlock::read_from(std::size_t relation) {
+void Frame::read_from(std::size_t relation) {
   for (auto& column : scope_.columns) {
     column.value = column_of(relation, column.value->Cast<duckdb::ColumnRefExpression>().GetColumnName());
   }
 }
 
-void SelectBlock::forget_dropped() {
+void Frame::forget_dropped() {
   std::erase_if(scope_.columns, [](const auto& column) { return column.presence == Presence::kDropped; });
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::frames

@@ -6,15 +6,15 @@
 #include "deltaic/builder.hpp"
 #include "frames/compiler/scope.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::frames {
 
 /// The one `SELECT … FROM … WHERE …` that a chain of calls amounts to. Computed columns are substituted where
 /// they are used, and a subquery begins only where SQL needs one. So the text names no column that the
 /// chain does not use, and stays the same when a source gains one.
-class SelectBlock {
+class Frame {
  public:
   /// Over a table's name or a subquery in parentheses, with these columns.
-  SelectBlock(std::string relation, const std::vector<std::string>& columns);
+  Frame(std::string relation, const std::vector<std::string>& columns);
 
   const Scope& scope() const { return scope_; }
   /// The `FROM` and `WHERE` clauses.
@@ -25,7 +25,7 @@ class SelectBlock {
   std::optional<std::string> first_source_column(const ScopeColumn& column) const;
 
   void alias(const std::string& name);
-  void join(SelectBlock other, const std::vector<JoinKey>& on, JoinKind how);
+  void join(Frame other, const std::vector<JoinKey>& on, JoinKind how);
   void filter(const duckdb::ParsedExpression& predicate);
   void mutate(std::vector<ScopeColumn> columns);
   void select(std::vector<ScopeColumn> columns);
@@ -51,4 +51,4 @@ class SelectBlock {
 /// `value AS name, …`
 std::string select_list(const std::vector<ScopeColumn>& columns);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::frames

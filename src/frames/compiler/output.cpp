@@ -5,7 +5,7 @@
 #include "database/writes.hpp"
 #include "plan/volatility.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::frames {
 namespace {
 
 [[noreturn]] void refuse_function(const std::string& name) {
@@ -17,10 +17,10 @@ void refuse_volatile(duckdb::LogicalOperator& node) {
   for (const auto& child : node.children) refuse_volatile(*child);
 }
 
-QueryShape bind_for_view(Session& session, const std::string& query) {
+views::QueryShape bind_for_view(database::Connection& connection, const std::string& query) {
   std::optional<plan::ClockWatch> clock;
-  session.context().RunFunctionInTransaction([&] { clock.emplace(session.context(), false); });
-  auto shape = bind_query(session.database().user(), query, refuse_volatile);
+  connection.context().RunFunctionInTransaction([&] { clock.emplace(connection.context(), false); });
+  auto shape = views::bind_query(connection.session().user(), query, refuse_volatile);
   if (clock->seen()) refuse_function(*clock->seen());
   return shape;
 }
@@ -28,7 +28,7 @@ QueryShape bind_for_view(Session& session, const std::string& query) {
 /// A pipeline builds the same chains on every run, and binding them costs as much as a small refresh.
 class KnownShapes final : public duckdb::ClientContextState {
  public:
-  const QueryShape& of(Session& session, const store::Transaction& transaction, const std::string& query) {
+  const views::QueryShape& of(database::Connection& connection, const store::Transaction& transaction, const std::string& query) {
     const auto is_current = [&](const store::ObjectId id, const Definition& definition) {
       const auto object = transaction.find(id);
       return object && object->definition == definition;
@@ -38,7 +38,7 @@ class KnownShapes final : public duckdb::ClientContextState {
         std::ranges::equal(known->second.shape.objects, known->second.definitions, is_current)) {
       return known->second.shape;
     }
-    Known bound{bind_for_view(session, query)};
+    Known bound{bind_for_view(connection, query)};
     for (const auto id : bound.shape.objects) bound.definitions.push_back(transaction.get(id)->definition);
     if (known_.size() >= kMostQueries) known_.clear();
     return known_.insert_or_assign(query, std::move(bound)).first->second.shape;
@@ -49,7 +49,7 @@ class KnownShapes final : public duckdb::ClientContextState {
   static constexpr std::size_t kMostQueries = 1024;
 
   struct Known {
-    QueryShape shape;
+    views::QueryShape shape;
     /// Of `shape.objects`, when the query was bound.
     std::vector<Definition> definitions;
   };
@@ -63,45 +63,45 @@ bool is_defined_as(const store::Definition& view, const sql::CreateMaterializedV
          std::ranges::equal(view.primary_key, statement.key, {}, column_name);
 }
 
-void define(Session& session, store::Transaction& transaction, const sql::CreateMaterializedView& statement) {
+void define(database::Connection& connection, store::Transaction& transaction, const sql::CreateMaterializedView& statement) {
   // An insert-only view must not start from rows that are about to change.
-  for (const auto id : describe(session, statement.query).objects) {
+  for (const auto id : describe(connection, statement.query).objects) {
     const auto input = transaction.get(id);
-    if (transaction.is_stale(*input)) refresh(session, input->definition->name, false);
+    if (transaction.is_stale(*input)) database::refresh(connection, input->definition->name, false);
   }
-  session.views().create(transaction, statement);
+  connection.views().create(transaction, statement);
 }
 
 }  // namespace
 
-store::ObjectPtr find_object(Session& session, const store::Name& name) {
+store::ObjectPtr find_object(database::Connection& connection, const store::Name& name) {
   store::ObjectPtr object;
-  session.run(Session::Intent::kMayWrite,
+  connection.run(database::Connection::Intent::kMayWrite,
               [&](const store::Transaction& transaction) { object = transaction.find(name); });
   return object;
 }
 
-QueryShape describe(Session& session, const std::string& query) {
-  QueryShape shape;
+views::QueryShape describe(database::Connection& connection, const std::string& query) {
+  views::QueryShape shape;
   std::optional<std::string> mistake;
-  session.run(Session::Intent::kMayWrite, [&](const store::Transaction& transaction) {
+  connection.run(database::Connection::Intent::kMayWrite, [&](const store::Transaction& transaction) {
     try {
-      shape = session.context()
+      shape = connection.context()
                   .registered_state->GetOrCreate<KnownShapes>("deltaic_known_shapes")
-                  ->of(session, transaction, query);
+                  ->of(connection, transaction, query);
     } catch (const QueryError& error) {
       mistake = error.what();
     }
   });
   // The line that DuckDB would quote is of the generated SQL, which the user has not seen.
   if (mistake) throw QueryError(mistake->substr(0, mistake->find("\n\nLINE")));
-  for (const auto id : shape.objects) StepInputs::note_read(session.context(), id);
+  for (const auto id : shape.objects) database::StepInputs::note_read(connection.context(), id);
   return shape;
 }
 
-bool write_output(Session& session, const Output& output) {
+bool write_output(database::Connection& connection, const Output& output) {
   bool changed = false;
-  session.run(Session::Intent::kWrites, [&](store::Transaction& transaction) {
+  connection.run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
     const auto before = transaction.find(output.name);
     sql::CreateMaterializedView statement{.name = output.name,
                                           .or_replace = true,
@@ -113,15 +113,15 @@ bool write_output(Session& session, const Output& output) {
       statement.options.retain_microseconds = before->definition->options.retain_microseconds;
       statement.options.refresh_on_commit = before->definition->options.refresh_on_commit;
     }
-    if (!before || !is_defined_as(*before->definition, statement)) define(session, transaction, statement);
+    if (!before || !is_defined_as(*before->definition, statement)) define(connection, transaction, statement);
     const auto id = transaction.find(output.name)->id;
-    set_retention(transaction, id, output.retention);
-    refresh(session, output.name, false);
+    database::set_retention(transaction, id, output.retention);
+    database::refresh(connection, output.name, false);
     changed =
         transaction.get(id)->contents.position != (before ? before->contents.position : store::Position{});
-    StepInputs::note_write(session.context(), id);
+    database::StepInputs::note_write(connection.context(), id);
   });
   return changed;
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::frames

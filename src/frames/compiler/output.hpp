@@ -5,14 +5,14 @@
 #include "views/readers.hpp"
 #include "database/connection.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::frames {
 
 /// Null if there is none.
-store::ObjectPtr find_object(Session& session, const store::Name& name);
+store::ObjectPtr find_object(database::Connection& connection, const store::Name& name);
 
 /// Binds a query that is to become a view. A volatile function in it is a `QueryError`, and no mistake harms
 /// an open transaction.
-QueryShape describe(Session& session, const std::string& query);
+views::QueryShape describe(database::Connection& connection, const std::string& query);
 
 struct Output {
   store::Name name;
@@ -24,6 +24,6 @@ struct Output {
 };
 
 /// Defines the view unless it has this definition, and refreshes it. Returns whether its rows changed.
-bool write_output(Session& session, const Output& output);
+bool write_output(database::Connection& connection, const Output& output);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::frames

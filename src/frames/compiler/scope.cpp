@@ -6,7 +6,7 @@
 
 #include "sql/errors.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::frames {
 namespace {
 
 using duckdb::ExpressionClass;
@@ -249,4 +249,4 @@ std::vector<ScopeColumn> Scope::output() const {
   return result;
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::frames

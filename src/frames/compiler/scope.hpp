@@ -9,7 +9,7 @@
 #include <duckdb.hpp>
 #include <duckdb/parser/expression/columnref_expression.hpp>
 
-namespace deltaic::engine {
+namespace deltaic::frames {
 
 using ParsedExpression = duckdb::unique_ptr<duckdb::ParsedExpression>;
 
@@ -55,4 +55,4 @@ struct Scope {
   std::vector<ScopeColumn> output() const;
 };
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::frames

@@ -3,7 +3,7 @@
 #include "connectors/contract/settings.hpp"
 #include "connectors/contract/uri.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 
 store::Connector connector_at(const store::Transaction& transaction, const std::string& uri) {
   // A server prints its address with its token, which must not show wherever the address does.
@@ -16,16 +16,16 @@ store::Connector connector_at(const store::Transaction& transaction, const std::
   return connector;
 }
 
-void advise_on_secrets(Session& session, const store::Definition& definition) {
+void advise_on_secrets(Host& host, const store::Definition& definition) {
   for (const auto& [name, value] : definition.options.connector.value().settings) {
     const auto ends_name = [&setting = name](const char* end) { return setting.ends_with(end); };
     if (std::ranges::none_of(std::array{"token", ".password", ".secret", ".key.pem", ".passphrase"},
                              ends_name) ||
         connectors::names_a_variable(value))
       continue;
-    session.warn(definition.name.to_string() + ": " + name +
+    host.warn(definition.name.to_string() + ": " + name +
                  " is stored as it is, and goes into backups; give it as 'env:NAME' to keep it out");
   }
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

@@ -3,12 +3,12 @@
 
 #include "database/connection.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 
 /// For a URI as the user gave it, with the settings that are part of it.
 store::Connector connector_at(const store::Transaction& transaction, const std::string& uri);
 
 /// Warns of a password or token that is about to be stored, where `env:NAME` would keep it out of the store.
-void advise_on_secrets(Session& session, const store::Definition& definition);
+void advise_on_secrets(Host& host, const store::Definition& definition);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

@@ -7,7 +7,7 @@
 #include "views/views.hpp"
 #include "plan/continuity.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 namespace {
 
 /// Whether the changes since `before` can give a continuous table another plan, or take its state away.
@@ -27,7 +27,7 @@ bool is_unsettled(const store::Transaction& transaction, const store::Object& ta
 
 /// A continuous table is never rebuilt, so a change after which it could not go on is refused. A trial
 /// refresh finds out.
-void check_continuous_tables(Views& views, store::Transaction& transaction, const store::Snapshot& before) {
+void check_continuous_tables(views::Views& views, store::Transaction& transaction, const store::Snapshot& before) {
   const store::Transaction::Savepoint after = transaction.savepoint();
   for (const auto& [id, table] : after->objects) {
     if (!table->definition->options.continuous || !is_unsettled(transaction, *table, before)) continue;
@@ -48,7 +48,7 @@ void check_continuous_tables(Views& views, store::Transaction& transaction, cons
 }
 
 /// A view over rows that were not kept goes on with the state that it has, or not at all.
-void check_views_without_rows(Views& views, store::Transaction& transaction, const store::Snapshot& before) {
+void check_views_without_rows(views::Views& views, store::Transaction& transaction, const store::Snapshot& before) {
   const store::Transaction::Savepoint after = transaction.savepoint();
   const auto is_redefined = [&](store::ObjectId id) {
     return !before.objects.contains(id) ||
@@ -61,7 +61,7 @@ void check_views_without_rows(Views& views, store::Transaction& transaction, con
     if (old == 0 || view->definition->options.continuous ||
         (view->progress.fingerprint != 0 && std::ranges::none_of(inputs, is_redefined)))
       continue;
-    if (const store::ObjectPtr input = passing_input(transaction, inputs);
+    if (const store::ObjectPtr input = views::passing_input(transaction, inputs);
         input && input->contents.timeline.has_dropped_rows)
       views.keep_state(transaction, id, view->progress.fingerprint != 0 ? view->progress.fingerprint : old);
   }
@@ -69,22 +69,22 @@ void check_views_without_rows(Views& views, store::Transaction& transaction, con
 
 }  // namespace
 
-void widen_views(Views& views, store::Transaction& transaction, const store::Snapshot& before) {
+void widen_views(views::Views& views, store::Transaction& transaction, const store::Snapshot& before) {
   std::vector<store::ObjectId> all;
   for (const auto& [id, view] : transaction.objects()) {
     if (view->kind() == store::ObjectKind::kMaterializedView) all.push_back(id);
   }
   // A view whose own columns widen takes the plan from its readers in turn.
-  for (const store::ObjectId id : views_in_order(transaction, all))
+  for (const store::ObjectId id : views::views_in_order(transaction, all))
     views.widen_state(transaction, id, before);
 }
 
-void check_change(Session& session, store::Transaction& transaction, const store::Snapshot& before) {
-  check_readers(session.database(), transaction, before);
-  widen_views(session.views(), transaction, before);
-  check_views_without_rows(session.views(), transaction, before);
-  check_sinks(session, transaction, before);
-  check_continuous_tables(session.views(), transaction, before);
+void check_change(Host& host, store::Transaction& transaction, const store::Snapshot& before) {
+  views::check_readers(host.session(), transaction, before);
+  widen_views(host.views(), transaction, before);
+  check_views_without_rows(host.views(), transaction, before);
+  check_sinks(host, transaction, before);
+  check_continuous_tables(host.views(), transaction, before);
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

@@ -7,7 +7,7 @@
 #include "store/rows/table_scan.hpp"
 #include "zset/plain_rows.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 namespace {
 
 using ShipmentKind = Shipment::Kind;
@@ -247,4 +247,4 @@ void move_cursor(store::Transaction& transaction, store::ObjectId sink, const st
   if (!input->definition->options.keeps_rows) store::release_rows(transaction, input->id);
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

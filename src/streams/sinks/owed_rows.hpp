@@ -8,7 +8,7 @@
 #include "streams/sinks/sink_state.hpp"
 #include "store/rows/sorted_rows.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 
 /// The next shipment, which ends at the input's present state unless it takes rows back. `layout` is that in
 /// which the sink has written so far. A `ConflictError` if its kind of rows cannot say what has happened.
@@ -72,4 +72,4 @@ class OwedRows {
 /// Also lets an input that does not keep its rows drop them.
 void move_cursor(store::Transaction& transaction, store::ObjectId sink, const store::Position& to);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

@@ -5,7 +5,7 @@
 #include "store/catalog/column_types.hpp"
 #include "store/rows/table_scan.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 namespace {
 
 bool is_unique(const store::Definition& input, const std::vector<std::size_t>& key) {
@@ -110,4 +110,4 @@ void SinkKeys::save(store::Transaction& transaction, store::ObjectId sink) const
   });
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

@@ -3,7 +3,7 @@
 #include "streams/sinks/sink_state.hpp"
 #include "store/rows/sorted_rows.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 
 /// What one shipment does to the keys of a sink. A key is gone only when its last row is, so unless the
 /// input's own key or `append_only` settles that, the sink keeps an index that counts the rows of each.
@@ -41,4 +41,4 @@ class SinkKeys {
   std::string repeated_;
 };
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

@@ -2,7 +2,7 @@
 
 #include "store/files/record.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 
 SinkState SinkState::of(const store::Transaction& transaction, const store::Object& sink) {
   store::RecordReader in(sink.progress.bookmark);
@@ -45,4 +45,4 @@ bool has_written(const store::Object& sink, const SinkState& state) {
   return sink.progress.cursors.front().position != store::Position{} || state.shipment;
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

@@ -2,7 +2,7 @@
 
 #include "store/catalog/transaction.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 
 /// What takes a sink's copy from its cursor to one later state of its input. It is sent in as many deliveries
 /// as it needs, and gives the same rows in the same order however the input changes meanwhile.
@@ -47,4 +47,4 @@ struct SinkState {
 /// Whether any row may have reached the sink's output and still counts there.
 bool has_written(const store::Object& sink, const SinkState& state);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

@@ -4,21 +4,21 @@
 #include "connectors/contract/uri.hpp"
 #include "database/endpoints.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 namespace {
 
 constexpr int kMostAttempts = 10;
 
 }  // namespace
 
-SinkWriter::SinkWriter(Session& session, const store::Object& sink)
-    : session_(session),
+SinkWriter::SinkWriter(Host& host, const store::Object& sink)
+    : host_(host),
       id_(sink.id),
       connector_(sink.definition->options.connector.value()),
       settings_(connectors::SinkSettings::of(*sink.definition)) {}
 
 std::uint64_t SinkWriter::feed() {
-  bool& is_recovering = session_.connections().surroundings().is_recovering;
+  bool& is_recovering = host_.surroundings().is_recovering;
   std::uint64_t rows = 0;
   is_last_shipment_ = false;
   for (int failures = 0; !is_closed_;) {
@@ -35,7 +35,7 @@ std::uint64_t SinkWriter::feed() {
       output_.reset();
       owed_.reset();
       if (++failures == kMostAttempts) throw;
-      session_.warn(std::string(failure.what()) + "; finding out what arrived");
+      host_.warn(std::string(failure.what()) + "; finding out what arrived");
     } catch (...) {
       output_.reset();
       owed_.reset();
@@ -60,7 +60,7 @@ std::optional<std::uint64_t> SinkWriter::deliver(int failures) {
     settle(transaction, state, output_->finish());
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     if (rows > 0)
-      session_.log_refresh(
+      host_.log_refresh(
           {settings_.name, to_string(Strategy::kIncremental), "", rows, rows, elapsed.count()});
   });
   return rows;
@@ -77,7 +77,7 @@ bool SinkWriter::begin(store::Transaction& transaction, SinkState& state, int fa
            (state.layout && *state.layout + 1 != input->contents.layouts->size());
   };
   // A job should fail at its start, not at its first row.
-  if (!output_ && (has_work() || session_.connections().surroundings().is_following))
+  if (!output_ && (has_work() || host_.surroundings().is_following))
     open(transaction, state);
   if (!has_work()) return false;
   transaction.prepare_to_write();
@@ -90,7 +90,7 @@ bool SinkWriter::begin(store::Transaction& transaction, SinkState& state, int fa
   }
   if (!owed_) owed_.emplace(transaction, *sink, *state.shipment);
   if (const std::string key = owed_->repeated_key(); !key.empty()) {
-    session_.warn("the sink " + settings_.name + " has several rows for the key " + key +
+    host_.warn("the sink " + settings_.name + " has several rows for the key " + key +
                   ", and its output holds only one of them; give it a key that is unique, or weights = true");
   }
   const std::uint64_t rows =
@@ -111,7 +111,7 @@ void SinkWriter::open(store::Transaction& transaction, SinkState& state) {
   }
   // Opening cuts a file back and fences a producer, which only the store's one writer may do.
   transaction.prepare_to_write();
-  output_ = connectors::open_output(settings_, state.bookmark, session_.connections().surroundings());
+  output_ = connectors::open_output(settings_, state.bookmark, host_.surroundings());
   const std::optional<std::string> after = output_->has_arrived();
   if (!after) return;
   state.shipment.value().sent = state.begun.value();
@@ -136,7 +136,7 @@ void SinkWriter::settle(store::Transaction& transaction, SinkState& state, std::
 void SinkWriter::commit(const std::function<void(store::Transaction&)>& body) {
   std::exception_ptr thrown;
   try {
-    session_.run(Session::Intent::kMayWrite, [&](store::Transaction& transaction) {
+    host_.run(Host::Intent::kMayWrite, [&](store::Transaction& transaction) {
       try {
         body(transaction);
       } catch (const InputError&) {
@@ -150,4 +150,4 @@ void SinkWriter::commit(const std::function<void(store::Transaction&)>& body) {
   }
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

@@ -4,12 +4,12 @@
 #include "database/connection.hpp"
 #include "streams/sinks/owed_rows.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 
 /// Delivers what one sink is owed, exactly once as far as its output allows (see connectors/contract/output.hpp).
 class SinkWriter {
  public:
-  SinkWriter(Session& session, const store::Object& sink);
+  SinkWriter(Host& host, const store::Object& sink);
 
   bool serves(const store::Definition& sink) const { return sink.options.connector == connector_; }
 
@@ -29,7 +29,7 @@ class SinkWriter {
   /// As `Session::run`, but an output's errors keep their class.
   void commit(const std::function<void(store::Transaction&)>& body);
 
-  Session& session_;
+  Host& host_;
   store::ObjectId id_;
   store::Connector connector_;
   connectors::SinkSettings settings_;
@@ -41,4 +41,4 @@ class SinkWriter {
   bool is_closed_ = false;
 };
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

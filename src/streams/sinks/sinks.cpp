@@ -11,7 +11,7 @@
 #include "sql/definitions.hpp"
 #include "sql/options.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 namespace {
 
 using connectors::SinkSettings;
@@ -64,9 +64,9 @@ bool writes_the_same(const store::Definition& before, const store::Definition& a
   return essence(before) == essence(after);
 }
 
-bool only_grows(Session& session, store::Transaction& transaction, const store::Object& input) {
+bool only_grows(Host& host, store::Transaction& transaction, const store::Object& input) {
   return input.definition->options.append_only || (input.kind() == store::ObjectKind::kMaterializedView &&
-                                                   session.views().only_grows(transaction, input.id));
+                                                   host.views().only_grows(transaction, input.id));
 }
 
 bool writes_plain_rows(const store::Object& sink) {
@@ -75,12 +75,12 @@ bool writes_plain_rows(const store::Object& sink) {
 }
 
 /// Gives the views the columns that their next refresh will, and for plain rows also the rows.
-std::string try_new_plans(Session& session, store::Transaction& transaction, const store::Object& sink,
+std::string try_new_plans(Host& host, store::Transaction& transaction, const store::Object& sink,
                           const std::vector<store::ObjectId>& views) {
   try {
-    for (const store::ObjectId view : views) session.views().replan(transaction, view);
+    for (const store::ObjectId view : views) host.views().replan(transaction, view);
     if (!writes_plain_rows(sink)) return {};
-    for (const store::ObjectId view : views) session.views().refresh(transaction, view, false);
+    for (const store::ObjectId view : views) host.views().refresh(transaction, view, false);
   } catch (const ConflictError& error) {
     return error.what();
   } catch (const QueryError&) {  // NOLINT(bugprone-empty-catch): the next refresh reports a failing row.
@@ -94,7 +94,7 @@ bool gains_columns_by_itself(const store::Object& input, const store::Object& be
 }
 
 /// Why the sink's copy could not be kept equal to its input as that is now, or empty.
-std::string obstacle_after(Session& session, store::Transaction& transaction, const store::Object& sink,
+std::string obstacle_after(Host& host, store::Transaction& transaction, const store::Object& sink,
                            const SinkState& state, const store::Snapshot& before) {
   const store::InputCursor& cursor = sink.progress.cursors.front();
   const store::ObjectPtr input = transaction.get(sink.definition->dependencies.front());
@@ -110,7 +110,7 @@ std::string obstacle_after(Session& session, store::Transaction& transaction, co
   const auto old = before.objects.find(input->id);
   if (old == before.objects.end()) return {};
   if (writes_plain_rows(sink)) {
-    if (!only_grows(session, transaction, *input) ||
+    if (!only_grows(host, transaction, *input) ||
         (!is_new && !has_only_grown && input->has_deletes_since(since)))
       return "rows could leave " + input->name() +
              ", which plain rows cannot say, unlike a key or weights = true";
@@ -136,7 +136,7 @@ void refuse_repeated_key(const store::Transaction& transaction, const store::Obj
 
 }  // namespace
 
-void create_sink(Session& session, store::Transaction& transaction, const sql::CreateConnector& statement) {
+void create_sink(Host& host, store::Transaction& transaction, const sql::CreateConnector& statement) {
   const store::ObjectPtr existing = transaction.find(statement.name, store::ObjectKind::kSink);
   if (existing && statement.if_not_exists) return;
   if (existing && !statement.or_replace)
@@ -150,8 +150,8 @@ void create_sink(Session& session, store::Transaction& transaction, const sql::C
 
   refuse_loop(transaction, sink.options.connector->uri, input->id);
   auto& settings = sink.options.connector->settings;
-  advise_on_secrets(session, sink);
-  if (!settings.contains("key") && !only_grows(session, transaction, *input))
+  advise_on_secrets(host, sink);
+  if (!settings.contains("key") && !only_grows(host, transaction, *input))
     settings.try_emplace("weights", "true");
   if (const std::string obstacle = obstacle_to(sink, *input); !obstacle.empty())
     throw QueryError(sink.name.to_string() + ": " + obstacle);
@@ -167,14 +167,14 @@ void create_sink(Session& session, store::Transaction& transaction, const sql::C
   refuse_repeated_key(transaction, *transaction.get(id));
 }
 
-void check_sinks(Session& session, store::Transaction& transaction, const store::Snapshot& before) {
+void check_sinks(Host& host, store::Transaction& transaction, const store::Snapshot& before) {
   const store::Transaction::Savepoint after = transaction.savepoint();
   for (const auto& [id, sink] : after->objects) {
     if (sink->kind() != store::ObjectKind::kSink) continue;
     const store::ObjectId input = sink->definition->dependencies.front();
-    const std::vector<store::ObjectId> views = views_in_order(transaction, std::array{input});
+    const std::vector<store::ObjectId> views = views::views_in_order(transaction, std::array{input});
     const auto is_unsettled = [&](store::ObjectId view) {
-      return has_lost_its_plan(transaction, view, before);
+      return views::has_lost_its_plan(transaction, view, before);
     };
     const bool needs_trial = std::ranges::any_of(views, is_unsettled);
     const auto old = before.objects.find(input);
@@ -189,8 +189,8 @@ void check_sinks(Session& session, store::Transaction& transaction, const store:
       state.save(transaction, id);
     }
     const store::Transaction::Savepoint untried = transaction.savepoint();
-    std::string obstacle = needs_trial ? try_new_plans(session, transaction, *sink, views) : "";
-    if (obstacle.empty()) obstacle = obstacle_after(session, transaction, *sink, state, before);
+    std::string obstacle = needs_trial ? try_new_plans(host, transaction, *sink, views) : "";
+    if (obstacle.empty()) obstacle = obstacle_after(host, transaction, *sink, state, before);
     transaction.roll_back_to(untried);
     if (!obstacle.empty())
       throw ConflictError("this change would break the sink " + sink->name() + ": " + obstacle +
@@ -198,4 +198,4 @@ void check_sinks(Session& session, store::Transaction& transaction, const store:
   }
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

@@ -5,13 +5,13 @@
 #include "database/connection.hpp"
 #include "sql/statement.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 
 /// Writes nothing yet. A replacement that writes elsewhere, or in another form, starts with all current rows.
-void create_sink(Session& session, store::Transaction& transaction, const sql::CreateConnector& statement);
+void create_sink(Host& host, store::Transaction& transaction, const sql::CreateConnector& statement);
 
 /// Call after a change to `before`. A `ConflictError` if a sink could not go on, now or once the views that
 /// it reads have been refreshed.
-void check_sinks(Session& session, store::Transaction& transaction, const store::Snapshot& before);
+void check_sinks(Host& host, store::Transaction& transaction, const store::Snapshot& before);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

@@ -5,7 +5,7 @@
 #include "store/rows/passing_rows.hpp"
 #include "store/rows/piece_writer.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 namespace {
 
 /// Parts of equal size, for all cores if there are enough rows, and none larger than `most_rows`.
@@ -75,4 +75,4 @@ Appended append_arrivals(store::Transaction& transaction, store::ObjectId source
   return appended;
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

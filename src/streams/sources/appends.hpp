@@ -2,7 +2,7 @@
 
 #include "streams/sources/intake.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 
 /// How far the rows of a block may raise the watermark.
 using WatermarkHold = std::function<store::Time(const connectors::Block&)>;
@@ -18,4 +18,4 @@ struct Appended {
 Appended append_arrivals(store::Transaction& transaction, store::ObjectId source, Arrivals& arrivals,
                          std::vector<store::Time>& latest, const WatermarkHold& hold);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

@@ -6,7 +6,7 @@
 #include "deltaic/error.hpp"
 #include "store/rows/event_time.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 namespace {
 
 /// A file whose first records do not tell holds back everything.
@@ -47,4 +47,4 @@ store::Time FileHolds::after(const connectors::Block& block) const {
   return found == holds_.end() ? earliest_ : found->second;
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

@@ -5,7 +5,7 @@
 #include "connectors/contract/input.hpp"
 #include "connectors/contract/schema.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 
 /// A file that is listed but not yet read holds the watermark back to the time of its first record, so that
 /// files which are there together cannot make each other late.
@@ -25,4 +25,4 @@ class FileHolds {
   store::Time earliest_ = store::kEndOfTime;
 };
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

@@ -8,7 +8,7 @@
 #include "streams/sources/unchanged_values.hpp"
 #include "streams/sources/widening.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 namespace {
 
 using Cause = connectors::BadRecord::Cause;
@@ -53,7 +53,7 @@ Intake::Taken Intake::read_and_decode(connectors::Input& input, const connectors
   parallel_for(spread ? worker_count() : 1, spread, [&](Worker, std::size_t) {
     std::optional<connectors::Decoder> decoder;
     while (Arrival* arrival = next()) {
-      if (!decoder) decoder.emplace(settings_, schema, session_.context());
+      if (!decoder) decoder.emplace(settings_, schema, host_.context());
       arrival->decoded = decoder->decode(arrival->block);
     }
   });
@@ -84,8 +84,8 @@ bool Intake::adapt_to(const Arrivals& arrivals, const connectors::Schema& schema
   }
   const std::string name = transaction_.get(source_)->name();
   connectors::Schema wanted = inference.extend(
-      schema, true, [&](const std::string& message) { session_.warn(name + ": " + message); });
-  const bool has_widened = widen_source(session_, transaction_, source_, wanted.columns);
+      schema, true, [&](const std::string& message) { host_.warn(name + ": " + message); });
+  const bool has_widened = widen_source(host_, transaction_, source_, wanted.columns);
   const store::ObjectPtr source = transaction_.get(source_);
   for (std::size_t i = 0; i < schema.columns.size(); ++i) {
     if (source->definition->columns[i].type != wanted.columns[i].type)
@@ -110,7 +110,7 @@ void Intake::check_listed_names(const Arrivals& arrivals) {
   }
 }
 
-Intake::Taken Intake::take(connectors::Input& input, RejectWriter& rejects) {
+Intake::Taken Intake::take(connectors::Input& input, views::RejectWriter& rejects) {
   const auto current = [&] { return schema_of(*transaction_.get(source_)->definition, spellings_); };
   // A column whose type the user has chosen takes values without our noticing.
   std::erase_if(spellings_.untyped_parts,
@@ -123,13 +123,13 @@ Intake::Taken Intake::take(connectors::Input& input, RejectWriter& rejects) {
     PerWorker<connectors::Decoder> decoders;
     parallel_for(arrivals.size(), arrivals.size() > 1, [&](Worker worker, std::size_t i) {
       arrivals[i].decoded =
-          decoders.get(worker, settings_, schema, session_.context()).decode(arrivals[i].block);
+          decoders.get(worker, settings_, schema, host_.context()).decode(arrivals[i].block);
     });
   }
   check_listed_names(arrivals);
   fill_unchanged_values(transaction_, *transaction_.get(source_),
                         settings_.mode == connectors::SourceSettings::Mode::kAppend, arrivals,
-                        session_.context());
+                        host_.context());
   for (Arrival& arrival : arrivals) {
     for (const connectors::Fault& fault : arrival.decoded.faults) {
       // Skipping what an option would settle could lose most of a file.
@@ -146,4 +146,4 @@ Intake::Taken Intake::take(connectors::Input& input, RejectWriter& rejects) {
   return taken;
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

@@ -7,7 +7,7 @@
 #include "views/reject_writer.hpp"
 #include "database/connection.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 
 /// One block and its rows.
 struct Arrival {
@@ -20,9 +20,9 @@ using Arrivals = std::deque<Arrival>;
 class Intake {
  public:
   /// What is learned about the input goes into `spellings`.
-  Intake(Session& session, store::Transaction& transaction, store::ObjectId source,
+  Intake(Host& host, store::Transaction& transaction, store::ObjectId source,
          const connectors::SourceSettings& settings, connectors::Spellings& spellings)
-      : session_(session),
+      : host_(host),
         transaction_(transaction),
         source_(source),
         settings_(settings),
@@ -33,7 +33,7 @@ class Intake {
     bool is_at_end = false;
   };
   /// As much as one round takes. A bad record goes to `rejects` or is an `InputError`, as the settings say.
-  Taken take(connectors::Input& input, RejectWriter& rejects);
+  Taken take(connectors::Input& input, views::RejectWriter& rejects);
 
  private:
   Taken read_and_decode(connectors::Input& input, const connectors::Schema& schema) const;
@@ -42,11 +42,11 @@ class Intake {
   /// Refuses a listed column that no record has had, if one has a key that is nearly its name.
   void check_listed_names(const Arrivals& arrivals);
 
-  Session& session_;
+  Host& host_;
   store::Transaction& transaction_;
   store::ObjectId source_;
   const connectors::SourceSettings& settings_;
   connectors::Spellings& spellings_;
 };
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

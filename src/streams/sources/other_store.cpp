@@ -3,16 +3,16 @@
 #include "connectors/files/open_file.hpp"
 #include "connectors/contract/uri.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 
-void OtherStore::read(const std::function<void(Session&, store::Transaction&)>& body) {
+void OtherStore::read(const std::function<void(Host&, store::Transaction&)>& body) {
   const auto catalog = connectors::status_of(folder_ / "catalog.db");
-  if (!catalog || catalog->inode != inode_) session_.reset();
+  if (!catalog || catalog->inode != inode_) host_.reset();
   if (!catalog) throw StoreError("there is no store in " + connectors::shown_path(folder_));
-  if (!session_) session_ = std::make_unique<Session>(folder_, true);
+  if (!host_) host_ = std::make_unique<Host>(folder_, true);
   inode_ = catalog->inode;
-  session_->run(Session::Intent::kMayWrite,
-                [&](store::Transaction& transaction) { body(*session_, transaction); });
+  host_->run(Host::Intent::kMayWrite,
+                [&](store::Transaction& transaction) { body(*host_, transaction); });
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

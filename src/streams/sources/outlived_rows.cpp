@@ -6,7 +6,7 @@
 #include "store/rows/exact_cast.hpp"
 #include "store/rows/table_scan.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 
 OutlivedRows::OutlivedRows(const store::Transaction& transaction, store::ObjectId mirror)
     : mirror_(transaction.get(mirror)), difference_(transaction.blobs(), mirror_->definition->types()) {
@@ -37,14 +37,14 @@ void OutlivedRows::finish(const Consumer& consume) {
 void note_expiry(store::Transaction& transaction, store::ObjectId mirror, const TransferHead& head) {
   const store::ObjectPtr before = transaction.get(mirror);
   const std::vector<store::Column>& columns = before->definition->columns;
-  if (const auto why = why_irreplaceable(transaction, *before);
+  if (const auto why = views::why_irreplaceable(transaction, *before);
       why && head.sort != TransferHead::Sort::kChanges) {
     for (std::size_t i = 0; i < columns.size(); ++i) {
       if (i < head.columns.size() && head.columns[i].name == columns[i].name &&
           store::values_fit(transaction, *before, i, head.columns[i].type))
         continue;
       throw ConflictError("its original no longer has the column " + columns[i].name + " " +
-                          columns[i].type.ToString() + ", and " + *why + "; " + how_to_drop(*before));
+                          columns[i].type.ToString() + ", and " + *why + "; " + views::how_to_drop(*before));
     }
   }
   if (!head.expired_by || before->contents.rows == 0 ||
@@ -56,4 +56,4 @@ void note_expiry(store::Transaction& transaction, store::ObjectId mirror, const 
   });
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

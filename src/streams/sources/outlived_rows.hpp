@@ -3,7 +3,7 @@
 #include "streams/sources/transfer.hpp"
 #include "store/rows/sorted_rows.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 
 /// The rows that a mirror has kept while they expired from its append-only original. A transfer of the whole
 /// table, as after a restore, lacks them, and must not take them away.
@@ -28,4 +28,4 @@ class OutlivedRows {
 /// has columns that the rows it has outlived do not fit.
 void note_expiry(store::Transaction& transaction, store::ObjectId mirror, const TransferHead& head);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

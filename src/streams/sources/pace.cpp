@@ -4,7 +4,7 @@
 #include "views/readers.hpp"
 #include "store/rows/event_time.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 namespace {
 
 bool follows_stream(const store::Object& reader, store::ObjectId table) {
@@ -25,8 +25,8 @@ bool is_stream(const store::Transaction& transaction, store::ObjectId table) {
 std::vector<store::ObjectId> views_keeping_pace(const store::Transaction& transaction,
                                                 const std::vector<store::ObjectId>& views) {
   std::vector<store::ObjectId> roots = views;
-  std::erase_if(roots, [&](store::ObjectId id) { return can_be_rebuilt(transaction, *transaction.get(id)); });
-  return views_in_order(transaction, roots);
+  std::erase_if(roots, [&](store::ObjectId id) { return views::can_be_rebuilt(transaction, *transaction.get(id)); });
+  return views::views_in_order(transaction, roots);
 }
 
 std::vector<store::ObjectPtr> streams_joined_with(const store::Transaction& transaction,
@@ -52,4 +52,4 @@ void catch_up_with_other_streams(store::Transaction& transaction, store::ObjectI
   }
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

@@ -3,7 +3,7 @@
 
 #include "store/catalog/transaction.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 
 /// Whether some reader takes each row of this table once, as an event.
 bool is_stream(const store::Transaction& transaction, store::ObjectId table);
@@ -20,4 +20,4 @@ std::vector<store::ObjectPtr> streams_joined_with(const store::Transaction& tran
 /// Raises the watermark of a source that is idle, so that it holds back none of those streams.
 void catch_up_with_other_streams(store::Transaction& transaction, store::ObjectId idle);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

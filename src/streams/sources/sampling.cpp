@@ -7,7 +7,7 @@
 #include "connectors/contract/uri.hpp"
 #include "deltaic/error.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 namespace {
 
 constexpr std::size_t kSampleBytes = 2 << 20;
@@ -68,4 +68,4 @@ connectors::Schema infer_schema(connectors::SourceSettings settings, connectors:
   return schema;
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

@@ -10,7 +10,7 @@
 #include "store/rows/row_writer.hpp"
 #include "store/rows/scan.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 namespace {
 
 using connectors::FileBookmark;
@@ -94,4 +94,4 @@ void carry_rows(store::Transaction& transaction, const store::Object& from, stor
   sql::hand_over_rejects(transaction, from.id, to);
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

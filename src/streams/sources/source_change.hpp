@@ -3,7 +3,7 @@
 
 #include "database/connection.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 
 /// Whether the two would make the same rows of the same records.
 bool keeps_the_same_rows(const store::Definition& before, const store::Definition& after);
@@ -17,4 +17,4 @@ std::optional<std::string> bookmark_at(const store::Object& source, const store:
 /// timeline and rejects. A `ConflictError` if a value or a row would be lost.
 void carry_rows(store::Transaction& transaction, const store::Object& from, store::ObjectId to);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

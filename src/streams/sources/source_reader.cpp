@@ -9,7 +9,7 @@
 #include "streams/sources/upserts.hpp"
 #include "store/rows/event_time.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 namespace {
 
 using SourceMode = connectors::SourceSettings::Mode;
@@ -36,8 +36,8 @@ std::string input_bookmark(const store::Object& source) {
   return connectors::upgrade_file_bookmark(bookmark, connector.former_uri, rows);
 }
 
-SourceReader::SourceReader(Session& session, const store::Object& source)
-    : session_(session),
+SourceReader::SourceReader(Host& host, const store::Object& source)
+    : host_(host),
       id_(source.id),
       connector_(source.definition->options.connector.value()),
       settings_(connectors::SourceSettings::of(*source.definition)) {}
@@ -66,7 +66,7 @@ SourceReader::Round SourceReader::read(store::Transaction& transaction, bool loo
 }
 
 SourceReader::Round SourceReader::read_on(store::Transaction& transaction, SourceState& state, bool looks) {
-  connectors::Surroundings& surroundings = session_.connections().surroundings();
+  connectors::Surroundings& surroundings = host_.surroundings();
   const bool reopens = !input_ || state.bookmark != bookmark_;
   if (reopens)
     input_ = connectors::open_input(settings_, input_bookmark(*transaction.get(id_)), surroundings);
@@ -75,15 +75,15 @@ SourceReader::Round SourceReader::read_on(store::Transaction& transaction, Sourc
     const connectors::Schema schema = schema_of(*transaction.get(id_)->definition, state.spellings);
     const bool has_late_rows =
         !schema.event_time.empty() && !surroundings.is_final && is_stream(transaction, id_);
-    holds_ = has_late_rows ? FileHolds(*input_, settings_, schema, session_.context()) : FileHolds();
+    holds_ = has_late_rows ? FileHolds(*input_, settings_, schema, host_.context()) : FileHolds();
   }
   if (input_->backlog().bytes + input_->backlog().messages > 0) transaction.prepare_to_write();
   state.latest.resize(std::max(state.latest.size(), input_->partitions()), store::kNoTime);
   last_heard_.resize(state.latest.size(), std::chrono::steady_clock::now());
 
-  RejectWriter rejects(session_.context(), transaction, id_);
+  views::RejectWriter rejects(host_.context(), transaction, id_);
   auto [arrivals, is_at_end] =
-      Intake(session_, transaction, id_, settings_, state.spellings).take(*input_, rejects);
+      Intake(host_, transaction, id_, settings_, state.spellings).take(*input_, rejects);
   bookmark_ = state.bookmark = input_->bookmark();
   state.lag_bytes = input_->backlog().bytes;
   state.lag_messages = input_->backlog().messages;
@@ -116,7 +116,7 @@ void SourceReader::raise_watermark(store::Transaction& transaction, const Source
                                    store::Time reached, bool is_at_end) const {
   const store::ObjectPtr source = transaction.get(id_);
   if (!store::time_column(*source->definition)) return;
-  if (session_.connections().surroundings().is_final)
+  if (host_.surroundings().is_final)
     return store::advance_watermark(transaction, id_, is_at_end ? store::kEndOfTime : store::kNoTime);
   if (!is_at_end && state.latest.size() == 1) return store::advance_watermark(transaction, id_, reached);
   store::Time least = std::ranges::max(state.latest);
@@ -150,9 +150,9 @@ std::optional<std::size_t> SourceReader::quiet_partition(const store::Object& so
 SourceReader::Round SourceReader::pull_from_store(store::Transaction& transaction, SourceState& state) {
   if (!other_store_) other_store_.emplace(settings_);
   const store::RowId first = transaction.get(id_)->contents.position.next_row_id;
-  Round round{other_store_->pull(session_, transaction, id_, state.bookmark)};
+  Round round{other_store_->pull(host_, transaction, id_, state.bookmark)};
   const store::ObjectPtr source = transaction.get(id_);
-  if (!session_.connections().surroundings().is_final || !store::time_column(*source->definition))
+  if (!host_.surroundings().is_final || !store::time_column(*source->definition))
     return round;
   transaction.edit_contents(id_, [&](store::Contents& contents) {
     auto& restraints = contents.timeline.restraints;
@@ -187,10 +187,10 @@ SourceReader::Round SourceReader::mirror(store::Transaction& transaction, Source
 std::optional<store::WriteCounts> SourceReader::read_afresh(store::Transaction& transaction,
                                                             SourceState& state, std::uint64_t& records) {
   const store::ObjectPtr source = transaction.get(id_);
-  const auto input = connectors::open_input(settings_, "", session_.connections().surroundings());
+  const auto input = connectors::open_input(settings_, "", host_.surroundings());
   input->look();
-  Intake intake(session_, transaction, id_, settings_, state.spellings);
-  RejectWriter rejects(session_.context(), transaction, id_);
+  Intake intake(host_, transaction, id_, settings_, state.spellings);
+  views::RejectWriter rejects(host_.context(), transaction, id_);
   store::TableWriter writer(transaction, id_,
                             source->contents.rows == 0 ? WriterMode::kInsert : WriterMode::kReplace, false);
   Arrivals keyed;
@@ -216,4 +216,4 @@ std::optional<store::WriteCounts> SourceReader::read_afresh(store::Transaction& 
   return counts;
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

@@ -8,7 +8,7 @@
 #include "streams/sources/source_state.hpp"
 #include "store/rows/table_writer.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 
 /// With which to open the input of a source that appends.
 std::string input_bookmark(const store::Object& source);
@@ -17,7 +17,7 @@ std::string input_bookmark(const store::Object& source);
 /// says, so after a rollback it reads the same records again.
 class SourceReader {
  public:
-  SourceReader(Session& session, const store::Object& source);
+  SourceReader(Host& host, const store::Object& source);
 
   const connectors::SourceSettings& settings() const { return settings_; }
   bool serves(const store::Definition& source) const;
@@ -50,7 +50,7 @@ class SourceReader {
                        bool is_at_end) const;
   bool is_idle(std::size_t partition) const;
 
-  Session& session_;
+  Host& host_;
   store::ObjectId id_;
   store::Connector connector_;
   connectors::SourceSettings settings_;
@@ -62,4 +62,4 @@ class SourceReader {
   std::vector<std::chrono::steady_clock::time_point> last_heard_;
 };
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

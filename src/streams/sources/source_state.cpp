@@ -2,7 +2,7 @@
 
 #include "store/files/record.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 
 SourceState SourceState::of(const store::Object& source) {
   store::RecordReader in(source.progress.bookmark);
@@ -67,4 +67,4 @@ connectors::Schema schema_of(const store::Definition& source, const connectors::
   return {source.columns, source.primary_key, source.options.event_time, spellings};
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

@@ -3,7 +3,7 @@
 #include "connectors/contract/schema.hpp"
 #include "store/catalog/transaction.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 
 /// What a source keeps in `Progress::bookmark`, and so commits with its rows.
 struct SourceState {
@@ -25,4 +25,4 @@ struct SourceState {
 
 connectors::Schema schema_of(const store::Definition& source, const connectors::Spellings& spellings);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

@@ -18,16 +18,16 @@
 #include "store/rows/exact_cast.hpp"
 #include "store/rows/passing_rows.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 namespace {
 
 using connectors::SourceSettings;
 
 /// Has DuckDB bind a list of columns, as those of a table that is dropped again.
-store::Definition bind_columns(Session& session, store::Transaction& transaction, const store::Name& source,
+store::Definition bind_columns(Host& host, store::Transaction& transaction, const store::Name& source,
                                const std::string& columns) {
   const store::Name scratch{.name = "columns of " + source.to_string()};
-  sql::run(session.database().user(), "CREATE TABLE " + sql::qualified(scratch) + " " + columns);
+  sql::run(host.session().user(), "CREATE TABLE " + sql::qualified(scratch) + " " + columns);
   const store::ObjectPtr table = transaction.find(scratch);
   transaction.drop(table->id);
   const auto has_default = [](const store::Column& column) { return !column.default_sql.empty(); };
@@ -37,11 +37,11 @@ store::Definition bind_columns(Session& session, store::Transaction& transaction
   return *table->definition;
 }
 
-duckdb::LogicalType bind_type(Session& session, const store::Name& source, const std::string& text) {
+duckdb::LogicalType bind_type(Host& host, const store::Name& source, const std::string& text) {
   duckdb::LogicalType type;
-  const ReadingScope reading(session.database().user());
+  const views::ReadingScope reading(host.session().user());
   try {
-    type = duckdb::TransformStringToLogicalType(text, session.context());
+    type = duckdb::TransformStringToLogicalType(text, host.context());
   } catch (const duckdb::Exception&) {
     throw QueryError(source.to_string() + ": " + text + " is not a type");
   }
@@ -57,12 +57,12 @@ std::size_t require_column(const store::Definition& source, const std::string& c
 }
 
 /// All but the columns that are to be inferred, and the key.
-store::Definition describe_source(Session& session, store::Transaction& transaction,
+store::Definition describe_source(Host& host, store::Transaction& transaction,
                                   const sql::CreateConnector& statement) {
   store::Definition source{.name = statement.name};
   source.options = {.append_only = true, .connector = connector_at(transaction, statement.uri)};
   if (!statement.columns.empty()) {
-    const store::Definition table = bind_columns(session, transaction, statement.name, statement.columns);
+    const store::Definition table = bind_columns(host, transaction, statement.name, statement.columns);
     source.columns = table.columns;
     source.sql = statement.columns;
     for (const std::size_t column : table.primary_key) {
@@ -77,11 +77,11 @@ store::Definition describe_source(Session& session, store::Transaction& transact
   return source;
 }
 
-void apply_types_and_key(Session& session, store::Definition& source) {
+void apply_types_and_key(Host& host, store::Definition& source) {
   const SourceSettings settings = SourceSettings::of(source);
   if (settings.format == connectors::InputFormat::kStore) return store::check_time_options(source);
   for (const auto& [column, type] : settings.types)
-    source.columns[require_column(source, column, "type")].type = bind_type(session, source.name, type);
+    source.columns[require_column(source, column, "type")].type = bind_type(host, source.name, type);
   source.primary_key.clear();
   for (const std::string& name : settings.key) {
     const std::size_t column = require_column(source, name, "key");
@@ -104,7 +104,7 @@ void set_place(store::Transaction& transaction, const store::Object& before, std
 }
 
 /// Gives a source a new definition while it keeps its rows and its place, if that is possible.
-bool redefine_in_place(Session& session, store::Transaction& transaction, const store::Object& existing,
+bool redefine_in_place(Host& host, store::Transaction& transaction, const store::Object& existing,
                        store::Definition wanted) {
   const store::Definition& old = *existing.definition;
   if (!keeps_the_same_rows(old, wanted) || (wanted.sql.empty() && !old.sql.empty())) return false;
@@ -114,7 +114,7 @@ bool redefine_in_place(Session& session, store::Transaction& transaction, const 
     const auto time = wanted.find_column(wanted.options.event_time);
     if (time && !store::is_time_type(wanted.columns[*time].type)) return false;
   }
-  apply_types_and_key(session, wanted);
+  apply_types_and_key(host, wanted);
   wanted.options.connector->former_uri = old.options.connector->former_uri;
   for (std::size_t i = 0; i < old.columns.size(); ++i) {
     const store::Column& was = old.columns[i];
@@ -126,7 +126,7 @@ bool redefine_in_place(Session& session, store::Transaction& transaction, const 
     const bool may_convert = store::are_alike(was.type, type) || existing.contents.timeline.has_dropped_rows;
     if (was.type != type && !(may_convert && store::values_fit(transaction, existing, i, type))) return false;
   }
-  if (wanted.columns != old.columns) retype_source(session, transaction, existing.id, wanted.columns);
+  if (wanted.columns != old.columns) retype_source(host, transaction, existing.id, wanted.columns);
   transaction.edit_definition(existing.id,
                               [&](store::Definition& definition) { definition.sql = wanted.sql; });
   sql::replace_options(transaction, *transaction.get(existing.id), wanted.options);
@@ -146,11 +146,11 @@ void refuse_new_history(const store::Transaction& transaction, const store::Obje
 [[noreturn]] void refuse_loss(const store::Object& source, const std::string& why_irreplaceable,
                               const std::string& obstacle) {
   throw ConflictError("replacing " + source.name() + " would lose rows, as " + why_irreplaceable + ", and " +
-                      obstacle + "; " + how_to_drop(source));
+                      obstacle + "; " + views::how_to_drop(source));
 }
 
 /// Finds the columns of a source that starts with no rows, or takes them from one whose rows it is to have.
-SourceState find_columns(Session& session, store::Definition& source, Sample sample,
+SourceState find_columns(Host& host, store::Definition& source, Sample sample,
                          const store::Object* carried) {
   const SourceSettings settings = SourceSettings::of(source);
   SourceState state;
@@ -162,7 +162,7 @@ SourceState find_columns(Session& session, store::Definition& source, Sample sam
   } else if (source.columns.empty()) {
     const bool reads_all = sample == Sample::kAll || settings.mode != SourceSettings::Mode::kAppend;
     const connectors::Schema schema =
-        infer_schema(settings, schema_of(source, {}), reads_all, session.connections().surroundings());
+        infer_schema(settings, schema_of(source, {}), reads_all, host.surroundings());
     source.columns = schema.columns;
     state.spellings = schema.spellings;
   }
@@ -172,7 +172,7 @@ SourceState find_columns(Session& session, store::Definition& source, Sample sam
                   [&](const store::Column& inferred) { return inferred.name == column.name; });
     source.columns.push_back(column);
   }
-  apply_types_and_key(session, source);
+  apply_types_and_key(host, source);
   return state;
 }
 
@@ -191,20 +191,20 @@ bool has_lasting_reader(const store::Transaction& transaction, const store::Obje
 }
 
 /// In this order of preference, the source goes on as it is, is read again, or carries its rows over.
-void replace_source(Session& session, store::Transaction& transaction, const store::Object& existing,
+void replace_source(Host& host, store::Transaction& transaction, const store::Object& existing,
                     store::Definition source, Sample sample) {
-  connectors::Surroundings& surroundings = session.connections().surroundings();
+  connectors::Surroundings& surroundings = host.surroundings();
   const std::optional<std::string> bookmark = bookmark_at(existing, source, false);
   const bool is_at_other_files = source.options.connector->uri.starts_with('/') &&
                                  SourceSettings::of(source).table.empty() &&
                                  source.options.connector->uri != existing.definition->options.connector->uri;
   // Other files give other rows, unless the old ones are needed.
   const bool goes_on = bookmark && (!is_at_other_files || has_lasting_reader(transaction, existing) ||
-                                    why_irreplaceable(transaction, existing, &surroundings));
-  if (goes_on && redefine_in_place(session, transaction, existing, source))
+                                    views::why_irreplaceable(transaction, existing, &surroundings));
+  if (goes_on && redefine_in_place(host, transaction, existing, source))
     return set_place(transaction, existing, *bookmark);
 
-  const std::optional<std::string> why = why_irreplaceable(transaction, existing, &surroundings);
+  const std::optional<std::string> why = views::why_irreplaceable(transaction, existing, &surroundings);
   if (why && !bookmark) {
     const bool may_have_moved =
         is_at_other_files && SourceSettings::of(source).mode == SourceSettings::Mode::kAppend;
@@ -215,7 +215,7 @@ void replace_source(Session& session, store::Transaction& transaction, const sto
                                     : ""));
   }
   refuse_new_history(transaction, existing);
-  const SourceState state = find_columns(session, source, sample, why ? &existing : nullptr);
+  const SourceState state = find_columns(host, source, sample, why ? &existing : nullptr);
   const store::ObjectId id = put_in_place(transaction, existing, std::move(source));
   if (!why) {
     if (const auto rejects = sql::find_rejects_table(transaction, existing.id)) transaction.drop(rejects->id);
@@ -231,7 +231,7 @@ void replace_source(Session& session, store::Transaction& transaction, const sto
 
 }  // namespace
 
-void create_source(Session& session, store::Transaction& transaction, const sql::CreateConnector& statement,
+void create_source(Host& host, store::Transaction& transaction, const sql::CreateConnector& statement,
                    Sample sample) {
   const store::ObjectPtr existing = transaction.find(statement.name);
   if (existing && statement.if_not_exists) return;
@@ -240,14 +240,14 @@ void create_source(Session& session, store::Transaction& transaction, const sql:
                      (existing->definition->is_source() ? "; use CREATE OR REPLACE"
                                                         : "; drop it first, or choose another name"));
   }
-  store::Definition source = describe_source(session, transaction, statement);
-  advise_on_secrets(session, source);
-  if (existing) return replace_source(session, transaction, *existing, std::move(source), sample);
-  const SourceState state = find_columns(session, source, sample, nullptr);
+  store::Definition source = describe_source(host, transaction, statement);
+  advise_on_secrets(host, source);
+  if (existing) return replace_source(host, transaction, *existing, std::move(source), sample);
+  const SourceState state = find_columns(host, source, sample, nullptr);
   state.save(transaction, transaction.create(std::move(source)));
 }
 
-void alter_source(Session& session, store::Transaction& transaction, const store::Object& source,
+void alter_source(Host& host, store::Transaction& transaction, const store::Object& source,
                   const std::vector<sql::Option>& options) {
   const store::Definition& before = *source.definition;
   store::Definition after = before;
@@ -268,15 +268,15 @@ void alter_source(Session& session, store::Transaction& transaction, const store
         source.name() +
         ": this option decides which rows a source has; change it with CREATE OR REPLACE SOURCE");
   }
-  advise_on_secrets(session, after);
+  advise_on_secrets(host, after);
   sql::replace_options(transaction, source, after.options);
   set_place(transaction, source, *bookmark);
 }
 
-void load_look_ups(Session& session, store::Transaction& transaction, const std::string& query) {
+void load_look_ups(Host& host, store::Transaction& transaction, const std::string& query) {
   const auto is_source = [](const auto& object) { return object.second->definition->is_source(); };
   if (std::ranges::none_of(transaction.objects(), is_source)) return;
-  const std::vector<store::ObjectId> inputs = bind_query(*session.database().connect(), query).objects;
+  const std::vector<store::ObjectId> inputs = views::bind_query(*host.session().connect(), query).objects;
   if (std::ranges::all_of(inputs,
                           [&](store::ObjectId id) { return transaction.get(id)->contents.rows == 0; }))
     return;
@@ -285,10 +285,10 @@ void load_look_ups(Session& session, store::Transaction& transaction, const std:
     if (!input->definition->is_source() || !input->definition->options.event_time.empty() ||
         SourceState::of(*input).has_been_read)
       continue;
-    SourceReader& reader = session.connections().source(*input);
+    SourceReader& reader = host.connections().source(*input);
     for (bool looks = true; !reader.read(transaction, looks).is_at_end;) looks = false;
     store::write_passing_rows(transaction, id);
   }
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

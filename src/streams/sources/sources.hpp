@@ -3,23 +3,23 @@
 
 #include "database/connection.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 
 /// How much of its input tells a source's columns.
 enum class Sample : std::uint8_t { kStart, kAll };
 
 /// Reads no rows. Replacing a source keeps its rows and its place if the new definition can go on from them.
 /// Otherwise it starts again if its rows can be had again, and else carries them over or is refused.
-void create_source(Session& session, store::Transaction& transaction, const sql::CreateConnector& statement,
+void create_source(Host& host, store::Transaction& transaction, const sql::CreateConnector& statement,
                    Sample sample = Sample::kStart);
 
 /// `ALTER SOURCE`. Throws unless the source can take these options while it keeps its rows. With `uri` it
 /// reads on at another place.
-void alter_source(Session& session, store::Transaction& transaction, const store::Object& source,
+void alter_source(Host& host, store::Transaction& transaction, const store::Object& source,
                   const std::vector<sql::Option>& options);
 
 /// A continuous table meets a look-up only once, so before one is created over rows that are there already,
 /// this reads the sources without event time that it names and that have never been read.
-void load_look_ups(Session& session, store::Transaction& transaction, const std::string& query);
+void load_look_ups(Host& host, store::Transaction& transaction, const std::string& query);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

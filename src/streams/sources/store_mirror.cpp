@@ -7,7 +7,7 @@
 #include "sql/alter.hpp"
 #include "store/rows/row_writer.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 namespace {
 
 using TransferSort = TransferHead::Sort;
@@ -54,7 +54,7 @@ void StoreMirror::fetch(const std::optional<std::string>& cursor, TransferReader
     server_->get(cursor ? "/changes" : "/schema",
                  {{"table", settings_.table}, {"cursor", cursor.value_or("")}}, consume);
   } else {
-    folder_->read([&](Session&, const store::Transaction& transaction) {
+    folder_->read([&](Host&, const store::Transaction& transaction) {
       if (!transaction.find(sql::parse_name(settings_.table)))
         throw InputError(connectors::shown_path(settings_.uri) + " has no table or view named " +
                          settings_.table);
@@ -74,14 +74,14 @@ void StoreMirror::describe(store::Definition& source) {
   fetch(std::nullopt, reader);
 }
 
-RefreshReport StoreMirror::pull(Session& session, store::Transaction& transaction, store::ObjectId source,
+RefreshReport StoreMirror::pull(Host& host, store::Transaction& transaction, store::ObjectId source,
                                 std::string& cursor) {
   const store::Transaction::Savepoint before = transaction.savepoint();
   const store::ObjectPtr old = transaction.get(source);
   try {
-    RefreshReport report = apply_transfer(session, transaction, source, cursor);
+    RefreshReport report = apply_transfer(host, transaction, source, cursor);
     has_answered_ = true;
-    if (report.strategy == Strategy::kFull) check_change(session, transaction, *before);
+    if (report.strategy == Strategy::kFull) check_change(host, transaction, *before);
     return report;
   } catch (const ConflictError& conflict) {
     if (old->definition->options.expire_after == 0 || old->definition->options.append_only) throw;
@@ -90,14 +90,14 @@ RefreshReport StoreMirror::pull(Session& session, store::Transaction& transactio
                         "again without expire_after");
   } catch (const connectors::Unreachable& outage) {
     // A cursor shows that the address has been right.
-    if (!session.connections().surroundings().is_following || (!has_answered_ && cursor.empty())) throw;
+    if (!host.surroundings().is_following || (!has_answered_ && cursor.empty())) throw;
     transaction.roll_back_to(before);
-    session.warn(std::string(outage.what()) + "; waiting for it");
+    host.warn(std::string(outage.what()) + "; waiting for it");
     return {};
   }
 }
 
-RefreshReport StoreMirror::apply_transfer(Session& session, store::Transaction& transaction,
+RefreshReport StoreMirror::apply_transfer(Host& host, store::Transaction& transaction,
                                           store::ObjectId source, std::string& cursor) {
   using WriteMode = store::TableWriter::Mode;
   TransferHead head;
@@ -124,7 +124,7 @@ RefreshReport StoreMirror::apply_transfer(Session& session, store::Transaction& 
                    !head.append_only);
   };
   const auto on_rows = [&](const Batch& batch) {
-    session.connections().surroundings().check_stop();
+    host.surroundings().check_stop();
     report.rows_in += batch.size();
     if (outlived) outlived->note_sent(batch);
     writer.value().apply(0, batch);
@@ -141,13 +141,13 @@ RefreshReport StoreMirror::apply_transfer(Session& session, store::Transaction& 
   set_append_only(transaction, source, head.append_only);
   const std::string original = settings_.table + " at " + connectors::shown_path(settings_.uri);
   if (reader.missed_rows() > 0) {
-    session.warn(std::to_string(reader.missed_rows()) + " of the rows of " + original + " expired before " +
+    host.warn(std::to_string(reader.missed_rows()) + " of the rows of " + original + " expired before " +
                  transaction.get(source)->name() +
                  " read them; refresh more often, or raise expire_after there");
   }
   if (head.sort == TransferSort::kAnother) {
     report.reason = original + " was created again, or restored";
-    session.warn(report.reason + ", so all of it was read");
+    host.warn(report.reason + ", so all of it was read");
   } else if (head.sort == TransferSort::kWhole) {
     report.reason = cursor.empty() ? "it is the first read"
                                    : "its changes are no longer kept, or its columns have changed";
@@ -156,4 +156,4 @@ RefreshReport StoreMirror::apply_transfer(Session& session, store::Transaction& 
   return report;
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

@@ -5,7 +5,7 @@
 #include "streams/sources/other_store.hpp"
 #include "streams/sources/transfer.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 
 /// Keeps a source equal to a table of another store, which it reads from a folder or over HTTP.
 class StoreMirror {
@@ -17,12 +17,12 @@ class StoreMirror {
   void describe(store::Definition& source);
   /// Applies one whole transfer, and moves `cursor`. If it throws, the caller rolls back. While following, it
   /// waits out an outage by doing nothing.
-  RefreshReport pull(Session& session, store::Transaction& transaction, store::ObjectId source,
+  RefreshReport pull(Host& host, store::Transaction& transaction, store::ObjectId source,
                      std::string& cursor);
 
  private:
   void fetch(const std::optional<std::string>& cursor, TransferReader& reader);
-  RefreshReport apply_transfer(Session& session, store::Transaction& transaction, store::ObjectId source,
+  RefreshReport apply_transfer(Host& host, store::Transaction& transaction, store::ObjectId source,
                                std::string& cursor);
 
   const connectors::SourceSettings& settings_;
@@ -31,4 +31,4 @@ class StoreMirror {
   bool has_answered_ = false;
 };
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

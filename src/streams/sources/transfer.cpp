@@ -13,7 +13,7 @@
 #include "store/rows/scan.hpp"
 #include "store/catalog/storage.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 namespace {
 
 constexpr std::uint64_t kProtocol = 1;
@@ -246,4 +246,4 @@ void TransferReader::take_message(std::string_view message) {
   on_rows_({rows, retracts ? delete_weights() : insert_weights()});
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

@@ -14,7 +14,7 @@
 #include "connectors/stores/frames.hpp"
 #include "store/catalog/transaction.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 
 struct TransferHead {
   /// These numbers are sent.
@@ -67,4 +67,4 @@ class TransferReader {
   std::uint64_t missed_rows_ = 0;
 };
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

@@ -2,7 +2,7 @@
 
 #include "streams/sources/upserts.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 namespace {
 
 using PartialRow = connectors::Decoded::Partial;
@@ -130,4 +130,4 @@ void fill_unchanged_values(store::Transaction& transaction, const store::Object&
   }
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

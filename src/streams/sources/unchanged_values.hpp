@@ -2,7 +2,7 @@
 
 #include "streams/sources/intake.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 
 /// Gives the rows of change events the values that they left out as unchanged, from the row that each
 /// replaces: an earlier arrival, or with `reads_stored` one that the source has. A record without such a row
@@ -10,4 +10,4 @@ namespace deltaic::engine {
 void fill_unchanged_values(store::Transaction& transaction, const store::Object& source, bool reads_stored,
                            Arrivals& arrivals, duckdb::ClientContext& context);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

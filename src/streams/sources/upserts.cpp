@@ -1,6 +1,6 @@
 #include "streams/sources/upserts.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 
 RowEncoder key_encoder(const store::Definition& source) {
   std::vector<Field> fields;
@@ -62,4 +62,4 @@ std::uint64_t write_upserts(store::Transaction& transaction, store::ObjectId sou
   return counts.inserted + counts.deleted;
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

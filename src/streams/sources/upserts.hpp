@@ -5,7 +5,7 @@
 #include "store/rows/table_writer.hpp"
 #include "zset/encoding.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 
 RowEncoder key_encoder(const store::Definition& source);
 
@@ -55,4 +55,4 @@ class Upserts {
 std::uint64_t write_upserts(store::Transaction& transaction, store::ObjectId source,
                             const Arrivals& arrivals);
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

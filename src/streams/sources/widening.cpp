@@ -5,18 +5,18 @@
 #include "streams/sinks/sinks.hpp"
 #include "store/rows/exact_cast.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::streams {
 namespace {
 
-void tell_changes(Session& session, const store::Object& before, const std::vector<store::Column>& after) {
+void tell_changes(Host& host, const store::Object& before, const std::vector<store::Column>& after) {
   const std::vector<store::Column>& old = before.definition->columns;
   for (std::size_t i = 0; i < after.size(); ++i) {
     const std::string type = after[i].type.ToString();
     if (i >= old.size()) {
-      session.warn(before.name() + " has a new column, " + after[i].name + " " + type +
+      host.warn(before.name() + " has a new column, " + after[i].name + " " + type +
                    "; views that exist keep their columns");
     } else if (old[i].type != after[i].type && !old[i].is_untyped) {
-      session.warn(before.name() + ": " + after[i].name + " is widened from " + old[i].type.ToString() +
+      host.warn(before.name() + ": " + after[i].name + " is widened from " + old[i].type.ToString() +
                    " to " + type);
     }
   }
@@ -24,26 +24,26 @@ void tell_changes(Session& session, const store::Object& before, const std::vect
 
 }  // namespace
 
-void retype_source(Session& session, store::Transaction& transaction, store::ObjectId source,
+void retype_source(Host& host, store::Transaction& transaction, store::ObjectId source,
                    const std::vector<store::Column>& columns) {
   const store::Transaction::Savepoint before = transaction.savepoint();
   transaction.set_columns(source, columns, true);
-  check_readers(session.database(), transaction, *before);
-  widen_views(session.views(), transaction, *before);
+  views::check_readers(host.session(), transaction, *before);
+  widen_views(host.views(), transaction, *before);
   const store::Transaction::Savepoint widened = transaction.savepoint();
   for (const auto& [id, reader] : widened->objects) {
     if (reader->progress.fingerprint != 0 || !before->objects.contains(id)) continue;
     const std::uint64_t fingerprint = before->objects.at(id)->progress.fingerprint;
     if (fingerprint == 0) continue;
-    session.views().keep_state(transaction, reader->id, fingerprint);
+    host.views().keep_state(transaction, reader->id, fingerprint);
     // One that is never rebuilt must take the change now, while it can still be undone.
     if (reader->definition->options.append_only && transaction.get(reader->id)->progress.fingerprint == 0)
-      session.views().refresh(transaction, reader->id, false);
+      host.views().refresh(transaction, reader->id, false);
   }
-  check_sinks(session, transaction, *before);
+  check_sinks(host, transaction, *before);
 }
 
-bool widen_source(Session& session, store::Transaction& transaction, store::ObjectId source,
+bool widen_source(Host& host, store::Transaction& transaction, store::ObjectId source,
                   std::vector<store::Column> wanted) {
   const store::ObjectPtr before = transaction.get(source);
   const std::vector<store::Column>& old = before->definition->columns;
@@ -55,19 +55,19 @@ bool widen_source(Session& session, store::Transaction& transaction, store::Obje
   for (const store::Column& column : wanted) untyped.push_back(column.is_untyped);
   const store::Transaction::Savepoint savepoint = transaction.savepoint();
   try {
-    retype_source(session, transaction, source, wanted);
+    retype_source(host, transaction, source, wanted);
   } catch (const Error& error) {
     if (dynamic_cast<const ConflictError*>(&error) == nullptr &&
         dynamic_cast<const QueryError*>(&error) == nullptr)
       throw;
     transaction.roll_back_to(savepoint);
-    session.warn("the columns of " + before->name() + " cannot be widened: " + error.what());
+    host.warn("the columns of " + before->name() + " cannot be widened: " + error.what());
     std::ranges::copy(old, wanted.begin());
     for (std::size_t i = 0; i < old.size(); ++i) wanted[i].is_untyped &= untyped[i];
     transaction.set_columns(source, wanted);
   }
-  tell_changes(session, *before, wanted);
+  tell_changes(host, *before, wanted);
   return wanted != old;
 }
 
-}  // namespace deltaic::engine
+}  // namespace deltaic::streams

@@ -38,15 +38,15 @@ class Failure : public testing::Test {
     reopen();
     run("CREATE TABLE t (k BIGINT PRIMARY KEY); INSERT INTO t VALUES (-1)");
   }
-  void reopen() { session_.emplace(folder_.folder(), false, files_); }
-  Result run(const std::string& text) { return run_script(*session_, text, {}); }
+  void reopen() { connection_.emplace(folder_.folder(), false, files_); }
+  Result run(const std::string& text) { return run_script(*connection_, text, {}); }
   Value rows() { return run("SELECT count(*) FROM t").fetchall()[0][0]; }
   FailingFiles& files() { return files_; }
 
  private:
   store::ScratchFolder folder_;
   FailingFiles files_;
-  std::optional<Session> session_;
+  std::optional<Connection> connection_;
 };
 
 TEST_F(Failure, WritingGoesOnOnceAFullDiskHasRoom) {
