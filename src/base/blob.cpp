@@ -26,32 +26,38 @@ void discard_file(BlobSpace& space, const BlobRef& ref) noexcept {
 
 }  // namespace
 
-void BlobSpace::start_epoch() {
-  const std::lock_guard lock(reading_);
-  files_read_.clear();
-  failed_read_ = nullptr;
-  epoch_.fetch_add(1, std::memory_order_relaxed);
+BlobSpace::Reading::Reading(BlobSpace& space) : space_(space) {
+  const std::lock_guard lock(space.reading_);
+  epoch_ = space.epoch_.fetch_add(1, std::memory_order_relaxed) + 1;
+  space.open_epochs_.insert(epoch_);
+  const std::uint64_t oldest = *space.open_epochs_.begin();
+  std::erase_if(space.files_read_, [&](const auto& file) { return file.second.second < oldest; });
 }
 
-void BlobSpace::check_reads() {
-  const std::lock_guard lock(reading_);
-  if (failed_read_) std::rethrow_exception(failed_read_);
-  for (const auto& file : files_read_) {
-    if (const auto mapped = file.lock()) mapped->check_reads();
+BlobSpace::Reading::~Reading() {
+  const std::lock_guard lock(space_.reading_);
+  space_.open_epochs_.erase(epoch_);
+}
+
+void BlobSpace::Reading::check() const {
+  const std::lock_guard lock(space_.reading_);
+  if (space_.failed_read_.second >= epoch_) std::rethrow_exception(space_.failed_read_.first);
+  for (const auto& [address, read] : space_.files_read_) {
+    if (const auto file = read.second >= epoch_ ? read.first.lock() : nullptr) file->check_reads();
   }
 }
 
 void BlobSpace::note_read(const std::shared_ptr<const MappedFile>& file) {
   const std::lock_guard lock(reading_);
-  files_read_.push_back(file);
+  if (!open_epochs_.empty()) files_read_[file.get()] = {file, epoch()};
 }
 
-void BlobSpace::note_last_read(const MappedFile& file) noexcept {
+void BlobSpace::note_last_read(const MappedFile& file, std::uint64_t epoch) noexcept {
+  const std::lock_guard lock(reading_);
   try {
-    file.check_reads();
+    if (!open_epochs_.empty() && epoch >= *open_epochs_.begin()) file.check_reads();
   } catch (const std::exception&) {
-    const std::lock_guard lock(reading_);
-    failed_read_ = std::current_exception();
+    if (epoch >= failed_read_.second) failed_read_ = {std::current_exception(), epoch};
   }
 }
 
@@ -61,7 +67,7 @@ Blob::Blob(BlobSpace& space, BlobRef ref, std::string record)
     : space_(space), ref_(ref), committed_(false), record_(std::move(record)) {}
 
 Blob::~Blob() {
-  if (mapping_ && looked_in_epoch_ == space_.epoch()) space_.note_last_read(*mapping_);
+  if (mapping_) space_.note_last_read(*mapping_, looked_in_epoch_);
   if (!committed_ && ref_.kind != BlobKind::kInline) discard_file(space_, ref_);
 }
 

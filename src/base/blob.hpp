@@ -17,6 +17,8 @@
 
 #include "base/file_system.hpp"
 #include "base/memory.hpp"
+#include <map>
+#include <set>
 
 namespace deltaic {
 
@@ -43,21 +45,36 @@ class BlobSpace {
   /// The record of a committed blob, checked against its checksum.
   virtual std::string load_record(const BlobRef& blob) = 0;
 
-  /// In each epoch, a blob's first read looks whether something else has altered its file.
-  void start_epoch();
-  /// Throws a `StoreError` if a file that was read in this epoch has been cut or altered meanwhile. Whatever
-  /// was made of its bytes, a result or an error, must then be dropped.
-  void check_reads();
+  /// One statement's reading. Each starts an epoch, in which a blob's first read looks whether something else
+  /// has altered its file.
+  class Reading {
+   public:
+    explicit Reading(BlobSpace& space);
+    Reading(const Reading&) = delete;
+    Reading& operator=(const Reading&) = delete;
+    ~Reading();
+
+    /// Throws a `StoreError` if a file that was read since the start has been cut or altered meanwhile.
+    /// Whatever was made of its bytes, a result or an error, must then be dropped.
+    void check() const;
+
+   private:
+    BlobSpace& space_;
+    std::uint64_t epoch_ = 0;
+  };
+
   void note_read(const std::shared_ptr<const MappedFile>& file);
-  /// Checks a file of this epoch that is about to be unmapped.
-  void note_last_read(const MappedFile& file) noexcept;
+  /// Checks a file that is about to be unmapped, if a `Reading` may depend on it.
+  void note_last_read(const MappedFile& file, std::uint64_t epoch) noexcept;
   std::uint64_t epoch() const { return epoch_.load(std::memory_order_relaxed); }
 
  private:
   std::atomic<std::uint64_t> epoch_{0};
   std::mutex reading_;
-  std::vector<std::weak_ptr<const MappedFile>> files_read_;
-  std::exception_ptr failed_read_;
+  std::set<std::uint64_t> open_epochs_;
+  /// These two have the last epoch in which a file was read.
+  std::map<const MappedFile*, std::pair<std::weak_ptr<const MappedFile>, std::uint64_t>> files_read_;
+  std::pair<std::exception_ptr, std::uint64_t> failed_read_;
 };
 
 /// Safe from any thread.
@@ -81,7 +98,7 @@ class Blob {
   /// read, and again if the file is altered; damage throws a `StoreError` that names the file.
   const char* read(std::uint64_t offset, std::uint64_t size) const;
 
-  /// As `BlobSpace::check_reads`, for this blob in any epoch.
+  /// As `BlobSpace::Reading::check`, for this blob in any epoch.
   void check_reads() const;
 
   /// To commit a new blob: `sync`, sync its folder, `mark_synced`, store its `record`, and then
@@ -91,7 +108,7 @@ class Blob {
   void mark_synced() const { synced_ = true; }
   bool needs_sync() const { return ref_.kind != BlobKind::kInline && !synced_; }
   std::string_view record() const;
-  void mark_committed() const { committed_ = true; }
+  void mark_committed(bool committed = true) const { committed_ = committed; }
 
  private:
   const char* load() const;

@@ -19,7 +19,7 @@ void Connection::run(Intent intent, const std::function<void(store::Transaction&
   try {
     if (intent == Intent::kWrites) storage_.become_writer();
     if (is_nested) {
-      storage_.committed_blobs().start_epoch();
+      storage_.blobs().start_epoch();
     } else {
       start();
     }
@@ -31,7 +31,7 @@ void Connection::run(Intent intent, const std::function<void(store::Transaction&
     } else {
       end();
     }
-    storage_.committed_blobs().check_reads();
+    storage_.blobs().check_reads();
     sql::rethrow_current();
   }
 }
@@ -41,7 +41,7 @@ void Connection::run_statement(const std::function<void(store::Transaction&)>& b
   body(*transaction_);
   if (checks_readers_ && transaction_->savepoint() != before) streams::check_change(*this, *transaction_, *before);
   // A commit checks for itself.
-  if (is_explicit_ || !transaction_->has_changes()) storage_.committed_blobs().check_reads();
+  if (is_explicit_ || !transaction_->has_changes()) storage_.blobs().check_reads();
 }
 
 void Connection::run_as_one(const std::function<void()>& body) {
@@ -75,7 +75,7 @@ void Connection::begin() {
 
 void Connection::commit() {
   if (!is_explicit_) throw QueryError("there is no transaction to commit");
-  storage_.committed_blobs().start_epoch();
+  storage_.blobs().start_epoch();
   try {
     finish();
   } catch (...) {

@@ -44,7 +44,7 @@ Delta read_delta(duckdb::ClientContext& context, const store::Transaction& trans
   const bool only_inserts = !is_full && !object.has_deletes_since(*since);
   if (is_full || only_inserts) {
     // Nothing can cancel, so the rows keep the order in which they came.
-    store::Scan scan(transaction.storage(), object, columns);
+    store::Scan scan(transaction, object, columns);
     scan.add_current_rows({.first = is_full ? 0 : since->next_row_id});
     scan.read_in_order([&](duckdb::DataChunk& rows) { add({rows, insert_weights()}); });
   } else {

@@ -5,7 +5,7 @@ namespace deltaic::database {
 Connections::Connections(Connection& connection)
     : connection_(connection),
       surroundings_{connection.context(), [&connection](const std::string& message) { connection.warn(message); },
-                    [&connection] { connection.storage().check_interrupt(); }} {}
+                    [&connection] { connection.check_interrupt(); }} {}
 
 streams::SourceReader& Connections::source(const store::Object& source) {
   std::unique_ptr<streams::SourceReader>& reader = sources_[source.id];

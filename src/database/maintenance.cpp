@@ -12,7 +12,7 @@ void compact(Connection& connection) {
   connection.run(Connection::Intent::kWrites, [](store::Transaction& transaction) {
     const store::Transaction::Savepoint before = transaction.savepoint();
     for (const auto& [id, object] : before->objects) {
-      if (store::has_rows(object->kind())) store::compact_fully(transaction, id);
+      if (store::has_rows(object->category())) store::compact_fully(transaction, id);
     }
   });
   if (!is_alone) return;
@@ -28,12 +28,12 @@ Result verify(Connection& connection) {
     if (store::Catalog* catalog = connection.storage().catalog()) catalog->verify();
     const store::Transaction::Savepoint snapshot = transaction.savepoint();
     for (const auto& [id, object] : snapshot->objects) {
-      if (!store::has_rows(object->kind())) continue;
+      if (!store::has_rows(object->category())) continue;
       store::verify_object(transaction, *object);
       std::string checked = "storage";
       if (transaction.is_stale(*object)) {
         checked = "storage only, as it is stale";
-      } else if (object->kind() == store::ObjectKind::kMaterializedView) {
+      } else if (object->category() == store::Category::kMaterializedView) {
         const auto obstacle = connection.views().verify(transaction, id);
         checked = obstacle ? "storage only, as " + *obstacle : "storage and query";
       }

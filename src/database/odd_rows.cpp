@@ -8,7 +8,7 @@ namespace {
 
 std::string last_reject(const store::Transaction& transaction, const store::Object& rejects) {
   std::string last;
-  store::Scan scan(transaction.storage(), rejects, std::array<std::size_t, 2>{0, 1});
+  store::Scan scan(transaction, rejects, std::array<std::size_t, 2>{0, 1});
   scan.add_current_rows({.first = rejects.contents.position.next_row_id - 1});
   scan.read_in_order([&](duckdb::DataChunk& rows) {
     const duckdb::Value position = rows.GetValue(1, 0);
@@ -27,7 +27,7 @@ OddRows::OddRows(const store::Transaction& transaction) {
   const store::Contents none;
   for (const auto& [id, object] : transaction.objects()) {
     const auto old = transaction.base().objects.find(id);
-    const store::Contents& before = old == transaction.base().objects.end() ? none : old->second->contents;
+    const store::Contents& before = !old ? none : old->contents;
     const store::Contents& after = object->contents;
     if (after.position == before.position) continue;
     if (after.timeline.rows_ahead > before.timeline.rows_ahead) {

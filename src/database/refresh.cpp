@@ -42,7 +42,7 @@ RefreshReport measure(const store::Object& object, const std::function<RefreshRe
   try {
     report = work();
   } catch (...) {
-    sql::rethrow_current((object.kind() == store::ObjectKind::kSink ? "cannot feed " : "cannot refresh ") +
+    sql::rethrow_current((object.category() == store::Category::kSink ? "cannot feed " : "cannot refresh ") +
                          object.name() + ": ");
   }
   report.name = object.name();
@@ -69,7 +69,7 @@ void mend_table(Connection& connection, store::Transaction& transaction, ObjectI
 /// A refresh that `FULL` was asked for. Only damage lets that touch an insert-only view.
 RefreshReport mend_view(Connection& connection, store::Transaction& transaction, ObjectId id, bool full) {
   const std::vector<std::string> mended = store::drop_damaged_parts(transaction, id);
-  if (!mended.empty() && transaction.get(id)->definition->options.append_only) full = false;
+  if (!mended.empty() && transaction.get(id)->kind().is_append_only()) full = false;
   RefreshReport report = refresh_view(connection, transaction, id, full);
   for (const std::string& done : mended) connection.warn(done);
   return report;
@@ -84,7 +84,7 @@ bool RefreshRun::round() {
     if (is_first_round_ && request_.full) {
       const store::Transaction::Savepoint before = transaction.savepoint();
       for (const auto& [id, object] : before->objects) {
-        if (object->kind() == store::ObjectKind::kTable && (!request_.name || id == named_))
+        if (object->category() == store::Category::kTable && (!request_.name || id == named_))
           mend_table(connection_, transaction, id);
       }
     }
@@ -94,7 +94,7 @@ bool RefreshRun::round() {
     if (has_news)
       refresh_views(transaction, has_more ? streams::views_keeping_pace(transaction, views_) : views_, !has_more);
     for (const ObjectId id : sources_) {
-      if (!transaction.get(id)->definition->options.keeps_rows) store::release_rows(transaction, id);
+      if (!transaction.get(id)->kind().keeps_rows()) store::release_rows(transaction, id);
     }
     if (has_news && !has_more && !request_.only_sinks) expire(transaction);
   });
@@ -108,13 +108,13 @@ void RefreshRun::find_scope(const store::Transaction& transaction) {
   if (request_.name) {
     store::ObjectPtr named = transaction.find(*request_.name)
                                  ? nullptr
-                                 : transaction.find(*request_.name, store::ObjectKind::kSink);
+                                 : transaction.find(*request_.name, store::Category::kSink);
     if (!named) named = sql::require(transaction, *request_.name);
-    if (!named->definition->options.connector) {
-      if (!request_.full || named->kind() != store::ObjectKind::kTable)
-        sql::expect_kind(*named, store::ObjectKind::kMaterializedView);
+    if (!named->kind().connector()) {
+      if (!request_.full || named->category() != store::Category::kTable)
+        sql::expect_kind(*named, store::Category::kMaterializedView);
     } else if (request_.full) {
-      throw QueryError(named->name() + " is a " + named->kind_name() +
+      throw QueryError(named->name() + " is a " + named->kind().name() +
                        ", so it is never rebuilt; drop it and create it again");
     }
     named_ = named->id;
@@ -132,7 +132,7 @@ void RefreshRun::find_scope(const store::Transaction& transaction) {
   for (const ObjectId id : reached) {
     const store::ObjectPtr object = transaction.get(id);
     if (object->definition->is_source()) sources_.push_back(id);
-    if (object->kind() == store::ObjectKind::kSink) sinks_.push_back(id);
+    if (object->category() == store::Category::kSink) sinks_.push_back(id);
   }
   if (request_.only_sinks) {
     views_.clear();
@@ -182,7 +182,7 @@ void RefreshRun::refresh_views(store::Transaction& transaction, const std::vecto
     // Failing to get the writer's lock is no fault of this view's.
     if (full || transaction.is_stale(*view)) transaction.prepare_to_write();
     const bool mends =
-        full || (may_rebuild && request_.full && !request_.name && view->definition->options.append_only);
+        full || (may_rebuild && request_.full && !request_.name && view->kind().is_append_only());
     attempt(transaction, id,
             [&] { return (mends ? mend_view : refresh_view)(connection_, transaction, id, full); });
   }
@@ -194,13 +194,13 @@ void RefreshRun::expire(store::Transaction& transaction) {
     return std::ranges::count(views_, reader->id) > 0;
   };
   const auto keeps_up = [&](const store::ObjectPtr& reader) {
-    return reader->kind() != store::ObjectKind::kMaterializedView ||
-           reader->definition->options.append_only || (is_refreshed(reader) && !held_.contains(reader->id));
+    return reader->category() != store::Category::kMaterializedView ||
+           reader->kind().is_append_only() || (is_refreshed(reader) && !held_.contains(reader->id));
   };
   std::map<ObjectId, store::Position> expired;
   const auto before = transaction.savepoint();
   for (const auto& [id, object] : before->objects) {
-    if (object->definition->options.expire_after == 0) continue;
+    if (object->kind().timing().expire_after == 0) continue;
     const std::vector<store::ObjectPtr> readers = transaction.readers_of(id);
     const bool is_in_scope = !request_.name || id == named_ || std::ranges::any_of(readers, is_refreshed);
     if (is_in_scope && std::ranges::all_of(readers, keeps_up) && store::expire_rows(transaction, id) > 0)
@@ -209,8 +209,8 @@ void RefreshRun::expire(store::Transaction& transaction) {
   if (expired.empty()) return;
   std::vector<ObjectId> again = views_;
   std::erase_if(again, [&](ObjectId id) {
-    const store::Options& options = transaction.get(id)->definition->options;
-    return options.append_only && !options.continuous;
+    const store::Kind& kind = transaction.get(id)->definition->kind;
+    return kind.is_append_only() && !kind.is<store::ContinuousTable>();
   });
   refresh_views(transaction, again, false);
   for (const auto& [id, position] : expired) store::forget_expired(transaction, id, position);
@@ -248,7 +248,7 @@ void RefreshRun::attempt(store::Transaction& transaction, ObjectId id,
     RefreshReport report = measure(*transaction.get(id), [&] {
       RefreshReport done = work();
       // New columns that a reader cannot follow fail this object, and no other.
-      if (transaction.get(id)->definition != savepoint->objects.at(id)->definition)
+      if (transaction.get(id)->definition != savepoint->objects.find(id)->definition)
         streams::check_change(connection_, transaction, *savepoint);
       return done;
     });
@@ -302,7 +302,7 @@ std::vector<RefreshReport> feed_sinks(Connection& connection) {
 void refresh_on_commit(Connection& connection, store::Transaction& transaction) {
   std::vector<ObjectId> roots;
   for (const auto& [id, object] : transaction.objects()) {
-    if (object->definition->options.refresh_on_commit) roots.push_back(id);
+    if (object->kind().refreshing().on_commit) roots.push_back(id);
   }
   for (const ObjectId id : views::views_in_order(transaction, roots))
     log_work(connection,

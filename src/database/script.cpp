@@ -58,8 +58,8 @@ void make_schema_for(duckdb::ClientContext& context, store::Transaction& transac
         [&] { is_ours = !duckdb::Catalog::GetCatalogEntry(context, name.Schema()); });
   }
   const store::Name schema{"", name.Schema().GetIdentifierName()};
-  if (is_ours && !transaction.find(schema, store::ObjectKind::kSchema)) {
-    transaction.create({.kind = store::ObjectKind::kSchema, .name = schema});
+  if (is_ours && !transaction.find(schema, store::Category::kSchema)) {
+    transaction.create({.kind = store::Schema{}, .name = schema});
   }
 }
 
@@ -135,7 +135,7 @@ class Dispatcher {
     std::optional<std::string> warning;
     Result result = change([&](store::Transaction& transaction) {
       connection_.work_on(statement.name.to_string());
-      if (statement.options.continuous) streams::load_look_ups(connection_, transaction, statement.query);
+      if (statement.kind.is<store::ContinuousTable>()) streams::load_look_ups(connection_, transaction, statement.query);
       warning = connection_.views().create(transaction, statement);
     });
     if (warning && connection_.on_warning) connection_.on_warning(*warning);
@@ -170,11 +170,11 @@ class Dispatcher {
 
   Result operator()(const sql::Drop& statement) {
     return change([&](store::Transaction& transaction) {
-      const auto kind = statement.kind == "sink" ? store::ObjectKind::kSink : store::ObjectKind::kTable;
+      const auto kind = statement.kind == "sink" ? store::Category::kSink : store::Category::kTable;
       if (statement.if_exists && !transaction.find(statement.name, kind)) return;
       const store::ObjectPtr object = sql::require(transaction, statement.name, kind);
-      if (object->kind_name() != statement.kind)
-        throw QueryError(object->name() + " is a " + object->kind_name() + ", not a " + statement.kind);
+      if (object->kind().name() != statement.kind)
+        throw QueryError(object->name() + " is a " + object->kind().name() + ", not a " + statement.kind);
       sql::drop_object(transaction, *object, statement.cascade);
     });
   }
@@ -211,7 +211,7 @@ class Dispatcher {
         return;
       }
       const store::ObjectPtr object = sql::require(transaction, std::get<store::Name>(statement.subject));
-      explanation = object->kind() == store::ObjectKind::kMaterializedView
+      explanation = object->category() == store::Category::kMaterializedView
                         ? connection_.views().explain(transaction, object->id)
                         : connection_.views().explain(transaction, "FROM " + object->definition->name.to_sql());
     });
@@ -296,7 +296,7 @@ Result run_script(Connection& connection, const std::string& text, Arguments arg
   const Listening listening(connection, arguments);
   std::optional<Result> result;
   for (sql::Statement& statement : statements) {
-    connection.storage().check_interrupt();
+    connection.check_interrupt();
     connection.work_on("");
     refuse_another_search_path(connection.context(), statement);
     const bool is_last = &statement == &statements.back();

@@ -19,10 +19,10 @@ std::string reset_table(store::Transaction& transaction, const store::Object& ta
   if (table.definition->is_source()) {
     streams::SourceState state = streams::SourceState::of(table);
     for (store::Time& latest : state.latest) {
-      if (store::watermark_after(latest, table.definition->options) > timeline.watermark)
+      if (store::watermark_after(latest, table.kind().timing()) > timeline.watermark)
         latest = timeline.watermark == store::kNoTime
                      ? store::kNoTime
-                     : timeline.watermark + table.definition->options.lateness;
+                     : timeline.watermark + table.kind().timing().lateness;
     }
     state.save(transaction, table.id);
   }
@@ -31,7 +31,7 @@ std::string reset_table(store::Transaction& transaction, const store::Object& ta
 }
 
 bool is_ahead_of_a_stream(const store::Transaction& transaction, const store::Object& table) {
-  return table.definition->options.continuous &&
+  return table.kind().is<store::ContinuousTable>() &&
          std::ranges::any_of(table.progress.cursors, [&](const store::InputCursor& cursor) {
            return cursor.watermark > transaction.get(cursor.input)->contents.timeline.watermark;
          });
@@ -86,7 +86,7 @@ Result reset_watermark(Connection& connection, const store::Name& table) {
           {duckdb::Value(before.name()), values.GetValue(0), values.GetValue(1), duckdb::Value(stays)});
     };
     const store::ObjectPtr stream = sql::require_rows(transaction, table);
-    if (stream->kind() != store::ObjectKind::kTable || !store::time_column(*stream->definition))
+    if (stream->category() != store::Category::kTable || !store::time_column(*stream->definition))
       throw QueryError(stream->name() +
                        " is not a table with an event_time, so its watermark cannot be reset");
     tell(*stream, reset_table(transaction, *stream));

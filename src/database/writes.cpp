@@ -65,7 +65,7 @@ void check_key(const store::Definition& table, const WriteRequest& request) {
 ObjectId prepare_table(store::Transaction& transaction, const WriteRequest& request,
                        const std::vector<InputColumn>& input) {
   const store::ObjectPtr existing = transaction.find(request.table);
-  if (existing) sql::expect_kind(*existing, store::ObjectKind::kTable);
+  if (existing) sql::expect_kind(*existing, store::Category::kTable);
   const ObjectId id = existing ? existing->id : create_table(transaction, request, input);
   if (existing) extend_table(transaction, *existing, input);
   check_key(*transaction.get(id)->definition, request);
@@ -149,7 +149,7 @@ Result sync_table(Connection& connection, const sql::Sync& statement) {
   std::optional<Result> result;
   connection.run(Connection::Intent::kWrites, [&](store::Transaction& transaction) {
     const store::ObjectPtr table = sql::require(transaction, statement.table);
-    sql::expect_kind(*table, store::ObjectKind::kTable);
+    sql::expect_kind(*table, store::Category::kTable);
     duckdb::Connection& user = connection.session().user();
     const views::QueryShape shape = views::bind_query(user, statement.query);
     std::vector<store::Column> columns = table->definition->columns;

@@ -95,7 +95,7 @@ std::shared_ptr<Result::Data> batch_answer(database::Connection& connection, Que
 
 void write_answer(database::Connection& connection, const Result::Data& answer, const Endpoint& sink) {
   connection.run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
-    store::Definition table{.name = output_name(), .options = {.append_only = true}};
+    store::Definition table{store::Table{.append_only = true}, output_name()};
     for (const std::string& name : distinct_names(answer.columns))
       table.columns.push_back({name, answer.rows->Types()[table.columns.size()]});
     store::RowWriter writer(transaction, transaction.create(std::move(table)));

@@ -18,16 +18,17 @@ class EventTimeSearch {
     const store::ObjectId input = dimensions.empty() ? stream : dimensions.front();
     const store::ObjectPtr given = transaction_.get(input);
     std::vector<std::string> choices = time_columns(*given->definition);
-    if (given->definition->options.event_time.empty()) {
+    if (given->kind().timing().event_time.empty()) {
       if (input != stream) choices.emplace_back();
       if (input == stream && !has_timed_dimension) choices.emplace(choices.begin());
     }
     const store::Transaction::Savepoint before = transaction_.savepoint();
     for (const std::string& column : choices) {
       transaction_.edit_definition(input, [&](store::Definition& definition) {
-        definition.options.event_time = column;
+        store::Source& source = *definition.kind.as<store::Source>();
+        source.timing.event_time = column;
         // Without event times, the first append-only input counts as the stream.
-        definition.options.append_only &= input == stream || !column.empty();
+        source.append_only &= input == stream || !column.empty();
       });
       if (input == stream
               ? connection_.views().explain(transaction_, query_, given->definition->name.name).continuous
@@ -41,11 +42,11 @@ class EventTimeSearch {
 
  private:
   std::vector<std::string> time_columns(const store::Definition& input) const {
-    if (!input.options.event_time.empty()) return {input.options.event_time};
+    if (!input.kind.timing().event_time.empty()) return {input.kind.timing().event_time};
     std::vector<std::string> names;
     for (const store::Column& column : input.columns) {
       const bool is_named = words_.find(duckdb::StringUtil::Lower(column.name)) != std::string::npos;
-      if (input.options.append_only && store::is_time_type(column.type) && is_named)
+      if (input.kind.is_append_only() && store::is_time_type(column.type) && is_named)
         names.push_back(column.name);
     }
     return names;
@@ -64,7 +65,7 @@ void choose_event_times(database::Connection& connection, store::Transaction& tr
   if (EventTimeSearch(connection, transaction, query).choose(live_dimensions, stream, false)) return;
   for (const store::ObjectId id : live_dimensions) {
     transaction.edit_definition(id, [](store::Definition& definition) {
-      definition.options.append_only &= !definition.options.event_time.empty();
+      definition.kind.as<store::Source>()->append_only &= !definition.kind.timing().event_time.empty();
     });
   }
 }

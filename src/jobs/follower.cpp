@@ -93,7 +93,7 @@ Follower::Ending Follower::look_around(bool ends_refresh) {
   store::Time watermark = store::kEndOfTime;
   connection_.run(database::Connection::Intent::kMayWrite, [&](const store::Transaction& transaction) {
     for (const auto& [id, object] : transaction.objects()) {
-      if (object->kind() == store::ObjectKind::kSink) {
+      if (object->category() == store::Category::kSink) {
         has_sink = true;
         ending.sinks &= connection_.endpoints().sink(*object).is_closed();
         status.rows_out += run_->rows_read_by(id);
@@ -125,7 +125,7 @@ void Follower::pause() const {
   const auto until =
       SteadyClock::now() + std::clamp<SteadyClock::duration>(4 * idle_work_, kShortestPause, kLongestPause);
   while (SteadyClock::now() < until && !(options_.should_stop && options_.should_stop())) {
-    connection_.storage().check_interrupt();
+    connection_.check_interrupt();
     std::this_thread::sleep_for(kShortestPause);
   }
 }

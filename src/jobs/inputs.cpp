@@ -88,7 +88,7 @@ std::optional<std::string> find_epoch_column(database::Connection& connection, s
     }
   };
   const store::ObjectPtr source = transaction.find({.name = stream});
-  if (!source || !source->definition->options.event_time.empty() || binds()) return std::nullopt;
+  if (!source || !source->kind().timing().event_time.empty() || binds()) return std::nullopt;
   const store::Transaction::Savepoint before = transaction.savepoint();
   const std::string text = duckdb::StringUtil::Lower(query);
   for (std::size_t i = 0; i < source->definition->columns.size(); ++i) {

@@ -46,13 +46,13 @@ class JobBuilder {
     if (!resumes_) define_output();
 
     Endpoint sink = query_.sink;
-    const bool is_continuous = transaction_.find(output_name())->definition->options.continuous;
+    const bool is_continuous = transaction_.find(output_name())->kind().is<store::ContinuousTable>();
     if (!is_continuous && !sink.options.contains("key")) sink.options.try_emplace("weights", "true");
     const std::string identity = sql_ + " of " + stream_;
     const sql::CreateConnector statement =
         output_statement(sink, query_.checkpoint ? std::optional(identity) : std::nullopt);
     streams::create_sink(connection_, transaction_, statement);
-    return transaction_.find(statement.name, store::ObjectKind::kSink)->id;
+    return transaction_.find(statement.name, store::Category::kSink)->id;
   }
 
  private:
@@ -73,10 +73,10 @@ class JobBuilder {
     std::map<std::string, std::string> stored;
     std::string text;
     for (const auto& [id, input] : transaction_.objects()) {
-      if (input->kind() != store::ObjectKind::kTable ||
+      if (input->category() != store::Category::kTable ||
           input->definition->name.schema != store::kDefaultSchema)
         continue;
-      const auto& connector = input->definition->options.connector;
+      const auto& connector = input->kind().connector();
       stored[input->name()] = connector ? place_of(connector->uri) : "memory";
       text += (text.empty() ? "" : ", ") + input->name() + " from " + stored[input->name()];
     }
@@ -101,9 +101,10 @@ class JobBuilder {
     explanation_ = connection_.views().explain(transaction_, query_.sql, stream_);
     live.push_back(stream);
     for (const store::ObjectId id : live) {
-      transaction_.edit_definition(id, [&](store::Definition& source) {
-        source.options.keeps_rows = !source.options.append_only || !explanation_.incremental ||
-                                    source.options.connector->settings.contains("table");
+      transaction_.edit_definition(id, [&](store::Definition& definition) {
+        store::Source& source = *definition.kind.as<store::Source>();
+        source.keeps_rows =
+            !source.append_only || !explanation_.incremental || source.connector.settings.contains("table");
       });
     }
     warn_of_surprises(live);
@@ -111,7 +112,7 @@ class JobBuilder {
 
   void warn_of_surprises(const std::vector<store::ObjectId>& live) const {
     const auto is_timed = [&](store::ObjectId id) {
-      return !transaction_.get(id)->definition->options.event_time.empty();
+      return !transaction_.get(id)->kind().timing().event_time.empty();
     };
     const auto& options = query_.source->options;
     if (!explanation_.continuous && (options.contains("lateness") || options.contains("event_time")))
@@ -128,10 +129,10 @@ class JobBuilder {
     auto& options = endpoint.options;
     if (name != stream_ && !is_live(endpoint)) options.try_emplace("mode", "fixed");
     if (const store::ObjectPtr known = transaction_.find({.name = name})) {
-      const store::Options& found = known->definition->options;
-      if (!found.event_time.empty()) options.try_emplace("event_time", found.event_time);
-      options.try_emplace("append_only", found.append_only ? "true" : "false");
-      options.try_emplace("keep_rows", found.keeps_rows ? "true" : "false");
+      const store::Kind& found = known->definition->kind;
+      if (!found.timing().event_time.empty()) options.try_emplace("event_time", found.timing().event_time);
+      options.try_emplace("append_only", found.is_append_only() ? "true" : "false");
+      options.try_emplace("keep_rows", found.keeps_rows() ? "true" : "false");
       if (options["keep_rows"] == "true") options.try_emplace("retain_n", "1");
     }
     if (!options.contains("event_time")) {
@@ -152,14 +153,10 @@ class JobBuilder {
     view.column_aliases = distinct_names(views::bind_query(*connection_.session().connect(), query_.sql).names);
     if (explanation_.continuous) {
       const auto on_error = query_.source->options.find("on_error");
-      view.options = {
-          .append_only = true,
-          .p = 1,
-          .continuous = true,
-          .skips_failing_rows = on_error != query_.source->options.end() && on_error->second == "skip",
-          .keeps_rows = false};
+      const bool skips = on_error != query_.source->options.end() && on_error->second == "skip";
+      view.kind = store::ContinuousTable{.skips_failing_rows = skips, .keeps_rows = false};
     } else {
-      view.options.retain_versions = 1;
+      view.kind = store::View{.history = {.versions = 1}};
     }
     if (const auto warning = connection_.views().create(transaction_, view, stream_)) connection_.warn(*warning);
   }

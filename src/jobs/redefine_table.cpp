@@ -71,7 +71,7 @@ void redefine_table(database::Connection& connection, const store::Object& table
     }
   }
   store::Transaction& transaction = connection.session().transaction();
-  sql::replace_options(transaction, *transaction.get(table.id), wanted.options);
+  sql::replace_options(transaction, *transaction.get(table.id), wanted.kind);
 }
 
 }  // namespace deltaic::jobs

@@ -14,12 +14,12 @@ namespace deltaic {
 namespace {
 
 using database::Connection;
-using store::ObjectKind;
+using store::Category;
 using Tokens = std::span<const std::string_view>;
 
 /// A `CREATE` of something that a store keeps.
 struct Creation {
-  ObjectKind kind;
+  Category kind;
   store::Name name;
   bool or_replace = false;
   bool if_not_exists = false;
@@ -29,14 +29,14 @@ struct Creation {
   bool has_query = false;
 };
 
-std::optional<ObjectKind> accept_kind(sql::TokenReader& reader) {
-  if (reader.accept({"table"})) return ObjectKind::kTable;
+std::optional<Category> accept_kind(sql::TokenReader& reader) {
+  if (reader.accept({"table"})) return Category::kTable;
   if (reader.accept({"materialized", "view"}) || reader.accept({"continuous", "table"}))
-    return ObjectKind::kMaterializedView;
-  if (reader.accept({"view"}) || reader.accept({"recursive", "view"})) return ObjectKind::kSqlView;
-  if (reader.accept({"macro"}) || reader.accept({"function"})) return ObjectKind::kMacro;
-  if (reader.accept({"type"})) return ObjectKind::kType;
-  if (reader.accept({"schema"})) return ObjectKind::kSchema;
+    return Category::kMaterializedView;
+  if (reader.accept({"view"}) || reader.accept({"recursive", "view"})) return Category::kSqlView;
+  if (reader.accept({"macro"}) || reader.accept({"function"})) return Category::kMacro;
+  if (reader.accept({"type"})) return Category::kType;
+  if (reader.accept({"schema"})) return Category::kSchema;
   return {};
 }
 
@@ -50,7 +50,7 @@ std::optional<Creation> creation_in(Tokens tokens) {
   const bool if_not_exists = reader.accept({"if", "not", "exists"});
   if (!reader.sees_identifier()) return {};
   Creation creation{*kind, reader.name(), or_replace, if_not_exists, rest};
-  if (kind == ObjectKind::kSchema) creation.name.schema.clear();
+  if (kind == Category::kSchema) creation.name.schema.clear();
   int depth = 0;
   for (const auto token : tokens.last(reader.remaining())) {
     depth += static_cast<int>(token == "(") - static_cast<int>(token == ")");
@@ -114,7 +114,7 @@ class ScriptRunner {
         if (creates_connector(tokens))
           return !parse_connector(tokens).input && parse_connector(tokens).name == name;
         const auto creation = creation_in(tokens);
-        return creation && creation->kind == ObjectKind::kTable && creation->name == name &&
+        return creation && creation->kind == Category::kTable && creation->name == name &&
                !creation->has_query;
       };
       if (std::ranges::none_of(statements, declares)) load_stand_in(store_, table, file);
@@ -186,7 +186,7 @@ class ScriptRunner {
     auto& transaction = connection_.session().transaction();
     const auto existing = transaction.find(creation.name, creation.kind);
     const auto* stand_in = store::has_rows(creation.kind) ? stand_in_for(creation.name) : nullptr;
-    if (existing && (creation.if_not_exists || stand_in != nullptr || creation.kind == ObjectKind::kSchema))
+    if (existing && (creation.if_not_exists || stand_in != nullptr || creation.kind == Category::kSchema))
       return;
 
     // The note also holds the stored SQL, so that it no longer fits an object that was replaced by hand.
@@ -195,24 +195,24 @@ class ScriptRunner {
       return canonical_text(creation.rest) + object.definition->sql;
     };
     const auto text = sql::text_of(creation.rest);
-    if (!existing || creation.kind == ObjectKind::kMaterializedView ||
-        (creation.kind == ObjectKind::kTable && creation.or_replace)) {
+    if (!existing || creation.kind == Category::kMaterializedView ||
+        (creation.kind == Category::kTable && creation.or_replace)) {
       database::run_script(connection_, (existing ? "CREATE OR REPLACE " : "CREATE ") + text, {});
     } else if (const auto note = transaction.note(key); note != note_for(*existing)) {
       change(creation, *existing, !note.empty());
     }
     const auto created = transaction.find(creation.name, creation.kind);
-    if (created && creation.kind != ObjectKind::kMaterializedView)
+    if (created && creation.kind != Category::kMaterializedView)
       transaction.set_note(key, note_for(*created));
     if (stand_in != nullptr) load_stand_in(store_, stand_in->first, stand_in->second);
   }
 
   void change(const Creation& creation, const store::Object& existing, bool made_by_script) {
     const auto text = sql::text_of(creation.rest);
-    if (creation.kind != ObjectKind::kTable) {
+    if (creation.kind != Category::kTable) {
       database::run_script(connection_, "CREATE OR REPLACE " + text, {});
-    } else if (existing.kind() != ObjectKind::kTable || existing.definition->is_source()) {
-      throw QueryError(existing.name() + " already exists as a " + existing.kind_name() + "; drop it first");
+    } else if (existing.category() != Category::kTable || existing.definition->is_source()) {
+      throw QueryError(existing.name() + " already exists as a " + existing.kind().name() + "; drop it first");
     } else if (!creation.has_query) {
       jobs::redefine_table(connection_, existing, "CREATE " + text);
     } else if (made_by_script) {

@@ -106,7 +106,7 @@ struct Step::Impl {
       if (!object) continue;
       now.used.push_back({{id, object->contents.position}, hash_of(*object->definition)});
       // A plain view or a macro.
-      if (!store::has_rows(object->kind()) && jobs::names_the_clock(object->definition->sql))
+      if (!store::has_rows(object->category()) && jobs::names_the_clock(object->definition->sql))
         now.may_skip = false;
     }
     for (const auto& [id, position] : cursors) {

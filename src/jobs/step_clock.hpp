@@ -16,12 +16,12 @@ class StepClock {
     const auto now = transaction_.savepoint();
     StepReport report{.name = std::move(name), .outcome = "unchanged"};
     for (const auto& [id, object] : now->objects) {
-      if (object->kind() == store::ObjectKind::kNote) continue;
+      if (object->category() == store::Category::kNote) continue;
       const auto old = before_->objects.find(id);
-      const bool is_new = old == before_->objects.end();
+      const bool is_new = !old;
       report.rows +=
-          object->contents.position.changed_rows - (is_new ? 0 : old->second->contents.position.changed_rows);
-      if (is_new || report.rows > 0 || old->second->definition != object->definition)
+          object->contents.position.changed_rows - (is_new ? 0 : old->contents.position.changed_rows);
+      if (is_new || report.rows > 0 || old->definition != object->definition)
         report.outcome = "changed";
     }
     for (const auto& [id, object] : before_->objects) {

@@ -27,7 +27,7 @@ class Scan final : public Operator {
       scan_stream(step, *table, step.streams->parts.at(table_), out);
     } else if (step.feed.input == table_) {
       if (!step.feed.first_row) return;
-      store::Scan scan(step.transaction.storage(), *table, sources_);
+      store::Scan scan(step.transaction, *table, sources_);
       scan.add_current_rows({.first = *step.feed.first_row});
       scan.run(out);
     } else if (!step.cursors) {
@@ -42,7 +42,7 @@ class Scan final : public Operator {
                    const Consumer& out) const {
     std::vector<std::size_t> columns = sources_;
     if (!part.refused.empty()) columns.push_back(store::kRowIdColumn);
-    store::Scan scan(step.transaction.storage(), table, columns);
+    store::Scan scan(step.transaction, table, columns);
     scan.add_current_rows({part.first, part.end});
     const Consumer without_ids = [&](Worker worker, const Batch& batch) {
       batch.rows.data.pop_back();

@@ -77,10 +77,10 @@ class Analysis {
     plan_.for_each_node([&](NodePtr& node) {
       auto* scan = node->as<Scan>();
       if (scan == nullptr) return;
-      const store::Options& options = scan->table->definition->options;
-      if (options.append_only) candidates[node->columns[0]] = scan;
-      if (options.event_time.empty()) return;
-      if (!options.append_only)
+      const store::Kind& kind = scan->table->definition->kind;
+      if (kind.is_append_only()) candidates[node->columns[0]] = scan;
+      if (kind.timing().event_time.empty()) return;
+      if (!kind.is_append_only())
         throw NotContinuous(scan->table->name() +
                             " has an event_time, but its rows can change; set append_only = true on it");
       add_stream(*scan);
@@ -102,7 +102,7 @@ class Analysis {
     const auto lost =
         std::ranges::find_if(columns, [&](ColumnId column) { return timing.untraced.contains(column); });
     const store::ObjectPtr stream = transaction_.get(*result_.streams.begin());
-    if (stream->definition->options.event_time.empty())
+    if (stream->kind().timing().event_time.empty())
       throw NotContinuous(what + ", and " + stream->name() +
                           " has no time column; give it one with event_time");
     throw NotContinuous(
@@ -117,7 +117,7 @@ class Analysis {
     const auto* part = node->as<Recompute>();
     const auto is_stream = [&](store::ObjectId table) {
       return result_.streams.contains(table) ||
-             !transaction_.get(table)->definition->options.event_time.empty();
+             !transaction_.get(table)->kind().timing().event_time.empty();
     };
     const bool reads_stream = std::ranges::any_of(inputs, &Result::has_value);
     if (part != nullptr &&

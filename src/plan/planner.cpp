@@ -48,12 +48,12 @@ void refuse_calls_on_statistics(const Plan& plan) {
 }  // namespace
 
 Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::Transaction& transaction,
-               const store::Options& options, JoinOrder& order, Statistics& statistics) {
+               const store::Kind& kind, JoinOrder& order, Statistics& statistics) {
   Plan plan;
   Builder build(plan, context);
   Relation result = query.folded_clock
                         ? whole_query(build, query, *query.folded_clock)
-                        : Translator(build, query, transaction, options.range).translate(query.root);
+                        : Translator(build, query, transaction, kind.refreshing().range).translate(query.root);
   for (std::size_t i = 0; i < query.types.size(); ++i) {
     plan.outputs.push_back(
         build.compute(result.node, build.cast(build.ref(result.columns[i]), query.types[i])));
@@ -62,22 +62,22 @@ Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::T
 
   plan.for_each_node(recognize_top_n);
   // In a continuous table, a semi join's place decides when a row meets a look-up.
-  if (!options.continuous) plan.for_each_node(push_down_semi_join);
+  if (!kind.is<store::ContinuousTable>()) plan.for_each_node(push_down_semi_join);
   order_joins(build, order, [&](const ColumnInfo& column) {
     return statistics.distinct_values(transaction, *column.table, column.table_column);
   });
   plan.for_each_node(drop_needless_distinct);
-  if (options.continuous) make_continuous(build, transaction);
+  if (kind.is<store::ContinuousTable>()) make_continuous(build, transaction);
   prune(plan);
-  if (options.ivm) refuse_calls_on_statistics(plan);
-  if (options.range > 0 && (query.folded_clock || watermarks_followed(plan).empty())) {
+  if (kind.refreshing().ivm) refuse_calls_on_statistics(plan);
+  if (kind.refreshing().range > 0 && (query.folded_clock || watermarks_followed(plan).empty())) {
     throw QueryError(query.folded_clock
                          ? "range cannot be used with this use of " + *query.folded_clock + "()"
                          : "range needs a query that reads a table with an event_time");
   }
   plan.for_each_node([](NodePtr& node) { use_threshold(*node); });
   // A continuous table drops an index's entries by what its one reader still needs.
-  if (!options.continuous) share_indexes(build);
+  if (!kind.is<store::ContinuousTable>()) share_indexes(build);
   return plan;
 }
 

@@ -9,7 +9,7 @@ namespace deltaic::plan {
 /// whatever the tables hold; choices that `order` lacks are made from `statistics` and added to it.
 /// For a continuous table it throws `NotContinuous` unless the query can be one.
 Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::Transaction& transaction,
-               const store::Options& options, JoinOrder& order, Statistics& statistics);
+               const store::Kind& kind, JoinOrder& order, Statistics& statistics);
 
 /// The tables and views whose changes the plan reads, in the order of their ids.
 std::vector<store::ObjectId> inputs_of(const Plan& plan);

@@ -74,8 +74,8 @@ bool is_append_only(const Node& node) {
   return std::visit(
       Overloaded{
           [&](const Scan& scan) {
-            const store::Options& options = scan.table->definition->options;
-            return scan.is_stream || (options.append_only && options.expire_after == 0);
+            const store::Kind& kind = scan.table->definition->kind;
+            return scan.is_stream || (kind.is_append_only() && kind.timing().expire_after == 0);
           },
           [&](const Join& join) {
             return join.look_up ||

@@ -117,12 +117,12 @@ class ShapeWriter {
   // Each of these names the columns that the node adds, and says what it does.
   std::string line(const Scan& scan, const Node& node) {
     const auto table = earlier_.objects.find(scan.table->id);
-    is_known_ &= table != earlier_.objects.end();
+    is_known_ &= table;
     for (std::size_t i = 0; i < node.columns.size(); ++i) {
       const ColumnId column = node.columns[i];
       name_result(column, std::to_string(scan.sources[i]));
-      if (!is_known_ || scan.sources[i] >= table->second->definition->columns.size()) continue;
-      const store::Column& was = table->second->definition->columns[scan.sources[i]];
+      if (!is_known_ || scan.sources[i] >= table->definition->columns.size()) continue;
+      const store::Column& was = table->definition->columns[scan.sources[i]];
       is_known_ = was.is_untyped || keeps_values(was.type, plan_.type(column));
       namer_.columns[column].domain =
           was.is_untyped && !was.type.IsNested() ? duckdb::LogicalType::SQLNULL : was.type;

@@ -7,8 +7,8 @@ namespace deltaic::server {
 namespace {
 
 std::string options_text(const store::Object& object) {
-  const store::Options& options = object.definition->options;
-  const store::Options defaults;
+  const store::Kind& kind = object.definition->kind;
+  const auto* continuous = kind.as<store::ContinuousTable>();
   std::string text;
   const auto add = [&](bool is_set, const std::string& name, const std::string& value) {
     if (is_set) text += (text.empty() ? "\nWITH (" : ", ") + name + " = " + value;
@@ -16,27 +16,27 @@ std::string options_text(const store::Object& object) {
   const auto add_span = [&](const char* name, store::Time span) {
     add(span != 0, name, sql_literal(duckdb::Interval::ToString(duckdb::Interval::FromMicro(span))));
   };
-  const bool is_table = object.kind() == store::ObjectKind::kTable;
-  for (const auto& [name, value] : options.connector ? options.connector->settings : connectors::Settings()) {
+  const bool is_table = object.category() == store::Category::kTable;
+  for (const auto& [name, value] : kind.connector() ? kind.connector()->settings : connectors::Settings()) {
     const bool may_be_secret =
         (name == "token" || name.starts_with("kafka.")) && !connectors::names_a_variable(value);
     add(true, name, sql_literal(may_be_secret ? "…" : value));
   }
-  add(is_table && options.append_only && !options.connector, "append_only", "true");
-  add(is_table && !options.event_time.empty(), "event_time", sql_literal(options.event_time));
-  add_span("lateness", options.lateness);
-  if (options.max_ahead != defaults.max_ahead)
-    options.max_ahead == store::kEndOfTime ? add(true, "max_ahead", "'none'")
-                                           : add_span("max_ahead", options.max_ahead);
-  add_span("expire_after", options.expire_after);
-  add_span("range", options.range);
-  add(is_table && !options.keeps_rows, "keep_rows", "false");
-  add(options.p != defaults.p && !options.continuous, "p", duckdb::Value::DOUBLE(options.p).ToString());
-  add(!options.ivm, "ivm", "false");
-  add(options.refresh_on_commit, "refresh", "'on_commit'");
-  add(options.skips_failing_rows, "on_error", "'skip'");
-  add(options.retain_versions.has_value(), "retain_n", std::to_string(options.retain_versions.value_or(0)));
-  add_span("retain_t", static_cast<store::Time>(options.retain_microseconds.value_or(0)));
+  add(is_table && kind.is_append_only() && !kind.connector(), "append_only", "true");
+  add(is_table && !kind.timing().event_time.empty(), "event_time", sql_literal(kind.timing().event_time));
+  add_span("lateness", kind.timing().lateness);
+  if (kind.timing().max_ahead != store::Timing().max_ahead)
+    kind.timing().max_ahead == store::kEndOfTime ? add(true, "max_ahead", "'none'")
+                                           : add_span("max_ahead", kind.timing().max_ahead);
+  add_span("expire_after", kind.timing().expire_after);
+  add_span("range", kind.refreshing().range);
+  add(is_table && !kind.keeps_rows(), "keep_rows", "false");
+  add(kind.refreshing().p != store::Refreshing().p && !kind.is<store::ContinuousTable>(), "p", duckdb::Value::DOUBLE(kind.refreshing().p).ToString());
+  add(!kind.refreshing().ivm, "ivm", "false");
+  add(kind.refreshing().on_commit, "refresh", "'on_commit'");
+  add(continuous != nullptr && continuous->skips_failing_rows, "on_error", "'skip'");
+  add(kind.history().versions.has_value(), "retain_n", std::to_string(kind.history().versions.value_or(0)));
+  add_span("retain_t", static_cast<store::Time>(kind.history().microseconds.value_or(0)));
   return text.empty() ? text : text + ")";
 }
 
@@ -58,11 +58,11 @@ std::string columns_text(const store::Definition& table) {
 
 std::string definition_text(const store::Transaction& transaction, const store::Object& object) {
   const store::Definition& definition = *object.definition;
-  const std::string start = "CREATE " + duckdb::StringUtil::Upper(object.kind_name()) + " " + object.name();
-  if (object.kind() == store::ObjectKind::kMaterializedView)
+  const std::string start = "CREATE " + duckdb::StringUtil::Upper(object.kind().name()) + " " + object.name();
+  if (object.category() == store::Category::kMaterializedView)
     return start + options_text(object) + " AS\n" + definition.sql;
-  const std::string uri = definition.options.connector ? sql_literal(definition.options.connector->uri) : "";
-  if (object.kind() == store::ObjectKind::kSink)
+  const std::string uri = definition.kind.connector() ? sql_literal(definition.kind.connector()->uri) : "";
+  if (object.category() == store::Category::kSink)
     return start + " FROM " + transaction.get(definition.dependencies.front())->name() + " TO " + uri +
            options_text(object);
   return start + columns_text(definition) + (uri.empty() ? "" : " FROM " + uri) + options_text(object);

@@ -6,7 +6,7 @@ namespace deltaic::server {
 namespace {
 
 std::string kind_and_health(const ObjectStatus& status) {
-  return status.object->kind_name() + std::string(status.is_failing() ? ", failing"
+  return status.object->kind().name() + std::string(status.is_failing() ? ", failing"
                                                   : status.is_stale   ? ", stale"
                                                                       : "");
 }

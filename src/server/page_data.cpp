@@ -68,7 +68,7 @@ std::vector<Json> first_rows(const store::Scan& scan, std::size_t most) {
 /// The last rows before an id that are still there.
 std::vector<Json> last_rows(const store::Transaction& transaction, const store::Object& object,
                             store::RowIdRange ids, std::size_t most) {
-  store::Scan scan(transaction.storage(), object, store::all_columns(object));
+  store::Scan scan(transaction, object, store::all_columns(object));
   scan.add_current_rows({std::max(ids.first, ids.end - static_cast<store::RowId>(most)), ids.end});
   return first_rows(scan, most);
 }
@@ -76,7 +76,7 @@ std::vector<Json> last_rows(const store::Transaction& transaction, const store::
 /// Newest first, each with a few of its rows.
 std::vector<Json> changes_json(const store::Transaction& transaction, const store::Object& object) {
   std::vector<store::Change> changes;
-  transaction.storage().catalog()->visit_changes_backwards(
+  transaction.storage().journal().visit_changes_backwards(
       object.id, object.contents.history_start.changed_rows, object.contents.position.changed_rows,
       [&](const store::Change& change) {
         changes.push_back(change);
@@ -85,7 +85,7 @@ std::vector<Json> changes_json(const store::Transaction& transaction, const stor
   std::vector<Json> shown;
   for (const store::Change& change : changes) {
     const auto inserted = static_cast<std::uint64_t>(change.end.next_row_id - change.start.next_row_id);
-    store::Scan deleted(transaction.storage(), object, store::all_columns(object));
+    store::Scan deleted(transaction, object, store::all_columns(object));
     deleted.add_deleted_rows(change, {}, -1);
     shown.push_back(Json::object(
         {{"version", change.version},
@@ -112,7 +112,7 @@ std::vector<Json> refreshes_json(std::span<const store::RefreshEntry> refreshes)
 }
 
 Json plan_json(database::Connection& connection, store::Transaction& transaction, const store::Object& object) {
-  if (object.kind() != store::ObjectKind::kMaterializedView) return nullptr;
+  if (object.category() != store::Category::kMaterializedView) return nullptr;
   try {
     return connection.views().explain(transaction, object.id).plan;
   } catch (const Error& error) {
@@ -132,7 +132,7 @@ std::string overview_json(const store::Transaction& transaction) {
     objects.push_back(Json::object(
         {{"id", object.id},
          {"name", object.name()},
-         {"kind", object.kind_name()},
+         {"kind", object.kind().name()},
          {"inputs", inputs},
          {"rows", object.contents.rows},
          {"version", std::max(object.version, object.created)},

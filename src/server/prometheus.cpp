@@ -11,7 +11,7 @@ namespace {
 constexpr double kMicrosecondsInSecond = 1e6;
 
 std::uint64_t count_late_rows(const store::Transaction& transaction, const ObjectStatus& status) {
-  if (!status.rejects || !status.object->definition->options.continuous) return 0;
+  if (!status.rejects || !status.object->kind().is<store::ContinuousTable>()) return 0;
   std::atomic<std::uint64_t> late{0};
   store::scan_rows(transaction, *status.rejects, std::array<std::size_t, 1>{0}, {},
                    [&](Worker, const Batch& batch) {
@@ -55,7 +55,7 @@ class MetricsWriter {
       std::array<char, 64> digits{};
       std::to_chars(digits.begin(), digits.end(), *value, std::chars_format::fixed);
       text += "deltaic_" + name + "{name=" + label_value(series_name(status.object->definition->name)) +
-              ",kind=" + label_value(status.object->kind_name()) + "} " +
+              ",kind=" + label_value(status.object->kind().name()) + "} " +
               (std::isinf(*value) ? "+Inf" : digits.data()) + "\n";
     }
   }
@@ -78,9 +78,9 @@ std::string prometheus_metrics(const store::Transaction& transaction) {
   out.head("version", "gauge", "The store's newest version.");
   out.text += "deltaic_version " + std::to_string(transaction.base().version) + "\n";
   out.add("rows", "gauge", "Rows held.",
-          [](Status s) { return only_if(store::has_rows(s.object->kind()), s.object->contents.rows); });
+          [](Status s) { return only_if(store::has_rows(s.object->category()), s.object->contents.rows); });
   out.add("changed_rows_total", "counter", "Rows inserted plus rows deleted.", [](Status s) {
-    return only_if(store::has_rows(s.object->kind()), s.object->contents.position.changed_rows);
+    return only_if(store::has_rows(s.object->category()), s.object->contents.position.changed_rows);
   });
   out.add("stale", "gauge", "1 if a refresh has work to do.",
           [](Status s) { return only_if(true, s.is_stale); });
@@ -112,15 +112,15 @@ std::string prometheus_metrics(const store::Transaction& transaction) {
   out.add("rejected_rows_total", "counter", "Rows in rejects(), the late ones too.",
           [](Status s) { return only_if(true, s.rejected_rows()); });
   out.add("late_rows_total", "counter", "Rows that came after their output was final.", [&](Status s) {
-    return only_if(s.object->definition->options.continuous, count_late_rows(transaction, s));
+    return only_if(s.object->kind().is<store::ContinuousTable>(), count_late_rows(transaction, s));
   });
   out.add("ahead_rows_total", "counter", "Rows that came from more than max_ahead ahead of the clock.",
           [](Status s) {
-            return only_if(!s.object->definition->options.event_time.empty(),
+            return only_if(!s.object->kind().timing().event_time.empty(),
                            s.object->contents.timeline.rows_ahead);
           });
   out.add("history_bytes", "gauge", "The size of the deleted rows that its history holds.", [](Status s) {
-    return only_if(store::has_rows(s.object->kind()), s.object->contents.history_bytes);
+    return only_if(store::has_rows(s.object->category()), s.object->contents.history_bytes);
   });
   out.add("state_bytes", "gauge", "The size of its indexes.",
           [](Status s) { return only_if(true, s.state_bytes); });

@@ -108,11 +108,11 @@ class TableAlterer {
 void rename(store::Transaction& transaction, const store::Object& object, const duckdb::Identifier& name) {
   const store::Name renamed{object.definition->name.schema, name.GetIdentifierName()};
   if (const auto taken = transaction.find(renamed); taken && taken->id != object.id) {
-    throw QueryError(std::string("a ") + to_string(taken->kind()) + " named " + taken->name() +
+    throw QueryError(std::string("a ") + to_string(taken->category()) + " named " + taken->name() +
                      " already exists");
   }
   if (const auto readers = transaction.readers_of(object.id); !readers.empty()) {
-    throw ConflictError("cannot rename " + object.name() + ": the " + readers.front()->kind_name() + " " +
+    throw ConflictError("cannot rename " + object.name() + ": the " + readers.front()->kind().name() + " " +
                         readers.front()->name() + " reads it");
   }
   transaction.edit_definition(object.id, [&](store::Definition& definition) { definition.name = renamed; });
@@ -137,7 +137,7 @@ void alter_object(duckdb::ClientContext& context, store::Transaction& transactio
   if (type == AlterTableType::RENAME_TABLE) {
     return rename(transaction, object, info.Cast<duckdb::RenameTableInfo>().new_table_name);
   }
-  expect_kind(object, store::ObjectKind::kTable);
+  expect_kind(object, store::Category::kTable);
   TableAlterer table(context, transaction, object);
   switch (type) {
     case AlterTableType::ADD_COLUMN:
@@ -157,31 +157,31 @@ void alter_object(duckdb::ClientContext& context, store::Transaction& transactio
 
 void set_options(store::Transaction& transaction, const store::Object& object,
                  const std::vector<Option>& options) {
-  store::Options after = object.definition->options;
-  for (const Option& option : options) set_option(after, object.definition->name, object.kind(), option);
+  store::Kind after = object.definition->kind;
+  for (const Option& option : options) set_option(after, object.definition->name, option);
   replace_options(transaction, object, after);
 }
 
 void replace_options(store::Transaction& transaction, const store::Object& object,
-                     const store::Options& after) {
-  const store::Options before = object.definition->options;
-  transaction.edit_definition(object.id, [&](store::Definition& definition) { definition.options = after; });
+                     const store::Kind& after) {
+  const store::Kind before = object.definition->kind;
+  transaction.edit_definition(object.id, [&](store::Definition& definition) { definition.kind = after; });
   // Readers of an append-only table keep too little state to see a delete.
-  if (before.append_only && !after.append_only) transaction.invalidate_readers(object.id);
+  if (before.is_append_only() && !after.is_append_only()) transaction.invalidate_readers(object.id);
   for (const store::ObjectPtr& reader : transaction.readers_of(object.id)) {
     const auto follows = [&](const store::InputCursor& cursor) {
       return cursor.input == object.id && cursor.watermark;
     };
-    const bool is_lost = before.event_time != after.event_time ||
-                         (before.append_only && !after.append_only && reader->definition->options.continuous);
+    const bool is_lost = before.timing().event_time != after.timing().event_time ||
+                         (before.is_append_only() && !after.is_append_only() && reader->kind().is<store::ContinuousTable>());
     if (is_lost && std::ranges::any_of(reader->progress.cursors, follows)) {
-      throw ConflictError("this change would break the " + std::string(reader->kind_name()) + " " +
+      throw ConflictError("this change would break the " + std::string(reader->kind().name()) + " " +
                           reader->name() + "; drop that first");
     }
   }
   store::check_time_options(*transaction.get(object.id)->definition);
-  if (before.event_time != after.event_time) store::reset_watermark(transaction, object.id);
-  if (before.ivm != after.ivm || before.range != after.range) {
+  if (before.timing().event_time != after.timing().event_time) store::reset_watermark(transaction, object.id);
+  if (before.refreshing().ivm != after.refreshing().ivm || before.refreshing().range != after.refreshing().range) {
     transaction.edit_progress(object.id, [](store::Progress& progress) { progress.fingerprint = 0; });
   }
 }

@@ -16,6 +16,6 @@ void set_options(store::Transaction& transaction, const store::Object& object,
 
 /// Gives the object these options, and tells its readers what they need to know.
 void replace_options(store::Transaction& transaction, const store::Object& object,
-                     const store::Options& after);
+                     const store::Kind& after);
 
 }  // namespace deltaic::sql

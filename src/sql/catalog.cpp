@@ -120,7 +120,7 @@ duckdb::optional_ptr<duckdb::CatalogEntry> StoreCatalog::CreateSchema(
   if (existing && info.on_conflict == duckdb::OnCreateConflict::IGNORE_ON_CONFLICT) return nullptr;
   if (existing) throw duckdb::CatalogException("a schema named %s already exists", info.SchemaName());
   const std::string& name = info.SchemaName().GetIdentifierName();
-  called_by_duckdb([&] { transaction().create({.kind = store::ObjectKind::kSchema, .name = {"", name}}); });
+  called_by_duckdb([&] { transaction().create({.kind = store::Schema{}, .name = {"", name}}); });
   return &schema_named(name);
 }
 
@@ -130,7 +130,7 @@ duckdb::optional_ptr<duckdb::SchemaCatalogEntry> StoreCatalog::LookupSchema(
   const duckdb::Identifier& name = lookup.GetEntryIdentifier();
   if (is_default_schema(name)) return &schema_named(store::kDefaultSchema);
   if (is_shown()) {
-    if (const auto schema = transaction_->find({"", name.GetIdentifierName()}, store::ObjectKind::kSchema)) {
+    if (const auto schema = transaction_->find({"", name.GetIdentifierName()}, store::Category::kSchema)) {
       return &schema_named(schema->name());
     }
   }
@@ -144,7 +144,7 @@ void StoreCatalog::ScanSchemas(duckdb::ClientContext& /*context*/,
   if (!is_shown()) return;
   const auto snapshot = transaction_->savepoint();
   for (const auto& [id, object] : snapshot->objects) {
-    if (object->kind() == store::ObjectKind::kSchema) callback(schema_named(object->name()));
+    if (object->category() == store::Category::kSchema) callback(schema_named(object->name()));
   }
 }
 
@@ -154,7 +154,7 @@ void StoreCatalog::DropSchema(duckdb::ClientContext& context, duckdb::DropInfo& 
   if (!GetSchema(context, name, info.if_not_found)) return;
   called_by_duckdb([&] {
     drop_object(transaction(),
-                *transaction().find({"", name.GetIdentifierName()}, store::ObjectKind::kSchema),
+                *transaction().find({"", name.GetIdentifierName()}, store::Category::kSchema),
                 info.cascade);
   });
 }

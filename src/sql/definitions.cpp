@@ -9,7 +9,7 @@
 namespace deltaic::sql {
 namespace {
 
-using store::ObjectKind;
+using store::Category;
 
 void add_constraint(store::Definition& table, const duckdb::Constraint& constraint,
                     const duckdb::ColumnList& columns) {
@@ -30,7 +30,7 @@ void add_constraint(store::Definition& table, const duckdb::Constraint& constrai
 }
 
 std::vector<store::ObjectPtr> dependents(const store::Transaction& transaction, const store::Object& object) {
-  if (object.kind() != ObjectKind::kSchema) return transaction.readers_of(object.id);
+  if (object.category() != Category::kSchema) return transaction.readers_of(object.id);
   std::vector<store::ObjectPtr> members;
   for (const auto& [id, member] : transaction.objects()) {
     if (store::Name{"", member->definition->name.schema} == object.definition->name)
@@ -43,23 +43,23 @@ std::vector<store::ObjectPtr> dependents(const store::Transaction& transaction, 
 
 std::string qualified(const store::Name& name) { return kCatalogName + ('.' + name.to_sql()); }
 
-store::ObjectPtr require(const store::Transaction& transaction, const store::Name& name, ObjectKind kind) {
+store::ObjectPtr require(const store::Transaction& transaction, const store::Name& name, Category kind) {
   if (store::ObjectPtr object = transaction.find(name, kind)) return object;
-  const std::string what = store::share_names(kind, ObjectKind::kTable) ? "table or view" : to_string(kind);
+  const std::string what = store::share_names(kind, Category::kTable) ? "table or view" : to_string(kind);
   throw QueryError("there is no " + what + " named " + name.to_string());
 }
 
 store::ObjectPtr require_rows(const store::Transaction& transaction, const store::Name& name) {
   store::ObjectPtr object = require(transaction, name);
-  if (!store::has_rows(object->kind())) {
+  if (!store::has_rows(object->category())) {
     throw QueryError(object->name() + " is a plain view, which keeps no rows; make it a materialized view");
   }
   return object;
 }
 
-void expect_kind(const store::Object& object, ObjectKind kind) {
-  if (object.kind() != kind || object.definition->is_source()) {
-    throw QueryError(object.name() + " is a " + object.kind_name() + ", not a " + to_string(kind));
+void expect_kind(const store::Object& object, Category kind) {
+  if (object.category() != kind || object.definition->is_source()) {
+    throw QueryError(object.name() + " is a " + object.kind().name() + ", not a " + to_string(kind));
   }
 }
 
@@ -68,7 +68,7 @@ store::Definition table_definition(duckdb::ClientContext& context, const store::
   if (!info.partition_keys.empty() || !info.sort_keys.empty()) {
     throw QueryError(name.to_string() + ": PARTITIONED BY and SORTED BY are not supported");
   }
-  store::Definition table{.kind = ObjectKind::kTable, .name = name};
+  store::Definition table{.name = name};
   for (const duckdb::ColumnDefinition& column : info.columns.Logical()) {
     if (column.Generated()) {
       throw QueryError(name.to_string() + ": generated columns are not supported; compute " + column.Name() +
@@ -84,7 +84,7 @@ store::Definition table_definition(duckdb::ClientContext& context, const store::
     Option given = evaluate_option(context, option, value.get());
     // DuckDB's parser gives NULL for an option without a value.
     if (given.value.IsNull()) given.value = duckdb::Value::BOOLEAN(true);
-    set_option(table.options, name, table.kind, given);
+    set_option(table.kind, name, given);
   }
   return table;
 }
@@ -92,7 +92,7 @@ store::Definition table_definition(duckdb::ClientContext& context, const store::
 NewTable begin_table(store::Transaction& transaction, store::Definition definition, bool or_replace) {
   NewTable table;
   if (const store::ObjectPtr existing = transaction.find(definition.name); existing && or_replace) {
-    expect_kind(*existing, ObjectKind::kTable);
+    expect_kind(*existing, Category::kTable);
     table.replaced = existing->id;
     transaction.edit_definition(existing->id, [](store::Definition& old) { old.name.name.clear(); });
   }
@@ -107,20 +107,20 @@ void finish_table(store::Transaction& transaction, const NewTable& table) {
 void drop_object(store::Transaction& transaction, const store::Object& object, bool cascade) {
   for (const store::ObjectPtr& dependent : dependents(transaction, object)) {
     if (!cascade) {
-      const char* relation = object.kind() == ObjectKind::kSchema ? " is in it" : " reads it";
-      throw ConflictError("cannot drop " + object.name() + ": the " + dependent->kind_name() + " " +
+      const char* relation = object.category() == Category::kSchema ? " is in it" : " reads it";
+      throw ConflictError("cannot drop " + object.name() + ": the " + dependent->kind().name() + " " +
                           dependent->name() + relation + "; drop that first, or add CASCADE");
     }
     if (transaction.find(dependent->id)) drop_object(transaction, *dependent, true);
   }
   if (const auto rejects = find_rejects_table(transaction, object.id)) transaction.drop(rejects->id);
   if (const auto note =
-          transaction.find({"", script_note(object.kind(), object.definition->name)}, ObjectKind::kNote))
+          transaction.find({"", script_note(object.category(), object.definition->name)}, Category::kNote))
     transaction.drop(note->id);
   transaction.drop(object.id);
 }
 
-std::string script_note(ObjectKind kind, const store::Name& name) {
+std::string script_note(Category kind, const store::Name& name) {
   return std::string("script ") + to_string(kind) + " " + name.to_sql();
 }
 

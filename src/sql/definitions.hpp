@@ -12,14 +12,14 @@ std::string qualified(const store::Name& name);
 
 /// The object with this name, among those that share names with `kind`, or a `QueryError`.
 store::ObjectPtr require(const store::Transaction& transaction, const store::Name& name,
-                         store::ObjectKind kind = store::ObjectKind::kTable);
+                         store::Category kind = store::Category::kTable);
 /// The same for a table or a materialized view.
 store::ObjectPtr require_rows(const store::Transaction& transaction, const store::Name& name);
-void expect_kind(const store::Object& object, store::ObjectKind kind);
+void expect_kind(const store::Object& object, store::Category kind);
 
 /// Whether lists of a store's objects show it: tables, sources, materialized views and sinks.
 inline bool is_listed(const store::Object& object) {
-  return (store::has_rows(object.kind()) || object.kind() == store::ObjectKind::kSink) &&
+  return (store::has_rows(object.category()) || object.category() == store::Category::kSink) &&
          !object.definition->name.schema.empty();
 }
 
@@ -39,6 +39,6 @@ void finish_table(store::Transaction& transaction, const NewTable& table);
 void drop_object(store::Transaction& transaction, const store::Object& object, bool cascade);
 
 /// The key of the note in which a pipeline keeps the statement that made an object. It goes with the object.
-std::string script_note(store::ObjectKind kind, const store::Name& name);
+std::string script_note(store::Category kind, const store::Name& name);
 
 }  // namespace deltaic::sql

@@ -160,9 +160,9 @@ std::shared_ptr<duckdb::CatalogEntry> make_entry(duckdb::ClientContext& context,
                                                  duckdb::SchemaCatalogEntry& schema,
                                                  const store::Object& object, std::size_t columns) {
   const store::Definition& definition = *object.definition;
-  if (store::has_rows(definition.kind)) return make_table(context, schema, object, columns);
-  if (definition.kind == store::ObjectKind::kMacro) return make_macro(context, schema, definition);
-  if (definition.kind == store::ObjectKind::kType) {
+  if (store::has_rows(definition.kind.category())) return make_table(context, schema, object, columns);
+  if (definition.kind.is<store::Macro>()) return make_macro(context, schema, definition);
+  if (definition.kind.is<store::UserType>()) {
     duckdb::CreateTypeInfo info(definition.name.name, definition.columns.front().type);
     return std::make_shared<duckdb::TypeCatalogEntry>(schema.catalog, schema, info);
   }

@@ -78,7 +78,7 @@ std::optional<std::uint64_t> run_keyed(duckdb::ClientContext& context, store::Tr
     fold_constants(context, condition);
     conditions.push_back(condition.get());
   }
-  store::Scan scan(transaction.storage(), *transaction.get(scanned_table(shape.scan).value()), columns,
+  store::Scan scan(transaction, *transaction.get(scanned_table(shape.scan).value()), columns,
                    store::restrictions_from(conditions, columns));
   if (!scan.add_rows_by_key()) return std::nullopt;
 

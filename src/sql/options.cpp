@@ -107,6 +107,46 @@ class OptionReader {
   const Option& option_;
 };
 
+/// False if the kind has no such option.
+bool set_own_option(store::Kind& kind, const std::string& name, const OptionReader& value) {
+  store::History* history = kind.own_history();
+  store::Refreshing* refreshing = kind.own_refreshing();
+  store::Timing* timing = kind.own_timing();
+  auto* source = kind.as<store::Source>();
+  auto* continuous = kind.as<store::ContinuousTable>();
+  const bool is_table = kind.category() == store::Category::kTable;
+  if (history != nullptr && name == "retain_n") {
+    history->versions = value.count();
+  } else if (history != nullptr && name == "retain_t") {
+    history->microseconds = value.microseconds();
+  } else if (is_table && name == "append_only") {
+    (source != nullptr ? source->append_only : kind.as<store::Table>()->append_only) = value.flag(false);
+  } else if (is_table && name == "event_time") {
+    timing->event_time = value.text();
+  } else if (is_table && name == "lateness") {
+    timing->lateness = value.span(true);
+  } else if (is_table && name == "max_ahead") {
+    timing->max_ahead = value.limit(store::Timing().max_ahead);
+  } else if (timing != nullptr && name == "expire_after") {
+    timing->expire_after = value.span(false);
+  } else if (refreshing != nullptr && name == "p") {
+    refreshing->p = value.share(store::Refreshing().p);
+  } else if (refreshing != nullptr && name == "ivm") {
+    refreshing->ivm = value.flag(true);
+  } else if (refreshing != nullptr && name == "refresh") {
+    refreshing->on_commit = value.is_word("manual", "on_commit");
+  } else if (refreshing != nullptr && name == "range") {
+    refreshing->range = value.span(false);
+  } else if (continuous != nullptr && name == "on_error") {
+    continuous->skips_failing_rows = value.is_word("fail", "skip");
+  } else if (source != nullptr && name == "keep_rows") {
+    source->keeps_rows = value.flag(true);
+  } else {
+    return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 duckdb::Value evaluate_constant(duckdb::ClientContext& context, const duckdb::ParsedExpression& expression) {
@@ -129,54 +169,19 @@ Option evaluate_option(duckdb::ClientContext& context, const std::string& name,
   return option;
 }
 
-void set_option(store::Options& options, const store::Name& object, store::ObjectKind kind,
-                const Option& option) {
-  const store::Options defaults;
+void set_option(store::Kind& kind, const store::Name& object, const Option& option) {
   const OptionReader value(object, option);
-  const bool is_table = kind == store::ObjectKind::kTable;
-  const bool is_view = !is_table && !options.continuous;
-  const auto set_for_connector = [&] {
-    options.connector->settings.erase(option.name);
-    if (!option.value.IsNull()) options.connector->settings[option.name] = value.setting();
-  };
-  if (kind == store::ObjectKind::kSink) {
-    set_for_connector();
-  } else if (option.name == "retain_n") {
-    options.retain_versions = value.count();
-  } else if (option.name == "retain_t") {
-    options.retain_microseconds = value.microseconds();
-  } else if (is_table && option.name == "append_only") {
-    options.append_only = value.flag(defaults.append_only);
-  } else if (is_view && option.name == "p") {
-    options.p = value.share(defaults.p);
-  } else if (is_view && option.name == "ivm") {
-    options.ivm = value.flag(defaults.ivm);
-  } else if (is_view && option.name == "refresh") {
-    options.refresh_on_commit = value.is_word("manual", "on_commit");
-  } else if (is_table && option.name == "event_time") {
-    options.event_time = value.text();
-  } else if (is_table && option.name == "lateness") {
-    options.lateness = value.span(true);
-  } else if (is_table && option.name == "max_ahead") {
-    options.max_ahead = value.limit(defaults.max_ahead);
-  } else if (!is_view && option.name == "expire_after") {
-    options.expire_after = value.span(false);
-  } else if (is_view && option.name == "range") {
-    options.range = value.span(false);
-  } else if (options.continuous && option.name == "on_error") {
-    options.skips_failing_rows = value.is_word("fail", "skip");
-  } else if (options.connector && option.name == "keep_rows") {
-    options.keeps_rows = value.flag(defaults.keeps_rows);
-  } else if (options.connector) {
-    set_for_connector();
-  } else {
-    const char* others = is_view ? "p, ivm, refresh, range" : "on_error, expire_after";
-    throw QueryError(object.to_string() + ": a " +
-                     (options.continuous ? "continuous table" : to_string(kind)) + " has no option " +
-                     option.name + "; it has " +
-                     (is_table ? "append_only, event_time, lateness, max_ahead, expire_after" : others) +
-                     ", retain_n and retain_t");
+  if (set_own_option(kind, option.name, value)) return;
+  if (store::Connector* connector = kind.connector()) {
+    connector->settings.erase(option.name);
+    if (!option.value.IsNull()) connector->settings[option.name] = value.setting();
+    return;
   }
+  const char* options = kind.is<store::Table>() ? "append_only, event_time, lateness, max_ahead, expire_after"
+                        : kind.is<store::ContinuousTable>() ? "on_error, expire_after"
+                                                            : "p, ivm, refresh, range";
+  throw QueryError(object.to_string() + ": a " + kind.name() + " has no option " + option.name + "; it has " +
+                   options + ", retain_n and retain_t");
 }
 
 }  // namespace deltaic::sql

@@ -11,8 +11,7 @@ Option evaluate_option(duckdb::ClientContext& context, const std::string& name,
 
 /// NULL restores the default. An option that this kind of object lacks, or a wrong value, is a `QueryError`.
 /// A source or a sink leaves the options that are not the store's to its connector.
-void set_option(store::Options& options, const store::Name& object, store::ObjectKind kind,
-                const Option& option);
+void set_option(store::Kind& kind, const store::Name& object, const Option& option);
 
 /// The value of an expression that refers to no column, inside a transaction of the context.
 duckdb::Value evaluate_constant(duckdb::ClientContext& context, const duckdb::ParsedExpression& expression);

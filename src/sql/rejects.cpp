@@ -56,7 +56,7 @@ duckdb::unique_ptr<duckdb::GlobalTableFunctionState> begin_rejects(duckdb::Clien
     auto state = duckdb::make_uniq<RejectsState>();
     state->rows = duckdb::make_uniq<duckdb::ColumnDataCollection>(context, rejects_definition(owner).types());
     if (const auto table = find_rejects_table(transaction, owner)) {
-      store::Scan scan(transaction.storage(), *table, store::all_columns(*table));
+      store::Scan scan(transaction, *table, store::all_columns(*table));
       scan.add_current_rows();
       scan.read_in_order([&](duckdb::DataChunk& rows) { state->rows->Append(rows); });
     }
@@ -79,7 +79,7 @@ store::ObjectPtr find_rejects_table(const store::Transaction& transaction, store
 
 store::ObjectPtr owner_of_rejects(const store::Transaction& transaction, const store::Object& table) {
   const store::Name& name = table.definition->name;
-  if (table.kind() != store::ObjectKind::kTable || !name.schema.empty() ||
+  if (table.category() != store::Category::kTable || !name.schema.empty() ||
       !name.name.starts_with(kRejectsPrefix))
     return nullptr;
   return transaction.find(std::stoull(name.name.substr(kRejectsPrefix.size())));

@@ -24,7 +24,7 @@ store::Transaction& transaction_of(const ScanData& data) {
 struct SharedState final : duckdb::GlobalTableFunctionState {
   SharedState(store::Transaction& transaction, const store::Object& object,
               const std::vector<std::size_t>& columns, const ScanData& data)
-      : scan(transaction.storage(), object, columns, data.restrictions) {}
+      : scan(transaction, object, columns, data.restrictions) {}
 
   duckdb::idx_t MaxThreads() const override { return threads; }
 

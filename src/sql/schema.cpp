@@ -17,24 +17,24 @@ namespace deltaic::sql {
 namespace {
 
 using duckdb::CatalogType;
-using store::ObjectKind;
+using store::Category;
 
 /// The kind under whose names DuckDB's type of entry is found.
-std::optional<ObjectKind> kind_for(CatalogType type) {
+std::optional<Category> kind_for(CatalogType type) {
   switch (type) {
     case CatalogType::TABLE_ENTRY:
-      return ObjectKind::kTable;
+      return Category::kTable;
     case CatalogType::VIEW_ENTRY:
-      return ObjectKind::kSqlView;
+      return Category::kSqlView;
     case CatalogType::TYPE_ENTRY:
-      return ObjectKind::kType;
+      return Category::kType;
     case CatalogType::MACRO_ENTRY:
     case CatalogType::SCALAR_FUNCTION_ENTRY:
     case CatalogType::AGGREGATE_FUNCTION_ENTRY:
     case CatalogType::WINDOW_FUNCTION_ENTRY:
     case CatalogType::TABLE_MACRO_ENTRY:
     case CatalogType::TABLE_FUNCTION_ENTRY:
-      return ObjectKind::kMacro;
+      return Category::kMacro;
     default:
       return std::nullopt;
   }
@@ -71,7 +71,7 @@ StoreSchema::Entry StoreSchema::LookupEntry(duckdb::CatalogTransaction transacti
   BindingScope* scope = BindingScope::of(context);
   const auto column_limit = scope != nullptr ? scope->column_limit(object->id) : std::nullopt;
   const auto entry =
-      owner_.entry_for(context, *object, store::has_rows(object->kind()) ? column_limit : std::nullopt);
+      owner_.entry_for(context, *object, store::has_rows(object->category()) ? column_limit : std::nullopt);
   if (gives_table(entry->type) != gives_table(lookup.GetCatalogType())) return nullptr;
   if (scope != nullptr) scope->note(object->id);
   return entry.get();
@@ -82,7 +82,7 @@ void StoreSchema::Scan(duckdb::ClientContext& context, CatalogType entry_type, c
   if (!kind || !owner_.is_shown()) return;
   const auto snapshot = owner_.transaction().savepoint();
   for (const auto& [id, object] : snapshot->objects) {
-    if (name != object->definition->name.schema || !store::share_names(object->kind(), *kind)) continue;
+    if (name != object->definition->name.schema || !store::share_names(object->category(), *kind)) continue;
     const auto entry = owner_.entry_for(context, *object);
     if (gives_table(entry->type) == gives_table(entry_type)) visit(*entry);
   }
@@ -106,7 +106,7 @@ StoreSchema::Entry StoreSchema::CreateTable(duckdb::CatalogTransaction transacti
 
 StoreSchema::Entry StoreSchema::CreateView(duckdb::CatalogTransaction transaction,
                                            duckdb::CreateViewInfo& info) {
-  return define(transaction.GetContext(), info, {.kind = ObjectKind::kSqlView, .sql = plain_sql(info)});
+  return define(transaction.GetContext(), info, {.kind = store::SqlView{}, .sql = plain_sql(info)});
 }
 
 StoreSchema::Entry StoreSchema::CreateFunction(duckdb::CatalogTransaction transaction,
@@ -114,7 +114,7 @@ StoreSchema::Entry StoreSchema::CreateFunction(duckdb::CatalogTransaction transa
   if (info.type != CatalogType::MACRO_ENTRY && info.type != CatalogType::TABLE_MACRO_ENTRY) {
     throw_into_duckdb(QueryError("of all functions, a store can keep only macros"));
   }
-  store::Definition definition{.kind = ObjectKind::kMacro, .sql = plain_sql(info)};
+  store::Definition definition{.kind = store::Macro{}, .sql = plain_sql(info)};
   for (const auto& macro : info.Cast<duckdb::CreateMacroInfo>().macros) {
     for (const duckdb::LogicalType& parameter : macro->types) {
       if (parameter.id() != duckdb::LogicalTypeId::UNKNOWN) definition.columns.push_back({.type = parameter});
@@ -126,7 +126,7 @@ StoreSchema::Entry StoreSchema::CreateFunction(duckdb::CatalogTransaction transa
 StoreSchema::Entry StoreSchema::CreateType(duckdb::CatalogTransaction transaction,
                                            duckdb::CreateTypeInfo& info) {
   return define(transaction.GetContext(), info,
-                {.kind = ObjectKind::kType, .columns = {{.type = info.type}}, .sql = plain_sql(info)});
+                {.kind = store::UserType{}, .columns = {{.type = info.type}}, .sql = plain_sql(info)});
 }
 
 StoreSchema::Entry StoreSchema::define(duckdb::ClientContext& context, const duckdb::CreateInfo& info,
@@ -134,9 +134,9 @@ StoreSchema::Entry StoreSchema::define(duckdb::ClientContext& context, const duc
   return called_by_duckdb([&]() -> Entry {
     store::Transaction& writing = owner_.transaction();
     definition.name = name_of(info.GetQualifiedName().Name());
-    const store::ObjectPtr existing = writing.find(definition.name, definition.kind);
+    const store::ObjectPtr existing = writing.find(definition.name, definition.kind.category());
     if (existing && info.on_conflict == duckdb::OnCreateConflict::IGNORE_ON_CONFLICT) return nullptr;
-    const bool replaces = existing && existing->kind() == definition.kind &&
+    const bool replaces = existing && existing->definition->kind == definition.kind &&
                           info.on_conflict == duckdb::OnCreateConflict::REPLACE_ON_CONFLICT;
     if (!replaces)
       return owner_.entry_for(context, *writing.get(writing.create(std::move(definition)))).get();
@@ -162,10 +162,10 @@ StoreSchema::Entry StoreSchema::CreateIndex(duckdb::CatalogTransaction /*transac
 
 void StoreSchema::DropEntry(duckdb::ClientContext& /*context*/, duckdb::DropInfo& info) {
   called_by_duckdb([&] {
-    const ObjectKind kind = kind_for(info.type).value_or(ObjectKind::kTable);
+    const Category kind = kind_for(info.type).value_or(Category::kTable);
     const store::ObjectPtr object =
         require(owner_.transaction(), name_of(info.GetQualifiedName().Name()), kind);
-    if (kind != ObjectKind::kSqlView || object->kind() != ObjectKind::kMaterializedView)
+    if (kind != Category::kSqlView || object->category() != Category::kMaterializedView)
       expect_kind(*object, kind);
     drop_object(owner_.transaction(), *object, info.cascade);
   });
@@ -173,7 +173,7 @@ void StoreSchema::DropEntry(duckdb::ClientContext& /*context*/, duckdb::DropInfo
 
 void StoreSchema::Alter(duckdb::CatalogTransaction transaction, duckdb::AlterInfo& info) {
   called_by_duckdb([&] {
-    const ObjectKind kind = kind_for(info.GetCatalogType()).value_or(ObjectKind::kTable);
+    const Category kind = kind_for(info.GetCatalogType()).value_or(Category::kTable);
     const store::ObjectPtr object =
         require(owner_.transaction(), name_of(info.GetQualifiedName().Name()), kind);
     alter_object(transaction.GetContext(), owner_.transaction(), *object, info);

@@ -55,11 +55,11 @@ class StatementParser {
  private:
   CreateMaterializedView create_view(bool or_replace, bool continuous) {
     CreateMaterializedView view{.or_replace = or_replace, .if_not_exists = if_not_exists(or_replace)};
-    if (continuous) view.options = {.append_only = true, .p = 1, .continuous = true};
+    if (continuous) view.kind = store::ContinuousTable{};
     view.name = in_.name();
     if (in_.sees({"("})) list([&] { view.column_aliases.push_back(in_.identifier()); });
     if (in_.accept({"with"})) {
-      list([&] { set_option(view.options, view.name, store::ObjectKind::kMaterializedView, option()); });
+      list([&] { set_option(view.kind, view.name, option()); });
     }
     in_.expect("as");
     view.query = query(in_.rest("a query"));

@@ -17,14 +17,14 @@ struct Option {
   duckdb::Value value;
 };
 
-/// Also `CREATE CONTINUOUS TABLE`, as its options say.
+/// Also `CREATE CONTINUOUS TABLE`, as its kind says.
 struct CreateMaterializedView {
   store::Name name;
   bool or_replace = false;
   bool if_not_exists = false;
   /// New names for the first columns of the query.
   std::vector<std::string> column_aliases;
-  store::Options options;
+  store::Kind kind = store::View{};
   std::string query;
   /// Columns whose values must tell its rows apart. Only the builder gives any.
   std::vector<std::string> key;
@@ -60,7 +60,7 @@ struct Sync {
 
 /// Of a kind of object that DuckDB does not have.
 struct Drop {
-  /// As `Object::kind_name` gives it.
+  /// As `Kind::name` gives it.
   std::string kind;
   store::Name name;
   bool if_exists = false;

@@ -122,7 +122,7 @@ State list_objects(ClientContext& context, duckdb::TableFunctionInitInput& /*inp
     store::for_each_index(*object, [&](const Index& index) { state_bytes += index.stored_bytes(); });
     const store::ObjectPtr rejects = find_rejects_table(transaction, id);
     listing->rows.push_back(
-        {Value(object->name()), Value(object->kind_name()), number(object->contents.rows),
+        {Value(object->name()), Value(object->kind().name()), number(object->contents.rows),
          number(std::max(object->version, object->created)), Value::BOOLEAN(transaction.is_stale(*object)),
          store::time_vector({&object->contents.timeline.watermark, 1}, LogicalType::TIMESTAMP).GetValue(0),
          number(state_bytes), text_or_null(object->progress.error),

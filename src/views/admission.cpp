@@ -32,7 +32,7 @@ void Admission::read_times(const store::Object& stream, const StreamPart& part,
                            const std::function<void(const RowId*, const std::vector<Time>&)>& visit) const {
   const auto column = store::time_column(*stream.definition);
   if (!column || !continuity_.time_output) return;
-  store::Scan scan(transaction_.storage(), stream, std::array{*column, store::kRowIdColumn});
+  store::Scan scan(transaction_, stream, std::array{*column, store::kRowIdColumn});
   scan.add_current_rows({part.first, part.end});
   scan.read_in_order([&](duckdb::DataChunk& rows) { visit(ids_in(rows), store::read_times(rows.data[0])); });
 }
@@ -50,7 +50,7 @@ StreamPart Admission::before(const store::Object& stream, RowId end) const {
 
 StreamPart Admission::since(const store::Object& stream, const store::InputCursor& cursor) const {
   StreamPart part{cursor.position.next_row_id, stream.contents.position.next_row_id};
-  const store::Options& options = stream.definition->options;
+  const store::Kind& kind = stream.definition->kind;
   Time watermark = cursor.watermark.value_or(kNoTime);
   const Time needed = first_needed(continuity_, stream.id, written_below_);
   const auto& advances = stream.contents.timeline.advances;
@@ -75,7 +75,7 @@ StreamPart Admission::since(const store::Object& stream, const store::InputCurso
       if (times[i] < std::max(watermark, needed) || times[i] == kNoTime)
         suspects.push_back({ids[i], times[i], watermark});
       // A continuous table's rows come in no order, and say nothing about its watermark.
-      if (!options.continuous) watermark = std::max(watermark, raised_by(ids[i], times[i]));
+      if (!kind.is<store::ContinuousTable>()) watermark = std::max(watermark, raised_by(ids[i], times[i]));
     }
     if (!suspects.empty()) refuse_late(stream.id, suspects, part);
   });
@@ -113,7 +113,7 @@ void Admission::report(const store::Object& stream, const StreamPart& part) cons
   std::vector<std::size_t> columns = store::all_columns(stream);
   columns.push_back(store::kRowIdColumn);
 
-  store::Scan scan(transaction_.storage(), stream, columns);
+  store::Scan scan(transaction_, stream, columns);
   scan.add_current_rows({part.refused.front(), part.refused.back() + 1});
   scan.read_in_order([&](duckdb::DataChunk& rows) {
     const RowId* ids = ids_in(rows);

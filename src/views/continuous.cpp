@@ -101,7 +101,7 @@ class Advance {
 
   operators::Streams settings(bool reports_failures) {
     operators::Streams streams{.keeps_order = !continuity_.keeps_state};
-    if (!table_->definition->options.skips_failing_rows) return streams;
+    if (!table_->kind().as<store::ContinuousTable>()->skips_failing_rows) return streams;
     streams.reject = [this, reports_failures](const std::string& reason,
                                               const std::vector<std::string>& names, duckdb::DataChunk& row) {
       if (reports_failures) rejects_.add(reason, "", as_records(context_, names, row)[0]);
@@ -159,11 +159,11 @@ class Advance {
 
 Time after_latest_row(const store::Transaction& transaction, const store::Object& table,
                       std::size_t time_column) {
-  store::Options options{.max_ahead = 0};
+  store::Timing timing{.max_ahead = 0};
   for (const ObjectId id : table.definition->dependencies)
-    options.max_ahead = std::max(options.max_ahead, transaction.get(id)->definition->options.max_ahead);
-  store::LatestTime times(options);
-  store::Scan scan(transaction.storage(), table, std::array{time_column});
+    timing.max_ahead = std::max(timing.max_ahead, transaction.get(id)->kind().timing().max_ahead);
+  store::LatestTime times(timing);
+  store::Scan scan(transaction, table, std::array{time_column});
   scan.add_current_rows();
   scan.read_in_order([&](duckdb::DataChunk& rows) { times.add(rows.data[0]); });
   const store::Timeline& timeline = table.contents.timeline;

@@ -28,16 +28,17 @@ Reason why_not_read_again(const store::Object& source, connectors::Surroundings*
 }
 
 Reason why_not_computed_again(const store::Transaction& transaction, const store::Object& view) {
-  const store::Options& options = view.definition->options;
+  const store::Kind& kind = view.definition->kind;
   const store::ObjectPtr passing = passing_input(transaction, view.definition->dependencies);
   if (passing && passing->contents.timeline.has_dropped_rows)
     return passing->name() + " did not keep its rows";
-  if (options.continuous || options.enriched_input != 0)
+  if (kind.is<store::ContinuousTable>() || kind.enriched_input() != 0)
     return "each row was written once, from the inputs of its time";
-  if (options.on_conflict != store::OnConflict::kFail) return "it keeps rows that its query has taken back";
+  if (const auto* insert_only = kind.as<store::InsertOnlyView>();
+ insert_only != nullptr && insert_only->on_conflict != store::OnConflict::kFail) return "it keeps rows that its query has taken back";
   for (const store::ObjectId id : view.definition->dependencies) {
     const store::ObjectPtr input = transaction.get(id);
-    if (options.append_only && input->contents.timeline.latest_expired != store::kNoTime)
+    if (kind.is_append_only() && input->contents.timeline.latest_expired != store::kNoTime)
       return "it has outlived rows of " + input->name();
   }
   return std::nullopt;
@@ -48,7 +49,7 @@ Reason why_not_computed_again(const store::Transaction& transaction, const store
 Reason why_irreplaceable(const store::Transaction& transaction, const store::Object& object,
                          connectors::Surroundings* surroundings) {
   if (object.definition->is_source()) return why_not_read_again(object, surroundings);
-  if (object.kind() == store::ObjectKind::kMaterializedView)
+  if (object.category() == store::Category::kMaterializedView)
     return why_not_computed_again(transaction, object);
   return "only the store has them";
 }
@@ -59,17 +60,17 @@ store::ObjectPtr passing_input(const store::Transaction& transaction,
   for (const store::ObjectId id : inputs) {
     store::ObjectPtr input = transaction.get(id);
     if (input->contents.timeline.has_dropped_rows) return input;
-    if (!input->definition->options.keeps_rows) passing = std::move(input);
+    if (!input->kind().keeps_rows()) passing = std::move(input);
   }
   return passing;
 }
 
 bool can_be_rebuilt(const store::Transaction& transaction, const store::Object& view) {
-  return !view.definition->options.append_only && !passing_input(transaction, view.definition->dependencies);
+  return !view.kind().is_append_only() && !passing_input(transaction, view.definition->dependencies);
 }
 
 std::string how_to_drop(const store::Object& object) {
-  return "DROP " + duckdb::StringUtil::Upper(object.kind_name()) + " " + object.name() +
+  return "DROP " + duckdb::StringUtil::Upper(object.kind().name()) + " " + object.name() +
          " drops its rows on purpose";
 }
 

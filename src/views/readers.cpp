@@ -10,7 +10,7 @@ namespace deltaic::views {
 namespace {
 
 using store::ObjectId;
-using store::ObjectKind;
+using store::Category;
 
 class ViewOrder {
  public:
@@ -18,7 +18,7 @@ class ViewOrder {
 
   void visit(ObjectId id) {
     const store::ObjectPtr view = transaction_.find(id);
-    if (!view || view->kind() != ObjectKind::kMaterializedView) return;
+    if (!view || view->category() != Category::kMaterializedView) return;
     const auto [state, is_new] = is_done_.emplace(id, false);
     if (!is_new && !state->second)
       throw ConflictError("the materialized view " + view->name() + " would read itself");
@@ -41,7 +41,7 @@ void bind_again(sql::Session& session, store::Transaction& transaction, const st
   try {
     shape = bind_query(*session.connect(), view.definition->sql);
   } catch (const QueryError& error) {
-    throw ConflictError("this change would break the " + std::string(view.kind_name()) + " " + view.name() +
+    throw ConflictError("this change would break the " + std::string(view.kind().name()) + " " + view.name() +
                         "; drop or replace that first. " + error.what());
   }
   transaction.edit_definition(
@@ -75,10 +75,10 @@ void find_new_readers(sql::Session& session, store::Transaction& transaction, Ob
 }
 
 void check_on_commit(const store::Transaction& transaction, const store::Object& view) {
-  if (!view.definition->options.refresh_on_commit) return;
+  if (!view.kind().refreshing().on_commit) return;
   for (const ObjectId id : view.definition->dependencies) {
     const store::ObjectPtr input = transaction.get(id);
-    if (input->kind() == ObjectKind::kMaterializedView && !input->definition->options.refresh_on_commit) {
+    if (input->category() == Category::kMaterializedView && !input->kind().refreshing().on_commit) {
       throw ConflictError(view.name() + " has refresh = 'on_commit', so " + input->name() +
                           ", which it reads, must have that too");
     }
@@ -98,8 +98,8 @@ void check_readers(sql::Session& session, store::Transaction& transaction, const
   const auto is_redefined = [&](ObjectId id) {
     const auto old = before.objects.find(id);
     const auto now = after->objects.find(id);
-    return old == before.objects.end() || now == after->objects.end() ||
-           old->second->definition != now->second->definition;
+    return !old || !now ||
+           old->definition != now->definition;
   };
   std::vector<ObjectId> views;
   bool any_redefined = false;
@@ -108,11 +108,11 @@ void check_readers(sql::Session& session, store::Transaction& transaction, const
       any_redefined = true;
       store::check_time_options(*object->definition);
     }
-    if (object->kind() == ObjectKind::kMaterializedView) views.push_back(id);
+    if (object->category() == Category::kMaterializedView) views.push_back(id);
   }
   if (!any_redefined) return;
   for (const auto& [id, object] : after->objects) {
-    if (object->kind() == ObjectKind::kMacro && !before.objects.contains(id) &&
+    if (object->category() == Category::kMacro && !before.objects.contains(id) &&
         hides_function(session, *object))
       find_new_readers(session, transaction, id, views);
   }
@@ -132,10 +132,10 @@ bool has_lost_its_plan(const store::Transaction& transaction, ObjectId view, con
   const store::ObjectPtr now = transaction.get(view);
   const auto old = before.objects.find(view);
   if (now->progress.fingerprint != 0) return false;
-  return old == before.objects.end() || old->second->progress.fingerprint != 0 ||
+  return !old || old->progress.fingerprint != 0 ||
          std::ranges::any_of(now->definition->dependencies, [&](ObjectId id) {
            return !before.objects.contains(id) ||
-                  before.objects.at(id)->definition != transaction.get(id)->definition;
+                  before.objects.find(id)->definition != transaction.get(id)->definition;
          });
 }
 

@@ -33,7 +33,7 @@ ViewConflicts::ViewConflicts(duckdb::ClientContext& context, store::Transaction&
     : context_(context), view_(transaction.get(view)), rejects_(context, transaction, view) {}
 
 void ViewConflicts::add(const Batch& batch) {
-  const auto policy = view_->definition->options.on_conflict;
+  const auto policy = view_->kind().as<store::InsertOnlyView>()->on_conflict;
   if (policy == store::OnConflict::kIgnore) return;
   const auto records = weighted_records(context_, *view_->definition, batch);
   if (policy == store::OnConflict::kFail) {

@@ -71,7 +71,7 @@ duckdb::Connection& ViewRunner::connection() {
 }
 
 ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std::string& query,
-                                ViewNotes notes, const store::Options& options,
+                                ViewNotes notes, const store::Kind& kind,
                                 const store::Snapshot* before_widening) try {
   duckdb::ClientContext& context = *connection().context;
   const SettingsScope settings(connection(), notes.settings);
@@ -85,21 +85,21 @@ ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std
   for (const store::ObjectId id : binding.objects()) {
     const store::ObjectPtr object = transaction.get(id);
     program.dependencies[id] = object->definition;
-    if (store::has_rows(object->kind())) {
+    if (store::has_rows(object->category())) {
       program.notes.inputs.try_emplace(
           id, ViewNotes::Input{object->definition->columns.size(), object->contents.rows});
     }
   }
   plan::Plan plan =
-      plan::make_plan(context, bound, transaction, options, program.notes.join_order, statistics_);
+      plan::make_plan(context, bound, transaction, kind, program.notes.join_order, statistics_);
   note_properties(plan, program);
   if (before_widening != nullptr) {
     program.state_format =
         std::make_shared<operators::StateFormat>(std::move(plan), context, *before_widening);
-  } else if (options.ivm || options.range > 0 || has_fold(plan)) {
+  } else if (kind.refreshing().ivm || kind.refreshing().range > 0 || has_fold(plan)) {
     program.circuit.emplace(std::move(plan), context);
   }
-  if (!options.ivm) {
+  if (!kind.refreshing().ivm) {
     program.keeps_state = false;
     program.explanation = {false, "it has ivm = false", "the whole query  [recomputed; no state]\n"};
     program.fingerprint += 2;

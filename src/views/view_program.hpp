@@ -59,7 +59,7 @@ class ViewRunner {
   /// Follows `notes` where they say anything, and completes them. With the snapshot `before_widening`, the
   /// program cannot run, and has a `state_format`.
   ViewProgram compile(const store::Transaction& transaction, const std::string& query, ViewNotes notes,
-                      const store::Options& options, const store::Snapshot* before_widening = nullptr);
+                      const store::Kind& kind, const store::Snapshot* before_widening = nullptr);
 
   /// Gives the change since `progress`, or every row if that is null. Returns the progress afterwards, and
   /// adds to `recomputed` why any part was computed from whole inputs.

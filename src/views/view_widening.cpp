@@ -27,8 +27,8 @@ bool has_retyped_input(const store::Transaction& transaction, const store::Objec
                        const store::Snapshot& before) {
   return std::ranges::any_of(view.definition->dependencies, [&](store::ObjectId id) {
     const auto old = before.objects.find(id);
-    return old != before.objects.end() &&
-           old->second->definition->types() != transaction.get(id)->definition->types();
+    return old &&
+           old->definition->types() != transaction.get(id)->definition->types();
   });
 }
 
@@ -48,7 +48,7 @@ bool has_outlived_rows(const store::Transaction& transaction, const store::Objec
   return std::ranges::any_of(view.definition->dependencies, [&](store::ObjectId id) {
     const store::Timeline& timeline = transaction.get(id)->contents.timeline;
     return timeline.has_dropped_rows ||
-           (view.definition->options.continuous && timeline.latest_expired != store::kNoTime);
+           (view.kind().is<store::ContinuousTable>() && timeline.latest_expired != store::kNoTime);
   });
 }
 
@@ -59,14 +59,14 @@ void widen_view(ViewRunner& runner, store::Transaction& transaction, store::Obje
   if (!has_retyped_input(transaction, *view, before)) return;
   const auto compile = [&] {
     return runner.compile(transaction, definition.sql, ViewNotes::decode(definition.plan_notes),
-                          definition.options, &before);
+                          definition.kind, &before);
   };
   const ViewProgram old = [&] {
     const EarlierScope earlier(transaction, before);
     return compile();
   }();
   const ViewProgram next = compile();
-  if (old.fingerprint != before.objects.at(id)->progress.fingerprint || !next.keeps_state ||
+  if (old.fingerprint != before.objects.find(id)->progress.fingerprint || !next.keeps_state ||
       next.columns.size() != definition.columns.size() || !can_read_on(transaction, *view, next))
     return;
 

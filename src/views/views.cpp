@@ -74,7 +74,7 @@ std::vector<std::size_t> key_columns(const std::vector<store::Column>& columns,
 bool can_keep_rows_for_sinks(const Transaction& transaction, const store::Object& view,
                              const std::vector<store::Column>& columns) {
   const auto is_sink = [](const store::ObjectPtr& reader) {
-    return reader->kind() == store::ObjectKind::kSink;
+    return reader->category() == store::Category::kSink;
   };
   const auto& old = view.definition->columns;
   if (columns.size() < old.size() || std::ranges::none_of(transaction.readers_of(view.id), is_sink))
@@ -91,7 +91,7 @@ bool can_keep_rows_for_sinks(const Transaction& transaction, const store::Object
 void change_columns(Transaction& transaction, const store::Object& view, std::vector<store::Column> columns,
                     bool follows_input) {
   const auto& old = view.definition->columns;
-  for (std::size_t i = 0; view.definition->options.append_only && i < old.size(); ++i) {
+  for (std::size_t i = 0; view.kind().is_append_only() && i < old.size(); ++i) {
     const auto holds = [&](const duckdb::LogicalType& type) {
       if (store::widens(old[i].type, type)) return true;
       return follows_input &&
@@ -106,13 +106,13 @@ void change_columns(Transaction& transaction, const store::Object& view, std::ve
   }
   if (columns == old) return;
   const bool keeps_rows =
-      view.definition->options.append_only || can_keep_rows_for_sinks(transaction, view, columns);
+      view.kind().is_append_only() || can_keep_rows_for_sinks(transaction, view, columns);
   transaction.set_columns(view.id, std::move(columns), keeps_rows);
 }
 
 /// What a continuous table has written is told by its watermark, which is a value of its time column.
 void check_time_column(const store::Object& table, const std::string& time, const plan::Continuity& next) {
-  const std::string& old = table.definition->options.event_time;
+  const std::string& old = table.kind().timing().event_time;
   if (old == time || (old.empty() && !next.holds_rows)) return;
   throw ConflictError(table.name() +
                       (old.empty()
@@ -136,7 +136,7 @@ void refuse_rebuild_without_rows(const Transaction& transaction, const store::Ob
                                  const ViewProgram& program, const std::string& why) {
   if (program.continuity) return;
   std::optional<std::string> obstacle;
-  if (!view.definition->options.append_only) obstacle = why_irreplaceable(transaction, view);
+  if (!view.kind().is_append_only()) obstacle = why_irreplaceable(transaction, view);
   if (const store::ObjectPtr input = passing_input(transaction, program.inputs);
       input && input->contents.timeline.has_dropped_rows)
     obstacle = input->name() + " did not keep its rows";
@@ -158,13 +158,13 @@ std::optional<std::string> why_rebuild(const Transaction& transaction, const sto
                                        const ViewProgram& program) {
   if (!program.keeps_state) return program.explanation.reasons;
   if (view.progress.fingerprint != program.fingerprint) return "its plan has changed";
-  const store::Options& options = view.definition->options;
+  const store::Kind& kind = view.definition->kind;
   for (const auto& [id, since, watermark] : view.progress.cursors) {
-    const double p = options.input_p.contains(id) ? options.input_p.at(id) : options.p;
+    const double p = kind.refreshing().input_p.contains(id) ? kind.refreshing().input_p.at(id) : kind.refreshing().p;
     const store::ObjectPtr input = transaction.get(id);
     if (program.continuity && program.continuity->streams.contains(id)) continue;
     if (!input->has_history_since(since)) return "the changes of " + input->name() + " are no longer kept";
-    if (input->definition->options.append_only && !input->has_only_grown_since(since))
+    if (input->kind().is_append_only() && !input->has_only_grown_since(since))
       return "rows left " + input->name() + " before it became append-only";
     // An update is a delete and an insert, and counts once.
     const store::Position& now = input->contents.position;
@@ -198,8 +198,8 @@ struct Views::Impl {
   explicit Impl(sql::Session& owner) : session(owner), runner(owner) {}
 
   ProgramPtr compile(const Transaction& transaction, const std::string& query, ViewNotes notes,
-                     const store::Options& options) {
-    return std::make_shared<ViewProgram>(runner.compile(transaction, query, std::move(notes), options));
+                     const store::Kind& kind) {
+    return std::make_shared<ViewProgram>(runner.compile(transaction, query, std::move(notes), kind));
   }
 
   /// The program for the view as it is stored.
@@ -213,7 +213,7 @@ struct Views::Impl {
     if (cached.definition != view.definition ||
         !std::ranges::all_of(cached.program->dependencies, is_current)) {
       cached = {
-          compile(transaction, definition.sql, ViewNotes::decode(definition.plan_notes), definition.options),
+          compile(transaction, definition.sql, ViewNotes::decode(definition.plan_notes), definition.kind),
           view.definition};
     }
     return cached.program;
@@ -256,7 +256,7 @@ struct Views::Impl {
     std::erase_if(notes.inputs, [&](const auto& input) { return !transaction.find(input.first); });
     for (auto& [id, input] : notes.inputs) input.rows = transaction.get(id)->contents.rows;
     const ProgramPtr program =
-        compile(transaction, view.definition->sql, std::move(notes), view.definition->options);
+        compile(transaction, view.definition->sql, std::move(notes), view.definition->kind);
     if (!keep_columns) change_columns(transaction, view, columns_of(*program, view), true);
     adopt(transaction, view.id, program);
   }
@@ -269,18 +269,18 @@ struct Views::Impl {
     Mode mode = program.is_append_only ? Mode::kInsert : Mode::kChange;
     if (progress == nullptr)
       mode = transaction.get(view)->contents.rows == 0 ? Mode::kInsert : Mode::kReplace;
-    const store::Options options = transaction.get(view)->definition->options;
-    if (options.append_only && mode == Mode::kInsert && transaction.get(view)->definition->has_reliable_key())
+    const store::Kind kind = transaction.get(view)->definition->kind;
+    if (kind.is_append_only() && mode == Mode::kInsert && transaction.get(view)->definition->has_reliable_key())
       mode = Mode::kChange;
-    store::TableWriter writer(transaction, view, mode, !program.is_append_only && !options.append_only);
+    store::TableWriter writer(transaction, view, mode, !program.is_append_only && !kind.is_append_only());
     ViewConflicts conflicts(*session.user().context, transaction, view);
-    if (options.append_only)
+    if (kind.is_append_only())
       writer.divert_conflicts([&](Worker, const Batch& batch) { conflicts.add(batch); });
     std::vector<std::string> recomputed;
     const Consumer write = [&](Worker worker, const Batch& batch) { writer.apply(worker, batch); };
-    const bool enriches = std::ranges::count(program.inputs, options.enriched_input) > 0;
+    const bool enriches = std::ranges::count(program.inputs, kind.enriched_input()) > 0;
     store::Progress next =
-        enriches ? runner.enrich(transaction, program, progress, options.enriched_input, write, recomputed)
+        enriches ? runner.enrich(transaction, program, progress, kind.enriched_input(), write, recomputed)
                  : runner.run(transaction, program, progress, write, recomputed);
     const store::WriteCounts counts = writer.finish();
     conflicts.finish();
@@ -300,7 +300,7 @@ struct Views::Impl {
       const auto continuity =
           program.continuity
               ? program.continuity
-              : compile(transaction, program.query, program.notes, {.continuous = true})->continuity;
+              : compile(transaction, program.query, program.notes, store::ContinuousTable{})->continuity;
       explanation.continuous = true;
       if (const auto time = continuity.value().time_output)
         explanation.time_column = program.columns[*time].name;
@@ -332,20 +332,20 @@ std::optional<std::string> Views::create(Transaction& transaction,
                                          const std::string& ordered_stream) try {
   const store::ObjectPtr existing = transaction.find(statement.name);
   if (existing && statement.if_not_exists) return std::nullopt;
-  if (existing && existing->kind() != store::ObjectKind::kMaterializedView) {
-    throw QueryError(existing->name() + " already exists as a " + existing->kind_name() +
+  if (existing && existing->category() != store::Category::kMaterializedView) {
+    throw QueryError(existing->name() + " already exists as a " + existing->kind().name() +
                      "; drop it first, or choose another name");
   }
-  store::Options options = statement.options;
+  store::Kind kind = statement.kind;
   duckdb::ClientContext& user = *impl_->session.user().context;
   const ViewNotes notes{.settings = settings_of(user),
                         .named_columns = statement.column_aliases.size(),
                         .ordered_stream = ordered_stream};
-  const auto program = impl_->compile(transaction, statement.query, notes, options);
+  const auto program = impl_->compile(transaction, statement.query, notes, kind);
   std::vector<store::Column> columns = renamed(program->columns, statement.column_aliases);
 
   if (program->continuity && program->continuity->time_output)
-    options.event_time = columns[*program->continuity->time_output].name;
+    kind.own_timing()->event_time = columns[*program->continuity->time_output].name;
   const std::vector<std::size_t> key = key_columns(columns, statement.key);
   const store::ObjectPtr passing = passing_input(transaction, program->inputs);
   if (passing && !program->explanation.incremental) {
@@ -353,7 +353,7 @@ std::optional<std::string> Views::create(Transaction& transaction,
                      " does not keep them: " + program->explanation.reasons);
   }
   const bool lacks_rows = !existing && passing && passing->contents.timeline.has_dropped_rows;
-  if (lacks_rows && !options.append_only) {
+  if (lacks_rows && !kind.is_append_only()) {
     throw QueryError(statement.name.to_string() + " would lack the rows that " + passing->name() +
                      " has dropped already; read its input again as another source");
   }
@@ -362,26 +362,26 @@ std::optional<std::string> Views::create(Transaction& transaction,
   if (existing) {
     view = existing->id;
     const store::Definition& old = *existing->definition;
-    if (old.options.continuous != options.continuous) {
-      throw QueryError(existing->name() + " already exists as a " + existing->kind_name() +
+    if (old.kind.is<store::ContinuousTable>() != kind.is<store::ContinuousTable>()) {
+      throw QueryError(existing->name() + " already exists as a " + existing->kind().name() +
                        "; drop it first, or choose another name");
     }
-    if (old.options.append_only != options.append_only) {
-      throw QueryError(existing->name() + (old.options.append_only ? " is" : " is not") +
+    if (old.kind.is_append_only() != kind.is_append_only()) {
+      throw QueryError(existing->name() + (old.kind.is_append_only() ? " is" : " is not") +
                        " insert-only; drop it first, or choose another name");
     }
     const bool same_rows = old.columns == columns && old.primary_key == key &&
-                           old.options.enriched_input == options.enriched_input &&
-                           old.options.range == options.range && old.options.ivm == options.ivm &&
+                           old.kind.enriched_input() == kind.enriched_input() &&
+                           old.kind.refreshing().range == kind.refreshing().range && old.kind.refreshing().ivm == kind.refreshing().ivm &&
                            same_query(user, old.sql, statement.query);
-    if (same_rows && old.options == options) return std::nullopt;
+    if (same_rows && old.kind == kind) return std::nullopt;
     if (!statement.or_replace) {
       throw QueryError(existing->name() + " already exists with another definition; use CREATE OR REPLACE");
     }
     if (program->dependencies.contains(view)) throw QueryError(existing->name() + " cannot read itself");
-    if (program->continuity) check_time_column(*existing, options.event_time, *program->continuity);
+    if (program->continuity) check_time_column(*existing, kind.timing().event_time, *program->continuity);
     transaction.edit_definition(view, [&](store::Definition& definition) {
-      definition.options = options;
+      definition.kind = kind;
       definition.sql = statement.query;
     });
     if (same_rows) return std::nullopt;
@@ -390,11 +390,10 @@ std::optional<std::string> Views::create(Transaction& transaction,
     refuse_rebuild_without_rows(transaction, *existing, *program, "its query has changed");
     change_columns(transaction, *existing, std::move(columns), false);
   } else {
-    view = transaction.create({.kind = store::ObjectKind::kMaterializedView,
+    view = transaction.create({.kind = kind,
                                .name = statement.name,
                                .columns = std::move(columns),
                                .primary_key = key,
-                               .options = options,
                                .sql = statement.query});
   }
   impl_->adopt(transaction, view, program);
@@ -402,7 +401,7 @@ std::optional<std::string> Views::create(Transaction& transaction,
   store::change_key(transaction, view, key);
   if (lacks_rows)
     return statement.name.to_string() + " starts after the rows that " + passing->name() + " has dropped";
-  if (program->explanation.incremental || !options.ivm) return std::nullopt;
+  if (program->explanation.incremental || !kind.refreshing().ivm) return std::nullopt;
   return statement.name.to_string() +
          " recomputes a part from whole inputs at each refresh: " + program->explanation.reasons;
 } catch (const plan::NotContinuous& obstacle) {
@@ -411,7 +410,7 @@ std::optional<std::string> Views::create(Transaction& transaction,
 
 RefreshReport Views::refresh(Transaction& transaction, ObjectId id, bool full) {
   store::ObjectPtr view = transaction.get(id);
-  if (full && view->definition->options.append_only)
+  if (full && view->kind().is_append_only())
     throw QueryError("it is insert-only, so it is never rebuilt");
   if (chains::waits_for_save(*impl_->session.user().context, transaction, *view))
     return {.reason = "only saving its chain brings it up to date"};
@@ -430,7 +429,7 @@ RefreshReport Views::refresh(Transaction& transaction, ObjectId id, bool full) {
     return has_outgrown_plan(transaction, program.notes) && !passing_input(transaction, program.inputs);
   };
   if (invalidated ||
-      (view->definition->options.p < 1 && has_outgrown(*impl_->program_of(transaction, *view)))) {
+      (view->kind().refreshing().p < 1 && has_outgrown(*impl_->program_of(transaction, *view)))) {
     impl_->replan(transaction, *view, !invalidated);
     view = transaction.get(id);
   }
@@ -485,7 +484,7 @@ Explanation Views::explain(Transaction& transaction, const std::string& query,
                            const std::string& ordered_stream) {
   const ViewNotes notes{.settings = settings_of(*impl_->session.user().context),
                         .ordered_stream = ordered_stream};
-  return impl_->explain(transaction, *impl_->compile(transaction, query, notes, {}));
+  return impl_->explain(transaction, *impl_->compile(transaction, query, notes, store::View{}));
 }
 
 Explanation Views::explain(Transaction& transaction, ObjectId view) {

@@ -1,9 +1,10 @@
 #pragma once
 
-#include "connectors/formats/csv_layout.hpp"
 #include "store/catalog/object.hpp"
 
 namespace deltaic::connectors {
+
+struct CsvLayout;
 
 /// simdjson may read this far past the end of a record.
 inline constexpr std::size_t kBlockPadding = 64;

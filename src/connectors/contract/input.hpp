@@ -39,8 +39,4 @@ class Input {
   virtual bool is_drained(std::size_t /*partition*/) const { return backlog().bytes == 0; }
 };
 
-/// An empty bookmark is the start. The settings must outlive the input.
-std::unique_ptr<Input> open_input(const SourceSettings& settings, const std::string& bookmark,
-                                  Surroundings& surroundings);
-
 }  // namespace deltaic::connectors

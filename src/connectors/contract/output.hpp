@@ -39,8 +39,4 @@ class Output {
   virtual std::string finish() = 0;
 };
 
-/// The settings must outlive the output.
-std::unique_ptr<Output> open_output(const SinkSettings& settings, const std::string& bookmark,
-                                    Surroundings& surroundings);
-
 }  // namespace deltaic::connectors

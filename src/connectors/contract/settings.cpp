@@ -12,7 +12,7 @@ using duckdb::StringUtil;
 class SettingsReader {
  public:
   explicit SettingsReader(const store::Definition& object)
-      : name_(object.name.to_string()), left_(object.options.connector.value().settings) {}
+      : name_(object.name.to_string()), left_(object.kind.connector()->settings) {}
 
   std::optional<std::string> text(const std::string& setting) {
     known_ += (known_.empty() ? "" : ", ") + setting;
@@ -98,7 +98,7 @@ void read_spellings(SettingsReader& in, SourceSettings& source) {
   source.epoch_scale = in.choice<int>("epoch_unit", {{"s", 9}, {"ms", 6}, {"us", 3}, {"ns", 0}});
 }
 
-void read_store_settings(SettingsReader& in, SourceSettings& source, const store::Options& options) {
+void read_store_settings(SettingsReader& in, SourceSettings& source, const store::Kind& kind) {
   source.table = in.text("table").value_or("");
   source.token = in.text("token").value_or("");
   in.finish("source with format = 'deltaic'",
@@ -106,19 +106,19 @@ void read_store_settings(SettingsReader& in, SourceSettings& source, const store
   if (source.table.empty()) in.refuse("format = 'deltaic' needs the option table");
   if (is_kafka(source.uri) || source.uri == kStandardStream)
     in.refuse("a store is read from its folder or its HTTP address");
-  if (!source.declared.empty() || !options.keeps_rows)
+  if (!source.declared.empty() || !kind.keeps_rows())
     in.refuse("a mirror has the columns and the rows of its original");
 }
 
-void check_together(const SettingsReader& in, const SourceSettings& source, const store::Options& options) {
+void check_together(const SettingsReader& in, const SourceSettings& source, const store::Kind& kind) {
   const bool appends = source.mode == SourceSettings::Mode::kAppend;
   if (source.format == InputFormat::kDebezium && source.key.empty())
     in.refuse("format = 'debezium' needs a key; name its columns with the option key");
-  if (!options.keeps_rows && !(appends && source.key.empty()))
+  if (!kind.keeps_rows() && !(appends && source.key.empty()))
     in.refuse(
         "keep_rows = false needs mode = 'append' and no key, since a row must be known to be retracted");
-  if (!options.keeps_rows &&
-      (options.retain_versions || options.retain_microseconds || options.expire_after != 0))
+  if (!kind.keeps_rows() &&
+      (kind.history().versions || kind.history().microseconds || kind.timing().expire_after != 0))
     in.refuse("with keep_rows = false there is nothing to retain or to expire");
   if (!source.types.empty() && !source.declared.empty())
     in.refuse("give a list of columns or type.*, not both");
@@ -138,7 +138,7 @@ void check_together(const SettingsReader& in, const SourceSettings& source, cons
 
 SourceSettings SourceSettings::of(const store::Definition& source_definition) {
   SettingsReader in(source_definition);
-  SourceSettings source{.uri = source_definition.options.connector.value().uri};
+  SourceSettings source{.uri = source_definition.kind.connector()->uri};
   if (!source_definition.sql.empty()) {
     for (const store::Column& column : source_definition.columns) source.declared.push_back(column.name);
   }
@@ -153,7 +153,7 @@ SourceSettings SourceSettings::of(const store::Definition& source_definition) {
     std::tie(source.format, source.delimiter) = *form;
   }
   if (source.format == InputFormat::kStore) {
-    read_store_settings(in, source, source_definition.options);
+    read_store_settings(in, source, source_definition.kind);
     return source;
   }
   if (is_http(source.uri)) in.refuse("an HTTP address is read only with format = 'deltaic'");
@@ -178,7 +178,7 @@ SourceSettings SourceSettings::of(const store::Definition& source_definition) {
       in.choice<bool>("on_lost_offsets", {{"fail", false}, {"earliest", true}}).value_or(false);
   source.kafka = in.with_prefix("kafka.");
   in.finish("source", ", event_time, lateness, max_ahead, expire_after, keep_rows, retain_n and retain_t");
-  check_together(in, source, source_definition.options);
+  check_together(in, source, source_definition.kind);
   return source;
 }
 
@@ -194,7 +194,7 @@ std::string resolve_setting(const std::string& name, const std::string& value) {
 SinkSettings SinkSettings::of(const store::Definition& sink_definition) {
   SettingsReader in(sink_definition);
   SinkSettings sink{.name = sink_definition.name.to_string(),
-                    .uri = sink_definition.options.connector.value().uri};
+                    .uri = sink_definition.kind.connector()->uri};
   const std::string extension =
       is_kafka(sink.uri) ? "" : StringUtil::Lower(std::filesystem::path(sink.uri).extension());
   const auto is_csv = in.choice<bool>("format", {{"ndjson", false}, {"csv", true}});

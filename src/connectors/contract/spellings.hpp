@@ -1,13 +1,16 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "connectors/formats/spelling.hpp"
-
 namespace deltaic::connectors {
+
+/// These numbers are stored.
+enum class DateOrder : std::uint8_t { kDayFirst, kMonthFirst, kYearFirst };
 
 /// What a source has found out about its input. It is committed with the rows.
 struct Spellings {

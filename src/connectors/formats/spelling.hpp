@@ -5,6 +5,8 @@
 #include <optional>
 #include <string_view>
 
+#include "connectors/contract/spellings.hpp"
+
 namespace deltaic::connectors {
 
 __extension__ using Int128 = __int128;
@@ -54,9 +56,6 @@ std::optional<double> parse_not_finite(std::string_view text);
 std::optional<bool> parse_boolean(std::string_view text);
 /// Such as NA or \N, which programs write for a missing value.
 bool is_missing_marker(std::string_view text);
-
-/// These numbers are stored.
-enum class DateOrder : std::uint8_t { kDayFirst, kMonthFirst, kYearFirst };
 
 struct Moment {
   /// Since 1970, in UTC if it has a zone.

@@ -84,7 +84,7 @@ Builder::State Builder::State::over(Store::Impl& store, const std::string& name,
   const auto parsed = sql::parse_name(name);
   return store.call([&](database::Connection& connection) {
     const auto object = frames::find_object(connection, parsed);
-    const bool has_rows = object && store::has_rows(object->kind());
+    const bool has_rows = object && store::has_rows(object->category());
     std::vector<std::string> columns;
     if (has_rows) {
       for (const auto& column : object->definition->columns) columns.push_back(column.name);

@@ -78,18 +78,19 @@ Builder Builder::output(const std::string& name, const OutputOptions& options, b
   auto columns = state.block.scope().output();
   const auto key = key_among(columns, options.pk.empty() ? state.key.value_or(options.pk) : options.pk);
 
-  frames::Output output{.name = sql::parse_name(name),
-                        .options = {.p = state.p, .ivm = options.ivm},
-                        .retention = options.retention};
+  frames::Output output{.name = sql::parse_name(name), .retention = options.retention};
   for (const auto& column : key) output.key.push_back(column.name);
-  for (const auto& source : state.sources) {
-    if (source.p != state.p) output.options.input_p[source.object->id] = source.p;
-  }
   if (insert_only) {
-    output.options = {.append_only = true, .p = 1, .ivm = options.ivm, .on_conflict = on_conflict(options)};
-    if (output.options.on_conflict == store::OnConflict::kIgnore && options.ivm && state.is_spine_key(key)) {
-      output.options.enriched_input = state.spine->id;
+    store::InsertOnlyView view{{.p = 1, .ivm = options.ivm}, on_conflict(options)};
+    if (view.on_conflict == store::OnConflict::kIgnore && options.ivm && state.is_spine_key(key))
+      view.enriched_input = state.spine->id;
+    output.kind = view;
+  } else {
+    store::View view{{.p = state.p, .ivm = options.ivm}};
+    for (const auto& source : state.sources) {
+      if (source.p != state.p) view.refreshing.input_p[source.object->id] = source.p;
     }
+    output.kind = view;
   }
   return state.store->call([&](database::Connection& connection) {
     if (const auto stored = insert_only ? frames::find_object(connection, output.name) : nullptr) {

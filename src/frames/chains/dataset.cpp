@@ -101,11 +101,7 @@ void write_view(store::Transaction& transaction, const Workspace& workspace, con
     retire_view(transaction, workspace, old->id);
   }
   Output output{.name = workspace.dataset(), .query = rows_query(rows)};
-  if (old) {
-    output.options.p = old->definition->options.p;
-    output.retention.versions = old->definition->options.retain_versions;
-    if (const auto span = old->definition->options.retain_microseconds) output.retention.time.emplace(*span);
-  }
+  if (old) output.kind = store::View{{.p = old->kind().refreshing().p}, old->kind().history()};
   write_output(workspace.session(), output);
   if (!retires) return;
   const store::ObjectId view = transaction.find(workspace.dataset())->id;
@@ -162,7 +158,7 @@ std::uint64_t save_dataset(database::Connection& connection, const Recipe& recip
     run.last_saved = DatasetVersions(transaction, name).last_saved();
   });
   if (const store::ObjectPtr taken = find_object(connection, name); taken && !run.last_saved) {
-    throw QueryError(taken->name() + " already exists as a " + taken->kind_name() +
+    throw QueryError(taken->name() + " already exists as a " + taken->kind().name() +
                      " that no chain saved; drop it first, or choose another name");
   }
   const Relation rows = run_steps(recipe, run);

@@ -67,8 +67,8 @@ void retire_view(store::Transaction& transaction, const Workspace& workspace, st
   if (const auto rejects = sql::find_rejects_table(transaction, view)) transaction.drop(rejects->id);
   const store::Name name = workspace.name("earlier:" + std::to_string(view));
   const store::Name schema{"", name.schema};
-  if (!transaction.find(schema, store::ObjectKind::kSchema))
-    transaction.create({.kind = store::ObjectKind::kSchema, .name = schema});
+  if (!transaction.find(schema, store::Category::kSchema))
+    transaction.create({.kind = store::Schema{}, .name = schema});
   transaction.edit_progress(view, [](store::Progress& progress) { progress = {}; });
   transaction.edit_definition(view, [&](store::Definition& definition) {
     definition = {.name = name, .columns = definition.columns, .primary_key = definition.primary_key};

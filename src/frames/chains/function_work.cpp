@@ -107,7 +107,7 @@ class FunctionWork final : public Work {
   }
 
   void keep_up() override {
-    connection_.storage().check_interrupt();
+    connection_.check_interrupt();
     const Clock::time_point now = Clock::now();
     if (now >= next_commit_ && results_.unwritten() > 0 && !is_on_trial()) {
       write();

@@ -71,7 +71,7 @@ void mirror(store::Transaction& transaction, const store::Object& table,
   store::RowWriter writer(transaction, table.id);
   std::vector<std::size_t> columns = store::all_columns(table);
   columns.push_back(store::kRowIdColumn);
-  store::Scan scan(transaction.storage(), table, columns);
+  store::Scan scan(transaction, table, columns);
   scan.add_current_rows();
   scan.read_in_order([&](duckdb::DataChunk& rows) { erase_outdated(writer, rows, unseen); });
 
@@ -98,7 +98,7 @@ store::ObjectPtr update_listing(database::Connection& connection, const Address&
   store::ObjectPtr table = find_object(connection, name);
   if (table && !options.update) return table;
   const std::vector<FileEntry> files =
-      list_files(address, options, [&] { connection.storage().check_interrupt(); });
+      list_files(address, options, [&] { connection.check_interrupt(); });
   connection.run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
     table = transaction.find(name);
     if (!table) table = transaction.get(transaction.create(own_table(name, listing_columns())));

@@ -234,7 +234,7 @@ Relation read_dataset(ChainRun& run, const DatasetName& dataset, const ReadOptio
   if (dataset.name == run.workspace.dataset())
     throw QueryError(dataset.name.to_string() + " cannot be saved from itself; choose another name");
   const store::ObjectPtr table = find_object(run.session(), dataset.name);
-  if (run.stores && table && table->kind() == store::ObjectKind::kMaterializedView)
+  if (run.stores && table && table->category() == store::Category::kMaterializedView)
     database::refresh(run.session(), dataset.name, false);
   return views::as_records(run, dataset_rows(run.session(), dataset), options);
 }

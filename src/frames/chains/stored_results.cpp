@@ -16,7 +16,7 @@ enum ResultColumn : std::uint8_t { kKeyColumn, kErrorColumn, kValueColumn };
 void scan_results(const store::Transaction& transaction, store::ObjectId table,
                   const std::vector<std::size_t>& columns,
                   const std::function<void(duckdb::DataChunk&)>& consume) {
-  store::Scan scan(transaction.storage(), *transaction.get(table), columns);
+  store::Scan scan(transaction, *transaction.get(table), columns);
   scan.add_current_rows();
   scan.read_in_order(consume);
 }
@@ -45,7 +45,7 @@ StoredResults::StoredResults(Workspace& workspace, std::string stem, LogicalType
   workspace.session().run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
     store::ObjectPtr newest;
     for (const store::ObjectPtr& object : workspace.find_all(transaction, stem_)) {
-      if (object->kind() == store::ObjectKind::kTable) newest = object;
+      if (object->category() == store::Category::kTable) newest = object;
     }
     if (newest)
       generation_ = std::stoull(newest->definition->name.name.substr(workspace.name(stem_).name.size()));

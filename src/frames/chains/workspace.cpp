@@ -36,9 +36,7 @@ std::string short_hash(std::string_view text) { return duckdb::StringUtil::Forma
 store::Name listing_name(const std::string& uri) { return {kSchema, ':' + uri + ':' + short_hash(uri)}; }
 
 store::Definition own_table(store::Name name, std::vector<store::Column> columns) {
-  return {.name = std::move(name),
-          .columns = std::move(columns),
-          .options = {.retain_versions = kVersionsRetained}};
+  return {store::Table{.history = {kVersionsRetained}}, std::move(name), std::move(columns)};
 }
 
 Workspace::Workspace(database::Connection& connection, store::Name dataset)

@@ -59,7 +59,7 @@ class KnownShapes final : public duckdb::ClientContextState {
 
 bool is_defined_as(const store::Definition& view, const sql::CreateMaterializedView& statement) {
   const auto column_name = [&](std::size_t column) { return view.columns[column].name; };
-  return view.sql == statement.query && view.options == statement.options &&
+  return view.sql == statement.query && view.kind == statement.kind &&
          std::ranges::equal(view.primary_key, statement.key, {}, column_name);
 }
 
@@ -105,13 +105,12 @@ bool write_output(database::Connection& connection, const Output& output) {
     const auto before = transaction.find(output.name);
     sql::CreateMaterializedView statement{.name = output.name,
                                           .or_replace = true,
-                                          .options = output.options,
+                                          .kind = output.kind,
                                           .query = output.query,
                                           .key = output.key};
     if (before) {
-      statement.options.retain_versions = before->definition->options.retain_versions;
-      statement.options.retain_microseconds = before->definition->options.retain_microseconds;
-      statement.options.refresh_on_commit = before->definition->options.refresh_on_commit;
+      *statement.kind.own_history() = before->kind().history();
+      statement.kind.own_refreshing()->on_commit = before->kind().refreshing().on_commit;
     }
     if (!before || !is_defined_as(*before->definition, statement)) define(connection, transaction, statement);
     const auto id = transaction.find(output.name)->id;

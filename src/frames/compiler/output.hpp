@@ -18,8 +18,8 @@ struct Output {
   store::Name name;
   std::string query;
   std::vector<std::string> key;
-  /// All but the retention, which stays as it was unless `retention` sets it.
-  store::Options options;
+  /// A view that exists keeps its retention, unless `retention` sets it.
+  store::Kind kind = store::View{};
   Retention retention;
 };
 

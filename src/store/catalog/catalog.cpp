@@ -43,12 +43,6 @@ std::uint64_t checksum_in(std::string_view row) {
   return load<std::uint64_t>(row.data() + row.size() - sizeof(std::uint64_t));
 }
 
-std::uint64_t sum_of(const auto& checksums) {
-  std::uint64_t sum = 0;
-  for (const auto& [id, both] : checksums) sum += both.first + both.second;
-  return sum;
-}
-
 /// Rolls back unless it is told to commit.
 class SqliteTransaction {
  public:
@@ -96,12 +90,43 @@ struct Catalog::Head {
   }
 };
 
+/// A connection for one read: the first if it is free and `is_short`, and otherwise a spare.
+class Catalog::Reader {
+ public:
+  explicit Reader(Catalog& catalog, bool is_short = true) : catalog_(catalog), lock_(catalog.mutex_, std::defer_lock) {
+    if (is_short && lock_.try_lock()) return;
+    const std::lock_guard spares(catalog.spares_mutex_);
+    if (!catalog.spares_.empty()) {
+      spare_ = std::move(catalog.spares_.back());
+      catalog.spares_.pop_back();
+    } else if (catalog.is_in_place()) {
+      spare_ = std::make_unique<Sqlite>(catalog.file_.file(), false);
+    } else {
+      lock_.lock();
+    }
+  }
+  Reader(const Reader&) = delete;
+  Reader& operator=(const Reader&) = delete;
+  ~Reader() {
+    if (!spare_) return;
+    const std::lock_guard spares(catalog_.spares_mutex_);
+    catalog_.spares_.push_back(std::move(spare_));
+  }
+
+  Sqlite& operator*() const { return spare_ ? *spare_ : catalog_.sqlite_; }
+  Sqlite* operator->() const { return &**this; }
+
+ private:
+  Catalog& catalog_;
+  std::unique_lock<std::mutex> lock_;
+  std::unique_ptr<Sqlite> spare_;
+};
+
 Catalog::Catalog(const std::filesystem::path& file, bool create, BlobOpener open_blob)
-    : sqlite_(file, create), open_blob_(std::move(open_blob)), project_(file.parent_path()) {
+    : sqlite_(file, create), file_(file, ""), open_blob_(std::move(open_blob)), project_(file.parent_path()) {
   is_initialized();
-  sqlite_.run_script(
-      "PRAGMA secure_delete = OFF; PRAGMA cache_size = -16384;"
-      "PRAGMA journal_size_limit = 16777216; PRAGMA cell_size_check = ON");
+  file_.start();
+  sqlite_.run_script("PRAGMA secure_delete = OFF; PRAGMA cache_size = -16384; PRAGMA journal_size_limit = 16777216");
 }
 
 bool Catalog::is_initialized() {
@@ -129,59 +154,64 @@ void Catalog::initialize() {
   write_new_identity(sqlite_);
   transaction.commit();
   sqlite_.keep_locks();
+  file_.start();
 }
 
-std::shared_ptr<const Snapshot> Catalog::load(std::uint64_t known) {
+SnapshotPtr Catalog::load(const SnapshotPtr& known) {
   const std::lock_guard lock(mutex_);
   const SqliteTransaction reading(sqlite_, "BEGIN");
-  const Head head = read_head();
-  return head.sequence == known ? nullptr : read_snapshot(head);
+  const Head head = read_head(sqlite_);
+  if (known && head.sequence == known->sequence) return known;
+  Stored stored;
+  SnapshotPtr snapshot = read_snapshot(sqlite_, head, known.get(), stored);
+  stored_ = std::move(stored);
+  return snapshot;
 }
 
-Catalog::Head Catalog::read_head() {
-  auto query = sqlite_.query("SELECT record FROM head WHERE id = 0");
+Catalog::Head Catalog::read_head(Sqlite& sqlite) const {
+  auto query = sqlite.query("SELECT record FROM head WHERE id = 0");
   if (!query.step()) fail_as_damaged("its head is missing");
   RecordReader in(checked(query.bytes(0), 0));
   return {in.number(), in.number(), in.number(), in.number(),
           in.number(), in.number(), in.number(), in.number()};
 }
 
-std::shared_ptr<const Snapshot> Catalog::read_snapshot(const Head& head) {
-  auto snapshot = std::make_shared<Snapshot>(Snapshot{head.sequence, head.version, head.next_object_id});
-  Checksums checksums;
-  adapted_.clear();
-  const bool is_format_1 = head.format == 0;
-  auto rows = sqlite_.query("SELECT id, d.record, s.record FROM definitions d JOIN states s USING (id)");
+SnapshotPtr Catalog::read_snapshot(Sqlite& sqlite, const Head& head, const Snapshot* known, Stored& stored) const {
+  Snapshot snapshot{head.sequence, head.version, head.next_object_id, known != nullptr ? known->objects : Objects()};
+  auto rows = sqlite.query("SELECT id, d.record, s.record FROM definitions d JOIN states s USING (id)");
   while (rows.step()) {
     const ObjectId id = rows.number(0);
-    Object object = read_object(id, checked(rows.bytes(1), id), checked(rows.bytes(2), id), open_blob_);
-    adapt(object, is_format_1);
-    snapshot->objects[id] = std::make_shared<const Object>(std::move(object));
-    checksums[id] = {checksum_in(rows.bytes(1)), checksum_in(rows.bytes(2))};
+    const std::string_view definition = checked(rows.bytes(1), id);
+    const std::string_view state = checked(rows.bytes(2), id);
+    const auto checksums = stored.checksums[id] = {checksum_in(rows.bytes(1)), checksum_in(rows.bytes(2))};
+    stored.sum += checksums.first + checksums.second;
+    const ObjectPtr old = known != nullptr && !stored_.adapted.contains(id) ? known->objects.find(id) : nullptr;
+    if (old && stored_.checksums.at(id) == checksums) continue;
+    Object object = read_object(id, definition, state, open_blob_);
+    if (old && stored_.checksums.at(id).first == checksums.first) object.definition = old->definition;
+    if (adapt(sqlite, object, head.format == 0)) stored.adapted.insert(id);
+    snapshot.objects.put(std::make_shared<const Object>(std::move(object)));
   }
-  if (snapshot->objects.size() != head.objects) fail_as_damaged("an object is missing");
-  if (sum_of(checksums) != head.checksums) fail_as_damaged("an object is not of its last commit");
-  checksums_ = std::move(checksums);
-  return snapshot;
+  for (const auto& [id, object] : Objects(snapshot.objects)) {
+    if (!stored.checksums.contains(id)) snapshot.objects.erase(id);
+  }
+  if (snapshot.objects.size() != head.objects) fail_as_damaged("an object is missing");
+  if (stored.sum != head.checksums) fail_as_damaged("an object is not of its last commit");
+  return std::make_shared<const Snapshot>(std::move(snapshot));
 }
 
-std::uint64_t Catalog::sequence() {
-  const std::lock_guard lock(mutex_);
-  return read_head().sequence;
+std::uint64_t Catalog::sequence() { return read_head(*Reader(*this)).sequence; }
+
+std::uint64_t Catalog::next_blob_id() { return read_head(*Reader(*this)).next_blob_id; }
+
+std::string Catalog::identity() { return read_identity(*Reader(*this)); }
+
+std::optional<std::filesystem::path> Catalog::former_home(const std::string& path) {
+  return find_former_home(*Reader(*this), path);
 }
 
-std::uint64_t Catalog::next_blob_id() {
-  const std::lock_guard lock(mutex_);
-  return read_head().next_blob_id;
-}
-
-std::string Catalog::identity() {
-  const std::lock_guard lock(mutex_);
-  return read_identity();
-}
-
-std::string Catalog::read_identity() {
-  auto row = sqlite_.query("SELECT record FROM head WHERE id = 1");
+std::string Catalog::read_identity(Sqlite& sqlite) const {
+  auto row = sqlite.query("SELECT record FROM head WHERE id = 1");
   if (!row.step()) fail_as_damaged("its identity is missing");
   return std::string(checked(row.bytes(0), 1));
 }
@@ -193,31 +223,31 @@ void Catalog::renew_identity() {
 }
 
 std::deque<Garbage> Catalog::garbage() {
-  const std::lock_guard lock(mutex_);
+  const Reader sqlite(*this);
   std::deque<Garbage> result;
-  auto rows = sqlite_.query("SELECT id, record FROM garbage ORDER BY id");
+  auto rows = sqlite->query("SELECT id, record FROM garbage ORDER BY id");
   while (rows.step()) result.push_back(read_garbage(checked(rows.bytes(1), rows.number(0))));
   return result;
 }
 
 std::string Catalog::blob_record(std::uint64_t id) {
-  const std::lock_guard lock(mutex_);
-  auto row = sqlite_.query("SELECT record FROM blobs WHERE id = ?", {id});
+  const Reader sqlite(*this);
+  auto row = sqlite->query("SELECT record FROM blobs WHERE id = ?", {id});
   if (!row.step()) fail_as_damaged("blob " + std::to_string(id) + " is missing");
   return std::string(checked(row.bytes(0), id));
 }
 
 bool Catalog::has_blob(std::uint64_t id) {
-  const std::lock_guard lock(mutex_);
-  return sqlite_.query("SELECT 1 FROM blobs WHERE id = ?", {id}).step();
+  const Reader sqlite(*this);
+  return sqlite->query("SELECT 1 FROM blobs WHERE id = ?", {id}).step();
 }
 
 std::vector<RefreshEntry> Catalog::refreshes() {
-  const std::lock_guard lock(mutex_);
-  const SqliteTransaction reading(sqlite_, "BEGIN");
-  const std::uint64_t oldest_slot = read_head().refreshes % kRefreshesKept;
+  const Reader sqlite(*this);
+  const SqliteTransaction reading(*sqlite, "BEGIN");
+  const std::uint64_t oldest_slot = read_head(*sqlite).refreshes % kRefreshesKept;
   std::vector<RefreshEntry> entries;
-  auto rows = sqlite_.query("SELECT id, record FROM refreshes ORDER BY id < ?, id", {oldest_slot});
+  auto rows = sqlite->query("SELECT id, record FROM refreshes ORDER BY id < ?, id", {oldest_slot});
   while (rows.step()) {
     std::ranges::move(read_refreshes(checked(rows.bytes(1), rows.number(0))), std::back_inserter(entries));
   }
@@ -226,10 +256,10 @@ std::vector<RefreshEntry> Catalog::refreshes() {
 
 void Catalog::visit_changes(ObjectId object, std::uint64_t from, std::uint64_t to,
                             const ChangeVisitor& visit) {
-  const std::lock_guard lock(mutex_);
   if (from >= to) return;
+  const Reader sqlite(*this);
   bool is_done = false;
-  scan_changes(object, from, [&](const Change& change) {
+  scan_changes(*sqlite, object, from, [&](const Change& change) {
     if (change.start.changed_rows != from) return false;
     from = change.end.changed_rows;
     is_done = !visit(change) || from >= to;
@@ -240,8 +270,8 @@ void Catalog::visit_changes(ObjectId object, std::uint64_t from, std::uint64_t t
 
 void Catalog::visit_changes_backwards(ObjectId object, std::uint64_t from, std::uint64_t to,
                                       const ChangeVisitor& visit) {
-  const std::lock_guard lock(mutex_);
-  auto rows = sqlite_.query("SELECT record FROM changes WHERE object = ? AND start < ? ORDER BY start DESC",
+  const Reader sqlite(*this);
+  auto rows = sqlite->query("SELECT record FROM changes WHERE object = ? AND start < ? ORDER BY start DESC",
                             {object, to});
   while (from < to) {
     if (!rows.step()) fail_as_damaged("a change is missing");
@@ -252,29 +282,41 @@ void Catalog::visit_changes_backwards(ObjectId object, std::uint64_t from, std::
   }
 }
 
-void Catalog::commit(const Commit& commit, bool& in_doubt) {
+void Catalog::commit(const Snapshot& before, const Commit& commit, std::span<const Garbage> collected,
+                     std::atomic<bool>& in_doubt) {
   if (checkpoint_.valid()) checkpoint_.get();
   const std::lock_guard lock(mutex_);
-  sqlite_.write([&] { write_durably(commit, in_doubt); });
+  Checksums changed;
+  sqlite_.write([&] {
+    SqliteTransaction transaction(sqlite_, "BEGIN IMMEDIATE");
+    for (const Garbage& garbage : collected) remove(garbage);
+    changed = write(before, commit);
+    try {
+      transaction.commit();
+    } catch (const StoreError&) {
+      // A full disk fails a write, before the commit record is whole. Anything else may have been the sync.
+      if (!sqlite_.ran_out_of_space()) in_doubt = true;
+      throw;
+    }
+  });
+  stored_.sum = sum_with(changed);
+  stored_.adapted.clear();
+  for (const auto& [id, checksums] : changed) {
+    stored_.checksums[id] = checksums;
+    if (!commit.after->objects.contains(id)) stored_.checksums.erase(id);
+  }
   if (sqlite_.log_pages() >= (commit.refreshes.empty() ? kLogPages : kLogPagesAfterRefresh))
     start_checkpoint();
 }
 
-void Catalog::write_durably(const Commit& commit, bool& in_doubt) {
-  SqliteTransaction transaction(sqlite_, "BEGIN IMMEDIATE");
-  Checksums checksums = checksums_;
-  write(commit, checksums);
-  in_doubt = true;
-  try {
-    transaction.commit();
-  } catch (const StoreError&) {
-    // A full disk fails a write, before the commit record is whole. Anything else may have been the sync.
-    in_doubt = !sqlite_.ran_out_of_space();
-    throw;
+std::uint64_t Catalog::sum_with(const Checksums& changed) const {
+  std::uint64_t sum = stored_.sum;
+  for (const auto& [id, checksums] : changed) {
+    sum += checksums.first + checksums.second;
+    if (const auto old = stored_.checksums.find(id); old != stored_.checksums.end())
+      sum -= old->second.first + old->second.second;
   }
-  in_doubt = false;
-  checksums_ = std::move(checksums);
-  adapted_.clear();
+  return sum;
 }
 
 void Catalog::start_checkpoint() {
@@ -285,9 +327,9 @@ void Catalog::start_checkpoint() {
   });
 }
 
-void Catalog::write(const Commit& commit, Checksums& checksums) {
-  for (const Garbage& garbage : commit.collected) remove(garbage);
-  write_objects(commit.before, commit.after, checksums);
+Catalog::Checksums Catalog::write(const Snapshot& before, const Commit& commit) {
+  const Snapshot& after = *commit.after;
+  Checksums changed = write_objects(before, after);
   for (const auto& [object, change] : commit.changes) {
     sqlite_.run("INSERT INTO changes VALUES (?, ?, ?)", {object, change.start.changed_rows},
                 with_checksum(change_record(change), object));
@@ -300,7 +342,7 @@ void Catalog::write(const Commit& commit, Checksums& checksums) {
     sqlite_.run("INSERT INTO garbage VALUES (?, ?)", {garbage.sequence},
                 with_checksum(garbage_record(garbage), garbage.sequence));
   }
-  const Head head = read_head();
+  const Head head = read_head(sqlite_);
   if (head.format != kFormat) sqlite_.run_script("PRAGMA user_version = " + std::to_string(kFormat));
   std::uint64_t refreshes = head.refreshes;
   if (!commit.refreshes.empty()) {
@@ -308,34 +350,38 @@ void Catalog::write(const Commit& commit, Checksums& checksums) {
     sqlite_.run("REPLACE INTO refreshes VALUES (?, ?)", {slot},
                 with_checksum(refreshes_record(commit.refreshes), slot));
   }
-  const Snapshot& after = commit.after;
   Head{after.sequence,       after.version, after.next_object_id, commit.next_blob_id,
-       after.objects.size(), refreshes,     sum_of(checksums)}
+       after.objects.size(), refreshes,     sum_with(changed)}
       .write(sqlite_);
+  return changed;
 }
 
-void Catalog::write_objects(const Snapshot& before, const Snapshot& after, Checksums& checksums) {
-  for (const auto& [id, object] : before.objects) {
-    if (after.objects.contains(id)) continue;
-    sqlite_.run("DELETE FROM definitions WHERE id = ?", {id});
-    sqlite_.run("DELETE FROM states WHERE id = ?", {id});
-    checksums.erase(id);
-  }
-  for (const auto& [id, object] : after.objects) {
-    const auto found = before.objects.find(id);
-    const Object* old =
-        found == before.objects.end() || adapted_.contains(id) ? nullptr : found->second.get();
-    if (old == object.get()) continue;
-    if (old == nullptr || old->definition != object->definition ||
+Catalog::Checksums Catalog::write_objects(const Snapshot& before, const Snapshot& after) {
+  Checksums changed;
+  const auto write_object = [&](const ObjectPtr& old, const ObjectPtr& object) {
+    const ObjectId id = (object ? object : old)->id;
+    auto& checksums = changed[id];
+    if (!object) {
+      sqlite_.run("DELETE FROM definitions WHERE id = ?", {id});
+      return sqlite_.run("DELETE FROM states WHERE id = ?", {id});
+    }
+    if (!old || stored_.adapted.contains(id) || old->definition != object->definition ||
         old->contents.layouts != object->contents.layouts) {
       const std::string definition = with_checksum(definition_record(*object), id);
       sqlite_.run("REPLACE INTO definitions VALUES (?, ?)", {id}, definition);
-      checksums[id].first = checksum_in(definition);
+      checksums.first = checksum_in(definition);
+    } else {
+      checksums.first = stored_.checksums.at(id).first;
     }
     const std::string state = with_checksum(state_record(*object), id);
     sqlite_.run("REPLACE INTO states VALUES (?, ?)", {id}, state);
-    checksums[id].second = checksum_in(state);
+    checksums.second = checksum_in(state);
+  };
+  after.objects.for_each_change(before.objects, write_object);
+  for (const ObjectId id : stored_.adapted) {
+    if (!changed.contains(id)) write_object(nullptr, after.objects.find(id));
   }
+  return changed;
 }
 
 void Catalog::remove(const Garbage& garbage) {
@@ -357,25 +403,26 @@ void Catalog::seal_log() {
   sqlite_.run_script("PRAGMA user_version = " + std::to_string(read_number(sqlite_, "PRAGMA user_version")));
 }
 
-void Catalog::copy_to(const std::filesystem::path& file) {
-  const std::lock_guard lock(mutex_);
-  sqlite_.copy_to(file);
-}
+void Catalog::copy_to(const std::filesystem::path& file) { Reader(*this, false)->copy_to(file); }
 
 void Catalog::verify() {
   {
     const std::lock_guard lock(mutex_);
     sqlite_.check_files();
-    // Cached pages and the parsed schema would hide what the disk holds now.
-    sqlite_.run_script("PRAGMA shrink_memory; PRAGMA writable_schema = RESET");
-    auto report = sqlite_.query("PRAGMA integrity_check(1)");
-    if (report.step() && report.bytes(0) != "ok") fail_as_damaged(std::string(report.bytes(0)));
+    sqlite_.run_script("PRAGMA shrink_memory");
   }
   is_initialized();
-  load(UINT64_MAX);
-  identity();
-  garbage();
-  refreshes();
+  const Reader sqlite(*this, false);
+  // Cached pages and the parsed schema would hide what the disk holds now.
+  sqlite->run_script("PRAGMA shrink_memory; PRAGMA writable_schema = RESET");
+  const SqliteTransaction reading(*sqlite, "BEGIN");
+  auto report = sqlite->query("PRAGMA integrity_check(1)");
+  if (report.step() && report.bytes(0) != "ok") fail_as_damaged(std::string(report.bytes(0)));
+  Stored stored;
+  read_snapshot(*sqlite, read_head(*sqlite), nullptr, stored);
+  read_identity(*sqlite);
+  auto rows = sqlite->query("SELECT id, record FROM garbage UNION ALL SELECT id, record FROM refreshes");
+  while (rows.step()) checked(rows.bytes(1), rows.number(0));
 }
 
 std::string_view Catalog::checked(std::string_view row, std::uint64_t key) const {

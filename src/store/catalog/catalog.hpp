@@ -21,26 +21,26 @@
 #include "store/catalog/object_records.hpp"
 #include "store/catalog/project.hpp"
 #include "store/files/sqlite.hpp"
-#include "store/catalog/transaction.hpp"
+#include "store/catalog/snapshot.hpp"
 
 namespace deltaic::store {
 
-/// Safe from any thread. A visitor may not call back into it.
+/// Everything that one commit writes.
+struct Commit {
+  SnapshotPtr after;
+  std::uint64_t next_blob_id = 0;
+  std::vector<std::pair<ObjectId, Change>> changes;
+  std::vector<BlobPtr> new_blobs;
+  Garbage garbage;
+  std::vector<RefreshEntry> refreshes;
+};
+
+/// Returns whether to go on.
+using ChangeVisitor = std::function<bool(const Change&)>;
+
+/// Safe from any thread, and no read waits for a commit. A visitor may not call back into it.
 class Catalog {
  public:
-  /// Everything that one commit writes.
-  struct Commit {
-    const Snapshot& before;
-    const Snapshot& after;
-    std::uint64_t next_blob_id = 0;
-    std::vector<std::pair<ObjectId, Change>> changes;
-    std::vector<BlobPtr> new_blobs;
-    Garbage garbage;
-    /// Earlier garbage, to remove now.
-    std::vector<Garbage> collected;
-    std::vector<RefreshEntry> refreshes;
-  };
-
   /// Throws a `StoreError` if the file is something else, or of a newer format.
   Catalog(const std::filesystem::path& file, bool create, BlobOpener open_blob);
 
@@ -48,8 +48,10 @@ class Catalog {
   bool is_initialized();
   void initialize();
 
-  /// The newest snapshot, or null if that has the sequence `known`.
-  std::shared_ptr<const Snapshot> load(std::uint64_t known);
+  /// Whether its file still has its name.
+  bool is_in_place() const { return !file_.is_gone(); }
+  /// The newest snapshot. It shares what has not changed with `known`: the last one loaded or committed, or null.
+  SnapshotPtr load(const SnapshotPtr& known);
   std::uint64_t sequence();
   std::uint64_t next_blob_id();
   /// Random bytes, chosen when the store was created.
@@ -64,15 +66,15 @@ class Catalog {
   /// Oldest first.
   std::vector<RefreshEntry> refreshes();
 
-  /// Visits an object's changes between two counts of changed rows, until the visitor returns false.
-  using ChangeVisitor = std::function<bool(const Change&)>;
+  /// Visits an object's changes between two counts of changed rows.
   void visit_changes(ObjectId object, std::uint64_t from, std::uint64_t to, const ChangeVisitor& visit);
   void visit_changes_backwards(ObjectId object, std::uint64_t from, std::uint64_t to,
                                const ChangeVisitor& visit);
 
-  /// For one thread at a time. Durable when it returns. Sets `in_doubt` while a failure would leave unknown
-  /// what the disk holds.
-  void commit(const Commit& commit, bool& in_doubt);
+  /// Also removes the earlier garbage that is `collected`. For one thread at a time. Durable when it returns.
+  /// Sets `in_doubt` if it fails so that what the disk holds is unknown.
+  void commit(const Snapshot& before, const Commit& commit, std::span<const Garbage> collected,
+              std::atomic<bool>& in_doubt);
   /// Writes the file anew, so that nothing which was removed stays in it or in its log.
   void shrink();
   /// Commits no change. A commit that reached the log but never showed is overwritten, and cannot come back.
@@ -86,30 +88,44 @@ class Catalog {
   /// Of each object's definition and state. A damaged page can show an older record, which is sound by
   /// itself.
   using Checksums = std::map<ObjectId, std::pair<std::uint64_t, std::uint64_t>>;
-  Head read_head();
-  std::string read_identity();
-  std::optional<std::filesystem::path> find_former_home(const std::string& path);
-  /// Fits a stored object to this format and this folder. The next commit writes it if that changed it.
-  void adapt(Object& object, bool is_format_1);
-  void upgrade_history(Object& object);
-  void scan_changes(ObjectId object, std::uint64_t from, const ChangeVisitor& visit);
-  std::shared_ptr<const Snapshot> read_snapshot(const Head& head);
-  void write_durably(const Commit& commit, bool& in_doubt);
-  void write(const Commit& commit, Checksums& checksums);
-  void write_objects(const Snapshot& before, const Snapshot& after, Checksums& checksums);
+  /// What goes with the snapshot that was last loaded or committed.
+  struct Stored {
+    Checksums checksums;
+    std::uint64_t sum = 0;
+    /// The objects that were fitted to this format and folder, which the next commit writes.
+    std::set<ObjectId> adapted;
+  };
+  class Reader;
+
+  Head read_head(Sqlite& sqlite) const;
+  std::string read_identity(Sqlite& sqlite) const;
+  std::optional<std::filesystem::path> find_former_home(Sqlite& sqlite, const std::string& path) const;
+  /// Fits a stored object to this format and this folder, and returns whether that changed it.
+  bool adapt(Sqlite& sqlite, Object& object, bool is_format_1) const;
+  void upgrade_history(Sqlite& sqlite, Object& object) const;
+  void scan_changes(Sqlite& sqlite, ObjectId object, std::uint64_t from, const ChangeVisitor& visit) const;
+  /// Takes from `known` the objects whose checksums are those of `stored_`.
+  SnapshotPtr read_snapshot(Sqlite& sqlite, const Head& head, const Snapshot* known, Stored& stored) const;
+  /// These give the new checksums of the objects that they write, with zeros for those that they remove.
+  Checksums write(const Snapshot& before, const Commit& commit);
+  Checksums write_objects(const Snapshot& before, const Snapshot& after);
+  std::uint64_t sum_with(const Checksums& changed) const;
   void remove(const Garbage& garbage);
   void start_checkpoint();
   /// The record in a row, without its checksum.
   std::string_view checked(std::string_view row, std::uint64_t key) const;
   [[noreturn]] void fail_as_damaged(const std::string& what) const;
 
+  /// Guards the next two.
   std::mutex mutex_;
   Sqlite sqlite_;
+  Stored stored_;
+  /// Further connections, for the reads that find the first one busy.
+  std::mutex spares_mutex_;
+  std::vector<std::unique_ptr<Sqlite>> spares_;
+  FileWatch file_;
   BlobOpener open_blob_;
   Project project_;
-  std::set<ObjectId> adapted_;
-  /// As last loaded or committed.
-  Checksums checksums_;
   /// Last, so that it ends first.
   std::future<void> checkpoint_;
 };

@@ -5,64 +5,57 @@
 
 namespace deltaic::store {
 
-void Catalog::adapt(Object& object, bool is_format_1) {
-  if (is_format_1) {
-    upgrade_history(object);
-    adapted_.insert(object.id);
-  }
-  std::optional<Connector> connector = object.definition->options.connector;
-  if (!connector || connector->home == project_.home()) return;
-  const Connector stored = *connector;
-  if (connector->home.empty()) {
-    const auto former = find_former_home(connector->uri);
+bool Catalog::adapt(Sqlite& sqlite, Object& object, bool is_format_1) const {
+  if (is_format_1) upgrade_history(sqlite, object);
+  if (object.kind().connector() == nullptr) return is_format_1;
+  const Connector stored = *object.kind().connector();
+  if (stored.home == project_.home()) return is_format_1;
+  Connector connector = stored;
+  if (connector.home.empty()) {
+    const auto former = find_former_home(sqlite, connector.uri);
     connector = former ? Connector{.uri = stored.uri, .home = *former, .is_in_project = true}
                        : project_.connector(stored.uri);
-    connector->settings = stored.settings;
-    if (object.definition->is_source()) connector->former_uri = stored.uri;
+    connector.settings = stored.settings;
+    if (object.definition->is_source()) connector.former_uri = stored.uri;
   }
   using Use = Project::Use;
-  const bool is_sink = object.kind() == ObjectKind::kSink;
+  const bool is_sink = object.category() == Category::kSink;
   const bool has_written = is_sink && object.progress.cursors.front().position != Position{};
-  project_.relocate(*connector, has_written ? Use::kHasWritten : is_sink ? Use::kWillWrite : Use::kReads);
-  if (*connector == stored) return;
+  project_.relocate(connector, has_written ? Use::kHasWritten : is_sink ? Use::kWillWrite : Use::kReads);
+  if (connector == stored) return is_format_1;
   auto definition = std::make_shared<Definition>(*object.definition);
-  definition->options.connector = std::move(connector);
+  *definition->kind.connector() = std::move(connector);
   object.definition = std::move(definition);
-  adapted_.insert(object.id);
+  return true;
 }
 
 /// Format 1 noted neither the size of history nor the last delete. It could let the history start inside a
 /// change that it had removed.
-void Catalog::upgrade_history(Object& object) {
+void Catalog::upgrade_history(Sqlite& sqlite, Object& object) const {
   Contents& contents = object.contents;
   std::optional<Position> first;
-  scan_changes(object.id, contents.history_start.changed_rows, [&](const Change& change) {
+  scan_changes(sqlite, object.id, contents.history_start.changed_rows, [&](const Change& change) {
     if (!first) first = change.start;
     for (const Piece& piece : change.deleted) contents.history_bytes += piece.blob->size();
     if (!change.deleted.empty()) contents.grows_since = change.end.changed_rows;
     return true;
   });
-  if (!object.definition->options.append_only)
+  if (!object.kind().is_append_only())
     contents.grows_since = std::max(contents.grows_since, contents.history_start.changed_rows);
   if (contents.timeline.has_dropped_rows) contents.history_start = first.value_or(contents.position);
 }
 
-void Catalog::scan_changes(ObjectId object, std::uint64_t from, const ChangeVisitor& visit) {
-  auto rows = sqlite_.query("SELECT record FROM changes WHERE object = ? AND start >= ? ORDER BY start",
+void Catalog::scan_changes(Sqlite& sqlite, ObjectId object, std::uint64_t from, const ChangeVisitor& visit) const {
+  auto rows = sqlite.query("SELECT record FROM changes WHERE object = ? AND start >= ? ORDER BY start",
                             {object, from});
   while (rows.step() && visit(read_change(checked(rows.bytes(0), object), open_blob_))) {
   }
 }
 
-std::optional<std::filesystem::path> Catalog::former_home(const std::string& path) {
-  const std::lock_guard lock(mutex_);
-  return find_former_home(path);
-}
-
-std::optional<std::filesystem::path> Catalog::find_former_home(const std::string& path) {
+std::optional<std::filesystem::path> Catalog::find_former_home(Sqlite& sqlite, const std::string& path) const {
   return project_.former_home(path, [&](const std::filesystem::path& other) {
     try {
-      return Catalog(other / kCatalogFile, false, {}).identity() == read_identity();
+      return Catalog(other / kCatalogFile, false, {}).identity() == read_identity(sqlite);
     } catch (const StoreError&) {
       return false;
     }

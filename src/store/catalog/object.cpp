@@ -11,26 +11,10 @@ std::string quote(const std::string& identifier) {
 
 }  // namespace
 
-const char* to_string(ObjectKind kind) {
-  switch (kind) {
-    case ObjectKind::kTable:
-      return "table";
-    case ObjectKind::kMaterializedView:
-      return "materialized view";
-    case ObjectKind::kSqlView:
-      return "view";
-    case ObjectKind::kMacro:
-      return "macro";
-    case ObjectKind::kType:
-      return "type";
-    case ObjectKind::kSchema:
-      return "schema";
-    case ObjectKind::kNote:
-      return "note";
-    case ObjectKind::kSink:
-      return "sink";
-  }
-  return "object";
+void Contents::log(Change change) {
+  position = change.end;
+  const std::uint64_t start = change.start.changed_rows;
+  uncommitted.put(start, std::make_shared<const Change>(std::move(change)));
 }
 
 std::string Name::to_string() const {
@@ -55,6 +39,15 @@ std::optional<std::size_t> Definition::find_column(std::string_view column) cons
     if (duckdb::StringUtil::CIEquals(columns[i].name, wanted)) return i;
   }
   return std::nullopt;
+}
+
+std::vector<BlobPtr> blobs_of(const Object& object) {
+  std::vector<BlobPtr> blobs;
+  for (const Segment& segment : object.contents.segments) blobs.push_back(segment.piece.blob);
+  for_each_index(object, [&](const Index& index) {
+    for (const RunPtr& run : index.runs) blobs.push_back(run->blob);
+  });
+  return blobs;
 }
 
 }  // namespace deltaic::store

@@ -12,41 +12,10 @@
 #include "base/blob.hpp"
 #include "index/index.hpp"
 #include "zset/batch.hpp"
+#include "base/persistent_map.hpp"
+#include "store/catalog/kind.hpp"
 
 namespace deltaic::store {
-
-/// Never used twice in one store. Zero is no object.
-using ObjectId = std::uint64_t;
-using Version = std::uint64_t;
-/// Stays with a row from its insert to its delete. Later rows have greater ids.
-using RowId = std::int64_t;
-/// Microseconds: a span, or an event time counted from 1970.
-using Time = std::int64_t;
-/// Before all times: a watermark that has not started, or a row without a time.
-inline constexpr Time kNoTime = INT64_MIN;
-/// The watermark of an input that is complete.
-inline constexpr Time kEndOfTime = INT64_MAX;
-inline constexpr Time kOneDay = 86'400'000'000;
-
-/// These numbers are stored.
-enum class ObjectKind : std::uint8_t {
-  kTable,
-  kMaterializedView,
-  kSqlView,
-  kMacro,
-  kType,
-  kSchema,
-  kNote,
-  kSink
-};
-
-/// As `deltaic_objects()` and errors show it.
-const char* to_string(ObjectKind kind);
-inline bool has_rows(ObjectKind kind) { return kind <= ObjectKind::kMaterializedView; }
-/// Tables and both kinds of view cannot have the same name.
-inline bool share_names(ObjectKind a, ObjectKind b) {
-  return a == b || std::max(a, b) <= ObjectKind::kSqlView;
-}
 
 inline constexpr const char* kDefaultSchema = "main";
 
@@ -77,64 +46,9 @@ struct Column {
   bool operator==(const Column&) const = default;
 };
 
-/// What becomes of a row that would change the past of an insert-only view. These numbers are stored.
-enum class OnConflict : std::uint8_t { kFail, kReject, kIgnore };
-
-/// Where a source reads or a sink writes. The store does not look at the settings.
-struct Connector {
-  std::string uri;
-  std::map<std::string, std::string> settings;
-  /// The folder of the store that `uri` is meant for (see project.hpp).
-  std::string home;
-  /// Whether `uri` is a path in that store's project, and so counts from `home`.
-  bool is_in_project = false;
-  /// What `uri` was in format 1. The paths in a bookmark of then start with it.
-  std::string former_uri;
-
-  bool operator==(const Connector&) const = default;
-};
-
-/// The options of `WITH (...)`, and those that only the builder sets.
-struct Options {
-  /// A view with this is insert-only: it is never rebuilt, and its inputs keep the changes that it has not
-  /// read.
-  bool append_only = false;
-  /// Rebuild when more than this share of an input changed; 1 means never.
-  double p = 0.3;
-  bool ivm = true;
-  bool refresh_on_commit = false;
-  std::optional<std::uint64_t> retain_versions;
-  std::optional<std::uint64_t> retain_microseconds;
-
-  OnConflict on_conflict = OnConflict::kFail;
-  /// If set, each new row of this input meets the other inputs as they are then, once.
-  ObjectId enriched_input = 0;
-  /// In place of `p`, for these inputs.
-  std::map<ObjectId, double> input_p;
-
-  /// A continuous table is an insert-only view whose rows are appended when they are final.
-  bool continuous = false;
-  /// The time column, or empty. That of a continuous table comes from its query.
-  std::string event_time;
-  Time lateness = 0;
-  /// For these two, zero means none.
-  Time expire_after = 0;
-  Time range = 0;
-  /// A row further ahead of the wall clock does not move the watermark. `kEndOfTime` ignores the clock.
-  Time max_ahead = kOneDay;
-  bool skips_failing_rows = false;
-
-  /// A source is a table that has one, and only that writes it. A sink is an insert-only reader without rows.
-  std::optional<Connector> connector;
-  /// If false, a source drops its rows once every reader has them.
-  bool keeps_rows = true;
-
-  bool operator==(const Options&) const = default;
-};
-
 /// What an object is, apart from what it holds.
 struct Definition {
-  ObjectKind kind = ObjectKind::kTable;
+  Kind kind;
   Name name;
   /// Of an object that has rows. Change them only through `Transaction::set_columns`.
   std::vector<Column> columns;
@@ -144,7 +58,6 @@ struct Definition {
   bool key_is_checked = true;
   /// The SQL of each CHECK constraint.
   std::vector<std::string> checks;
-  Options options;
   /// A materialized view's query, or the statement that creates a SQL view, macro or type.
   std::string sql;
   /// The objects that `sql` refers to, also through SQL views and macros.
@@ -155,7 +68,7 @@ struct Definition {
 
   Types types() const;
   bool has_reliable_key() const { return !primary_key.empty() && key_is_checked; }
-  bool is_source() const { return kind == ObjectKind::kTable && options.connector; }
+  bool is_source() const { return kind.is<Source>(); }
   std::optional<std::size_t> find_column(std::string_view column) const;
   bool operator==(const Definition&) const = default;
 };
@@ -257,8 +170,8 @@ struct Contents {
   Version history_start_version = 0;
   /// How many versions the changelog holds.
   std::uint64_t history_versions = 0;
-  /// The end of the changelog, which is not yet committed.
-  std::vector<std::shared_ptr<const Change>> uncommitted;
+  /// The end of the changelog, which is not yet committed, by the changed rows before each change.
+  PersistentMap<std::uint64_t, std::shared_ptr<const Change>> uncommitted;
 
   /// The types that the columns have had, oldest first; the last are the current ones.
   std::shared_ptr<const std::vector<Types>> layouts;
@@ -275,6 +188,9 @@ struct Contents {
   std::uint64_t grows_since = 0;
   /// The size of the deleted rows in the committed changelog.
   std::uint64_t history_bytes = 0;
+
+  /// Moves the position to the end of a change that starts at it.
+  void log(Change change);
 };
 
 /// How far a reader has read one of its inputs.
@@ -311,12 +227,8 @@ struct Object {
   Contents contents;
   Progress progress;
 
-  ObjectKind kind() const { return definition->kind; }
-  /// As users know it.
-  const char* kind_name() const {
-    if (definition->is_source()) return "source";
-    return definition->options.continuous ? "continuous table" : to_string(kind());
-  }
+  const Kind& kind() const { return definition->kind; }
+  Category category() const { return kind().category(); }
   bool has_moved_since(const InputCursor& cursor) const {
     return contents.position != cursor.position ||
            (cursor.watermark && *cursor.watermark != contents.timeline.watermark);
@@ -327,7 +239,7 @@ struct Object {
   }
   /// Whether it is append-only and has lost no row since, so that its new rows are all that a reader needs.
   bool has_only_grown_since(const Position& since) const {
-    return definition->options.append_only && since.changed_rows >= contents.grows_since;
+    return definition->kind.is_append_only() && since.changed_rows >= contents.grows_since;
   }
   bool has_deletes_since(const Position& since) const {
     const auto inserted = static_cast<std::uint64_t>(contents.position.next_row_id - since.next_row_id);
@@ -336,5 +248,16 @@ struct Object {
 };
 
 using ObjectPtr = std::shared_ptr<const Object>;
+
+/// Visits the indexes of an object's rows, and those of its operators.
+template <class MaybeConstObject, class Visit>
+void for_each_index(MaybeConstObject& object, Visit visit) {
+  visit(object.contents.dead);
+  if (object.contents.locator) visit(*object.contents.locator);
+  for (auto& index : object.progress.indexes) visit(index);
+}
+
+/// The blobs of an object's rows and indexes, without those of its changelog.
+std::vector<BlobPtr> blobs_of(const Object& object);
 
 }  // namespace deltaic::store

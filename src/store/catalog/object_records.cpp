@@ -39,81 +39,107 @@ Column read_column(RecordReader& in) {
   return {in.text(), deserialize_type(in.bytes()), in.flag(), in.text(), in.text(), in.flag()};
 }
 
-std::string options_record(const Options& options) {
+void write_connector(RecordWriter& out, const Connector& connector) {
+  out.bytes(connector.uri);
+  out.list(connector.settings, [](RecordWriter& item, const auto& setting) {
+    item.bytes(setting.first);
+    item.bytes(setting.second);
+  });
+  out.bytes(connector.home);
+  out.number(connector.is_in_project ? 1 : 0);
+  out.bytes(connector.former_uri);
+}
+
+Connector read_connector(RecordReader& in) {
+  const auto read_setting = [](RecordReader& item) { return std::pair{item.text(), item.text()}; };
+  std::string uri = in.text();
+  const auto settings = in.list(read_setting);
+  return {std::move(uri), {settings.begin(), settings.end()}, in.text(), in.flag(), in.text()};
+}
+
+/// Every kind has the same record, with defaults for the options that it lacks.
+std::string options_record(const Kind& kind) {
+  const Refreshing& refreshing = kind.refreshing();
+  const Timing& timing = kind.timing();
+  const auto* insert_only = kind.as<InsertOnlyView>();
+  const auto* continuous = kind.as<ContinuousTable>();
   RecordWriter out;
-  out.number(options.append_only ? 1 : 0);
-  out.number(std::bit_cast<std::uint64_t>(options.p));
-  out.number(options.ivm ? 1 : 0);
-  out.number(options.refresh_on_commit ? 1 : 0);
-  out.optional_number(options.retain_versions);
-  out.optional_number(options.retain_microseconds);
-  out.number(static_cast<std::uint64_t>(options.on_conflict));
-  out.number(options.enriched_input);
-  out.list(options.input_p, [](RecordWriter& item, const auto& input) {
+  out.number(kind.is_append_only() ? 1 : 0);
+  out.number(std::bit_cast<std::uint64_t>(refreshing.p));
+  out.number(refreshing.ivm ? 1 : 0);
+  out.number(refreshing.on_commit ? 1 : 0);
+  out.optional_number(kind.history().versions);
+  out.optional_number(kind.history().microseconds);
+  out.number(insert_only != nullptr ? static_cast<std::uint64_t>(insert_only->on_conflict) : 0);
+  out.number(kind.enriched_input());
+  out.list(refreshing.input_p, [](RecordWriter& item, const auto& input) {
     item.number(input.first);
     item.number(std::bit_cast<std::uint64_t>(input.second));
   });
-  out.number(options.continuous ? 1 : 0);
-  out.bytes(options.event_time);
-  for (const Time span : {options.lateness, options.expire_after, options.range}) write_time(out, span);
-  out.number(options.skips_failing_rows ? 1 : 0);
-  out.number(options.keeps_rows ? 0 : 1);
-  out.number(options.connector ? 1 : 0);
-  if (options.connector) {
-    out.bytes(options.connector->uri);
-    out.list(options.connector->settings, [](RecordWriter& item, const auto& setting) {
-      item.bytes(setting.first);
-      item.bytes(setting.second);
-    });
-    out.bytes(options.connector->home);
-    out.number(options.connector->is_in_project ? 1 : 0);
-    out.bytes(options.connector->former_uri);
-  }
-  out.optional_number(options.max_ahead);
+  out.number(continuous != nullptr ? 1 : 0);
+  out.bytes(timing.event_time);
+  for (const Time span : {timing.lateness, timing.expire_after, refreshing.range}) write_time(out, span);
+  out.number(continuous != nullptr && continuous->skips_failing_rows ? 1 : 0);
+  out.number(kind.keeps_rows() ? 0 : 1);
+  out.number(kind.connector() != nullptr ? 1 : 0);
+  if (kind.connector() != nullptr) write_connector(out, *kind.connector());
+  out.optional_number(timing.max_ahead);
   return out.finish();
 }
 
-Options read_options(RecordReader in) {
-  Options options{.append_only = in.flag(),
-                  .p = std::bit_cast<double>(in.number()),
-                  .ivm = in.flag(),
-                  .refresh_on_commit = in.flag(),
-                  .retain_versions = in.optional_number(),
-                  .retain_microseconds = in.optional_number(),
-                  .on_conflict = static_cast<OnConflict>(in.number()),
-                  .enriched_input = in.number()};
+Kind read_kind(Category category, RecordReader in) {
+  const bool append_only = in.flag();
+  Refreshing refreshing{.p = std::bit_cast<double>(in.number()), .ivm = in.flag(), .on_commit = in.flag()};
+  const History history{in.optional_number(), in.optional_number()};
+  const auto on_conflict = static_cast<OnConflict>(in.number());
+  const ObjectId enriched_input = in.number();
   const auto read_input = [](RecordReader& item) {
     return std::pair{item.number(), std::bit_cast<double>(item.number())};
   };
-  for (const auto& input : in.list(read_input)) options.input_p.insert(input);
-  options.continuous = in.flag();
-  options.event_time = in.text();
-  for (Time* span : {&options.lateness, &options.expire_after, &options.range}) *span = read_time(in);
-  options.skips_failing_rows = in.flag();
-  options.keeps_rows = !in.flag();
-  if (in.flag()) {
-    Connector& connector = options.connector.emplace(Connector{in.text()});
-    const auto read_setting = [](RecordReader& item) { return std::pair{item.text(), item.text()}; };
-    for (const auto& setting : in.list(read_setting)) connector.settings.insert(setting);
-    connector.home = in.text();
-    connector.is_in_project = in.flag();
-    connector.former_uri = in.text();
+  for (const auto& input : in.list(read_input)) refreshing.input_p.insert(input);
+  const bool is_continuous = in.flag();
+  Timing timing{in.text(), read_time(in), read_time(in)};
+  refreshing.range = read_time(in);
+  const bool skips_failing_rows = in.flag();
+  const bool keeps_rows = !in.flag();
+  const auto connector = in.flag() ? std::optional(read_connector(in)) : std::nullopt;
+  timing.max_ahead = static_cast<Time>(in.optional_number().value_or(kOneDay));
+
+  switch (category) {
+    case Category::kTable:
+      if (connector) return Source{*connector, append_only, keeps_rows, timing, history};
+      return Table{append_only, timing, history};
+    case Category::kMaterializedView:
+      if (is_continuous) return ContinuousTable{skips_failing_rows, keeps_rows, timing, history};
+      if (append_only) return InsertOnlyView{refreshing, on_conflict, enriched_input, history};
+      return View{refreshing, history};
+    case Category::kSink:
+      return Sink{connector.value_or(Connector{})};
+    case Category::kSqlView:
+      return SqlView{};
+    case Category::kMacro:
+      return Macro{};
+    case Category::kType:
+      return UserType{};
+    case Category::kSchema:
+      return Schema{};
+    default:
+      return Note{};
   }
-  if (const auto max_ahead = in.optional_number()) options.max_ahead = static_cast<Time>(*max_ahead);
-  return options;
 }
 
 Definition read_definition(RecordReader& in) {
-  return {.kind = static_cast<ObjectKind>(in.number()),
-          .name = {in.text(), in.text()},
-          .columns = in.list(read_column),
-          .primary_key = in.list([](RecordReader& item) -> std::size_t { return item.number(); }),
-          .key_is_checked = in.flag(),
-          .checks = in.list(read_text),
-          .options = read_options(RecordReader(in.bytes())),
-          .sql = in.text(),
-          .dependencies = in.list(read_plain_number),
-          .plan_notes = in.text()};
+  const auto category = static_cast<Category>(in.number());
+  Definition definition{.name = {in.text(), in.text()},
+                        .columns = in.list(read_column),
+                        .primary_key = in.list([](RecordReader& item) -> std::size_t { return item.number(); }),
+                        .key_is_checked = in.flag(),
+                        .checks = in.list(read_text)};
+  definition.kind = read_kind(category, RecordReader(in.bytes()));
+  definition.sql = in.text();
+  definition.dependencies = in.list(read_plain_number);
+  definition.plan_notes = in.text();
+  return definition;
 }
 
 void write_blob(RecordWriter& out, const BlobRef& blob) {
@@ -290,14 +316,14 @@ std::string definition_record(const Object& object) {
   const Definition& definition = *object.definition;
   RecordWriter out;
   out.list(*object.contents.layouts, write_layout);
-  out.number(static_cast<std::uint64_t>(definition.kind));
+  out.number(static_cast<std::uint64_t>(definition.kind.category()));
   out.bytes(definition.name.schema);
   out.bytes(definition.name.name);
   out.list(definition.columns, write_column);
   out.list(definition.primary_key, write_number);
   out.number(definition.key_is_checked ? 1 : 0);
   out.list(definition.checks, write_text);
-  out.bytes(options_record(definition.options));
+  out.bytes(options_record(definition.kind));
   out.bytes(definition.sql);
   out.list(definition.dependencies, write_number);
   out.bytes(definition.plan_notes);

@@ -2,9 +2,7 @@
 
 #include <unordered_set>
 
-#include "base/sizes.hpp"
 #include "deltaic/error.hpp"
-#include "store/upkeep/committer.hpp"
 #include "store/files/shared_memory_limit.hpp"
 
 namespace deltaic::store {
@@ -29,10 +27,9 @@ void check_is_vacant(const fs::path& folder, FileSystem& files) {
 
 }  // namespace
 
-Storage::Storage(const fs::path& folder, bool read_only, duckdb::DatabaseInstance& duckdb, FileSystem& files)
+Storage::Storage(const fs::path& folder, duckdb::DatabaseInstance& duckdb, FileSystem& files)
     : folder_(fs::absolute(folder.empty() ? "." : folder)),
       project_(folder_),
-      read_only_(read_only),
       files_(files),
       memory_(std::make_unique<SharedMemoryLimit>(duckdb)),
       blobs_(files, *memory_, folder_ / kDataFolder,
@@ -55,58 +52,95 @@ Storage::Storage(const fs::path& folder, bool read_only, duckdb::DatabaseInstanc
     open_if_present();
     if (!catalog_) throw;
   }
-  if (read_only && !catalog_) throw StoreError("there is no store in " + folder_.string());
+}
+
+Catalog* Storage::catalog() { return is_open_ ? catalog_.get() : nullptr; }
+
+std::unique_ptr<Catalog> Storage::open_catalog(bool create) {
+  return std::make_unique<Catalog>(folder_ / kCatalogFile, create,
+                                   [this](const BlobRef& blob) { return blobs_.open(blob); });
 }
 
 void Storage::open_if_present() {
   std::error_code error;
   if (catalog_ || !fs::exists(folder_ / kCatalogFile, error)) return;
-  auto catalog = std::make_unique<Catalog>(folder_ / kCatalogFile, false,
-                                           [this](const BlobRef& blob) { return blobs_.open(blob); });
-  if (!catalog->is_initialized()) return;
+  if (auto catalog = open_catalog(false); catalog->is_initialized()) adopt(std::move(catalog));
+}
+
+void Storage::adopt(std::unique_ptr<Catalog> catalog) {
   if (!lock_) lock_ = std::make_unique<LockFile>(folder_ / kLockFile);
   catalog_ = std::move(catalog);
+  journal_.attach(*catalog_, *lock_);
+  is_open_ = true;
 }
 
-std::unique_ptr<Transaction> Storage::begin() {
-  std::shared_ptr<void> lease;
-  blobs_.start_epoch();
+Journal::Lease Storage::lease(const Client& client) {
+  if (journal_.is_writer()) return journal_.lease(turns_.is_held_by(client));
+  const std::lock_guard lock(opening_);
+  if (journal_.is_writer()) return journal_.lease(false);
   open_if_present();
-  if (catalog_ && !is_writer_) {
-    const std::uint64_t leased = sequence();
-    lock_->begin_lease(leased);
-    lease = std::shared_ptr<LockFile>(lock_.get(), [leased](LockFile* lock) { lock->end_lease(leased); });
-    load_newest();
+  // The writer may not have seen a lease of what is loaded, so that of the commit before stays too.
+  const Journal::Lease earlier = journal_.lease(false);
+  if (catalog_) journal_.load_newest();
+  return {journal_.lease(false).snapshot, nullptr, earlier.hold};
+}
+
+void Storage::become_writer(const Client& client) {
+  if (client.is_read_only) throw StoreError("the store " + folder_.string() + " was opened read-only");
+  if (!turns_.is_held_by(client)) {
+    turns_.take(client);
+    journal_.drain();
   }
-  return std::make_unique<Transaction>(*this, snapshot_, std::move(lease));
-}
-
-void Storage::load_newest() {
-  if (auto newest = catalog_->load(sequence())) snapshot_ = std::move(newest);
-}
-
-void Storage::become_writer() {
-  if (in_doubt_) {
+  if (journal_.is_in_doubt()) {
     throw StoreError("a write to " + folder_.string() +
                      " could not be made durable; close the store and open it again before writing");
   }
-  if (is_writer_) return lock_->check();
-  if (read_only_) throw StoreError("the store " + folder_.string() + " was opened read-only");
-  open_if_present();
-  if (!lock_) {
-    files_.create_folder(folder_);
-    files_.make_private(folder_);
-    lock_ = std::make_unique<LockFile>(folder_ / kLockFile);
+  if (journal_.is_writer()) {
+    lock_->check();
+  } else {
+    take_lock(client);
+    const std::lock_guard lock(opening_);
+    try {
+      recover();
+    } catch (...) {
+      lock_->unlock_for_writing();
+      throw;
+    }
   }
-  lock_->lock_for_writing();
-  open_if_present();
-  files_.create_folder(blobs_.folder());
-  if (!catalog_) create();
-  recover();
-  is_writer_ = true;
+  *client.has_written = true;
+}
+
+void Storage::take_lock(const Client& client) {
+  {
+    const std::lock_guard lock(opening_);
+    open_if_present();
+    if (!lock_) {
+      files_.create_folder(folder_);
+      files_.make_private(folder_);
+      lock_ = std::make_unique<LockFile>(folder_ / kLockFile);
+    }
+  }
+  const auto start = std::chrono::steady_clock::now();
+  while (!lock_->lock_for_writing()) {
+    if (!client.timeout || std::chrono::steady_clock::now() - start >= *client.timeout) {
+      throw StoreError("the store " + folder_.string() + " is being written by " + lock_->writer() +
+                       (client.timeout ? ", and the wait for it has timed out" : "") +
+                       "; it can only be read until that writer closes it");
+    }
+    client.check_stop ? client.check_stop() : client.check_interrupt();
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
 }
 
 void Storage::recover() {
+  open_if_present();
+  files_.create_folder(blobs_.folder());
+  if (!catalog_) {
+    check_is_vacant(folder_, files_);
+    auto created = open_catalog(true);
+    created->initialize();
+    adopt(std::move(created));
+  }
   // The last writer may have stopped between any write and its sync, so what is seen here must first be made
   // durable. SQLite does sync the folder of a new log, but ignores a failure.
   files_.sync_folder(folder_);
@@ -115,115 +149,28 @@ void Storage::recover() {
     files_.write_again(log);
     catalog_->seal_log();
   }
-  load_newest();
-  if (sequence() == 0) files_.sync_path(folder_);
+  journal_.load_newest();
+  const SnapshotPtr snapshot = journal_.lease(false).snapshot;
+  if (snapshot->sequence == 0) files_.sync_path(folder_);
   blobs_.set_next_id(catalog_->next_blob_id());
-  garbage_ = catalog_->garbage();
   // A file that an object uses stays even if damage hides its record.
   std::unordered_set<std::uint64_t> used;
-  for (const auto& [id, object] : snapshot_->objects) {
+  for (const auto& [id, object] : snapshot->objects) {
     for (const BlobPtr& blob : blobs_of(*object)) used.insert(blob->ref().id);
   }
   blobs_.remove_orphans([&](std::uint64_t id) { return used.contains(id) || catalog_->has_blob(id); });
+  journal_.set_writer(true);
 }
 
-void Storage::create() {
-  check_is_vacant(folder_, files_);
-  auto catalog = std::make_unique<Catalog>(folder_ / kCatalogFile, true,
-                                           [this](const BlobRef& blob) { return blobs_.open(blob); });
-  catalog->initialize();
-
-  catalog_ = std::move(catalog);
+void Storage::resign() {
+  const std::lock_guard lock(opening_);
+  journal_.set_writer(false);
+  lock_->unlock_for_writing();
 }
 
-BlobSpace& Storage::blobs() {
-  if (is_writer_) return blobs_;
-  return scratch_;
-}
-
-void Storage::check_interrupt() const {
-  if (interrupted_) throw Interrupted("interrupted");
-}
-
-void Storage::commit(Transaction& transaction, std::vector<RefreshEntry> refreshes) {
-  if (transaction.has_changes()) write(transaction, std::move(refreshes));
-}
-
-void Storage::settle() {
-  if (!is_writer_ || in_doubt_) return;
-  while (background_.wait()) write(*begin(), {});
-  if (!collectable_garbage().empty()) write(*begin(), {});
-  if (removing_.valid()) removing_.get();
-}
-
-void Storage::write(Transaction& transaction, std::vector<RefreshEntry> refreshes) {
-  transaction.prepare_to_write();
-  auto after = std::make_shared<Snapshot>(*transaction.savepoint());
-  Catalog::Commit commit{.before = *snapshot_, .after = *after, .refreshes = std::move(refreshes)};
-  prepare_commit(*this, background_, *after, commit);
-  commit.collected = collectable_garbage();
-  commit.next_blob_id = blobs_.next_id();
-  check_interrupt();
-  blobs_.check_reads();
-
-  in_doubt_ = true;
-  blobs_.make_durable(commit.new_blobs);
-  in_doubt_ = false;
-
-  try {
-    catalog_->commit(commit, in_doubt_);
-  } catch (...) {
-    // If the commit did reach the disk, it needs its files. If not, the next writer removes them.
-    if (in_doubt_) std::ranges::for_each(commit.new_blobs, &Blob::mark_committed);
-    throw;
-  }
-
-  for (const BlobPtr& blob : commit.new_blobs) {
-    blob->mark_committed();
-    blobs_.remember(blob);
-  }
-  garbage_.erase(garbage_.begin(), garbage_.begin() + std::ssize(commit.collected));
-  if (!commit.garbage.empty()) garbage_.push_back(std::move(commit.garbage));
-  snapshot_ = std::move(after);
-  lock_->note_commit(sequence());
-  background_.start_deferred();
-  remove_files(commit.collected);
-}
-
-std::vector<Garbage> Storage::collectable_garbage() const {
-  std::vector<Garbage> collectable;
-  if (garbage_.empty()) return collectable;
-  const std::uint64_t oldest_lease = lock_->oldest_lease(sequence());
-  for (const Garbage& garbage : garbage_) {
-    if (garbage.sequence > oldest_lease) break;
-    collectable.push_back(garbage);
-  }
-  return collectable;
-}
-
-void Storage::remove_files(const std::vector<Garbage>& collected) {
-  std::vector<fs::path> paths;
-  std::uint64_t bytes = 0;
-  for (const Garbage& garbage : collected) {
-    for (const BlobRef& blob : garbage.blobs) {
-      if (blob.kind == BlobKind::kInline) continue;
-      paths.push_back(blobs_.path_of(blob));
-      bytes += blob.size;
-    }
-  }
-  const auto remove = [&files = files_, paths = std::move(paths)] {
-    for (const fs::path& path : paths) {
-      try {
-        files.remove(path);
-      } catch (const StoreError&) {
-        // The commit stands, and the next writer removes the file as an orphan.
-        continue;
-      }
-    }
-  };
-  if (bytes <= sizes().bytes_removed_in_commit) return remove();
-  if (removing_.valid()) removing_.get();
-  removing_ = std::async(std::launch::async | std::launch::deferred, remove);
+bool Storage::is_sound() {
+  const std::lock_guard lock(opening_);
+  return !journal_.is_in_doubt() && (!catalog_ || (catalog_->is_in_place() && lock_->is_in_place()));
 }
 
 }  // namespace deltaic::store

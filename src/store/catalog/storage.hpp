@@ -1,17 +1,7 @@
 #pragma once
 
-#include <atomic>
-#include <deque>
-#include <filesystem>
-#include <memory>
-
-#include "store/upkeep/background_upkeep.hpp"
-#include "store/files/blob_folder.hpp"
-#include "store/catalog/catalog.hpp"
-#include "store/files/lock_file.hpp"
-#include "store/files/parquet.hpp"
-#include "store/catalog/project.hpp"
 #include "store/catalog/transaction.hpp"
+#include "store/files/parquet.hpp"
 
 namespace deltaic::store {
 
@@ -19,65 +9,48 @@ inline constexpr const char* kCatalogFile = "catalog.db";
 inline constexpr const char* kLockFile = "lock";
 inline constexpr const char* kDataFolder = "data";
 
-/// A store's folder: `catalog.db`, `lock` and `data/`. It has one transaction at a time, which it must
-/// outlive.
+/// A store's folder: `catalog.db`, `lock` and `data/`. It must outlive its transactions. Safe from any thread.
 class Storage {
  public:
   /// Changes nothing on disk. A folder that holds something other than a store is a `StoreError`.
-  Storage(const std::filesystem::path& folder, bool read_only, duckdb::DatabaseInstance& duckdb,
+  Storage(const std::filesystem::path& folder, duckdb::DatabaseInstance& duckdb,
           FileSystem& files = FileSystem::local());
 
-  /// A transaction on the newest commit.
-  std::unique_ptr<Transaction> begin();
-  /// Makes the transaction's changes durable, along with a slice of compaction and clean-up, and stores
-  /// `refreshes` for `Catalog::refreshes`. Does nothing if there are none. The transaction is then used up.
-  void commit(Transaction& transaction, std::vector<RefreshEntry> refreshes = {});
-  /// Commits the merges that are running, and removes the garbage that no reader needs. Call it between
-  /// transactions.
-  void settle();
+  /// Of the newest commit that is durable or, if the client has the turn, that is staged.
+  Journal::Lease lease(const Client& client);
 
-  /// Takes the writer's lock for good, and creates the store if need be.
-  void become_writer();
-  bool is_writer() const { return is_writer_; }
-  /// Of the newest commit that this object has seen.
-  std::uint64_t sequence() const { return snapshot_->sequence; }
+  /// Takes the turn, and the writer's lock for this process. Creates the store if need be.
+  void become_writer(const Client& client);
+  /// Gives up that lock. The caller has the turn, and nothing is staged.
+  void resign();
+  /// Whether the folder still holds what this object has open, in a state that can be written.
+  bool is_sound();
 
-  /// Where new blobs go: scratch space, unless this is the writer.
-  BlobSpace& blobs();
-  BlobFolder& committed_blobs() { return blobs_; }
-  const Project& project() const { return project_; }
-  /// As `Project::former_home`.
-  std::optional<std::filesystem::path> former_home(const std::string& path) {
-    return catalog_ ? catalog_->former_home(path) : std::nullopt;
-  }
-  Parquet& parquet() { return parquet_; }
+  Turns& turns() { return turns_; }
+  Journal& journal() { return journal_; }
   /// Null while the store does not exist.
-  Catalog* catalog() { return catalog_.get(); }
-
-  /// Safe from any thread.
-  void set_interrupted(bool interrupted) { interrupted_ = interrupted; }
-  void check_interrupt() const;
-  /// Counts the rows that views and sources read, for a show of progress. Safe from any thread.
-  std::atomic<std::uint64_t>& rows_read() { return rows_read_; }
+  Catalog* catalog();
+  /// The store's own blobs, to which only the writer adds.
+  BlobFolder& blobs() { return blobs_; }
+  BlobSpace& scratch() { return scratch_; }
+  Parquet& parquet() { return parquet_; }
+  const std::filesystem::path& folder() const { return folder_; }
+  const Project& project() const { return project_; }
 
  private:
   void open_if_present();
-  void create();
+  void adopt(std::unique_ptr<Catalog> catalog);
+  std::unique_ptr<Catalog> open_catalog(bool create);
+  void take_lock(const Client& client);
   void recover();
-  void load_newest();
-  void write(Transaction& transaction, std::vector<RefreshEntry> refreshes);
-  std::vector<Garbage> collectable_garbage() const;
-  void remove_files(const std::vector<Garbage>& collected);
 
   std::filesystem::path folder_;
   Project project_;
-  bool read_only_;
   FileSystem& files_;
-  std::atomic<bool> interrupted_{false};
-  std::atomic<bool> is_writer_{false};
-  std::atomic<std::uint64_t> rows_read_{0};
-  /// After a failed sync, nothing can tell what the disk holds.
-  bool in_doubt_ = false;
+  Turns turns_;
+  /// Held to look for the store, to load it, and to become its writer.
+  std::mutex opening_;
+  std::atomic<bool> is_open_ = false;
 
   // Blobs need their folder and the catalog, so whatever holds blobs comes after those.
   std::unique_ptr<MemoryBudget> memory_;
@@ -86,10 +59,7 @@ class Storage {
   BlobFolder blobs_;
   ScratchFolder scratch_;
   Parquet parquet_;
-  std::shared_ptr<const Snapshot> snapshot_ = std::make_shared<const Snapshot>();
-  std::deque<Garbage> garbage_;
-  BackgroundUpkeep background_;
-  std::future<void> removing_;
+  Journal journal_{blobs_};
 };
 
 }  // namespace deltaic::store

@@ -45,8 +45,10 @@ void clear(Contents& contents, Version version) {
 
 }  // namespace
 
-Transaction::Transaction(Storage& storage, std::shared_ptr<const Snapshot> base, std::shared_ptr<void> lease)
-    : storage_(storage), base_(base), current_(std::move(base)), lease_(std::move(lease)) {}
+Transaction::Transaction(Storage& storage, Client& client)
+    : storage_(storage), client_(client), lease_(storage.lease(client)), current_(lease_.snapshot) {
+  start_reading();
+}
 
 ObjectPtr Transaction::get(ObjectId id) const {
   ObjectPtr object = find(id);
@@ -56,43 +58,40 @@ ObjectPtr Transaction::get(ObjectId id) const {
 
 ObjectPtr Transaction::find(ObjectId id) const {
   const std::lock_guard lock(mutex_);
-  const auto found = current_->objects.find(id);
-  return found == current_->objects.end() ? nullptr : found->second;
+  return note_seen(current_->objects.find(id));
 }
 
-ObjectPtr Transaction::find(const Name& name, ObjectKind kind) const {
+ObjectPtr Transaction::find(const Name& name, Category category) const {
   const std::lock_guard lock(mutex_);
-  for (const auto& [id, object] : current_->objects) {
-    if (share_names(object->kind(), kind) && object->definition->name == name) return object;
-  }
-  return nullptr;
+  return note_seen(current_->objects.find(name, category));
+}
+
+ObjectPtr Transaction::note_seen(ObjectPtr object) const {
+  if (!is_writing_ && client_.is_in_transaction) seen_.insert({0, object ? object->id : 0});
+  return object;
+}
+
+Objects Transaction::objects() const {
+  const std::lock_guard lock(mutex_);
+  has_seen_all_ = true;
+  return current_->objects;
 }
 
 std::vector<ObjectPtr> Transaction::readers_of(ObjectId id) const {
   std::vector<ObjectPtr> readers;
-  for (const auto& [reader_id, reader] : objects()) {
-    if (std::ranges::count(reader->definition->dependencies, id) > 0) readers.push_back(reader);
-  }
+  for (const ObjectId reader : savepoint()->objects.readers_of(id)) readers.push_back(get(reader));
   return readers;
 }
 
 bool Transaction::is_stale(const Object& view) const {
-  std::vector<ObjectId> seen{view.id};
-  std::vector<const Object*> pending{&view};
-  while (!pending.empty()) {
-    const Object& object = *pending.back();
+  const Savepoint now = savepoint();
+  std::set<ObjectId> seen{view.id};
+  for (std::vector<ObjectId> pending{view.id}; !pending.empty();) {
+    const ObjectPtr object = get(pending.back());
     pending.pop_back();
-    const bool is_view = object.kind() == ObjectKind::kMaterializedView;
-    if (!is_view && object.kind() != ObjectKind::kSink) continue;
-    const Progress& progress = object.progress;
-    if ((is_view && progress.fingerprint == 0) || progress.always_stale || !progress.error.empty())
-      return true;
-    for (const InputCursor& cursor : progress.cursors) {
-      const ObjectPtr input = get(cursor.input);
-      if (input->has_moved_since(cursor)) return true;
-      if (std::ranges::count(seen, input->id) > 0) continue;
-      seen.push_back(input->id);
-      pending.push_back(input.get());
+    if (now->objects.is_behind(*object)) return true;
+    for (const InputCursor& cursor : object->progress.cursors) {
+      if (seen.insert(cursor.input).second) pending.push_back(cursor.input);
     }
   }
   return false;
@@ -101,20 +100,20 @@ bool Transaction::is_stale(const Object& view) const {
 ObjectId Transaction::create(Definition definition) {
   const Name& name = definition.name;
   check_width(name, definition.columns);
-  if (const ObjectPtr taken = find(name, definition.kind)) {
-    throw QueryError(std::string("a ") + to_string(taken->kind()) + " named " + taken->name() +
+  if (const ObjectPtr taken = find(name, definition.kind.category())) {
+    throw QueryError(std::string("a ") + to_string(taken->category()) + " named " + taken->name() +
                      " already exists");
   }
   const Name schema{"", name.schema};
-  if (!name.schema.empty() && schema != Name{"", kDefaultSchema} && !find(schema, ObjectKind::kSchema)) {
-    create({.kind = ObjectKind::kSchema, .name = schema});
+  if (!name.schema.empty() && schema != Name{"", kDefaultSchema} && !find(schema, Category::kSchema)) {
+    create({.kind = Schema{}, .name = schema});
   }
-  Object object{.id = current_->next_object_id, .created = base_->version + 1};
+  Object object{.id = current_->next_object_id, .created = base().version + 1};
   object.contents.layouts = std::make_shared<const std::vector<Types>>(1, definition.types());
   object.definition = std::make_shared<const Definition>(std::move(definition));
   edit_snapshot([&](Snapshot& snapshot) {
     ++snapshot.next_object_id;
-    snapshot.objects[object.id] = std::make_shared<const Object>(object);
+    snapshot.objects.put(std::make_shared<const Object>(object));
   });
   return object.id;
 }
@@ -166,7 +165,7 @@ void Transaction::set_columns(ObjectId id, std::vector<Column> columns, bool val
   edit_contents(id, [&](Contents& contents) {
     std::vector<Types> layouts = *contents.layouts;
     if (evolution == Evolution::kUnrelated) {
-      if (contents.position != Position{}) clear(contents, base_->version + 1);
+      if (contents.position != Position{}) clear(contents, base().version + 1);
       layouts.clear();
     }
     if (layouts.empty() || layouts.back() != types) {
@@ -181,27 +180,27 @@ void Transaction::set_columns(ObjectId id, std::vector<Column> columns, bool val
 void Transaction::forget_rows(ObjectId id) {
   edit_contents(id, [&](Contents& contents) {
     auto layouts = contents.layouts;
-    clear(contents, base_->version + 1);
+    clear(contents, base().version + 1);
     contents.layouts = std::move(layouts);
   });
 }
 
 void Transaction::invalidate_readers(ObjectId id) {
   for (const ObjectPtr& reader : readers_of(id)) {
-    if (reader->kind() == ObjectKind::kSink) continue;
+    if (reader->category() == Category::kSink) continue;
     edit_progress(reader->id, [](Progress& progress) { progress.fingerprint = 0; });
   }
 }
 
 std::string Transaction::note(const std::string& key) const {
-  const ObjectPtr object = find({"", key}, ObjectKind::kNote);
+  const ObjectPtr object = find({"", key}, Category::kNote);
   return object ? object->definition->plan_notes : "";
 }
 
 void Transaction::set_note(const std::string& key, std::string bytes) {
   if (bytes == note(key)) return;
-  const ObjectPtr object = find({"", key}, ObjectKind::kNote);
-  const ObjectId id = object ? object->id : create({.kind = ObjectKind::kNote, .name = {"", key}});
+  const ObjectPtr object = find({"", key}, Category::kNote);
+  const ObjectId id = object ? object->id : create({.kind = Note{}, .name = {"", key}});
   edit_definition(id, [&](Definition& definition) { definition.plan_notes = std::move(bytes); });
 }
 
@@ -216,15 +215,32 @@ void Transaction::roll_back_to(Savepoint savepoint) {
 }
 
 void Transaction::prepare_to_write() {
-  storage_.become_writer();
-  if (storage_.sequence() != base_->sequence) {
-    throw ConflictError("another process changed the store after this transaction began; run it again");
+  if (is_writing_) return;
+  storage_.become_writer(client_);
+  is_outdated_ = !storage_.journal().is_newest(lease_);
+  if (is_outdated_) {
+    throw ConflictError("another connection or process changed the store after this transaction had read it; "
+                        "run it again, or start it with BEGIN READ WRITE");
   }
+  is_writing_ = true;
 }
 
-BlobSpace& Transaction::blobs() const { return storage_.blobs(); }
+void Transaction::catch_up() {
+  Journal::Lease newest = storage_.lease(client_);
+  bool is_affected = !seen_.empty() && newest.snapshot->objects.stamp() != base().objects.stamp();
+  newest.snapshot->objects.for_each_change(base().objects, [&](const ObjectPtr& old, const ObjectPtr& now) {
+    const bool is_only_upkeep = old && now && old->definition == now->definition &&
+                                old->contents.position == now->contents.position && !has_seen_all_;
+    is_affected |= !is_only_upkeep && (has_seen_all_ || seen_.contains((old ? old : now)->id));
+  });
+  if (is_affected) return;
+  lease_ = std::move(newest);
+  roll_back_to(lease_.snapshot);
+}
 
-void Transaction::check_interrupt() const { storage_.check_interrupt(); }
+void Transaction::start_reading() { reading_.emplace(storage_.blobs()); }
+
+BlobSpace& Transaction::blobs() const { return is_writing_ ? storage_.blobs() : storage_.scratch(); }
 
 void Transaction::edit_snapshot(const std::function<void(Snapshot&)>& edit) {
   prepare_to_write();
@@ -236,7 +252,7 @@ void Transaction::edit_snapshot(const std::function<void(Snapshot&)>& edit) {
 void Transaction::edit_object(ObjectId id, const std::function<void(Object&)>& edit) {
   auto object = std::make_shared<Object>(*get(id));
   edit(*object);
-  edit_snapshot([&](Snapshot& snapshot) { snapshot.objects[id] = std::move(object); });
+  edit_snapshot([&](Snapshot& snapshot) { snapshot.objects.put(object); });
 }
 
 }  // namespace deltaic::store

@@ -6,38 +6,30 @@
 #include <mutex>
 #include <vector>
 
-#include "store/catalog/object.hpp"
+#include "store/catalog/journal.hpp"
+#include "store/catalog/turns.hpp"
 
 namespace deltaic::store {
 
 class Storage;
 
-/// Every object of a store at one moment.
-struct Snapshot {
-  /// Counts all commits, also those that leave the version as it is.
-  std::uint64_t sequence = 0;
-  Version version = 0;
-  ObjectId next_object_id = 1;
-  std::map<ObjectId, ObjectPtr> objects;
-};
-
-/// A snapshot with changes of its own, which `Storage::commit` makes durable. To roll back, destroy it.
+/// A snapshot with changes of its own, which a `Committer` makes durable. To roll back, destroy it.
 /// One thread at a time may change it. Others may meanwhile call `get` and `find`.
 class Transaction {
  public:
-  using Savepoint = std::shared_ptr<const Snapshot>;
+  using Savepoint = SnapshotPtr;
 
-  /// Made by `Storage::begin`. The lease keeps other processes from removing what `base` refers to.
-  Transaction(Storage& storage, std::shared_ptr<const Snapshot> base, std::shared_ptr<void> lease);
+  /// Starts at `Storage::lease`.
+  Transaction(Storage& storage, Client& client);
 
   /// The object as it is now; later changes do not show in it. It must exist.
   ObjectPtr get(ObjectId id) const;
   /// Null if there is none.
   ObjectPtr find(ObjectId id) const;
-  /// Looks among the kinds that share their names with `kind`: tables and all views do.
-  ObjectPtr find(const Name& name, ObjectKind kind = ObjectKind::kTable) const;
-  /// In the order of their creation.
-  const std::map<ObjectId, ObjectPtr>& objects() const { return current_->objects; }
+  /// Looks among the categories that share their names with this one: tables and all views do.
+  ObjectPtr find(const Name& name, Category category = Category::kTable) const;
+  /// As they are now, in the order of their creation.
+  Objects objects() const;
   /// The objects that have `id` among their dependencies.
   std::vector<ObjectPtr> readers_of(ObjectId id) const;
   /// Whether a refresh of this view, or of one that it reads, has work to do.
@@ -69,26 +61,53 @@ class Transaction {
 
   Savepoint savepoint() const;
   void roll_back_to(Savepoint savepoint);
-  const Snapshot& base() const { return *base_; }
-  bool has_changes() const { return current_ != base_; }
+  const Snapshot& base() const { return *lease_.snapshot; }
+  const Journal::Lease& lease() const { return lease_; }
+  bool has_changes() const { return current_ != lease_.snapshot; }
 
-  /// Takes the writer's lock, as every change does. A `ConflictError` if others committed since this began.
+  /// Adds a line to `deltaic_history()` when it commits.
+  void log_refresh(RefreshEntry entry) { refreshes_.push_back(std::move(entry)); }
+  std::vector<RefreshEntry> take_refreshes() { return std::move(refreshes_); }
+
+  /// Becomes the writer, as every change does. A `ConflictError` if others have committed since its base.
   void prepare_to_write();
+  bool is_writing() const { return is_writing_; }
+  /// Whether `prepare_to_write` has failed in that way.
+  bool is_outdated() const { return is_outdated_; }
+  /// Between statements, and before any change: takes the newest commit as its base, unless that has changed
+  /// something that it has looked at.
+  void catch_up();
+
+  /// Call before each statement but the first.
+  void start_reading();
+  /// As `BlobSpace::Reading::check`, for the statement at hand.
+  void check_reads() const { reading_.value().check(); }
+
   /// Where new blobs go. Those made before `prepare_to_write` are scratch, and cannot be committed.
   BlobSpace& blobs() const;
   Storage& storage() const { return storage_; }
-  /// Throws `Interrupted` if the user has asked to stop. Cheap, and safe from any thread.
-  void check_interrupt() const;
+  Client& client() const { return client_; }
+  /// Cheap, and safe from any thread.
+  void check_interrupt() const { client_.check_interrupt(); }
 
  private:
   void edit_snapshot(const std::function<void(Snapshot&)>& edit);
   void edit_object(ObjectId id, const std::function<void(Object&)>& edit);
+  ObjectPtr note_seen(ObjectPtr object) const;
 
   Storage& storage_;
-  std::shared_ptr<const Snapshot> base_;
+  Client& client_;
+  Journal::Lease lease_;
+  std::optional<BlobSpace::Reading> reading_;
+  std::atomic<bool> is_writing_ = false;
+  bool is_outdated_ = false;
+  std::vector<RefreshEntry> refreshes_;
+
   mutable std::mutex mutex_;
-  std::shared_ptr<const Snapshot> current_;
-  std::shared_ptr<void> lease_;
+  SnapshotPtr current_;
+  /// What it has looked at before it came to write. Zero stands for the definitions.
+  mutable std::set<ObjectId> seen_;
+  mutable bool has_seen_all_ = false;
 };
 
 }  // namespace deltaic::store

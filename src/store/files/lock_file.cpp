@@ -60,20 +60,25 @@ LockFile::~LockFile() {
   close(descriptor_);
 }
 
-void LockFile::lock_for_writing() {
+bool LockFile::lock_for_writing() {
   check();
   if (set(F_WRLCK, kWriterByte)) {
     // The name only improves another process's error, so a full disk need not stop the writer here.
     const std::string holder = describe_this_process() + "\n";
     [[maybe_unused]] const auto written = pwrite(descriptor_, holder.data(), holder.size(), 0);
-    return;
+    return true;
   }
   if (errno != EAGAIN && errno != EACCES) fail("write to");
+  return false;
+}
+
+void LockFile::unlock_for_writing() { set(F_UNLCK, kWriterByte); }
+
+std::string LockFile::writer() const {
   std::array<char, 128> text{};
   const auto size = pread(descriptor_, text.data(), text.size() - 1, 0);
   const std::string holder = size > 0 ? text.data() : "another process";
-  throw StoreError("the store " + file_.parent_path().string() + " is being written by " +
-                   holder.substr(0, holder.find('\n')) + "; it can only be read until that writer closes it");
+  return holder.substr(0, holder.find('\n'));
 }
 
 void LockFile::note_commit(std::uint64_t sequence) noexcept {

@@ -25,10 +25,14 @@ class LockFile {
   LockFile& operator=(const LockFile&) = delete;
   ~LockFile();
 
-  /// Holds until this object is destroyed. Throws a `StoreError` that says who has it, if anyone does.
-  void lock_for_writing();
+  /// False if another has it.
+  bool lock_for_writing();
+  void unlock_for_writing();
+  /// Who has it, for an error.
+  std::string writer() const;
   /// Throws if the file has been removed, since a second writer could then lock a new one.
   void check() const { watch_.check(); }
+  bool is_in_place() const { return !watch_.is_gone(); }
 
   void note_commit(std::uint64_t sequence) noexcept;
   /// Zero if the file or the note is missing or damaged.

@@ -49,7 +49,7 @@ Sqlite::Sqlite(std::filesystem::path file, bool create)
     return SQLITE_OK;
   };
   sqlite3_wal_hook(connection, note_pages, &log_pages_);
-  run_script("PRAGMA synchronous = FULL");
+  run_script("PRAGMA synchronous = FULL; PRAGMA cell_size_check = ON");
 }
 
 Sqlite::~Sqlite() {

@@ -10,15 +10,13 @@ namespace {
 
 std::uint64_t committed_end(const Contents& contents) {
   return contents.uncommitted.empty() ? contents.position.changed_rows
-                                      : contents.uncommitted.front()->start.changed_rows;
+                                      : contents.uncommitted.begin()->first;
 }
 
 void add_uncommitted(const Transaction& transaction, const Contents& contents, std::uint64_t from,
                      std::vector<Change>& changes) {
-  for (const auto& change : contents.uncommitted) {
-    if (change->start.changed_rows < from) continue;
-    changes.emplace_back(*change).version = transaction.base().version + 1;
-  }
+  for (auto change = contents.uncommitted.lower_bound(from); change != contents.uncommitted.end(); ++change)
+    changes.emplace_back(*change->second).version = transaction.base().version + 1;
 }
 
 /// Labels rows with versions, and sorts them by those.
@@ -73,7 +71,7 @@ std::vector<Change> changes_since(const Transaction& transaction, const Object& 
                                   const Position& since) {
   std::vector<Change> changes;
   if (const std::uint64_t end = committed_end(object.contents); since.changed_rows < end) {
-    transaction.storage().catalog()->visit_changes(object.id, since.changed_rows, end,
+    transaction.storage().journal().visit_changes(object.id, since.changed_rows, end,
                                                    [&](const Change& change) {
                                                      changes.push_back(change);
                                                      return true;
@@ -96,7 +94,7 @@ std::vector<Change> changes_after(const Transaction& transaction, const Object& 
     return change.version > version;
   };
   if (const std::uint64_t start = contents.history_start.changed_rows; start < committed_end(contents)) {
-    transaction.storage().catalog()->visit_changes_backwards(object.id, start, committed_end(contents),
+    transaction.storage().journal().visit_changes_backwards(object.id, start, committed_end(contents),
                                                              collect);
   }
   std::ranges::reverse(changes);
@@ -158,12 +156,12 @@ SortedRows changes_by_version(const Transaction& transaction, const Object& obje
   columns.push_back(kRowIdColumn);
 
   const RowIdRange new_ids{.first = changes.front().start.next_row_id};
-  Scan inserts(transaction.storage(), object, columns);
+  Scan inserts(transaction, object, columns);
   inserts.add_current_rows(new_ids);
   for (const Change& change : changes) {
     if (change.deleted.empty()) continue;
     inserts.add_deleted_rows(change, new_ids, 1);
-    Scan deletes(transaction.storage(), object, columns);
+    Scan deletes(transaction, object, columns);
     deletes.add_deleted_rows(change, {}, -1);
     deletes.run([&](Worker worker, const Batch& batch) { sorter.add(worker, batch, change.version); });
   }

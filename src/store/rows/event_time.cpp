@@ -88,23 +88,23 @@ std::string describe_time(Time time) {
 }
 
 std::optional<std::size_t> time_column(const Definition& definition) {
-  return definition.options.event_time.empty() ? std::nullopt
-                                               : definition.find_column(definition.options.event_time);
+  return definition.kind.timing().event_time.empty() ? std::nullopt
+                                               : definition.find_column(definition.kind.timing().event_time);
 }
 
 void check_time_options(const Definition& definition) {
-  const Options& options = definition.options;
+  const Timing& timing = definition.kind.timing();
   const std::string name = definition.name.to_string();
   const auto column = time_column(definition);
-  if (options.event_time.empty()) {
-    if (options.lateness == 0 && options.expire_after == 0 && options.max_ahead == kOneDay) return;
+  if (timing.event_time.empty()) {
+    if (timing.lateness == 0 && timing.expire_after == 0 && timing.max_ahead == kOneDay) return;
     throw QueryError(name + ": lateness, max_ahead and expire_after need a time column; " +
-                     (options.continuous ? "select one in its query" : "name one with event_time"));
+                     (definition.kind.is<ContinuousTable>() ? "select one in its query" : "name one with event_time"));
   }
   if (!column)
-    throw QueryError(name + ": event_time names " + options.event_time + ", which is not one of its columns");
+    throw QueryError(name + ": event_time names " + timing.event_time + ", which is not one of its columns");
   if (const auto& type = definition.columns[*column].type; !is_time_type(type)) {
-    throw QueryError(name + ": event_time must be a DATE or a timestamp, but " + options.event_time + " is " +
+    throw QueryError(name + ": event_time must be a DATE or a timestamp, but " + timing.event_time + " is " +
                      type.ToString());
   }
 }
@@ -114,8 +114,8 @@ Time wall_clock() {
   return std::chrono::duration_cast<std::chrono::microseconds>(now).count();
 }
 
-LatestTime::LatestTime(const Options& options) : latest_tame(wall_clock()) {
-  latest_tame += std::min(options.max_ahead, kEndOfTime - latest_tame);
+LatestTime::LatestTime(const Timing& timing) : latest_tame(wall_clock()) {
+  latest_tame += std::min(timing.max_ahead, kEndOfTime - latest_tame);
 }
 
 void LatestTime::add(const duckdb::Vector& column) {
@@ -147,7 +147,7 @@ void restrain(Timeline& timeline, const Timeline::Restraint& restraint, RowId un
 
 void reset_watermark(Transaction& transaction, ObjectId table) {
   const ObjectPtr object = transaction.get(table);
-  LatestTime times(object->definition->options);
+  LatestTime times(object->kind().timing());
   if (const auto column = time_column(*object->definition)) {
     PerWorker<LatestTime> shares;
     scan_rows(transaction, *object, std::array{*column}, {},
@@ -157,7 +157,7 @@ void reset_watermark(Transaction& transaction, ObjectId table) {
   const RowId unread = first_unread_row(transaction, *object);
   transaction.edit_contents(table, [&](Contents& contents) {
     Timeline& timeline = contents.timeline;
-    timeline.watermark = watermark_after(times.latest, object->definition->options);
+    timeline.watermark = watermark_after(times.latest, object->kind().timing());
     timeline.rows_ahead = times.rows_ahead;
     timeline.advances.clear();
     timeline.restraints.clear();
@@ -169,7 +169,7 @@ void reset_watermark(Transaction& transaction, ObjectId table) {
 
 void advance_watermark(Transaction& transaction, ObjectId table, Time time) {
   const ObjectPtr object = transaction.get(table);
-  if (object->kind() != ObjectKind::kTable || !time_column(*object->definition)) {
+  if (object->category() != Category::kTable || !time_column(*object->definition)) {
     throw QueryError(object->name() + " is not a table with an event_time, so its watermark cannot be set");
   }
   if (time <= object->contents.timeline.watermark) return;
@@ -189,7 +189,7 @@ RowId first_unread_row(const Transaction& transaction, const Object& table) {
   RowId first = table.contents.position.next_row_id;
   for (const ObjectPtr& reader : transaction.readers_of(table.id)) {
     for (const InputCursor& cursor : reader->progress.cursors) {
-      if (reader->definition->options.append_only && cursor.input == table.id)
+      if (reader->kind().is_append_only() && cursor.input == table.id)
         first = std::min(first, cursor.position.next_row_id);
     }
   }

@@ -22,8 +22,8 @@ std::optional<std::size_t> time_column(const Definition& definition);
 void check_time_options(const Definition& definition);
 
 /// What a row of this time raises its table's watermark to.
-inline Time watermark_after(Time time, const Options& options) {
-  return time <= kNoTime + options.lateness ? kNoTime : time - options.lateness;
+inline Time watermark_after(Time time, const Timing& timing) {
+  return time <= kNoTime + timing.lateness ? kNoTime : time - timing.lateness;
 }
 /// The time by the system's clock.
 Time wall_clock();
@@ -31,7 +31,7 @@ Time wall_clock();
 /// The latest of some times, apart from those that are too far ahead of the clock to be believed.
 struct LatestTime {
   /// Reads the clock.
-  explicit LatestTime(const Options& options);
+  explicit LatestTime(const Timing& timing);
 
   void add(const duckdb::Vector& column);
   void add(const LatestTime& other);

@@ -26,7 +26,7 @@ duckdb::Vector try_cast(duckdb::Vector& values, const duckdb::LogicalType& type)
 bool holds_for_all(const Transaction& transaction, const Object& object, std::size_t column,
                    const std::function<bool(duckdb::Vector&)>& test) {
   std::atomic<bool> holds{true};
-  Scan scan(transaction.storage(), object, std::array{column});
+  Scan scan(transaction, object, std::array{column});
   add_rows_ever(scan, transaction, object);
   scan.run([&](Worker, const Batch& batch) {
     if (holds && !test(batch.rows.data[0])) holds = false;

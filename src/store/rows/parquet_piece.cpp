@@ -115,7 +115,7 @@ duckdb::Value as_carrier(const duckdb::Value& value, const LogicalType& carrier)
 std::vector<Parquet::Filter> filters_for(const PieceRequest& request, const Types& layout,
                                          const Types& stored) {
   std::vector<Parquet::Filter> filters;
-  for (const auto& [column, comparison, values] : request.restrictions) {
+  for (const auto& [column, comparison, values, parameters] : request.restrictions) {
     if (!carrier_keeps_order(layout[column]) || stored[column] != carrier_of(layout[column])) continue;
     const std::size_t wanted = std::ranges::find(request.columns, column) - request.columns.begin();
     if (values.size() == 1) {

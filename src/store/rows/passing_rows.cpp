@@ -1,5 +1,7 @@
 #include "store/rows/passing_rows.hpp"
 
+#include <numeric>
+
 #include "store/rows/changelog.hpp"
 #include "store/rows/piece_writer.hpp"
 
@@ -65,8 +67,7 @@ void append_passing_rows(Transaction& transaction, ObjectId table, std::vector<C
       piece.unwritten = std::make_shared<const Chunks>(std::move(chunks));
       contents.segments.push_back({std::move(piece)});
     }
-    contents.position = change.end;
-    if (change.end != change.start) contents.uncommitted.push_back(std::make_shared<const Change>(change));
+    if (change.end != change.start) contents.log(change);
   });
 }
 

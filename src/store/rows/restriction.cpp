@@ -2,6 +2,7 @@
 
 #include <duckdb/planner/expression/bound_between_expression.hpp>
 #include <duckdb/planner/expression/list.hpp>
+#include <duckdb/planner/expression/bound_parameter_expression.hpp>
 
 namespace deltaic::store {
 namespace {
@@ -69,8 +70,9 @@ class Collector {
         return std::ranges::find(own, restriction.column, &Restriction::column) == own.end();
       });
       for (Restriction& restriction : common) {
-        const auto& more = std::ranges::find(own, restriction.column, &Restriction::column)->values;
-        restriction.values.insert(restriction.values.end(), more.begin(), more.end());
+        const Restriction& more = *std::ranges::find(own, restriction.column, &Restriction::column);
+        std::ranges::copy(more.values, std::back_inserter(restriction.values));
+        std::ranges::copy(more.parameters, std::back_inserter(restriction.parameters));
       }
     }
     out_.insert(out_.end(), common.begin(), common.end());
@@ -82,13 +84,18 @@ class Collector {
     if (!column || operand.GetReturnType().IsNested()) return;
     Restriction restriction{*column, comparison};
     for (const Expression* constant : constants) {
+      if (constant->GetExpressionClass() == ExpressionClass::BOUND_PARAMETER &&
+          constant->GetReturnType() == operand.GetReturnType()) {
+        restriction.parameters.push_back(constant->Cast<duckdb::BoundParameterExpression>().ParameterData());
+        continue;
+      }
       if (constant->GetExpressionClass() != ExpressionClass::BOUND_CONSTANT) return;
       const duckdb::Value& value = constant->Cast<duckdb::BoundConstantExpression>().GetValue();
       if (value.IsNull()) continue;
       if (value.type() != operand.GetReturnType()) return;
       restriction.values.push_back(value);
     }
-    if (!restriction.values.empty()) out_.push_back(std::move(restriction));
+    if (!restriction.values.empty() || !restriction.parameters.empty()) out_.push_back(std::move(restriction));
   }
 
   const ColumnOf& column_of_;

@@ -14,6 +14,8 @@ struct Restriction {
   std::size_t column = 0;
   duckdb::ExpressionType comparison = duckdb::ExpressionType::COMPARE_EQUAL;
   std::vector<duckdb::Value> values;
+  /// Of a statement that runs again: a scan adds their values of the moment to the others.
+  std::vector<duckdb::shared_ptr<duckdb::BoundParameterData>> parameters;
 };
 
 /// The object's column that an expression is a plain reference to, if it is one.

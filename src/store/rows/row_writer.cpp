@@ -11,23 +11,6 @@
 namespace deltaic::store {
 namespace {
 
-constexpr std::size_t kChangesBetweenMerges = 8;
-
-/// Commits keep indexes short. In a transaction of many statements, this does.
-void merge_uncommitted_runs(Contents& contents, BlobSpace& space) {
-  for (Index* index : {&contents.dead, contents.locator ? &*contents.locator : nullptr}) {
-    if (index == nullptr) continue;
-    auto& runs = index->runs;
-    const auto committed =
-        std::ranges::count_if(runs, [](const RunPtr& run) { return run->blob->is_committed(); });
-    const auto first = due_for_merging(*index, committed);
-    if (!first) continue;
-    RunPtr merged = merge_runs(std::span(runs).subspan(*first), space, false);
-    runs.resize(*first);
-    if (merged) runs.push_back(std::move(merged));
-  }
-}
-
 ObjectPtr get_for_writing(Transaction& transaction, ObjectId object) {
   transaction.prepare_to_write();
   return transaction.get(object);
@@ -58,7 +41,7 @@ void RowWriter::insert(Worker worker, duckdb::DataChunk& rows) {
   transaction_.check_interrupt();
   check_not_null(rows);
   if (const auto column = time_column(*object_->definition);
-      column && object_->kind() == ObjectKind::kTable) {
+      column && object_->category() == Category::kTable) {
     LatestTime times = no_times_;
     times.add(rows.data[*column]);
     const std::scoped_lock lock(mutex_);
@@ -78,7 +61,7 @@ void RowWriter::check_not_null(const duckdb::DataChunk& rows) const {
 
 void RowWriter::erase(Worker worker, duckdb::DataChunk& rows) {
   if (rows.size() == 0) return;
-  if (object_->definition->options.append_only && !expires_) {
+  if (object_->kind().is_append_only() && !expires_) {
     throw ConflictError(object_->name() + " is append_only, so its rows cannot be updated or deleted");
   }
   transaction_.check_interrupt();
@@ -127,7 +110,7 @@ WriteCounts RowWriter::finish(Repeats repeats) {
     contents.greatest_key = std::move(keys.greatest_key);
     Timeline& timeline = contents.timeline;
     timeline.watermark =
-        std::max(timeline.watermark, watermark_after(times_.latest, object_->definition->options));
+        std::max(timeline.watermark, watermark_after(times_.latest, object_->kind().timing()));
     timeline.rows_ahead += times_.rows_ahead;
     if (times_.rows_ahead == 0) return;
     const RowId first = object_->contents.position.next_row_id;
@@ -143,12 +126,9 @@ void record_change(Transaction& transaction, const Object& object, Change change
     throw QueryError("one statement cannot change " + object.name() + " twice");
   transaction.edit_contents(object.id, [&](Contents& contents) {
     edit(contents);
-    contents.position = change.end;
-    if (!object.definition->options.append_only && !change.deleted.empty())
+    if (!object.kind().is_append_only() && !change.deleted.empty())
       contents.grows_since = change.end.changed_rows;
-    contents.uncommitted.push_back(std::make_shared<const Change>(std::move(change)));
-    if (contents.uncommitted.size() % kChangesBetweenMerges == 0)
-      merge_uncommitted_runs(contents, transaction.blobs());
+    contents.log(std::move(change));
   });
 }
 

@@ -48,7 +48,7 @@ class RowWriter {
   PieceWriter deleted_;
   std::mutex mutex_;
   RowIdSet deleted_ids_;
-  const LatestTime no_times_{object_->definition->options};
+  const LatestTime no_times_{object_->kind().timing()};
   LatestTime times_ = no_times_;
   bool expires_ = false;
 };

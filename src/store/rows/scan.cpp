@@ -171,12 +171,19 @@ class Scan::FoundReader final : public RowReader {
   duckdb::DataChunk rows_;
 };
 
-Scan::Scan(Storage& storage, Object object, std::span<const std::size_t> columns,
+Scan::Scan(Storage& storage, Client* client, Object object, std::span<const std::size_t> columns)
+    : storage_(storage), client_(client), object_(std::move(object)), columns_(columns.begin(), columns.end()) {}
+
+Scan::Scan(const Transaction& transaction, Object object, std::span<const std::size_t> columns,
            std::vector<Restriction> restrictions)
-    : storage_(storage),
-      object_(std::move(object)),
-      columns_(columns.begin(), columns.end()),
-      restrictions_(std::move(restrictions)) {}
+    : Scan(transaction.storage(), &transaction.client(), std::move(object), columns) {
+  for (Restriction& restriction : restrictions) {
+    for (const auto& parameter : restriction.parameters) {
+      if (!parameter->GetValue().IsNull()) restriction.values.push_back(parameter->GetValue());
+    }
+    if (!restriction.values.empty()) restrictions_.push_back(std::move(restriction));
+  }
+}
 
 void Scan::add_current_rows(RowIdRange ids) {
   if (ids.first == 0 && ids.end >= object_.contents.position.next_row_id && add_rows_by_key()) return;
@@ -242,7 +249,7 @@ void Scan::add_rows_with_keys(const std::vector<std::string>& keys) {
 }
 
 std::unique_ptr<RowReader> Scan::open(std::size_t part) const {
-  storage_.check_interrupt();
+  if (client_ != nullptr) client_->check_interrupt();
   if (parts_[part].piece.end_row_id == 0) return std::make_unique<FoundReader>(*this);
   return std::make_unique<PartReader>(*this, parts_[part]);
 }
@@ -264,8 +271,8 @@ void Scan::run(const Consumer& consumer) const {
     const Weight* weights = parts_[part].weight > 0 ? insert_weights() : delete_weights();
     const auto reader = open(part);
     while (duckdb::DataChunk* batch = reader->next()) {
-      storage_.check_interrupt();
-      storage_.rows_read() += batch->size();
+      client_->check_interrupt();
+      client_->rows_read += batch->size();
       consumer(worker, {*batch, weights});
     }
   });

@@ -5,6 +5,7 @@
 
 #include "store/rows/piece_format.hpp"
 #include "store/rows/table_scan.hpp"
+#include "store/catalog/transaction.hpp"
 
 namespace deltaic::store {
 
@@ -18,8 +19,10 @@ struct RowIdRange {
 class Scan {
  public:
   /// `columns` may hold `kRowIdColumn`, and repeats. Rows that fail a restriction may be left out.
-  Scan(Storage& storage, Object object, std::span<const std::size_t> columns,
+  Scan(const Transaction& transaction, Object object, std::span<const std::size_t> columns,
        std::vector<Restriction> restrictions = {});
+  /// For upkeep, which may outlast its client.
+  Scan(Storage& storage, Client* client, Object object, std::span<const std::size_t> columns);
 
   /// These add parts. The current rows come in the order of their ids, and from the locator if the
   /// restrictions name their keys.
@@ -35,7 +38,7 @@ class Scan {
   std::size_t parts() const { return parts_.size(); }
   /// Safe from any thread. The reader must not outlive this object.
   std::unique_ptr<RowReader> open(std::size_t part) const;
-  /// Reads every part, on all cores if that pays.
+  /// Reads every part, on all cores if that pays. It needs a client.
   void run(const Consumer& consumer) const;
   /// Reads every part in turn, on this thread.
   void read_in_order(const std::function<void(duckdb::DataChunk&)>& consume) const;
@@ -53,6 +56,7 @@ class Scan {
   std::optional<std::vector<std::string>> restricted_keys() const;
 
   Storage& storage_;
+  Client* client_;
   Object object_;
   std::vector<std::size_t> columns_;
   std::vector<Restriction> restrictions_;

@@ -31,7 +31,7 @@ bool SmallChange::suits(const Object& object) {
   const Definition& definition = *object.definition;
   const Contents& contents = object.contents;
   if (contents.rows > sizes().inline_rows || definition.has_reliable_key() ||
-      definition.options.append_only || !definition.options.event_time.empty() ||
+      definition.kind.is_append_only() || !definition.kind.timing().event_time.empty() ||
       std::ranges::any_of(definition.columns, &Column::not_null))
     return false;
   std::uint64_t bytes = 0;

@@ -21,7 +21,7 @@ std::vector<Restriction> restrictions_from(FilterHints hints, std::span<const st
 
 void scan_rows(const Transaction& transaction, const Object& object, std::span<const std::size_t> columns,
                FilterHints hints, const Consumer& consumer) {
-  Scan scan(transaction.storage(), object, columns, restrictions_from(hints, columns));
+  Scan scan(transaction, object, columns, restrictions_from(hints, columns));
   scan.add_current_rows();
   scan.run(consumer);
 }
@@ -29,7 +29,7 @@ void scan_rows(const Transaction& transaction, const Object& object, std::span<c
 void scan_changes(const Transaction& transaction, const Object& object, const Position& since,
                   std::span<const std::size_t> columns, const Consumer& consumer) {
   check(object.has_history_since(since), "changes were read from before the start of a changelog");
-  Scan scan(transaction.storage(), object, columns);
+  Scan scan(transaction, object, columns);
   if (object.has_deletes_since(since)) {
     for (const Change& change : changes_since(transaction, object, since)) {
       scan.add_deleted_rows(change, {.end = since.next_row_id}, -1);

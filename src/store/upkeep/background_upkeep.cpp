@@ -13,10 +13,10 @@ void BackgroundUpkeep::install_finished(Snapshot& snapshot) {
       has_failed_ = true;
       return true;
     }
-    if (const auto found = snapshot.objects.find(merge.object); found != snapshot.objects.end()) {
-      auto object = std::make_shared<Object>(*found->second);
+    if (const ObjectPtr found = snapshot.objects.find(merge.object)) {
+      auto object = std::make_shared<Object>(*found);
       install(*object);
-      found->second = std::move(object);
+      snapshot.objects.put(object);
     }
     return true;
   });

@@ -37,12 +37,12 @@ class Backup {
  private:
   /// The copy may be of a later commit than the transaction, so it says itself which blobs it needs.
   std::shared_ptr<const Snapshot> copy_blobs() {
-    BlobSpace& originals = reading_.storage().committed_blobs();
+    BlobSpace& originals = reading_.storage().blobs();
     Catalog catalog(folder_ / kUnfinishedCatalog, false,
                     [&](const BlobRef& blob) { return std::make_shared<const Blob>(originals, blob); });
     catalog.verify();
     catalog.renew_identity();
-    auto snapshot = catalog.load(UINT64_MAX);
+    auto snapshot = catalog.load(nullptr);
     for (const auto& [id, object] : snapshot->objects) {
       for (const BlobPtr& blob : blobs_of(*object)) copy(Blob(originals, blob->ref()));
       const Contents& contents = object->contents;

@@ -21,15 +21,15 @@ bool differ_for_users(const Definition& before, Definition after) {
 }
 
 bool is_new_version(const Object* before, const Object& after) {
-  if (after.kind() == ObjectKind::kNote) return false;
+  if (after.category() == Category::kNote) return false;
   if (before == nullptr || before->contents.position != after.contents.position) return true;
   return before->definition != after.definition && differ_for_users(*before->definition, *after.definition);
 }
 
 class CommitBuilder {
  public:
-  CommitBuilder(Storage& storage, BackgroundUpkeep& background, Catalog::Commit& commit)
-      : storage_(storage), background_(background), commit_(commit), version_(commit.before.version + 1) {}
+  CommitBuilder(const Transaction& transaction, BackgroundUpkeep& background, Commit& commit)
+      : transaction_(transaction), storage_(transaction.storage()), background_(background), commit_(commit) {}
 
   bool makes_version() const { return makes_version_; }
 
@@ -49,8 +49,8 @@ class CommitBuilder {
     const Position start = before == nullptr ? Position{} : before->contents.position;
     if (before != nullptr) trim_history(*before, object);
     log_changes(object);
-    compact_some(storage_, background_, object, object.contents.position.changed_rows - start.changed_rows);
-    merge_due_runs(object, storage_.committed_blobs(), background_);
+    compact_some(transaction_, background_, object, object.contents.position.changed_rows - start.changed_rows);
+    merge_due_runs(object, storage_.blobs(), background_);
     exchange_blobs(before == nullptr ? std::vector<BlobPtr>() : blobs_of(*before), blobs_of(object));
   }
 
@@ -58,7 +58,7 @@ class CommitBuilder {
   void log_changes(Object& object) {
     Contents& contents = object.contents;
     if (contents.uncommitted.empty()) return;
-    for (const auto& uncommitted : contents.uncommitted) {
+    for (const auto& [start, uncommitted] : contents.uncommitted) {
       Change& change = commit_.changes.emplace_back(object.id, *uncommitted).second;
       change.version = version_;
       change.microseconds_since_epoch = now_;
@@ -67,7 +67,7 @@ class CommitBuilder {
         contents.history_bytes += piece.blob->size();
       }
     }
-    contents.uncommitted.clear();
+    contents.uncommitted = {};
     ++contents.history_versions;
   }
 
@@ -87,16 +87,17 @@ class CommitBuilder {
     const auto is_behind = [&](const InputCursor& cursor) {
       return cursor.input == id && cursor.position.changed_rows < committed_end;
     };
-    return std::ranges::any_of(commit_.before.objects, [&](const auto& reader) {
-      return reader.second->definition->options.append_only &&
-             std::ranges::any_of(reader.second->progress.cursors, is_behind);
+    const Objects& objects = transaction_.base().objects;
+    return std::ranges::any_of(objects.readers_of(id), [&](ObjectId reader_id) {
+      const ObjectPtr reader = objects.find(reader_id);
+      return reader->kind().is_append_only() && std::ranges::any_of(reader->progress.cursors, is_behind);
     });
   }
 
   /// Moves the start of the history past whole versions. The one being committed always stays.
   void apply_retention(Object& object, std::uint64_t committed_end) {
-    const Options& options = object.definition->options;
-    if ((!options.retain_versions && !options.retain_microseconds) || is_held(object.id, committed_end))
+    const Kind& kind = object.definition->kind;
+    if ((!kind.history().versions && !kind.history().microseconds) || is_held(object.id, committed_end))
       return;
     Contents& contents = object.contents;
     const std::uint64_t coming = contents.uncommitted.empty() ? 0 : 1;
@@ -104,9 +105,9 @@ class CommitBuilder {
     const auto trim = [&](const Change& change) {
       if (change.version != trimming) {
         const bool too_many =
-            contents.history_versions + coming > options.retain_versions.value_or(kAllHistory);
+            contents.history_versions + coming > kind.history().versions.value_or(kAllHistory);
         const bool too_old =
-            change.microseconds_since_epoch + options.retain_microseconds.value_or(now_) < now_;
+            change.microseconds_since_epoch + kind.history().microseconds.value_or(now_) < now_;
         if (!too_many && !too_old) return false;
         trimming = change.version;
         --contents.history_versions;
@@ -115,7 +116,7 @@ class CommitBuilder {
       contents.history_start_version = change.version;
       return true;
     };
-    storage_.catalog()->visit_changes(object.id, contents.history_start.changed_rows, committed_end, trim);
+    storage_.journal().visit_changes(object.id, contents.history_start.changed_rows, committed_end, trim);
   }
 
   /// Releases the deleted rows of the changes below a position, and returns their size.
@@ -126,7 +127,7 @@ class CommitBuilder {
         bytes += commit_.garbage.blobs.emplace_back(piece.blob->ref()).size;
       return true;
     };
-    storage_.catalog()->visit_changes(object.id, object.contents.history_start.changed_rows, below, release);
+    storage_.journal().visit_changes(object.id, object.contents.history_start.changed_rows, below, release);
     return bytes;
   }
 
@@ -146,32 +147,30 @@ class CommitBuilder {
     commit_.new_blobs.push_back(blob);
   }
 
+  const Transaction& transaction_;
   Storage& storage_;
   BackgroundUpkeep& background_;
-  Catalog::Commit& commit_;
-  Version version_;
+  Commit& commit_;
+  Version version_ = transaction_.base().version + 1;
   std::uint64_t now_ = wall_clock();
   bool makes_version_ = false;
 };
 
 }  // namespace
 
-void prepare_commit(Storage& storage, BackgroundUpkeep& background, Snapshot& after,
-                    Catalog::Commit& commit) {
-  const Snapshot& before = commit.before;
-  background.install_finished(after);
-  CommitBuilder builder(storage, background, commit);
-  for (const auto& [id, object] : before.objects) {
-    if (!after.objects.contains(id)) builder.drop(*object);
-  }
-  for (auto& [id, object] : after.objects) {
-    const auto found = before.objects.find(id);
-    const Object* old = found == before.objects.end() ? nullptr : found->second.get();
-    if (old == object.get()) continue;
-    auto changed = std::make_shared<Object>(*object);
-    builder.change(old, *changed);
-    object = std::move(changed);
-  }
+Journal::Ticket Committer::stage(Transaction& transaction) {
+  transaction.prepare_to_write();
+  Snapshot after = *transaction.savepoint();
+  Commit commit{.refreshes = transaction.take_refreshes()};
+  background_.install_finished(after);
+  CommitBuilder builder(transaction, background_, commit);
+  Objects(after.objects).for_each_change(transaction.base().objects, [&](const ObjectPtr& old, const ObjectPtr& now) {
+    if (!now) return builder.drop(*old);
+    const auto changed = std::make_shared<Object>(*now);
+    builder.change(old.get(), *changed);
+    after.objects.put(changed);
+  });
+
   commit.garbage.sequence = ++after.sequence;
   if (builder.makes_version()) ++after.version;
   for (RefreshEntry& entry : commit.refreshes) {
@@ -180,15 +179,28 @@ void prepare_commit(Storage& storage, BackgroundUpkeep& background, Snapshot& af
   }
   // Ascending ids append to SQLite's tree.
   std::ranges::sort(commit.new_blobs, {}, [](const BlobPtr& blob) { return blob->ref().id; });
+  commit.after = std::make_shared<const Snapshot>(std::move(after));
+  commit.next_blob_id = storage_.blobs().next_id();
+
+  transaction.check_interrupt();
+  transaction.check_reads();
+  storage_.become_writer(transaction.client());
+  Journal::Ticket ticket = storage_.journal().stage(transaction.lease(), std::move(commit));
+  background_.start_deferred();
+  return ticket;
 }
 
-std::vector<BlobPtr> blobs_of(const Object& object) {
-  std::vector<BlobPtr> blobs;
-  for (const Segment& segment : object.contents.segments) blobs.push_back(segment.piece.blob);
-  for_each_index(object, [&](const Index& index) {
-    for (const RunPtr& run : index.runs) blobs.push_back(run->blob);
-  });
-  return blobs;
+void Committer::settle(Client& client) {
+  Journal& journal = storage_.journal();
+  journal.drain();
+  if (!journal.is_writer() || journal.is_in_doubt()) return;
+  const auto commit_upkeep = [&] {
+    Transaction nothing(storage_, client);
+    journal.await(stage(nothing));
+  };
+  while (background_.wait()) commit_upkeep();
+  if (journal.has_collectable_garbage()) commit_upkeep();
+  journal.finish_removing();
 }
 
 }  // namespace deltaic::store

@@ -1,16 +1,26 @@
 #pragma once
 
+#include "store/catalog/storage.hpp"
 #include "store/upkeep/background_upkeep.hpp"
-#include "store/catalog/catalog.hpp"
 
 namespace deltaic::store {
 
-/// Turns a transaction's objects, in `after`, into those of the next commit, and lists in `commit` what the
-/// catalog must write for them. Each object that changed pays a bounded slice of its own upkeep here: its
-/// segments are compacted, its runs merged and its history trimmed.
-void prepare_commit(Storage& storage, BackgroundUpkeep& background, Snapshot& after, Catalog::Commit& commit);
+/// Turns transactions into commits. Each object that changed pays a bounded slice of its own upkeep then: its
+/// segments are compacted, its runs merged and its history trimmed. Only whoever has the turn may call it.
+class Committer {
+ public:
+  explicit Committer(Storage& storage) : storage_(storage) {}
 
-/// The blobs of an object's rows and indexes, without those of its changelog.
-std::vector<BlobPtr> blobs_of(const Object& object);
+  /// The transaction is then used up. Give up the turn, and `await` the ticket.
+  Journal::Ticket stage(Transaction& transaction);
+
+  /// Commits the merges that are running, and removes the garbage that no reader needs. Call it between
+  /// transactions.
+  void settle(Client& client);
+
+ private:
+  Storage& storage_;
+  BackgroundUpkeep background_;
+};
 
 }  // namespace deltaic::store

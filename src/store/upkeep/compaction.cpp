@@ -32,7 +32,7 @@ bool is_wasteful(const Segment& segment) {
 }
 
 /// The first of the small segments at the end that are due to be folded, or the end if none are.
-std::size_t first_to_fold(const std::vector<Segment>& segments, const BackgroundUpkeep& background) {
+std::size_t first_to_fold(std::span<const Segment> segments, const BackgroundUpkeep& background) {
   std::size_t first = segments.size();
   std::uint64_t total = 0;
   std::uint64_t largest = 0;
@@ -53,7 +53,7 @@ std::size_t first_to_fold(const std::vector<Segment>& segments, const Background
   return first;
 }
 
-std::vector<Segment> rewrite(Storage& storage, const Object& object, std::span<const Segment> segments) {
+std::vector<Segment> rewrite(Storage& storage, Client* client, const Object& object, std::span<const Segment> segments) {
   std::vector<std::size_t> columns = all_columns(object);
   // Ids without gaps need not be stored.
   std::optional<RowId> first_id = segments.front().piece.first_row_id;
@@ -63,7 +63,7 @@ std::vector<Segment> rewrite(Storage& storage, const Object& object, std::span<c
     first_id.reset();
     columns.push_back(kRowIdColumn);
   }
-  Scan scan(storage, object, columns);
+  Scan scan(storage, client, object, columns);
   for (const Segment& segment : segments) scan.add_segment(segment);
   PieceWriter writer(storage, object, first_id);
   scan.read_in_order([&](duckdb::DataChunk& batch) { writer.add(0, batch); });
@@ -95,9 +95,9 @@ void install_fold(std::vector<Segment>& segments, const std::vector<Segment>& in
 void fold_in_background(Storage& storage, BackgroundUpkeep& background, Object& object,
                         const std::vector<Segment>& inputs) {
   background.defer(object, inputs.back().piece.blob, [&storage, object, inputs] {
-    const std::vector<Segment> outputs = rewrite(storage, object, inputs);
+    const std::vector<Segment> outputs = rewrite(storage, nullptr, object, inputs);
     for (const Segment& segment : inputs) segment.piece.blob->check_reads();
-    for (const Segment& segment : outputs) storage.committed_blobs().make_durable({&segment.piece.blob, 1});
+    for (const Segment& segment : outputs) storage.blobs().make_durable({&segment.piece.blob, 1});
     return [inputs, outputs](Object& later) { install_fold(later.contents.segments, inputs, outputs); };
   });
 }
@@ -105,7 +105,7 @@ void fold_in_background(Storage& storage, BackgroundUpkeep& background, Object& 
 /// Goes through an object's segments in order, and keeps or replaces each.
 class Compactor {
  public:
-  Compactor(Storage& storage, Object& object) : storage_(storage), object_(object) {}
+  Compactor(const Transaction& transaction, Object& object) : transaction_(transaction), object_(object) {}
 
   void keep(const Segment& segment) { kept_.push_back(segment); }
 
@@ -114,17 +114,17 @@ class Compactor {
     removed_.insert(removed_.end(), segments.begin(), segments.end());
     if (std::ranges::all_of(segments, [](const Segment& segment) { return segment.live_rows() == 0; }))
       return;
-    for (const Segment& segment : rewrite(storage_, object_, segments)) keep(segment);
+    for (const Segment& segment : rewrite(transaction_.storage(), &transaction_.client(), object_, segments)) keep(segment);
   }
 
   void finish() {
     if (removed_.empty()) return;
     object_.contents.segments = std::move(kept_);
-    forget_dead(object_.contents, removed_, storage_.blobs());
+    forget_dead(object_.contents, removed_, transaction_.blobs());
   }
 
  private:
-  Storage& storage_;
+  const Transaction& transaction_;
   Object& object_;
   std::vector<Segment> kept_;
   std::vector<Segment> removed_;
@@ -132,7 +132,7 @@ class Compactor {
 
 }  // namespace
 
-void compact_some(Storage& storage, BackgroundUpkeep& background, Object& object,
+void compact_some(const Transaction& transaction, BackgroundUpkeep& background, Object& object,
                   std::uint64_t changed_rows) {
   if (changed_rows == 0) return;
   const std::span<const Segment> segments = object.contents.segments;
@@ -143,7 +143,7 @@ void compact_some(Storage& storage, BackgroundUpkeep& background, Object& object
     tail = segments.size();
   }
   std::uint64_t budget = sizes().piece_rows + kRowsRewrittenForEachChanged * changed_rows;
-  Compactor compactor(storage, object);
+  Compactor compactor(transaction, object);
   for (std::size_t i = 0; i < tail; ++i) {
     const Segment& segment = segments[i];
     if (segment.live_rows() == 0 || (is_wasteful(segment) && segment.live_rows() <= budget)) {
@@ -155,7 +155,31 @@ void compact_some(Storage& storage, BackgroundUpkeep& background, Object& object
   }
   compactor.replace(segments.subspan(tail));
   compactor.finish();
-  if (!deferred.empty()) fold_in_background(storage, background, object, deferred);
+  if (!deferred.empty()) fold_in_background(transaction.storage(), background, object, deferred);
+}
+
+void compact_uncommitted(Transaction& transaction, ObjectId id) {
+  Object object = *transaction.get(id);
+  const std::span<const Segment> segments = object.contents.segments;
+  const auto is_committed = [](const Segment& segment) { return segment.piece.blob->is_committed(); };
+  const auto own = std::find_if(segments.rbegin(), segments.rend(), is_committed).base();
+  const auto folded = own + static_cast<std::ptrdiff_t>(first_to_fold({own, segments.end()}, BackgroundUpkeep()));
+  Compactor compactor(transaction, object);
+  for (const Segment& segment : std::span(segments.begin(), folded)) compactor.keep(segment);
+  compactor.replace({folded, segments.end()});
+  compactor.finish();
+
+  for_each_index(object, [&](Index& index) {
+    auto& runs = index.runs;
+    const auto committed = std::ranges::count_if(runs, [](const RunPtr& run) { return run->blob->is_committed(); });
+    const auto first = due_for_merging(index, committed);
+    if (!first) return;
+    RunPtr merged = merge_runs(std::span(runs).subspan(*first), transaction.blobs(), false);
+    runs.resize(*first);
+    if (merged) runs.push_back(std::move(merged));
+  });
+  transaction.edit_contents(id, [&](Contents& contents) { contents = std::move(object.contents); });
+  transaction.edit_progress(id, [&](Progress& progress) { progress = std::move(object.progress); });
 }
 
 void compact_fully(Transaction& transaction, ObjectId id) {
@@ -166,7 +190,7 @@ void compact_fully(Transaction& transaction, ObjectId id) {
     return segment.dead_rows > 0 || segment.piece.layout + 1 != object.contents.layouts->size();
   };
   const auto is_done = [&](const Segment& segment) { return is_large(segment) && !is_untidy(segment); };
-  Compactor compactor(transaction.storage(), object);
+  Compactor compactor(transaction, object);
   for (auto first = segments.begin(); first != segments.end();) {
     const auto end = std::max(first + 1, std::find_if(first, segments.end(), is_done));
     if (end - first == 1 && !is_untidy(*first)) {

@@ -8,7 +8,10 @@ namespace deltaic::store {
 
 /// One commit's share. It drops dead segments, folds small ones at the end geometrically, and rewrites those
 /// that are mostly dead. Its work is bounded by a full segment or two, plus a multiple of `changed_rows`.
-void compact_some(Storage& storage, BackgroundUpkeep& background, Object& object, std::uint64_t changed_rows);
+void compact_some(const Transaction& transaction, BackgroundUpkeep& background, Object& object, std::uint64_t changed_rows);
+
+/// The same between the statements of a long transaction, for the segments and runs that it has added.
+void compact_uncommitted(Transaction& transaction, ObjectId id);
 
 /// Leaves no dead row, no small segment beside another, and one run in each index.
 void compact_fully(Transaction& transaction, ObjectId id);

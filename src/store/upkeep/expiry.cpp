@@ -16,7 +16,7 @@ void include(Segment::Times& times, Time time) {
 
 /// A continuous table does if all its streams do.
 bool ignores_the_clock(const Transaction& transaction, const Object& table) {
-  if (!table.definition->options.continuous) return table.definition->options.max_ahead == kEndOfTime;
+  if (!table.kind().is<ContinuousTable>()) return table.kind().timing().max_ahead == kEndOfTime;
   return std::ranges::all_of(table.progress.cursors, [&](const InputCursor& cursor) {
     return !cursor.watermark || ignores_the_clock(transaction, *transaction.get(cursor.input));
   });
@@ -49,7 +49,7 @@ class Expiry {
  private:
   Segment::Times measure(const Segment& segment) const {
     Segment::Times times;
-    Scan scan(transaction_.storage(), table_, std::array{column_});
+    Scan scan(transaction_, table_, std::array{column_});
     scan.add_segment(segment);
     scan.read_in_order([&](duckdb::DataChunk& rows) {
       for (const Time time : read_times(rows.data[0])) include(times, time);
@@ -76,8 +76,7 @@ class Expiry {
     });
     const std::uint64_t rows = change.end.changed_rows - change.start.changed_rows;
     contents.rows -= rows;
-    contents.position = change.end;
-    if (rows > 0) contents.uncommitted.push_back(std::make_shared<const Change>(std::move(change)));
+    if (rows > 0) contents.log(std::move(change));
     transaction_.edit_contents(table_.id, [&](Contents& stored) { stored = contents; });
     return rows;
   }
@@ -91,7 +90,7 @@ class Expiry {
       if (!is_reached(segment)) continue;
       // The unread rows are not looked at, so only a segment without any gets a new least time.
       Segment::Times kept = segment.piece.end_row_id > unread_ ? *segment.times : Segment::Times{};
-      Scan scan(transaction_.storage(), table_, columns);
+      Scan scan(transaction_, table_, columns);
       scan.add_segment(segment, {.end = unread_});
       scan.read_in_order([&](duckdb::DataChunk& rows) { erase_expired(rows, writer, kept); });
       segment.times = kept;
@@ -136,7 +135,7 @@ class Expiry {
 
 std::uint64_t expire_rows(Transaction& transaction, ObjectId table) {
   const ObjectPtr object = transaction.get(table);
-  const Time span = object->definition->options.expire_after;
+  const Time span = object->kind().timing().expire_after;
   if (span == 0) return 0;
   const Time now = std::min(object->contents.timeline.watermark,
                             ignores_the_clock(transaction, *object) ? kEndOfTime : wall_clock());
@@ -145,18 +144,17 @@ std::uint64_t expire_rows(Transaction& transaction, ObjectId table) {
 
 void forget_expired(Transaction& transaction, ObjectId table, const Position& since) {
   transaction.edit_contents(table, [&](Contents& contents) {
-    for (auto& change : contents.uncommitted) {
-      if (change->start.changed_rows >= since.changed_rows)
-        change = std::make_shared<const Change>(Change{change->start, change->end});
-    }
+    const auto logged = contents.uncommitted;
+    for (auto at = logged.lower_bound(since.changed_rows); at != logged.end(); ++at)
+      contents.uncommitted.put(at->first, std::make_shared<const Change>(Change{at->second->start, at->second->end}));
   });
   const Position now = transaction.get(table)->contents.position;
   for (const ObjectPtr& reader : transaction.readers_of(table)) {
-    if (reader->kind() != ObjectKind::kMaterializedView) continue;
+    if (reader->category() != Category::kMaterializedView) continue;
     transaction.edit_progress(reader->id, [&](Progress& progress) {
       for (InputCursor& cursor : progress.cursors) {
         if (cursor.input != table || cursor.position == now) continue;
-        if (!reader->definition->options.append_only) {
+        if (!reader->kind().is_append_only()) {
           progress.fingerprint = 0;
         } else if (cursor.position == since) {
           cursor.position = now;

@@ -15,7 +15,7 @@ using Damage = std::optional<std::string>;
 Damage damage_in(const Transaction& transaction, const Blob& blob) try {
   transaction.check_interrupt();
   // A blob that is in use remembers which of its pages were sound. A fresh one reads them again.
-  if (blob.is_committed()) Blob(transaction.storage().committed_blobs(), blob.ref()).read(0, blob.size());
+  if (blob.is_committed()) Blob(transaction.storage().blobs(), blob.ref()).read(0, blob.size());
   return std::nullopt;
 } catch (const StoreError& error) {
   const std::string message = error.what();
@@ -53,7 +53,7 @@ Damage damage_in_state(const Transaction& transaction, const Progress& progress)
 }
 
 bool follows_from_inputs(const Object& object) {
-  return object.kind() == ObjectKind::kMaterializedView && !object.definition->options.append_only;
+  return object.category() == Category::kMaterializedView && !object.kind().is_append_only();
 }
 
 std::string remedy_for(const Object& object) {
@@ -81,7 +81,7 @@ void check_is_not_needed(const Transaction& transaction, const Object& object, s
     const auto is_behind = [&](const InputCursor& cursor) {
       return cursor.input == object.id && cursor.position.changed_rows < below;
     };
-    if (!reader->definition->options.append_only || std::ranges::none_of(reader->progress.cursors, is_behind))
+    if (!reader->kind().is_append_only() || std::ranges::none_of(reader->progress.cursors, is_behind))
       continue;
     throw StoreError(damage + "; " + reader->name() +
                      " needs what it held, so drop that first, or restore the store from a backup");
@@ -155,7 +155,7 @@ std::vector<std::string> drop_damaged_parts(Transaction& transaction, ObjectId i
     done.push_back(*damage + "; the index of " + object->name() + " was built again");
   }
   // Any other view drops its state when it is rebuilt.
-  if (!object->definition->options.append_only) return done;
+  if (!object->kind().is_append_only()) return done;
   if (const Damage damage = damage_in_state(transaction, object->progress)) {
     transaction.edit_progress(id, [](Progress& progress) {
       progress.indexes.clear();

@@ -1,4 +1,5 @@
-// Which connector serves which URI.
+#include "streams/host/open.hpp"
+
 #include "connectors/files/file_input.hpp"
 #include "connectors/files/file_output.hpp"
 #include "connectors/kafka/kafka_input.hpp"

@@ -14,14 +14,14 @@ namespace {
 bool is_unsettled(const store::Transaction& transaction, const store::Object& table,
                   const store::Snapshot& before) {
   const auto old = before.objects.find(table.id);
-  if (old == before.objects.end() || !table.progress.error.empty()) return false;
-  if (table.progress.fingerprint == 0 && old->second->progress.fingerprint != 0) return true;
+  if (!old || !table.progress.error.empty()) return false;
+  if (table.progress.fingerprint == 0 && old->progress.fingerprint != 0) return true;
   return std::ranges::any_of(table.definition->dependencies, [&](store::ObjectId id) {
     if (!before.objects.contains(id)) return table.progress.fingerprint == 0;
-    const store::Options& was = before.objects.at(id)->definition->options;
+    const store::Kind& was = before.objects.find(id)->definition->kind;
     const store::ObjectPtr input = transaction.get(id);
-    return was.append_only != input->definition->options.append_only ||
-           was.event_time != input->definition->options.event_time;
+    return was.is_append_only() != input->kind().is_append_only() ||
+           was.timing().event_time != input->kind().timing().event_time;
   });
 }
 
@@ -30,7 +30,7 @@ bool is_unsettled(const store::Transaction& transaction, const store::Object& ta
 void check_continuous_tables(views::Views& views, store::Transaction& transaction, const store::Snapshot& before) {
   const store::Transaction::Savepoint after = transaction.savepoint();
   for (const auto& [id, table] : after->objects) {
-    if (!table->definition->options.continuous || !is_unsettled(transaction, *table, before)) continue;
+    if (!table->kind().is<store::ContinuousTable>() || !is_unsettled(transaction, *table, before)) continue;
     std::optional<std::string> obstacle;
     transaction.edit_progress(id, [](store::Progress& progress) { progress.always_stale = true; });
     try {
@@ -52,13 +52,13 @@ void check_views_without_rows(views::Views& views, store::Transaction& transacti
   const store::Transaction::Savepoint after = transaction.savepoint();
   const auto is_redefined = [&](store::ObjectId id) {
     return !before.objects.contains(id) ||
-           before.objects.at(id)->definition != after->objects.at(id)->definition;
+           before.objects.find(id)->definition != after->objects.find(id)->definition;
   };
   for (const auto& [id, view] : after->objects) {
-    if (view->kind() != store::ObjectKind::kMaterializedView || !before.objects.contains(id)) continue;
-    const std::uint64_t old = before.objects.at(id)->progress.fingerprint;
+    if (view->category() != store::Category::kMaterializedView || !before.objects.contains(id)) continue;
+    const std::uint64_t old = before.objects.find(id)->progress.fingerprint;
     const std::vector<store::ObjectId>& inputs = view->definition->dependencies;
-    if (old == 0 || view->definition->options.continuous ||
+    if (old == 0 || view->kind().is<store::ContinuousTable>() ||
         (view->progress.fingerprint != 0 && std::ranges::none_of(inputs, is_redefined)))
       continue;
     if (const store::ObjectPtr input = views::passing_input(transaction, inputs);
@@ -72,7 +72,7 @@ void check_views_without_rows(views::Views& views, store::Transaction& transacti
 void widen_views(views::Views& views, store::Transaction& transaction, const store::Snapshot& before) {
   std::vector<store::ObjectId> all;
   for (const auto& [id, view] : transaction.objects()) {
-    if (view->kind() == store::ObjectKind::kMaterializedView) all.push_back(id);
+    if (view->category() == store::Category::kMaterializedView) all.push_back(id);
   }
   // A view whose own columns widen takes the plan from its readers in turn.
   for (const store::ObjectId id : views::views_in_order(transaction, all))

@@ -58,7 +58,7 @@ Shipment next_shipment(const store::Transaction& transaction, const store::Objec
   const bool is_first = cursor == store::Position{};
   // What leaves an append-only input has only expired.
   const bool only_grows =
-      is_first ? input->definition->options.append_only : input->has_only_grown_since(cursor);
+      is_first ? input->kind().is_append_only() : input->has_only_grown_since(cursor);
   const bool has_deletes = !is_first && !only_grows && input->has_deletes_since(cursor);
   const bool can_retract = settings.has_weights || !settings.key.empty();
   if (has_deletes && !can_retract) {
@@ -122,7 +122,7 @@ void OwedRows::sort_changes(const store::Transaction& transaction, const store::
   if (keys_) parts_.push_back({keys_->gone(), true});
   if (keys_ && takes_back) return;
 
-  store::Scan scan(transaction.storage(), input, store::all_columns(input));
+  store::Scan scan(transaction, input, store::all_columns(input));
   const bool is_netted = shipment_.kind == ShipmentKind::kNetted;
   store::add_changes(scan, transaction, input, is_netted ? cursor_.position : store::Position{},
                      shipment_.stop);
@@ -181,7 +181,7 @@ std::uint64_t OwedRows::row_bytes(const store::Transaction& transaction) const {
   };
   if (ready_) return measure(*ready_);
   const store::Object object = input(transaction);
-  store::Scan scan(transaction.storage(), object, store::all_columns(object));
+  store::Scan scan(transaction, object, store::all_columns(object));
   scan.add_current_rows(
       {cursor_.position.next_row_id + static_cast<store::RowId>(shipment_.sent), shipment_.stop.next_row_id});
   const auto reader = scan.parts() > 0 ? scan.open(0) : nullptr;
@@ -216,7 +216,7 @@ std::uint64_t OwedRows::read_new_rows(const store::Transaction& transaction, std
   const store::RowId first = cursor_.position.next_row_id;
   end = std::min(end, static_cast<std::uint64_t>(shipment_.stop.next_row_id - first));
   const store::Object object = input(transaction);
-  store::Scan scan(transaction.storage(), object, store::all_columns(object));
+  store::Scan scan(transaction, object, store::all_columns(object));
   store::add_rows_at(
       scan, transaction, object, shipment_.stop,
       {first + static_cast<store::RowId>(shipment_.sent), first + static_cast<store::RowId>(end)});
@@ -244,7 +244,7 @@ void OwedRows::finish(store::Transaction& transaction) const {
 void move_cursor(store::Transaction& transaction, store::ObjectId sink, const store::Position& to) {
   transaction.edit_progress(sink, [&](store::Progress& progress) { progress.cursors.front().position = to; });
   const store::ObjectPtr input = transaction.get(transaction.get(sink)->progress.cursors.front().input);
-  if (!input->definition->options.keeps_rows) store::release_rows(transaction, input->id);
+  if (!input->kind().keeps_rows()) store::release_rows(transaction, input->id);
 }
 
 }  // namespace deltaic::streams

@@ -36,7 +36,7 @@ SinkKeys::SinkKeys(const store::Transaction& transaction, const store::Object& s
     types += store::serialize_type(types_.emplace_back(input.definition->columns[column].type));
   const store::Position& cursor = sink.progress.cursors.front().position;
   const bool takes_back = shipment.kind == Shipment::Kind::kTakeBack;
-  const bool only_grows = cursor == store::Position{} ? input.definition->options.append_only
+  const bool only_grows = cursor == store::Position{} ? input.kind().is_append_only()
                                                       : input.has_only_grown_since(cursor);
   const bool needs_counts = !takes_back && !only_grows && !is_unique(*input.definition, key_);
   if (shipment.kind == Shipment::Kind::kNewRows && !needs_counts) return;
@@ -69,7 +69,7 @@ SinkKeys::SinkKeys(const store::Transaction& transaction, const store::Object& s
 /// By how many rows each key changes from there to the shipment's end.
 Index SinkKeys::count_keys(const store::Transaction& transaction, const store::Object& input,
                            const store::Position& from) const {
-  store::Scan scan(transaction.storage(), input, key_);
+  store::Scan scan(transaction, input, key_);
   store::add_changes(scan, transaction, input, from, stop_);
   Sorter counts(transaction.blobs());
   PerWorker<RowEncoder> encoders;
@@ -85,7 +85,7 @@ Index SinkKeys::count_keys(const store::Transaction& transaction, const store::O
 void SinkKeys::read_remaining_rows(const store::Transaction& transaction, const store::Object& input,
                                    const Consumer& consume) const {
   if (thinned_.stored_entries() == 0) return;
-  store::Scan scan(transaction.storage(), input, store::all_columns(input));
+  store::Scan scan(transaction, input, store::all_columns(input));
   store::add_rows_at(scan, transaction, input, stop_);
   RowEncoder encoder(exact_fields(key_.size()));
   Cursor thinned(thinned_);

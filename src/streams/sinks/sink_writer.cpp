@@ -3,6 +3,7 @@
 #include "base/sizes.hpp"
 #include "connectors/contract/uri.hpp"
 #include "database/endpoints.hpp"
+#include "streams/host/open.hpp"
 
 namespace deltaic::streams {
 namespace {
@@ -14,7 +15,7 @@ constexpr int kMostAttempts = 10;
 SinkWriter::SinkWriter(Host& host, const store::Object& sink)
     : host_(host),
       id_(sink.id),
-      connector_(sink.definition->options.connector.value()),
+      connector_(*sink.kind().connector()),
       settings_(connectors::SinkSettings::of(*sink.definition)) {}
 
 std::uint64_t SinkWriter::feed() {
@@ -56,7 +57,7 @@ std::optional<std::uint64_t> SinkWriter::deliver(int failures) {
     const auto start = std::chrono::steady_clock::now();
     rows = owed_->read(transaction, state.begun.value(),
                        [&](duckdb::DataChunk& chunk, bool deletes) { output_->write(chunk, deletes); });
-    transaction.storage().committed_blobs().check_reads();
+    transaction.check_reads();
     settle(transaction, state, output_->finish());
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     if (rows > 0)

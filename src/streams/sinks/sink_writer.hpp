@@ -11,7 +11,7 @@ class SinkWriter {
  public:
   SinkWriter(Host& host, const store::Object& sink);
 
-  bool serves(const store::Definition& sink) const { return sink.options.connector == connector_; }
+  bool serves(const store::Definition& sink) const { return *sink.kind.connector() == connector_; }
 
   /// Call outside any transaction: it commits as it goes. Returns the number of rows.
   std::uint64_t feed();

@@ -19,7 +19,7 @@ using connectors::SinkSettings;
 /// Why a sink cannot write this input, or empty.
 std::string obstacle_to(const store::Definition& sink, const store::Object& input) {
   const SinkSettings settings = SinkSettings::of(sink);
-  const store::Options& options = input.definition->options;
+  const store::Kind& kind = input.definition->kind;
   for (const std::string& column : settings.key) {
     if (!input.definition->find_column(column))
       return "its key names " + column + ", which " + input.name() + " does not have";
@@ -27,7 +27,7 @@ std::string obstacle_to(const store::Definition& sink, const store::Object& inpu
   const char* added = settings.has_weights ? "_weight" : "_deleted";
   if ((settings.has_weights || !settings.key.empty()) && input.definition->find_column(added))
     return input.name() + " has a column named " + added;
-  if (options.expire_after != 0 && !options.append_only)
+  if (kind.timing().expire_after != 0 && !kind.is_append_only())
     return "rows that expire from " + input.name() + " leave no history; let the sink read a view of it";
   return {};
 }
@@ -41,7 +41,7 @@ void refuse_loop(const store::Transaction& transaction, const std::string& uri, 
   for (std::vector<store::ObjectId> left{input}; !left.empty();) {
     const store::ObjectPtr object = transaction.get(left.back());
     left.pop_back();
-    const auto& source = object->definition->options.connector;
+    const auto& source = object->kind().connector();
     if (source && connectors::would_list(source->uri, uri)) {
       throw QueryError("a sink cannot write to " + place(uri) + ", since its source " + object->name() +
                        " would read those rows again; name another place");
@@ -65,7 +65,7 @@ bool writes_the_same(const store::Definition& before, const store::Definition& a
 }
 
 bool only_grows(Host& host, store::Transaction& transaction, const store::Object& input) {
-  return input.definition->options.append_only || (input.kind() == store::ObjectKind::kMaterializedView &&
+  return input.kind().is_append_only() || (input.category() == store::Category::kMaterializedView &&
                                                    host.views().only_grows(transaction, input.id));
 }
 
@@ -108,7 +108,7 @@ std::string obstacle_after(Host& host, store::Transaction& transaction, const st
 
   const std::size_t layout = state.layout.value_or(state.shipment ? state.shipment->layout : 0);
   const auto old = before.objects.find(input->id);
-  if (old == before.objects.end()) return {};
+  if (!old) return {};
   if (writes_plain_rows(sink)) {
     if (!only_grows(host, transaction, *input) ||
         (!is_new && !has_only_grown && input->has_deletes_since(since)))
@@ -117,9 +117,9 @@ std::string obstacle_after(Host& host, store::Transaction& transaction, const st
     if (!is_new && has_gained_values(*input, layout))
       return "it has written its rows without the new column's default, and plain rows cannot be corrected";
   }
-  const bool is_wider = input->definition->columns.size() > old->second->definition->columns.size();
+  const bool is_wider = input->definition->columns.size() > old->definition->columns.size();
   if (SinkSettings::of(*sink.definition).is_csv && state.has_started && is_wider &&
-      !gains_columns_by_itself(*input, *old->second))
+      !gains_columns_by_itself(*input, *old))
     return "its file has a header without the new column";
   return {};
 }
@@ -137,19 +137,17 @@ void refuse_repeated_key(const store::Transaction& transaction, const store::Obj
 }  // namespace
 
 void create_sink(Host& host, store::Transaction& transaction, const sql::CreateConnector& statement) {
-  const store::ObjectPtr existing = transaction.find(statement.name, store::ObjectKind::kSink);
+  const store::ObjectPtr existing = transaction.find(statement.name, store::Category::kSink);
   if (existing && statement.if_not_exists) return;
   if (existing && !statement.or_replace)
     throw QueryError("the sink " + existing->name() + " already exists; use CREATE OR REPLACE");
   const store::ObjectPtr input = sql::require_rows(transaction, statement.input.value());
-  store::Definition sink{
-      .kind = store::ObjectKind::kSink, .name = statement.name, .dependencies = {input->id}};
-  sink.options = {.append_only = true, .connector = connector_at(transaction, statement.uri)};
+  store::Definition sink{.kind = store::Sink{connector_at(transaction, statement.uri)}, .name = statement.name, .dependencies = {input->id}};
   for (const sql::Option& option : statement.options)
-    sql::set_option(sink.options, sink.name, sink.kind, option);
+    sql::set_option(sink.kind, sink.name, option);
 
-  refuse_loop(transaction, sink.options.connector->uri, input->id);
-  auto& settings = sink.options.connector->settings;
+  refuse_loop(transaction, sink.kind.connector()->uri, input->id);
+  auto& settings = sink.kind.connector()->settings;
   advise_on_secrets(host, sink);
   if (!settings.contains("key") && !only_grows(host, transaction, *input))
     settings.try_emplace("weights", "true");
@@ -157,7 +155,7 @@ void create_sink(Host& host, store::Transaction& transaction, const sql::CreateC
     throw QueryError(sink.name.to_string() + ": " + obstacle);
   if (existing && writes_the_same(*existing->definition, sink)) {
     // Saying it again does not make the output of a copy's original its own.
-    sink.options.connector->home = existing->definition->options.connector->home;
+    sink.kind.connector()->home = existing->kind().connector()->home;
     return transaction.edit_definition(existing->id,
                                        [&](store::Definition& definition) { definition = sink; });
   }
@@ -170,7 +168,7 @@ void create_sink(Host& host, store::Transaction& transaction, const sql::CreateC
 void check_sinks(Host& host, store::Transaction& transaction, const store::Snapshot& before) {
   const store::Transaction::Savepoint after = transaction.savepoint();
   for (const auto& [id, sink] : after->objects) {
-    if (sink->kind() != store::ObjectKind::kSink) continue;
+    if (sink->category() != store::Category::kSink) continue;
     const store::ObjectId input = sink->definition->dependencies.front();
     const std::vector<store::ObjectId> views = views::views_in_order(transaction, std::array{input});
     const auto is_unsettled = [&](store::ObjectId view) {
@@ -178,14 +176,14 @@ void check_sinks(Host& host, store::Transaction& transaction, const store::Snaps
     };
     const bool needs_trial = std::ranges::any_of(views, is_unsettled);
     const auto old = before.objects.find(input);
-    if (!needs_trial && old != before.objects.end() &&
-        old->second->definition == transaction.get(input)->definition)
+    if (!needs_trial && old &&
+        old->definition == transaction.get(input)->definition)
       continue;
 
     SinkState state = SinkState::of(transaction, *sink);
-    if (!state.layout && has_written(*sink, state) && old != before.objects.end()) {
+    if (!state.layout && has_written(*sink, state) && old) {
       // Format 1 did not note it.
-      state.layout = old->second->contents.layouts->size() - 1;
+      state.layout = old->contents.layouts->size() - 1;
       state.save(transaction, id);
     }
     const store::Transaction::Savepoint untried = transaction.savepoint();

@@ -30,7 +30,7 @@ std::vector<store::Chunks> divide(Arrivals& arrivals, std::uint64_t rows, std::u
 Appended append_arrivals(store::Transaction& transaction, store::ObjectId source, Arrivals& arrivals,
                          std::vector<store::Time>& latest, const WatermarkHold& hold) {
   const store::ObjectPtr before = transaction.get(source);
-  const store::Options& options = before->definition->options;
+  const store::Kind& kind = before->definition->kind;
   const auto time_column = store::time_column(*before->definition);
   std::vector<store::Timeline::Advance> advances;
   std::vector<store::Timeline::Restraint> restraints;
@@ -63,8 +63,8 @@ Appended append_arrivals(store::Transaction& transaction, store::ObjectId source
   const store::RowId unread = store::first_unread_row(transaction, *before);
   store::append_passing_rows(
       transaction, source,
-      divide(arrivals, rows, options.keeps_rows ? sizes().piece_rows : 2 * kRowsWorthAThread));
-  if (options.keeps_rows) store::write_passing_rows(transaction, source);
+      divide(arrivals, rows, kind.keeps_rows() ? sizes().piece_rows : 2 * kRowsWorthAThread));
+  if (kind.keeps_rows()) store::write_passing_rows(transaction, source);
   transaction.edit_contents(source, [&](store::Contents& contents) {
     std::erase_if(contents.timeline.advances, [&](const auto& old) { return old.first_row < unread; });
     contents.timeline.advances.insert(contents.timeline.advances.end(), advances.begin(), advances.end());

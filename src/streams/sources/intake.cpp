@@ -43,7 +43,7 @@ Intake::Taken Intake::read_and_decode(connectors::Input& input, const connectors
     // A new column would be NULL in the rows that were read before folders counted.
     if (!schema.spellings.is_complete)
       std::erase_if(block->folder_values, [&](const auto& value) { return !schema.find(value.name); });
-    transaction_.storage().rows_read() += block->records.size();
+    transaction_.client().rows_read += block->records.size();
     bytes += block->bytes.size();
     values += (block->records.size() + block->rows.size() * kBatchRows) * schema.columns.size();
     return &taken.arrivals.emplace_back(std::move(*block));

@@ -8,7 +8,7 @@ namespace deltaic::streams {
 namespace {
 
 bool follows_stream(const store::Object& reader, store::ObjectId table) {
-  return reader.definition->options.continuous &&
+  return reader.kind().is<store::ContinuousTable>() &&
          std::ranges::any_of(reader.progress.cursors, [&](const store::InputCursor& cursor) {
            return cursor.input == table && cursor.watermark;
          });
@@ -18,7 +18,7 @@ bool follows_stream(const store::Object& reader, store::ObjectId table) {
 
 bool is_stream(const store::Transaction& transaction, store::ObjectId table) {
   return std::ranges::any_of(transaction.readers_of(table), [&](const store::ObjectPtr& reader) {
-    return follows_stream(*reader, table) || reader->definition->options.enriched_input == table;
+    return follows_stream(*reader, table) || reader->kind().enriched_input() == table;
   });
 }
 
@@ -48,7 +48,7 @@ void catch_up_with_other_streams(store::Transaction& transaction, store::ObjectI
     const store::Time watermark = other->contents.timeline.watermark;
     if (watermark != store::kEndOfTime)
       store::advance_watermark(transaction, idle,
-                               store::watermark_after(watermark, source->definition->options));
+                               store::watermark_after(watermark, source->kind().timing()));
   }
 }
 

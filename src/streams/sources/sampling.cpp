@@ -6,6 +6,7 @@
 #include "connectors/contract/input.hpp"
 #include "connectors/contract/uri.hpp"
 #include "deltaic/error.hpp"
+#include "streams/host/open.hpp"
 
 namespace deltaic::streams {
 namespace {

@@ -22,7 +22,7 @@ bool reads_files(const connectors::SourceSettings& settings) {
 std::optional<std::string> file_bookmark_at(const store::Object& source, const std::string& uri,
                                             bool is_vouched) {
   FileBookmark stayed = FileBookmark::decode(input_bookmark(source));
-  stayed.move_to(source.definition->options.connector->uri);
+  stayed.move_to(source.kind().connector()->uri);
   FileBookmark moved = stayed;
   moved.move_to(uri);
   stayed.uri = uri;
@@ -65,7 +65,7 @@ void carry_rows(store::Transaction& transaction, const store::Object& from, stor
   const store::ObjectPtr target = transaction.get(to);
   const std::vector<store::Column>& columns = target->definition->columns;
   store::RowWriter writer(transaction, to);
-  store::Scan scan(transaction.storage(), from, store::all_columns(from));
+  store::Scan scan(transaction, from, store::all_columns(from));
   scan.add_current_rows();
   scan.read_in_order([&](duckdb::DataChunk& rows) {
     duckdb::DataChunk carried;
@@ -84,7 +84,7 @@ void carry_rows(store::Transaction& transaction, const store::Object& from, stor
     writer.insert(0, carried);
   });
   writer.finish();
-  const bool keeps_time = from.definition->options.event_time == target->definition->options.event_time;
+  const bool keeps_time = from.kind().timing().event_time == target->kind().timing().event_time;
   transaction.edit_contents(to, [&](store::Contents& contents) {
     const store::Timeline& old = from.contents.timeline;
     contents.timeline.has_dropped_rows = old.has_dropped_rows;

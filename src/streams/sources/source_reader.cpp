@@ -8,6 +8,7 @@
 #include "streams/sources/pace.hpp"
 #include "streams/sources/upserts.hpp"
 #include "store/rows/event_time.hpp"
+#include "streams/host/open.hpp"
 
 namespace deltaic::streams {
 namespace {
@@ -27,7 +28,7 @@ std::uint64_t count_records(const Arrivals& arrivals) {
 }  // namespace
 
 std::string input_bookmark(const store::Object& source) {
-  const store::Connector& connector = source.definition->options.connector.value();
+  const store::Connector& connector = *source.kind().connector();
   std::string bookmark = SourceState::of(source).bookmark;
   if (connector.former_uri.empty() || connectors::is_kafka(connector.uri)) return bookmark;
   const bool has_key = !source.definition->primary_key.empty();
@@ -39,11 +40,11 @@ std::string input_bookmark(const store::Object& source) {
 SourceReader::SourceReader(Host& host, const store::Object& source)
     : host_(host),
       id_(source.id),
-      connector_(source.definition->options.connector.value()),
+      connector_(*source.kind().connector()),
       settings_(connectors::SourceSettings::of(*source.definition)) {}
 
 bool SourceReader::serves(const store::Definition& source) const {
-  return source.options.connector == connector_ &&
+  return *source.kind.connector() == connector_ &&
          (source.sql.empty()
               ? settings_.declared.empty()
               : std::ranges::equal(settings_.declared, source.columns, {}, {}, &store::Column::name));
@@ -102,7 +103,7 @@ SourceReader::Round SourceReader::read_on(store::Transaction& transaction, Sourc
         append_arrivals(transaction, id_, arrivals, state.latest, [&](const connectors::Block& block) {
           const store::Time first = surroundings.is_final ? store::kNoTime : holds_.after(block);
           return first == store::kEndOfTime ? first
-                                            : store::watermark_after(first, source->definition->options);
+                                            : store::watermark_after(first, source->kind().timing());
         });
     round.report.rows_out = appended.rows;
     raise_watermark(transaction, state, appended.watermark, is_at_end);
@@ -123,7 +124,7 @@ void SourceReader::raise_watermark(store::Transaction& transaction, const Source
   for (std::size_t i = 0; i < input_->partitions(); ++i) {
     if (!is_idle(i)) least = std::min(least, state.latest[i]);
   }
-  store::advance_watermark(transaction, id_, store::watermark_after(least, source->definition->options));
+  store::advance_watermark(transaction, id_, store::watermark_after(least, source->kind().timing()));
 }
 
 bool SourceReader::is_idle(std::size_t partition) const {

@@ -64,7 +64,7 @@ void SourceState::save(store::Transaction& transaction, store::ObjectId source) 
 }
 
 connectors::Schema schema_of(const store::Definition& source, const connectors::Spellings& spellings) {
-  return {source.columns, source.primary_key, source.options.event_time, spellings};
+  return {source.columns, source.primary_key, source.kind.timing().event_time, spellings};
 }
 
 }  // namespace deltaic::streams

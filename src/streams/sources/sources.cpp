@@ -59,21 +59,20 @@ std::size_t require_column(const store::Definition& source, const std::string& c
 /// All but the columns that are to be inferred, and the key.
 store::Definition describe_source(Host& host, store::Transaction& transaction,
                                   const sql::CreateConnector& statement) {
-  store::Definition source{.name = statement.name};
-  source.options = {.append_only = true, .connector = connector_at(transaction, statement.uri)};
+  store::Definition source{store::Source{connector_at(transaction, statement.uri)}, statement.name};
   if (!statement.columns.empty()) {
     const store::Definition table = bind_columns(host, transaction, statement.name, statement.columns);
     source.columns = table.columns;
     source.sql = statement.columns;
     for (const std::size_t column : table.primary_key) {
-      std::string& key = source.options.connector->settings["key"];
+      std::string& key = source.kind.connector()->settings["key"];
       key += (key.empty() ? "" : ",") + table.columns[column].name;
     }
   }
   for (const sql::Option& option : statement.options)
-    sql::set_option(source.options, source.name, source.kind, option);
+    sql::set_option(source.kind, source.name, option);
   const SourceSettings settings = SourceSettings::of(source);
-  source.options.append_only &= settings.key.empty() && settings.mode == SourceSettings::Mode::kAppend;
+  source.kind.as<store::Source>()->append_only &= settings.key.empty() && settings.mode == SourceSettings::Mode::kAppend;
   return source;
 }
 
@@ -98,7 +97,7 @@ void set_place(store::Transaction& transaction, const store::Object& before, std
   SourceState state = SourceState::of(before);
   state.bookmark = std::move(bookmark);
   const store::ObjectPtr source = transaction.find(before.definition->name);
-  if (source->definition->options.event_time != before.definition->options.event_time) state.latest.clear();
+  if (source->kind().timing().event_time != before.kind().timing().event_time) state.latest.clear();
   if (source->id != before.id || state.encode() != before.progress.bookmark)
     state.save(transaction, source->id);
 }
@@ -109,13 +108,13 @@ bool redefine_in_place(Host& host, store::Transaction& transaction, const store:
   const store::Definition& old = *existing.definition;
   if (!keeps_the_same_rows(old, wanted) || (wanted.sql.empty() && !old.sql.empty())) return false;
   if (wanted.sql.empty()) wanted.columns = old.columns;
-  if (!SourceSettings::of(old).table.empty()) wanted.options.append_only = old.options.append_only;
-  if (!wanted.options.event_time.empty() && wanted.options.event_time != old.options.event_time) {
-    const auto time = wanted.find_column(wanted.options.event_time);
+  if (!SourceSettings::of(old).table.empty()) wanted.kind.as<store::Source>()->append_only = old.kind.is_append_only();
+  if (!wanted.kind.timing().event_time.empty() && wanted.kind.timing().event_time != old.kind.timing().event_time) {
+    const auto time = wanted.find_column(wanted.kind.timing().event_time);
     if (time && !store::is_time_type(wanted.columns[*time].type)) return false;
   }
   apply_types_and_key(host, wanted);
-  wanted.options.connector->former_uri = old.options.connector->former_uri;
+  wanted.kind.connector()->former_uri = old.kind.connector()->former_uri;
   for (std::size_t i = 0; i < old.columns.size(); ++i) {
     const store::Column& was = old.columns[i];
     if (i >= wanted.columns.size() || wanted.columns[i].name != was.name ||
@@ -129,15 +128,15 @@ bool redefine_in_place(Host& host, store::Transaction& transaction, const store:
   if (wanted.columns != old.columns) retype_source(host, transaction, existing.id, wanted.columns);
   transaction.edit_definition(existing.id,
                               [&](store::Definition& definition) { definition.sql = wanted.sql; });
-  sql::replace_options(transaction, *transaction.get(existing.id), wanted.options);
+  sql::replace_options(transaction, *transaction.get(existing.id), wanted.kind);
   return true;
 }
 
 void refuse_new_history(const store::Transaction& transaction, const store::Object& source) {
   for (const store::ObjectPtr& reader : transaction.readers_of(source.id)) {
-    if (!reader->definition->options.append_only) continue;
+    if (!reader->kind().is_append_only()) continue;
     throw ConflictError(source.name() + " would be read again from the start, but the " +
-                        reader->kind_name() + " " + reader->name() +
+                        reader->kind().name() + " " + reader->name() +
                         " cannot take back its rows; if only its files have moved, use ALTER SOURCE " +
                         source.name() + " SET (uri = '...'), or else drop that first");
   }
@@ -186,7 +185,7 @@ store::ObjectId put_in_place(store::Transaction& transaction, const store::Objec
 
 bool has_lasting_reader(const store::Transaction& transaction, const store::Object& source) {
   return std::ranges::any_of(transaction.readers_of(source.id), [](const store::ObjectPtr& reader) {
-    return reader->definition->options.append_only;
+    return reader->kind().is_append_only();
   });
 }
 
@@ -195,9 +194,9 @@ void replace_source(Host& host, store::Transaction& transaction, const store::Ob
                     store::Definition source, Sample sample) {
   connectors::Surroundings& surroundings = host.surroundings();
   const std::optional<std::string> bookmark = bookmark_at(existing, source, false);
-  const bool is_at_other_files = source.options.connector->uri.starts_with('/') &&
+  const bool is_at_other_files = source.kind.connector()->uri.starts_with('/') &&
                                  SourceSettings::of(source).table.empty() &&
-                                 source.options.connector->uri != existing.definition->options.connector->uri;
+                                 source.kind.connector()->uri != existing.kind().connector()->uri;
   // Other files give other rows, unless the old ones are needed.
   const bool goes_on = bookmark && (!is_at_other_files || has_lasting_reader(transaction, existing) ||
                                     views::why_irreplaceable(transaction, existing, &surroundings));
@@ -236,7 +235,7 @@ void create_source(Host& host, store::Transaction& transaction, const sql::Creat
   const store::ObjectPtr existing = transaction.find(statement.name);
   if (existing && statement.if_not_exists) return;
   if (existing && !(statement.or_replace && existing->definition->is_source())) {
-    throw QueryError(existing->name() + " already exists as a " + existing->kind_name() +
+    throw QueryError(existing->name() + " already exists as a " + existing->kind().name() +
                      (existing->definition->is_source() ? "; use CREATE OR REPLACE"
                                                         : "; drop it first, or choose another name"));
   }
@@ -253,23 +252,23 @@ void alter_source(Host& host, store::Transaction& transaction, const store::Obje
   store::Definition after = before;
   for (const sql::Option& option : options) {
     if (option.name != "uri") {
-      sql::set_option(after.options, after.name, after.kind, option);
+      sql::set_option(after.kind, after.name, option);
       continue;
     }
     store::Connector moved = connector_at(transaction, option.value.IsNull() ? "" : option.value.ToString());
-    moved.settings.merge(after.options.connector->settings);
-    after.options.connector = std::move(moved);
+    moved.settings.merge(after.kind.connector()->settings);
+    *after.kind.connector() = std::move(moved);
   }
   const std::optional<std::string> bookmark = bookmark_at(source, after, true);
   if (!bookmark || !keeps_the_same_rows(before, after) ||
       SourceSettings::of(before).types != SourceSettings::of(after).types ||
-      before.options.append_only != after.options.append_only) {
+      before.kind.is_append_only() != after.kind.is_append_only()) {
     throw QueryError(
         source.name() +
         ": this option decides which rows a source has; change it with CREATE OR REPLACE SOURCE");
   }
   advise_on_secrets(host, after);
-  sql::replace_options(transaction, source, after.options);
+  sql::replace_options(transaction, source, after.kind);
   set_place(transaction, source, *bookmark);
 }
 
@@ -282,7 +281,7 @@ void load_look_ups(Host& host, store::Transaction& transaction, const std::strin
     return;
   for (const store::ObjectId id : inputs) {
     const store::ObjectPtr input = transaction.get(id);
-    if (!input->definition->is_source() || !input->definition->options.event_time.empty() ||
+    if (!input->definition->is_source() || !input->kind().timing().event_time.empty() ||
         SourceState::of(*input).has_been_read)
       continue;
     SourceReader& reader = host.connections().source(*input);

@@ -14,9 +14,9 @@ using TransferSort = TransferHead::Sort;
 
 void set_append_only(store::Transaction& transaction, store::ObjectId source, bool append_only) {
   const store::ObjectPtr object = transaction.get(source);
-  store::Options options = object->definition->options;
-  if (std::exchange(options.append_only, append_only) != append_only)
-    sql::replace_options(transaction, *object, options);
+  store::Kind kind = object->definition->kind;
+  if (std::exchange(kind.as<store::Source>()->append_only, append_only) != append_only)
+    sql::replace_options(transaction, *object, kind);
 }
 
 /// Lets a source take all of the rows again, of which the old key and write mode may not hold.
@@ -68,7 +68,7 @@ void StoreMirror::describe(store::Definition& source) {
   const auto take = [&](const TransferHead& head) {
     source.columns = head.columns;
     source.primary_key = head.key;
-    source.options.append_only = head.append_only;
+    source.kind.as<store::Source>()->append_only = head.append_only;
   };
   TransferReader reader(take, [](const Batch&) {});
   fetch(std::nullopt, reader);
@@ -84,7 +84,7 @@ RefreshReport StoreMirror::pull(Host& host, store::Transaction& transaction, sto
     if (report.strategy == Strategy::kFull) check_change(host, transaction, *before);
     return report;
   } catch (const ConflictError& conflict) {
-    if (old->definition->options.expire_after == 0 || old->definition->options.append_only) throw;
+    if (old->kind().timing().expire_after == 0 || old->kind().is_append_only()) throw;
     throw ConflictError(std::string(conflict.what()) +
                         "; the original may have changed a row that has expired here, so create the source "
                         "again without expire_after");

@@ -43,7 +43,7 @@ std::optional<store::Change> change_before(const store::Transaction& transaction
                                            const store::Position& position) {
   std::optional<store::Change> found;
   if (position.changed_rows <= table.contents.history_start.changed_rows) return found;
-  transaction.storage().catalog()->visit_changes_backwards(
+  transaction.storage().journal().visit_changes_backwards(
       table.id, table.contents.history_start.changed_rows, position.changed_rows,
       [&](const store::Change& change) {
         found = change;
@@ -53,7 +53,7 @@ std::optional<store::Change> change_before(const store::Transaction& transaction
 }
 
 void write_shape(const store::Definition& table, store::RecordWriter& out) {
-  out.number(table.options.append_only ? 1 : 0);
+  out.number(table.kind.is_append_only() ? 1 : 0);
   out.list(table.columns, [](store::RecordWriter& item, const store::Column& column) {
     item.bytes(column.name);
     item.bytes(store::serialize_type(column.type));
@@ -66,7 +66,7 @@ std::uint64_t hash_of_shape(const store::Definition& table, const store::Timelin
   store::RecordWriter shape;
   write_shape(table, shape);
   // Rows that expire leave no history. The mirror of an append-only table keeps them.
-  if (!table.options.append_only) shape.number(static_cast<std::uint64_t>(timeline.latest_expired));
+  if (!table.kind.is_append_only()) shape.number(static_cast<std::uint64_t>(timeline.latest_expired));
   return hash64(shape.finish());
 }
 
@@ -106,7 +106,7 @@ TransferHead::Sort sort_of_transfer(const store::Transaction& transaction, const
                (from.changed_at != 0 && last->microseconds_since_epoch != from.changed_at)))
     return Sort::kAnother;
   // New rows are found by their ids, so an append-only table needs no history.
-  const bool can_go_on = table.definition->options.append_only
+  const bool can_go_on = table.kind().is_append_only()
                              ? has_only_grown(table, from)
                              : from.shape == to.shape && table.has_history_since(from.position);
   return can_go_on ? Sort::kChanges : Sort::kWhole;
@@ -166,7 +166,7 @@ TransferHead read_transfer_head(store::RecordReader& in) {
 
 store::ObjectPtr shared_table(const store::Transaction& transaction, const std::string& name) {
   store::ObjectPtr table = sql::require_rows(transaction, sql::parse_name(name));
-  if (!table->definition->options.keeps_rows)
+  if (!table->kind().keeps_rows())
     throw QueryError(table->name() + " does not keep its rows, so it cannot be mirrored");
   return table;
 }
@@ -187,15 +187,15 @@ void send_transfer(const store::Transaction& transaction, const store::Object& t
             [](store::RecordWriter& item, const store::Column& column) { item.bytes(column.backfill); });
   const auto time = store::time_column(*table.definition);
   const store::Time expired = table.contents.timeline.latest_expired;
-  const bool has_expired = time && table.definition->options.append_only && expired != store::kNoTime;
+  const bool has_expired = time && table.kind().is_append_only() && expired != store::kNoTime;
   head.optional_number(has_expired ? time : std::nullopt);
   head.number(zigzag(expired));
   send(connectors::to_frame(head.finish()));
 
   RowSender sender(table, send);
   std::uint64_t missed = 0;
-  if (cursor && (is_whole || table.definition->options.append_only)) {
-    store::Scan scan(transaction.storage(), table, store::all_columns(table));
+  if (cursor && (is_whole || table.kind().is_append_only())) {
+    store::Scan scan(transaction, table, store::all_columns(table));
     scan.add_current_rows({.first = is_whole ? 0 : from.position.next_row_id});
     std::uint64_t sent = 0;
     scan.read_in_order([&](duckdb::DataChunk& rows) {

@@ -34,7 +34,7 @@ void Upserts::retract_old(const store::Transaction& transaction, const store::Ob
   if (!truncates_)
     return read_rows_with_keys(transaction, source, last_,
                                [&](const Batch& batch) { writer.apply(0, batch); });
-  store::Scan scan(transaction.storage(), source, store::all_columns(source));
+  store::Scan scan(transaction, source, store::all_columns(source));
   scan.add_current_rows();
   scan.read_in_order([&](duckdb::DataChunk& rows) { writer.apply(0, {rows, delete_weights()}); });
 }

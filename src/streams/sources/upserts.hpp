@@ -13,7 +13,7 @@ RowEncoder key_encoder(const store::Definition& source);
 void read_rows_with_keys(const store::Transaction& transaction, const store::Object& source,
                          const auto& by_key, const std::function<void(const Batch&)>& consume) {
   if (by_key.empty()) return;
-  store::Scan scan(transaction.storage(), source, store::all_columns(source));
+  store::Scan scan(transaction, source, store::all_columns(source));
   if (scan.can_look_up_keys()) {
     std::vector<std::string> wanted;
     for (const auto& entry : by_key) wanted.push_back(entry.first);

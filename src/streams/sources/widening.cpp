@@ -33,11 +33,11 @@ void retype_source(Host& host, store::Transaction& transaction, store::ObjectId 
   const store::Transaction::Savepoint widened = transaction.savepoint();
   for (const auto& [id, reader] : widened->objects) {
     if (reader->progress.fingerprint != 0 || !before->objects.contains(id)) continue;
-    const std::uint64_t fingerprint = before->objects.at(id)->progress.fingerprint;
+    const std::uint64_t fingerprint = before->objects.find(id)->progress.fingerprint;
     if (fingerprint == 0) continue;
     host.views().keep_state(transaction, reader->id, fingerprint);
     // One that is never rebuilt must take the change now, while it can still be undone.
-    if (reader->definition->options.append_only && transaction.get(reader->id)->progress.fingerprint == 0)
+    if (reader->kind().is_append_only() && transaction.get(reader->id)->progress.fingerprint == 0)
       host.views().refresh(transaction, reader->id, false);
   }
   check_sinks(host, transaction, *before);

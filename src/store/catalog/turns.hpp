@@ -1,0 +1,61 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+namespace deltaic::store {
+
+/// Whoever transactions are run for, one at a time: a connection, as the store sees it.
+struct Client {
+  bool is_read_only = false;
+  /// How long it waits for another client's open transaction, and for another process's writer. Without one,
+  /// that is half a minute for the first and no time for the second.
+  std::optional<std::chrono::duration<double>> timeout;
+  /// Set once it has written. The process stays the writer while such a flag exists; clients may share one.
+  std::shared_ptr<std::atomic<bool>> has_written = std::make_shared<std::atomic<bool>>();
+  /// A client with this waits for its turn without a limit, until this throws.
+  std::function<void()> check_stop;
+
+  // Any thread may use these.
+  std::atomic<bool> is_interrupted = false;
+  /// Whether its transaction ends only when its user says so.
+  std::atomic<bool> is_in_transaction = false;
+  /// Counts the rows that its views and sources read, for a show of progress.
+  std::atomic<std::uint64_t> rows_read = 0;
+
+  /// Throws `Interrupted` if the user has asked to stop.
+  void check_interrupt() const;
+};
+
+/// Lets one client of a process write at a time, in the order in which they asked. Safe from any thread.
+class Turns {
+ public:
+  /// Waits out any statement, but an open transaction only for the client's timeout: a `ConflictError`.
+  void take(const Client& client);
+  /// Does nothing unless the client has the turn.
+  void give_up(const Client& client);
+  bool is_held_by(const Client& client) const { return holder_ == &client; }
+
+ private:
+  struct Waiter {
+    const Client& client;
+    std::condition_variable woken;
+  };
+
+  void wait(Waiter& waiter, std::unique_lock<std::mutex>& lock);
+  void pass_on();
+
+  std::mutex mutex_;
+  std::atomic<const Client*> holder_ = nullptr;
+  std::thread::id holding_thread_;
+  std::deque<Waiter*> waiters_;
+};
+
+}  // namespace deltaic::store

@@ -1,0 +1,17 @@
+// Which connector serves which URI.
+#pragma once
+
+#include "connectors/contract/input.hpp"
+#include "connectors/contract/output.hpp"
+
+namespace deltaic::connectors {
+
+/// An empty bookmark is the start. The settings must outlive the input.
+std::unique_ptr<Input> open_input(const SourceSettings& settings, const std::string& bookmark,
+                                  Surroundings& surroundings);
+
+/// The settings must outlive the output.
+std::unique_ptr<Output> open_output(const SinkSettings& settings, const std::string& bookmark,
+                                    Surroundings& surroundings);
+
+}  // namespace deltaic::connectors
