@@ -2,7 +2,7 @@
 #pragma once
 
 #include "database/column_match.hpp"
-#include "sql/keyed_write.hpp"
+#include "sql/prepared.hpp"
 
 namespace deltaic::database {
 

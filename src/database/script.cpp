@@ -21,7 +21,7 @@
 #include "sql/alter.hpp"
 #include "sql/arrow_input.hpp"
 #include "sql/definitions.hpp"
-#include "sql/keyed_write.hpp"
+#include "sql/prepared.hpp"
 #include "store/rows/event_time.hpp"
 
 namespace deltaic::database {

@@ -38,12 +38,6 @@ struct Revision {
 /// Which of a view's indexes.
 using Slot = std::size_t;
 
-/// Overrides what the scans of one input give: its current rows from an id on, or none without one.
-struct Feed {
-  store::ObjectId input = 0;
-  std::optional<store::RowId> first_row;
-};
-
 using Watermarks = std::map<store::ObjectId, store::Time>;
 
 /// The rows of a stream that one step takes: those with ids in [first, end), less the refused ones.
@@ -80,8 +74,7 @@ struct Step {
 
   /// The watermarks as of the cursors, for the inputs whose watermarks the plan follows.
   Watermarks cursor_watermarks;
-  Feed feed;
-  /// Null for a view.
+  /// Null unless the plan has a stream.
   const Streams* streams = nullptr;
 
   /// Why parts were computed again from whole inputs.

@@ -25,11 +25,6 @@ class Scan final : public Operator {
     const store::ObjectPtr table = step.transaction.get(table_);
     if (is_stream_) {
       scan_stream(step, *table, step.streams->parts.at(table_), out);
-    } else if (step.feed.input == table_) {
-      if (!step.feed.first_row) return;
-      store::Scan scan(step.transaction, *table, sources_);
-      scan.add_current_rows({.first = *step.feed.first_row});
-      scan.run(out);
     } else if (!step.cursors) {
       store::scan_rows(step.transaction, *table, sources_, hint_pointers_, out);
     } else if (const store::Position& since = step.cursors->at(table_); since != table->contents.position) {

@@ -36,7 +36,7 @@ bool may_have_folded_clock(duckdb::LogicalOperator& root) {
 
 BoundQuery bind_statement(duckdb::ClientContext& context, const duckdb::SQLStatement& statement,
                           bool prevent_folding) {
-  const ClockWatch watch(context, prevent_folding);
+  const ClockWatch watch(prevent_folding);
   duckdb::Planner planner(context);
   try {
     planner.CreatePlan(statement.Copy());

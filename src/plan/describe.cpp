@@ -1,13 +1,9 @@
 #include "plan/describe.hpp"
 
-#include "base/hash.hpp"
 #include "plan/properties.hpp"
 
 namespace deltaic::plan {
 namespace {
-
-/// Raise this when an operator comes to store its state in another way; views then rebuild theirs.
-constexpr int kStateFormat = 1;
 
 template <class Items, class Show>
 std::string listed(const Items& items, Show show, const char* separator = ", ") {
@@ -25,8 +21,7 @@ const char* to_string(JoinKind kind) {
 
 class Describer {
  public:
-  /// With `exact`, the text also tells apart all that people need not see: types, and columns of one name.
-  Describer(const Plan& plan, bool exact) : plan_(plan), exact_(exact) {}
+  explicit Describer(const Plan& plan) : plan_(plan) {}
 
   std::string text() {
     write(*plan_.root, 0);
@@ -34,7 +29,7 @@ class Describer {
       text_ += "shared " + std::to_string(shared->number) + ":\n";
       write(*shared->root, 1);
     }
-    return exact_ ? text_ + show(plan_.outputs) : text_;
+    return text_;
   }
 
  private:
@@ -49,16 +44,15 @@ class Describer {
     const auto* part = node.as<Recompute>();
     const bool recomputed = part != nullptr && !part->reason.empty();
     text_ += std::string(2 * depth, ' ') + line.what + (recomputed ? "  [recomputed; " : "  [incremental; ") +
-             (line.state.empty() ? "no state" : "keeps " + line.state) + "]";
-    text_ += exact_ ? show(node.columns) + "\n" : "\n";
+             (line.state.empty() ? "no state" : "keeps " + line.state) + "]\n";
     for (const NodePtr& input : node.inputs) write(*input, depth + 1);
   }
 
   std::string show(ColumnId column) const {
-    return exact_ ? std::to_string(column) + ":" + plan_.type(column).ToString() : plan_.columns[column].name;
+    return plan_.columns[column].name;
   }
-  std::string show(const Expr& expression) const {
-    return exact_ ? expression->ToString() + show(columns_in(*expression)) : expression->ToString();
+  static std::string show(const Expr& expression) {
+    return expression->ToString();
   }
   std::string show(const SortKey& key) const {
     return show(key.column) + (key.descending ? " DESC" : "") + (key.nulls_first ? " NULLS FIRST" : "");
@@ -66,7 +60,7 @@ class Describer {
   std::string show(const Call& call) const {
     return show(call.result) + " = " + call.name + "(" + (call.callback ? *call.callback + ": " : "") +
            show(call.arguments) +
-           (exact_ || call.method == Method::kHolistic ? clause(" ORDER BY ", show(call.order)) : "") + ")" +
+           (call.method == Method::kHolistic ? clause(" ORDER BY ", show(call.order)) : "") + ")" +
            (call.filter ? " FILTER " + show(*call.filter) : "") + (call.takes_peers ? " with ties" : "");
   }
   template <class Item>
@@ -88,9 +82,7 @@ class Describer {
   }
 
   Line describe(const Scan& scan, const Node& node) const {
-    const auto number = [](std::size_t source) { return std::to_string(source); };
-    return {"scan " + (exact_ ? std::to_string(scan.table->id) + ":" + listed(scan.sources, number)
-                              : scan.table->name() + " (" + show(node.columns) + ")")};
+    return {"scan " + scan.table->name() + " (" + show(node.columns) + ")"};
   }
   Line describe(const Gate& gate, const Node&) const {
     return {"wait until " + show(gate.time) + " is final", "the waiting rows"};
@@ -110,10 +102,7 @@ class Describer {
   Line describe(const Lateral& lateral, const Node&) const {
     return {"lateral " + lateral.function.GetName() + "(" + show(lateral.arguments) + ")"};
   }
-  Line describe(const Union& branches, const Node&) const {
-    if (branches.sources.empty()) return {"no rows"};
-    return {"union all" + (exact_ ? show(branches.sources) : "")};
-  }
+  static Line describe(const Union& branches, const Node&) { return {branches.sources.empty() ? "no rows" : "union all"}; }
   Line describe(const Join& join, const Node&) const {
     const bool counts =
         join.kind == JoinKind::kSingle || (join.kind != JoinKind::kInner && !join.conditions.empty());
@@ -166,26 +155,18 @@ class Describer {
   static Line describe(const Shared& shared, const Node&) {
     return {"read shared " + std::to_string(shared.plan->number)};
   }
-  Line describe(const Recompute& part, const Node& node) const {
+  static Line describe(const Recompute& part, const Node& node) {
     if (part.reason.empty()) return {"constant " + part.part->GetName()};
-    return {(part.part ? part.part->GetName() : "the whole query") + (exact_ ? "" : ": " + part.reason),
+    return {(part.part ? part.part->GetName() : "the whole query") + ": " + part.reason,
             node.inputs.empty() ? "its last result" : "its inputs and its last result"};
   }
 
   const Plan& plan_;
-  bool exact_;
   std::string text_;
 };
 
 }  // namespace
 
-std::string describe(const Plan& plan) { return Describer(plan, false).text(); }
-
-std::uint64_t fingerprint(const Plan& plan) {
-  std::string text = Describer(plan, true).text() + std::to_string(kStateFormat);
-  // ICU's sort keys hold only within one of its versions, and it comes with DuckDB.
-  if (text.find("collate") != std::string::npos) text += duckdb::DuckDB::LibraryVersion();
-  return hash64(text) | 1;
-}
+std::string describe(const Plan& plan) { return Describer(plan).text(); }
 
 }  // namespace deltaic::plan

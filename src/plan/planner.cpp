@@ -45,6 +45,18 @@ void refuse_calls_on_statistics(const Plan& plan) {
   });
 }
 
+/// Adds the nodes from `node` down to the first scan of the input, each with the side that leads there.
+bool find_path_to(store::ObjectId input, Node& node, std::vector<std::pair<Node*, std::size_t>>& path) {
+  path.emplace_back(&node, 0);
+  if (const auto* scan = node.as<Scan>(); scan != nullptr && scan->table->id == input) return true;
+  for (std::size_t side = 0; side < node.inputs.size(); ++side) {
+    path.back().second = side;
+    if (find_path_to(input, *node.inputs[side], path)) return true;
+  }
+  path.pop_back();
+  return false;
+}
+
 }  // namespace
 
 Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::Transaction& transaction,
@@ -79,6 +91,23 @@ Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::T
   // A continuous table drops an index's entries by what its one reader still needs.
   if (!kind.is<store::ContinuousTable>()) share_indexes(build);
   return plan;
+}
+
+bool make_look_ups(Plan& plan, store::ObjectId input) {
+  std::vector<std::pair<Node*, std::size_t>> path;
+  const auto goes_row_by_row = [](const std::pair<Node*, std::size_t>& step) {
+    const Node& node = *step.first;
+    if (const auto* join = node.as<Join>())
+      return join->kind == JoinKind::kInner || (join->kind != JoinKind::kFull && step.second == 0);
+    return node.inputs.empty() || node.as<Filter>() != nullptr || node.as<Extend>() != nullptr ||
+           node.as<Unnest>() != nullptr;
+  };
+  if (!find_path_to(input, *plan.root, path) || !std::ranges::all_of(path, goes_row_by_row)) return false;
+  for (const auto& [node, side] : path) {
+    if (auto* join = node->as<Join>()) join->look_up = 1 - side;
+  }
+  path.back().first->as<Scan>()->is_stream = true;
+  return true;
 }
 
 std::vector<store::ObjectId> inputs_of(const Plan& plan) {

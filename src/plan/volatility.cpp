@@ -68,8 +68,7 @@ void mark_volatile_functions(duckdb::LogicalOperator& root) {
   });
 }
 
-ClockWatch::ClockWatch(duckdb::ClientContext& context, bool prevent_folding)
-    : prevent_folding_(prevent_folding) {
+void ClockWatch::install(duckdb::ClientContext& context) {
   for (const char* name : kClockFunctions) {
     const duckdb::QualifiedName path(duckdb::Identifier::SystemCatalog(), duckdb::Identifier::DefaultSchema(),
                                      name);
@@ -81,8 +80,9 @@ ClockWatch::ClockWatch(duckdb::ClientContext& context, bool prevent_folding)
       overload = std::move(watched);
     }
   }
-  active_watch = this;
 }
+
+ClockWatch::ClockWatch(bool prevent_folding) : prevent_folding_(prevent_folding) { active_watch = this; }
 
 ClockWatch::~ClockWatch() { active_watch = nullptr; }
 

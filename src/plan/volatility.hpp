@@ -18,7 +18,10 @@ void mark_volatile_functions(duckdb::LogicalOperator& root);
 /// these lives, this thread notes that such a function is bound, and can keep it from being folded.
 class ClockWatch {
  public:
-  ClockWatch(duckdb::ClientContext& context, bool prevent_folding);
+  /// Call once for each DuckDB, inside a transaction and before other threads use it.
+  static void install(duckdb::ClientContext& context);
+
+  explicit ClockWatch(bool prevent_folding);
   ClockWatch(const ClockWatch&) = delete;
   ClockWatch& operator=(const ClockWatch&) = delete;
   ~ClockWatch();

@@ -22,7 +22,7 @@ namespace {
 
 constexpr const char* kStorageType = "deltaic";
 
-/// The session commits and rolls back the store, so these transactions only satisfy DuckDB.
+/// A connection commits and rolls back the store, so these transactions only satisfy DuckDB.
 class EmptyTransactions final : public duckdb::TransactionManager {
  public:
   using duckdb::TransactionManager::TransactionManager;
@@ -73,33 +73,6 @@ StoreCatalog& StoreCatalog::of(duckdb::ClientContext& context) {
   return GetCatalog(context, kCatalogName).Cast<StoreCatalog>();
 }
 
-void StoreCatalog::show(store::Transaction* transaction) {
-  const std::lock_guard lock(mutex_);
-  transaction_ = transaction;
-  retired_.clear();
-  if (transaction == nullptr) return;
-  std::erase_if(entries_,
-                [&](const auto& entry) { return !transaction->objects().contains(entry.first.first); });
-}
-
-store::Transaction& StoreCatalog::transaction() const {
-  if (transaction_ == nullptr) throw_into_duckdb(StoreError("the store is closed"));
-  return *transaction_;
-}
-
-std::shared_ptr<duckdb::CatalogEntry> StoreCatalog::entry_for(duckdb::ClientContext& context,
-                                                              const store::Object& object,
-                                                              std::optional<std::size_t> column_limit) {
-  const std::lock_guard lock(mutex_);
-  const std::size_t columns = std::min(column_limit.value_or(SIZE_MAX), object.definition->columns.size());
-  CachedEntry& cached = entries_[{object.id, columns}];
-  if (cached.definition != object.definition) {
-    auto entry = make_entry(context, schema_named(object.definition->name.schema), object, columns);
-    retired_.push_back(std::exchange(cached, {object.definition, std::move(entry)}).entry);
-  }
-  return cached.entry;
-}
-
 StoreSchema& StoreCatalog::schema_named(const std::string& name) {
   const std::lock_guard lock(mutex_);
   auto& schema = schemas_[duckdb::StringUtil::Lower(name)];
@@ -120,17 +93,17 @@ duckdb::optional_ptr<duckdb::CatalogEntry> StoreCatalog::CreateSchema(
   if (existing && info.on_conflict == duckdb::OnCreateConflict::IGNORE_ON_CONFLICT) return nullptr;
   if (existing) throw duckdb::CatalogException("a schema named %s already exists", info.SchemaName());
   const std::string& name = info.SchemaName().GetIdentifierName();
-  called_by_duckdb([&] { transaction().create({.kind = store::Schema{}, .name = {"", name}}); });
+  called_by_duckdb([&] { transaction_of(catalog_transaction.GetContext()).create({.kind = store::Schema{}, .name = {"", name}}); });
   return &schema_named(name);
 }
 
 duckdb::optional_ptr<duckdb::SchemaCatalogEntry> StoreCatalog::LookupSchema(
-    duckdb::CatalogTransaction /*transaction*/, const duckdb::EntryLookupInfo& lookup,
+    duckdb::CatalogTransaction transaction, const duckdb::EntryLookupInfo& lookup,
     duckdb::OnEntryNotFound if_not_found) {
   const duckdb::Identifier& name = lookup.GetEntryIdentifier();
   if (is_default_schema(name)) return &schema_named(store::kDefaultSchema);
-  if (is_shown()) {
-    if (const auto schema = transaction_->find({"", name.GetIdentifierName()}, store::Category::kSchema)) {
+  if (const Session* session = transaction.HasContext() ? Session::showing(transaction.GetContext()) : nullptr) {
+    if (const auto schema = session->transaction().find({"", name.GetIdentifierName()}, store::Category::kSchema)) {
       return &schema_named(schema->name());
     }
   }
@@ -138,12 +111,11 @@ duckdb::optional_ptr<duckdb::SchemaCatalogEntry> StoreCatalog::LookupSchema(
   throw duckdb::CatalogException(lookup.GetErrorContext(), "Schema with name %s does not exist!", name);
 }
 
-void StoreCatalog::ScanSchemas(duckdb::ClientContext& /*context*/,
+void StoreCatalog::ScanSchemas(duckdb::ClientContext& context,
                                std::function<void(duckdb::SchemaCatalogEntry&)> callback) {
   callback(schema_named(store::kDefaultSchema));
-  if (!is_shown()) return;
-  const auto snapshot = transaction_->savepoint();
-  for (const auto& [id, object] : snapshot->objects) {
+  if (Session::showing(context) == nullptr) return;
+  for (const auto& [id, object] : store::Objects(transaction_of(context).savepoint()->objects)) {
     if (object->category() == store::Category::kSchema) callback(schema_named(object->name()));
   }
 }
@@ -153,8 +125,7 @@ void StoreCatalog::DropSchema(duckdb::ClientContext& context, duckdb::DropInfo& 
   if (is_default_schema(name)) throw duckdb::CatalogException("the schema %s cannot be dropped", name);
   if (!GetSchema(context, name, info.if_not_found)) return;
   called_by_duckdb([&] {
-    drop_object(transaction(),
-                *transaction().find({"", name.GetIdentifierName()}, store::Category::kSchema),
+    drop_object(transaction_of(context), *transaction_of(context).find({"", name.GetIdentifierName()}, store::Category::kSchema),
                 info.cascade);
   });
 }

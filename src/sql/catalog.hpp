@@ -6,28 +6,22 @@
 
 #include <duckdb/catalog/catalog.hpp>
 
-#include "store/catalog/transaction.hpp"
+#include "sql/session.hpp"
 
 namespace deltaic::sql {
 
 class StoreSchema;
 
 /// The store as a catalog of DuckDB's. It keeps nothing of its own: entries are made from the objects of the
-/// transaction that it shows, and statements change that transaction. DuckDB's own commit does nothing here.
+/// transaction that a session shows, and statements change that transaction. DuckDB's own commit does nothing here.
 class StoreCatalog final : public duckdb::Catalog {
  public:
   explicit StoreCatalog(duckdb::AttachedDatabase& database);
   ~StoreCatalog() override;
   static StoreCatalog& of(duckdb::ClientContext& context);
 
-  /// With none, the catalog is empty.
-  void show(store::Transaction* transaction);
-  store::Transaction& transaction() const;
-  bool is_shown() const { return transaction_ != nullptr; }
-
-  /// The entry for a table, view, macro or type, which lasts at least until the next `show`.
-  std::shared_ptr<duckdb::CatalogEntry> entry_for(duckdb::ClientContext& context, const store::Object& object,
-                                                  std::optional<std::size_t> column_limit = {});
+  /// Whether or not any transaction has it.
+  StoreSchema& schema_named(const std::string& name);
 
   void Initialize(bool /*load_builtin*/) override {}
   std::string GetCatalogType() override { return "deltaic"; }
@@ -68,36 +62,11 @@ class StoreCatalog final : public duckdb::Catalog {
   Plan& PlanMergeInto(duckdb::ClientContext& context, Planner& planner, duckdb::LogicalMergeInto& op,
                       Plan& input) override;
 
-  /// While one lives, the rows of an `INSERT` into its table are that table's whole new state.
-  class Syncing {
-   public:
-    Syncing(StoreCatalog& catalog, store::ObjectId table) : catalog_(catalog) {
-      catalog.synced_table_ = table;
-    }
-    Syncing(const Syncing&) = delete;
-    Syncing& operator=(const Syncing&) = delete;
-    ~Syncing() { catalog_.synced_table_ = 0; }
-
-   private:
-    StoreCatalog& catalog_;
-  };
-
  private:
-  struct CachedEntry {
-    std::shared_ptr<const store::Definition> definition;
-    std::shared_ptr<duckdb::CatalogEntry> entry;
-  };
   void DropSchema(duckdb::ClientContext& context, duckdb::DropInfo& info) override;
-  StoreSchema& schema_named(const std::string& name);
 
-  store::Transaction* transaction_ = nullptr;
-  store::ObjectId synced_table_ = 0;
-  std::recursive_mutex mutex_;
+  std::mutex mutex_;
   std::map<std::string, std::unique_ptr<StoreSchema>> schemas_;
-  /// By object and number of columns.
-  std::map<std::pair<store::ObjectId, std::size_t>, CachedEntry> entries_;
-  /// Replaced entries, to which the running statement may still refer.
-  std::vector<std::shared_ptr<duckdb::CatalogEntry>> retired_;
 };
 
 /// Makes the main database of an instance a `StoreCatalog`. Give `kCatalogName` as its path.

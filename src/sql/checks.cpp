@@ -13,7 +13,7 @@ namespace deltaic::sql {
 Checks::Checks(duckdb::ClientContext& context, const store::Object& table)
     : table_(table.definition), executor_(context) {
   if (table_->checks.empty()) return;
-  const auto entry = StoreCatalog::of(context).entry_for(context, table);
+  const auto entry = Session::of(context).entry_for(context, table);
   for (auto& constraint : duckdb::Binder::CreateBinder(context)->BindConstraints(entry->Cast<StoreTable>())) {
     if (constraint->type != duckdb::ConstraintType::CHECK) continue;
     conditions_.push_back(std::move(constraint->Cast<duckdb::BoundCheckConstraint>().expression));

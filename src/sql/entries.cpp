@@ -121,9 +121,9 @@ duckdb::TableFunction StoreTable::GetScanFunction(duckdb::ClientContext& context
   return function;
 }
 
-duckdb::TableStorageInfo StoreTable::GetStorageInfo(duckdb::ClientContext& /*context*/) {
+duckdb::TableStorageInfo StoreTable::GetStorageInfo(duckdb::ClientContext& context) {
   duckdb::TableStorageInfo info;
-  if (const auto object = catalog.Cast<StoreCatalog>().transaction().find(id_))
+  if (const auto object = transaction_of(context).find(id_))
     info.cardinality = object->contents.rows;
   if (definition_->has_reliable_key()) {
     duckdb::IndexInfo& key = info.index_info.emplace_back();

@@ -36,6 +36,14 @@ class NoteKeys final : public PhysicalOperator {
   std::string GetName() const override { return "NOTE_KEYS"; }
   bool ParallelOperator() const override { return true; }
 
+  /// Each run of the plan starts with this.
+  duckdb::unique_ptr<duckdb::GlobalOperatorState> GetGlobalOperatorState(duckdb::ClientContext& context) const override {
+    const std::lock_guard guard(joined_->mutex);
+    joined_->keys.clear();
+    joined_->too_many = false;
+    return PhysicalOperator::GetGlobalOperatorState(context);
+  }
+
   duckdb::OperatorResultType Execute(duckdb::ExecutionContext& context, duckdb::DataChunk& input,
                                      duckdb::DataChunk& output, duckdb::GlobalOperatorState& /*shared*/,
                                      duckdb::OperatorState& /*state*/) const override {
@@ -95,7 +103,7 @@ bool drops_unmatched_probes(JoinType type) {
          type == JoinType::RIGHT_SEMI || type == JoinType::RIGHT_ANTI;
 }
 
-void rewrite_join(duckdb::PhysicalPlanGenerator& planner, duckdb::PhysicalComparisonJoin& join) {
+void rewrite_join(duckdb::ClientContext& context, duckdb::PhysicalPlanGenerator& planner, duckdb::PhysicalComparisonJoin& join) {
   duckdb::PhysicalTableScan* scan = scan_below(join.children[0]);
   if (scan == nullptr || !drops_unmatched_probes(join.join_type)) return;
   auto& data = scan->bind_data->Cast<ScanData>();
@@ -114,7 +122,7 @@ void rewrite_join(duckdb::PhysicalPlanGenerator& planner, duckdb::PhysicalCompar
     key.push_back(equality->GetRHS().Copy());
   }
   const std::uint64_t rows =
-      data.table->catalog.Cast<StoreCatalog>().transaction().get(data.table->id())->contents.rows;
+      transaction_of(context).get(data.table->id())->contents.rows;
   data.joined_keys = std::make_shared<JoinedKeys>();
   data.joined_keys->limit = kFewKeys + rows / kRowsScannedForALookUp;
   join.children[1] = planner.Make<NoteKeys>(join.children[1].get(), std::move(key), data.joined_keys);
@@ -122,10 +130,10 @@ void rewrite_join(duckdb::PhysicalPlanGenerator& planner, duckdb::PhysicalCompar
 
 }  // namespace
 
-void look_up_joined_keys(duckdb::PhysicalPlanGenerator& planner, PhysicalOperator& plan) {
-  for (PhysicalOperator& child : plan.children) look_up_joined_keys(planner, child);
+void look_up_joined_keys(duckdb::ClientContext& context, duckdb::PhysicalPlanGenerator& planner, PhysicalOperator& plan) {
+  for (PhysicalOperator& child : plan.children) look_up_joined_keys(context, planner, child);
   if (plan.type == PhysicalOperatorType::HASH_JOIN)
-    rewrite_join(planner, plan.Cast<duckdb::PhysicalComparisonJoin>());
+    rewrite_join(context, planner, plan.Cast<duckdb::PhysicalComparisonJoin>());
 }
 
 }  // namespace deltaic::sql

@@ -39,7 +39,7 @@ duckdb::unique_ptr<duckdb::FunctionData> bind_rejects(duckdb::ClientContext& con
   return called_by_duckdb([&] {
     auto data = duckdb::make_uniq<RejectsData>();
     data->owner =
-        require_rows(StoreCatalog::of(context).transaction(), parse_name(input.inputs[0].ToString()))->id;
+        require_rows(transaction_of(context), parse_name(input.inputs[0].ToString()))->id;
     if (BindingScope* scope = BindingScope::of(context)) scope->note(data->owner);
     const auto table = rejects_definition(data->owner);
     types = table.types();
@@ -52,7 +52,7 @@ duckdb::unique_ptr<duckdb::GlobalTableFunctionState> begin_rejects(duckdb::Clien
                                                                    duckdb::TableFunctionInitInput& input) {
   return called_by_duckdb([&] {
     const auto owner = input.bind_data->Cast<RejectsData>().owner;
-    const store::Transaction& transaction = StoreCatalog::of(context).transaction();
+    const store::Transaction& transaction = transaction_of(context);
     auto state = duckdb::make_uniq<RejectsState>();
     state->rows = duckdb::make_uniq<duckdb::ColumnDataCollection>(context, rejects_definition(owner).types());
     if (const auto table = find_rejects_table(transaction, owner)) {

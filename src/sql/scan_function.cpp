@@ -10,16 +10,13 @@
 #include "sql/catalog.hpp"
 #include "sql/errors.hpp"
 #include "store/rows/changelog.hpp"
+#include <duckdb/planner/expression_iterator.hpp>
 
 namespace deltaic::sql {
 namespace {
 
 using duckdb::ClientContext;
 using duckdb::FunctionData;
-
-store::Transaction& transaction_of(const ScanData& data) {
-  return data.table->catalog.Cast<StoreCatalog>().transaction();
-}
 
 struct SharedState final : duckdb::GlobalTableFunctionState {
   SharedState(store::Transaction& transaction, const store::Object& object,
@@ -39,11 +36,11 @@ struct ThreadState final : duckdb::LocalTableFunctionState {
   std::unique_ptr<store::RowReader> reader;
 };
 
-duckdb::unique_ptr<duckdb::GlobalTableFunctionState> begin_scan(ClientContext& /*context*/,
+duckdb::unique_ptr<duckdb::GlobalTableFunctionState> begin_scan(ClientContext& context,
                                                                 duckdb::TableFunctionInitInput& input) {
   return called_by_duckdb([&]() -> duckdb::unique_ptr<duckdb::GlobalTableFunctionState> {
     const auto& data = input.bind_data->Cast<ScanData>();
-    store::Transaction& transaction = transaction_of(data);
+    store::Transaction& transaction = transaction_of(context);
     const store::ObjectPtr object = transaction.get(data.table->id());
     std::vector<std::size_t> columns;
     for (const duckdb::column_t column : input.column_ids)
@@ -101,6 +98,16 @@ duckdb::OperatorPartitionData batch_index(ClientContext& /*context*/,
   return duckdb::OperatorPartitionData(input.local_state->Cast<ThreadState>().part);
 }
 
+/// DuckDB takes the types from the parameters in a scan's filters, to have the statement bound again with
+/// constants. Our restrictions need none.
+void restore_parameters(duckdb::unique_ptr<duckdb::Expression>& filter) {
+  duckdb::ExpressionIterator::VisitExpressionMutable<duckdb::BoundParameterExpression>(
+      filter, [](duckdb::BoundParameterExpression& parameter, duckdb::unique_ptr<duckdb::Expression>&) {
+        duckdb::BoundParameterData& data = *parameter.ParameterData();
+        parameter.SetReturnType(data.return_type = data.GetValue().type());
+      });
+}
+
 void note_filters(ClientContext& /*context*/, duckdb::LogicalGet& get, FunctionData* data,
                   duckdb::vector<duckdb::unique_ptr<duckdb::Expression>>& filters) {
   const auto column_of = [&](const duckdb::Expression& expression) -> std::optional<std::size_t> {
@@ -111,13 +118,16 @@ void note_filters(ClientContext& /*context*/, duckdb::LogicalGet& get, FunctionD
   };
   auto& restrictions = data->Cast<ScanData>().restrictions;
   restrictions.clear();
-  for (const auto& filter : filters) store::add_restrictions(*filter, column_of, restrictions);
+  for (auto& filter : filters) {
+ restore_parameters(filter);
+ store::add_restrictions(*filter, column_of, restrictions);
+}
 }
 
-duckdb::unique_ptr<duckdb::NodeStatistics> cardinality(ClientContext& /*context*/, const FunctionData* data) {
+duckdb::unique_ptr<duckdb::NodeStatistics> cardinality(ClientContext& context, const FunctionData* data) {
   const auto& scan = data->Cast<ScanData>();
   // An estimate only. With a maximum, DuckDB would plan for the rows that happen to be there.
-  return duckdb::make_uniq<duckdb::NodeStatistics>(transaction_of(scan).get(scan.table->id())->contents.rows);
+  return duckdb::make_uniq<duckdb::NodeStatistics>(transaction_of(context).get(scan.table->id())->contents.rows);
 }
 
 duckdb::InsertionOrderPreservingMap<std::string> describe(duckdb::TableFunctionToStringInput& input) {
@@ -140,9 +150,9 @@ void serialize(duckdb::Serializer& out, duckdb::optional_ptr<FunctionData> data,
 duckdb::unique_ptr<FunctionData> deserialize(duckdb::Deserializer& in,
                                              duckdb::BoundTableFunction& /*function*/) {
   auto& context = in.Get<ClientContext&>();
-  StoreCatalog& catalog = StoreCatalog::of(context);
-  const store::ObjectPtr object = catalog.transaction().get(in.ReadProperty<std::uint64_t>(100, "object"));
-  const auto entry = catalog.entry_for(context, *object, in.ReadProperty<std::uint64_t>(101, "columns"));
+  Session& session = Session::of(context);
+  const store::ObjectPtr object = session.transaction().get(in.ReadProperty<std::uint64_t>(100, "object"));
+  const auto entry = session.entry_for(context, *object, in.ReadProperty<std::uint64_t>(101, "columns"));
   auto data = duckdb::make_uniq<ScanData>(std::static_pointer_cast<StoreTable>(entry));
   if (const auto version = in.ReadProperty<std::uint64_t>(102, "version_plus_one"))
     data->version = version - 1;

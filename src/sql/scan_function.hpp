@@ -26,7 +26,6 @@ struct ScanData final : duckdb::TableFunctionData {
     return duckdb::make_uniq<ScanData>(*this);
   }
   bool Equals(const duckdb::FunctionData& other) const override;
-  bool SupportStatementCache() const override { return false; }
 
   std::shared_ptr<StoreTable> table;
   std::optional<store::Version> version;

@@ -55,7 +55,7 @@ std::string plain_sql(const duckdb::CreateInfo& info) {
 }  // namespace
 
 StoreSchema::StoreSchema(StoreCatalog& owner, duckdb::CreateSchemaInfo& info)
-    : SchemaCatalogEntry(owner, info), owner_(owner) {}
+    : SchemaCatalogEntry(owner, info) {}
 
 store::Name StoreSchema::name_of(const duckdb::Identifier& entry) const {
   return {name.GetIdentifierName(), entry.GetIdentifierName()};
@@ -64,14 +64,15 @@ store::Name StoreSchema::name_of(const duckdb::Identifier& entry) const {
 StoreSchema::Entry StoreSchema::LookupEntry(duckdb::CatalogTransaction transaction,
                                             const duckdb::EntryLookupInfo& lookup) {
   const auto kind = kind_for(lookup.GetCatalogType());
-  if (!kind || !owner_.is_shown()) return nullptr;
-  const store::ObjectPtr object = owner_.transaction().find(name_of(lookup.GetEntryIdentifier()), *kind);
+  Session* session = kind && transaction.HasContext() ? Session::showing(transaction.GetContext()) : nullptr;
+  if (session == nullptr) return nullptr;
+  const store::ObjectPtr object = session->transaction().find(name_of(lookup.GetEntryIdentifier()), *kind);
   if (!object) return nullptr;
   duckdb::ClientContext& context = transaction.GetContext();
   BindingScope* scope = BindingScope::of(context);
   const auto column_limit = scope != nullptr ? scope->column_limit(object->id) : std::nullopt;
   const auto entry =
-      owner_.entry_for(context, *object, store::has_rows(object->category()) ? column_limit : std::nullopt);
+      session->entry_for(context, *object, store::has_rows(object->category()) ? column_limit : std::nullopt);
   if (gives_table(entry->type) != gives_table(lookup.GetCatalogType())) return nullptr;
   if (scope != nullptr) scope->note(object->id);
   return entry.get();
@@ -79,11 +80,10 @@ StoreSchema::Entry StoreSchema::LookupEntry(duckdb::CatalogTransaction transacti
 
 void StoreSchema::Scan(duckdb::ClientContext& context, CatalogType entry_type, const Visitor& visit) {
   const auto kind = kind_for(entry_type);
-  if (!kind || !owner_.is_shown()) return;
-  const auto snapshot = owner_.transaction().savepoint();
-  for (const auto& [id, object] : snapshot->objects) {
+  if (!kind || Session::showing(context) == nullptr) return;
+  for (const auto& [id, object] : transaction_of(context).objects()) {
     if (name != object->definition->name.schema || !store::share_names(object->category(), *kind)) continue;
-    const auto entry = owner_.entry_for(context, *object);
+    const auto entry = Session::of(context).entry_for(context, *object);
     if (gives_table(entry->type) == gives_table(entry_type)) visit(*entry);
   }
 }
@@ -91,7 +91,7 @@ void StoreSchema::Scan(duckdb::ClientContext& context, CatalogType entry_type, c
 StoreSchema::Entry StoreSchema::CreateTable(duckdb::CatalogTransaction transaction,
                                             duckdb::BoundCreateTableInfo& info) {
   return called_by_duckdb([&]() -> Entry {
-    store::Transaction& writing = owner_.transaction();
+    store::Transaction& writing = transaction_of(transaction.GetContext());
     const store::Definition definition =
         table_definition(transaction.GetContext(), name_of(info.Base().GetTableName()), info.Base());
     const duckdb::OnCreateConflict on_conflict = info.Base().on_conflict;
@@ -100,7 +100,7 @@ StoreSchema::Entry StoreSchema::CreateTable(duckdb::CatalogTransaction transacti
     const NewTable table =
         begin_table(writing, definition, on_conflict == duckdb::OnCreateConflict::REPLACE_ON_CONFLICT);
     finish_table(writing, table);
-    return owner_.entry_for(transaction.GetContext(), *writing.get(table.id)).get();
+    return Session::of(transaction.GetContext()).entry_for(transaction.GetContext(), *writing.get(table.id)).get();
   });
 }
 
@@ -132,20 +132,20 @@ StoreSchema::Entry StoreSchema::CreateType(duckdb::CatalogTransaction transactio
 StoreSchema::Entry StoreSchema::define(duckdb::ClientContext& context, const duckdb::CreateInfo& info,
                                        store::Definition definition) {
   return called_by_duckdb([&]() -> Entry {
-    store::Transaction& writing = owner_.transaction();
+    store::Transaction& writing = transaction_of(context);
     definition.name = name_of(info.GetQualifiedName().Name());
     const store::ObjectPtr existing = writing.find(definition.name, definition.kind.category());
     if (existing && info.on_conflict == duckdb::OnCreateConflict::IGNORE_ON_CONFLICT) return nullptr;
     const bool replaces = existing && existing->definition->kind == definition.kind &&
                           info.on_conflict == duckdb::OnCreateConflict::REPLACE_ON_CONFLICT;
     if (!replaces)
-      return owner_.entry_for(context, *writing.get(writing.create(std::move(definition)))).get();
+      return Session::of(context).entry_for(context, *writing.get(writing.create(std::move(definition)))).get();
     if (definition != *existing->definition) {
       writing.edit_definition(existing->id,
                               [&](store::Definition& edited) { edited = std::move(definition); });
       writing.invalidate_readers(existing->id);
     }
-    return owner_.entry_for(context, *writing.get(existing->id)).get();
+    return Session::of(context).entry_for(context, *writing.get(existing->id)).get();
   });
 }
 
@@ -160,14 +160,14 @@ StoreSchema::Entry StoreSchema::CreateIndex(duckdb::CatalogTransaction /*transac
   throw_into_duckdb(QueryError("CREATE INDEX is not supported"));
 }
 
-void StoreSchema::DropEntry(duckdb::ClientContext& /*context*/, duckdb::DropInfo& info) {
+void StoreSchema::DropEntry(duckdb::ClientContext& context, duckdb::DropInfo& info) {
   called_by_duckdb([&] {
     const Category kind = kind_for(info.type).value_or(Category::kTable);
     const store::ObjectPtr object =
-        require(owner_.transaction(), name_of(info.GetQualifiedName().Name()), kind);
+        require(transaction_of(context), name_of(info.GetQualifiedName().Name()), kind);
     if (kind != Category::kSqlView || object->category() != Category::kMaterializedView)
       expect_kind(*object, kind);
-    drop_object(owner_.transaction(), *object, info.cascade);
+    drop_object(transaction_of(context), *object, info.cascade);
   });
 }
 
@@ -175,8 +175,8 @@ void StoreSchema::Alter(duckdb::CatalogTransaction transaction, duckdb::AlterInf
   called_by_duckdb([&] {
     const Category kind = kind_for(info.GetCatalogType()).value_or(Category::kTable);
     const store::ObjectPtr object =
-        require(owner_.transaction(), name_of(info.GetQualifiedName().Name()), kind);
-    alter_object(transaction.GetContext(), owner_.transaction(), *object, info);
+        require(transaction_of(transaction.GetContext()), name_of(info.GetQualifiedName().Name()), kind);
+    alter_object(transaction.GetContext(), transaction_of(transaction.GetContext()), *object, info);
   });
 }
 

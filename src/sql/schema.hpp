@@ -36,8 +36,6 @@ class StoreSchema final : public duckdb::SchemaCatalogEntry {
   store::Name name_of(const duckdb::Identifier& entry) const;
   /// Creates or replaces an object that has no rows.
   Entry define(duckdb::ClientContext& context, const duckdb::CreateInfo& info, store::Definition definition);
-
-  StoreCatalog& owner_;
 };
 
 }  // namespace deltaic::sql

@@ -1,40 +1,20 @@
 #include "sql/session.hpp"
 
-#include <cstdlib>
-#include <mutex>
-
-#include <duckdb/main/extension/extension_loader.hpp>
 #include <duckdb/main/result_format.hpp>
 
 #include "sql/catalog.hpp"
-#include "sql/digest.hpp"
-#include "sql/folds.hpp"
-#include "sql/rejects.hpp"
-#include "sql/scan_function.hpp"
-#include "sql/spill_folder.hpp"
-#include "sql/table_functions.hpp"
-#include "sql/time_windows.hpp"
+#include "sql/entries.hpp"
+#include "sql/schema.hpp"
 
 namespace deltaic::sql {
 namespace {
 
-duckdb::DuckDB start_duckdb() {
-  duckdb::DBConfig config;
-  config.SetOptionByName("autoinstall_known_extensions", duckdb::Value::BOOLEAN(false));
-  const std::string spill_folder = spill_folder_name();
-  config.options.temporary_directory = spill_folder;
-  if (const char* limit = std::getenv("DELTAIC_MEMORY_LIMIT"); limit != nullptr && *limit != 0) {
-    try {
-      config.SetOptionByName("memory_limit", duckdb::Value(limit));
-    } catch (const duckdb::Exception&) {
-      throw QueryError(std::string("the memory limit must be a size such as 512MB or 4GiB, not ") + limit);
-    }
-  }
-  use_store_catalog(config);
-  duckdb::DuckDB started(kCatalogName, &config);
-  keep_private(*started.instance, spill_folder);
-  return started;
-}
+constexpr const char* kSessionKey = "deltaic_session";
+
+/// A result keeps its context alive for longer than the session.
+struct SessionLink final : duckdb::ClientContextState {
+  Session* session = nullptr;
+};
 
 duckdb::unique_ptr<duckdb::QueryResult> checked(duckdb::unique_ptr<duckdb::QueryResult> result) {
   if (result->HasError()) rethrow(result->GetErrorObject());
@@ -43,59 +23,92 @@ duckdb::unique_ptr<duckdb::QueryResult> checked(duckdb::unique_ptr<duckdb::Query
 
 }  // namespace
 
-struct Database::Impl {
-  duckdb::DuckDB duckdb = start_duckdb();
-  StoreCatalog* catalog = nullptr;
-  std::mutex mutex;
-  std::vector<duckdb::weak_ptr<duckdb::ClientContext>> contexts;
-  std::unique_ptr<duckdb::Connection> user;
-};
+Session::Session(duckdb::DatabaseInstance& duckdb) : user_(duckdb) { attach(user_); }
 
-Database::Database() : impl_(std::make_unique<Impl>()) {
-  duckdb::ExtensionLoader loader(instance(), "deltaic");
-  loader.RegisterFunction(scan_function());
-  register_table_functions(loader);
-  register_digest(loader);
-  register_folds(loader);
-  register_time_windows(loader);
-  register_rejects(loader);
-  impl_->user = connect();
-  duckdb::ClientContext& context = *impl_->user->context;
-  context.RunFunctionInTransaction([&] { impl_->catalog = &StoreCatalog::of(context); });
+Session::~Session() {
+  for (const auto& weak : contexts_) {
+    if (const auto context = weak.lock()) context->registered_state->Remove(kSessionKey);
+  }
 }
 
-Database::~Database() { impl_->catalog->show(nullptr); }
+Session* Session::find(duckdb::ClientContext& context) {
+  const auto link = context.registered_state->Get<SessionLink>(kSessionKey);
+  return link ? link->session : nullptr;
+}
 
-duckdb::DatabaseInstance& Database::instance() { return *impl_->duckdb.instance; }
+Session* Session::showing(duckdb::ClientContext& context) {
+  Session* session = find(context);
+  return session != nullptr && session->transaction_ != nullptr ? session : nullptr;
+}
 
-StoreCatalog& Database::catalog() { return *impl_->catalog; }
+Session& Session::of(duckdb::ClientContext& context) {
+  if (Session* session = showing(context)) return *session;
+  throw_into_duckdb(StoreError("the store is closed"));
+}
 
-duckdb::Connection& Database::user() { return *impl_->user; }
-
-std::unique_ptr<duckdb::Connection> Database::connect() {
-  auto connection = std::make_unique<duckdb::Connection>(impl_->duckdb);
-  const std::lock_guard lock(impl_->mutex);
-  std::erase_if(impl_->contexts, [](const auto& context) { return context.expired(); });
-  impl_->contexts.emplace_back(connection->context);
+std::unique_ptr<duckdb::Connection> Session::connect() {
+  auto connection = std::make_unique<duckdb::Connection>(*context().db);
+  attach(*connection);
   return connection;
 }
 
-void Database::show(store::Transaction* transaction) { impl_->catalog->show(transaction); }
+void Session::attach(duckdb::Connection& connection) {
+  connection.context->registered_state->GetOrCreate<SessionLink>(kSessionKey)->session = this;
+  const std::lock_guard lock(contexts_mutex_);
+  std::erase_if(contexts_, [](const auto& context) { return context.expired(); });
+  contexts_.emplace_back(connection.context);
+}
 
-store::Transaction& Database::transaction() const { return impl_->catalog->transaction(); }
+void Session::detach(duckdb::Connection& connection) {
+  connection.context->registered_state->Get<SessionLink>(kSessionKey)->session = nullptr;
+  const std::lock_guard lock(contexts_mutex_);
+  std::erase_if(contexts_, [&](const auto& context) { return context.lock() == connection.context; });
+  connection.context->ClearInterrupt();
+}
 
-void Database::interrupt() {
-  const std::lock_guard lock(impl_->mutex);
-  for (const auto& weak : impl_->contexts) {
+void Session::show(store::Transaction* transaction) {
+  const std::lock_guard lock(entries_mutex_);
+  transaction_ = transaction;
+  retired_.clear();
+  if (transaction == nullptr || entries_.size() < next_sweep_) return;
+  std::erase_if(entries_, [&](const auto& entry) { return !transaction->base().objects.contains(entry.first.first); });
+  next_sweep_ = 2 * entries_.size() + 16;
+}
+
+std::shared_ptr<duckdb::CatalogEntry> Session::entry_for(duckdb::ClientContext& context, const store::Object& object,
+                                                         std::optional<std::size_t> column_limit) {
+  const std::lock_guard lock(entries_mutex_);
+  const std::size_t columns = std::min(column_limit.value_or(SIZE_MAX), object.definition->columns.size());
+  CachedEntry& cached = entries_[{object.id, columns}];
+  if (cached.definition != object.definition) {
+    StoreSchema& schema = StoreCatalog::of(context).schema_named(object.definition->name.schema);
+    auto entry = make_entry(context, schema, object, columns);
+    retired_.push_back(std::exchange(cached, {object.definition, std::move(entry)}).entry);
+  }
+  return cached.entry;
+}
+
+void Session::interrupt() {
+  const std::lock_guard lock(contexts_mutex_);
+  for (const auto& weak : contexts_) {
     if (const auto context = weak.lock()) context->Interrupt();
   }
 }
 
-void Database::clear_interrupt() {
-  const std::lock_guard lock(impl_->mutex);
-  for (const auto& weak : impl_->contexts) {
+void Session::clear_interrupt() {
+  const std::lock_guard lock(contexts_mutex_);
+  for (const auto& weak : contexts_) {
     if (const auto context = weak.lock()) context->ClearInterrupt();
   }
+}
+
+void Session::show_to_watchers(duckdb::LogicalOperator& plan) const {
+  for (const auto& watch : *watches_) watch(plan);
+}
+
+void copy_settings(const duckdb::ClientContext& from, duckdb::ClientContext& to) {
+  to.config.user_settings = from.config.user_settings;
+  to.config.user_variables = from.config.user_variables;
 }
 
 duckdb::unique_ptr<duckdb::QueryResult> run(duckdb::Connection& connection, const std::string& statement) {

@@ -225,7 +225,7 @@ std::vector<Statement> parse_script(duckdb::Connection& connection, const std::s
         continue;
       }
       for (auto& theirs : connection.ExtractStatements(text_of(tokens))) {
-        statements.emplace_back(ForDuckDb{std::move(theirs)});
+        statements.emplace_back(ForDuckDb(std::move(theirs)));
       }
     }
   } catch (...) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "store/catalog/object.hpp"
+#include "sql/prepared.hpp"
 
 namespace deltaic::sql {
 
@@ -88,9 +89,7 @@ struct ResetWatermark {
 };
 
 /// Any other statement.
-struct ForDuckDb {
-  duckdb::unique_ptr<duckdb::SQLStatement> statement;
-};
+using ForDuckDb = PreparedStatement;
 
 using Statement =
     std::variant<ForDuckDb, CreateMaterializedView, Refresh, ExplainIncremental, Sync, CreateConnector, Drop,

@@ -42,7 +42,7 @@ BindData bind_changes(ClientContext& context, duckdb::TableFunctionBindInput& in
     if (input.inputs[0].IsNull())
       throw QueryError("changes() takes the name of a table or materialized view");
     const store::ObjectPtr object =
-        require_rows(StoreCatalog::of(context).transaction(), parse_name(input.inputs[0].ToString()));
+        require_rows(transaction_of(context), parse_name(input.inputs[0].ToString()));
     if (BindingScope* scope = BindingScope::of(context)) scope->note(object->id);
     auto data = duckdb::make_uniq<ChangesData>();
     data->object = object->id;
@@ -62,7 +62,7 @@ BindData bind_changes(ClientContext& context, duckdb::TableFunctionBindInput& in
 State begin_changes(ClientContext& context, duckdb::TableFunctionInitInput& input) {
   return called_by_duckdb([&]() -> State {
     const auto& data = input.bind_data->Cast<ChangesData>();
-    const store::Transaction& transaction = StoreCatalog::of(context).transaction();
+    const store::Transaction& transaction = transaction_of(context);
     const store::ObjectPtr object = transaction.get(data.object);
     const store::Version since = data.since.value_or(object->contents.history_start_version);
     return duckdb::make_uniq<ChangesState>(store::changes_by_version(transaction, *object, since));
@@ -113,10 +113,9 @@ BindData bind_objects(ClientContext& /*context*/, duckdb::TableFunctionBindInput
 }
 
 State list_objects(ClientContext& context, duckdb::TableFunctionInitInput& /*input*/) {
-  const store::Transaction& transaction = StoreCatalog::of(context).transaction();
+  const store::Transaction& transaction = transaction_of(context);
   auto listing = duckdb::make_uniq<Listing>();
-  const auto snapshot = transaction.savepoint();
-  for (const auto& [id, object] : snapshot->objects) {
+  for (const auto& [id, object] : transaction.objects()) {
     if (!is_listed(*object)) continue;
     std::uint64_t state_bytes = 0;
     store::for_each_index(*object, [&](const Index& index) { state_bytes += index.stored_bytes(); });
@@ -142,7 +141,7 @@ BindData bind_history(ClientContext& /*context*/, duckdb::TableFunctionBindInput
 
 State list_history(ClientContext& context, duckdb::TableFunctionInitInput& /*input*/) {
   auto listing = duckdb::make_uniq<Listing>();
-  store::Catalog* catalog = StoreCatalog::of(context).transaction().storage().catalog();
+  store::Catalog* catalog = transaction_of(context).storage().catalog();
   if (catalog == nullptr) return listing;
   for (const store::RefreshEntry& entry : called_by_duckdb([&] { return catalog->refreshes(); })) {
     const duckdb::timestamp_tz_t time(static_cast<std::int64_t>(entry.microseconds_since_epoch));

@@ -56,6 +56,12 @@ Expressions updated_row(duckdb::ClientContext& context, const Types& types, std:
 
 }  // namespace
 
+WritePlan plan_insert(duckdb::LogicalInsert& op, const Types& input) {
+  WritePlan plan = plan_for(op.table, op.return_chunk);
+  plan.actions.push_back({.values = references(input)});
+  return plan;
+}
+
 WritePlan plan_delete(duckdb::LogicalDelete& op) {
   WritePlan plan = plan_for(op.table, op.return_chunk);
   plan.is_unordered = !op.return_chunk;
@@ -93,17 +99,16 @@ StoreCatalog::Plan& StoreCatalog::PlanCreateTableAs(duckdb::ClientContext& conte
     values[i] = duckdb::BoundCastExpression::AddCastToType(context, std::move(values[i]), types[i]);
   }
   plan.actions.push_back({.values = std::move(values)});
-  return planner.Make<WriteSink>(context, op.types, *this, std::move(plan), input);
+  return planner.Make<WriteSink>(context, op.types, std::move(plan), input);
 }
 
 StoreCatalog::Plan& StoreCatalog::PlanInsert(duckdb::ClientContext& context, Planner& planner,
                                              duckdb::LogicalInsert& op, duckdb::optional_ptr<Plan> input) {
   Plan& rows = op.column_index_map.empty() ? *input : planner.ResolveDefaultsProjection(op, *input);
-  WritePlan plan = plan_for(op.table, op.return_chunk);
-  plan.is_sync = synced_table_ == plan.table;
+  WritePlan plan = plan_insert(op, rows.types);
+  plan.is_sync = Session::of(context).synced_table == plan.table;
   plan.is_unordered = !Planner::PreserveInsertionOrder(context, rows);
-  plan.actions.push_back({.values = references(rows.types)});
-  return planner.Make<WriteSink>(context, op.types, *this, std::move(plan), rows);
+  return planner.Make<WriteSink>(context, op.types, std::move(plan), rows);
 }
 
 StoreCatalog::Plan& StoreCatalog::PlanDelete(duckdb::ClientContext& context, Planner& planner,
@@ -112,18 +117,18 @@ StoreCatalog::Plan& StoreCatalog::PlanDelete(duckdb::ClientContext& context, Pla
   // The sink wants the stored row's columns side by side, and the optimizer may have moved them.
   Types types;
   for (const auto& column : op.expressions) types.push_back(column->GetReturnType());
-  look_up_joined_keys(planner, input);
+  look_up_joined_keys(context, planner, input);
   Plan& rows =
       planner.Make<duckdb::PhysicalProjection>(types, std::move(op.expressions), input.estimated_cardinality);
   rows.children.push_back(input);
-  return planner.Make<WriteSink>(context, op.types, *this, std::move(plan), rows);
+  return planner.Make<WriteSink>(context, op.types, std::move(plan), rows);
 }
 
 StoreCatalog::Plan& StoreCatalog::PlanUpdate(duckdb::ClientContext& context, Planner& planner,
                                              duckdb::LogicalUpdate& op, Plan& input) {
   WritePlan plan = plan_update(context, op, input.types.size());
-  look_up_joined_keys(planner, input);
-  return planner.Make<WriteSink>(context, op.types, *this, std::move(plan), input);
+  look_up_joined_keys(context, planner, input);
+  return planner.Make<WriteSink>(context, op.types, std::move(plan), input);
 }
 
 StoreCatalog::Plan& StoreCatalog::PlanMergeInto(duckdb::ClientContext& context, Planner& planner,
@@ -142,8 +147,8 @@ StoreCatalog::Plan& StoreCatalog::PlanMergeInto(duckdb::ClientContext& context, 
       plan.actions.push_back({action->action_type, match, std::move(action->condition), std::move(values)});
     }
   }
-  look_up_joined_keys(planner, input);
-  return planner.Make<WriteSink>(context, op.types, *this, std::move(plan), input);
+  look_up_joined_keys(context, planner, input);
+  return planner.Make<WriteSink>(context, op.types, std::move(plan), input);
 }
 
 }  // namespace deltaic::sql

@@ -4,8 +4,12 @@
 #include <duckdb/planner/operator/logical_update.hpp>
 
 #include "sql/writer.hpp"
+#include <duckdb/planner/operator/logical_insert.hpp>
 
 namespace deltaic::sql {
+
+/// Its input is the whole rows.
+WritePlan plan_insert(duckdb::LogicalInsert& op, const Types& input);
 
 /// Its input is what the operator's expressions give.
 WritePlan plan_delete(duckdb::LogicalDelete& op);

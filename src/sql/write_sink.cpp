@@ -10,6 +10,7 @@ namespace {
 using duckdb::DataChunk;
 
 struct WriteState final : duckdb::GlobalSinkState {
+  duckdb::unique_ptr<duckdb::TemporaryMemoryState> room;
   std::mutex writing;
   duckdb::unique_ptr<duckdb::ColumnDataCollection> returned;
   duckdb::ColumnDataScanState returned_so_far;
@@ -17,29 +18,34 @@ struct WriteState final : duckdb::GlobalSinkState {
   std::uint64_t affected = 0;
 };
 
+duckdb::unique_ptr<duckdb::TemporaryMemoryState> room_for_writing(duckdb::ClientContext& context) {
+  constexpr std::uint64_t kMostForAWorker = std::uint64_t{512} << 20;
+  const std::uint64_t bytes = std::min(duckdb::BufferManager::GetBufferManager(context).GetMaxMemory() / 2,
+                                       kMostForAWorker * worker_count());
+  auto room = duckdb::TemporaryMemoryManager::Get(context).Register(context);
+  room->SetMinimumReservation(bytes);
+  room->SetRemainingSizeAndUpdateReservation(context, bytes);
+  return room;
+}
+
 }  // namespace
 
 WriteSink::WriteSink(duckdb::PhysicalPlan& physical_plan, duckdb::ClientContext& context, Types output,
-                     StoreCatalog& catalog, WritePlan plan, duckdb::PhysicalOperator& input)
+                     WritePlan plan, duckdb::PhysicalOperator& input)
     : PhysicalOperator(physical_plan, duckdb::PhysicalOperatorType::EXTENSION, std::move(output), 1),
-      catalog_(catalog),
       plan_(std::move(plan)),
-      room_(duckdb::TemporaryMemoryManager::Get(context).Register(context)) {
-  constexpr std::uint64_t kMostForAWorker = std::uint64_t{512} << 20;
-  const std::uint64_t room = std::min(duckdb::BufferManager::GetBufferManager(context).GetMaxMemory() / 2,
-                                      kMostForAWorker * worker_count());
-  room_->SetMinimumReservation(room);
-  room_->SetRemainingSizeAndUpdateReservation(context, room);
+      room_(room_for_writing(context)) {
   children.push_back(input);
 }
 
 duckdb::unique_ptr<duckdb::GlobalSinkState> WriteSink::GetGlobalSinkState(
     duckdb::ClientContext& context) const {
   auto state = duckdb::make_uniq<WriteState>();
+  state->room = room_ ? std::move(room_) : room_for_writing(context);
   if (!plan_.returned.empty())
     state->returned = duckdb::make_uniq<duckdb::ColumnDataCollection>(context, types);
   called_by_duckdb(
-      [&] { state->writer.emplace(context, catalog_.transaction(), plan_, state->returned.get()); });
+      [&] { state->writer.emplace(context, transaction_of(context), plan_, state->returned.get()); });
   return state;
 }
 

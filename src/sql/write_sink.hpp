@@ -12,7 +12,7 @@ namespace deltaic::sql {
 class WriteSink final : public duckdb::PhysicalOperator {
  public:
   WriteSink(duckdb::PhysicalPlan& physical_plan, duckdb::ClientContext& context, Types output,
-            StoreCatalog& catalog, WritePlan plan, duckdb::PhysicalOperator& input);
+            WritePlan plan, duckdb::PhysicalOperator& input);
 
   std::string GetName() const override { return "WRITE_ROWS"; }
   bool IsSink() const override { return true; }
@@ -31,10 +31,10 @@ class WriteSink final : public duckdb::PhysicalOperator {
                                            duckdb::OperatorSourceInput& input) const override;
 
  private:
-  StoreCatalog& catalog_;
   WritePlan plan_;
-  /// Keeps a join or a sort below from planning with the memory that writing needs.
-  duckdb::unique_ptr<duckdb::TemporaryMemoryState> room_;
+  /// Keeps a join or a sort below from planning with the memory that writing needs. The first run
+  /// takes it over.
+  mutable duckdb::unique_ptr<duckdb::TemporaryMemoryState> room_;
 };
 
 }  // namespace deltaic::sql

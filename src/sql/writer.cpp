@@ -34,9 +34,9 @@ void refer_to(DataChunk& view, const DataChunk& rows, std::size_t first, std::si
 
 }  // namespace
 
-Evaluator::Evaluator(duckdb::ClientContext& context, const Expressions& expressions)
+Evaluator::Evaluator(duckdb::ClientContext& context, const Expressions& expressions, std::size_t most_rows)
     : executor_(context, expressions) {
-  if (!expressions.empty()) out_.Initialize(context, types_of(expressions));
+  if (!expressions.empty()) out_.Initialize(context, types_of(expressions), most_rows);
 }
 
 DataChunk& Evaluator::operator()(DataChunk& rows) {

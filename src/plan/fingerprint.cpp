@@ -1,0 +1,96 @@
+#include "plan/fingerprint.hpp"
+
+#include "base/hash.hpp"
+#include "plan/properties.hpp"
+
+namespace deltaic::plan {
+namespace {
+
+/// Raise this when an operator comes to store its state in another way; views then rebuild theirs.
+constexpr int kStateFormat = 1;
+
+/// Writes down each field of a plan that its state or its results depend on. Each value ends with a zero.
+class StructureWriter {
+ public:
+  explicit StructureWriter(const Plan& plan) : plan_(plan) {
+    all(kStateFormat, *plan.root, plan.outputs);
+    for (const auto& shared : plan.shared) all(shared->number, *shared->root);
+  }
+
+  std::string bytes;
+
+ private:
+  template <class... Values>
+  void all(const Values&... values) {
+    ((add(values), bytes += '\0'), ...);
+  }
+
+  template <class Number>
+    requires std::is_integral_v<Number> || std::is_enum_v<Number>
+  void add(Number number) {
+    bytes += std::to_string(static_cast<std::int64_t>(number));
+  }
+  template <class Item>
+  void add(const std::vector<Item>& items) {
+    all(items.size());
+    for (const Item& item : items) all(item);
+  }
+  template <class Item>
+  void add(const std::optional<Item>& item) {
+    if (item) add(*item);
+  }
+  void add(const std::string& text) { bytes += text; }
+  void add(const NodePtr& node) { add(*node); }
+  void add(const Node& node) {
+    // What an operator keeps may depend on whether its input's rows can leave.
+    const bool keeps_less = (node.as<Aggregate>() != nullptr && std::ranges::count(node.as<Aggregate>()->calls, Method::kExtreme, &Call::method) > 0) || node.as<TopN>() != nullptr;
+    all(node.operation.index(), keeps_less && is_append_only(*node.inputs[0]), node.columns, node.inputs);
+    for (const ColumnId column : node.columns) all(plan_.type(column).ToString());
+    std::visit([&](const auto& operation) { add(operation); }, node.operation);
+  }
+
+  void add(const Expr& expression) { all(expression->ToString(), columns_in(*expression)); }
+  void add(const SortKey& key) { all(key.column, key.descending, key.nulls_first); }
+  void add(const JoinKeys& keys) { all(keys.left, keys.right); }
+  void add(const Inequality& test) { all(test.left, test.right, test.strict, test.descending); }
+  void add(const Band& band) { all(band.point); }
+  void add(const Call& call) {
+    all(call.name, call.method, call.arguments, call.filter, call.order, call.takes_peers, call.callback,
+        call.result, plan_.type(call.result).ToString());
+  }
+
+  void add(const Scan& scan) { all(scan.table->id, scan.sources); }
+  void add(const Unit&) {}
+  void add(const Filter& filter) { all(filter.conditions); }
+  void add(const Extend& extend) { all(extend.targets, extend.variants); }
+  void add(const Unnest& unnest) { all(unnest.lists); }
+  void add(const Lateral& lateral) { all(lateral.function.GetName().GetIdentifierName(), lateral.arguments); }
+  void add(const Union& branches) { all(branches.sources); }
+  void add(const Join& join) {
+    all(join.kind, join.keys, join.conditions, join.band, join.look_up, join.shared_index[0], join.shared_index[1]);
+  }
+  void add(const Threshold& join) { all(join.kind, join.keys, join.inequality); }
+  void add(const AsofJoin& join) { all(join.kind, join.keys, join.inequality, join.look_up, join.ties); }
+  void add(const Distinct& distinct) { all(distinct.keys); }
+  void add(const Aggregate& aggregate) { all(aggregate.keys, aggregate.calls); }
+  void add(const TopN& top) { all(top.partition, top.order, top.limit, top.offset); }
+  void add(const RunningWindow& window) { all(window.partition, window.order, window.ties, window.calls); }
+  void add(const FrameWindow& window) { all(window.partition, window.order, window.ties, window.functions); }
+  void add(const Shared& shared) { all(shared.plan->number); }
+  void add(const Recompute& part) { all(part.reason.empty(), part.part ? std::optional(part.part->type) : std::nullopt); }
+  void add(const Gate& gate) { all(gate.time); }
+  void add(const RangeStart& start) { all(start.span); }
+
+  const Plan& plan_;
+};
+
+}  // namespace
+
+std::uint64_t fingerprint(const Plan& plan) {
+  std::string bytes = StructureWriter(plan).bytes;
+  // ICU's sort keys hold only within one of its versions, and it comes with DuckDB.
+  if (bytes.find("collate") != std::string::npos) bytes += duckdb::DuckDB::LibraryVersion();
+  return hash64(bytes) << 2 | 2;
+}
+
+}  // namespace deltaic::plan

@@ -1,0 +1,241 @@
+#include "sql/prepared.hpp"
+
+#include <duckdb/execution/physical_plan_generator.hpp>
+#include <duckdb/main/client_data.hpp>
+#include <duckdb/main/prepared_statement_data.hpp>
+#include <duckdb/parser/statement/execute_statement.hpp>
+#include <duckdb/planner/expression_iterator.hpp>
+#include <duckdb/planner/operator/logical_get.hpp>
+#include <duckdb/planner/planner.hpp>
+
+#include "sql/binding.hpp"
+#include "sql/direct_write.hpp"
+
+namespace deltaic::sql {
+namespace {
+
+using duckdb::StatementType;
+
+/// Each row would be compared with each value of a long `IN` list, for which the optimizer has a hash join.
+constexpr std::size_t kLongestPreparedText = 4096;
+constexpr std::size_t kMostPlannedParameters = 64;
+constexpr std::size_t kMostForms = 16;
+
+bool is_value(const duckdb::Expression& expression) {
+  const auto sort = expression.GetExpressionClass();
+  return sort == duckdb::ExpressionClass::BOUND_CONSTANT || sort == duckdb::ExpressionClass::BOUND_PARAMETER;
+}
+
+void add_outline(const duckdb::Expression& expression, std::string& outline) {
+  outline += expression.GetReturnType().ToString() + ',';
+  const bool is_cast = duckdb::BoundCastExpression::IsCast(expression);
+  if (is_value(is_cast ? *expression.Cast<duckdb::BoundFunctionExpression>().GetChildren()[0] : expression)) return;
+  outline += static_cast<char>(expression.GetExpressionType());
+  duckdb::ExpressionIterator::EnumerateChildren(expression,
+                                                [&](const duckdb::Expression& child) { add_outline(child, outline); });
+  outline += ')';
+}
+
+/// What a plan does and in which types, without its constants and parameters.
+std::string outline_of(duckdb::LogicalOperator& plan) {
+  std::string outline(1, static_cast<char>(plan.type));
+  duckdb::LogicalOperatorVisitor::EnumerateExpressions(
+      plan, [&](duckdb::unique_ptr<duckdb::Expression>* expression) { add_outline(**expression, outline); });
+  for (const auto& child : plan.children) outline += outline_of(*child);
+  return outline + ')';
+}
+
+/// False if the plan reads anything but the current rows of the store's tables.
+bool add_scanned_tables(duckdb::LogicalOperator& plan, std::vector<store::ObjectId>& tables) {
+  if (plan.type == duckdb::LogicalOperatorType::LOGICAL_GET) {
+    const auto table = scanned_table(plan.Cast<duckdb::LogicalGet>());
+    if (!table) return false;
+    tables.push_back(*table);
+  }
+  return std::ranges::all_of(plan.children, [&](const auto& child) { return add_scanned_tables(*child, tables); });
+}
+
+/// DuckDB leaves hash tables and the like in a plan until it runs again.
+void drop_states(const duckdb::PhysicalOperator& plan) {
+  const_cast<duckdb::PhysicalOperator&>(plan).sink_state.reset();
+  const_cast<duckdb::PhysicalOperator&>(plan).op_state.reset();
+  for (const duckdb::PhysicalOperator& child : plan.GetChildren()) drop_states(child);
+}
+
+/// Runs `attempt` in a transaction of the context. A mistake that DuckDB finds is left for it to report, when
+/// it runs the statement itself.
+void try_in_transaction(duckdb::ClientContext& context, const std::function<void()>& attempt) {
+  context.RunFunctionInTransaction([&] {
+    try {
+      attempt();
+    } catch (const duckdb::Exception&) {
+      return;
+    }
+  });
+}
+
+std::optional<std::uint64_t> write_directly(Session& session, const duckdb::SQLStatement& statement,
+                                            Parameters& parameters) {
+  std::optional<std::uint64_t> affected;
+  try_in_transaction(session.context(), [&] {
+    duckdb::PreparedStatement::VerifyParameters(parameters, statement.named_param_map);
+    duckdb::BoundParameterMap bound_parameters(parameters);
+    const auto binder = duckdb::Binder::CreateBinder(session.context());
+    binder->SetParameters(bound_parameters);
+    auto plan = binder->Bind(*statement.Copy()).plan;
+    if (const auto direct = DirectWrite::of(session.context(), plan))
+      affected = direct->run(session.context(), session.transaction());
+  });
+  return affected;
+}
+
+duckdb::unique_ptr<duckdb::QueryResult> last_result(duckdb::unique_ptr<duckdb::QueryResult> result) {
+  if (result->HasError()) rethrow(result->GetErrorObject());
+  while (result->next) result = std::move(result->next);
+  return result;
+}
+
+}  // namespace
+
+/// The statement for one list of parameter types. With neither `direct` nor `planned`, it is bound at each run.
+struct PreparedStatement::Form {
+  void bind(Session& session, const duckdb::SQLStatement& statement, Parameters& parameters) {
+    duckdb::ClientContext& context = session.context();
+    duckdb::PreparedStatement::VerifyParameters(parameters, statement.named_param_map);
+    duckdb::Planner planner(context);
+    planner.CreatePlan(statement.Copy());
+    std::vector<store::ObjectId> tables;
+    if (!planner.properties.bound_all_parameters || !add_scanned_tables(*planner.plan, tables)) return;
+    if (!parameters.empty()) {
+      duckdb::Planner with_constants(context);
+      with_constants.parameter_data = parameters;
+      with_constants.CreatePlan(statement.Copy());
+      if (!with_constants.plan || outline_of(*with_constants.plan) != outline_of(*planner.plan)) return;
+    }
+    values = planner.value_map;
+    if (tries_direct) direct = DirectWrite::of(context, planner.plan);
+    if (direct && !direct->can_run_again()) direct.reset();
+    const auto is_ours = [](const auto& database) { return database.first == kCatalogName; };
+    if (!planner.plan || planner.properties.always_require_rebind || values.size() > kMostPlannedParameters ||
+        !std::ranges::all_of(planner.properties.modified_databases, is_ours))
+      return;
+
+    planner.Optimize();
+    auto data = duckdb::make_shared_ptr<duckdb::PreparedStatementData>(statement.type);
+    data->properties = planner.properties;
+    // The store's catalog has no version by which DuckDB could tell that the plan holds.
+    data->properties.read_databases.clear();
+    data->properties.modified_databases.clear();
+    data->names = planner.names;
+    data->types = planner.types;
+    data->value_map = values;
+    data->unbound_statement = statement.Copy();
+    data->physical_plan = duckdb::PhysicalPlanGenerator(context).Plan(std::move(planner.plan));
+    for (const store::ObjectId table : tables) sizes[table] = session.transaction().get(table)->contents.rows;
+    planned = std::move(data);
+  }
+
+  /// A plan is made for tables of about their size.
+  bool has_outgrown(const store::Transaction& transaction) const {
+    constexpr std::uint64_t kFewRows = 1000;
+    return std::ranges::any_of(sizes, [&](const auto& table) {
+      const auto [least, most] = std::minmax({table.second, transaction.get(table.first)->contents.rows});
+      return most > 2 * least + kFewRows;
+    });
+  }
+
+  /// False if one does not fit its place.
+  bool set_values(duckdb::ClientContext& context, const Parameters& parameters) {
+    for (auto& [name, place] : values) {
+      const duckdb::Value& given = parameters.at(name).GetValue();
+      auto value = given.type() == place->return_type ? given : given.TryCastAs(context, place->return_type);
+      if (!value) return false;
+      place->SetValue(std::move(*value));
+    }
+    return true;
+  }
+
+  duckdb::unique_ptr<duckdb::QueryResult> run_planned(duckdb::ClientContext& context) {
+    auto execute = duckdb::make_uniq<duckdb::ExecuteStatement>();
+    const duckdb::Identifier name = execute->name = duckdb::Identifier("deltaic statement");
+    execute->query = planned->unbound_statement->query;
+    for (const auto& [parameter, place] : values) execute->bound_values[parameter] = *place;
+    auto& known = duckdb::ClientData::Get(context).prepared_statements;
+    known[name] = planned;
+    auto result = context.Query(std::move(execute), duckdb::QueryParameters());
+    known.erase(name);
+    drop_states(planned->physical_plan->Root());
+    return last_result(std::move(result));
+  }
+
+  duckdb::identifier_map_t<duckdb::LogicalType> types;
+  /// Of the definitions that it was bound against.
+  std::optional<std::uint64_t> stamp;
+  bool tries_direct = true;
+  duckdb::bound_parameter_map_t values;
+  std::unique_ptr<DirectWrite> direct;
+  duckdb::shared_ptr<duckdb::PreparedStatementData> planned;
+  std::map<store::ObjectId, std::uint64_t> sizes;
+};
+
+PreparedStatement::PreparedStatement(duckdb::unique_ptr<duckdb::SQLStatement> statement)
+    : statement_(std::move(statement)) {}
+PreparedStatement::PreparedStatement(PreparedStatement&&) noexcept = default;
+PreparedStatement& PreparedStatement::operator=(PreparedStatement&&) noexcept = default;
+PreparedStatement::~PreparedStatement() = default;
+
+bool PreparedStatement::writes_rows() const {
+  const StatementType type = statement_->type;
+  return type == StatementType::INSERT_STATEMENT || type == StatementType::UPDATE_STATEMENT ||
+         type == StatementType::DELETE_STATEMENT || type == StatementType::MERGE_INTO_STATEMENT;
+}
+
+PreparedStatement::Form* PreparedStatement::form_for(Session& session, Parameters& parameters) {
+  const auto form = std::ranges::find_if(forms_, [&](const Form& known) {
+    return known.types.size() == parameters.size() && std::ranges::all_of(parameters, [&](const auto& parameter) {
+             // A NULL could change the types of a query's columns, but not what a write stores.
+             const duckdb::Value& value = parameter.second.GetValue();
+             const auto type = known.types.find(parameter.first);
+             return type != known.types.end() && (type->second == value.type() || (value.IsNull() && known.direct));
+           });
+  });
+  if (form == forms_.end()) {
+    if (forms_.size() == kMostForms) forms_.pop_back();
+    auto& types = forms_.emplace_back().types;
+    for (const auto& [name, parameter] : parameters) types[name] = parameter.GetValue().type();
+    return nullptr;
+  }
+  const std::uint64_t stamp = session.transaction().savepoint()->objects.stamp();
+  if (form->stamp != stamp || form->has_outgrown(session.transaction())) {
+    *form = {std::move(form->types), stamp, form->tries_direct};
+    for (const auto& [name, parameter] : parameters) form->types[name] = parameter.GetValue().type();
+    try_in_transaction(session.context(), [&] { form->bind(session, *statement_, parameters); });
+  }
+  return &*form;
+}
+
+PreparedStatement::Outcome PreparedStatement::run(Session& session, Parameters& parameters) {
+  duckdb::ClientContext& context = session.context();
+  // Whoever watches what is bound or planned must see each run.
+  const bool is_plain = (writes_rows() || statement_->type == StatementType::SELECT_STATEMENT) &&
+                        statement_->query.size() <= kLongestPreparedText && !session.is_watched() &&
+                        context.config.replacement_scans.empty() && BindingScope::of(context) == nullptr;
+  Form* form = is_plain ? form_for(session, parameters) : nullptr;
+  std::optional<std::uint64_t> affected;
+  if (form != nullptr && (form->direct || form->planned) && form->set_values(context, parameters)) {
+    if (form->planned) return form->run_planned(context);
+    try_in_transaction(context, [&] {
+      affected = form->direct->run(context, session.transaction());
+      if (!affected) *form = {std::move(form->types), std::nullopt, false};
+    });
+  } else if (is_plain && writes_rows() && statement_->type != StatementType::MERGE_INTO_STATEMENT) {
+    affected = write_directly(session, *statement_, parameters);
+  }
+  if (affected) return *affected;
+
+  duckdb::QueryParameters options;
+  if (!parameters.empty()) options.statement_args = parameters;
+  return last_result(context.Query(statement_->Copy(), options));
+}
+
+}  // namespace deltaic::sql

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "sql/session.hpp"
+
+namespace deltaic::sql {
+
+using Parameters = duckdb::identifier_map_t<duckdb::BoundParameterData>;
+
+/// A statement of DuckDB's, with what its earlier runs on one session have made of it.
+///
+/// The first run binds the parameters as constants. From the second on, a query or a write that reads only the
+/// store is bound and planned once for each list of parameter types, provided that this gives the plan which
+/// constants would. Drop it when the session's settings or temporary objects change.
+class PreparedStatement {
+ public:
+  explicit PreparedStatement(duckdb::unique_ptr<duckdb::SQLStatement> statement);
+  PreparedStatement(PreparedStatement&&) noexcept;
+  PreparedStatement& operator=(PreparedStatement&&) noexcept;
+  ~PreparedStatement();
+
+  duckdb::SQLStatement& parsed() const { return *statement_; }
+  /// An `INSERT`, `UPDATE`, `DELETE` or `MERGE`.
+  bool writes_rows() const;
+
+  /// A result, or only the number of rows affected.
+  using Outcome = std::variant<duckdb::unique_ptr<duckdb::QueryResult>, std::uint64_t>;
+  /// Throws errors as our classes.
+  Outcome run(Session& session, Parameters& parameters);
+
+ private:
+  struct Form;
+
+  Form* form_for(Session& session, Parameters& parameters);
+
+  duckdb::unique_ptr<duckdb::SQLStatement> statement_;
+  std::vector<Form> forms_;
+};
+
+}  // namespace deltaic::sql
