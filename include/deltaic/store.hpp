@@ -17,6 +17,9 @@ namespace deltaic {
 struct OpenOptions {
   /// Never takes the writer's lock, and never creates the store.
   bool read_only = false;
+  /// How long a write waits for another process's writer, and for another connection's open transaction.
+  /// Without it or `$DELTAIC_WAIT`, the first is refused at once, and the second is waited for 30 seconds.
+  std::optional<std::chrono::duration<double>> timeout;
 };
 
 /// What a statement can refer to beside the store.
@@ -114,24 +117,30 @@ class Chain;
 struct ReadOptions;
 struct ScriptOptions;
 
-/// A folder of tables and views. Calls from several threads take turns.
+/// A connection to a folder of tables and views. Calls on it from several threads take turns; with a
+/// connection each, reads wait for nobody and writes share their syncs.
 class DELTAIC_API Store {
  public:
-  /// Opens the store in `folder`. A missing or empty folder becomes a store at the first write.
+  /// Opens the store in `folder`. A missing or empty folder becomes a store at the first write. If this
+  /// process has the folder open, this is another connection to that.
   static Store open(const std::filesystem::path& folder, const OpenOptions& options = {});
   /// A store that is removed when it closes.
-  static Store temporary();
+  static Store temporary(std::optional<std::chrono::duration<double>> timeout = {});
 
   Store(Store&&) noexcept;
   Store& operator=(Store&&) noexcept;
   ~Store();
 
+  /// Another connection to the same store, with its own transaction, settings and temporary objects. It does
+  /// not wait for this one's call.
+  Store connect();
+
   /// Runs one or more statements, and returns the result of the last.
   Result sql(const std::string& text, Arguments arguments = {});
   /// Reads the sources, brings every view up to date and feeds the sinks; or only `name` and what it reads.
   std::vector<RefreshReport> refresh(const std::optional<std::string>& name = {}, bool full = false);
-  /// Refreshes whenever a source has more, until it is told to stop or every source has ended. Calls
-  /// from other threads wait for that.
+  /// Refreshes whenever a source has more, until it is told to stop or every source has ended. It has a
+  /// connection of its own, with the settings of this one, and lets other writers in between its rounds.
   void follow(const FollowOptions& options = {});
   /// Hears what the user should know although a call succeeded, unless that call has a listener of its own.
   void on_warning(std::function<void(const std::string&)> listener);
@@ -166,8 +175,10 @@ class DELTAIC_API Store {
   /// `CREATE` does nothing, a changed one replaces but never drops a table's rows, and others run each time.
   void run(const std::string& script, const ScriptOptions& options);
 
-  /// Commits all that `body` does to this store at once, or nothing if it throws. Other threads wait.
-  void transaction(const std::function<void()>& body);
+  /// Commits all that `body` does to this store at once, or nothing if it throws. Other threads on this
+  /// connection wait. Unless it `writes`, other writers go on until its first write, which is a
+  /// `ConflictError` if they have changed what it has read.
+  void transaction(const std::function<void()>& body, bool writes = false);
 
   /// Which objects read which, from sources to sinks.
   std::string graph(GraphFormat format = GraphFormat::kText);
@@ -177,11 +188,13 @@ class DELTAIC_API Store {
 
   /// The newest committed version.
   std::uint64_t version();
-  /// Makes the call that is running throw `Interrupted`. Safe from any thread.
-  void interrupt();
+  /// Makes the call that is running throw `Interrupted`, and each `follow` unless it `spares_followers`. Safe
+  /// from any thread.
+  void interrupt(bool spares_followers = false);
   /// Safe from any thread.
   Activity activity();
-  /// Rolls back an open transaction and gives up the writer's lock.
+  /// Ends each `follow` and rolls back an open transaction. The writer's lock goes with the last connection
+  /// that has written.
   void close();
 
  private:

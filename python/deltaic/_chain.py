@@ -16,6 +16,7 @@ from deltaic._arguments import Columns, names
 from deltaic._backlog import Backlog
 from deltaic._caller import Caller, Kind, batches, report
 from deltaic._function_code import FunctionCode
+from deltaic._handle import Handle
 from deltaic._result import Result
 from deltaic._values import sql_type
 
@@ -23,8 +24,6 @@ if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
     import pyarrow as pa
-
-    from deltaic._tables import Tables
 
 _Answer = TypeVar("_Answer")
 #: One of `deltaic.agg`, or a SQL aggregate.
@@ -81,7 +80,7 @@ class _NoStore:
     def __exit__(self, *exception: object) -> None: ...
 
 
-def _run(tables: Tables, caller: Caller, settings: _Settings, work: _core.Work) -> None:
+def _run(handle: Handle, caller: Caller, settings: _Settings, work: _core.Work) -> None:
     calls = batches(work, caller, settings.batch_size or 1)
     if settings.executor == "ray":
         from deltaic._ray import run_on_ray
@@ -90,7 +89,7 @@ def _run(tables: Tables, caller: Caller, settings: _Settings, work: _core.Work) 
     elif settings.parallel:
         from deltaic._processes import run_in_processes
 
-        run_in_processes(work, caller, Backlog(calls), settings.parallel, partial(setattr, tables, "_turn", _NoStore()))
+        run_in_processes(work, caller, Backlog(calls), settings.parallel, partial(setattr, handle, "_turn", _NoStore()))
     else:
         for batch in calls:
             report(work, caller(batch))
@@ -117,17 +116,17 @@ def _native_options(options: ReadOptions, lister: int) -> _core.ReadOptions:
     )
 
 
-def storage_chain(tables: Tables, uri: str, storage_options: Mapping[str, Any] | None, options: ReadOptions) -> Chain:
+def storage_chain(handle: Handle, uri: str, storage_options: Mapping[str, Any] | None, options: ReadOptions) -> Chain:
     lister = next(_numbers)
-    native = _core.read_storage(tables._native, uri, _native_options(options, lister))
-    return Chain(tables, native, {lister: _file.Lister(uri, storage_options)})
+    native = _core.read_storage(handle._native, uri, _native_options(options, lister))
+    return Chain(handle, native, {lister: _file.Lister(uri, storage_options)})
 
 
-def dataset_chain(tables: Tables, name: str, version: int | None, options: ReadOptions) -> Chain:
+def dataset_chain(handle: Handle, name: str, version: int | None, options: ReadOptions) -> Chain:
     if version is not None and (not isinstance(version, int) or version < 1):
         raise _core.QueryError(f"the versions of a dataset are numbered from 1, so {name} has no {version!r}")
-    with tables._turn:
-        return Chain(tables, _core.read_dataset(tables._native, name, version, _native_options(options, 0)), {})
+    with handle._turn:
+        return Chain(handle, _core.read_dataset(handle._native, name, version, _native_options(options, 0)), {})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -138,7 +137,7 @@ class Chain:
     path into one such as `file.path`, or a SQL expression.
     """
 
-    _tables: Tables
+    _handle: Handle
     _native: _core.Chain
     _callbacks: Mapping[int, Function]
     _settings: _Settings = _Settings()
@@ -149,7 +148,7 @@ class Chain:
     counts: Mapping[str, Counts] = field(default_factory=dict)
 
     def _then(self, native: _core.Chain, callbacks: Mapping[int, Function] | None = None) -> Chain:
-        return Chain(self._tables, native, {**self._callbacks, **(callbacks or {})}, self._settings)
+        return Chain(self._handle, native, {**self._callbacks, **(callbacks or {})}, self._settings)
 
     def _with(self, method: Callable[..., _core.Chain], other: Chain, *arguments: object) -> Chain:
         if not isinstance(other, Chain):
@@ -206,7 +205,7 @@ class Chain:
             native = getattr(chain._native, kind)(
                 column, _core.function(identifier, caller.parameters, declared, number), *by
             )
-            run = partial(_run, self._tables, caller, self._settings)
+            run = partial(_run, self._handle, caller, self._settings)
             chain = chain._then(native, {number: run, identifier: FunctionCode(caller, version)})
         return chain
 
@@ -354,10 +353,10 @@ class Chain:
             if shows:
                 print(f"\r{line}", end="\n" if finished else "", file=sys.stderr, flush=True)
 
-        with self._tables._turn:
+        with self._handle._turn:
             _file.use_options(each for each in self._callbacks.values() if isinstance(each, _file.Lister))
             try:
-                answer, notes = end(self._tables._native, {**self._callbacks, _PROGRESS: on_progress}, _PROGRESS)
+                answer, notes = end(self._handle._native, {**self._callbacks, _PROGRESS: on_progress}, _PROGRESS)
             finally:
                 for each in self._callbacks.values():
                     if isinstance(each, FunctionCode):
@@ -372,7 +371,7 @@ class Chain:
         It warns while records are missing because a function failed. `rejects(name)` lists those.
         """
         version, counts = self._end(partial(self._native.save, name))
-        return replace(dataset_chain(self._tables, name, version, {}), version=version, counts=counts)
+        return replace(dataset_chain(self._handle, name, version, {}), version=version, counts=counts)
 
     def count(self) -> int:
         """The number of rows. Like the methods below, it runs any function on every record, and stores nothing."""

@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from typing import NamedTuple
 
 from deltaic import _core
@@ -25,14 +26,22 @@ class RefreshReport(NamedTuple):
 
 
 class Store(Tables):
-    """A folder of tables and views, from `deltaic.open`.
+    """A connection to a folder of tables and views, from `deltaic.open` or `connect`.
 
-    Calls from several threads take turns. Other Python threads run during a call, and Ctrl-C stops it.
+    Calls on it from several threads take turns. Other Python threads run during a call, and Ctrl-C stops it.
     """
 
-    def __init__(self, path: str | os.PathLike[str] | None = None, *, read_only: bool = False) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str] | None = None, *, read_only: bool = False, timeout: float | None = None
+    ) -> None:
         self._path = None if path is None else os.fspath(path)
-        super().__init__(_core.open(self._path, read_only), threading.RLock())
+        super().__init__(_core.open(self._path, read_only, timeout), threading.RLock())
+
+    def connect(self) -> Store:
+        """Another connection to this store, with its own transaction, settings and temporary objects."""
+        other = copy(self)
+        Tables.__init__(other, self._native.connect(), threading.RLock())
+        return other
 
     def refresh(self, name: str | None = None, full: bool = False) -> list[RefreshReport]:
         """Brings sources, views and sinks up to date, or only `name` and what it reads. `full` rebuilds it."""
@@ -40,15 +49,21 @@ class Store(Tables):
             return [RefreshReport(*row) for row in self._native.refresh(name, full)]
 
     def follow(self, stop: threading.Event | None = None) -> None:
-        """Refreshes whenever a source has more, until `stop` is set or every source has ended. Other threads wait."""
-        with self._turn:
-            _core.follow(self._native, (stop or threading.Event()).is_set)
+        """Refreshes whenever a source has more, until `stop` is set, the store is closed or every source has ended.
+
+        Other threads can read meanwhile, and write between its rounds.
+        """
+        _core.follow(self._native, (stop or threading.Event()).is_set)
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Commits the writes of a `with` block together, or none of them if it raises. Other threads wait."""
+    def transaction(self, *, write: bool = False) -> Iterator[None]:
+        """Commits the writes of a `with` block together, or none of them if it raises.
+
+        Other threads on this connection wait. With `write`, so do other writers from the start, and the block can
+        read and then write without a conflict.
+        """
         with self._turn:
-            self.sql("BEGIN")
+            self.sql("BEGIN READ WRITE" if write else "BEGIN")
             try:
                 yield
             except BaseException:
@@ -73,7 +88,7 @@ class Store(Tables):
         self._native.interrupt()
 
     def close(self) -> None:
-        """Rolls back an open transaction and lets another process write."""
+        """Ends `follow` and rolls back an open transaction. The last connection to close lets other processes write."""
         with self._turn:
             self._native.close()
 
@@ -87,9 +102,10 @@ class Store(Tables):
         return f"<deltaic.Store {'(temporary)' if self._path is None else repr(self._path)}>"
 
 
-def open(path: str | os.PathLike[str] | None = None, *, read_only: bool = False) -> Store:
+def open(path: str | os.PathLike[str] | None = None, *, read_only: bool = False, timeout: float | None = None) -> Store:
     """Opens the store in the folder `path`. A missing or empty folder becomes a store at the first write.
 
-    Without a path the store is temporary. One process writes a store at a time; `read_only` never does.
+    Without a path the store is temporary. One process writes a store at a time; `read_only` never does. A write waits
+    up to `timeout` seconds for another process's writer, or for another connection's open transaction.
     """
-    return Store(path, read_only=read_only)
+    return Store(path, read_only=read_only, timeout=timeout)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -12,23 +11,19 @@ from deltaic import _core
 from deltaic._arguments import Columns, Params, Rows, names, parameters, retention, stream
 from deltaic._builder import Builder
 from deltaic._chain import Chain, ReadOptions, dataset_chain, storage_chain
+from deltaic._handle import Handle
 from deltaic._result import Delta, Result
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-class Tables:
+class Tables(Handle):
     """Reads and writes a store's tables.
 
     Each write creates its table if need be, and returns whether anything changed. A new column or a lossless
     widening in the rows extends the table. `retain_t` and `retain_n` bound its changelog by age or by versions.
     """
-
-    def __init__(self, native: _core.Store, turn: AbstractContextManager[Any]) -> None:
-        self._native = native
-        # Unlike the engine's own lock, this one can be held across calls, and Ctrl-C stops a wait for it.
-        self._turn = turn
 
     def sql(self, text: str, params: Params | None = None, *, tables: Mapping[str, Rows] | None = None) -> Result:
         """Runs one or more statements, and returns the result of the last.

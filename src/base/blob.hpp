@@ -15,10 +15,10 @@
 #include <string_view>
 #include <vector>
 
-#include "base/file_system.hpp"
-#include "base/memory.hpp"
 #include <map>
 #include <set>
+#include "base/file_system.hpp"
+#include "base/memory.hpp"
 
 namespace deltaic {
 

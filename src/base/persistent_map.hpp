@@ -91,7 +91,9 @@ class PersistentMap {
   static std::uint64_t priority(const std::pair<std::uint64_t, std::uint64_t>& key) {
     return priority(priority(key.first) + key.second);
   }
-  static bool outranks(const Key& a, const Key& b) { return std::pair(priority(a), a) > std::pair(priority(b), b); }
+  static bool outranks(const Key& a, const Key& b) {
+    return std::pair(priority(a), a) > std::pair(priority(b), b);
+  }
 
   static Tree join(Tree left, Item item, Tree right) {
     return std::make_shared<const Node>(Node{std::move(item), std::move(left), std::move(right)});
@@ -102,7 +104,8 @@ class PersistentMap {
     if (!tree) return {};
     const bool goes_left = key < tree->item.first;
     auto [below, above] = split(goes_left ? tree->left : tree->right, key);
-    if (goes_left) return {std::move(below), above == tree->left ? tree : join(above, tree->item, tree->right)};
+    if (goes_left)
+      return {std::move(below), above == tree->left ? tree : join(above, tree->item, tree->right)};
     return {below == tree->right ? tree : join(tree->left, tree->item, below), std::move(above)};
   }
 

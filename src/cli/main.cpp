@@ -35,8 +35,16 @@ class CommandLine {
   }
 
   int run(int count, char** arguments) {
+    // The parser wants them backwards, and would take a statement after --wait for its number.
+    std::vector<std::string> words;
+    for (int i = count - 1; i > 0; --i) {
+      const bool has_number =
+          i + 1 < count && std::isdigit(static_cast<unsigned char>(*arguments[i + 1])) != 0;
+      words.emplace_back(std::string_view(arguments[i]) == "--wait" && !has_number ? "--wait=inf"
+                                                                                   : arguments[i]);
+    }
     try {
-      app_.parse(count, arguments);
+      app_.parse(words);
       dispatch();
       return 0;
     } catch (const CLI::ParseError& error) {
@@ -62,6 +70,12 @@ class CommandLine {
            "--memory-limit", [](const auto& size) { setenv("DELTAIC_MEMORY_LIMIT", size.c_str(), 1); },
            "Spill to disk past this much memory, such as 512MB")
         ->type_name("SIZE");
+    app.add_option_function<std::string>(
+           "--wait", [](const auto& seconds) { setenv("DELTAIC_WAIT", seconds.c_str(), 1); },
+           "Wait for another process's writer: this many seconds, or without a number for as long as it "
+           "takes")
+        ->check(CLI::NonNegativeNumber | CLI::IsMember({"inf"}))
+        ->type_name("[SECONDS]");
   }
 
   CLI::App& add_command(const char* name, const char* help,

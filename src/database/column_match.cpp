@@ -4,8 +4,8 @@
 #include <duckdb/common/types/decimal.hpp>
 #include <duckdb/common/vector_operations/vector_operations.hpp>
 
-#include "deltaic/error.hpp"
 #include "database/first_types.hpp"
+#include "deltaic/error.hpp"
 #include "store/catalog/column_types.hpp"
 
 namespace deltaic::database {

@@ -1,55 +1,95 @@
 #include "database/connection.hpp"
 
-#include "streams/sinks/change_check.hpp"
+#include "base/check.hpp"
 #include "database/refresh.hpp"
-#include "database/endpoints.hpp"
+#include "store/upkeep/compaction.hpp"
+#include "streams/sinks/change_check.hpp"
+#include "views/readers.hpp"
 
 namespace deltaic::database {
+namespace {
 
-Connection::Connection(const std::filesystem::path& folder, bool read_only, FileSystem& files)
-    : storage_(folder, read_only, database_.instance(), files),
-      views_(std::make_unique<views::Views>(database_)),
-      connections_(std::make_unique<Connections>(*this)) {}
-
-Connection::~Connection() { end(); }
-
-void Connection::run(Intent intent, const std::function<void(store::Transaction&)>& body) {
-  if (is_aborted_) throw QueryError("an earlier statement of this transaction failed; ROLLBACK to go on");
-  const bool is_nested = transaction_ != nullptr;
-  try {
-    if (intent == Intent::kWrites) storage_.become_writer();
-    if (is_nested) {
-      storage_.blobs().start_epoch();
-    } else {
-      start();
-    }
-    run_statement(body);
-    if (!is_nested) finish();
-  } catch (...) {
-    if (is_nested) {
-      is_aborted_ = true;
-    } else {
-      end();
-    }
-    storage_.blobs().check_reads();
-    sql::rethrow_current();
-  }
+/// Commits keep segments and runs few. In a transaction of many statements, this does.
+void compact_between_statements(store::Transaction& transaction, const store::Snapshot& before) {
+  constexpr std::size_t kChangesBetween = 8;
+  transaction.objects().for_each_change(before.objects,
+                                        [&](const store::ObjectPtr& old, const store::ObjectPtr& now) {
+                                          if (old && now &&
+                                              now->contents.uncommitted.size() / kChangesBetween >
+                                                  old->contents.uncommitted.size() / kChangesBetween)
+                                            store::compact_uncommitted(transaction, now->id);
+                                        });
 }
 
-void Connection::run_statement(const std::function<void(store::Transaction&)>& body) {
+}  // namespace
+
+Connection::Connection(std::shared_ptr<Database> database, const OpenOptions& options)
+    : database_(std::move(database)),
+      options_(options),
+      client_{options.read_only, options.timeout},
+      session_(database_->duckdb()) {
+  database_->enter(client_);
+}
+
+Connection::~Connection() {
+  try {
+    close();
+  } catch (
+      const std::exception&) {  // NOLINT(bugprone-empty-catch): the next writer does the upkeep that failed.
+  }
+  scripts.clear();
+}
+
+std::unique_ptr<Connection> Connection::connect() {
+  auto other = std::make_unique<Connection>(database_, options_);
+  other->client_.has_written = client_.has_written;
+  const std::scoped_lock lock(warning_);
+  other->listener_ = listener_;
+  return other;
+}
+
+void Connection::close() {
+  end();
+  clear_interrupt();
+  database_->leave(client_);
+}
+
+void Connection::run(Intent intent, const Body& body) {
+  if (is_aborted_) throw QueryError("an earlier statement of this transaction failed; ROLLBACK to go on");
+  const bool is_nested = transaction_ != nullptr;
+  const bool is_outermost = statements_running_++ == 0;
+  try {
+    take_turn(intent);
+    if (!is_nested) {
+      start();
+    } else if (is_outermost) {
+      if (has_turn() && !transaction_->is_writing()) transaction_->catch_up();
+      transaction_->start_reading();
+    }
+    run_statement(body);
+  } catch (...) {
+    --statements_running_;
+    fail(is_nested, transaction_ ? transaction_->lease().ticket : nullptr);
+  }
+  --statements_running_;
+  is_nested ? release_turn() : finish();
+}
+
+void Connection::run_statement(const Body& body) {
   const store::Transaction::Savepoint before = transaction_->savepoint();
   body(*transaction_);
-  if (checks_readers_ && transaction_->savepoint() != before) streams::check_change(*this, *transaction_, *before);
+  if (transaction_->savepoint() != before) {
+    if (checks_readers_ && !views::affected_since(*transaction_, *before).empty())
+      streams::check_change(host(), *transaction_, *before);
+    if (in_transaction()) compact_between_statements(*transaction_, *before);
+  }
   // A commit checks for itself.
-  if (is_explicit_ || !transaction_->has_changes()) storage_.blobs().check_reads();
+  if (in_transaction() || !transaction_->has_changes()) transaction_->check_reads();
 }
 
 void Connection::run_as_one(const std::function<void()>& body) {
   const bool is_outermost = !in_transaction();
-  if (is_outermost) {
-    storage_.become_writer();
-    begin();
-  }
+  if (is_outermost) begin(Intent::kWrites);
   const bool checked = checks_readers_;
   try {
     run(Intent::kWrites, [&](store::Transaction& /*transaction*/) {
@@ -65,57 +105,190 @@ void Connection::run_as_one(const std::function<void()>& body) {
   if (is_outermost) commit();
 }
 
-void Connection::begin() {
+void Connection::take_turn(Intent intent) {
+  if (intent == Intent::kReads) return;
+  if (!has_turn()) {
+    storage().turns().take(client_);
+    if (intent != Intent::kWritesRows || transaction_) storage().journal().drain();
+  }
+  // Whoever is willing to wait for another process must do so before reading anything.
+  if (intent == Intent::kWrites || (client_.timeout && !client_.is_read_only))
+    storage().become_writer(client_);
+}
+
+void Connection::release_turn() {
+  const bool is_writing = transaction_ && transaction_->is_writing() && !is_aborted_;
+  if (statements_running_ > 0 || turns_kept_ > 0 || is_writing || !has_turn()) return;
+  if (std::exchange(has_served_host_, false)) database_->host().serve({});
+  database_->views().serve(nullptr);
+  storage().turns().give_up(client_);
+}
+
+Connection::KeptTurn::KeptTurn(Connection& connection, Intent intent) : connection_(connection) {
+  try {
+    connection.take_turn(intent);
+  } catch (...) {
+    connection.release_turn();
+    throw;
+  }
+  ++connection.turns_kept_;
+}
+
+Connection::KeptTurn::~KeptTurn() {
+  --connection_.turns_kept_;
+  connection_.release_turn();
+}
+
+void Connection::begin(Intent intent) {
   if (transaction_) throw QueryError("a transaction is already open");
+  const KeptTurn turn(*this, intent);
   start();
-  is_explicit_ = true;
+  if (intent == Intent::kWrites) transaction_->prepare_to_write();
+  client_.is_in_transaction = true;
   // DuckDB's own transaction holds temporary tables, and keeps now() the same throughout.
   context().transaction.SetAutoCommit(false);
 }
 
+void Connection::begin_read_only() {
+  begin();
+  client_.is_read_only = true;
+}
+
 void Connection::commit() {
-  if (!is_explicit_) throw QueryError("there is no transaction to commit");
-  storage_.blobs().start_epoch();
-  try {
-    finish();
-  } catch (...) {
-    end();
-    sql::rethrow_current();
-  }
+  if (!in_transaction()) throw QueryError("there is no transaction to commit");
+  transaction_->start_reading();
+  finish();
 }
 
 void Connection::roll_back() {
-  if (!is_explicit_) throw QueryError("there is no transaction to roll back");
+  if (!in_transaction()) throw QueryError("there is no transaction to roll back");
   end();
 }
 
 store::Version Connection::version() {
-  return transaction_ ? transaction_->base().version : storage_.begin()->base().version;
+  return (transaction_ ? transaction_->lease() : storage().lease(client_)).snapshot->version;
 }
 
 void Connection::start() {
-  transaction_ = storage_.begin();
-  database_.show(transaction_.get());
+  transaction_ = std::make_unique<store::Transaction>(storage(), client_);
+  session_.show(transaction_.get());
 }
 
 void Connection::finish() {
-  if (is_aborted_) throw QueryError("the transaction was rolled back, because one of its statements failed");
-  if (transaction_->has_changes()) {
-    refresh_on_commit(*this, *transaction_);
-    OddRows odd_rows(*transaction_);
-    storage_.commit(*transaction_, std::move(refreshes_));
-    odd_rows_.add(std::move(odd_rows));
+  store::Journal::Ticket ticket = transaction_->lease().ticket;
+  try {
+    if (is_aborted_)
+      throw QueryError("the transaction was rolled back, because one of its statements failed");
+    std::optional<OddRows> odd_rows;
+    if (transaction_->has_changes()) {
+      refresh_on_commit(*this, *transaction_);
+      odd_rows.emplace(*transaction_);
+      ticket = committer().stage(*transaction_);
+    }
+    session_.show(nullptr);
+    transaction_.reset();
+    release_turn();
+    storage().journal().await(ticket);
+    if (odd_rows) odd_rows_.add(std::move(*odd_rows));
+    if (in_transaction() && context().transaction.HasActiveTransaction()) context().transaction.Commit();
+  } catch (...) {
+    fail(false, ticket);
   }
-  if (is_explicit_ && context().transaction.HasActiveTransaction()) context().transaction.Commit();
   end();
   if (tallies_ == 0) tell_of_odd_rows();
 }
 
-void Connection::tell_of_odd_rows() {
-  const std::scoped_lock lock(warning_);
-  for (const std::string& message : odd_rows_.take_messages()) {
-    if (on_warning) on_warning(message);
+void Connection::fail(bool stays_open, const store::Journal::Ticket& seen) {
+  std::exception_ptr failure = std::current_exception();
+  try {
+    if (transaction_) transaction_->check_reads();
+  } catch (const StoreError&) {
+    failure = std::current_exception();
   }
+  is_aborted_ = stays_open;
+  stays_open ? release_turn() : end();
+  // Even an error tells of the commits that led to it.
+  storage().journal().await(seen);
+  try {
+    std::rethrow_exception(failure);
+  } catch (...) {
+    sql::rethrow_current();
+  }
+}
+
+void Connection::end() {
+  if (in_transaction() && context().transaction.HasActiveTransaction()) {
+    context().transaction.Rollback(nullptr);
+    scripts.clear();
+  }
+  session_.show(nullptr);
+  transaction_.reset();
+  client_.is_in_transaction = false;
+  client_.is_read_only = options_.read_only;
+  is_aborted_ = false;
+  release_turn();
+}
+
+views::Views& Connection::views() {
+  if (!has_turn() && !own_views_) own_views_.emplace(database_->duckdb());
+  views::Views& views = has_turn() ? database_->views() : own_views_.value();
+  views.serve(&session_);
+  return views;
+}
+
+streams::Host& Connection::host() {
+  check(has_turn(), "a source or sink was used out of turn");
+  streams::Host& host = database_->host();
+  if (!std::exchange(has_served_host_, true)) {
+    host.serve({&session_, &views(), [this](const Body& body) { run(Intent::kMayWrite, body); },
+                [this](const std::string& message) { warn(message); },
+                [this] { client_.check_stop ? client_.check_stop() : check_interrupt(); }});
+  }
+  host.surroundings().is_following = job.is_following;
+  host.surroundings().is_final = job.is_final;
+  return host;
+}
+
+Endpoints& Connection::endpoints() {
+  host();
+  return database_->endpoints();
+}
+
+void Connection::interrupt() {
+  client_.is_interrupted = true;
+  session_.interrupt();
+}
+
+void Connection::clear_interrupt() {
+  client_.is_interrupted = false;
+  session_.clear_interrupt();
+}
+
+void Connection::work_on(const std::string& object) {
+  const std::scoped_lock lock(activity_mutex_);
+  if (std::exchange(active_object_, object) != object) client_.rows_read = 0;
+}
+
+Activity Connection::activity() {
+  const std::scoped_lock lock(activity_mutex_);
+  return {active_object_, client_.rows_read};
+}
+
+Connection::Listener Connection::listen(Listener listener, bool for_call) {
+  const std::scoped_lock lock(warning_);
+  return std::exchange(for_call ? call_listener_ : listener_, std::move(listener));
+}
+
+void Connection::warn(const std::string& message, bool repeats) {
+  constexpr std::size_t kMostRemembered = 1000;
+  const std::scoped_lock lock(warning_);
+  if (warned_.size() == kMostRemembered) warned_.clear();
+  const Listener& listener = call_listener_ ? call_listener_ : listener_;
+  if (listener && (repeats || warned_.insert(message).second)) listener(message);
+}
+
+void Connection::tell_of_odd_rows() {
+  for (const std::string& message : odd_rows_.take_messages()) warn(message, true);
 }
 
 Connection::Tally::~Tally() {
@@ -123,42 +296,6 @@ Connection::Tally::~Tally() {
     if (--connection_.tallies_ == 0) connection_.tell_of_odd_rows();
   } catch (...) {  // NOLINT(bugprone-empty-catch): a listener's failure cannot undo work that is committed.
   }
-}
-
-void Connection::end() {
-  if (is_explicit_ && context().transaction.HasActiveTransaction()) context().transaction.Rollback(nullptr);
-  database_.show(nullptr);
-  transaction_.reset();
-  refreshes_.clear();
-  is_explicit_ = false;
-  is_aborted_ = false;
-}
-
-void Connection::work_on(const std::string& object) {
-  const std::scoped_lock lock(activity_mutex_);
-  if (std::exchange(active_object_, object) != object) storage_.rows_read() = 0;
-}
-
-Activity Connection::activity() {
-  const std::scoped_lock lock(activity_mutex_);
-  return {active_object_, storage_.rows_read()};
-}
-
-void Connection::warn(const std::string& message) {
-  constexpr std::size_t kMostRemembered = 1000;
-  const std::scoped_lock lock(warning_);
-  if (warned_.size() == kMostRemembered) warned_.clear();
-  if (on_warning && warned_.insert(message).second) on_warning(message);
-}
-
-void Connection::interrupt() {
-  storage_.set_interrupted(true);
-  database_.interrupt();
-}
-
-void Connection::clear_interrupt() {
-  storage_.set_interrupted(false);
-  database_.clear_interrupt();
 }
 
 }  // namespace deltaic::database

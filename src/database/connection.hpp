@@ -1,67 +1,96 @@
 #pragma once
 
-#include <filesystem>
-#include <functional>
-#include <memory>
-#include <mutex>
-#include <set>
-
+#include "database/database.hpp"
 #include "database/odd_rows.hpp"
-#include "views/views.hpp"
-#include "sql/session.hpp"
-#include "store/catalog/storage.hpp"
+#include "deltaic/store.hpp"
+#include "sql/statement.hpp"
 
 namespace deltaic::database {
 
-class Connections;
+struct RefreshScope;
 
-/// One open store and its transaction. For one thread at a time, except `interrupt`.
+/// One user of a database, with its own settings, temporary objects and transaction. For one thread at a
+/// time, unless a method says otherwise.
 class Connection {
  public:
-  Connection(const std::filesystem::path& folder, bool read_only, FileSystem& files = FileSystem::local());
+  using Body = std::function<void(store::Transaction&)>;
+  using Listener = std::function<void(const std::string&)>;
+
+  Connection(std::shared_ptr<Database> database, const OpenOptions& options);
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
   ~Connection();
 
+  /// Another one with the same options and listener. Safe from any thread.
+  std::unique_ptr<Connection> connect();
+  /// Rolls back, and lets other processes write unless another connection still does.
+  void close();
+
   enum class Intent : std::uint8_t {
-    /// It takes the writer's lock only if it comes to write.
+    /// It waits for nobody. If it comes to write after all, a commit since its start is a conflict.
+    kReads,
+    /// It takes the turn first, but the lock against other processes only if it comes to write.
     kMayWrite,
-    /// It takes the lock first, so no other process can commit between its start and its first write.
+    /// The same for a body whose only effects are its changes and its result, so that it can start from
+    /// commits that are still being synced.
+    kWritesRows,
+    /// It takes both first.
     kWrites,
   };
-
   /// Runs `body` as one statement: in the open transaction, or else in its own, which it commits. If it
   /// throws, nothing of it stays, an open transaction can only be rolled back, and the error is one of our
   /// classes.
-  void run(Intent intent, const std::function<void(store::Transaction&)>& body);
-
+  void run(Intent intent, const Body& body);
+  void read(const Body& body) { run(Intent::kReads, body); }
   /// Runs `body`, which may run many statements, as one: views need to fit their inputs only at its end.
   void run_as_one(const std::function<void()>& body);
 
-  void begin();
+  /// With `kWrites` no later statement of the transaction can conflict with another's commit.
+  void begin(Intent intent = Intent::kReads);
+  /// Until it ends, any write is an error.
+  void begin_read_only();
   void commit();
   void roll_back();
-  bool in_transaction() const { return is_explicit_; }
-  /// The newest committed one, or the one at which the open transaction began.
+  bool in_transaction() const { return client_.is_in_transaction; }
+  /// The newest committed one, or the one that the open transaction sees.
   store::Version version();
 
-  /// Adds a line to `deltaic_history()` when the transaction commits.
-  void log_refresh(store::RefreshEntry entry) { refreshes_.push_back(std::move(entry)); }
+  /// While it lives, no other connection writes between this one's transactions.
+  class KeptTurn {
+   public:
+    KeptTurn(Connection& connection, Intent intent);
+    KeptTurn(const KeptTurn&) = delete;
+    KeptTurn& operator=(const KeptTurn&) = delete;
+    ~KeptTurn();
 
+   private:
+    Connection& connection_;
+  };
+
+  Database& database() { return *database_; }
+  sql::Session& session() { return session_; }
+  duckdb::ClientContext& context() { return session_.context(); }
+  store::Storage& storage() { return database_->storage(); }
+  store::Client& client() { return client_; }
+  /// The database's compiled views while it has the turn, and otherwise its own.
+  views::Views& views();
+  /// These three need the turn.
+  streams::Host& host();
+  Endpoints& endpoints();
+  store::Committer& committer() { return database_->committer(); }
+
+  /// These two are safe from any thread.
   void interrupt();
+  Activity activity();
   void clear_interrupt();
-
-  sql::Database& database() { return database_; }
-  duckdb::ClientContext& context() { return *database_.user().context; }
-  store::Storage& storage() { return storage_; }
-  views::Views& views() { return *views_; }
-  Connections& connections() { return *connections_; }
-
+  void check_interrupt() const { client_.check_interrupt(); }
   /// Names the object that is being worked on from now on.
   void work_on(const std::string& object);
-  /// Safe from any thread.
-  Activity activity();
 
-  /// Tells the user something once, from any thread.
-  void warn(const std::string& message);
+  /// Sets who hears warnings, and returns who did. One `for_call` goes before the usual one.
+  Listener listen(Listener listener, bool for_call = false);
+  /// Tells the user something, from any thread. Unless it `repeats`, each message is told once.
+  void warn(const std::string& message, bool repeats = false);
   /// Tells of the rows that commits have rejected, or found too far ahead. Each commit does, unless a `Tally`
   /// lives.
   void tell_of_odd_rows();
@@ -77,31 +106,50 @@ class Connection {
     Connection& connection_;
   };
 
-  /// Hears those warnings, if it is set.
-  std::function<void(const std::string&)> on_warning;
-
+  /// How its connectors behave, as in `Surroundings`.
+  struct Job {
+    bool is_following = false;
+    bool is_final = false;
+  };
+  Job job;
   /// Set by `begin_trial`.
-  bool is_trial = false;
+  std::unique_ptr<sql::Session::Watching> trial;
+  /// The texts that it has run, parsed and prepared.
+  std::unordered_map<std::string, std::shared_ptr<std::vector<sql::Statement>>> scripts;
+  /// That of its last refresh of everything.
+  std::shared_ptr<const RefreshScope> refresh_scope;
 
  private:
+  bool has_turn() { return storage().turns().is_held_by(client_); }
+  void take_turn(Intent intent);
+  /// Unless a statement, a transaction that has written, or a `KeptTurn` needs it.
+  void release_turn();
   void start();
-  void run_statement(const std::function<void(store::Transaction&)>& body);
+  void run_statement(const Body& body);
   void finish();
+  /// Call in a `catch` block.
+  [[noreturn]] void fail(bool stays_open, const store::Journal::Ticket& seen);
   void end();
 
-  sql::Database database_;
-  store::Storage storage_;
-  std::unique_ptr<views::Views> views_;
-  std::unique_ptr<Connections> connections_;
+  std::shared_ptr<Database> database_;
+  OpenOptions options_;
+  store::Client client_;
+  sql::Session session_;
+  std::optional<views::Views> own_views_;
+  bool has_served_host_ = false;
+
   std::mutex activity_mutex_;
   std::string active_object_;
   std::mutex warning_;
+  Listener listener_;
+  Listener call_listener_;
   std::set<std::string> warned_;
   OddRows odd_rows_;
   int tallies_ = 0;
+
   std::unique_ptr<store::Transaction> transaction_;
-  std::vector<store::RefreshEntry> refreshes_;
-  bool is_explicit_ = false;
+  int statements_running_ = 0;
+  int turns_kept_ = 0;
   bool is_aborted_ = false;
   bool checks_readers_ = true;
 };

@@ -8,7 +8,8 @@ namespace deltaic::database {
 
 void compact(Connection& connection) {
   const bool is_alone = !connection.in_transaction();
-  if (is_alone) connection.storage().settle();
+  const Connection::KeptTurn turn(connection, Connection::Intent::kWrites);
+  if (is_alone) connection.committer().settle(connection.client());
   connection.run(Connection::Intent::kWrites, [](store::Transaction& transaction) {
     const store::Transaction::Savepoint before = transaction.savepoint();
     for (const auto& [id, object] : before->objects) {
@@ -16,7 +17,7 @@ void compact(Connection& connection) {
     }
   });
   if (!is_alone) return;
-  connection.storage().settle();
+  connection.committer().settle(connection.client());
   connection.storage().catalog()->shrink();
 }
 
@@ -24,10 +25,9 @@ Result verify(Connection& connection) {
   using duckdb::LogicalType;
   ResultBuilder result(connection.context(), {"name", "rows", "checked"},
                        {LogicalType::VARCHAR, LogicalType::BIGINT, LogicalType::VARCHAR});
-  connection.run(Connection::Intent::kMayWrite, [&](store::Transaction& transaction) {
+  connection.read([&](store::Transaction& transaction) {
     if (store::Catalog* catalog = connection.storage().catalog()) catalog->verify();
-    const store::Transaction::Savepoint snapshot = transaction.savepoint();
-    for (const auto& [id, object] : snapshot->objects) {
+    for (const auto& [id, object] : transaction.objects()) {
       if (!store::has_rows(object->category())) continue;
       store::verify_object(transaction, *object);
       std::string checked = "storage";

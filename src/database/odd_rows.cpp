@@ -25,21 +25,22 @@ std::string rows_were(std::uint64_t count) {
 
 OddRows::OddRows(const store::Transaction& transaction) {
   const store::Contents none;
-  for (const auto& [id, object] : transaction.objects()) {
-    const auto old = transaction.base().objects.find(id);
-    const store::Contents& before = !old ? none : old->contents;
-    const store::Contents& after = object->contents;
-    if (after.position == before.position) continue;
-    if (after.timeline.rows_ahead > before.timeline.rows_ahead) {
-      counts_[object->name()].ahead = after.timeline.rows_ahead - before.timeline.rows_ahead;
-      counts_[object->name()].all_ahead = after.timeline.rows_ahead;
-    }
-    if (const store::ObjectPtr owner = sql::owner_of_rejects(transaction, *object);
-        owner && after.rows > before.rows) {
-      counts_[owner->name()].rejected = after.rows - before.rows;
-      counts_[owner->name()].last_rejected = last_reject(transaction, *object);
-    }
-  }
+  transaction.objects().for_each_change(
+      transaction.base().objects, [&](const store::ObjectPtr& old, const store::ObjectPtr& object) {
+        if (!object) return;
+        const store::Contents& before = old ? old->contents : none;
+        const store::Contents& after = object->contents;
+        if (after.position == before.position) return;
+        if (after.timeline.rows_ahead > before.timeline.rows_ahead) {
+          counts_[object->name()].ahead = after.timeline.rows_ahead - before.timeline.rows_ahead;
+          counts_[object->name()].all_ahead = after.timeline.rows_ahead;
+        }
+        if (const store::ObjectPtr owner = sql::owner_of_rejects(transaction, *object);
+            owner && after.rows > before.rows) {
+          counts_[owner->name()].rejected = after.rows - before.rows;
+          counts_[owner->name()].last_rejected = last_reject(transaction, *object);
+        }
+      });
 }
 
 void OddRows::add(OddRows later) {

@@ -2,15 +2,15 @@
 
 #include <chrono>
 
+#include "database/endpoints.hpp"
+#include "sql/definitions.hpp"
+#include "store/rows/passing_rows.hpp"
+#include "store/upkeep/expiry.hpp"
+#include "store/upkeep/verification.hpp"
 #include "streams/sinks/change_check.hpp"
+#include "streams/sources/pace.hpp"
 #include "views/irreplaceable.hpp"
 #include "views/readers.hpp"
-#include "database/endpoints.hpp"
-#include "streams/sources/pace.hpp"
-#include "sql/definitions.hpp"
-#include "store/upkeep/expiry.hpp"
-#include "store/rows/passing_rows.hpp"
-#include "store/upkeep/verification.hpp"
 
 namespace deltaic {
 
@@ -50,14 +50,45 @@ RefreshReport measure(const store::Object& object, const std::function<RefreshRe
   return report;
 }
 
-void log_work(Connection& connection, const RefreshReport& report) {
+void log_work(store::Transaction& transaction, const RefreshReport& report) {
   if (report.strategy == Strategy::kSkipped) return;
-  connection.log_refresh({report.name, to_string(report.strategy), report.reason, report.rows_in,
-                       report.rows_out, report.seconds});
+  transaction.log_refresh({report.name, to_string(report.strategy), report.reason, report.rows_in,
+                           report.rows_out, report.seconds});
+}
+
+constexpr const char* kNothingChanged = "no input changed";
+
+/// Once what it reads has been refreshed, this tells whether it is stale.
+bool is_behind(const store::Transaction& transaction, const store::Object& view) {
+  return transaction.savepoint()->objects.is_behind(view);
+}
+
+RefreshScope scope_of(const store::Transaction& transaction, const std::vector<ObjectId>& roots) {
+  RefreshScope scope{transaction.savepoint()->objects.stamp(), views::views_in_order(transaction, roots)};
+  std::set<ObjectId> reached(roots.begin(), roots.end());
+  for (const ObjectId id : scope.views) {
+    const store::ObjectPtr view = transaction.get(id);
+    reached.insert(view->definition->dependencies.begin(), view->definition->dependencies.end());
+    scope.places[id] = scope.skipped.size();
+    scope.skipped.push_back({.name = view->name(), .reason = kNothingChanged});
+  }
+  for (const ObjectId id : reached) {
+    const store::ObjectPtr object = transaction.get(id);
+    if (object->kind().is<store::Source>()) scope.sources.push_back(id);
+    if (object->kind().is<store::Sink>()) scope.sinks.push_back(id);
+  }
+  return scope;
+}
+
+std::vector<RefreshReport> reports_of(RefreshRun run) {
+  run.finish();
+  std::vector<RefreshReport> reports;
+  for (const RefreshReport* report : run.reports()) reports.push_back(*report);
+  return reports;
 }
 
 RefreshReport refresh_view(Connection& connection, store::Transaction& transaction, ObjectId id, bool full) {
-  if (!full && !transaction.is_stale(*transaction.get(id))) return {.reason = "no input changed"};
+  if (!full && !is_behind(transaction, *transaction.get(id))) return {.reason = kNothingChanged};
   transaction.check_interrupt();
   return connection.views().refresh(transaction, id, full);
 }
@@ -80,7 +111,8 @@ RefreshReport mend_view(Connection& connection, store::Transaction& transaction,
 bool RefreshRun::round() {
   bool has_more = false;
   connection_.run(Connection::Intent::kMayWrite, [&](store::Transaction& transaction) {
-    if (is_first_round_) find_scope(transaction);
+    find_scope(transaction);
+    if (request_.only_sinks) return;
     if (is_first_round_ && request_.full) {
       const store::Transaction::Savepoint before = transaction.savepoint();
       for (const auto& [id, object] : before->objects) {
@@ -89,14 +121,16 @@ bool RefreshRun::round() {
       }
     }
     const bool has_news = read_sources(transaction) || !is_first_round_ || !request_.needs_news;
-    has_more = std::ranges::any_of(sources_,
+    has_more = std::ranges::any_of(scope_->sources,
                                    [&](ObjectId id) { return !ended_.contains(id) && !held_.contains(id); });
-    if (has_news)
-      refresh_views(transaction, has_more ? streams::views_keeping_pace(transaction, views_) : views_, !has_more);
-    for (const ObjectId id : sources_) {
+    if (has_news) {
+      const std::vector<ObjectId> due = due_views(transaction);
+      refresh_views(transaction, has_more ? streams::views_keeping_pace(transaction, due) : due, !has_more);
+    }
+    for (const ObjectId id : scope_->sources) {
       if (!transaction.get(id)->kind().keeps_rows()) store::release_rows(transaction, id);
     }
-    if (has_news && !has_more && !request_.only_sinks) expire(transaction);
+    if (has_news && !has_more) expire(transaction);
   });
   is_first_round_ = false;
   if (request_.feeds_sinks) feed_sinks();
@@ -104,11 +138,13 @@ bool RefreshRun::round() {
 }
 
 void RefreshRun::find_scope(const store::Transaction& transaction) {
+  const store::Objects objects = transaction.objects();
+  if (!scope_ && !request_.name) scope_ = connection_.refresh_scope;
+  if (scope_ && scope_->stamp == objects.stamp()) return;
   std::vector<ObjectId> roots;
   if (request_.name) {
-    store::ObjectPtr named = transaction.find(*request_.name)
-                                 ? nullptr
-                                 : transaction.find(*request_.name, store::Category::kSink);
+    store::ObjectPtr named =
+        transaction.find(*request_.name) ? nullptr : transaction.find(*request_.name, store::Category::kSink);
     if (!named) named = sql::require(transaction, *request_.name);
     if (!named->kind().connector()) {
       if (!request_.full || named->category() != store::Category::kTable)
@@ -121,24 +157,24 @@ void RefreshRun::find_scope(const store::Transaction& transaction) {
     roots = named->definition->dependencies;
     roots.push_back(named_);
   } else {
-    for (const auto& [id, object] : transaction.objects()) roots.push_back(id);
+    for (const auto& [id, object] : objects) roots.push_back(id);
   }
-  views_ = views::views_in_order(transaction, roots);
-  std::set<ObjectId> reached(roots.begin(), roots.end());
-  for (const ObjectId id : views_) {
-    const store::ObjectPtr view = transaction.get(id);
-    reached.insert(view->definition->dependencies.begin(), view->definition->dependencies.end());
-  }
-  for (const ObjectId id : reached) {
-    const store::ObjectPtr object = transaction.get(id);
-    if (object->definition->is_source()) sources_.push_back(id);
-    if (object->category() == store::Category::kSink) sinks_.push_back(id);
-  }
-  if (request_.only_sinks) {
-    views_.clear();
-    sources_.clear();
-  }
-  connection_.endpoints().forget_dropped(transaction);
+  scope_ = std::make_shared<const RefreshScope>(scope_of(transaction, roots));
+  if (!request_.name) connection_.refresh_scope = scope_;
+  connection_.endpoints().keep_only(objects);
+}
+
+std::vector<ObjectId> RefreshRun::due_views(const store::Transaction& transaction) const {
+  if (request_.name || request_.full) return scope_->views;
+  const store::Objects objects = transaction.objects();
+  std::vector<ObjectId> starts(held_.begin(), held_.end());
+  for (const auto group : {store::Objects::Group::kBehind, store::Objects::Group::kBehindOnCommit})
+    std::ranges::copy(objects.members(group), std::back_inserter(starts));
+  std::vector<ObjectId> due;
+  std::ranges::copy_if(objects.downstream_of(std::move(starts)), std::back_inserter(due),
+                       [&](ObjectId id) { return scope_->places.contains(id); });
+  std::ranges::sort(due, {}, [&](ObjectId id) { return scope_->places.at(id); });
+  return due;
 }
 
 bool RefreshRun::read_sources(store::Transaction& transaction) {
@@ -154,15 +190,15 @@ bool RefreshRun::read_sources(store::Transaction& transaction) {
   };
   // An event meets a look-up as it is then, so look-ups are read to their end before any event.
   bool look_ups_are_read = true;
-  for (const ObjectId id : sources_) {
+  for (const ObjectId id : scope_->sources) {
     if (streams::is_stream(transaction, id)) continue;
     read(id);
     look_ups_are_read &= ended_.contains(id) || held_.contains(id);
   }
-  for (const ObjectId id : sources_) {
+  for (const ObjectId id : scope_->sources) {
     if (look_ups_are_read && streams::is_stream(transaction, id)) read(id);
   }
-  for (const ObjectId id : sources_) {
+  for (const ObjectId id : scope_->sources) {
     if (!held_.contains(id) && connection_.endpoints().source(*transaction.get(id)).is_idle())
       streams::catch_up_with_other_streams(transaction, id);
   }
@@ -177,10 +213,10 @@ void RefreshRun::refresh_views(store::Transaction& transaction, const std::vecto
                             [&](ObjectId input) { return held_.contains(input); }))
       held_.insert(id);
     if (held_.contains(id)) continue;
-    const bool full =
-        may_rebuild && request_.full && (request_.name ? id == named_ : views::can_be_rebuilt(transaction, *view));
+    const bool full = may_rebuild && request_.full &&
+                      (request_.name ? id == named_ : views::can_be_rebuilt(transaction, *view));
     // Failing to get the writer's lock is no fault of this view's.
-    if (full || transaction.is_stale(*view)) transaction.prepare_to_write();
+    if (full || is_behind(transaction, *view)) transaction.prepare_to_write();
     const bool mends =
         full || (may_rebuild && request_.full && !request_.name && view->kind().is_append_only());
     attempt(transaction, id,
@@ -191,37 +227,34 @@ void RefreshRun::refresh_views(store::Transaction& transaction, const std::vecto
 /// Lets rows expire where every view that reads them is in scope and well, and has those take it in.
 void RefreshRun::expire(store::Transaction& transaction) {
   const auto is_refreshed = [&](const store::ObjectPtr& reader) {
-    return std::ranges::count(views_, reader->id) > 0;
+    return scope_->places.contains(reader->id);
   };
   const auto keeps_up = [&](const store::ObjectPtr& reader) {
-    return reader->category() != store::Category::kMaterializedView ||
-           reader->kind().is_append_only() || (is_refreshed(reader) && !held_.contains(reader->id));
+    return reader->category() != store::Category::kMaterializedView || reader->kind().is_append_only() ||
+           (is_refreshed(reader) && !held_.contains(reader->id));
   };
   std::map<ObjectId, store::Position> expired;
-  const auto before = transaction.savepoint();
-  for (const auto& [id, object] : before->objects) {
-    if (object->kind().timing().expire_after == 0) continue;
+  for (const ObjectId id : transaction.objects().members(store::Objects::Group::kExpiring)) {
+    const store::ObjectPtr object = transaction.get(id);
     const std::vector<store::ObjectPtr> readers = transaction.readers_of(id);
     const bool is_in_scope = !request_.name || id == named_ || std::ranges::any_of(readers, is_refreshed);
     if (is_in_scope && std::ranges::all_of(readers, keeps_up) && store::expire_rows(transaction, id) > 0)
       expired[id] = object->contents.position;
   }
   if (expired.empty()) return;
-  std::vector<ObjectId> again = views_;
-  std::erase_if(again, [&](ObjectId id) {
-    const store::Kind& kind = transaction.get(id)->definition->kind;
-    return kind.is_append_only() && !kind.is<store::ContinuousTable>();
-  });
+  std::vector<ObjectId> again = due_views(transaction);
+  std::erase_if(again, [&](ObjectId id) { return transaction.get(id)->kind().is<store::InsertOnlyView>(); });
   refresh_views(transaction, again, false);
   for (const auto& [id, position] : expired) store::forget_expired(transaction, id, position);
 }
 
 void RefreshRun::feed_sinks() {
-  for (const ObjectId id : sinks_) {
+  for (const ObjectId id : scope_->sinks) {
     if (held_.contains(id)) continue;
+    const Connection::KeptTurn turn(connection_, Connection::Intent::kMayWrite);
     store::ObjectPtr sink;
-    connection_.run(Connection::Intent::kMayWrite,
-                 [&](const store::Transaction& transaction) { sink = transaction.get(id); });
+    connection_.read([&](const store::Transaction& transaction) { sink = transaction.find(id); });
+    if (!sink) continue;
     try {
       add_report(
           id, measure(*sink, [&]() -> RefreshReport {
@@ -229,13 +262,13 @@ void RefreshRun::feed_sinks() {
             const std::uint64_t rows = connection_.endpoints().sink(*sink).feed();
             return rows > 0
                        ? RefreshReport{.strategy = Strategy::kIncremental, .rows_in = rows, .rows_out = rows}
-                       : RefreshReport{.reason = "no input changed"};
+                       : RefreshReport{.reason = kNothingChanged};
           }));
     } catch (const Interrupted&) {
       throw;
     } catch (const Error& error) {
       connection_.run(Connection::Intent::kWrites,
-                   [&](store::Transaction& transaction) { note_failure(transaction, id, error); });
+                      [&](store::Transaction& transaction) { note_failure(transaction, id, error); });
     }
   }
 }
@@ -245,15 +278,15 @@ void RefreshRun::attempt(store::Transaction& transaction, ObjectId id,
   const store::Transaction::Savepoint savepoint = transaction.savepoint();
   try {
     connection_.work_on(transaction.get(id)->name());
-    RefreshReport report = measure(*transaction.get(id), [&] {
+    const RefreshReport report = measure(*transaction.get(id), [&] {
       RefreshReport done = work();
       // New columns that a reader cannot follow fail this object, and no other.
       if (transaction.get(id)->definition != savepoint->objects.find(id)->definition)
-        streams::check_change(connection_, transaction, *savepoint);
+        streams::check_change(connection_.host(), transaction, *savepoint);
       return done;
     });
-    log_work(connection_, report);
-    add_report(id, std::move(report));
+    log_work(transaction, report);
+    add_report(id, report);
   } catch (const Interrupted&) {
     throw;
   } catch (const Error& error) {
@@ -264,15 +297,15 @@ void RefreshRun::attempt(store::Transaction& transaction, ObjectId id,
 
 void RefreshRun::note_failure(store::Transaction& transaction, ObjectId id, const Error& error) {
   transaction.edit_progress(id, [&](store::Progress& progress) { progress.error = error.what(); });
-  connection_.log_refresh({transaction.get(id)->name(), "failed", error.what()});
+  transaction.log_refresh({transaction.get(id)->name(), "failed", error.what()});
   held_.insert(id);
   if (!first_error_) first_error_ = std::current_exception();
 }
 
-void RefreshRun::add_report(ObjectId id, RefreshReport report) {
-  const auto [number, is_new] = report_numbers_.emplace(id, reports_.size());
-  if (is_new) return reports_.push_back(std::move(report));
-  RefreshReport& earlier = reports_[number->second];
+void RefreshRun::add_report(ObjectId id, const RefreshReport& report) {
+  const auto [known, is_new] = reports_.try_emplace(id, report);
+  if (is_new) return;
+  RefreshReport& earlier = known->second;
   if (report.strategy > earlier.strategy)
     std::tie(earlier.strategy, earlier.reason) = std::tie(report.strategy, report.reason);
   earlier.rows_in += report.rows_in;
@@ -280,32 +313,56 @@ void RefreshRun::add_report(ObjectId id, RefreshReport report) {
   earlier.seconds += report.seconds;
 }
 
-const std::vector<RefreshReport>& RefreshRun::reports() const {
-  if (first_error_) std::rethrow_exception(first_error_);
-  return reports_;
+void RefreshRun::finish() {
+  const Connection::Tally tally(connection_);
+  while (round()) {
+  }
+  throw_first_failure();
 }
 
-std::vector<RefreshReport> refresh(Connection& connection, const std::optional<store::Name>& name, bool full) {
-  const Connection::Tally tally(connection);
-  RefreshRun run(connection, {name, full});
-  while (run.round()) {
+void RefreshRun::throw_first_failure() const {
+  if (first_error_) std::rethrow_exception(first_error_);
+}
+
+std::vector<const RefreshReport*> RefreshRun::reports() const {
+  std::vector<const RefreshReport*> all;
+  const auto add_those_of = [&](const std::vector<ObjectId>& ids) {
+    for (const ObjectId id : ids) {
+      if (reports_.contains(id)) all.push_back(&reports_.at(id));
+    }
+  };
+  add_those_of(scope_->sources);
+  const std::size_t first_view = all.size();
+  for (std::size_t i = 0; !request_.only_sinks && i < scope_->views.size(); ++i)
+    all.push_back(&scope_->skipped[i]);
+  for (const auto& [id, report] : reports_) {
+    if (scope_->places.contains(id)) all[first_view + scope_->places.at(id)] = &report;
   }
-  return run.reports();
+  add_those_of(scope_->sinks);
+  return all;
+}
+
+bool RefreshRun::has_read_rows() const {
+  return std::ranges::any_of(reports_, [](const auto& report) { return report.second.rows_in > 0; });
+}
+
+std::vector<RefreshReport> refresh(Connection& connection, const std::optional<store::Name>& name,
+                                   bool full) {
+  return reports_of({connection, {name, full}});
 }
 
 std::vector<RefreshReport> feed_sinks(Connection& connection) {
-  RefreshRun run(connection, {.only_sinks = true});
-  run.round();
-  return run.reports();
+  return reports_of({connection, {.only_sinks = true}});
 }
 
 void refresh_on_commit(Connection& connection, store::Transaction& transaction) {
+  const store::Objects objects = transaction.objects();
   std::vector<ObjectId> roots;
-  for (const auto& [id, object] : transaction.objects()) {
-    if (object->kind().refreshing().on_commit) roots.push_back(id);
-  }
+  std::ranges::copy_if(objects.downstream_of(objects.members(store::Objects::Group::kBehindOnCommit)),
+                       std::back_inserter(roots),
+                       [&](ObjectId id) { return objects.find(id)->kind().refreshing().on_commit; });
   for (const ObjectId id : views::views_in_order(transaction, roots))
-    log_work(connection,
+    log_work(transaction,
              measure(*transaction.get(id), [&] { return refresh_view(connection, transaction, id, false); }));
 }
 

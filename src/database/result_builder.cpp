@@ -1,4 +1,5 @@
 #include "database/result_builder.hpp"
+#include "zset/batch.hpp"
 
 namespace deltaic::database {
 
@@ -36,6 +37,31 @@ Result ResultBuilder::of(duckdb::ClientContext& context, duckdb::QueryResult& re
   data->is_query = result.GetStatementProperties().return_type == duckdb::StatementReturnType::QUERY_RESULT;
   data->rows = result.TakeCollection();
   return Result(std::move(data));
+}
+
+Result ResultBuilder::of(duckdb::ClientContext& context, std::span<const RefreshReport* const> reports) {
+  using duckdb::LogicalType;
+  const Types types{LogicalType::VARCHAR, LogicalType::VARCHAR, LogicalType::VARCHAR,
+                    LogicalType::BIGINT,  LogicalType::BIGINT,  LogicalType::DOUBLE};
+  ResultBuilder builder(context, {"name", "strategy", "reason", "rows_in", "rows_out", "seconds"}, types);
+  for (std::size_t first = 0; first < reports.size(); first += kBatchRows) {
+    const auto batch = reports.subspan(first, std::min(kBatchRows, reports.size() - first));
+    duckdb::DataChunk rows;
+    rows.Initialize(duckdb::Allocator::DefaultAllocator(), types, batch.size());
+    const auto fill = [&](std::size_t column, auto value_of) {
+      auto* values = duckdb::FlatVector::GetDataMutable<decltype(value_of(*batch[0]))>(rows.data[column]);
+      for (const RefreshReport* report : batch) *values++ = value_of(*report);
+    };
+    fill(0, [](const RefreshReport& report) { return duckdb::string_t(report.name); });
+    fill(1, [](const RefreshReport& report) { return duckdb::string_t(to_string(report.strategy)); });
+    fill(2, [](const RefreshReport& report) { return duckdb::string_t(report.reason); });
+    fill(3, [](const RefreshReport& report) { return static_cast<std::int64_t>(report.rows_in); });
+    fill(4, [](const RefreshReport& report) { return static_cast<std::int64_t>(report.rows_out); });
+    fill(5, [](const RefreshReport& report) { return report.seconds; });
+    rows.SetChildCardinality(batch.size());
+    builder.add(rows);
+  }
+  return builder.finish();
 }
 
 }  // namespace deltaic::database

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "database/result_data.hpp"
+#include "deltaic/store.hpp"
 #include "zset/batch.hpp"
 
 namespace deltaic::database {
@@ -19,6 +20,7 @@ class ResultBuilder {
   /// Of a write.
   static Result count(duckdb::ClientContext& context, std::uint64_t rows);
   static Result of(duckdb::ClientContext& context, duckdb::QueryResult& result);
+  static Result of(duckdb::ClientContext& context, std::span<const RefreshReport* const> reports);
 
  private:
   std::shared_ptr<Result::Data> data_;

@@ -3,8 +3,8 @@
 #include <duckdb/common/types/time.hpp>
 #include <duckdb/common/types/timestamp.hpp>
 
-#include "deltaic/cell_visitor.hpp"
 #include "database/result_data.hpp"
+#include "deltaic/cell_visitor.hpp"
 
 namespace deltaic {
 namespace {

@@ -13,8 +13,7 @@
 #include "database/maintenance.hpp"
 #include "database/refresh.hpp"
 #include "database/result_builder.hpp"
-#include "streams/sinks/sinks.hpp"
-#include "streams/sources/sources.hpp"
+#include "database/statement_sorts.hpp"
 #include "database/trial.hpp"
 #include "database/watermark_reset.hpp"
 #include "database/writes.hpp"
@@ -23,6 +22,8 @@
 #include "sql/definitions.hpp"
 #include "sql/prepared.hpp"
 #include "store/rows/event_time.hpp"
+#include "streams/sinks/sinks.hpp"
+#include "streams/sources/sources.hpp"
 
 namespace deltaic::database {
 namespace {
@@ -63,33 +64,6 @@ void make_schema_for(duckdb::ClientContext& context, store::Transaction& transac
   }
 }
 
-void refuse_losing_the_catalog(const duckdb::SQLStatement& statement) {
-  const bool detaches = statement.type == duckdb::StatementType::DETACH_STATEMENT &&
-                        statement.Cast<duckdb::DetachStatement>().info->name == sql::kCatalogName;
-  const bool replaces = statement.type == duckdb::StatementType::ATTACH_STATEMENT &&
-                        statement.Cast<duckdb::AttachStatement>().info->on_conflict ==
-                            duckdb::OnCreateConflict::REPLACE_ON_CONFLICT;
-  if (detaches) throw QueryError("the store cannot be detached; close it instead");
-  if (replaces) throw QueryError("ATTACH OR REPLACE is not supported; DETACH the database first");
-}
-
-/// Our own statements, and the queries of views, look for a bare name in the store's default schema. Under
-/// another search path they would silently mean something else than the user's other statements do.
-void refuse_another_search_path(duckdb::ClientContext& context, const sql::Statement& statement) {
-  const auto* refresh = std::get_if<sql::Refresh>(&statement);
-  if (std::holds_alternative<sql::ForDuckDb>(statement) ||
-      std::holds_alternative<sql::Procedure>(statement) || (refresh != nullptr && !refresh->view)) {
-    return;
-  }
-  for (const auto& entry : duckdb::ClientData::Get(context).catalog_search_path->GetSetPaths()) {
-    if (entry.GetSchema() != store::kDefaultSchema ||
-        !(entry.GetCatalog().empty() || entry.GetCatalog() == sql::kCatalogName)) {
-      throw QueryError(
-          "this statement needs the default search path; run RESET search_path, and name schemas");
-    }
-  }
-}
-
 /// A bucket ends a microsecond before the next, so a span is rounded up to whole milliseconds.
 duckdb::Value as_interval(std::optional<store::Time> span) {
   constexpr store::Time kUnit = duckdb::Interval::MICROS_PER_MSEC;
@@ -104,49 +78,54 @@ class Dispatcher {
       : connection_(connection), parameters_(std::move(parameters)) {}
 
   Result operator()(sql::ForDuckDb& theirs) {
-    duckdb::SQLStatement& statement = *theirs.statement;
+    duckdb::SQLStatement& statement = theirs.parsed();
     if (statement.type == duckdb::StatementType::TRANSACTION_STATEMENT) {
       return control(*statement.Cast<duckdb::TransactionStatement>().info);
     }
     refuse_losing_the_catalog(statement);
-    if (connection_.is_trial && !fit_to_trial(statement)) return ResultBuilder::nothing(context());
-    std::optional<Result> result;
-    connection_.run(Intent::kMayWrite, [&](store::Transaction& transaction) {
+    if (connection_.trial && !fit_to_trial(statement)) return ResultBuilder::nothing(context());
+    keep_setting_to_connection(statement);
+    if (!can_run_again(theirs)) connection_.scripts.clear();
+
+    sql::PreparedStatement::Outcome outcome;
+    bool is_outdated = false;
+    const auto body = [&](store::Transaction& transaction) {
+      const std::shared_ptr<void> looking(nullptr, [&](void*) { is_outdated = transaction.is_outdated(); });
       if (statement.type == duckdb::StatementType::CREATE_STATEMENT) {
         make_schema_for(context(), transaction, *statement.Cast<duckdb::CreateStatement>().info);
       }
       take_first_types(context(), transaction, statement, parameters_);
-      if (const auto affected = sql::write_by_key(context(), transaction, statement, parameters_)) {
-        result = ResultBuilder::count(context(), *affected);
-        return;
-      }
-      duckdb::QueryParameters options;
-      if (!parameters_.empty()) options.statement_args = parameters_;
-      const auto done = context().Query(std::move(theirs.statement), options);
-      if (done->HasError()) sql::rethrow(done->GetErrorObject());
-      duckdb::QueryResult* last = done.get();
-      while (last->next) last = last->next.get();
-      result = ResultBuilder::of(context(), *last);
-    });
-    return *result;
+      outcome = theirs.run(connection_.session(), parameters_);
+    };
+    try {
+      connection_.run(intent_of(connection_, theirs), body);
+    } catch (const ConflictError&) {
+      // It has come to write only after another's commit, and has changed nothing.
+      if (!is_outdated || connection_.in_transaction()) throw;
+      connection_.run(Intent::kWrites, body);
+    }
+    if (const auto* affected = std::get_if<std::uint64_t>(&outcome))
+      return ResultBuilder::count(context(), *affected);
+    return ResultBuilder::of(context(), *std::get<0>(outcome));
   }
 
   Result operator()(const sql::CreateMaterializedView& statement) {
     std::optional<std::string> warning;
     Result result = change([&](store::Transaction& transaction) {
       connection_.work_on(statement.name.to_string());
-      if (statement.kind.is<store::ContinuousTable>()) streams::load_look_ups(connection_, transaction, statement.query);
+      if (statement.kind.is<store::ContinuousTable>())
+        connection_.endpoints().load_look_ups(transaction, statement.query);
       warning = connection_.views().create(transaction, statement);
     });
-    if (warning && connection_.on_warning) connection_.on_warning(*warning);
+    if (warning) connection_.warn(*warning, true);
     return result;
   }
 
   Result operator()(const sql::CreateConnector& statement) {
-    if (connection_.is_trial && statement.input) return ResultBuilder::nothing(context());
+    if (connection_.trial && statement.input) return ResultBuilder::nothing(context());
     return change([&](store::Transaction& transaction) {
-      statement.input ? streams::create_sink(connection_, transaction, statement)
-                      : streams::create_source(connection_, transaction, statement);
+      statement.input ? streams::create_sink(connection_.host(), transaction, statement)
+                      : streams::create_source(connection_.host(), transaction, statement);
     });
   }
 
@@ -182,38 +161,32 @@ class Dispatcher {
   Result operator()(const sql::SetOptions& statement) {
     return change([&](store::Transaction& transaction) {
       const store::ObjectPtr object = sql::require_rows(transaction, statement.name);
-      object->definition->is_source() ? streams::alter_source(connection_, transaction, *object, statement.options)
-                                      : sql::set_options(transaction, *object, statement.options);
+      object->definition->is_source()
+          ? streams::alter_source(connection_.host(), transaction, *object, statement.options)
+          : sql::set_options(transaction, *object, statement.options);
     });
   }
 
   Result operator()(const sql::Sync& statement) { return sync_table(connection_, statement); }
 
   Result operator()(const sql::Refresh& statement) {
-    ResultBuilder result(context(), {"name", "strategy", "reason", "rows_in", "rows_out", "seconds"},
-                         {LogicalType::VARCHAR, LogicalType::VARCHAR, LogicalType::VARCHAR,
-                          LogicalType::BIGINT, LogicalType::BIGINT, LogicalType::DOUBLE});
-    for (const RefreshReport& report : refresh(connection_, statement.view, statement.full)) {
-      result.add_row({duckdb::Value(report.name), duckdb::Value(to_string(report.strategy)),
-                      duckdb::Value(report.reason),
-                      duckdb::Value::BIGINT(static_cast<std::int64_t>(report.rows_in)),
-                      duckdb::Value::BIGINT(static_cast<std::int64_t>(report.rows_out)),
-                      duckdb::Value::DOUBLE(report.seconds)});
-    }
-    return result.finish();
+    RefreshRun run(connection_, {statement.view, statement.full});
+    run.finish();
+    return ResultBuilder::of(context(), run.reports());
   }
 
   Result operator()(const sql::ExplainIncremental& statement) {
     views::Explanation explanation;
-    connection_.run(Intent::kMayWrite, [&](store::Transaction& transaction) {
+    connection_.read([&](store::Transaction& transaction) {
       if (const auto* query = std::get_if<std::string>(&statement.subject)) {
         explanation = connection_.views().explain(transaction, *query);
         return;
       }
       const store::ObjectPtr object = sql::require(transaction, std::get<store::Name>(statement.subject));
-      explanation = object->category() == store::Category::kMaterializedView
-                        ? connection_.views().explain(transaction, object->id)
-                        : connection_.views().explain(transaction, "FROM " + object->definition->name.to_sql());
+      explanation =
+          object->category() == store::Category::kMaterializedView
+              ? connection_.views().explain(transaction, object->id)
+              : connection_.views().explain(transaction, "FROM " + object->definition->name.to_sql());
     });
     ResultBuilder result(
         context(), {"incremental", "continuous", "time_column", "lookback", "lookahead", "reasons", "plan"},
@@ -248,9 +221,10 @@ class Dispatcher {
     } else if (info.type == duckdb::TransactionType::ROLLBACK) {
       connection_.roll_back();
     } else if (info.modifier == duckdb::TransactionModifierType::TRANSACTION_READ_ONLY) {
-      throw QueryError("BEGIN READ ONLY is not supported; open the store read-only instead");
+      connection_.begin_read_only();
     } else {
-      connection_.begin();
+      const bool writes = info.modifier == duckdb::TransactionModifierType::TRANSACTION_READ_WRITE;
+      connection_.begin(writes ? Intent::kWrites : Intent::kReads);
     }
     return ResultBuilder::nothing(context());
   }
@@ -262,23 +236,46 @@ class Dispatcher {
 /// While it lives, a call's own listener hears the warnings.
 class Listening {
  public:
-  Listening(Connection& connection, const Arguments& arguments) : connection_(connection), usual_(connection.on_warning) {
-    if (arguments.on_warning) connection.on_warning = arguments.on_warning;
+  Listening(Connection& connection, const Arguments& arguments) : connection_(connection) {
+    if (arguments.on_warning) outer_ = connection.listen(arguments.on_warning, true);
   }
   Listening(const Listening&) = delete;
   Listening& operator=(const Listening&) = delete;
-  ~Listening() { connection_.on_warning = std::move(usual_); }
+  ~Listening() {
+    if (outer_) connection_.listen(std::move(*outer_), true);
+  }
 
  private:
   Connection& connection_;
-  std::function<void(const std::string&)> usual_;
+  std::optional<Connection::Listener> outer_;
 };
+
+std::shared_ptr<std::vector<sql::Statement>> statements_of(Connection& connection, const std::string& text) {
+  constexpr std::size_t kMostScripts = 256;
+  constexpr std::size_t kLongestScript = 16384;
+  if (const auto known = connection.scripts.find(text); known != connection.scripts.end())
+    return known->second;
+  auto statements =
+      std::make_shared<std::vector<sql::Statement>>(sql::parse_script(connection.session().user(), text));
+  const auto can_be_kept = [](const sql::Statement& statement) {
+    const auto* theirs = std::get_if<sql::ForDuckDb>(&statement);
+    return theirs != nullptr ? can_run_again(*theirs) : std::holds_alternative<sql::Refresh>(statement);
+  };
+  if (text.size() > kLongestScript || !std::ranges::all_of(*statements, can_be_kept)) return statements;
+  // Any one goes, so that texts which never come again seldom push out one that does.
+  if (connection.scripts.size() == kMostScripts)
+    connection.scripts.erase(
+        std::next(connection.scripts.begin(),
+                  static_cast<std::ptrdiff_t>(std::hash<std::string>()(text) % kMostScripts)));
+  return connection.scripts[text] = std::move(statements);
+}
 
 }  // namespace
 
 Result run_script(Connection& connection, const std::string& text, Arguments arguments) {
   duckdb::Connection& user = connection.session().user();
-  std::vector<sql::Statement> statements = sql::parse_script(user, text);
+  const auto script = statements_of(connection, text);
+  std::vector<sql::Statement>& statements = *script;
   Parameters parameters = parameters_of(connection.context(), arguments);
   if (!parameters.empty() &&
       (statements.empty() || !std::holds_alternative<sql::ForDuckDb>(statements.back()))) {
@@ -286,7 +283,7 @@ Result run_script(Connection& connection, const std::string& text, Arguments arg
   }
   std::list<sql::NamedRows> tables;
   for (auto& [name, rows] : arguments.tables) {
-    connection.run(Intent::kMayWrite, [&, &table = name](const store::Transaction& transaction) {
+    connection.read([&, &table = name](const store::Transaction& transaction) {
       if (transaction.find({.name = table}))
         throw QueryError("the store has its own " + table + "; give the rows another name");
     });

@@ -1,12 +1,9 @@
 #include "database/step_inputs.hpp"
 
-#include <duckdb/optimizer/optimizer_extension.hpp>
-
 namespace deltaic::database {
 namespace {
 
 constexpr const char* kReadsKey = "deltaic_step_reads";
-constexpr const char* kWatchingKey = "deltaic_watching_plans";
 
 /// Table functions that read objects of the store, and those whose rows come from their arguments alone.
 constexpr std::array kStoreScans{"deltaic_table", "changes", "rejects"};
@@ -20,19 +17,13 @@ struct StepInputs::Reads final : duckdb::ClientContextState {
   bool from_outside = false;
 };
 
-StepInputs::StepInputs(duckdb::ClientContext& context)
-    : context_(context), scope_(context), reads_(context.registered_state->GetOrCreate<Reads>(kReadsKey)) {
-  if (context.registered_state->Get<duckdb::ClientContextState>(kWatchingKey)) return;
-  context.registered_state->GetOrCreate<duckdb::ClientContextState>(kWatchingKey);
-  duckdb::OptimizerExtension watcher;
-  watcher.pre_optimize_function = [](duckdb::OptimizerExtensionInput& input,
-                                     duckdb::unique_ptr<duckdb::LogicalOperator>& plan) {
-    if (const auto reads = input.context.registered_state->Get<Reads>(kReadsKey)) note_scans(*plan, *reads);
-  };
-  duckdb::OptimizerExtension::Register(duckdb::DBConfig::GetConfig(context), std::move(watcher));
-}
+StepInputs::StepInputs(sql::Session& session)
+    : context_(session.context().shared_from_this()),
+      scope_(*context_),
+      reads_(context_->registered_state->GetOrCreate<Reads>(kReadsKey)),
+      watching_(session, [this](duckdb::LogicalOperator& plan) { note_scans(plan, *reads_); }) {}
 
-StepInputs::~StepInputs() { context_.registered_state->Remove(kReadsKey); }
+StepInputs::~StepInputs() { context_->registered_state->Remove(kReadsKey); }
 
 void StepInputs::note_read(duckdb::ClientContext& context, store::ObjectId object) {
   if (const auto reads = context.registered_state->Get<Reads>(kReadsKey)) reads->from_store = true;

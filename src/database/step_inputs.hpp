@@ -5,13 +5,14 @@
 #include <duckdb/main/client_context_state.hpp>
 
 #include "sql/binding.hpp"
+#include "sql/session.hpp"
 
 namespace deltaic::database {
 
-/// While it lives, notes what the statements and calls on `context` use: all that a step depends on.
+/// While it lives, notes what the statements and calls of a session use: all that a step depends on.
 class StepInputs {
  public:
-  explicit StepInputs(duckdb::ClientContext& context);
+  explicit StepInputs(sql::Session& session);
   StepInputs(const StepInputs&) = delete;
   StepInputs& operator=(const StepInputs&) = delete;
   ~StepInputs();
@@ -29,9 +30,10 @@ class StepInputs {
   struct Reads;
   static void note_scans(duckdb::LogicalOperator& plan, Reads& reads);
 
-  duckdb::ClientContext& context_;
+  duckdb::shared_ptr<duckdb::ClientContext> context_;
   sql::BindingScope scope_;
   duckdb::shared_ptr<Reads> reads_;
+  sql::Session::Watching watching_;
 };
 
 }  // namespace deltaic::database

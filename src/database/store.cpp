@@ -1,9 +1,7 @@
 #include "database/delta.hpp"
 #include "database/refresh.hpp"
 #include "database/script.hpp"
-#include "server/graph.hpp"
 #include "database/store_impl.hpp"
-#include "jobs/follower.hpp"
 #include "database/writes.hpp"
 #include "sql/definitions.hpp"
 #include "store/upkeep/backup.hpp"
@@ -15,32 +13,58 @@ using database::WriteKind;
 
 namespace {
 
-std::unique_ptr<Connection> open_session(const std::filesystem::path& folder, bool read_only) {
-  try {
-    return std::make_unique<Connection>(folder, read_only);
-  } catch (const std::filesystem::filesystem_error& error) {
-    throw StoreError("cannot open " + folder.string() + ": " + error.code().message());
-  } catch (...) {
-    sql::rethrow_current();
-  }
+std::shared_ptr<database::Database> open_database(const std::filesystem::path& folder, bool read_only) try {
+  auto opened = database::Database::open(folder);
+  // Another process may have made the store since this one opened the folder.
+  if (read_only && opened->storage().catalog() == nullptr) opened->storage().lease({});
+  if (read_only && opened->storage().catalog() == nullptr)
+    throw StoreError("there is no store in " + opened->storage().folder().string());
+  return opened;
+} catch (const std::filesystem::filesystem_error& error) {
+  throw StoreError("cannot open " + folder.string() + ": " + error.code().message());
+} catch (...) {
+  sql::rethrow_current();
 }
 
 bool write(Connection& connection, WriteKind kind, const std::string& name, Rows rows,
            const WriteOptions& options) {
   return database::write_rows(connection, {sql::parse_name(name), kind, options.pk, true, options.retention},
-                            std::move(rows));
+                              std::move(rows));
 }
 
 }  // namespace
 
+void Store::Impl::refuse_if_inherited() const {
+  if (!is_inherited()) return;
+  throw StoreError("this store was opened by process " + std::to_string(process) +
+                   ", and a forked child cannot use it; open it again in the child");
+}
+
+Store::Impl::Following::Following(Impl& store) : store_(store) {
+  store.call([&](Connection& parent) {
+    if (parent.in_transaction()) throw QueryError("a store cannot be followed inside a transaction");
+    connection = parent.connect();
+    sql::copy_settings(parent.context(), connection->context());
+    const std::lock_guard lock(store.interrupting);
+    store.followers.push_back(this);
+  });
+}
+
+Store::Impl::Following::~Following() {
+  std::unique_lock lock(store_.interrupting);
+  auto ended = std::move(connection);
+  lock.unlock();
+  ended.reset();
+  lock.lock();
+  std::erase(store_.followers, this);
+  store_.follower_ended.notify_all();
+}
+
 Store::Impl::Turn::Turn(Impl& store) : store_(store), lock_(store.turns, std::defer_lock) {
-  if (store.is_inherited()) {
-    throw StoreError("this store was opened by process " + std::to_string(store.process) +
-                     ", and a forked child cannot use it; open it again in the child");
-  }
+  store.refuse_if_inherited();
   lock_.lock();
-  if (!store.session) throw StoreError("the store is closed");
-  if (store.calls_running++ == 0) store.session->clear_interrupt();
+  if (!store.connection) throw StoreError("the store is closed");
+  if (store.calls_running++ == 0) store.connection->clear_interrupt();
 }
 
 Store::Store(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -61,16 +85,37 @@ Store::~Store() {
   }
 }
 
-Store Store::open(const std::filesystem::path& folder, const OpenOptions& options) {
+Store Store::open(const std::filesystem::path& folder, const OpenOptions& given) {
+  OpenOptions options = given;
+  if (const char* seconds = std::getenv("DELTAIC_WAIT");
+      !options.timeout && seconds != nullptr && *seconds != 0) {
+    char* end = nullptr;
+    options.timeout.emplace(std::strtod(seconds, &end));
+    if (*end != 0)
+      throw QueryError(std::string("the time to wait must be a number of seconds, not ") + seconds);
+  }
+  if (options.timeout && !(options.timeout->count() >= 0))
+    throw QueryError("timeout must be zero or more seconds");
   auto impl = std::make_unique<Impl>();
-  impl->connection = open_session(folder, options.read_only);
+  impl->connection = std::make_unique<Connection>(open_database(folder, options.read_only), options);
   return Store(std::move(impl));
 }
 
-Store Store::temporary() {
+Store Store::temporary(std::optional<std::chrono::duration<double>> timeout) try {
   auto impl = std::make_unique<Impl>();
-  impl->scratch = std::make_unique<store::ScratchFolder>();
-  impl->connection = open_session(impl->scratch->folder(), false);
+  impl->connection =
+      std::make_unique<Connection>(database::Database::temporary(), OpenOptions{.timeout = timeout});
+  return Store(std::move(impl));
+} catch (...) {
+  sql::rethrow_current();
+}
+
+Store Store::connect() {
+  impl_->refuse_if_inherited();
+  const std::lock_guard lock(impl_->interrupting);
+  if (!impl_->connection) throw StoreError("the store is closed");
+  auto impl = std::make_unique<Impl>();
+  impl->connection = impl_->connection->connect();
   return Store(std::move(impl));
 }
 
@@ -85,25 +130,22 @@ std::vector<RefreshReport> Store::refresh(const std::optional<std::string>& name
   });
 }
 
-void Store::follow(const FollowOptions& options) {
-  impl_->call([&](Connection& connection) { jobs::Follower(connection, options, {.is_following = true}).run(); });
-}
-
 void Store::on_warning(std::function<void(const std::string&)> listener) {
-  impl_->call([&](Connection& connection) { connection.on_warning = std::move(listener); });
+  impl_->call([&](Connection& connection) { connection.listen(std::move(listener)); });
 }
 
 bool Store::append_table(const std::string& name, Rows rows, const AppendOptions& options) {
   return impl_->call([&](Connection& connection) {
     const database::WriteRequest request{sql::parse_name(name), WriteKind::kAppend, options.pk,
-                                       options.fail_on_conflict, options.retention};
+                                         options.fail_on_conflict, options.retention};
     return database::write_rows(connection, request, std::move(rows));
   });
 }
 
 bool Store::merge_table(const std::string& name, Rows rows, const WriteOptions& options) {
-  return impl_->call(
-      [&](Connection& connection) { return write(connection, WriteKind::kMerge, name, std::move(rows), options); });
+  return impl_->call([&](Connection& connection) {
+    return write(connection, WriteKind::kMerge, name, std::move(rows), options);
+  });
 }
 
 bool Store::write_table(const std::string& name, Rows rows, const WriteOptions& options) {
@@ -113,8 +155,9 @@ bool Store::write_table(const std::string& name, Rows rows, const WriteOptions& 
 }
 
 bool Store::apply_zset(const std::string& name, Rows zset, const WriteOptions& options) {
-  return impl_->call(
-      [&](Connection& connection) { return write(connection, WriteKind::kZset, name, std::move(zset), options); });
+  return impl_->call([&](Connection& connection) {
+    return write(connection, WriteKind::kZset, name, std::move(zset), options);
+  });
 }
 
 Result Store::read_table(const std::string& name) {
@@ -126,7 +169,7 @@ Result Store::read_table(const std::string& name) {
 Delta Store::read_delta(const std::string& name, std::optional<std::uint64_t> since) {
   return impl_->call([&](Connection& connection) {
     std::optional<Delta> delta;
-    connection.run(Connection::Intent::kMayWrite, [&](const store::Transaction& transaction) {
+    connection.read([&](const store::Transaction& transaction) {
       const store::ObjectPtr object = sql::require_rows(transaction, sql::parse_name(name));
       const auto position = since ? database::position_at(transaction, *object, *since) : std::nullopt;
       delta = database::read_delta(connection.context(), transaction, *object, position);
@@ -135,9 +178,9 @@ Delta Store::read_delta(const std::string& name, std::optional<std::uint64_t> si
   });
 }
 
-void Store::transaction(const std::function<void()>& body) {
+void Store::transaction(const std::function<void()>& body, bool writes) {
   impl_->call([&](Connection& connection) {
-    connection.begin();
+    connection.begin(writes ? Connection::Intent::kWrites : Connection::Intent::kReads);
     try {
       body();
     } catch (...) {
@@ -151,9 +194,8 @@ void Store::transaction(const std::function<void()>& body) {
 std::uint64_t Store::backup(const std::filesystem::path& folder) {
   return impl_->call([&](Connection& connection) {
     store::Version version = 0;
-    connection.run(Connection::Intent::kMayWrite, [&](const store::Transaction& transaction) {
-      version = store::back_up(transaction, folder);
-    });
+    connection.read(
+        [&](const store::Transaction& transaction) { version = store::back_up(transaction, folder); });
     return version;
   });
 }
@@ -162,47 +204,41 @@ std::uint64_t Store::version() {
   return impl_->call([](Connection& connection) { return connection.version(); });
 }
 
-void Store::interrupt() {
+void Store::interrupt(bool spares_followers) {
   if (impl_->is_inherited()) return;
   const std::lock_guard lock(impl_->interrupting);
   if (impl_->connection) impl_->connection->interrupt();
+  for (const Impl::Following* follower : impl_->followers) {
+    if (follower->connection && !spares_followers) follower->connection->interrupt();
+  }
 }
 
 Activity Store::activity() {
   if (impl_->is_inherited()) return {};
   const std::lock_guard lock(impl_->interrupting);
-  return impl_->connection ? impl_->connection->activity() : Activity{};
-}
-
-std::string Store::graph(GraphFormat format) {
-  return impl_->call([&](Connection& connection) {
-    std::vector<server::ObjectStatus> objects;
-    connection.run(Connection::Intent::kMayWrite,
-                [&](const store::Transaction& transaction) { objects = server::survey(transaction); });
-    return format == GraphFormat::kText ? server::graph_as_text(objects) : server::graph_as_mermaid(objects);
-  });
+  const auto& shown = impl_->followers.empty() ? impl_->connection : impl_->followers.front()->connection;
+  return shown ? shown->activity() : Activity{};
 }
 
 void Store::close() {
-  if (impl_->is_inherited()) {
-    // They are the parent's, and taking them apart would remove its files.
-    std::ignore = impl_->connection.release();
-    std::ignore = impl_->scratch.release();
-    return;
-  }
-  const std::lock_guard turn(impl_->turns);
-  if (impl_->calls_running > 0) throw StoreError("a store cannot be closed from inside one of its own calls");
-  // The session goes before the folder of a temporary store, also if its last upkeep fails.
-  const auto scratch = std::move(impl_->scratch);
+  // It is the parent's, and taking it apart would remove its files.
+  if (impl_->is_inherited()) return static_cast<void>(impl_->connection.release());
   std::unique_ptr<Connection> connection;
   {
+    const std::lock_guard turn(impl_->turns);
     const std::lock_guard lock(impl_->interrupting);
+    if (impl_->calls_running > 0 ||
+        std::ranges::count(impl_->followers, std::this_thread::get_id(), &Impl::Following::thread) > 0)
+      throw StoreError("a store cannot be closed from inside one of its own calls");
     connection = std::move(impl_->connection);
+    impl_->is_closing = true;
   }
   if (!connection) return;
   if (connection->in_transaction()) connection->roll_back();
-  connection->clear_interrupt();
-  if (!scratch) connection->storage().settle();
+  std::unique_lock lock(impl_->interrupting);
+  impl_->follower_ended.wait(lock, [&] { return impl_->followers.empty(); });
+  lock.unlock();
+  connection->close();
 }
 
 }  // namespace deltaic

@@ -4,13 +4,13 @@
 
 #include <mutex>
 
-#include "deltaic/store.hpp"
 #include "database/connection.hpp"
+#include "deltaic/store.hpp"
 
 namespace deltaic {
 
 struct Store::Impl {
-  /// Runs one call of the public API on the session, in turn with those of other threads.
+  /// Runs one call of the public API on the connection, in turn with those of other threads.
   template <class Body>
   auto call(Body body) {
     const Turn turn(*this);
@@ -24,15 +24,34 @@ struct Store::Impl {
   /// A forked child has none of the store's threads, and would write over what its parent commits.
   bool is_inherited() const { return getpid() != process; }
 
+  void refuse_if_inherited() const;
+
+  /// A connection for `follow`, which `interrupt`, `activity` and `close` reach while this lives.
+  class Following {
+   public:
+    explicit Following(Impl& store);
+    Following(const Following&) = delete;
+    Following& operator=(const Following&) = delete;
+    ~Following();
+
+    std::unique_ptr<database::Connection> connection;
+    std::thread::id thread = std::this_thread::get_id();
+
+   private:
+    Impl& store_;
+  };
+
   pid_t process = getpid();
-  /// Holds the folder of a temporary store.
-  std::unique_ptr<store::ScratchFolder> scratch;
   /// Null once the store is closed. Changed only under both mutexes.
   std::unique_ptr<database::Connection> connection;
   /// Recursive, because a callback of one call may make another.
   std::recursive_mutex turns;
   std::mutex interrupting;
   int calls_running = 0;
+  /// Under `interrupting`.
+  std::vector<Following*> followers;
+  std::condition_variable follower_ended;
+  std::atomic<bool> is_closing = false;
 
  private:
   class Turn {

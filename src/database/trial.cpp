@@ -1,6 +1,5 @@
 #include "database/trial.hpp"
 
-#include <duckdb/optimizer/optimizer_extension.hpp>
 #include <duckdb/parser/statement/attach_statement.hpp>
 #include <duckdb/parser/statement/copy_statement.hpp>
 
@@ -17,13 +16,8 @@ void refuse_copies(const duckdb::LogicalOperator& plan) {
 }  // namespace
 
 void begin_trial(Connection& connection) {
-  if (std::exchange(connection.is_trial, true)) return;
-  duckdb::OptimizerExtension guard;
-  guard.pre_optimize_function = [](duckdb::OptimizerExtensionInput&,
-                                   duckdb::unique_ptr<duckdb::LogicalOperator>& plan) {
-    refuse_copies(*plan);
-  };
-  duckdb::OptimizerExtension::Register(duckdb::DBConfig::GetConfig(connection.context()), std::move(guard));
+  if (!connection.trial)
+    connection.trial = std::make_unique<sql::Session::Watching>(connection.session(), refuse_copies);
 }
 
 bool fit_to_trial(duckdb::SQLStatement& statement) {

@@ -1,13 +1,13 @@
 #include "database/watermark_reset.hpp"
 
-#include "deltaic/error.hpp"
-#include "views/continuous.hpp"
-#include "views/readers.hpp"
 #include "database/result_builder.hpp"
-#include "streams/sources/source_state.hpp"
-#include "views/views.hpp"
+#include "deltaic/error.hpp"
 #include "sql/definitions.hpp"
 #include "store/rows/event_time.hpp"
+#include "streams/sources/source_state.hpp"
+#include "views/continuous.hpp"
+#include "views/readers.hpp"
+#include "views/views.hpp"
 
 namespace deltaic::database {
 namespace {
@@ -20,9 +20,8 @@ std::string reset_table(store::Transaction& transaction, const store::Object& ta
     streams::SourceState state = streams::SourceState::of(table);
     for (store::Time& latest : state.latest) {
       if (store::watermark_after(latest, table.kind().timing()) > timeline.watermark)
-        latest = timeline.watermark == store::kNoTime
-                     ? store::kNoTime
-                     : timeline.watermark + table.kind().timing().lateness;
+        latest = timeline.watermark == store::kNoTime ? store::kNoTime
+                                                      : timeline.watermark + table.kind().timing().lateness;
     }
     state.save(transaction, table.id);
   }

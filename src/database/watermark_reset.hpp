@@ -1,7 +1,7 @@
 #pragma once
 
-#include "deltaic/result.hpp"
 #include "database/connection.hpp"
+#include "deltaic/result.hpp"
 
 namespace deltaic::database {
 

@@ -6,7 +6,6 @@
 #include "base/limits.hpp"
 #include "database/column_match.hpp"
 #include "database/first_types.hpp"
-#include "views/readers.hpp"
 #include "database/result_builder.hpp"
 #include "database/step_inputs.hpp"
 #include "sql/alter.hpp"
@@ -15,6 +14,7 @@
 #include "sql/checks.hpp"
 #include "sql/definitions.hpp"
 #include "store/rows/row_writer.hpp"
+#include "views/readers.hpp"
 
 namespace deltaic::database {
 namespace {
@@ -139,9 +139,12 @@ bool write(duckdb::ClientContext& context, store::Transaction& transaction, cons
 
 bool write_rows(Connection& connection, const WriteRequest& request, Rows rows) {
   bool changed = false;
-  connection.run(Connection::Intent::kWrites, [&](store::Transaction& transaction) {
-    changed = write(connection.context(), transaction, request, std::move(rows));
-  });
+  const bool shares_sync = connection.storage().journal().is_writer();
+  connection.run(shares_sync ? Connection::Intent::kWritesRows : Connection::Intent::kWrites,
+                 [&](store::Transaction& transaction) {
+                   transaction.prepare_to_write();
+                   changed = write(connection.context(), transaction, request, std::move(rows));
+                 });
   return changed;
 }
 
@@ -163,10 +166,11 @@ Result sync_table(Connection& connection, const sql::Sync& statement) {
     if (by_name) transaction.set_columns(table->id, std::move(columns));
     take_first_types(transaction, table->id, input);
 
-    const sql::StoreCatalog::Syncing syncing(connection.session().catalog(), table->id);
-    const auto done =
-        sql::run(user, "INSERT INTO " + sql::qualified(table->definition->name) +
-                                 (by_name ? " BY NAME FROM (" : " FROM (") + statement.query + ")");
+    sql::Session& session = connection.session();
+    session.synced_table = table->id;
+    const std::shared_ptr<void> syncing(nullptr, [&](void*) { session.synced_table = 0; });
+    const auto done = sql::run(user, "INSERT INTO " + sql::qualified(table->definition->name) +
+                                         (by_name ? " BY NAME FROM (" : " FROM (") + statement.query + ")");
     result = ResultBuilder::of(connection.context(), *done);
   });
   return *result;

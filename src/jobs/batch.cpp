@@ -3,19 +3,20 @@
 #include <duckdb/parser/statement/logical_plan_statement.hpp>
 #include <duckdb/planner/planner.hpp>
 
-#include "jobs/inputs.hpp"
 #include "database/result_data.hpp"
 #include "jobs/follower.hpp"
-#include "streams/sinks/sinks.hpp"
-#include "views/view_program.hpp"
+#include "jobs/inputs.hpp"
 #include "plan/row_order.hpp"
 #include "sql/definitions.hpp"
 #include "store/rows/row_writer.hpp"
+#include "streams/sinks/sinks.hpp"
+#include "views/view_program.hpp"
 
 namespace deltaic::jobs {
 namespace {
 
-void create_inputs(database::Connection& connection, const Query& query, const std::string& stream, streams::Sample sample) {
+void create_inputs(database::Connection& connection, const Query& query, const std::string& stream,
+                   streams::Sample sample) {
   connection.run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
     const auto create = [&](const std::string& name, Endpoint endpoint) {
       if (const store::ObjectPtr earlier = transaction.find({.name = name}))
@@ -23,8 +24,8 @@ void create_inputs(database::Connection& connection, const Query& query, const s
       endpoint.options.erase("lateness");
       endpoint.options.erase("max_ahead");
       // A record must not be skipped only because the start of the input misled.
-      streams::create_source(connection, transaction, connector_statement({.name = name}, endpoint),
-                    endpoint.options.contains("on_error") ? streams::Sample::kAll : sample);
+      streams::create_source(connection.host(), transaction, connector_statement({.name = name}, endpoint),
+                             endpoint.options.contains("on_error") ? streams::Sample::kAll : sample);
     };
     for (const auto& [name, endpoint] : query.dimensions) create(name, endpoint);
     if (query.source) create(stream, *query.source);
@@ -58,7 +59,7 @@ std::shared_ptr<Result::Data> select_in_order(database::Connection& connection, 
                                               const std::string& stream) {
   auto data = std::make_shared<Result::Data>();
   duckdb::Connection& user = connection.session().user();
-  connection.run(database::Connection::Intent::kMayWrite, [&](store::Transaction& /*transaction*/) {
+  connection.read([&](store::Transaction& /*transaction*/) {
     auto select = std::move(user.ExtractStatements(text).front());
     const views::ReadingScope reading(user);
     duckdb::Planner planner(*user.context);
@@ -70,9 +71,8 @@ std::shared_ptr<Result::Data> select_in_order(database::Connection& connection, 
     if (!planner.plan || !planner.properties.bound_all_parameters)
       throw QueryError("the query has a parameter without a value");
     plan::fix_row_order(*planner.binder, planner.plan, stream);
-    data->rows =
-        sql::run(user, duckdb::make_uniq<duckdb::LogicalPlanStatement>(std::move(planner.plan)))
-            ->TakeCollection();
+    data->rows = sql::run(user, duckdb::make_uniq<duckdb::LogicalPlanStatement>(std::move(planner.plan)))
+                     ->TakeCollection();
     for (const auto& name : planner.names) data->columns.push_back(name.GetIdentifierName());
   });
   data->context = user.context;
@@ -81,7 +81,8 @@ std::shared_ptr<Result::Data> select_in_order(database::Connection& connection, 
 
 }  // namespace
 
-std::shared_ptr<Result::Data> batch_answer(database::Connection& connection, Query& query, const FollowOptions& options) {
+std::shared_ptr<Result::Data> batch_answer(database::Connection& connection, Query& query,
+                                           const FollowOptions& options) {
   normal_query(connection, query.sql);
   const std::string stream = checked_stream_name(query);
   write_tables(connection, query);
@@ -101,7 +102,7 @@ void write_answer(database::Connection& connection, const Result::Data& answer, 
     store::RowWriter writer(transaction, transaction.create(std::move(table)));
     for (duckdb::DataChunk& rows : answer.rows->Chunks()) writer.insert(0, rows);
     writer.finish();
-    streams::create_sink(connection, transaction, output_statement(sink, std::nullopt));
+    streams::create_sink(connection.host(), transaction, output_statement(sink, std::nullopt));
   });
   database::feed_sinks(connection);
 }

@@ -60,8 +60,9 @@ class EventTimeSearch {
 
 }  // namespace
 
-void choose_event_times(database::Connection& connection, store::Transaction& transaction, const std::string& query,
-                        store::ObjectId stream, const std::vector<store::ObjectId>& live_dimensions) {
+void choose_event_times(database::Connection& connection, store::Transaction& transaction,
+                        const std::string& query, store::ObjectId stream,
+                        const std::vector<store::ObjectId>& live_dimensions) {
   if (EventTimeSearch(connection, transaction, query).choose(live_dimensions, stream, false)) return;
   for (const store::ObjectId id : live_dimensions) {
     transaction.edit_definition(id, [](store::Definition& definition) {

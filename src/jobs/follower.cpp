@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "database/endpoints.hpp"
+#include "database/store_impl.hpp"
 #include "store/rows/event_time.hpp"
 
 namespace deltaic::jobs {
@@ -17,13 +18,12 @@ constexpr std::chrono::seconds kGrace{1};
 
 }  // namespace
 
-JobScope::JobScope(database::Connection& connection, const FollowOptions& options, Mode mode) : connection_(connection) {
-  connectors::Surroundings& surroundings = connection.host().surroundings();
-  surroundings.is_following = mode.is_following;
-  surroundings.is_final = mode.is_final;
-  usual_check_ = surroundings.check_stop;
-  surroundings.check_stop = [this, &options, deadline = SteadyClock::time_point::max()]() mutable {
-    usual_check_();
+JobScope::JobScope(database::Connection& connection, const FollowOptions& options, Mode mode)
+    : connection_(connection) {
+  connection.job = mode;
+  connection.client().check_stop = [&connection, &options,
+                                    deadline = SteadyClock::time_point::max()]() mutable {
+    connection.check_interrupt();
     if (options.should_stop && options.should_stop())
       deadline = std::min(deadline, SteadyClock::now() + kGrace);
     if (SteadyClock::now() > deadline) throw Interrupted("interrupted");
@@ -31,10 +31,8 @@ JobScope::JobScope(database::Connection& connection, const FollowOptions& option
 }
 
 JobScope::~JobScope() {
-  connectors::Surroundings& surroundings = connection_.host().surroundings();
-  surroundings.is_following = false;
-  surroundings.is_final = false;
-  surroundings.check_stop = std::move(usual_check_);
+  connection_.job = {};
+  connection_.client().check_stop = nullptr;
 }
 
 Follower::Follower(database::Connection& connection, const FollowOptions& options, Mode mode)
@@ -43,8 +41,12 @@ Follower::Follower(database::Connection& connection, const FollowOptions& option
       mode_(mode),
       scope_(connection, options, {mode.is_following, mode.is_final}),
       watch_(connection) {
-  if (connection.in_transaction()) throw QueryError("a store cannot be followed inside a transaction");
-  connection.storage().become_writer();
+  try {
+    const database::Connection::KeptTurn turn(connection, database::Connection::Intent::kWrites);
+  } catch (const Interrupted&) {
+    is_over_ = options.should_stop && options.should_stop();
+    if (!is_over_) throw;
+  }
 }
 
 bool Follower::round() {
@@ -53,30 +55,29 @@ bool Follower::round() {
   if (!run_ && !is_first_run_) pause();
   if (!run_)
     run_.emplace(connection_, database::RefreshRequest{.feeds_sinks = mode_.feeds_sinks,
-                                          .needs_news = !std::exchange(is_first_run_, false)});
+                                                       .needs_news = !std::exchange(is_first_run_, false)});
   is_over_ = true;
   const auto start = SteadyClock::now();
   bool has_more = false;
+  Ending ending;
   try {
     has_more = run_->round();
+    run_->throw_first_failure();
+    idle_work_ = run_->has_read_rows() ? SteadyClock::duration{} : SteadyClock::now() - start;
+    ending = look_around(!has_more);
   } catch (const Interrupted&) {
     if (should_stop()) return false;
     throw;
   }
-  const bool had_work =
-      std::ranges::any_of(run_->reports(), [](const RefreshReport& report) { return report.rows_in > 0; });
-  idle_work_ = had_work ? SteadyClock::duration{} : SteadyClock::now() - start;
-
-  const Ending ending = look_around(!has_more);
   if (!has_more) run_.reset();
-  bool& is_final = connection_.host().surroundings().is_final;
+  bool& is_final = connection_.job.is_final;
   const bool has_all = !has_more && (!mode_.is_following || ending.sources);
   const bool must_close_windows =
       has_all && mode_.is_following && mode_.ends_with_its_pipes && !std::exchange(is_final, true);
   is_over_ = (has_all && !must_close_windows) || ending.sinks || should_stop();
   if (is_over_ && !ending.sinks)
     connection_.run(database::Connection::Intent::kMayWrite,
-                 [&](const store::Transaction& transaction) { watch_.look(transaction, true); });
+                    [&](const store::Transaction& transaction) { watch_.look(transaction, true); });
   return !is_over_;
 }
 
@@ -92,12 +93,16 @@ Follower::Ending Follower::look_around(bool ends_refresh) {
   StreamStatus status = totals_;
   store::Time watermark = store::kEndOfTime;
   connection_.run(database::Connection::Intent::kMayWrite, [&](const store::Transaction& transaction) {
-    for (const auto& [id, object] : transaction.objects()) {
-      if (object->category() == store::Category::kSink) {
+    std::vector<store::ObjectId> ids = transaction.objects().members(store::Objects::Group::kSinks);
+    std::ranges::copy(transaction.objects().members(store::Objects::Group::kSources),
+                      std::back_inserter(ids));
+    for (const store::ObjectId id : ids) {
+      const store::ObjectPtr object = transaction.get(id);
+      if (object->kind().is<store::Sink>()) {
         has_sink = true;
         ending.sinks &= connection_.endpoints().sink(*object).is_closed();
         status.rows_out += run_->rows_read_by(id);
-      } else if (object->definition->is_source()) {
+      } else {
         const streams::SourceReader& reader = connection_.endpoints().source(*object);
         const connectors::Input::Backlog backlog = reader.backlog();
         if (reader.settings().mode != connectors::SourceSettings::Mode::kFixed) {
@@ -131,3 +136,14 @@ void Follower::pause() const {
 }
 
 }  // namespace deltaic::jobs
+
+void deltaic::Store::follow(const FollowOptions& options) try {
+  const Impl::Following following(*impl_);
+  FollowOptions until_closed = options;
+  until_closed.should_stop = [&] {
+    return impl_->is_closing || (options.should_stop && options.should_stop());
+  };
+  jobs::Follower(*following.connection, until_closed, {.is_following = true}).run();
+} catch (const duckdb::Exception&) {
+  sql::rethrow_current();
+}

@@ -5,14 +5,11 @@
 
 namespace deltaic::jobs {
 
-/// While it lives, the session's connectors behave as those of a stream job.
+/// While it lives, the connection's connectors behave as those of a stream job, and it waits for its turn
+/// until it is told to stop.
 class JobScope {
  public:
-  struct Mode {
-    bool is_following = false;
-    /// The input is complete, so every window closes.
-    bool is_final = false;
-  };
+  using Mode = database::Connection::Job;
 
   /// `options` must outlive it.
   JobScope(database::Connection& connection, const FollowOptions& options, Mode mode);
@@ -22,7 +19,6 @@ class JobScope {
 
  private:
   database::Connection& connection_;
-  std::function<void()> usual_check_;
 };
 
 /// The stream loop: one refresh, or while following one after another, a round at a time.

@@ -4,9 +4,9 @@
 
 #include "base/hash.hpp"
 #include "connectors/contract/uri.hpp"
+#include "database/writes.hpp"
 #include "deltaic/text.hpp"
 #include "views/readers.hpp"
-#include "database/writes.hpp"
 
 namespace deltaic::jobs {
 
@@ -31,7 +31,7 @@ sql::CreateConnector output_statement(const Endpoint& sink, const std::optional<
 }
 
 std::vector<std::string> distinct_names(const std::vector<std::string>& names) {
-  duckdb::vector<std::string> frames::chains::distinct(names.begin(), names.end());
+  duckdb::vector<std::string> distinct(names.begin(), names.end());
   duckdb::QueryResult::DeduplicateColumns(distinct);
   return {distinct.begin(), distinct.end()};
 }
@@ -71,14 +71,16 @@ std::string normal_query(database::Connection& connection, const std::string& te
 std::optional<std::string> write_tables(database::Connection& connection, Query& query) {
   std::optional<std::string> changed;
   for (auto& [name, rows] : query.tables) {
-    if (database::write_rows(connection, {{.name = name}, database::WriteKind::kOverwrite}, std::move(rows))) changed = name;
+    if (database::write_rows(connection, {{.name = name}, database::WriteKind::kOverwrite}, std::move(rows)))
+      changed = name;
   }
   query.tables.clear();
   return changed;
 }
 
-std::optional<std::string> find_epoch_column(database::Connection& connection, store::Transaction& transaction,
-                                             const std::string& stream, const std::string& query) {
+std::optional<std::string> find_epoch_column(database::Connection& connection,
+                                             store::Transaction& transaction, const std::string& stream,
+                                             const std::string& query) {
   const auto binds = [&] {
     try {
       views::bind_query(*connection.session().connect(), query);

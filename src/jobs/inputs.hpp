@@ -27,8 +27,9 @@ std::string normal_query(database::Connection& connection, const std::string& te
 std::optional<std::string> write_tables(database::Connection& connection, Query& query);
 
 /// If the query binds only once a column of numbers in the stream is a time: that column.
-std::optional<std::string> find_epoch_column(database::Connection& connection, store::Transaction& transaction,
-                                             const std::string& stream, const std::string& query);
+std::optional<std::string> find_epoch_column(database::Connection& connection,
+                                             store::Transaction& transaction, const std::string& stream,
+                                             const std::string& query);
 
 /// Throws the error again. One about an unknown table then says what the stream is called.
 [[noreturn]] void rethrow_naming_stream(const QueryError& error, const std::string& stream);

@@ -3,10 +3,10 @@
 #include "connectors/contract/uri.hpp"
 #include "jobs/event_times.hpp"
 #include "jobs/inputs.hpp"
-#include "views/readers.hpp"
+#include "sql/definitions.hpp"
 #include "streams/host/addresses.hpp"
 #include "streams/sinks/sinks.hpp"
-#include "sql/definitions.hpp"
+#include "views/readers.hpp"
 
 namespace deltaic::jobs {
 namespace {
@@ -51,7 +51,7 @@ class JobBuilder {
     const std::string identity = sql_ + " of " + stream_;
     const sql::CreateConnector statement =
         output_statement(sink, query_.checkpoint ? std::optional(identity) : std::nullopt);
-    streams::create_sink(connection_, transaction_, statement);
+    streams::create_sink(connection_.host(), transaction_, statement);
     return transaction_.find(statement.name, store::Category::kSink)->id;
   }
 
@@ -140,7 +140,7 @@ class JobBuilder {
       options.erase("max_ahead");
     }
     const store::ObjectPtr before = transaction_.find({.name = name});
-    streams::create_source(connection_, transaction_, connector_statement({.name = name}, endpoint));
+    streams::create_source(connection_.host(), transaction_, connector_statement({.name = name}, endpoint));
     const store::ObjectId id = transaction_.find({.name = name})->id;
     if (resumes_ && id != before->id)
       throw ConflictError("with these options " + name +
@@ -150,7 +150,8 @@ class JobBuilder {
 
   void define_output() {
     sql::CreateMaterializedView view{.name = output_name(), .query = query_.sql};
-    view.column_aliases = distinct_names(views::bind_query(*connection_.session().connect(), query_.sql).names);
+    view.column_aliases =
+        distinct_names(views::bind_query(*connection_.session().connect(), query_.sql).names);
     if (explanation_.continuous) {
       const auto on_error = query_.source->options.find("on_error");
       const bool skips = on_error != query_.source->options.end() && on_error->second == "skip";
@@ -158,7 +159,8 @@ class JobBuilder {
     } else {
       view.kind = store::View{.history = {.versions = 1}};
     }
-    if (const auto warning = connection_.views().create(transaction_, view, stream_)) connection_.warn(*warning);
+    if (const auto warning = connection_.views().create(transaction_, view, stream_))
+      connection_.warn(*warning);
   }
 
   database::Connection& connection_;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "deltaic/query.hpp"
 #include "database/connection.hpp"
+#include "deltaic/query.hpp"
 
 namespace deltaic::jobs {
 

@@ -4,10 +4,10 @@
 #include <iomanip>
 #include <sstream>
 
-#include "deltaic/query.hpp"
-#include "deltaic/text.hpp"
 #include "database/store_impl.hpp"
 #include "database/trial.hpp"
+#include "deltaic/query.hpp"
+#include "deltaic/text.hpp"
 #include "sql/statement.hpp"
 
 namespace deltaic {

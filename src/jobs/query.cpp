@@ -2,12 +2,12 @@
 
 #include "base/sizes.hpp"
 #include "connectors/contract/uri.hpp"
-#include "jobs/batch.hpp"
-#include "jobs/job.hpp"
 #include "database/result_builder.hpp"
 #include "database/result_data.hpp"
 #include "database/store_impl.hpp"
+#include "jobs/batch.hpp"
 #include "jobs/follower.hpp"
+#include "jobs/job.hpp"
 #include "streams/sinks/owed_rows.hpp"
 
 namespace deltaic {
@@ -32,6 +32,11 @@ struct QueryStream::Impl {
     if (!feeds_sink) query.sink = {connectors::kStandardStream};
     try {
       const jobs::JobScope scope(connection, options, {query.follow, query.is_final});
+      const Connection::KeptTurn turn(connection, Connection::Intent::kWrites);
+      if (!connection.database().job.expired())
+        throw StoreError("the checkpoint " + connection.storage().folder().string() +
+                         " is being written by another query of this process; close that first");
+      connection.database().job = store;
       sink = jobs::set_up_job(connection, query);
     } catch (const Interrupted&) {
       if (options.should_stop && options.should_stop()) return;
@@ -44,7 +49,7 @@ struct QueryStream::Impl {
   /// The caller takes the place of the sink's output. A change that must be netted comes in one piece.
   Result take_rows(database::Connection& connection, std::uint64_t most) {
     std::optional<database::ResultBuilder> rows;
-    connection.run(database::Connection::Intent::kMayWrite, [&](const store::Transaction& transaction) {
+    connection.read([&](const store::Transaction& transaction) {
       const store::ObjectPtr object = transaction.get(sink);
       const store::InputCursor& cursor = object->progress.cursors.front();
       streams::Shipment shipment = streams::next_shipment(transaction, *object, std::nullopt);
@@ -80,7 +85,7 @@ struct QueryStream::Impl {
   void confirm_taken(database::Connection& connection) {
     if (!taken) return;
     connection.run(database::Connection::Intent::kWrites,
-                [&](store::Transaction& transaction) { streams::move_cursor(transaction, sink, *taken); });
+                   [&](store::Transaction& transaction) { streams::move_cursor(transaction, sink, *taken); });
     taken.reset();
   }
 
@@ -107,7 +112,7 @@ void QueryStream::run() {
   impl_->store->impl_->call([&](database::Connection& connection) {
     if (impl_->is_batch())
       return jobs::write_answer(connection, *jobs::batch_answer(connection, impl_->query, impl_->options),
-                                  impl_->query.sink);
+                                impl_->query.sink);
     impl_->start(connection, true);
     if (impl_->follower) impl_->follower->run();
   });

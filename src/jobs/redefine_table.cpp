@@ -1,14 +1,15 @@
 #include "jobs/redefine_table.hpp"
 
-#include "deltaic/text.hpp"
 #include "database/script.hpp"
+#include "deltaic/text.hpp"
 #include "sql/alter.hpp"
 #include "store/catalog/column_types.hpp"
 
 namespace deltaic::jobs {
 namespace {
 
-store::Definition definition_by(database::Connection& connection, const store::Object& table, const std::string& statement) {
+store::Definition definition_by(database::Connection& connection, const store::Object& table,
+                                const std::string& statement) {
   auto& transaction = connection.session().transaction();
   const auto savepoint = transaction.savepoint();
   transaction.drop(table.id);
@@ -56,7 +57,8 @@ std::vector<std::string> alterations(const store::Column* stored, const store::C
 
 }  // namespace
 
-void redefine_table(database::Connection& connection, const store::Object& table, const std::string& statement) {
+void redefine_table(database::Connection& connection, const store::Object& table,
+                    const std::string& statement) {
   const auto& stored = *table.definition;
   const auto wanted = definition_by(connection, table, statement);
   if (const auto cause = obstacle(stored, wanted); !cause.empty()) {

@@ -1,14 +1,13 @@
 /// `run_script`: a SQL file as the description of a store.
-#include "jobs/redefine_table.hpp"
-#include "jobs/step_clock.hpp"
 #include "database/script.hpp"
 #include "database/store_impl.hpp"
-#include "jobs/follower.hpp"
-#include "streams/sinks/sinks.hpp"
-#include "streams/sources/sources.hpp"
 #include "database/trial.hpp"
+#include "jobs/redefine_table.hpp"
+#include "jobs/step_clock.hpp"
 #include "sql/definitions.hpp"
 #include "sql/tokens.hpp"
+#include "streams/sinks/sinks.hpp"
+#include "streams/sources/sources.hpp"
 
 namespace deltaic {
 namespace {
@@ -132,8 +131,7 @@ class ScriptRunner {
   }
 
   /// Once the script has been committed.
-  void database::feed_sinks() const {
-    if (options_.follow) return jobs::Follower(connection_, *options_.follow, {.is_following = true}).run();
+  void feed_sinks() const {
     for (const RefreshReport& sink : database::feed_sinks(connection_)) {
       if (sink.strategy != Strategy::kSkipped)
         tell({sink.name, to_string(sink.strategy), sink.rows_out, sink.seconds});
@@ -147,13 +145,13 @@ class ScriptRunner {
   }
 
   void create_connector(sql::CreateConnector statement) {
-    if (statement.input && connection_.is_trial) return;
+    if (statement.input && connection_.trial) return;
     const jobs::StepClock clock(connection_);
     if (const auto* stand_in = stand_in_for(statement.name)) stand_in_for_source(statement, stand_in->second);
     statement.or_replace = !statement.if_not_exists;
     connection_.run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
-      statement.input ? streams::create_sink(connection_, transaction, statement)
-                      : streams::create_source(connection_, transaction, statement);
+      statement.input ? streams::create_sink(connection_.host(), transaction, statement)
+                      : streams::create_source(connection_.host(), transaction, statement);
     });
     tell(clock.report(statement.name.to_string()));
   }
@@ -212,7 +210,8 @@ class ScriptRunner {
     if (creation.kind != Category::kTable) {
       database::run_script(connection_, "CREATE OR REPLACE " + text, {});
     } else if (existing.category() != Category::kTable || existing.definition->is_source()) {
-      throw QueryError(existing.name() + " already exists as a " + existing.kind().name() + "; drop it first");
+      throw QueryError(existing.name() + " already exists as a " + existing.kind().name() +
+                       "; drop it first");
     } else if (!creation.has_query) {
       jobs::redefine_table(connection_, existing, "CREATE " + text);
     } else if (made_by_script) {
@@ -244,8 +243,9 @@ void Store::run(const std::string& script, const ScriptOptions& options) {
     if (!options.stand_ins.empty()) database::begin_trial(connection);
     ScriptRunner runner(*this, connection, options);
     connection.run_as_one([&] { runner.run(script); });
-    runner.feed_sinks();
+    if (!options.follow) runner.feed_sinks();
   });
+  if (options.follow) follow(*options.follow);
 }
 
 }  // namespace deltaic

@@ -1,9 +1,9 @@
 #include "base/hash.hpp"
 #include "database/delta.hpp"
-#include "jobs/step_clock.hpp"
-#include "jobs/varying_calls.hpp"
 #include "database/step_inputs.hpp"
 #include "database/store_impl.hpp"
+#include "jobs/step_clock.hpp"
+#include "jobs/varying_calls.hpp"
 #include "sql/definitions.hpp"
 #include "store/files/record.hpp"
 
@@ -94,7 +94,7 @@ struct Step::Impl {
       if (!connection.in_transaction())
         throw QueryError("the step " + name + " is a transaction, which it must not end itself");
       connection.run(database::Connection::Intent::kMayWrite,
-                  [&](store::Transaction& transaction) { body(connection, transaction); });
+                     [&](store::Transaction& transaction) { body(connection, transaction); });
     });
   }
 
@@ -128,16 +128,15 @@ Step::Step(Store& store, const std::string& pipeline, const std::string& name, c
     : impl_(new Impl{*store.impl_, std::unique_lock(store.impl_->turns), name,
                      "step " + pipeline + "/" + name, code}) {
   impl_->store.call([&](database::Connection& connection) {
-    connection.storage().become_writer();
-    connection.begin();
+    connection.begin(Connection::Intent::kWrites);
     const auto& transaction = connection.session().transaction();
     const auto& last = impl_->last = LastRun::decode(transaction.note(impl_->note_key));
     impl_->is_needed =
         always || !last.may_skip || last.code != code ||
         !std::ranges::all_of(last.used, [&](const auto& used) { return is_unchanged(transaction, used); });
     impl_->clock.emplace(connection);
-    impl_->inputs.emplace(connection.context());
-    impl_->varying.emplace(connection.context());
+    impl_->inputs.emplace(connection.session());
+    impl_->varying.emplace(connection.session());
   });
 }
 
@@ -158,7 +157,7 @@ Delta Step::read_delta(const std::string& table) {
     const auto& cursors = impl_->last.cursors;
     const auto cursor = std::ranges::find(cursors, object->id, &InputCursor::input);
     delta = database::read_delta(connection.context(), transaction, *object,
-                               cursor == cursors.end() ? std::nullopt : std::optional(cursor->position));
+                                 cursor == cursors.end() ? std::nullopt : std::optional(cursor->position));
     impl_->cursors[object->id] = object->contents.position;
   });
   return *delta;

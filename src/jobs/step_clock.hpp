@@ -2,8 +2,8 @@
 
 #include <chrono>
 
-#include "deltaic/pipeline.hpp"
 #include "database/connection.hpp"
+#include "deltaic/pipeline.hpp"
 
 namespace deltaic::jobs {
 
@@ -15,18 +15,15 @@ class StepClock {
   StepReport report(std::string name) const {
     const auto now = transaction_.savepoint();
     StepReport report{.name = std::move(name), .outcome = "unchanged"};
-    for (const auto& [id, object] : now->objects) {
-      if (object->category() == store::Category::kNote) continue;
-      const auto old = before_->objects.find(id);
-      const bool is_new = !old;
-      report.rows +=
-          object->contents.position.changed_rows - (is_new ? 0 : old->contents.position.changed_rows);
-      if (is_new || report.rows > 0 || old->definition != object->definition)
-        report.outcome = "changed";
-    }
-    for (const auto& [id, object] : before_->objects) {
-      if (!now->objects.contains(id)) report.outcome = "changed";
-    }
+    now->objects.for_each_change(
+        before_->objects, [&](const store::ObjectPtr& old, const store::ObjectPtr& object) {
+          if (object && object->kind().is<store::Note>()) return;
+          if (object)
+            report.rows +=
+                object->contents.position.changed_rows - (old ? old->contents.position.changed_rows : 0);
+          if (!old || !object || report.rows > 0 || old->definition != object->definition)
+            report.outcome = "changed";
+        });
     report.seconds = seconds();
     return report;
   }

@@ -1,7 +1,6 @@
 #include "jobs/varying_calls.hpp"
 
 #include <duckdb/main/client_context_state.hpp>
-#include <duckdb/optimizer/optimizer_extension.hpp>
 
 #include "plan/volatility.hpp"
 
@@ -55,18 +54,10 @@ struct VaryingCalls::Seen final : duckdb::ClientContextState {
   bool any = false;
 };
 
-VaryingCalls::VaryingCalls(duckdb::ClientContext& context) {
-  const bool is_watched = context.registered_state->Get<Seen>(kVaryingCallsKey) != nullptr;
-  seen_ = context.registered_state->GetOrCreate<Seen>(kVaryingCallsKey);
+VaryingCalls::VaryingCalls(sql::Session& session)
+    : seen_(session.context().registered_state->GetOrCreate<Seen>(kVaryingCallsKey)),
+      watching_(session, [this](duckdb::LogicalOperator& root) { seen_->any |= has_varying_call(root); }) {
   seen_->any = false;
-  if (is_watched) return;
-  duckdb::OptimizerExtension watcher;
-  watcher.pre_optimize_function = [](duckdb::OptimizerExtensionInput& input,
-                                     duckdb::unique_ptr<duckdb::LogicalOperator>& root) {
-    if (const auto seen = input.context.registered_state->Get<Seen>(kVaryingCallsKey))
-      seen->any = seen->any || has_varying_call(*root);
-  };
-  duckdb::OptimizerExtension::Register(duckdb::DBConfig::GetConfig(context), std::move(watcher));
 }
 
 bool VaryingCalls::any() const { return seen_->any; }

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include <duckdb/main/client_context.hpp>
+#include "sql/session.hpp"
 
 namespace deltaic::jobs {
 
@@ -13,13 +14,14 @@ bool names_the_clock(std::string_view sql);
 /// as `random()`.
 class VaryingCalls {
  public:
-  explicit VaryingCalls(duckdb::ClientContext& context);
+  explicit VaryingCalls(sql::Session& session);
 
   bool any() const;
 
  private:
   struct Seen;
   duckdb::shared_ptr<Seen> seen_;
+  sql::Session::Watching watching_;
 };
 
 }  // namespace deltaic::jobs

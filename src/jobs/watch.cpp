@@ -1,8 +1,8 @@
 #include "jobs/watch.hpp"
 
 #include "database/endpoints.hpp"
-#include "streams/sources/pace.hpp"
 #include "store/rows/event_time.hpp"
+#include "streams/sources/pace.hpp"
 
 namespace deltaic::jobs {
 namespace {
@@ -18,8 +18,8 @@ void Watch::look(const store::Transaction& transaction, bool is_last) {
     connection_.tell_of_odd_rows();
     next_telling_ = Clock::now() + kBetweenTellings;
   }
-  for (const auto& [id, object] : transaction.objects()) {
-    if (object->definition->is_source() && store::time_column(*object->definition))
+  for (const store::ObjectId id : transaction.objects().members(store::Objects::Group::kSources)) {
+    if (const store::ObjectPtr object = transaction.get(id); store::time_column(*object->definition))
       tell_of_waiting(transaction, *object, is_last);
   }
 }
@@ -36,7 +36,8 @@ void Watch::tell_of_waiting(const store::Transaction& transaction, const store::
     return other->contents.timeline.watermark > watermark;
   };
   const std::optional<std::size_t> partition = reader.quiet_partition(source);
-  if (!partition && std::ranges::none_of(streams::streams_joined_with(transaction, source.id), is_ahead)) return;
+  if (!partition && std::ranges::none_of(streams::streams_joined_with(transaction, source.id), is_ahead))
+    return;
   connection_.warn(
       (watermark == store::kNoTime ? "all rows" : "rows from " + store::describe_time(watermark) + " on") +
       " are waiting for " + source.name() + (partition ? " partition " + std::to_string(*partition) : "") +

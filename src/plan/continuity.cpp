@@ -116,8 +116,7 @@ class Analysis {
     for (NodePtr& input : node->inputs) inputs.push_back(visit(input));
     const auto* part = node->as<Recompute>();
     const auto is_stream = [&](store::ObjectId table) {
-      return result_.streams.contains(table) ||
-             !transaction_.get(table)->kind().timing().event_time.empty();
+      return result_.streams.contains(table) || !transaction_.get(table)->kind().timing().event_time.empty();
     };
     const bool reads_stream = std::ranges::any_of(inputs, &Result::has_value);
     if (part != nullptr &&

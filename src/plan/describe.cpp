@@ -48,12 +48,8 @@ class Describer {
     for (const NodePtr& input : node.inputs) write(*input, depth + 1);
   }
 
-  std::string show(ColumnId column) const {
-    return plan_.columns[column].name;
-  }
-  static std::string show(const Expr& expression) {
-    return expression->ToString();
-  }
+  std::string show(ColumnId column) const { return plan_.columns[column].name; }
+  static std::string show(const Expr& expression) { return expression->ToString(); }
   std::string show(const SortKey& key) const {
     return show(key.column) + (key.descending ? " DESC" : "") + (key.nulls_first ? " NULLS FIRST" : "");
   }
@@ -102,7 +98,9 @@ class Describer {
   Line describe(const Lateral& lateral, const Node&) const {
     return {"lateral " + lateral.function.GetName() + "(" + show(lateral.arguments) + ")"};
   }
-  static Line describe(const Union& branches, const Node&) { return {branches.sources.empty() ? "no rows" : "union all"}; }
+  static Line describe(const Union& branches, const Node&) {
+    return {branches.sources.empty() ? "no rows" : "union all"};
+  }
   Line describe(const Join& join, const Node&) const {
     const bool counts =
         join.kind == JoinKind::kSingle || (join.kind != JoinKind::kInner && !join.conditions.empty());

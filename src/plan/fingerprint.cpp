@@ -43,7 +43,10 @@ class StructureWriter {
   void add(const NodePtr& node) { add(*node); }
   void add(const Node& node) {
     // What an operator keeps may depend on whether its input's rows can leave.
-    const bool keeps_less = (node.as<Aggregate>() != nullptr && std::ranges::count(node.as<Aggregate>()->calls, Method::kExtreme, &Call::method) > 0) || node.as<TopN>() != nullptr;
+    const bool keeps_less =
+        (node.as<Aggregate>() != nullptr &&
+         std::ranges::count(node.as<Aggregate>()->calls, Method::kExtreme, &Call::method) > 0) ||
+        node.as<TopN>() != nullptr;
     all(node.operation.index(), keeps_less && is_append_only(*node.inputs[0]), node.columns, node.inputs);
     for (const ColumnId column : node.columns) all(plan_.type(column).ToString());
     std::visit([&](const auto& operation) { add(operation); }, node.operation);
@@ -67,7 +70,8 @@ class StructureWriter {
   void add(const Lateral& lateral) { all(lateral.function.GetName().GetIdentifierName(), lateral.arguments); }
   void add(const Union& branches) { all(branches.sources); }
   void add(const Join& join) {
-    all(join.kind, join.keys, join.conditions, join.band, join.look_up, join.shared_index[0], join.shared_index[1]);
+    all(join.kind, join.keys, join.conditions, join.band, join.look_up, join.shared_index[0],
+        join.shared_index[1]);
   }
   void add(const Threshold& join) { all(join.kind, join.keys, join.inequality); }
   void add(const AsofJoin& join) { all(join.kind, join.keys, join.inequality, join.look_up, join.ties); }
@@ -77,7 +81,9 @@ class StructureWriter {
   void add(const RunningWindow& window) { all(window.partition, window.order, window.ties, window.calls); }
   void add(const FrameWindow& window) { all(window.partition, window.order, window.ties, window.functions); }
   void add(const Shared& shared) { all(shared.plan->number); }
-  void add(const Recompute& part) { all(part.reason.empty(), part.part ? std::optional(part.part->type) : std::nullopt); }
+  void add(const Recompute& part) {
+    all(part.reason.empty(), part.part ? std::optional(part.part->type) : std::nullopt);
+  }
   void add(const Gate& gate) { all(gate.time); }
   void add(const RangeStart& start) { all(start.span); }
 

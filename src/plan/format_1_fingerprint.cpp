@@ -25,7 +25,8 @@ class Format1Text {
   };
 
   void write(const Node& node, const std::string& indent) {
-    const auto [what, state] = std::visit([&](const auto& operation) { return line(operation, node); }, node.operation);
+    const auto [what, state] =
+        std::visit([&](const auto& operation) { return line(operation, node); }, node.operation);
     const bool recomputes = node.as<Recompute>() != nullptr && !state.empty();
     text += of(indent, what, recomputes ? "  [recomputed; " : "  [incremental; ",
                state.empty() ? "no state" : "keeps " + state, "]", node.columns, "\n");
@@ -37,7 +38,9 @@ class Format1Text {
     return (one(parts) + ...);
   }
   /// Nothing if `items` is empty.
-  std::string after(const char* words, const auto& items) const { return items.empty() ? "" : of(words, items); }
+  std::string after(const char* words, const auto& items) const {
+    return items.empty() ? "" : of(words, items);
+  }
   std::string list(const auto& items, const char* separator = ", ") const {
     std::string joined;
     for (const auto& item : items) joined += (joined.empty() ? "" : separator) + one(item);
@@ -47,24 +50,28 @@ class Format1Text {
   static std::string one(const std::string& words) { return words; }
   static std::string one(std::uint64_t number) { return std::to_string(number); }
   static std::string one(JoinKind kind) {
-    return std::array{"inner", "left", "full", "semi", "anti", "mark", "single"}.at(static_cast<std::size_t>(kind));
+    return std::array{"inner", "left", "full", "semi", "anti", "mark", "single"}.at(
+        static_cast<std::size_t>(kind));
   }
   std::string one(Column column) const { return of(column.id, ":", plan_.type(column.id).ToString()); }
   std::string one(const Columns& columns) const { return list(columns_from(columns)); }
-  std::string one(const Expr& expression) const { return of(expression->ToString(), columns_in(*expression)); }
+  std::string one(const Expr& expression) const {
+    return of(expression->ToString(), columns_in(*expression));
+  }
   std::string one(const SortKey& key) const {
     return of(Column{key.column}, key.descending ? " DESC" : "", key.nulls_first ? " NULLS FIRST" : "");
   }
   std::string one(const Call& call) const {
-    return of(Column{call.result}, " = ", call.name, "(", call.callback ? *call.callback + ": " : "", call.arguments,
-              after(" ORDER BY ", call.order), ")", call.filter ? of(" FILTER ", Column{*call.filter}) : "",
-              call.takes_peers ? " with ties" : "");
+    return of(Column{call.result}, " = ", call.name, "(", call.callback ? *call.callback + ": " : "",
+              call.arguments, after(" ORDER BY ", call.order), ")",
+              call.filter ? of(" FILTER ", Column{*call.filter}) : "", call.takes_peers ? " with ties" : "");
   }
   std::string one(const JoinKeys& keys) const {
     return keys.left.empty() ? "" : of(" on (", keys.left, ") = (", keys.right, ")");
   }
   std::string one(const Inequality& test) const {
-    return of(" where ", Column{test.left}, test.descending ? " <" : " >", test.strict ? " " : "= ", Column{test.right});
+    return of(" where ", Column{test.left}, test.descending ? " <" : " >", test.strict ? " " : "= ",
+              Column{test.right});
   }
   template <class Item>
   std::string one(const std::vector<Item>& items) const {
@@ -81,15 +88,20 @@ class Format1Text {
 
   /// What a node does, and what it keeps.
   using Line = std::pair<std::string, std::string>;
-  Line line(const Scan& scan, const Node&) const { return {of("scan ", scan.table->id, ":", list(scan.sources)), ""}; }
+  Line line(const Scan& scan, const Node&) const {
+    return {of("scan ", scan.table->id, ":", list(scan.sources)), ""};
+  }
   Line line(const Gate& gate, const Node&) const {
     return {of("wait until ", Column{gate.time}, " is final"), "the waiting rows"};
   }
   Line line(const RangeStart& start, const Node&) const {
-    return {of("the watermark less ", duckdb::Interval::ToString(duckdb::Interval::FromMicro(start.span))), ""};
+    return {of("the watermark less ", duckdb::Interval::ToString(duckdb::Interval::FromMicro(start.span))),
+            ""};
   }
   static Line line(const Unit&, const Node&) { return {"one row", ""}; }
-  Line line(const Filter& filter, const Node&) const { return {"filter " + list(filter.conditions, " AND "), ""}; }
+  Line line(const Filter& filter, const Node&) const {
+    return {"filter " + list(filter.conditions, " AND "), ""};
+  }
   Line line(const Extend& extend, const Node&) const {
     return {of("compute ", extend.targets, " = ", list(extend.variants, " | ")), ""};
   }
@@ -101,25 +113,33 @@ class Format1Text {
     return {branches.sources.empty() ? "no rows" : of("union all", branches.sources), ""};
   }
   Line line(const Join& join, const Node&) const {
-    const bool counts = join.kind == JoinKind::kSingle || (join.kind != JoinKind::kInner && !join.conditions.empty());
+    const bool counts =
+        join.kind == JoinKind::kSingle || (join.kind != JoinKind::kInner && !join.conditions.empty());
     const auto [left, right] = join.shared_index;
     return {of(join.kind, " join", join.keys, after(" where ", list(join.conditions, " AND "))),
             of(join.look_up ? "the look-up" : "both inputs", " by key",
                join.band ? of(" and in the order of ", Column{join.band->point}) : "",
-               counts ? ", and each row's number of matches" : "", left ? of(", the left in shared index ", *left) : "",
+               counts ? ", and each row's number of matches" : "",
+               left ? of(", the left in shared index ", *left) : "",
                right ? of(", the right in shared index ", *right) : "")};
   }
   Line line(const Threshold& join, const Node&) const {
-    return {of(join.kind, " join with a threshold", join.keys, join.inequality), "the rows in order, and the threshold"};
+    return {of(join.kind, " join with a threshold", join.keys, join.inequality),
+            "the rows in order, and the threshold"};
   }
   Line line(const AsofJoin& join, const Node&) const {
     return {of(join.kind, " ASOF join", join.keys, join.inequality),
             join.look_up ? "the look-up in order" : "both inputs in order"};
   }
-  Line line(const Distinct& distinct, const Node&) const { return {of("distinct ", distinct.keys), "each row's weight"}; }
+  Line line(const Distinct& distinct, const Node&) const {
+    return {of("distinct ", distinct.keys), "each row's weight"};
+  }
   Line line(const Aggregate& aggregate, const Node& node) const {
-    const auto uses = [&](Method method) { return std::ranges::count(aggregate.calls, method, &Call::method) > 0; };
-    const char* extremes = is_append_only(*node.inputs[0]) ? ", with its winners" : ", and the values in order";
+    const auto uses = [&](Method method) {
+      return std::ranges::count(aggregate.calls, method, &Call::method) > 0;
+    };
+    const char* extremes =
+        is_append_only(*node.inputs[0]) ? ", with its winners" : ", and the values in order";
     return {of("aggregate ", aggregate.calls, after(" for each ", aggregate.keys)),
             of("one accumulator a group", uses(Method::kExtreme) ? extremes : "",
                uses(Method::kHolistic) ? ", and the rows, to read touched groups again" : "")};

@@ -63,9 +63,10 @@ Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::T
                const store::Kind& kind, JoinOrder& order, Statistics& statistics) {
   Plan plan;
   Builder build(plan, context);
-  Relation result = query.folded_clock
-                        ? whole_query(build, query, *query.folded_clock)
-                        : Translator(build, query, transaction, kind.refreshing().range).translate(query.root);
+  Relation result =
+      query.folded_clock
+          ? whole_query(build, query, *query.folded_clock)
+          : Translator(build, query, transaction, kind.refreshing().range).translate(query.root);
   for (std::size_t i = 0; i < query.types.size(); ++i) {
     plan.outputs.push_back(
         build.compute(result.node, build.cast(build.ref(result.columns[i]), query.types[i])));

@@ -20,8 +20,8 @@ std::set<store::ObjectId> watermarks_followed(const Plan& plan);
 /// The parts that are computed again from whole inputs.
 std::vector<const Recompute*> recomputed_parts(const Plan& plan);
 
-/// Has the plan take each row of `input` once, and makes the joins above it look-ups. The operators keep their
-/// indexes where they were. False, with nothing changed, unless the input is read once and row by row.
+/// Has the plan take each row of `input` once, and makes the joins above it look-ups. The operators keep
+/// their indexes where they were. False, with nothing changed, unless the input is read once and row by row.
 bool make_look_ups(Plan& plan, store::ObjectId input);
 
 }  // namespace deltaic::plan

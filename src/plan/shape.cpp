@@ -117,7 +117,7 @@ class ShapeWriter {
   // Each of these names the columns that the node adds, and says what it does.
   std::string line(const Scan& scan, const Node& node) {
     const auto table = earlier_.objects.find(scan.table->id);
-    is_known_ &= table;
+    is_known_ &= table != nullptr;
     for (std::size_t i = 0; i < node.columns.size(); ++i) {
       const ColumnId column = node.columns[i];
       name_result(column, std::to_string(scan.sources[i]));

@@ -38,7 +38,7 @@ struct Watcher {
   bool interrupt() {
     const std::scoped_lock lock(mutex);
     if (store == nullptr || !signalled) return false;
-    store->interrupt();
+    store->interrupt(true);
     return true;
   }
 };

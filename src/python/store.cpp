@@ -15,9 +15,11 @@ namespace {
 
 using Report = std::tuple<std::string, const char*, std::string, std::uint64_t, std::uint64_t, double>;
 
-Store open_store(const std::optional<std::filesystem::path>& folder, bool read_only) {
+Store open_store(const std::optional<std::filesystem::path>& folder, bool read_only,
+                 std::optional<double> seconds) {
   const nb::gil_scoped_release released;
-  Store store = folder ? Store::open(*folder, {.read_only = read_only}) : Store::temporary();
+  Store store = folder ? Store::open(*folder, {read_only, decltype(OpenOptions::timeout)(seconds)})
+                       : Store::temporary(decltype(OpenOptions::timeout)(seconds));
   store.on_warning(warn_in_python);
   return store;
 }
@@ -78,12 +80,13 @@ Delta read_delta(Store& store, const std::string& name, std::optional<std::uint6
 
 void bind_store(nb::module_& module) {
   const nb::call_guard<nb::gil_scoped_release> released;
-  module.def("open", open_store, nb::arg("folder").none(), nb::arg("read_only"));
+  module.def("open", open_store, nb::arg("folder").none(), nb::arg("read_only"), nb::arg("timeout").none());
   nb::class_<Retention>(module, "Retention")
       .def(nb::init<decltype(Retention::time), decltype(Retention::versions)>(), nb::arg("time").none(),
            nb::arg("versions").none());
   nb::class_<Store>(module, "Store")
       .def("sql", run_sql, nb::arg("text"), nb::arg("params"), nb::arg("param_row").none(), nb::arg("tables"))
+      .def("connect", &Store::connect, released)
       .def("refresh", refresh, nb::arg("name").none(), nb::arg("full"))
       .def("append_table", append_table)
       .def("merge_table", write<&Store::merge_table>)
@@ -94,7 +97,8 @@ void bind_store(nb::module_& module) {
       .def("trickle", &Store::trickle, released)
       .def("backup", back_up)
       .def("version", &Store::version, released)
-      .def("interrupt", &Store::interrupt, released)
+      .def(
+          "interrupt", [](Store& store) { store.interrupt(); }, released)
       .def("close", &Store::close, released);
 }
 

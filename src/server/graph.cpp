@@ -1,5 +1,6 @@
 #include "server/graph.hpp"
 
+#include "database/store_impl.hpp"
 #include "deltaic/text.hpp"
 
 namespace deltaic::server {
@@ -7,8 +8,8 @@ namespace {
 
 std::string kind_and_health(const ObjectStatus& status) {
   return status.object->kind().name() + std::string(status.is_failing() ? ", failing"
-                                                  : status.is_stale   ? ", stale"
-                                                                      : "");
+                                                    : status.is_stale   ? ", stale"
+                                                                        : "");
 }
 
 class TreeWriter {
@@ -74,3 +75,11 @@ std::string graph_as_mermaid(const std::vector<ObjectStatus>& objects) {
 }
 
 }  // namespace deltaic::server
+
+std::string deltaic::Store::graph(GraphFormat format) {
+  return impl_->call([&](database::Connection& connection) {
+    std::vector<server::ObjectStatus> objects;
+    connection.read([&](const store::Transaction& transaction) { objects = server::survey(transaction); });
+    return format == GraphFormat::kText ? server::graph_as_text(objects) : server::graph_as_mermaid(objects);
+  });
+}

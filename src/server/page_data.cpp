@@ -6,6 +6,7 @@
 #include "server/survey.hpp"
 #include "store/rows/event_time.hpp"
 #include "store/rows/scan.hpp"
+#include "views/views.hpp"
 
 namespace deltaic::server {
 namespace {
@@ -111,10 +112,15 @@ std::vector<Json> refreshes_json(std::span<const store::RefreshEntry> refreshes)
   return shown;
 }
 
-Json plan_json(database::Connection& connection, store::Transaction& transaction, const store::Object& object) {
+Json plan_json(duckdb::DatabaseInstance& duckdb, store::Transaction& transaction,
+               const store::Object& object) {
   if (object.category() != store::Category::kMaterializedView) return nullptr;
   try {
-    return connection.views().explain(transaction, object.id).plan;
+    sql::Session session(duckdb);
+    session.show(&transaction);
+    views::Views views(duckdb);
+    views.serve(&session);
+    return views.explain(transaction, object.id).plan;
   } catch (const Error& error) {
     return std::string("It cannot be planned here: ") + error.what();
   }
@@ -148,7 +154,7 @@ std::string overview_json(const store::Transaction& transaction) {
   return Json::object({{"version", transaction.base().version}, {"objects", objects}}).text;
 }
 
-std::optional<std::string> details_json(database::Connection& connection, store::Transaction& transaction,
+std::optional<std::string> details_json(duckdb::DatabaseInstance& duckdb, store::Transaction& transaction,
                                         store::ObjectId id) {
   const std::vector<ObjectStatus> statuses = survey(transaction);
   const auto status =
@@ -162,7 +168,7 @@ std::optional<std::string> details_json(database::Connection& connection, store:
                                        {0, status->rejects->contents.position.next_row_id}, kRejectsShown)
                            : std::vector<Json>();
   return Json::object({{"definition", definition_text(transaction, object)},
-                       {"plan", plan_json(connection, transaction, object)},
+                       {"plan", plan_json(duckdb, transaction, object)},
                        {"columns", columns},
                        {"changes", changes_json(transaction, object)},
                        {"rejects", rejects},

@@ -2,7 +2,7 @@
 // none.
 #pragma once
 
-#include "database/connection.hpp"
+#include "store/catalog/transaction.hpp"
 
 namespace deltaic::server {
 
@@ -10,7 +10,7 @@ namespace deltaic::server {
 std::string overview_json(const store::Transaction& transaction);
 
 /// `{definition, plan, columns, changes, rejects, refreshes}`. None if the store lists no such object.
-std::optional<std::string> details_json(database::Connection& connection, store::Transaction& transaction,
+std::optional<std::string> details_json(duckdb::DatabaseInstance& duckdb, store::Transaction& transaction,
                                         store::ObjectId id);
 
 }  // namespace deltaic::server

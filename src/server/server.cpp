@@ -5,13 +5,14 @@
 #include <charconv>
 #include <semaphore>
 
+#include "database/database.hpp"
+#include "page_files.hpp"
 #include "server/access.hpp"
 #include "server/connection_threads.hpp"
-#include "streams/sources/other_store.hpp"
-#include "streams/sources/transfer.hpp"
 #include "server/page_data.hpp"
 #include "server/prometheus.hpp"
-#include "page_files.hpp"
+#include "streams/sources/other_store.hpp"
+#include "streams/sources/transfer.hpp"
 
 namespace deltaic {
 namespace {
@@ -45,9 +46,11 @@ class ReaderPool {
  public:
   explicit ReaderPool(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
-  void read(const std::function<void(database::Connection&, store::Transaction&)>& body) {
+  duckdb::DatabaseInstance& duckdb() const { return *duckdb_; }
+
+  void read(const std::function<void(store::Transaction&)>& body) {
     std::unique_lock lock(mutex_);
-    if (idle_.empty()) idle_.push_back(std::make_unique<streams::OtherStore>(folder_));
+    if (idle_.empty()) idle_.push_back(std::make_unique<streams::OtherStore>(folder_, *duckdb_));
     std::unique_ptr<streams::OtherStore> reader = std::move(idle_.back());
     idle_.pop_back();
     lock.unlock();
@@ -58,6 +61,7 @@ class ReaderPool {
 
  private:
   std::filesystem::path folder_;
+  duckdb::shared_ptr<duckdb::DatabaseInstance> duckdb_ = database::start_duckdb();
   std::mutex mutex_;
   std::vector<std::unique_ptr<streams::OtherStore>> idle_;
 };
@@ -65,7 +69,7 @@ class ReaderPool {
 }  // namespace
 
 struct Server::Impl {
-  using Answer = std::function<void(const Request&, Response&, database::Connection&, store::Transaction&)>;
+  using Answer = std::function<void(const Request&, Response&, store::Transaction&)>;
 
   Impl(const std::filesystem::path& folder, ServeOptions given)
       : options(server::with_token(std::move(given))), readers(std::filesystem::absolute(folder)) {}
@@ -110,9 +114,7 @@ struct Server::Impl {
   void route(const std::string& path, Answer answer) {
     http.Get(path, [this, answer = std::move(answer)](const Request& request, Response& response) {
       try {
-        readers.read([&](database::Connection& connection, store::Transaction& transaction) {
-          answer(request, response, connection, transaction);
-        });
+        readers.read([&](store::Transaction& transaction) { answer(request, response, transaction); });
       } catch (const QueryError& error) {
         refuse_request(response, kNotFound, error.what());
       } catch (const std::exception& error) {
@@ -122,30 +124,30 @@ struct Server::Impl {
   }
 
   void route_transfer(const std::string& path, bool has_rows) {
-    route(path, [this, has_rows](const Request& request, Response& response, database::Connection&,
-                                 store::Transaction& transaction) {
-      const std::string table = request.get_param_value("table");
-      const auto cursor = has_rows ? std::optional(request.get_param_value("cursor")) : std::nullopt;
-      streams::shared_table(transaction, table);
-      if (!free_transfers.try_acquire())
-        return refuse_request(response, kUnavailable, "too many mirrors are reading; try again later");
-      const std::shared_ptr<void> place(nullptr, [this](void*) { free_transfers.release(); });
-      response.set_chunked_content_provider(
-          "application/octet-stream", [this, table, cursor, place](std::size_t, httplib::DataSink& sink) {
-            return transfer(table, cursor, sink);
-          });
-    });
+    route(
+        path, [this, has_rows](const Request& request, Response& response, store::Transaction& transaction) {
+          const std::string table = request.get_param_value("table");
+          const auto cursor = has_rows ? std::optional(request.get_param_value("cursor")) : std::nullopt;
+          streams::shared_table(transaction, table);
+          if (!free_transfers.try_acquire())
+            return refuse_request(response, kUnavailable, "too many mirrors are reading; try again later");
+          const std::shared_ptr<void> place(nullptr, [this](void*) { free_transfers.release(); });
+          response.set_chunked_content_provider(
+              "application/octet-stream", [this, table, cursor, place](std::size_t, httplib::DataSink& sink) {
+                return transfer(table, cursor, sink);
+              });
+        });
   }
 
   /// If it fails, the mirror gets no end, and keeps nothing.
   bool transfer(const std::string& table, const std::optional<std::string>& cursor,
                 httplib::DataSink& sink) try {
-    readers.read([&](database::Connection&, const store::Transaction& transaction) {
+    readers.read([&](const store::Transaction& transaction) {
       streams::send_transfer(transaction, *streams::shared_table(transaction, table), cursor,
-                            [&](std::string_view frame) {
-                              if (is_stopping || !sink.write(frame.data(), frame.size()))
-                                throw Interrupted("the transfer was given up");
-                            });
+                             [&](std::string_view frame) {
+                               if (is_stopping || !sink.write(frame.data(), frame.size()))
+                                 throw Interrupted("the transfer was given up");
+                             });
     });
     sink.done();
     return true;
@@ -164,31 +166,28 @@ struct Server::Impl {
     });
     add_file("/page\\.css", page::kPageCss, "text/css; charset=utf-8");
     add_file("/page\\.js", page::kPageJs, "text/javascript; charset=utf-8");
-    route("/health",
-          [](const Request&, Response& response, database::Connection&, store::Transaction& transaction) {
-            const auto failing =
-                std::ranges::count_if(server::survey(transaction), &server::ObjectStatus::is_failing);
-            if (failing > 0) response.status = kUnavailable;
-            response.set_content(failing > 0 ? std::to_string(failing) + " failing\n" : "ok\n", kPlainText);
-          });
-    route("/metrics",
-          [](const Request&, Response& response, database::Connection&, store::Transaction& transaction) {
-            response.set_content(server::prometheus_metrics(transaction),
-                                 "text/plain; version=0.0.4; charset=utf-8");
-          });
-    route("/page/objects",
-          [](const Request&, Response& response, database::Connection&, store::Transaction& transaction) {
-            response.set_content(server::overview_json(transaction), kJsonText);
-          });
-    route("/page/object", [](const Request& request, Response& response, database::Connection& connection,
-                             store::Transaction& transaction) {
-      const std::string text = request.get_param_value("id");
-      store::ObjectId id = 0;
-      std::from_chars(text.data(), text.data() + text.size(), id);
-      const auto details = server::details_json(connection, transaction, id);
-      details ? response.set_content(*details, kJsonText)
-              : refuse_request(response, kNotFound, "there is no such object");
+    route("/health", [](const Request&, Response& response, store::Transaction& transaction) {
+      const auto failing =
+          std::ranges::count_if(server::survey(transaction), &server::ObjectStatus::is_failing);
+      if (failing > 0) response.status = kUnavailable;
+      response.set_content(failing > 0 ? std::to_string(failing) + " failing\n" : "ok\n", kPlainText);
     });
+    route("/metrics", [](const Request&, Response& response, store::Transaction& transaction) {
+      response.set_content(server::prometheus_metrics(transaction),
+                           "text/plain; version=0.0.4; charset=utf-8");
+    });
+    route("/page/objects", [](const Request&, Response& response, store::Transaction& transaction) {
+      response.set_content(server::overview_json(transaction), kJsonText);
+    });
+    route("/page/object",
+          [this](const Request& request, Response& response, store::Transaction& transaction) {
+            const std::string text = request.get_param_value("id");
+            store::ObjectId id = 0;
+            std::from_chars(text.data(), text.data() + text.size(), id);
+            const auto details = server::details_json(readers.duckdb(), transaction, id);
+            details ? response.set_content(*details, kJsonText)
+                    : refuse_request(response, kNotFound, "there is no such object");
+          });
     route_transfer("/schema", false);
     route_transfer("/changes", true);
   }
@@ -206,7 +205,7 @@ Server::Server(const std::filesystem::path& folder, ServeOptions options)
     : impl_(std::make_unique<Impl>(folder, std::move(options))) {
   using Handled = httplib::Server::HandlerResponse;
   constexpr time_t kSecondsForASlowMirror = 60;
-  impl_->readers.read([](database::Connection&, store::Transaction&) {});
+  impl_->readers.read([](store::Transaction&) {});
   httplib::Server& http = impl_->http;
   http.set_default_headers({{"Content-Security-Policy",
                              "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "

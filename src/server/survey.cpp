@@ -1,10 +1,10 @@
 #include "server/survey.hpp"
 
-#include "streams/sources/source_state.hpp"
 #include "sql/definitions.hpp"
 #include "sql/rejects.hpp"
-#include "store/upkeep/index_merger.hpp"
 #include "store/catalog/storage.hpp"
+#include "store/upkeep/index_merger.hpp"
+#include "streams/sources/source_state.hpp"
 
 namespace deltaic::server {
 namespace {

@@ -162,8 +162,7 @@ void set_options(store::Transaction& transaction, const store::Object& object,
   replace_options(transaction, object, after);
 }
 
-void replace_options(store::Transaction& transaction, const store::Object& object,
-                     const store::Kind& after) {
+void replace_options(store::Transaction& transaction, const store::Object& object, const store::Kind& after) {
   const store::Kind before = object.definition->kind;
   transaction.edit_definition(object.id, [&](store::Definition& definition) { definition.kind = after; });
   // Readers of an append-only table keep too little state to see a delete.
@@ -172,8 +171,9 @@ void replace_options(store::Transaction& transaction, const store::Object& objec
     const auto follows = [&](const store::InputCursor& cursor) {
       return cursor.input == object.id && cursor.watermark;
     };
-    const bool is_lost = before.timing().event_time != after.timing().event_time ||
-                         (before.is_append_only() && !after.is_append_only() && reader->kind().is<store::ContinuousTable>());
+    const bool is_lost =
+        before.timing().event_time != after.timing().event_time ||
+        (before.is_append_only() && !after.is_append_only() && reader->kind().is<store::ContinuousTable>());
     if (is_lost && std::ranges::any_of(reader->progress.cursors, follows)) {
       throw ConflictError("this change would break the " + std::string(reader->kind().name()) + " " +
                           reader->name() + "; drop that first");
@@ -181,7 +181,8 @@ void replace_options(store::Transaction& transaction, const store::Object& objec
   }
   store::check_time_options(*transaction.get(object.id)->definition);
   if (before.timing().event_time != after.timing().event_time) store::reset_watermark(transaction, object.id);
-  if (before.refreshing().ivm != after.refreshing().ivm || before.refreshing().range != after.refreshing().range) {
+  if (before.refreshing().ivm != after.refreshing().ivm ||
+      before.refreshing().range != after.refreshing().range) {
     transaction.edit_progress(object.id, [](store::Progress& progress) { progress.fingerprint = 0; });
   }
 }

@@ -15,7 +15,6 @@ void set_options(store::Transaction& transaction, const store::Object& object,
                  const std::vector<Option>& options);
 
 /// Gives the object these options, and tells its readers what they need to know.
-void replace_options(store::Transaction& transaction, const store::Object& object,
-                     const store::Kind& after);
+void replace_options(store::Transaction& transaction, const store::Object& object, const store::Kind& after);
 
 }  // namespace deltaic::sql

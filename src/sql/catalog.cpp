@@ -12,10 +12,10 @@
 #include <duckdb/transaction/transaction.hpp>
 #include <duckdb/transaction/transaction_manager.hpp>
 
-#include "sql/session.hpp"
 #include "sql/definitions.hpp"
 #include "sql/entries.hpp"
 #include "sql/schema.hpp"
+#include "sql/session.hpp"
 
 namespace deltaic::sql {
 namespace {
@@ -93,7 +93,9 @@ duckdb::optional_ptr<duckdb::CatalogEntry> StoreCatalog::CreateSchema(
   if (existing && info.on_conflict == duckdb::OnCreateConflict::IGNORE_ON_CONFLICT) return nullptr;
   if (existing) throw duckdb::CatalogException("a schema named %s already exists", info.SchemaName());
   const std::string& name = info.SchemaName().GetIdentifierName();
-  called_by_duckdb([&] { transaction_of(catalog_transaction.GetContext()).create({.kind = store::Schema{}, .name = {"", name}}); });
+  called_by_duckdb([&] {
+    transaction_of(catalog_transaction.GetContext()).create({.kind = store::Schema{}, .name = {"", name}});
+  });
   return &schema_named(name);
 }
 
@@ -102,8 +104,10 @@ duckdb::optional_ptr<duckdb::SchemaCatalogEntry> StoreCatalog::LookupSchema(
     duckdb::OnEntryNotFound if_not_found) {
   const duckdb::Identifier& name = lookup.GetEntryIdentifier();
   if (is_default_schema(name)) return &schema_named(store::kDefaultSchema);
-  if (const Session* session = transaction.HasContext() ? Session::showing(transaction.GetContext()) : nullptr) {
-    if (const auto schema = session->transaction().find({"", name.GetIdentifierName()}, store::Category::kSchema)) {
+  if (const Session* session =
+          transaction.HasContext() ? Session::showing(transaction.GetContext()) : nullptr) {
+    if (const auto schema =
+            session->transaction().find({"", name.GetIdentifierName()}, store::Category::kSchema)) {
       return &schema_named(schema->name());
     }
   }
@@ -125,7 +129,8 @@ void StoreCatalog::DropSchema(duckdb::ClientContext& context, duckdb::DropInfo& 
   if (is_default_schema(name)) throw duckdb::CatalogException("the schema %s cannot be dropped", name);
   if (!GetSchema(context, name, info.if_not_found)) return;
   called_by_duckdb([&] {
-    drop_object(transaction_of(context), *transaction_of(context).find({"", name.GetIdentifierName()}, store::Category::kSchema),
+    drop_object(transaction_of(context),
+                *transaction_of(context).find({"", name.GetIdentifierName()}, store::Category::kSchema),
                 info.cascade);
   });
 }

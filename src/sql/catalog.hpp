@@ -13,7 +13,8 @@ namespace deltaic::sql {
 class StoreSchema;
 
 /// The store as a catalog of DuckDB's. It keeps nothing of its own: entries are made from the objects of the
-/// transaction that a session shows, and statements change that transaction. DuckDB's own commit does nothing here.
+/// transaction that a session shows, and statements change that transaction. DuckDB's own commit does nothing
+/// here.
 class StoreCatalog final : public duckdb::Catalog {
  public:
   explicit StoreCatalog(duckdb::AttachedDatabase& database);

@@ -2,9 +2,9 @@
 
 #include <duckdb/parser/constraints/list.hpp>
 
-#include "sql/session.hpp"
 #include "sql/options.hpp"
 #include "sql/rejects.hpp"
+#include "sql/session.hpp"
 
 namespace deltaic::sql {
 namespace {

@@ -24,9 +24,10 @@ using duckdb::LogicalOperatorType;
 /// running query.
 bool needs_only_rows(LogicalOperator& op) {
   bool is_so = true;
-  duckdb::LogicalOperatorVisitor::EnumerateExpressions(op, [&](duckdb::unique_ptr<duckdb::Expression>* expression) {
-    is_so &= !(*expression)->IsVolatile() && !(*expression)->HasSubquery();
-  });
+  duckdb::LogicalOperatorVisitor::EnumerateExpressions(
+      op, [&](duckdb::unique_ptr<duckdb::Expression>* expression) {
+        is_so &= !(*expression)->IsVolatile() && !(*expression)->HasSubquery();
+      });
   return is_so;
 }
 
@@ -42,13 +43,17 @@ std::vector<LogicalOperator*> direct_inputs(LogicalOperator& root) {
   const auto has_only_projections_after = [&](std::size_t count) {
     return std::ranges::all_of(std::span(inputs).subspan(count), is_projection);
   };
-  const bool inserts = root.type == LOGICAL_INSERT && !inputs.empty() && inputs[0]->type == LOGICAL_EXPRESSION_GET &&
+  const bool inserts = root.type == LOGICAL_INSERT && !inputs.empty() &&
+                       inputs[0]->type == LOGICAL_EXPRESSION_GET &&
                        inputs[0]->children[0]->type == LOGICAL_DUMMY_SCAN && has_only_projections_after(1);
   const bool changes = (root.type == LOGICAL_DELETE || root.type == LOGICAL_UPDATE) && inputs.size() >= 2 &&
-                       inputs[0]->type == LOGICAL_GET && scanned_table(inputs[0]->Cast<duckdb::LogicalGet>()) &&
+                       inputs[0]->type == LOGICAL_GET &&
+                       scanned_table(inputs[0]->Cast<duckdb::LogicalGet>()) &&
                        inputs[1]->type == LOGICAL_FILTER && has_only_projections_after(2);
-  const bool is_ours = changes || (inserts && dynamic_cast<StoreTable*>(&root.Cast<duckdb::LogicalInsert>().table));
-  if (!is_ours || !std::ranges::all_of(inputs, [](LogicalOperator* op) { return needs_only_rows(*op); })) return {};
+  const bool is_ours =
+      changes || (inserts && dynamic_cast<StoreTable*>(&root.Cast<duckdb::LogicalInsert>().table));
+  if (!is_ours || !std::ranges::all_of(inputs, [](LogicalOperator* op) { return needs_only_rows(*op); }))
+    return {};
   return inputs;
 }
 
@@ -65,7 +70,8 @@ void fold_constants(duckdb::ClientContext& context, duckdb::unique_ptr<duckdb::E
 
 }  // namespace
 
-std::unique_ptr<DirectWrite> DirectWrite::of(duckdb::ClientContext& context, duckdb::unique_ptr<LogicalOperator>& plan) {
+std::unique_ptr<DirectWrite> DirectWrite::of(duckdb::ClientContext& context,
+                                             duckdb::unique_ptr<LogicalOperator>& plan) {
   const std::vector<LogicalOperator*> inputs = direct_inputs(*plan);
   if (inputs.empty()) return nullptr;
   auto direct = std::make_unique<DirectWrite>();
@@ -97,7 +103,8 @@ std::unique_ptr<DirectWrite> DirectWrite::of(duckdb::ClientContext& context, duc
   return direct;
 }
 
-std::optional<std::uint64_t> DirectWrite::run(duckdb::ClientContext& context, store::Transaction& transaction) const {
+std::optional<std::uint64_t> DirectWrite::run(duckdb::ClientContext& context,
+                                              store::Transaction& transaction) const {
   if (source_->type == LogicalOperatorType::LOGICAL_GET) {
     store::Scan scan(transaction, *transaction.get(plan_.table), scanned_columns_, restrictions_);
     if (!scan.add_rows_by_key()) return std::nullopt;

@@ -22,7 +22,8 @@ class DirectWrite {
   std::optional<std::uint64_t> run(duckdb::ClientContext& context, store::Transaction& transaction) const;
 
  private:
-  void write(duckdb::ClientContext& context, duckdb::DataChunk& rows, std::size_t stage, Writer& writer) const;
+  void write(duckdb::ClientContext& context, duckdb::DataChunk& rows, std::size_t stage,
+             Writer& writer) const;
 
   duckdb::unique_ptr<duckdb::LogicalOperator> root_;
   /// From the scan or the values up: filters and projections.

@@ -123,8 +123,7 @@ duckdb::TableFunction StoreTable::GetScanFunction(duckdb::ClientContext& context
 
 duckdb::TableStorageInfo StoreTable::GetStorageInfo(duckdb::ClientContext& context) {
   duckdb::TableStorageInfo info;
-  if (const auto object = transaction_of(context).find(id_))
-    info.cardinality = object->contents.rows;
+  if (const auto object = transaction_of(context).find(id_)) info.cardinality = object->contents.rows;
   if (definition_->has_reliable_key()) {
     duckdb::IndexInfo& key = info.index_info.emplace_back();
     key.is_unique = true;

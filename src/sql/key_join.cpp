@@ -37,7 +37,8 @@ class NoteKeys final : public PhysicalOperator {
   bool ParallelOperator() const override { return true; }
 
   /// Each run of the plan starts with this.
-  duckdb::unique_ptr<duckdb::GlobalOperatorState> GetGlobalOperatorState(duckdb::ClientContext& context) const override {
+  duckdb::unique_ptr<duckdb::GlobalOperatorState> GetGlobalOperatorState(
+      duckdb::ClientContext& context) const override {
     const std::lock_guard guard(joined_->mutex);
     joined_->keys.clear();
     joined_->too_many = false;
@@ -103,7 +104,8 @@ bool drops_unmatched_probes(JoinType type) {
          type == JoinType::RIGHT_SEMI || type == JoinType::RIGHT_ANTI;
 }
 
-void rewrite_join(duckdb::ClientContext& context, duckdb::PhysicalPlanGenerator& planner, duckdb::PhysicalComparisonJoin& join) {
+void rewrite_join(duckdb::ClientContext& context, duckdb::PhysicalPlanGenerator& planner,
+                  duckdb::PhysicalComparisonJoin& join) {
   duckdb::PhysicalTableScan* scan = scan_below(join.children[0]);
   if (scan == nullptr || !drops_unmatched_probes(join.join_type)) return;
   auto& data = scan->bind_data->Cast<ScanData>();
@@ -121,8 +123,7 @@ void rewrite_join(duckdb::ClientContext& context, duckdb::PhysicalPlanGenerator&
     if (equality == join.conditions.end()) return;
     key.push_back(equality->GetRHS().Copy());
   }
-  const std::uint64_t rows =
-      transaction_of(context).get(data.table->id())->contents.rows;
+  const std::uint64_t rows = transaction_of(context).get(data.table->id())->contents.rows;
   data.joined_keys = std::make_shared<JoinedKeys>();
   data.joined_keys->limit = kFewKeys + rows / kRowsScannedForALookUp;
   join.children[1] = planner.Make<NoteKeys>(join.children[1].get(), std::move(key), data.joined_keys);
@@ -130,7 +131,8 @@ void rewrite_join(duckdb::ClientContext& context, duckdb::PhysicalPlanGenerator&
 
 }  // namespace
 
-void look_up_joined_keys(duckdb::ClientContext& context, duckdb::PhysicalPlanGenerator& planner, PhysicalOperator& plan) {
+void look_up_joined_keys(duckdb::ClientContext& context, duckdb::PhysicalPlanGenerator& planner,
+                         PhysicalOperator& plan) {
   for (PhysicalOperator& child : plan.children) look_up_joined_keys(context, planner, child);
   if (plan.type == PhysicalOperatorType::HASH_JOIN)
     rewrite_join(context, planner, plan.Cast<duckdb::PhysicalComparisonJoin>());

@@ -29,10 +29,11 @@ bool is_value(const duckdb::Expression& expression) {
 void add_outline(const duckdb::Expression& expression, std::string& outline) {
   outline += expression.GetReturnType().ToString() + ',';
   const bool is_cast = duckdb::BoundCastExpression::IsCast(expression);
-  if (is_value(is_cast ? *expression.Cast<duckdb::BoundFunctionExpression>().GetChildren()[0] : expression)) return;
+  if (is_value(is_cast ? *expression.Cast<duckdb::BoundFunctionExpression>().GetChildren()[0] : expression))
+    return;
   outline += static_cast<char>(expression.GetExpressionType());
-  duckdb::ExpressionIterator::EnumerateChildren(expression,
-                                                [&](const duckdb::Expression& child) { add_outline(child, outline); });
+  duckdb::ExpressionIterator::EnumerateChildren(
+      expression, [&](const duckdb::Expression& child) { add_outline(child, outline); });
   outline += ')';
 }
 
@@ -52,7 +53,8 @@ bool add_scanned_tables(duckdb::LogicalOperator& plan, std::vector<store::Object
     if (!table) return false;
     tables.push_back(*table);
   }
-  return std::ranges::all_of(plan.children, [&](const auto& child) { return add_scanned_tables(*child, tables); });
+  return std::ranges::all_of(plan.children,
+                             [&](const auto& child) { return add_scanned_tables(*child, tables); });
 }
 
 /// DuckDB leaves hash tables and the like in a plan until it runs again.
@@ -97,7 +99,8 @@ duckdb::unique_ptr<duckdb::QueryResult> last_result(duckdb::unique_ptr<duckdb::Q
 
 }  // namespace
 
-/// The statement for one list of parameter types. With neither `direct` nor `planned`, it is bound at each run.
+/// The statement for one list of parameter types. With neither `direct` nor `planned`, it is bound at each
+/// run.
 struct PreparedStatement::Form {
   void bind(Session& session, const duckdb::SQLStatement& statement, Parameters& parameters) {
     duckdb::ClientContext& context = session.context();
@@ -192,11 +195,13 @@ bool PreparedStatement::writes_rows() const {
 
 PreparedStatement::Form* PreparedStatement::form_for(Session& session, Parameters& parameters) {
   const auto form = std::ranges::find_if(forms_, [&](const Form& known) {
-    return known.types.size() == parameters.size() && std::ranges::all_of(parameters, [&](const auto& parameter) {
+    return known.types.size() == parameters.size() &&
+           std::ranges::all_of(parameters, [&](const auto& parameter) {
              // A NULL could change the types of a query's columns, but not what a write stores.
              const duckdb::Value& value = parameter.second.GetValue();
              const auto type = known.types.find(parameter.first);
-             return type != known.types.end() && (type->second == value.type() || (value.IsNull() && known.direct));
+             return type != known.types.end() &&
+                    (type->second == value.type() || (value.IsNull() && known.direct));
            });
   });
   if (form == forms_.end()) {

@@ -8,9 +8,9 @@ using Parameters = duckdb::identifier_map_t<duckdb::BoundParameterData>;
 
 /// A statement of DuckDB's, with what its earlier runs on one session have made of it.
 ///
-/// The first run binds the parameters as constants. From the second on, a query or a write that reads only the
-/// store is bound and planned once for each list of parameter types, provided that this gives the plan which
-/// constants would. Drop it when the session's settings or temporary objects change.
+/// The first run binds the parameters as constants. From the second on, a query or a write that reads only
+/// the store is bound and planned once for each list of parameter types, provided that this gives the plan
+/// which constants would. Drop it when the session's settings or temporary objects change.
 class PreparedStatement {
  public:
   explicit PreparedStatement(duckdb::unique_ptr<duckdb::SQLStatement> statement);

@@ -38,8 +38,7 @@ duckdb::unique_ptr<duckdb::FunctionData> bind_rejects(duckdb::ClientContext& con
                                                       duckdb::vector<duckdb::Identifier>& names) {
   return called_by_duckdb([&] {
     auto data = duckdb::make_uniq<RejectsData>();
-    data->owner =
-        require_rows(transaction_of(context), parse_name(input.inputs[0].ToString()))->id;
+    data->owner = require_rows(transaction_of(context), parse_name(input.inputs[0].ToString()))->id;
     if (BindingScope* scope = BindingScope::of(context)) scope->note(data->owner);
     const auto table = rejects_definition(data->owner);
     types = table.types();

@@ -6,11 +6,11 @@
 #include <duckdb/planner/expression/bound_columnref_expression.hpp>
 #include <duckdb/storage/statistics/node_statistics.hpp>
 
+#include <duckdb/planner/expression_iterator.hpp>
 #include "sql/binding.hpp"
 #include "sql/catalog.hpp"
 #include "sql/errors.hpp"
 #include "store/rows/changelog.hpp"
-#include <duckdb/planner/expression_iterator.hpp>
 
 namespace deltaic::sql {
 namespace {
@@ -119,15 +119,16 @@ void note_filters(ClientContext& /*context*/, duckdb::LogicalGet& get, FunctionD
   auto& restrictions = data->Cast<ScanData>().restrictions;
   restrictions.clear();
   for (auto& filter : filters) {
- restore_parameters(filter);
- store::add_restrictions(*filter, column_of, restrictions);
-}
+    restore_parameters(filter);
+    store::add_restrictions(*filter, column_of, restrictions);
+  }
 }
 
 duckdb::unique_ptr<duckdb::NodeStatistics> cardinality(ClientContext& context, const FunctionData* data) {
   const auto& scan = data->Cast<ScanData>();
   // An estimate only. With a maximum, DuckDB would plan for the rows that happen to be there.
-  return duckdb::make_uniq<duckdb::NodeStatistics>(transaction_of(context).get(scan.table->id())->contents.rows);
+  return duckdb::make_uniq<duckdb::NodeStatistics>(
+      transaction_of(context).get(scan.table->id())->contents.rows);
 }
 
 duckdb::InsertionOrderPreservingMap<std::string> describe(duckdb::TableFunctionToStringInput& input) {

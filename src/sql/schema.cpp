@@ -100,7 +100,9 @@ StoreSchema::Entry StoreSchema::CreateTable(duckdb::CatalogTransaction transacti
     const NewTable table =
         begin_table(writing, definition, on_conflict == duckdb::OnCreateConflict::REPLACE_ON_CONFLICT);
     finish_table(writing, table);
-    return Session::of(transaction.GetContext()).entry_for(transaction.GetContext(), *writing.get(table.id)).get();
+    return Session::of(transaction.GetContext())
+        .entry_for(transaction.GetContext(), *writing.get(table.id))
+        .get();
   });
 }
 
@@ -139,7 +141,9 @@ StoreSchema::Entry StoreSchema::define(duckdb::ClientContext& context, const duc
     const bool replaces = existing && existing->definition->kind == definition.kind &&
                           info.on_conflict == duckdb::OnCreateConflict::REPLACE_ON_CONFLICT;
     if (!replaces)
-      return Session::of(context).entry_for(context, *writing.get(writing.create(std::move(definition)))).get();
+      return Session::of(context)
+          .entry_for(context, *writing.get(writing.create(std::move(definition))))
+          .get();
     if (definition != *existing->definition) {
       writing.edit_definition(existing->id,
                               [&](store::Definition& edited) { edited = std::move(definition); });

@@ -71,11 +71,13 @@ void Session::show(store::Transaction* transaction) {
   transaction_ = transaction;
   retired_.clear();
   if (transaction == nullptr || entries_.size() < next_sweep_) return;
-  std::erase_if(entries_, [&](const auto& entry) { return !transaction->base().objects.contains(entry.first.first); });
+  std::erase_if(entries_,
+                [&](const auto& entry) { return !transaction->base().objects.contains(entry.first.first); });
   next_sweep_ = 2 * entries_.size() + 16;
 }
 
-std::shared_ptr<duckdb::CatalogEntry> Session::entry_for(duckdb::ClientContext& context, const store::Object& object,
+std::shared_ptr<duckdb::CatalogEntry> Session::entry_for(duckdb::ClientContext& context,
+                                                         const store::Object& object,
                                                          std::optional<std::size_t> column_limit) {
   const std::lock_guard lock(entries_mutex_);
   const std::size_t columns = std::min(column_limit.value_or(SIZE_MAX), object.definition->columns.size());

@@ -7,8 +7,8 @@
 #include <variant>
 #include <vector>
 
-#include "store/catalog/object.hpp"
 #include "sql/prepared.hpp"
+#include "store/catalog/object.hpp"
 
 namespace deltaic::sql {
 

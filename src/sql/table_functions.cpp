@@ -8,10 +8,10 @@
 #include "sql/errors.hpp"
 #include "sql/rejects.hpp"
 #include "sql/statement.hpp"
+#include "store/catalog/storage.hpp"
 #include "store/rows/changelog.hpp"
 #include "store/rows/event_time.hpp"
 #include "store/upkeep/index_merger.hpp"
-#include "store/catalog/storage.hpp"
 
 namespace deltaic::sql {
 namespace {

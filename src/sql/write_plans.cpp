@@ -37,7 +37,8 @@ WritePlan plan_for(duckdb::TableCatalogEntry& entry, bool returns_rows) {
         QueryError(table.definition().name.to_string() + " is a source, which only its connector writes"));
   }
   if (!table.definition().kind.is<store::Table>()) {
-    throw_into_duckdb(QueryError(table.definition().name.to_string() + " is a " + table.definition().kind.name() +
+    throw_into_duckdb(QueryError(table.definition().name.to_string() + " is a " +
+                                 table.definition().kind.name() +
                                  ", which only its query writes; change the tables that it reads"));
   }
   return {.table = table.id(), .returned = returns_rows ? references(table.GetTypes()) : Expressions()};

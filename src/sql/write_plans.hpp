@@ -3,8 +3,8 @@
 #include <duckdb/planner/operator/logical_delete.hpp>
 #include <duckdb/planner/operator/logical_update.hpp>
 
-#include "sql/writer.hpp"
 #include <duckdb/planner/operator/logical_insert.hpp>
+#include "sql/writer.hpp"
 
 namespace deltaic::sql {
 

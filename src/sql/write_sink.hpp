@@ -11,8 +11,8 @@ namespace deltaic::sql {
 /// The operator in which every write ends. It gives the number of rows affected, or the returned rows.
 class WriteSink final : public duckdb::PhysicalOperator {
  public:
-  WriteSink(duckdb::PhysicalPlan& physical_plan, duckdb::ClientContext& context, Types output,
-            WritePlan plan, duckdb::PhysicalOperator& input);
+  WriteSink(duckdb::PhysicalPlan& physical_plan, duckdb::ClientContext& context, Types output, WritePlan plan,
+            duckdb::PhysicalOperator& input);
 
   std::string GetName() const override { return "WRITE_ROWS"; }
   bool IsSink() const override { return true; }

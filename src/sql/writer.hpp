@@ -45,7 +45,8 @@ struct WritePlan {
 /// Computes columns of each batch.
 class Evaluator {
  public:
-  Evaluator(duckdb::ClientContext& context, const Expressions& expressions, std::size_t most_rows = kBatchRows);
+  Evaluator(duckdb::ClientContext& context, const Expressions& expressions,
+            std::size_t most_rows = kBatchRows);
 
   /// The result is lent until the next call.
   duckdb::DataChunk& operator()(duckdb::DataChunk& rows);

@@ -61,10 +61,10 @@ StreamPart Admission::since(const store::Object& stream, const store::InputCurso
   const auto raised_by = [&](RowId id, Time time) {
     while (restraint != restraints.end() && restraint->end_row <= id) ++restraint;
     if (restraint == restraints.end() || id < restraint->first_row)
-      return store::watermark_after(time, options);
+      return store::watermark_after(time, kind.timing());
     return time > restraint->latest_tame
                ? kNoTime
-               : std::min(restraint->held_at, store::watermark_after(time, options));
+               : std::min(restraint->held_at, store::watermark_after(time, kind.timing()));
   };
   std::vector<Suspect> suspects;
   read_times(stream, part, [&](const RowId* ids, const std::vector<Time>& times) {

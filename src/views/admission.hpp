@@ -4,9 +4,9 @@
 // That depends only on the rows before it, and so not on how they were batched or when they were refreshed.
 #pragma once
 
-#include "views/reject_writer.hpp"
 #include "operators/operator.hpp"
 #include "plan/node.hpp"
+#include "views/reject_writer.hpp"
 
 namespace deltaic::views {
 

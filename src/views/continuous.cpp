@@ -1,11 +1,11 @@
 #include "views/continuous.hpp"
 
-#include "views/admission.hpp"
 #include "operators/frontier.hpp"
 #include "store/rows/event_time.hpp"
 #include "store/rows/scan.hpp"
 #include "store/rows/table_scan.hpp"
 #include "store/rows/table_writer.hpp"
+#include "views/admission.hpp"
 
 namespace deltaic::views {
 namespace {
@@ -137,7 +137,7 @@ class Advance {
       send_rows_if(worker, batch, [&](std::size_t row) { return times[row] >= cut; }, write);
     };
     std::vector<std::string> recomputed;
-    progress_ = runner_.run(transaction_, program_, from, consume, recomputed, {}, &streams);
+    progress_ = runner_.run(transaction_, program_, from, consume, recomputed, &streams);
     written_ += writer.finish().inserted;
     written_below_ = std::max(written_below_, final_below);
   }

@@ -1,15 +1,15 @@
 #include "views/irreplaceable.hpp"
 
 #include "connectors/contract/input.hpp"
+#include "connectors/contract/settings.hpp"
 #include "deltaic/error.hpp"
-#include "streams/sources/source_reader.hpp"
 
 namespace deltaic::views {
 namespace {
 
 using Reason = std::optional<std::string>;
 
-Reason why_not_read_again(const store::Object& source, connectors::Surroundings* surroundings) {
+Reason why_not_read_again(const store::Object& source, const std::function<bool()>& can_read_again) {
   const auto settings = connectors::SourceSettings::of(*source.definition);
   if (source.contents.position == store::Position{}) return std::nullopt;
   if (settings.format == connectors::InputFormat::kStore) {
@@ -18,9 +18,7 @@ Reason why_not_read_again(const store::Object& source, connectors::Surroundings*
   }
   if (settings.mode != connectors::SourceSettings::Mode::kAppend) return std::nullopt;
   try {
-    if (surroundings != nullptr &&
-        connectors::open_input(settings, input_bookmark(source), *surroundings)->can_repeat())
-      return std::nullopt;
+    if (can_read_again && can_read_again()) return std::nullopt;
   } catch (const InputError& error) {
     return error.what();
   }
@@ -35,7 +33,8 @@ Reason why_not_computed_again(const store::Transaction& transaction, const store
   if (kind.is<store::ContinuousTable>() || kind.enriched_input() != 0)
     return "each row was written once, from the inputs of its time";
   if (const auto* insert_only = kind.as<store::InsertOnlyView>();
- insert_only != nullptr && insert_only->on_conflict != store::OnConflict::kFail) return "it keeps rows that its query has taken back";
+      insert_only != nullptr && insert_only->on_conflict != store::OnConflict::kFail)
+    return "it keeps rows that its query has taken back";
   for (const store::ObjectId id : view.definition->dependencies) {
     const store::ObjectPtr input = transaction.get(id);
     if (kind.is_append_only() && input->contents.timeline.latest_expired != store::kNoTime)
@@ -47,8 +46,8 @@ Reason why_not_computed_again(const store::Transaction& transaction, const store
 }  // namespace
 
 Reason why_irreplaceable(const store::Transaction& transaction, const store::Object& object,
-                         connectors::Surroundings* surroundings) {
-  if (object.definition->is_source()) return why_not_read_again(object, surroundings);
+                         const std::function<bool()>& can_read_again) {
+  if (object.definition->is_source()) return why_not_read_again(object, can_read_again);
   if (object.category() == store::Category::kMaterializedView)
     return why_not_computed_again(transaction, object);
   return "only the store has them";

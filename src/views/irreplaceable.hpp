@@ -1,17 +1,16 @@
 // Rows leave only when the user says so. Whatever would replace, rebuild or recompute rows asks here first.
 #pragma once
 
-#include "connectors/contract/surroundings.hpp"
 #include "store/catalog/transaction.hpp"
 
 namespace deltaic::views {
 
 /// Why the object's rows could not be had again, by reading a source from its start or by running a view's
-/// query; nothing if they can. What is not known cannot be had, so a source needs `surroundings` to look at
-/// its input.
+/// query; nothing if they can. What is not known cannot be had, so a source needs `can_read_again`, which
+/// looks at its input.
 std::optional<std::string> why_irreplaceable(const store::Transaction& transaction,
                                              const store::Object& object,
-                                             connectors::Surroundings* surroundings = nullptr);
+                                             const std::function<bool()>& can_read_again = {});
 
 /// One of these objects whose rows are dropped once they have been read, or null. One that has dropped some
 /// is preferred.

@@ -5,12 +5,13 @@
 
 #include "sql/binding.hpp"
 #include "store/rows/event_time.hpp"
+#include "views/view_notes.hpp"
 
 namespace deltaic::views {
 namespace {
 
-using store::ObjectId;
 using store::Category;
+using store::ObjectId;
 
 class ViewOrder {
  public:
@@ -39,7 +40,9 @@ class ViewOrder {
 void bind_again(sql::Session& session, store::Transaction& transaction, const store::Object& view) {
   QueryShape shape;
   try {
-    shape = bind_query(*session.connect(), view.definition->sql);
+    const auto connection = session.connect();
+    const SettingsScope settings(*connection, ViewNotes::decode(view.definition->plan_notes).settings);
+    shape = bind_query(*connection, view.definition->sql);
   } catch (const QueryError& error) {
     throw ConflictError("this change would break the " + std::string(view.kind().name()) + " " + view.name() +
                         "; drop or replace that first. " + error.what());
@@ -64,10 +67,11 @@ bool hides_function(sql::Session& session, const store::Object& macro) {
 }
 
 /// A view that called the function now calls the macro.
-void find_new_readers(sql::Session& session, store::Transaction& transaction, ObjectId macro,
-                      const std::vector<ObjectId>& views) {
-  for (const ObjectId id : views) {
-    if (std::ranges::count(transaction.get(id)->definition->dependencies, macro) > 0) continue;
+void find_new_readers(sql::Session& session, store::Transaction& transaction, ObjectId macro) {
+  for (const auto& [id, view] : transaction.objects()) {
+    if (view->category() != Category::kMaterializedView ||
+        std::ranges::count(view->definition->dependencies, macro) > 0)
+      continue;
     bind_again(session, transaction, *transaction.get(id));
     if (std::ranges::count(transaction.get(id)->definition->dependencies, macro) > 0)
       transaction.edit_progress(id, [](store::Progress& progress) { progress.fingerprint = 0; });
@@ -93,28 +97,32 @@ std::vector<ObjectId> views_in_order(const store::Transaction& transaction, std:
   return order.finish();
 }
 
+std::set<ObjectId> affected_since(const store::Transaction& transaction, const store::Snapshot& before) {
+  const store::Transaction::Savepoint after = transaction.savepoint();
+  std::vector<ObjectId> changed;
+  after->objects.for_each_change(
+      before.objects, [&](const store::ObjectPtr& old, const store::ObjectPtr& now) {
+        if (now && (!old || old->definition != now->definition ||
+                    (old->progress.fingerprint != 0 && now->progress.fingerprint == 0)))
+          changed.push_back(now->id);
+      });
+  return after->objects.downstream_of(std::move(changed));
+}
+
 void check_readers(sql::Session& session, store::Transaction& transaction, const store::Snapshot& before) {
   const store::Transaction::Savepoint after = transaction.savepoint();
   const auto is_redefined = [&](ObjectId id) {
-    const auto old = before.objects.find(id);
-    const auto now = after->objects.find(id);
-    return !old || !now ||
-           old->definition != now->definition;
+    const store::ObjectPtr old = before.objects.find(id);
+    const store::ObjectPtr now = after->objects.find(id);
+    return !old || !now || old->definition != now->definition;
   };
   std::vector<ObjectId> views;
-  bool any_redefined = false;
-  for (const auto& [id, object] : after->objects) {
-    if (is_redefined(id)) {
-      any_redefined = true;
-      store::check_time_options(*object->definition);
-    }
+  for (const ObjectId id : affected_since(transaction, before)) {
+    const store::ObjectPtr object = transaction.get(id);
+    if (is_redefined(id)) store::check_time_options(*object->definition);
     if (object->category() == Category::kMaterializedView) views.push_back(id);
-  }
-  if (!any_redefined) return;
-  for (const auto& [id, object] : after->objects) {
-    if (object->category() == Category::kMacro && !before.objects.contains(id) &&
-        hides_function(session, *object))
-      find_new_readers(session, transaction, id, views);
+    if (object->kind().is<store::Macro>() && !before.objects.contains(id) && hides_function(session, *object))
+      find_new_readers(session, transaction, id);
   }
 
   for (const ObjectId id : views) {

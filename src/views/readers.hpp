@@ -11,6 +11,11 @@ namespace deltaic::views {
 std::vector<store::ObjectId> views_in_order(const store::Transaction& transaction,
                                             std::span<const store::ObjectId> roots);
 
+/// The objects that have been created, redefined or robbed of their plans since `before`, and all that read
+/// them. No other can be harmed by the change.
+std::set<store::ObjectId> affected_since(const store::Transaction& transaction,
+                                         const store::Snapshot& before);
+
 /// Call after a statement that changed `before`. Throws a `ConflictError` that names the reader if a view can
 /// no longer be bound, would read itself, or refreshes on commit but reads a view that does not.
 void check_readers(sql::Session& session, store::Transaction& transaction, const store::Snapshot& before);

@@ -49,7 +49,7 @@ constexpr char kVariable = '$';
 
 std::string statement_to_set(const std::string& name, const std::string& value) {
   if (name[0] == kVariable) return "SET VARIABLE " + sql_identifier(name.substr(1)) + " = " + value;
-  return "SET " + sql_identifier(name) + " = " + sql_literal(value);
+  return "SET SESSION " + sql_identifier(name) + " = " + sql_literal(value);
 }
 
 }  // namespace
@@ -141,8 +141,7 @@ SettingsScope::SettingsScope(duckdb::Connection& connection, const Settings& set
 }
 
 SettingsScope::~SettingsScope() {
-  // Some settings are the whole instance's, so the user's statements would see the view's. Each was just set
-  // with success, and goes back to a value that it had; `Query` reports errors without throwing.
+  // Each was just set with success, and goes back to a value that it had. `Query` throws no error.
   for (const auto& [name, value] : replaced_) connection_.Query(statement_to_set(name, value));
 }
 

@@ -3,10 +3,12 @@
 #include "operators/state_conversion.hpp"
 #include "plan/continuity.hpp"
 #include "plan/describe.hpp"
+#include "plan/fingerprint.hpp"
 #include "plan/planner.hpp"
 #include "plan/properties.hpp"
 #include "sql/binding.hpp"
 #include "sql/errors.hpp"
+#include "sql/folds.hpp"
 
 namespace deltaic::views {
 namespace {
@@ -65,9 +67,13 @@ ReadingScope::~ReadingScope() {
   transaction_.SetAutoCommit(true);
 }
 
-duckdb::Connection& ViewRunner::connection() {
-  if (!connection_) connection_ = session_.connect();
-  return *connection_;
+bool ViewProgram::can_run_here() const { return std::ranges::all_of(callbacks, sql::has_callback); }
+
+void ViewRunner::serve(sql::Session* session) {
+  if (session == session_) return;
+  if (session_ != nullptr) session_->detach(connection_);
+  if (session != nullptr) session->attach(connection_);
+  session_ = session;
 }
 
 ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std::string& query,
@@ -79,7 +85,7 @@ ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std
   const sql::BindingScope binding(context, column_limits(notes));
   plan::BoundQuery bound = plan::bind_query(context, query, notes.ordered_stream);
 
-  ViewProgram program{query, std::move(notes)};
+  ViewProgram program{.query = query, .notes = std::move(notes)};
   for (std::size_t i = 0; i < bound.names.size(); ++i)
     program.columns.push_back({bound.names[i], bound.types[i]});
   for (const store::ObjectId id : binding.objects()) {
@@ -90,8 +96,10 @@ ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std
           id, ViewNotes::Input{object->definition->columns.size(), object->contents.rows});
     }
   }
-  plan::Plan plan =
-      plan::make_plan(context, bound, transaction, kind, program.notes.join_order, statistics_);
+  plan::Plan plan = plan::make_plan(context, bound, transaction, kind, program.notes.join_order, statistics_);
+  program.format_1_fingerprint = plan::format_1_fingerprint(plan);
+  if (kind.enriched_input() != 0 && plan::make_look_ups(plan, kind.enriched_input()))
+    program.enriched_input = kind.enriched_input();
   note_properties(plan, program);
   if (before_widening != nullptr) {
     program.state_format =
@@ -102,7 +110,8 @@ ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std
   if (!kind.refreshing().ivm) {
     program.keeps_state = false;
     program.explanation = {false, "it has ivm = false", "the whole query  [recomputed; no state]\n"};
-    program.fingerprint += 2;
+    program.fingerprint += 4;
+    program.format_1_fingerprint += 2;
     program.is_append_only = false;
     program.uses_duckdb = true;
   }
@@ -115,15 +124,13 @@ ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std
 
 store::Progress ViewRunner::run(const store::Transaction& transaction, const ViewProgram& program,
                                 const store::Progress* progress, const Consumer& out,
-                                std::vector<std::string>& recomputed, const operators::Feed& feed,
-                                const operators::Streams* streams) try {
+                                std::vector<std::string>& recomputed, const operators::Streams* streams) try {
   // Expressions took their settings when they were bound, but what DuckDB runs is bound again.
   std::optional<SettingsScope> settings;
   if (program.uses_duckdb) settings.emplace(connection(), program.notes.settings);
   const ReadingScope reading(connection());
 
-  operators::Step step{
-      .transaction = transaction, .connection = connection(), .feed = feed, .streams = streams};
+  operators::Step step{.transaction = transaction, .connection = connection(), .streams = streams};
   if (progress != nullptr) {
     step.indexes = progress->indexes;
     auto& cursors = step.cursors.emplace();
@@ -154,21 +161,6 @@ store::Progress ViewRunner::run(const store::Transaction& transaction, const Vie
   return next;
 } catch (const std::exception&) {
   sql::rethrow_current();
-}
-
-store::Progress ViewRunner::enrich(const store::Transaction& transaction, const ViewProgram& program,
-                                   const store::Progress* progress, store::ObjectId input,
-                                   const Consumer& out, std::vector<std::string>& recomputed) {
-  store::Progress next =
-      run(transaction, program, progress, [](Worker, const Batch&) {}, recomputed, {input});
-  store::RowId first_row = 0;
-  if (progress != nullptr) {
-    const auto cursor = std::ranges::find(progress->cursors, input, &store::InputCursor::input);
-    if (cursor != progress->cursors.end()) first_row = cursor->position.next_row_id;
-  }
-  // The state that this second step makes is dropped.
-  run(transaction, program, &next, out, recomputed, {input, first_row});
-  return next;
 }
 
 }  // namespace deltaic::views

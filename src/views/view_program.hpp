@@ -1,8 +1,8 @@
 #pragma once
 
-#include "views/view_notes.hpp"
-#include "views/views.hpp"
 #include "operators/circuit.hpp"
+#include "sql/session.hpp"
+#include "views/view_notes.hpp"
 
 namespace deltaic::operators {
 class StateFormat;
@@ -10,8 +10,24 @@ class StateFormat;
 
 namespace deltaic::views {
 
+/// What `EXPLAIN INCREMENTAL` reports.
+struct Explanation {
+  bool incremental = true;
+  std::string reasons;
+  std::string plan;
+  bool continuous = false;
+  std::optional<std::string> time_column;
+  /// Absent if unbounded.
+  std::optional<store::Time> lookback;
+  std::optional<store::Time> lookahead;
+};
+
 /// A view's query, planned and compiled.
 struct ViewProgram {
+  /// Whether a state with this fingerprint is one that it can go on from.
+  bool fits(std::uint64_t stored) const { return stored == fingerprint || stored == format_1_fingerprint; }
+  bool can_run_here() const;
+
   std::string query;
   ViewNotes notes;
   std::vector<store::Column> columns;
@@ -22,7 +38,10 @@ struct ViewProgram {
   /// Those of them whose watermarks it follows.
   std::set<store::ObjectId> watermarked;
   std::optional<plan::Continuity> continuity;
+  /// The input whose rows each meet the others once, or zero.
+  store::ObjectId enriched_input = 0;
   std::uint64_t fingerprint = 0;
+  std::uint64_t format_1_fingerprint = 0;
   Explanation explanation;
   bool is_volatile = false;
   bool is_append_only = false;
@@ -54,7 +73,11 @@ class ReadingScope {
 /// Makes and runs view programs, on a connection of its own.
 class ViewRunner {
  public:
-  explicit ViewRunner(sql::Session& session) : session_(session) {}
+  explicit ViewRunner(duckdb::DatabaseInstance& duckdb) : connection_(duckdb) {}
+
+  /// It works for this session from now on, or for none.
+  void serve(sql::Session* session);
+  sql::Session& session() const { return *session_; }
 
   /// Follows `notes` where they say anything, and completes them. With the snapshot `before_widening`, the
   /// program cannot run, and has a `state_format`.
@@ -65,19 +88,13 @@ class ViewRunner {
   /// adds to `recomputed` why any part was computed from whole inputs.
   store::Progress run(const store::Transaction& transaction, const ViewProgram& program,
                       const store::Progress* progress, const Consumer& out,
-                      std::vector<std::string>& recomputed, const operators::Feed& feed = {},
-                      const operators::Streams* streams = nullptr);
-  /// Gives the new rows of `input`, joined with the other inputs as they are now. The state never holds a row
-  /// of `input`, so changes to the others meet nothing.
-  store::Progress enrich(const store::Transaction& transaction, const ViewProgram& program,
-                         const store::Progress* progress, store::ObjectId input, const Consumer& out,
-                         std::vector<std::string>& recomputed);
+                      std::vector<std::string>& recomputed, const operators::Streams* streams = nullptr);
 
-  duckdb::Connection& connection();
+  duckdb::Connection& connection() { return connection_; }
 
  private:
-  sql::Session& session_;
-  std::unique_ptr<duckdb::Connection> connection_;
+  sql::Session* session_ = nullptr;
+  duckdb::Connection connection_;
   plan::Statistics statistics_;
 };
 

@@ -27,8 +27,7 @@ bool has_retyped_input(const store::Transaction& transaction, const store::Objec
                        const store::Snapshot& before) {
   return std::ranges::any_of(view.definition->dependencies, [&](store::ObjectId id) {
     const auto old = before.objects.find(id);
-    return old &&
-           old->definition->types() != transaction.get(id)->definition->types();
+    return old && old->definition->types() != transaction.get(id)->definition->types();
   });
 }
 
@@ -66,7 +65,7 @@ void widen_view(ViewRunner& runner, store::Transaction& transaction, store::Obje
     return compile();
   }();
   const ViewProgram next = compile();
-  if (old.fingerprint != before.objects.find(id)->progress.fingerprint || !next.keeps_state ||
+  if (!old.fits(before.objects.find(id)->progress.fingerprint) || !next.keeps_state ||
       next.columns.size() != definition.columns.size() || !can_read_on(transaction, *view, next))
     return;
 

@@ -9,27 +9,18 @@
 #include "sql/session.hpp"
 #include "sql/statement.hpp"
 #include "store/catalog/transaction.hpp"
+#include "views/view_program.hpp"
 
 namespace deltaic::views {
-
-/// What `EXPLAIN INCREMENTAL` reports.
-struct Explanation {
-  bool incremental = true;
-  std::string reasons;
-  std::string plan;
-  bool continuous = false;
-  std::optional<std::string> time_column;
-  /// Absent if unbounded.
-  std::optional<store::Time> lookback;
-  std::optional<store::Time> lookahead;
-};
 
 /// Defines, refreshes and checks materialized views, and keeps their compiled plans between statements.
 /// Every method works inside the caller's transaction, and commits nothing.
 class Views {
  public:
-  explicit Views(sql::Session& session);
-  ~Views();
+  explicit Views(duckdb::DatabaseInstance& duckdb) : runner_(duckdb) {}
+
+  /// It works for this session from now on, or for none.
+  void serve(sql::Session* session) { runner_.serve(session); }
 
   /// Returns a warning for the user, or nothing. `ordered_stream` is as in `ViewNotes`.
   std::optional<std::string> create(store::Transaction& transaction,
@@ -58,8 +49,38 @@ class Views {
   std::optional<std::string> verify(store::Transaction& transaction, store::ObjectId id);
 
  private:
-  struct Impl;
-  std::unique_ptr<Impl> impl_;
+  using ProgramPtr = std::shared_ptr<const ViewProgram>;
+  struct Cached {
+    ProgramPtr program;
+    std::shared_ptr<const store::Definition> definition;
+  };
+  /// What a step starts from. Without its state, a view that enriches rows still knows which it has met.
+  enum class Start : std::uint8_t { kState, kNothing, kFirstRows };
+
+  duckdb::ClientContext& user_context() const { return runner_.session().context(); }
+  ProgramPtr compile(const store::Transaction& transaction, const std::string& query, ViewNotes notes,
+                     const store::Kind& kind);
+  /// For the view as it is stored.
+  ProgramPtr program_of(const store::Transaction& transaction, const store::Object& view);
+  /// The same for one refresh. What it reads outside the store, such as a file, is bound again.
+  ProgramPtr program_to_run(const store::Transaction& transaction, const store::Object& view);
+  /// Stores what the program was made from.
+  void adopt(store::Transaction& transaction, store::ObjectId view, const ProgramPtr& program);
+  /// Plans the view again from the inputs as they are now.
+  void replan(store::Transaction& transaction, const store::Object& view, bool keep_columns);
+  /// Runs one step, and stores its rows and state.
+  RefreshReport advance(store::Transaction& transaction, store::ObjectId view, const ViewProgram& program,
+                        Start start);
+  /// Adds what the analysis of time says.
+  Explanation explain(const store::Transaction& transaction, const ViewProgram& program);
+  /// An insert-only view keeps its rows through a rebuild, and a continuous table finds out for itself
+  /// whether it needs old ones.
+  static void refuse_rebuild_without_rows(const store::Transaction& transaction, const store::Object& view,
+                                          const ViewProgram& program, const std::string& why);
+
+  ViewRunner runner_;
+  std::map<store::ObjectId, Cached> programs_;
+  std::size_t next_sweep_ = 0;
 };
 
 }  // namespace deltaic::views

@@ -6,7 +6,8 @@ namespace deltaic::fuzz {
 database::Connection& connection() {
   // Never destroyed: at exit, DuckDB's destructor would write to a thread-local that has already gone.
   static store::ScratchFolder folder;
-  static auto* const instance = new database::Connection(folder.folder() / "store", false);
+  static auto* const instance =
+      new database::Connection(database::Database::open(folder.folder() / "store"), {});
   return *instance;
 }
 

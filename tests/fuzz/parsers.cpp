@@ -1,10 +1,10 @@
 // Targets that read any bytes, and may refuse them.
 #include <fstream>
 
-#include "connectors/formats/decoder.hpp"
-#include "connectors/files/file_mark.hpp"
-#include "connectors/formats/inference.hpp"
 #include "connectors/contract/input.hpp"
+#include "connectors/files/file_mark.hpp"
+#include "connectors/formats/decoder.hpp"
+#include "connectors/formats/inference.hpp"
 #include "fuzz.hpp"
 #include "sql/statement.hpp"
 #include "zset/encoding.hpp"
@@ -77,7 +77,7 @@ void parse_statements(std::string_view bytes) {
 /// What the catalog keeps, as if damage had slipped past its checksum.
 void read_records(std::string_view bytes) {
   const store::BlobOpener open = [](const BlobRef& blob) {
-    return std::make_shared<const Blob>(connection().storage().blobs(), blob);
+    return std::make_shared<const Blob>(connection().storage().scratch(), blob);
   };
   may_refuse<StoreError>([&] { store::state_record(store::read_object(1, "", bytes, open)); });
   // With no layouts and no columns, since DuckDB reads their types.

@@ -88,10 +88,10 @@ void check_piece(const duckdb::DataChunk& rows, bool as_parquet) {
   lent.data.push_back(duckdb::Vector::Ref(rows.data[0]));
   lent.SetCardinalityUnsafe(rows.size());
   collection.Append(lent);
-  store::Storage& storage = session().storage();
+  store::Storage& storage = connection().storage();
   const store::Piece piece{
       as_parquet ? store::write_parquet_piece(storage.parquet(), storage.blobs(), {collection, 0})
-                 : store::write_piece_blob(storage, {collection, 0}),
+                 : store::write_piece_blob(storage, storage.scratch(), {collection, 0}),
       rows.size(), 0, static_cast<store::RowId>(rows.size())};
   const auto reader = store::read_piece(storage, piece, types, {{0}});
   const duckdb::DataChunk& read = *reader->next();
@@ -127,7 +127,7 @@ void round_trip_rows(std::string_view bytes) {
 
 void round_trip_runs(std::string_view bytes) {
   Choices in(bytes);
-  BlobSpace& blobs = session().storage().blobs();
+  BlobSpace& blobs = connection().storage().scratch();
   std::map<std::pair<std::uint32_t, std::string>, std::int64_t> model;
   Index index;
   Sorter sorter(blobs);

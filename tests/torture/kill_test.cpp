@@ -7,6 +7,7 @@
 #include <atomic>
 #include <thread>
 
+#include "../cpp/bank.hpp"
 #include "shop.hpp"
 
 namespace deltaic::torture {
@@ -179,6 +180,28 @@ TEST(KillLoop, LosesNothingAndShowsOnlyWholeVersions) {
   std::cout << kills << " kills, " << board.commits << " batches returned, " << board.versions_read
             << " versions read" << std::endl;
   EXPECT_GT(board.commits, 0);
+}
+
+TEST(Kill, SixteenConnectionsLoseNoCommitThatReturned) {
+  auto random = seeded_random();
+  void* shared =
+      mmap(nullptr, sizeof(Bank::Receipts), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  auto& receipts = *new (shared) Bank::Receipts{};
+  const Scratch scratch;
+  const Bank bank(scratch.folder, receipts);
+  bank.create();
+  for (std::uint64_t kill = 0; kill < knob("KILLS", 15) / 3; ++kill) {
+    {
+      const std::int64_t before = receipts[1];
+      const Child child([&] { bank.work(1'000'000); });
+      while (receipts[1] == before && child.is_running()) std::this_thread::sleep_for(microseconds(1000));
+      std::this_thread::sleep_for(microseconds(random() % 200'000));
+    }
+    Store store = bank.open();
+    bank.audit(store);
+    store.sql("REFRESH; CALL verify()");
+  }
+  munmap(shared, sizeof(Bank::Receipts));
 }
 
 }  // namespace

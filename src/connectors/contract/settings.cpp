@@ -193,8 +193,7 @@ std::string resolve_setting(const std::string& name, const std::string& value) {
 
 SinkSettings SinkSettings::of(const store::Definition& sink_definition) {
   SettingsReader in(sink_definition);
-  SinkSettings sink{.name = sink_definition.name.to_string(),
-                    .uri = sink_definition.kind.connector()->uri};
+  SinkSettings sink{.name = sink_definition.name.to_string(), .uri = sink_definition.kind.connector()->uri};
   const std::string extension =
       is_kafka(sink.uri) ? "" : StringUtil::Lower(std::filesystem::path(sink.uri).extension());
   const auto is_csv = in.choice<bool>("format", {{"ndjson", false}, {"csv", true}});

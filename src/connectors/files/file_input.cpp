@@ -6,11 +6,11 @@
 #include <deque>
 #include <thread>
 
+#include "connectors/contract/uri.hpp"
 #include "connectors/files/file_reader.hpp"
 #include "connectors/files/rotated_names.hpp"
 #include "connectors/files/rotation.hpp"
 #include "connectors/files/spool.hpp"
-#include "connectors/contract/uri.hpp"
 #include "deltaic/error.hpp"
 
 namespace deltaic::connectors {

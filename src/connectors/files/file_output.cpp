@@ -4,10 +4,10 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "connectors/contract/uri.hpp"
 #include "connectors/files/file_mark.hpp"
 #include "connectors/files/rotated_names.hpp"
 #include "connectors/formats/formatter.hpp"
-#include "connectors/contract/uri.hpp"
 
 namespace deltaic::connectors {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "connectors/files/file_mark.hpp"
 #include "connectors/contract/surroundings.hpp"
+#include "connectors/files/file_mark.hpp"
 
 namespace deltaic::connectors {
 

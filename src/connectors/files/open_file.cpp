@@ -9,7 +9,6 @@
 #include "connectors/contract/uri.hpp"
 
 namespace deltaic::connectors {
-namespace {
 
 FileStatus status_from(const struct stat& found) {
 #ifdef __APPLE__
@@ -20,8 +19,6 @@ FileStatus status_from(const struct stat& found) {
   return {found.st_ino, static_cast<std::uint64_t>(found.st_size),
           changed.tv_sec * 1'000'000'000 + changed.tv_nsec, S_ISREG(found.st_mode), S_ISDIR(found.st_mode)};
 }
-
-}  // namespace
 
 std::optional<FileStatus> status_of(const std::string& path) {
   struct stat found{};

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -18,6 +20,7 @@ struct FileStatus {
   bool operator==(const FileStatus&) const = default;
 };
 
+FileStatus status_from(const struct stat& found);
 /// None if nothing is there. Any other failure is an `InputError`.
 std::optional<FileStatus> status_of(const std::string& path);
 

@@ -4,9 +4,9 @@
 
 #include <set>
 
+#include "connectors/contract/uri.hpp"
 #include "connectors/files/rotated_names.hpp"
 #include "connectors/files/text_stream.hpp"
-#include "connectors/contract/uri.hpp"
 #include "deltaic/error.hpp"
 
 namespace deltaic::connectors {

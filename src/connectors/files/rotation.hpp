@@ -1,9 +1,9 @@
 #pragma once
 
-#include "connectors/files/file_bookmark.hpp"
-#include "connectors/files/listing.hpp"
 #include "connectors/contract/settings.hpp"
 #include "connectors/contract/surroundings.hpp"
+#include "connectors/files/file_bookmark.hpp"
+#include "connectors/files/listing.hpp"
 
 namespace deltaic::connectors {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "connectors/files/open_file.hpp"
 #include "connectors/contract/surroundings.hpp"
+#include "connectors/files/open_file.hpp"
 
 namespace deltaic::connectors {
 

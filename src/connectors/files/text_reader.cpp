@@ -2,6 +2,7 @@
 #include "connectors/files/folder_values.hpp"
 #include "connectors/files/text_stream.hpp"
 #include "connectors/formats/csv_fields.hpp"
+#include "connectors/formats/csv_layout.hpp"
 #include "deltaic/error.hpp"
 
 namespace deltaic::connectors {

@@ -1,8 +1,8 @@
 // Values into DuckDB's vectors. A value that its column cannot hold exactly is a `BadRecord`.
 #pragma once
 
-#include "connectors/formats/value_target.hpp"
 #include "connectors/contract/settings.hpp"
+#include "connectors/formats/value_target.hpp"
 
 namespace deltaic::connectors {
 

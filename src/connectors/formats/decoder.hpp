@@ -1,8 +1,8 @@
 #pragma once
 
+#include "connectors/contract/schema.hpp"
 #include "connectors/formats/column_writer.hpp"
 #include "connectors/formats/record_walker.hpp"
-#include "connectors/contract/schema.hpp"
 
 namespace deltaic::connectors {
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "connectors/contract/block.hpp"
+#include "connectors/formats/csv_layout.hpp"
 
 namespace deltaic::connectors {
 

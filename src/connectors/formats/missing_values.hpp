@@ -1,7 +1,8 @@
 #pragma once
 
-#include "connectors/formats/value_target.hpp"
 #include "connectors/contract/settings.hpp"
+#include "connectors/formats/spelling.hpp"
+#include "connectors/formats/value_target.hpp"
 
 namespace deltaic::connectors {
 

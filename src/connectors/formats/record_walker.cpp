@@ -1,8 +1,8 @@
 #include "connectors/formats/record_walker.hpp"
 
+#include "connectors/contract/uri.hpp"
 #include "connectors/formats/csv_fields.hpp"
 #include "connectors/formats/encoding.hpp"
-#include "connectors/contract/uri.hpp"
 
 namespace deltaic::connectors {
 namespace {

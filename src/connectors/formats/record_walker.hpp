@@ -1,8 +1,9 @@
 #pragma once
 
 #include "connectors/contract/block.hpp"
-#include "connectors/formats/change_events.hpp"
 #include "connectors/contract/settings.hpp"
+#include "connectors/formats/change_events.hpp"
+#include "connectors/formats/csv_layout.hpp"
 
 namespace deltaic::connectors {
 

@@ -2,9 +2,10 @@
 
 #include <deque>
 
-#include "connectors/formats/value_target.hpp"
 #include "connectors/contract/settings.hpp"
 #include "connectors/contract/surroundings.hpp"
+#include "connectors/formats/spelling.hpp"
+#include "connectors/formats/value_target.hpp"
 
 namespace deltaic::connectors {
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "connectors/contract/spellings.hpp"
+#include "connectors/formats/spelling.hpp"
 #include "connectors/formats/value_target.hpp"
 
 namespace deltaic::connectors {

@@ -2,8 +2,8 @@
 
 #include <chrono>
 
-#include "connectors/kafka/kafka_client.hpp"
 #include "connectors/contract/surroundings.hpp"
+#include "connectors/kafka/kafka_client.hpp"
 
 namespace deltaic::connectors {
 

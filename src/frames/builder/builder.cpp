@@ -2,17 +2,17 @@
 /// call that makes it.
 #include <duckdb/parser/expression/operator_expression.hpp>
 
-#include "deltaic/text.hpp"
-#include "frames/builder/builder_state.hpp"
 #include "database/result_data.hpp"
 #include "database/step_inputs.hpp"
+#include "deltaic/text.hpp"
+#include "frames/builder/builder_state.hpp"
 #include "sql/folds.hpp"
 
 namespace deltaic {
 namespace {
 
-using frames::ScopeColumn;
 using frames::Frame;
+using frames::ScopeColumn;
 
 /// Puts the texts in the places of `$1`, `$2` and so on, except inside string literals.
 std::string fill_in(std::string_view form, const std::vector<std::string>& texts) {
@@ -69,8 +69,8 @@ std::string whole_row(const frames::Scope& scope) {
 
 void register_fold(const std::shared_ptr<const acc::Fold>& fold) {
   const auto step = [fold](std::string& state, const duckdb::Value& row) {
-    return frames::to_duckdb(
-        fold->step(state, [&](CellVisitor& visitor) { frames::visit_value(row, visitor); }));
+    return database::to_duckdb(
+        fold->step(state, [&](CellVisitor& visitor) { database::visit_value(row, visitor); }));
   };
   sql::register_callback(fold->identity, {fold->initial_state, step});
 }
@@ -93,7 +93,7 @@ Builder::State Builder::State::over(Store::Impl& store, const std::string& name,
       columns = frames::describe(connection, "FROM " + parsed.to_sql()).names;
     }
     State state{.store = &store,
-                .block = Frame(parsed.to_sql(), columns),
+                .frame = Frame(parsed.to_sql(), columns),
                 .alias = parsed.name,
                 .p = p,
                 .hides_sources = !has_rows};
@@ -111,17 +111,18 @@ views::QueryShape Builder::State::describe(const std::string& query) const {
 
 /// A `WHERE` clause takes just those expressions that compute one value from one row.
 void Builder::State::check_row_local(const std::vector<ScopeColumn>& columns) const {
-  auto tested = block;
+  auto tested = frame;
   bool any = false;
   for (const auto& column : columns) {
-    if (std::ranges::any_of(block.scope().columns,
+    if (std::ranges::any_of(frame.scope().columns,
                             [&](const auto& known) { return known.value->Equals(*column.value); }))
       continue;
-    tested.filter(duckdb::OperatorExpression(duckdb::ExpressionType::OPERATOR_IS_NULL, column.value->Copy()));
+    tested.filter(duckdb::OperatorExpression(duckdb::ExpressionType::OPERATOR_IS_NULL, column.value->Copy())
+                      .ToString());
     any = true;
   }
   try {
-    if (any) describe("SELECT 1 " + tested.clauses());
+    if (any) describe(tested.selecting("1"));
   } catch (const QueryError& error) {
     if (std::string_view(error.what()).find("cannot contain aggregates") == std::string_view::npos) throw;
     throw QueryError(
@@ -140,7 +141,7 @@ Builder::State Builder::State::over_query(const std::string& query) const {
   auto names = describe(query).names;
   duckdb::vector<std::string> distinct(names.begin(), names.end());
   duckdb::QueryResult::DeduplicateColumns(distinct);
-  state.block = Frame("(" + query + ")", distinct);
+  state.frame = Frame("(" + query + ")", distinct);
   state.spine = nullptr;
   state.groups.clear();
   state.key.reset();
@@ -154,15 +155,15 @@ Builder Store::trickle(const std::string& name, double p) {
 Builder Builder::alias(const std::string& name) const {
   auto state = state_->next();
   state.alias = name;
-  state.block.alias(name);
+  state.frame.alias(name);
   return Builder(std::move(state));
 }
 
 Builder Builder::join(const Builder& other, const std::vector<JoinKey>& on, JoinKind how) const {
   if (other.state_->store != state_->store) throw QueryError("cannot join rows of another store");
   auto state = state_->next();
-  state.block.join(other.state_->block, on, how);
-  state.describe("SELECT 1 " + state.block.clauses());
+  state.frame.join(other.state_->frame, on, how);
+  state.describe(state.frame.selecting("1"));
   std::ranges::copy(other.state_->sources, std::back_inserter(state.sources));
   state.hides_sources = state.hides_sources || other.state_->hides_sources;
   if (how == JoinKind::kRight || how == JoinKind::kFull) state.spine = nullptr;
@@ -173,8 +174,8 @@ Builder Builder::join(const Builder& other, const std::vector<JoinKey>& on, Join
 
 Builder Builder::filter(const std::string& predicate) const {
   auto state = state_->next();
-  state.block.filter(*state.block.scope().resolve(predicate));
-  state.describe("SELECT 1 " + state.block.clauses());
+  state.frame.filter(state.frame.scope().resolve(predicate)->ToString());
+  state.describe(state.frame.selecting("1"));
   return Builder(std::move(state));
 }
 
@@ -183,24 +184,24 @@ Builder Builder::mutate(const Named<std::string>& columns) const {
   std::vector<ScopeColumn> computed;
   computed.reserve(columns.size());
   for (const auto& [name, text] : columns) {
-    computed.push_back({.name = name, .value = state.block.scope().resolve(frames::parse_expression(text))});
+    computed.push_back({.name = name, .value = state.frame.scope().resolve(frames::parse_expression(text))});
   }
   state.check_row_local(computed);
-  state.block.mutate(std::move(computed));
+  state.frame.mutate(std::move(computed));
   return Builder(std::move(state));
 }
 
 Builder Builder::select(const std::string& list) const {
   auto state = state_->next();
-  auto selected = state.block.scope().select(list);
+  auto selected = state.frame.scope().select(list);
   state.check_row_local(selected);
-  state.block.select(std::move(selected));
+  state.frame.select(std::move(selected));
   return Builder(std::move(state));
 }
 
 Builder Builder::group_by(const std::vector<std::string>& columns) const {
   auto state = state_->next();
-  for (const auto& name : columns) state.block.scope().find(name);
+  for (const auto& name : columns) state.frame.scope().find(name);
   state.groups = columns;
   return Builder(std::move(state));
 }
@@ -208,30 +209,25 @@ Builder Builder::group_by(const std::vector<std::string>& columns) const {
 std::string agg::to_sql(const Metric& metric) { return fill_in(metric.sql, metric.inputs); }
 
 Builder Builder::aggregate(const std::vector<std::string>& by, const Named<agg::Metric>& metrics) const {
-  const auto& scope = state_->block.scope();
-  frames::Scope output{columns_named(scope, by.empty() ? state_->groups : by)};
+  const auto& scope = state_->frame.scope();
+  const auto groups = columns_named(scope, by.empty() ? state_->groups : by);
   std::vector<std::string> key;
-  std::string group_by;
-  for (auto& column : output.columns) {
-    column.presence = ScopeColumn::Presence::kOutput;
-    key.push_back(column.name);
-    group_by.append(group_by.empty() ? " GROUP BY " : ", ").append(std::to_string(key.size()));
-  }
+  for (const auto& column : groups) key.push_back(column.name);
+  std::vector<ScopeColumn> values;
   for (const auto& [name, metric] : metrics) {
     std::vector<std::string> inputs;
     for (const auto& input : metric.inputs) inputs.push_back(scope.resolve(input)->ToString());
-    output.columns.push_back({.name = name, .value = frames::parse_expression(fill_in(metric.sql, inputs))});
+    values.push_back({.name = name, .value = frames::parse_expression(fill_in(metric.sql, inputs))});
   }
-  if (output.columns.empty()) throw QueryError("aggregate needs a metric, or columns to group by");
-  auto state = state_->over_query("SELECT " + frames::select_list(output.output()) + " " +
-                                  state_->block.clauses() + group_by);
+  if (groups.empty() && values.empty()) throw QueryError("aggregate needs a metric, or columns to group by");
+  auto state = state_->over_query(state_->frame.aggregating(groups, values));
   state.key = std::move(key);
   return Builder(std::move(state));
 }
 
 Builder Builder::along(const std::string& column) const {
   auto state = state_->next();
-  state.block.scope().find(column);
+  state.frame.scope().find(column);
   state.along = column;
   return Builder(std::move(state));
 }
@@ -239,14 +235,13 @@ Builder Builder::along(const std::string& column) const {
 Builder Builder::accumulate(const std::vector<std::string>& by, const Named<acc::Metric>& metrics) const {
   if (state_->along.empty()) throw QueryError("accumulate needs an order; call .along(column) first");
   auto state = state_->next();
-  const auto& scope = state_->block.scope();
+  const auto& scope = state_->frame.scope();
   const auto& along = scope.columns[scope.find(state.along)];
   const auto window = running_window(scope, columns_named(scope, by.empty() ? state.groups : by), along);
   const auto axis = [&] {
     const auto value = along.value->ToString();
-    return state.describe("SELECT " + value + " " + state.block.clauses()).types[0].IsTemporal()
-               ? "epoch(" + value + ")"
-               : value;
+    return state.describe(state.frame.selecting(value)).types[0].IsTemporal() ? "epoch(" + value + ")"
+                                                                              : value;
   };
   std::vector<ScopeColumn> running;
   for (const auto& [name, metric] : metrics) {
@@ -256,9 +251,9 @@ Builder Builder::accumulate(const std::vector<std::string>& by, const Named<acc:
         fill_in(metric.sql, {input, window, metric.sql.find("$3") == std::string::npos ? "" : axis()});
     running.push_back({.name = name, .value = frames::parse_expression(call)});
   }
-  state.block.mutate(std::move(running));
-  state.block.nest();
-  state.describe("SELECT 1 " + state.block.clauses());
+  state.frame.mutate(std::move(running));
+  state.frame.nest();
+  state.describe(state.frame.selecting("1"));
   state.spine = nullptr;
   state.groups.clear();
   return Builder(std::move(state));
@@ -269,8 +264,9 @@ Builder Builder::sql(const std::string& query) const {
     throw QueryError("the query needs a name for the joined rows; call .alias(name) first");
   const auto statements = sql::split_script(query);
   if (statements.size() != 1) throw QueryError(".sql() takes one query");
-  state_->store->call(
-      [&](database::Connection& connection) { return connection.session().user().ExtractStatements(statements[0]); });
+  state_->store->call([&](database::Connection& connection) {
+    return connection.session().user().ExtractStatements(statements[0]);
+  });
   auto state = state_->over_query("WITH " + sql_identifier(state_->alias) + " AS NOT MATERIALIZED (" +
                                   to_sql() + ") SELECT * FROM (" + statements[0] + ")");
   state.hides_sources = true;

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "frames/compiler/output.hpp"
-#include "frames/compiler/frame.hpp"
 #include "database/store_impl.hpp"
+#include "frames/compiler/frame.hpp"
+#include "frames/compiler/output.hpp"
 
 namespace deltaic {
 
@@ -25,7 +25,7 @@ struct Builder::State {
   bool is_spine_key(const std::vector<frames::ScopeColumn>& columns) const;
 
   Store::Impl* store;
-  frames::Frame block;
+  frames::Frame frame;
   /// What `sql` calls the rows. Empty after a join.
   std::string alias;
   /// Of the first source, and of those that `sources` lacks.

@@ -1,6 +1,6 @@
 /// The methods that end a chain.
-#include "frames/builder/builder_state.hpp"
 #include "database/script.hpp"
+#include "frames/builder/builder_state.hpp"
 
 namespace deltaic {
 namespace {
@@ -39,13 +39,13 @@ bool Builder::State::is_spine_key(const std::vector<ScopeColumn>& columns) const
     return false;
   std::vector<std::size_t> key;
   for (const auto& column : columns) {
-    const auto name = block.first_source_column(column);
+    const auto name = frame.first_source_column(column);
     key.push_back(name ? spine->definition->find_column(*name).value_or(SIZE_MAX) : SIZE_MAX);
   }
   return std::ranges::is_permutation(key, spine->definition->primary_key);
 }
 
-std::string Builder::to_sql() const { return state_->block.to_sql(); }
+std::string Builder::to_sql() const { return state_->frame.to_sql(); }
 
 Named<std::string> Builder::schema() const {
   const auto shape = state_->describe(to_sql());
@@ -58,7 +58,7 @@ Named<std::string> Builder::schema() const {
 std::uint64_t Builder::count() const {
   return state_->store->call([&](database::Connection& connection) {
     return std::get<std::int64_t>(
-        database::run_script(connection, "SELECT count(*) " + state_->block.clauses(), {}).fetchall()[0][0]);
+        database::run_script(connection, state_->frame.selecting("count(*)"), {}).fetchall()[0][0]);
   });
 }
 
@@ -75,7 +75,7 @@ Builder Builder::output(const std::string& name, const OutputOptions& options, b
   if (options.pk.empty() && !state.key && !insert_only) {
     throw QueryError("merge needs pk, the columns that tell the rows of " + name + " apart");
   }
-  auto columns = state.block.scope().output();
+  auto columns = state.frame.scope().output();
   const auto key = key_among(columns, options.pk.empty() ? state.key.value_or(options.pk) : options.pk);
 
   frames::Output output{.name = sql::parse_name(name), .retention = options.retention};
@@ -96,7 +96,7 @@ Builder Builder::output(const std::string& name, const OutputOptions& options, b
     if (const auto stored = insert_only ? frames::find_object(connection, output.name) : nullptr) {
       keep_stored_order(columns, *stored->definition);
     }
-    output.query = "SELECT " + frames::select_list(columns) + " " + state.block.clauses();
+    output.query = state.frame.selecting(frames::select_list(columns));
     const bool changed = frames::write_output(connection, output);
     auto written = State::over(*state.store, name, state.p);
     written.changed = changed;

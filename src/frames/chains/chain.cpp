@@ -1,10 +1,10 @@
 // The public face of chains. A method only notes its step; the files beside this one give steps their
 // meaning.
+#include "database/store_impl.hpp"
 #include "frames/chains/dataset.hpp"
 #include "frames/chains/function_step.hpp"
 #include "frames/chains/pairing.hpp"
 #include "frames/chains/sources.hpp"
-#include "database/store_impl.hpp"
 
 namespace deltaic {
 
@@ -34,13 +34,14 @@ struct Chain::State {
   /// A step of one of the functions in relation.hpp, or in pairing.hpp.
   template <class Step, class... Arguments>
   static Chain unary(const Chain& input, Step step, const Arguments&... arguments) {
-    return after({input},
-                 [=](chains::ChainRun& run, Inputs in) { return step(run.session(), *in[0], arguments...); });
+    return after({input}, [=](chains::ChainRun& run, Inputs in) {
+      return step(run.connection(), *in[0], arguments...);
+    });
   }
   template <class Step, class... Arguments>
   static Chain binary(const Chain& left, const Chain& right, Step step, const Arguments&... arguments) {
     return after({left, right}, [=](chains::ChainRun& run, Inputs in) {
-      return step(run.session(), *in[0], *in[1], arguments...);
+      return step(run.connection(), *in[0], *in[1], arguments...);
     });
   }
 
@@ -72,9 +73,8 @@ struct Chain::State {
       // A function forgets the results of the records that it is not given, so any refusal comes first.
       read_sources(run, made, seen);
       if (!run.deleted.empty()) {
-        run.session().run(database::Connection::Intent::kMayWrite, [&](const store::Transaction& transaction) {
-          check_kept_records(run, transaction);
-        });
+        run.connection().read(
+            [&](const store::Transaction& transaction) { check_kept_records(run, transaction); });
       }
       return Relation(evaluate(run, made));
     };
@@ -108,7 +108,8 @@ Chain Store::read_dataset(const std::string& name, std::optional<std::uint64_t> 
 }
 
 void Store::delete_dataset(const std::string& name) {
-  impl_->call([&](database::Connection& connection) { chains::delete_dataset(connection, sql::parse_name(name)); });
+  impl_->call(
+      [&](database::Connection& connection) { chains::delete_dataset(connection, sql::parse_name(name)); });
 }
 
 Chain Chain::map(const std::string& column, Function function) const {
@@ -164,8 +165,9 @@ std::uint64_t Chain::save(const std::string& name, const RunOptions& options) co
 }
 
 Result Chain::fetch(const RunOptions& options) const {
-  return state_->store->call(
-      [&](database::Connection& connection) { return read_once(connection, state_->recipe(), false, options); });
+  return state_->store->call([&](database::Connection& connection) {
+    return read_once(connection, state_->recipe(), false, options);
+  });
 }
 
 std::uint64_t Chain::count(const RunOptions& options) const {

@@ -27,7 +27,7 @@ struct DeletedRecords {
 };
 
 struct ChainRun {
-  database::Connection& connection() const { return workspace.session(); }
+  database::Connection& connection() const { return workspace.connection(); }
 
   Workspace& workspace;
   const RunOptions& options;

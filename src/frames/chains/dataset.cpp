@@ -1,11 +1,11 @@
 #include "frames/chains/dataset.hpp"
 
+#include "database/script.hpp"
 #include "deltaic/text.hpp"
-#include "frames/compiler/output.hpp"
 #include "frames/chains/dataset_versions.hpp"
 #include "frames/chains/function_step.hpp"
 #include "frames/chains/stored_results.hpp"
-#include "database/script.hpp"
+#include "frames/compiler/output.hpp"
 #include "sql/definitions.hpp"
 #include "sql/rejects.hpp"
 #include "store/rows/table_writer.hpp"
@@ -32,12 +32,11 @@ std::string failed_records(std::uint64_t count) {
 /// How many records failed, and why one of them did. Empty if none did.
 std::string describe_failures(const ChainRun& run) {
   std::optional<std::string> failures;
-  run.session().run(database::Connection::Intent::kMayWrite, [&](const store::Transaction& transaction) {
-    failures = all_failures(transaction, run);
-  });
+  run.connection().read(
+      [&](const store::Transaction& transaction) { failures = all_failures(transaction, run); });
   if (!failures) return "";
   const std::string query = "SELECT count(*), min(concat(position || ': ', reason)) FROM (" + *failures + ")";
-  const auto row = database::run_script(run.session(), query, {}).fetchall()[0];
+  const auto row = database::run_script(run.connection(), query, {}).fetchall()[0];
   return failed_records(std::get<std::int64_t>(row[0])) + ". " + std::get<std::string>(row[1]);
 }
 
@@ -63,7 +62,7 @@ void mirror_failures(store::Transaction& transaction, const ChainRun& run, const
   duckdb::unique_ptr<duckdb::QueryResult> rows;
   if (failures) {
     rows =
-        sql::run(run.session().session().user(),
+        sql::run(run.connection().session().user(),
                  "SELECT reason, position, record, coalesce(since, " +
                      std::to_string(transaction.base().version + 1) + ")::BIGINT FROM (" + *failures +
                      ") LEFT JOIN (SELECT reason, record, min(_version) AS since FROM rejects(" +
@@ -102,7 +101,7 @@ void write_view(store::Transaction& transaction, const Workspace& workspace, con
   }
   Output output{.name = workspace.dataset(), .query = rows_query(rows)};
   if (old) output.kind = store::View{{.p = old->kind().refreshing().p}, old->kind().history()};
-  write_output(workspace.session(), output);
+  write_output(workspace.connection(), output);
   if (!retires) return;
   const store::ObjectId view = transaction.find(workspace.dataset())->id;
   for (const store::ObjectPtr& reader : transaction.readers_of(old->id)) {
@@ -123,8 +122,7 @@ class Scratch {
         before_ = open.savepoint();
       });
     } else {
-      connection.storage().become_writer();
-      connection.begin();
+      connection.begin(database::Connection::Intent::kWrites);
     }
   }
   Scratch(const Scratch&) = delete;
@@ -149,6 +147,8 @@ class Scratch {
 
 std::uint64_t save_dataset(database::Connection& connection, const Recipe& recipe, const store::Name& name,
                            const RunOptions& options) {
+  // Its functions and its view must meet the same records.
+  const database::Connection::KeptTurn turn(connection, database::Connection::Intent::kWrites);
   Workspace workspace(connection, name);
   ChainRun run{.workspace = workspace,
                .options = options,
@@ -188,7 +188,8 @@ std::uint64_t save_dataset(database::Connection& connection, const Recipe& recip
   return version;
 }
 
-Result read_once(database::Connection& connection, const Recipe& recipe, bool only_count, const RunOptions& options) {
+Result read_once(database::Connection& connection, const Recipe& recipe, bool only_count,
+                 const RunOptions& options) {
   // No dataset can have this name, and a function that itself reads a chain gets another.
   static std::atomic<std::uint64_t> reads;
   Workspace workspace(connection, {"", "unsaved " + std::to_string(++reads)});
@@ -198,7 +199,8 @@ Result read_once(database::Connection& connection, const Recipe& recipe, bool on
   const Relation rows = run_steps(recipe, run);
   if (const std::string failures = describe_failures(run); !failures.empty() && options.on_warning)
     options.on_warning(failures);
-  return database::run_script(connection, only_count ? "SELECT count(*)" + rows.from() : rows_query(rows), {});
+  return database::run_script(connection, only_count ? "SELECT count(*)" + rows.from() : rows_query(rows),
+                              {});
 }
 
 void delete_dataset(database::Connection& connection, const store::Name& name) {

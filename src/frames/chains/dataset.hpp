@@ -17,7 +17,8 @@ struct Recipe {
 std::uint64_t save_dataset(database::Connection& connection, const Recipe& recipe, const store::Name& name,
                            const RunOptions& options);
 /// Leaves the store as it was.
-Result read_once(database::Connection& connection, const Recipe& recipe, bool only_count, const RunOptions& options);
+Result read_once(database::Connection& connection, const Recipe& recipe, bool only_count,
+                 const RunOptions& options);
 void delete_dataset(database::Connection& connection, const store::Name& name);
 
 }  // namespace deltaic::frames::chains

@@ -1,8 +1,8 @@
 // A dataset is a materialized view, and its versions are moments of that view's history.
 //
-// They are listed in a note, as a record (see store/files/record.hpp): the view's changed rows at the last one, and
-// then for each its object and the store's version. A view loses its history when its columns change, so the
-// old one then stays behind as a table.
+// They are listed in a note, as a record (see store/files/record.hpp): the view's changed rows at the last
+// one, and then for each its object and the store's version. A view loses its history when its columns
+// change, so the old one then stays behind as a table.
 #pragma once
 
 #include "frames/chains/workspace.hpp"

@@ -55,7 +55,7 @@ std::set<std::string> listed_folders(const ChainRun& run, const store::Transacti
     if (kept->contents.rows == 0 || !Relation{.columns = kept->definition->columns}.find_field("file.source"))
       continue;
     const auto found =
-        sql::run(run.session().session().user(),
+        sql::run(run.connection().session().user(),
                  "SELECT file.source FROM " + sql::qualified(kept->definition->name) + " LIMIT 1");
     for (duckdb::DataChunk& row : found->Collection().Chunks()) {
       const std::string folder = row.GetValue(0, 0).ToString();
@@ -77,7 +77,7 @@ bool was_at(const store::Project& project, const std::string& stored, const std:
 
 KnownFolder first_sight(const ChainRun& run, const store::Transaction& transaction, const KnownFolders& known,
                         const Address& address) {
-  const store::Project& project = run.session().storage().project();
+  const store::Project& project = run.connection().storage().project();
   const auto is_taken = [&](const std::string& origin) {
     return std::ranges::count(known, origin, &KnownFolder::origin) > 0;
   };
@@ -115,8 +115,8 @@ KnownFolders::iterator find_folder(KnownFolders& known, const store::Project& pr
 Address at_origin(ChainRun& run, const Address& address) {
   Address origin = address;
   if (address.is_remote()) return origin;
-  run.session().run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
-    const store::Project& project = run.session().storage().project();
+  run.connection().run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
+    const store::Project& project = run.connection().storage().project();
     KnownFolders known = decode_folders(transaction.note(kFoldersNote));
     auto folder = find_folder(known, project, address.folder);
     if (folder == known.end()) folder = known.insert(folder, first_sight(run, transaction, known, address));

@@ -1,12 +1,12 @@
 // A local folder goes by the address at which the store first saw it: its origin. That is in the names of its
 // listings and in the keys of stored results, which therefore outlive a move of the project.
 //
-// A note lists the folders, as a record (see store/files/record.hpp): for each its origin, its stored form (see
-// store/catalog/project.hpp), and the list of the absolute paths that it has had, with the latest last.
+// A note lists the folders, as a record (see store/files/record.hpp): for each its origin, its stored form
+// (see store/catalog/project.hpp), and the list of the absolute paths that it has had, with the latest last.
 #pragma once
 
+#include "frames/chains/address.hpp"
 #include "frames/chains/chain_run.hpp"
-#include "frames/chains/folder_walk.hpp"
 
 namespace deltaic::frames::chains {
 

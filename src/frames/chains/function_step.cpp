@@ -3,8 +3,8 @@
 #include <duckdb/common/type_visitor.hpp>
 
 #include "deltaic/text.hpp"
-#include "frames/compiler/output.hpp"
 #include "frames/chains/function_work.hpp"
+#include "frames/compiler/output.hpp"
 #include "sql/definitions.hpp"
 
 namespace deltaic::frames::chains {
@@ -125,7 +125,7 @@ std::optional<std::string> result_is_flagged(const FunctionStep& step, const Sto
 /// The condition under which a record's rows in the saved dataset have `retry_field` set, if that can be
 /// told.
 std::optional<std::string> record_is_flagged(ChainRun& run, const Calls& calls, const ReadOptions& source) {
-  const store::ObjectPtr dataset = find_object(run.session(), run.workspace.dataset());
+  const store::ObjectPtr dataset = find_object(run.connection(), run.workspace.dataset());
   if (!dataset) return std::nullopt;
   const Relation saved{"FROM " + sql::qualified(dataset->definition->name), dataset->definition->columns};
   const Texts& there = source.delta_result_on.empty() ? source.delta_on : source.delta_result_on;
@@ -215,7 +215,7 @@ Relation output_of(database::Connection& connection, const FunctionStep& step, c
 /// Deletes the results that are to be made again, or that no record needs. Returns whether anything is due.
 bool forget_outdated(ChainRun& run, const FunctionStep& step, const Calls& calls, const Stage& stage,
                      const StoredResults& results, const OpenedFiles& opened) {
-  database::Connection& connection = run.session();
+  database::Connection& connection = run.connection();
   Texts again = retry_conditions(run, step, calls, results);
   if (const auto outdated = opened.outdated()) again.push_back(*outdated);
   // Such a result would go on pointing at where the files were.
@@ -241,10 +241,10 @@ bool forget_outdated(ChainRun& run, const FunctionStep& step, const Calls& calls
 }  // namespace
 
 Relation apply_function(ChainRun& run, const Relation& input, const FunctionStep& step) {
-  database::Connection& connection = run.session();
+  database::Connection& connection = run.connection();
   const Calls calls =
       step.kind == Kind::kAgg ? calls_for_groups(connection, input, step) : calls_for_records(input, step);
-  with_column(calls.rows, step.column, "");  // A name that is not allowed fails before any work.
+  check_column_name(step.column);
   // What is not saved needs no identity, which may take long to find.
   const Function::Identity identity = run.is_saved && step.function.identify
                                           ? step.function.identify()
@@ -264,7 +264,7 @@ Relation apply_function(ChainRun& run, const Relation& input, const FunctionStep
 
   FunctionProgress progress{.name = step.column};
   Assignment assignment{.results = results, .opened = opened};
-  connection.run(database::Connection::Intent::kMayWrite, [&](const store::Transaction& transaction) {
+  connection.read([&](const store::Transaction& transaction) {
     const store::ObjectPtr dataset = transaction.find(run.workspace.dataset());
     progress.reused = transaction.get(results.id())->contents.rows;
     assignment.is_on_trial = has_work && count_failures(transaction, results.id()) == progress.reused;

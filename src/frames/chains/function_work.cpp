@@ -5,9 +5,9 @@
 
 #include <duckdb/common/vector/flat_vector.hpp>
 
-#include "deltaic/text.hpp"
 #include "database/result_builder.hpp"
 #include "database/result_data.hpp"
+#include "deltaic/text.hpp"
 
 namespace deltaic {
 
@@ -150,7 +150,8 @@ class FunctionWork final : public Work {
     std::string obstacle = "no saved result can be told to be its own";
     try {
       if (saved)
-        return results_.add(key, Datum::of([&](CellVisitor& visitor) { visit_value(*saved, visitor); }));
+        return results_.add(key,
+                            Datum::of([&](CellVisitor& visitor) { database::visit_value(*saved, visitor); }));
     } catch (const Misfit& misfit) {
       obstacle = std::string("its saved result cannot stay, since ") + misfit.what();
     }
@@ -194,7 +195,7 @@ class FunctionWork final : public Work {
 void run_function(database::Connection& connection, const Function& function, const Assignment& assignment,
                   FunctionProgress& progress, const RunOptions& options) {
   FunctionWork work(connection, assignment, progress, options);
-  connection.run(database::Connection::Intent::kMayWrite, [&](store::Transaction& /*transaction*/) {
+  connection.read([&](store::Transaction& /*transaction*/) {
     work.load(*sql::run(connection.session().user(), assignment.records));
   });
   if (progress.to_run == 0) return;

@@ -30,12 +30,12 @@ KeptResults find_kept_results(const ChainRun& run, const std::string& column, co
                               const store::Name& due) {
   KeptResults kept;
   if (run.deleted.empty()) return kept;
-  run.session().run(database::Connection::Intent::kMayWrite, [&](const store::Transaction& transaction) {
+  run.connection().read([&](const store::Transaction& transaction) {
     const store::ObjectPtr dataset = transaction.find(run.workspace.dataset());
     if (!dataset) return;
     const Relation saved{"FROM " + sql::qualified(dataset->definition->name), dataset->definition->columns};
     const auto take = [&](const std::string& query, bool has_values) {
-      const auto found = sql::run(run.session().session().user(), query);
+      const auto found = sql::run(run.connection().session().user(), query);
       for (duckdb::DataChunk& rows : found->Collection().Chunks()) {
         for (std::size_t i = 0; i < rows.size(); ++i) {
           auto& result = kept[rows.GetValue(0, i).GetValue<duckdb::uhugeint_t>()];

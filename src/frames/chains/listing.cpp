@@ -6,8 +6,8 @@
 #include <duckdb/common/vector/string_vector.hpp>
 
 #include "deltaic/text.hpp"
-#include "frames/compiler/output.hpp"
 #include "frames/chains/workspace.hpp"
+#include "frames/compiler/output.hpp"
 #include "store/rows/row_writer.hpp"
 #include "store/rows/scan.hpp"
 
@@ -92,13 +92,12 @@ LogicalType file_type() {
   return LogicalType::STRUCT(std::move(fields));
 }
 
-store::ObjectPtr update_listing(database::Connection& connection, const Address& address, const Address& origin,
-                                const ReadOptions& options) {
+store::ObjectPtr update_listing(database::Connection& connection, const Address& address,
+                                const Address& origin, const ReadOptions& options) {
   const store::Name name = listing_name(origin.to_string());
   store::ObjectPtr table = find_object(connection, name);
   if (table && !options.update) return table;
-  const std::vector<FileEntry> files =
-      list_files(address, options, [&] { connection.check_interrupt(); });
+  const std::vector<FileEntry> files = list_files(address, options, [&] { connection.check_interrupt(); });
   connection.run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
     table = transaction.find(name);
     if (!table) table = transaction.get(transaction.create(own_table(name, listing_columns())));

@@ -1,8 +1,8 @@
 // A table that mirrors the files at an address: their `path`, `size`, `mtime` and `etag`.
 #pragma once
 
-#include "frames/chains/folder_walk.hpp"
 #include "database/connection.hpp"
+#include "frames/chains/address.hpp"
 
 namespace deltaic::frames::chains {
 
@@ -10,8 +10,8 @@ namespace deltaic::frames::chains {
 duckdb::LogicalType file_type();
 
 /// Lists the files, stores only the difference, and returns the table, which is named after `origin`.
-store::ObjectPtr update_listing(database::Connection& connection, const Address& address, const Address& origin,
-                                const ReadOptions& options);
+store::ObjectPtr update_listing(database::Connection& connection, const Address& address,
+                                const Address& origin, const ReadOptions& options);
 
 /// The query that gives a listing as the column `file`, from SQL for its rows.
 std::string files_query(const Address& address, const std::string& rows);

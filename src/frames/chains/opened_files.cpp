@@ -1,9 +1,9 @@
 #include "frames/chains/opened_files.hpp"
 
 #include "deltaic/text.hpp"
-#include "frames/compiler/output.hpp"
 #include "frames/chains/file_stamp.hpp"
 #include "frames/chains/stored_results.hpp"
+#include "frames/compiler/output.hpp"
 #include "sql/definitions.hpp"
 #include "store/rows/row_writer.hpp"
 
@@ -24,14 +24,14 @@ bool is_as_it_was(const std::string& path, const std::string& etag, const std::s
 
 OpenedFiles::OpenedFiles(Workspace& workspace, const std::string& stem)
     : workspace_(workspace), name_(workspace.name("opened:" + stem)) {
-  database::Connection& connection = workspace.session();
-  connection.run(database::Connection::Intent::kMayWrite, [&](const store::Transaction& transaction) {
+  database::Connection& connection = workspace.connection();
+  connection.read([&](const store::Transaction& transaction) {
     const store::ObjectPtr table = transaction.find(name_);
     if (!table) return;
     workspace.use(table->id);
-    const auto files =
-        sql::run(connection.session().user(), "SELECT path, etag, digest, bool_or(" + kKey + " IS NULL) FROM " +
-                                                sql::qualified(name_) + " GROUP BY ALL");
+    const auto files = sql::run(connection.session().user(), "SELECT path, etag, digest, bool_or(" + kKey +
+                                                                 " IS NULL) FROM " + sql::qualified(name_) +
+                                                                 " GROUP BY ALL");
     for (duckdb::DataChunk& rows : files->Collection().Chunks()) {
       for (std::size_t i = 0; i < rows.size(); ++i) {
         transaction.check_interrupt();
@@ -52,13 +52,14 @@ std::optional<std::string> OpenedFiles::outdated() const {
 
 void OpenedFiles::prune(const store::Transaction& transaction, const std::string& results) const {
   if (!transaction.find(name_)) return;
-  sql::run(workspace_.session().session().user(),
+  sql::run(workspace_.connection().session().user(),
            "DELETE FROM " + sql::qualified(name_) + " WHERE " + kKey + " NOT IN (SELECT " + kKey + " FROM " +
                results + ")" + (changed_.empty() ? "" : " OR path IN (" + joined(changed_) + ")"));
 }
 
 OpenedFiles::Stamp OpenedFiles::stamp_of(const std::string& path) const {
-  Stamp stamp{.path = workspace_.session().storage().project().stored(path), .digest = content_digest(path)};
+  Stamp stamp{.path = workspace_.connection().storage().project().stored(path),
+              .digest = content_digest(path)};
   struct stat status{};
   if (stat(path.c_str(), &status) != 0) return stamp;
   const std::chrono::nanoseconds changed = since_epoch(status.st_ctim);
@@ -75,7 +76,7 @@ void OpenedFiles::add(std::optional<duckdb::uhugeint_t> key, const std::string& 
 
 void OpenedFiles::write() {
   if (unwritten_.empty()) return;
-  workspace_.session().run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
+  workspace_.connection().run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
     if (!transaction.find(name_)) {
       workspace_.use(transaction.create(own_table(name_, {{kKey, LogicalType::UHUGEINT},
                                                           {"path", LogicalType::VARCHAR},
@@ -86,7 +87,7 @@ void OpenedFiles::write() {
     for (std::size_t first = 0; first < unwritten_.size(); first += kBatchRows) {
       const std::size_t count = std::min(kBatchRows, unwritten_.size() - first);
       duckdb::DataChunk rows;
-      rows.Initialize(workspace_.session().context(), writer.object().definition->types());
+      rows.Initialize(workspace_.connection().context(), writer.object().definition->types());
       for (const auto& [key, path] : std::span(unwritten_).subspan(first, count)) {
         rows.data[0].Append(key);
         rows.data[1].Append(duckdb::Value(stamps_.at(path).path));

@@ -7,6 +7,7 @@ namespace {
 
 constexpr const char* kLeftKey = "_deltaic_left";
 constexpr const char* kRightKey = "_deltaic_right";
+constexpr const char* kStatus = "_deltaic_status";
 
 /// SQL for each side of a match.
 Match resolve(const std::string& method, const Relation& left, const Relation& right, const Match& on) {
@@ -30,71 +31,68 @@ std::string has_match(const Texts& own, const Relation& other, const Texts& othe
          same_values(own, numbered_names(kRightKey, others.size())) + ")";
 }
 
-std::string join_sql(JoinKind how) {
-  switch (how) {
-    case JoinKind::kInner:
-      return " JOIN ";
-    case JoinKind::kLeft:
-      return " LEFT JOIN ";
-    case JoinKind::kRight:
-      return " RIGHT JOIN ";
-    case JoinKind::kFull:
-      return " FULL JOIN ";
-    default:
-      throw QueryError("merge is an inner, left, right or full join; see also subtract");
-  }
-}
-
 /// The rows of `older` that are gone, in the columns of `newer`.
-std::string deleted_rows(const Relation& newer, const Relation& older, const Match& fields, const Match& on) {
-  Texts items;
+Frame deleted_rows(const Relation& newer, const Relation& older, const Match& fields, const Match& on) {
+  std::vector<ScopeColumn> columns;
   for (const store::Column& column : newer.columns) {
     const std::size_t key = std::ranges::find(fields.left, column.name) - fields.left.begin();
-    const std::string name = sql_identifier(column.name);
-    const std::string value = key < on.right.size() ? on.right[key] : older.has(column.name) ? name : "NULL";
-    items.push_back("(" + value + ") AS " + name);
+    const std::string own = older.has(column.name) ? sql_identifier(column.name) : "NULL";
+    columns.push_back(computed(column.name, key < on.right.size() ? on.right[key] : own));
   }
-  return "SELECT " + joined(items) + ", " + kRecord + ", 'D'" + older.from() + " WHERE NOT " +
-         has_match(on.right, newer, on.left);
+  columns.push_back(computed(kRecord, kRecord));
+  columns.push_back(computed(kStatus, "'D'"));
+  Frame frame = older.frame();
+  frame.filter("NOT " + has_match(on.right, newer, on.left));
+  frame.select(std::move(columns));
+  return frame;
 }
 
 }  // namespace
 
-Relation merge(database::Connection& connection, const Relation& left, const Relation& right, const Match& on, JoinKind how) {
+Relation merge(database::Connection& connection, const Relation& left, const Relation& right, const Match& on,
+               JoinKind how) {
+  if (how == JoinKind::kSemi || how == JoinKind::kAnti)
+    throw QueryError("merge is an inner, left, right or full join; see also subtract");
   const Match keys = resolve("merge", left, right, on);
-  const auto is_shared_key = [&](const std::string& column) {
-    for (std::size_t i = 0; i < keys.left.size(); ++i) {
-      if (keys.left[i] == keys.right[i] && duckdb::StringUtil::CIEquals(keys.left[i], column)) return true;
-    }
-    return false;
-  };
-  Texts items;
   duckdb::case_insensitive_set_t compared = left.compared;
-  for (const store::Column& column : left.columns) {
-    const std::string name = sql_identifier(column.name);
-    const bool takes_either = is_shared_key(name) && (how == JoinKind::kRight || how == JoinKind::kFull);
-    items.push_back((takes_either ? "coalesce(l." + name + ", r." + name + ")" : "l." + name) + " AS " +
-                    name);
-    if (takes_either) compared.erase(column.name);
+  Texts names;
+  for (const store::Column& column : left.columns) names.push_back(column.name);
+  Frame frame = left.frame();
+  std::vector<ScopeColumn> right_columns{computed(kRightKey, kRecord)};
+  std::vector<JoinKey> pairs;
+  Texts shared;
+  for (std::size_t i = 0; i < keys.left.size(); ++i) {
+    // A column that is the key on both sides comes out once.
+    const auto column = std::ranges::find_if(names, [&](const std::string& name) {
+      return keys.left[i] == keys.right[i] &&
+             duckdb::StringUtil::CIEquals(keys.left[i], sql_identifier(name));
+    });
+    const std::string key = column != names.end() ? *column : kLeftKey + std::to_string(i);
+    if (std::ranges::count(shared, key) > 0) continue;
+    if (column == names.end()) frame.mutate({computed(key, keys.left[i])});
+    right_columns.push_back(computed(key, keys.right[i]));
+    pairs.emplace_back(key, key);
+    shared.push_back(key);
+    if (how == JoinKind::kRight || how == JoinKind::kFull) compared.erase(key);
   }
   for (const store::Column& column : right.columns) {
-    if (is_shared_key(sql_identifier(column.name))) continue;
+    const auto is_it = [&](const std::string& key) { return duckdb::StringUtil::CIEquals(key, column.name); };
+    if (std::ranges::any_of(shared, is_it)) continue;
     std::string name = column.name;
     while (left.has(name) || (name != column.name && right.has(name))) name.insert(0, "right_");
-    items.push_back("r." + sql_identifier(column.name) + " AS " + sql_identifier(name));
+    right_columns.push_back(computed(names.emplace_back(name), sql_identifier(column.name)));
   }
-  const std::string record = kRecord;
-  items.push_back(digest_of({"l." + record, "r." + record}) + " AS " + record);
-  Texts conditions = numbered_names(kLeftKey, keys.left.size());
-  for (std::size_t i = 0; i < conditions.size(); ++i)
-    conditions[i] += " = " + (kRightKey + std::to_string(i));
-
-  Relation result = Relation::of(connection,
-                                 "SELECT " + joined(items) + " FROM (SELECT *, " +
-                                     joined(numbered(kLeftKey, keys.left)) + left.from() + ") l" +
-                                     join_sql(how) + "(SELECT *, " + joined(numbered(kRightKey, keys.right)) +
-                                     right.from() + ") r ON " + joined(conditions, " AND "),
-                                 {&left, &right});
+  Frame other = right.frame();
+  other.select(std::move(right_columns));
+  other.nest();
+  frame.nest();
+  frame.join(std::move(other), pairs, how);
+  std::vector<ScopeColumn> columns;
+  for (const std::string& name : names)
+    columns.push_back({.name = name, .value = frame.scope().resolve(name)});
+  columns.push_back(
+      {.name = kRecord, .value = frame.scope().resolve(parse_expression(digest_of({kRecord, kRightKey})))});
+  Relation result = Relation::of(connection, frame.selecting(select_list(columns)), {&left, &right});
   result.compared = std::move(compared);
   return result;
 }
@@ -105,20 +103,22 @@ Relation union_all(database::Connection& connection, const Relation& left, const
     throw QueryError("union needs the same columns on both sides, not " + joined(left.all_columns()) +
                      " and " + joined(right.all_columns()));
   }
-  const std::string list = "SELECT " + joined(left.all_columns()) + ", " + kRecord;
-  return Relation::of(connection, list + left.from() + " UNION ALL " + list + right.from(), {&left, &right});
+  const Relation aligned{right.query, left.columns};
+  return Relation::of(connection, left.frame().with_rows_of(aligned.frame()), {&left, &right});
 }
 
-Relation subtract(database::Connection& connection, const Relation& left, const Relation& right, const Match& on) {
+Relation subtract(database::Connection& connection, const Relation& left, const Relation& right,
+                  const Match& on) {
   const Match keys = resolve("subtract", left, right, or_shared_columns(left, right, on));
-  Relation result = Relation::of(
-      connection, "SELECT *" + left.from() + " WHERE NOT " + has_match(keys.left, right, keys.right),
-      {&left, &right});
+  Frame frame = left.frame();
+  frame.filter("NOT " + has_match(keys.left, right, keys.right));
+  Relation result = Relation::of(connection, frame.to_sql(), {&left, &right});
   result.compared = left.compared;
   return result;
 }
 
-Relation diff(database::Connection& connection, const Relation& newer, const Relation& older, const DiffOptions& options) {
+Relation diff(database::Connection& connection, const Relation& newer, const Relation& older,
+              const DiffOptions& options) {
   const Match on = resolve("diff", newer, older, options.on);
   Match all = on;
   if (const Match fields = or_shared_columns(newer, older, options.compare);
@@ -135,18 +135,19 @@ Relation diff(database::Connection& connection, const Relation& newer, const Rel
   }
   if (wanted.empty()) throw QueryError("diff needs one of added, deleted, modified and same");
 
-  std::string rows = "SELECT " + joined(newer.all_columns()) + ", " + kRecord + ", CASE WHEN " +
-                     has_match(all.left, older, all.right) + " THEN 'S' WHEN " +
-                     has_match(on.left, older, on.right) + " THEN 'M' ELSE 'A' END AS _deltaic_status" +
-                     newer.from();
-  if (options.deleted) rows += " UNION ALL " + deleted_rows(newer, older, options.on, on);
-  const Texts items = options.status_column.empty()
-                          ? newer.all_columns()
-                          : with_column(newer, options.status_column, "_deltaic_status");
-  Relation result = Relation::of(connection,
-                                 "SELECT " + joined(items) + ", " + kRecord + " FROM (" + rows +
-                                     ") WHERE _deltaic_status IN (" + joined(wanted) + ")",
-                                 {&newer, &older});
+  Frame present = newer.frame();
+  present.mutate({computed(kStatus, "CASE WHEN " + has_match(all.left, older, all.right) + " THEN 'S' WHEN " +
+                                        has_match(on.left, older, on.right) + " THEN 'M' ELSE 'A' END")});
+  Frame frame = Relation{options.deleted ? present.with_rows_of(deleted_rows(newer, older, options.on, on))
+                                         : present.to_sql(),
+                         newer.columns}
+                    .frame();
+  frame.filter(kStatus + (" IN (" + joined(wanted) + ")"));
+  if (!options.status_column.empty()) {
+    check_column_name(options.status_column);
+    frame.mutate({computed(options.status_column, kStatus)});
+  }
+  Relation result = Relation::of(connection, frame.to_sql(), {&newer, &older});
   result.compared.erase(options.status_column);
   return result;
 }

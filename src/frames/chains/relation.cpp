@@ -49,7 +49,8 @@ Texts field_names(const Relation& relation) {
 
 }  // namespace
 
-Relation Relation::of(database::Connection& connection, std::string query, std::initializer_list<const Relation*> inputs) {
+Relation Relation::of(database::Connection& connection, std::string query,
+                      std::initializer_list<const Relation*> inputs) {
   const views::QueryShape shape = describe(connection, query);
   Relation relation{.query = std::move(query)};
   for (std::size_t i = 0; i < shape.names.size(); ++i) {
@@ -68,6 +69,13 @@ Relation Relation::of(database::Connection& connection, std::string query, std::
   for (const Relation* input : inputs)
     relation.sources.insert(relation.sources.end(), input->sources.begin(), input->sources.end());
   return relation;
+}
+
+Frame Relation::frame() const {
+  Texts names;
+  for (const store::Column& column : columns) names.push_back(column.name);
+  names.emplace_back(kRecord);
+  return {"(" + query + ")", names};
 }
 
 bool Relation::has(const std::string& column) const { return find_column(*this, column) != nullptr; }
@@ -143,14 +151,23 @@ Texts numbered_names(const std::string& stem, std::size_t count) {
 
 Relation as_new_records(database::Connection& connection, const std::string& query, const Relation& input) {
   Relation rows = Relation::of(connection, query, {&input});
-  rows.query = "SELECT *, " + digest_of(rows.all_columns()) + " AS " + kRecord + rows.from();
+  Frame frame = rows.frame();
+  frame.mutate({computed(kRecord, digest_of(rows.all_columns()))});
+  rows.query = frame.to_sql();
   rows.compared.clear();
   return rows;
 }
 
+ScopeColumn computed(const std::string& name, const std::string& expression) {
+  return {.name = name, .value = parse_expression(expression)};
+}
+
+void check_column_name(const std::string& name) {
+  if (name.empty() || StringUtil::Lower(name).starts_with("_deltaic"))
+    throw QueryError("a column cannot be named '" + name + "'");
+}
+
 Texts with_column(const Relation& input, const std::string& column, const std::string& value) {
-  if (column.empty() || StringUtil::Lower(column).starts_with("_deltaic"))
-    throw QueryError("a column cannot be named '" + column + "'");
   Texts items = input.all_columns();
   const store::Column* old = find_column(input, column);
   (old != nullptr ? items[old - input.columns.data()] : items.emplace_back()) =
@@ -159,14 +176,17 @@ Texts with_column(const Relation& input, const std::string& column, const std::s
 }
 
 Relation filter(database::Connection& connection, const Relation& input, const std::string& predicate) {
-  return Relation::of(connection, "SELECT *" + input.from() + " WHERE (" + predicate + "\n)", {&input});
+  Frame frame = input.frame();
+  frame.filter(predicate + '\n');
+  return Relation::of(connection, frame.to_sql(), {&input});
 }
 
 Relation mutate(database::Connection& connection, const Relation& input, const std::string& column,
                 const std::string& expression) {
-  const Texts items = with_column(input, column, "(" + expression + "\n)");
-  Relation result =
-      Relation::of(connection, "SELECT " + joined(items) + ", " + kRecord + input.from(), {&input});
+  check_column_name(column);
+  Frame frame = input.frame();
+  frame.mutate({computed(column, expression)});
+  Relation result = Relation::of(connection, frame.to_sql(), {&input});
   result.compared.erase(column);
   return result;
 }
@@ -175,9 +195,9 @@ Relation select(database::Connection& connection, const Relation& input, const T
   if (fields.empty()) throw QueryError("select needs a field");
   std::string list = joined(input.expressions(fields));
   // A star has brought it along already.
-  if (std::ranges::count(describe(connection, "SELECT " + list + input.from()).names, kRecord) == 0)
+  if (std::ranges::count(describe(connection, input.frame().selecting(list)).names, kRecord) == 0)
     list.append(", ").append(kRecord);
-  Relation result = Relation::of(connection, "SELECT " + list + input.from(), {&input});
+  Relation result = Relation::of(connection, input.frame().selecting(list), {&input});
   result.compared.clear();
   for (const std::string& field : fields) {
     if (input.compared.contains(field)) result.compared.insert(field);
@@ -193,24 +213,29 @@ Relation distinct(database::Connection& connection, const Relation& input, const
   const std::string by = joined(input.expressions(fields));
   if (fields.empty() ||
       (fields.size() == input.columns.size() && std::ranges::all_of(input.columns, is_named)))
-    return as_new_records(connection, "SELECT DISTINCT " + columns + input.from(), input);
-  return Relation::of(connection,
-                      "SELECT *" + input.from() + " QUALIFY row_number() OVER (PARTITION BY " + by +
-                          " ORDER BY " + columns + ", " + kRecord + ") = 1",
-                      {&input});
+    return as_new_records(connection, input.frame().selecting("DISTINCT " + columns), input);
+  Frame frame = input.frame();
+  frame.mutate({computed("_deltaic_place", "row_number() OVER (PARTITION BY " + by + " ORDER BY " + columns +
+                                               ", " + kRecord + ")")});
+  frame.nest();
+  frame.filter("_deltaic_place = 1");
+  return Relation::of(connection, frame.selecting(columns + ", " + kRecord), {&input});
 }
 
 Relation group_by(database::Connection& connection, const Relation& input, const Texts& by,
                   const Named<std::string>& metrics) {
-  Texts items = input.expressions(by);
-  Texts positions;
-  for (std::size_t i = 1; i <= by.size(); ++i) positions.push_back(std::to_string(i));
-  for (const auto& [name, metric] : metrics) items.push_back("(" + metric + "\n) AS " + sql_identifier(name));
-  if (items.empty()) throw QueryError("group_by needs a metric, or fields to group by");
-  return as_new_records(
-      connection,
-      "SELECT " + joined(items) + input.from() + " GROUP BY " + (by.empty() ? "()" : joined(positions)),
-      input);
+  if (by.empty() && metrics.empty()) throw QueryError("group_by needs a metric, or fields to group by");
+  std::vector<ScopeColumn> groups;
+  for (const std::string& field : input.expressions(by)) {
+    for (ParsedExpression& value : parse_expressions(field)) {
+      std::string name = value->GetName().GetIdentifierName();
+      value->ClearAlias();
+      groups.push_back({.name = std::move(name), .value = std::move(value)});
+    }
+  }
+  std::vector<ScopeColumn> values;
+  for (const auto& [name, metric] : metrics) values.push_back(computed(name, metric));
+  return as_new_records(connection, input.frame().aggregating(std::move(groups), values), input);
 }
 
 }  // namespace deltaic::frames::chains

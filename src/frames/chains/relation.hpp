@@ -1,11 +1,12 @@
-// What each step of a chain compiles to: a query over stored tables. The steps that need no function are
-// here.
+// The rows after each step of a chain: a query over stored tables, and which records they came from. The
+// steps that need no function are here, as calls on a `Frame`.
 #pragma once
 
 #include <set>
 
-#include "deltaic/chain.hpp"
 #include "database/connection.hpp"
+#include "deltaic/chain.hpp"
+#include "frames/compiler/frame.hpp"
 
 namespace deltaic::frames::chains {
 
@@ -18,7 +19,8 @@ inline constexpr const char* kRecord = "_deltaic_record";
 struct Relation {
   /// Binds `query`, whose rows come from `inputs`. A column counts as compared if it is in all the inputs
   /// that have it.
-  static Relation of(database::Connection& connection, std::string query, std::initializer_list<const Relation*> inputs);
+  static Relation of(database::Connection& connection, std::string query,
+                     std::initializer_list<const Relation*> inputs);
 
   bool has(const std::string& column) const;
   bool has_fields(const Texts& fields) const;
@@ -33,6 +35,8 @@ struct Relation {
   duckdb::LogicalType type_of(const std::string& field) const;
   /// Whether `kRecord` already answers for changes to this field.
   bool is_compared(const std::string& field) const;
+  /// For the next step, with `kRecord` as its last column.
+  Frame frame() const;
   std::string from() const { return " FROM (" + query + ")"; }
 
   std::string query;
@@ -55,6 +59,10 @@ Texts numbered_names(const std::string& stem, std::size_t count);
 
 /// The same rows, where each is a record of its own that any change edits.
 Relation as_new_records(database::Connection& connection, const std::string& query, const Relation& input);
+/// Unlike a builder's, a chain's expressions may be any SQL over the rows of one relation.
+ScopeColumn computed(const std::string& name, const std::string& expression);
+/// Refuses a name that is not the user's to give.
+void check_column_name(const std::string& name);
 /// The columns of `input`, with `value` in place of `column` or at the end.
 Texts with_column(const Relation& input, const std::string& column, const std::string& value);
 

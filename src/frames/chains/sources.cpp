@@ -2,13 +2,13 @@
 
 #include <ranges>
 
+#include "database/refresh.hpp"
+#include "database/writes.hpp"
 #include "deltaic/text.hpp"
-#include "frames/compiler/output.hpp"
 #include "frames/chains/dataset_versions.hpp"
 #include "frames/chains/folder_origin.hpp"
 #include "frames/chains/listing.hpp"
-#include "database/refresh.hpp"
-#include "database/writes.hpp"
+#include "frames/compiler/output.hpp"
 #include "sql/definitions.hpp"
 #include "store/rows/changelog.hpp"
 
@@ -36,7 +36,7 @@ SourceRows dataset_rows(database::Connection& connection, const DatasetName& dat
   std::string table;
   // A missing table is no reason to end an open transaction.
   std::optional<QueryError> mistake;
-  connection.run(database::Connection::Intent::kMayWrite, [&](const store::Transaction& transaction) {
+  connection.read([&](const store::Transaction& transaction) {
     try {
       rows.table = sql::require_rows(transaction, dataset.name);
       table = sql::qualified(dataset.name);
@@ -81,7 +81,7 @@ void check_identity(database::Connection& connection, const SourceRows& rows, co
   };
   if (!rows.key.empty() && std::ranges::all_of(rows.key, is_named)) return;
   std::optional<std::string> shared;
-  connection.run(database::Connection::Intent::kMayWrite, [&](store::Transaction& /*transaction*/) {
+  connection.read([&](store::Transaction& /*transaction*/) {
     const auto found = sql::run(connection.session().user(),
                                 "SELECT any_value(" + identity[0] + ")" + rows.relation.from() +
                                     " GROUP BY " + digest_of(identity) + " HAVING count(DISTINCT " +
@@ -97,7 +97,7 @@ void check_identity(database::Connection& connection, const SourceRows& rows, co
 /// Gives the new table `name` what was kept of the same folder under another pattern.
 void take_over_kept(ChainRun& run, store::Transaction& transaction, const Address& origin,
                     const store::Name& name) {
-  duckdb::Connection& user = run.session().session().user();
+  duckdb::Connection& user = run.connection().session().user();
   const store::ObjectPtr table = transaction.find(name);
   for (const store::ObjectPtr& other : run.workspace.find_all(transaction, "kept:")) {
     if (other->id == table->id || other->definition->types() != table->definition->types()) continue;
@@ -113,10 +113,9 @@ void take_over_kept(ChainRun& run, store::Transaction& transaction, const Addres
       }
     }
     if (paths.empty()) continue;
-    sql::run(user,
-             joined({"INSERT INTO", sql::qualified(name), from, "AND file.path IN (", joined(paths),
-                     ") AND file.path NOT IN (SELECT file.path FROM", sql::qualified(name), ")"},
-                    " "));
+    sql::run(user, joined({"INSERT INTO", sql::qualified(name), from, "AND file.path IN (", joined(paths),
+                           ") AND file.path NOT IN (SELECT file.path FROM", sql::qualified(name), ")"},
+                          " "));
   }
 }
 
@@ -124,8 +123,8 @@ void take_over_kept(ChainRun& run, store::Transaction& transaction, const Addres
 std::string keep_deleted(ChainRun& run, const SourceRows& rows, const Texts& identity) {
   const store::Name name = kept_name(run.workspace, rows.table->definition->name);
   const std::string table = sql::qualified(name);
-  duckdb::Connection& user = run.session().session().user();
-  run.session().run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
+  duckdb::Connection& user = run.connection().session().user();
+  run.connection().run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
     const store::ObjectPtr source = transaction.get(rows.table->id);
     if (!transaction.find(name)) {
       transaction.create(own_table(name, rows.relation.columns));
@@ -134,8 +133,8 @@ std::string keep_deleted(ChainRun& run, const SourceRows& rows, const Texts& ide
           *run.last_saved <= transaction.base().version &&
           store::has_history_after(*source, *run.last_saved)) {
         sql::run(user, "INSERT INTO " + table + " " +
-                                 rows.query_over(sql::qualified(source->definition->name) +
-                                                 " AT (VERSION => " + std::to_string(*run.last_saved) + ")"));
+                           rows.query_over(sql::qualified(source->definition->name) + " AT (VERSION => " +
+                                           std::to_string(*run.last_saved) + ")"));
       }
     }
     // Until a save has ended, the dataset still reads the table of the earlier pattern.
@@ -151,8 +150,8 @@ std::string keep_deleted(ChainRun& run, const SourceRows& rows, const Texts& ide
       const std::string all = "SELECT *" + rows.relation.from() + " UNION ALL BY NAME SELECT * FROM " +
                               table + " WHERE " + digest_of(identity) + " NOT IN (SELECT " +
                               digest_of(identity) + rows.relation.from() + ")";
-      if (describe(run.session(), all).types == transaction.find(name)->definition->types()) {
-        database::sync_table(run.session(), {name, all});
+      if (describe(run.connection(), all).types == transaction.find(name)->definition->types()) {
+        database::sync_table(run.connection(), {name, all});
       } else {
         sql::run(user, "CREATE OR REPLACE TABLE " + table + " WITH (retain_n = 1) AS " + all);
       }
@@ -163,7 +162,7 @@ std::string keep_deleted(ChainRun& run, const SourceRows& rows, const Texts& ide
   return table;
 }
 
-Relation views::as_records(ChainRun& run, SourceRows rows, const ReadOptions& given) {
+Relation as_records(ChainRun& run, SourceRows rows, const ReadOptions& given) {
   const ReadOptions options = checked_options(rows, given);
   Relation& relation = rows.relation;
   Texts identity = relation.require_fields(options.delta_on, "delta_on");
@@ -176,7 +175,7 @@ Relation views::as_records(ChainRun& run, SourceRows rows, const ReadOptions& gi
   if (options.delta && !options.delta_compare.empty()) {
     for (const std::string& field : relation.require_fields(options.delta_compare, "delta_compare"))
       identity.push_back(field);
-    check_identity(run.session(), rows, options, identity);
+    check_identity(run.connection(), rows, options, identity);
   } else {
     identity = relation.all_columns();
   }
@@ -220,11 +219,11 @@ Relation read_storage(ChainRun& run, const Address& address, const ReadOptions& 
   const Address origin = at_origin(run, address);
   rows.name = origin.folder;
   rows.origin = origin;
-  rows.table = update_listing(run.session(), address, origin, options);
+  rows.table = update_listing(run.connection(), address, origin, options);
   rows.query_over = [&](const std::string& table) { return files_query(origin, table); };
   rows.relation.query = rows.query_over(sql::qualified(rows.table->definition->name));
   run.workspace.use(rows.table->id);
-  Relation records = views::as_records(run, std::move(rows), options);
+  Relation records = as_records(run, std::move(rows), options);
   if (origin.folder != address.folder)
     records.query = "SELECT " + file_at(address.folder) + " AS file, " + kRecord + records.from();
   return records;
@@ -233,10 +232,10 @@ Relation read_storage(ChainRun& run, const Address& address, const ReadOptions& 
 Relation read_dataset(ChainRun& run, const DatasetName& dataset, const ReadOptions& options) {
   if (dataset.name == run.workspace.dataset())
     throw QueryError(dataset.name.to_string() + " cannot be saved from itself; choose another name");
-  const store::ObjectPtr table = find_object(run.session(), dataset.name);
+  const store::ObjectPtr table = find_object(run.connection(), dataset.name);
   if (run.stores && table && table->category() == store::Category::kMaterializedView)
-    database::refresh(run.session(), dataset.name, false);
-  return views::as_records(run, dataset_rows(run.session(), dataset), options);
+    database::refresh(run.connection(), dataset.name, false);
+  return as_records(run, dataset_rows(run.connection(), dataset), options);
 }
 
 }  // namespace deltaic::frames::chains

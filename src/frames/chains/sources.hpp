@@ -1,8 +1,8 @@
 // The start of a chain: the files at an address, or the rows of a table, as records.
 #pragma once
 
+#include "frames/chains/address.hpp"
 #include "frames/chains/chain_run.hpp"
-#include "frames/chains/folder_walk.hpp"
 
 namespace deltaic::frames::chains {
 

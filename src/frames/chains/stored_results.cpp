@@ -27,7 +27,7 @@ void append_result(duckdb::DataChunk& rows, const duckdb::Value& key, duckdb::Va
   const LogicalType& type = rows.data[kValueColumn].GetType();
   try {
     if (value.type() != type)
-      value = Datum::of([&](CellVisitor& visitor) { visit_value(value, visitor); }).as(type);
+      value = Datum::of([&](CellVisitor& visitor) { database::visit_value(value, visitor); }).as(type);
   } catch (const Misfit& misfit) {
     error = std::string("its result cannot be stored beside the others: ") + misfit.what();
     value = duckdb::Value(type);
@@ -42,7 +42,7 @@ void append_result(duckdb::DataChunk& rows, const duckdb::Value& key, duckdb::Va
 StoredResults::StoredResults(Workspace& workspace, std::string stem, LogicalType type, bool is_declared,
                              bool reuse)
     : workspace_(workspace), stem_(std::move(stem)), is_declared_(is_declared), type_(std::move(type)) {
-  workspace.session().run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
+  workspace.connection().run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
     store::ObjectPtr newest;
     for (const store::ObjectPtr& object : workspace.find_all(transaction, stem_)) {
       if (object->category() == store::Category::kTable) newest = object;
@@ -92,7 +92,7 @@ void StoredResults::add_failure(duckdb::uhugeint_t key, const std::string& reaso
 void StoredResults::write() {
   if (outcomes_.empty()) return;
   store::ObjectId table = id_;
-  workspace_.session().run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
+  workspace_.connection().run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
     if (!transaction.find(id_)) throw ConflictError(this->table() + " was dropped while its function ran");
     if (type_ != stored_type_) table = rewrite(transaction);
     insert(transaction, table, outcomes_);
@@ -108,7 +108,7 @@ void StoredResults::insert(store::Transaction& transaction, store::ObjectId tabl
   for (std::size_t first = 0; first < outcomes.size(); first += kBatchRows) {
     const std::size_t count = std::min(kBatchRows, outcomes.size() - first);
     duckdb::DataChunk rows;
-    rows.Initialize(workspace_.session().context(), writer.object().definition->types());
+    rows.Initialize(workspace_.connection().context(), writer.object().definition->types());
     for (const Outcome& outcome : outcomes.subspan(first, count))
       append_result(rows, duckdb::Value::UHUGEINT(outcome.key), outcome.error, outcome.value);
     rows.SetChildCardinality(count);
@@ -123,7 +123,7 @@ store::ObjectId StoredResults::rewrite(store::Transaction& transaction) const {
   scan_results(transaction, id_, {kKeyColumn, kErrorColumn, kValueColumn}, [&](duckdb::DataChunk& old) {
     transaction.check_interrupt();
     duckdb::DataChunk rows;
-    rows.Initialize(workspace_.session().context(), writer.object().definition->types());
+    rows.Initialize(workspace_.connection().context(), writer.object().definition->types());
     for (std::size_t i = 0; i < old.size(); ++i)
       append_result(rows, old.GetValue(kKeyColumn, i), old.GetValue(kErrorColumn, i),
                     old.GetValue(kValueColumn, i));

@@ -4,36 +4,22 @@
 
 #include "base/hash.hpp"
 #include "sql/definitions.hpp"
+#include "views/chain_views.hpp"
 
 namespace deltaic::frames::chains {
 namespace {
 
-constexpr const char* kSchema = "_chains";
 constexpr std::uint64_t kVersionsRetained = 1000;
 
-struct Saving final : duckdb::ClientContextState {
-  static Saving& of(duckdb::ClientContext& context) {
-    return *context.registered_state->GetOrCreate<Saving>("deltaic_saving");
-  }
-
-  std::set<std::string> prefixes;
-};
-
-/// No dataset's prefix starts with another's.
-std::string prefix_of(const store::Name& dataset) {
-  const std::string name = duckdb::StringUtil::Replace(dataset.to_string(), "%", "%25");
-  return duckdb::StringUtil::Lower(duckdb::StringUtil::Replace(name, ":", "%3a")) + ':';
-}
-
-bool is_under(const store::Object& object, std::string_view prefix) {
-  return object.definition->name.schema == kSchema && object.definition->name.name.starts_with(prefix);
-}
+using views::is_under;
+using views::kChainSchema;
+using views::prefix_of;
 
 }  // namespace
 
 std::string short_hash(std::string_view text) { return duckdb::StringUtil::Format("%016x", hash64(text)); }
 
-store::Name listing_name(const std::string& uri) { return {kSchema, ':' + uri + ':' + short_hash(uri)}; }
+store::Name listing_name(const std::string& uri) { return {kChainSchema, ':' + uri + ':' + short_hash(uri)}; }
 
 store::Definition own_table(store::Name name, std::vector<store::Column> columns) {
   return {store::Table{.history = {kVersionsRetained}}, std::move(name), std::move(columns)};
@@ -41,14 +27,16 @@ store::Definition own_table(store::Name name, std::vector<store::Column> columns
 
 Workspace::Workspace(database::Connection& connection, store::Name dataset)
     : connection_(connection), dataset_(std::move(dataset)) {
-  if (!Saving::of(connection.context()).prefixes.insert(prefix_of(dataset_)).second)
+  if (!views::running_chains(connection.context()).insert(prefix_of(dataset_)).second)
     throw ConflictError("the chain of " + dataset_.to_string() +
                         " is running; its own function cannot run it");
 }
 
-Workspace::~Workspace() { Saving::of(connection_.context()).prefixes.erase(prefix_of(dataset_)); }
+Workspace::~Workspace() { views::running_chains(connection_.context()).erase(prefix_of(dataset_)); }
 
-store::Name Workspace::name(const std::string& part) const { return {kSchema, prefix_of(dataset_) + part}; }
+store::Name Workspace::name(const std::string& part) const {
+  return {kChainSchema, prefix_of(dataset_) + part};
+}
 
 std::vector<store::ObjectPtr> Workspace::find_all(const store::Transaction& transaction,
                                                   const std::string& start) const {
@@ -73,19 +61,6 @@ void Workspace::drop_unused(store::Transaction& transaction) const {
   // The views go first, which frees the tables that they read.
   drop_unread([&](const store::Object& object) { return is_under(object, prefix); });
   drop_unread([&](const store::Object& object) { return is_under(object, prefix) || is_under(object, ":"); });
-}
-
-bool waits_for_save(duckdb::ClientContext& context, const store::Transaction& transaction,
-                    const store::Object& view) {
-  const store::Name& name = view.definition->name;
-  if (name.schema == kSchema)
-    return !Saving::of(context).prefixes.contains(name.name.substr(0, name.name.find(':') + 1));
-  const auto is_ours = [&](store::ObjectId id) {
-    const store::ObjectPtr input = transaction.find(id);
-    return input && is_under(*input, "");
-  };
-  return std::ranges::any_of(view.definition->dependencies, is_ours) &&
-         !Saving::of(context).prefixes.contains(prefix_of(name));
 }
 
 void drop_due_views(store::Transaction& transaction, store::ObjectId input) {

@@ -48,11 +48,6 @@ class Workspace {
   std::set<store::ObjectId> used_;
 };
 
-/// Whether a refresh must leave this view alone. Without its functions it would lose the edited records, and
-/// a listing may have been updated for another dataset.
-bool waits_for_save(duckdb::ClientContext& context, const store::Transaction& transaction,
-                    const store::Object& view);
-
 /// Drops the views over `input` that only tell what is due. The next save makes them again.
 void drop_due_views(store::Transaction& transaction, store::ObjectId input);
 

@@ -58,7 +58,19 @@ std::string Frame::clauses() const {
   return text;
 }
 
-std::string Frame::to_sql() const { return "SELECT " + select_list(scope_.output()) + " " + clauses(); }
+std::string Frame::to_sql() const { return selecting(select_list(scope_.output())); }
+
+std::string Frame::aggregating(std::vector<ScopeColumn> groups,
+                               const std::vector<ScopeColumn>& metrics) const {
+  std::string group_by;
+  for (std::size_t i = 0; i < groups.size(); ++i) {
+    groups[i].presence = Presence::kOutput;
+    group_by.append(i == 0 ? " GROUP BY " : ", ").append(std::to_string(i + 1));
+  }
+  Scope output{std::move(groups)};
+  std::ranges::copy(metrics, std::back_inserter(output.columns));
+  return selecting(select_list(output.output())) + group_by;
+}
 
 std::optional<std::string> Frame::first_source_column(const ScopeColumn& column) const {
   if (is_nested_ || column.value->GetExpressionClass() != duckdb::ExpressionClass::COLUMN_REF) return {};
@@ -131,9 +143,7 @@ void Frame::merge_key(std::size_t left, std::size_t right, JoinKind how) {
   columns.push_back(std::move(merged));
 }
 
-void Frame::filter(const duckdb::ParsedExpression& predicate) {
-  filters_.push_back(predicate.ToString());
-}
+void Frame::filter(std::string predicate) { filters_.push_back(std::move(predicate)); }
 
 void Frame::mutate(std::vector<ScopeColumn> columns) {
   bool is_long = false;

@@ -8,8 +8,10 @@
 
 namespace deltaic::frames {
 
-/// The one `SELECT … FROM … WHERE …` that a chain of calls amounts to. Computed columns are substituted where
-/// they are used, and a subquery begins only where SQL needs one. So the text names no column that the
+/// What method chains compile to, for the builder and for chains of functions alike.
+///
+/// It is the one `SELECT … FROM … WHERE …` that a chain of calls amounts to. Computed columns are substituted
+/// where they are used, and a subquery begins only where SQL needs one. So the text names no column that the
 /// chain does not use, and stays the same when a source gains one.
 class Frame {
  public:
@@ -20,13 +22,19 @@ class Frame {
   /// The `FROM` and `WHERE` clauses.
   std::string clauses() const;
   std::string to_sql() const;
+  /// With any select list in place of its own columns.
+  std::string selecting(const std::string& list) const { return "SELECT " + list + " " + clauses(); }
+  /// One row for each value of `groups`, or one in all.
+  std::string aggregating(std::vector<ScopeColumn> groups, const std::vector<ScopeColumn>& metrics) const;
+  /// The rows of both, whose columns go by position.
+  std::string with_rows_of(const Frame& other) const { return to_sql() + " UNION ALL " + other.to_sql(); }
 
   /// The name of the first source's column that this one passes through, if it does.
   std::optional<std::string> first_source_column(const ScopeColumn& column) const;
 
   void alias(const std::string& name);
   void join(Frame other, const std::vector<JoinKey>& on, JoinKind how);
-  void filter(const duckdb::ParsedExpression& predicate);
+  void filter(std::string predicate);
   void mutate(std::vector<ScopeColumn> columns);
   void select(std::vector<ScopeColumn> columns);
   /// Makes the block a subquery of itself, with every name as it was but those that `select` dropped.

@@ -18,17 +18,17 @@ void refuse_volatile(duckdb::LogicalOperator& node) {
 }
 
 views::QueryShape bind_for_view(database::Connection& connection, const std::string& query) {
-  std::optional<plan::ClockWatch> clock;
-  connection.context().RunFunctionInTransaction([&] { clock.emplace(connection.context(), false); });
+  const plan::ClockWatch clock(false);
   auto shape = views::bind_query(connection.session().user(), query, refuse_volatile);
-  if (clock->seen()) refuse_function(*clock->seen());
+  if (clock.seen()) refuse_function(*clock.seen());
   return shape;
 }
 
 /// A pipeline builds the same chains on every run, and binding them costs as much as a small refresh.
 class KnownShapes final : public duckdb::ClientContextState {
  public:
-  const views::QueryShape& of(database::Connection& connection, const store::Transaction& transaction, const std::string& query) {
+  const views::QueryShape& of(database::Connection& connection, const store::Transaction& transaction,
+                              const std::string& query) {
     const auto is_current = [&](const store::ObjectId id, const Definition& definition) {
       const auto object = transaction.find(id);
       return object && object->definition == definition;
@@ -63,7 +63,8 @@ bool is_defined_as(const store::Definition& view, const sql::CreateMaterializedV
          std::ranges::equal(view.primary_key, statement.key, {}, column_name);
 }
 
-void define(database::Connection& connection, store::Transaction& transaction, const sql::CreateMaterializedView& statement) {
+void define(database::Connection& connection, store::Transaction& transaction,
+            const sql::CreateMaterializedView& statement) {
   // An insert-only view must not start from rows that are about to change.
   for (const auto id : describe(connection, statement.query).objects) {
     const auto input = transaction.get(id);
@@ -76,15 +77,14 @@ void define(database::Connection& connection, store::Transaction& transaction, c
 
 store::ObjectPtr find_object(database::Connection& connection, const store::Name& name) {
   store::ObjectPtr object;
-  connection.run(database::Connection::Intent::kMayWrite,
-              [&](const store::Transaction& transaction) { object = transaction.find(name); });
+  connection.read([&](const store::Transaction& transaction) { object = transaction.find(name); });
   return object;
 }
 
 views::QueryShape describe(database::Connection& connection, const std::string& query) {
   views::QueryShape shape;
   std::optional<std::string> mistake;
-  connection.run(database::Connection::Intent::kMayWrite, [&](const store::Transaction& transaction) {
+  connection.read([&](const store::Transaction& transaction) {
     try {
       shape = connection.context()
                   .registered_state->GetOrCreate<KnownShapes>("deltaic_known_shapes")

@@ -1,9 +1,9 @@
 /// What a builder asks of its store.
 #pragma once
 
+#include "database/connection.hpp"
 #include "deltaic/builder.hpp"
 #include "views/readers.hpp"
-#include "database/connection.hpp"
 
 namespace deltaic::frames {
 

@@ -93,7 +93,8 @@ struct Catalog::Head {
 /// A connection for one read: the first if it is free and `is_short`, and otherwise a spare.
 class Catalog::Reader {
  public:
-  explicit Reader(Catalog& catalog, bool is_short = true) : catalog_(catalog), lock_(catalog.mutex_, std::defer_lock) {
+  explicit Reader(Catalog& catalog, bool is_short = true)
+      : catalog_(catalog), lock_(catalog.mutex_, std::defer_lock) {
     if (is_short && lock_.try_lock()) return;
     const std::lock_guard spares(catalog.spares_mutex_);
     if (!catalog.spares_.empty()) {
@@ -126,7 +127,8 @@ Catalog::Catalog(const std::filesystem::path& file, bool create, BlobOpener open
     : sqlite_(file, create), file_(file, ""), open_blob_(std::move(open_blob)), project_(file.parent_path()) {
   is_initialized();
   file_.start();
-  sqlite_.run_script("PRAGMA secure_delete = OFF; PRAGMA cache_size = -16384; PRAGMA journal_size_limit = 16777216");
+  sqlite_.run_script(
+      "PRAGMA secure_delete = OFF; PRAGMA cache_size = -16384; PRAGMA journal_size_limit = 16777216");
 }
 
 bool Catalog::is_initialized() {
@@ -176,8 +178,10 @@ Catalog::Head Catalog::read_head(Sqlite& sqlite) const {
           in.number(), in.number(), in.number(), in.number()};
 }
 
-SnapshotPtr Catalog::read_snapshot(Sqlite& sqlite, const Head& head, const Snapshot* known, Stored& stored) const {
-  Snapshot snapshot{head.sequence, head.version, head.next_object_id, known != nullptr ? known->objects : Objects()};
+SnapshotPtr Catalog::read_snapshot(Sqlite& sqlite, const Head& head, const Snapshot* known,
+                                   Stored& stored) const {
+  Snapshot snapshot{head.sequence, head.version, head.next_object_id,
+                    known != nullptr ? known->objects : Objects()};
   auto rows = sqlite.query("SELECT id, d.record, s.record FROM definitions d JOIN states s USING (id)");
   while (rows.step()) {
     const ObjectId id = rows.number(0);
@@ -185,7 +189,8 @@ SnapshotPtr Catalog::read_snapshot(Sqlite& sqlite, const Head& head, const Snaps
     const std::string_view state = checked(rows.bytes(2), id);
     const auto checksums = stored.checksums[id] = {checksum_in(rows.bytes(1)), checksum_in(rows.bytes(2))};
     stored.sum += checksums.first + checksums.second;
-    const ObjectPtr old = known != nullptr && !stored_.adapted.contains(id) ? known->objects.find(id) : nullptr;
+    const ObjectPtr old =
+        known != nullptr && !stored_.adapted.contains(id) ? known->objects.find(id) : nullptr;
     if (old && stored_.checksums.at(id) == checksums) continue;
     Object object = read_object(id, definition, state, open_blob_);
     if (old && stored_.checksums.at(id).first == checksums.first) object.definition = old->definition;

@@ -20,8 +20,8 @@
 
 #include "store/catalog/object_records.hpp"
 #include "store/catalog/project.hpp"
-#include "store/files/sqlite.hpp"
 #include "store/catalog/snapshot.hpp"
+#include "store/files/sqlite.hpp"
 
 namespace deltaic::store {
 
@@ -50,7 +50,8 @@ class Catalog {
 
   /// Whether its file still has its name.
   bool is_in_place() const { return !file_.is_gone(); }
-  /// The newest snapshot. It shares what has not changed with `known`: the last one loaded or committed, or null.
+  /// The newest snapshot. It shares what has not changed with `known`: the last one loaded or committed, or
+  /// null.
   SnapshotPtr load(const SnapshotPtr& known);
   std::uint64_t sequence();
   std::uint64_t next_blob_id();

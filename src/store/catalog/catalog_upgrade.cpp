@@ -45,14 +45,16 @@ void Catalog::upgrade_history(Sqlite& sqlite, Object& object) const {
   if (contents.timeline.has_dropped_rows) contents.history_start = first.value_or(contents.position);
 }
 
-void Catalog::scan_changes(Sqlite& sqlite, ObjectId object, std::uint64_t from, const ChangeVisitor& visit) const {
+void Catalog::scan_changes(Sqlite& sqlite, ObjectId object, std::uint64_t from,
+                           const ChangeVisitor& visit) const {
   auto rows = sqlite.query("SELECT record FROM changes WHERE object = ? AND start >= ? ORDER BY start",
-                            {object, from});
+                           {object, from});
   while (rows.step() && visit(read_change(checked(rows.bytes(0), object), open_blob_))) {
   }
 }
 
-std::optional<std::filesystem::path> Catalog::find_former_home(Sqlite& sqlite, const std::string& path) const {
+std::optional<std::filesystem::path> Catalog::find_former_home(Sqlite& sqlite,
+                                                               const std::string& path) const {
   return project_.former_home(path, [&](const std::filesystem::path& other) {
     try {
       return Catalog(other / kCatalogFile, false, {}).identity() == read_identity(sqlite);

@@ -173,7 +173,8 @@ std::vector<Change> Journal::staged_changes(ObjectId object, std::uint64_t from,
   return changes;
 }
 
-void Journal::visit_changes(ObjectId object, std::uint64_t from, std::uint64_t to, const ChangeVisitor& visit) {
+void Journal::visit_changes(ObjectId object, std::uint64_t from, std::uint64_t to,
+                            const ChangeVisitor& visit) {
   if (from >= to) return;
   const std::vector<Change> staged = staged_changes(object, from, to);
   bool goes_on = true;
@@ -194,7 +195,8 @@ void Journal::visit_changes_backwards(ObjectId object, std::uint64_t from, std::
 std::vector<Garbage> Journal::collectable_garbage() {
   std::vector<Garbage> collectable;
   const std::lock_guard lock(mutex_);
-  const std::uint64_t ours = std::min(durable_->sequence, leases_.empty() ? UINT64_MAX : leases_.begin()->first);
+  const std::uint64_t ours =
+      std::min(durable_->sequence, leases_.empty() ? UINT64_MAX : leases_.begin()->first);
   if (garbage_.empty() || garbage_.front().sequence > ours) return collectable;
   const std::uint64_t oldest_lease = lock_file_->oldest_lease(ours);
   for (const Garbage& garbage : garbage_) {

@@ -1,8 +1,8 @@
 // The commits of one process, on their way to the catalog.
 //
-// A writer *stages* its commit and gives up its turn, and the next writer builds on what is staged. Whoever then
-// waits for a commit writes all that are staged in one SQLite transaction, so they share its sync. Readers get
-// only the snapshot that is durable.
+// A writer *stages* its commit and gives up its turn, and the next writer builds on what is staged. Whoever
+// then waits for a commit writes all that are staged in one SQLite transaction, so they share its sync.
+// Readers get only the snapshot that is durable.
 #pragma once
 
 #include <condition_variable>

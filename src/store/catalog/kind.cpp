@@ -24,13 +24,16 @@ const Part& or_defaults(const Part* part) {
 
 constexpr auto kTimingOf = [](const auto& kind) -> decltype(&kind.timing) { return &kind.timing; };
 constexpr auto kHistoryOf = [](const auto& kind) -> decltype(&kind.history) { return &kind.history; };
-constexpr auto kRefreshingOf = [](const auto& kind) -> decltype(&kind.refreshing) { return &kind.refreshing; };
+constexpr auto kRefreshingOf = [](const auto& kind) -> decltype(&kind.refreshing) {
+  return &kind.refreshing;
+};
 constexpr auto kConnectorOf = [](const auto& kind) -> decltype(&kind.connector) { return &kind.connector; };
 
 }  // namespace
 
 const char* to_string(Category category) {
-  constexpr std::array kNames{"table", "materialized view", "view", "macro", "type", "schema", "note", "sink"};
+  constexpr std::array kNames{"table", "materialized view", "view", "macro", "type", "schema", "note",
+                              "sink"};
   return kNames.at(static_cast<std::size_t>(category));
 }
 

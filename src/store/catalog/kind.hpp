@@ -39,9 +39,7 @@ enum class Category : std::uint8_t {
 const char* to_string(Category kind);
 inline bool has_rows(Category kind) { return kind <= Category::kMaterializedView; }
 /// Tables and both kinds of view cannot have the same name.
-inline bool share_names(Category a, Category b) {
-  return a == b || std::max(a, b) <= Category::kSqlView;
-}
+inline bool share_names(Category a, Category b) { return a == b || std::max(a, b) <= Category::kSqlView; }
 
 /// What becomes of a row that would change the past of an insert-only view. These numbers are stored.
 enum class OnConflict : std::uint8_t { kFail, kReject, kIgnore };

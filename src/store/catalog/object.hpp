@@ -10,10 +10,10 @@
 #include <vector>
 
 #include "base/blob.hpp"
-#include "index/index.hpp"
-#include "zset/batch.hpp"
 #include "base/persistent_map.hpp"
+#include "index/index.hpp"
 #include "store/catalog/kind.hpp"
+#include "zset/batch.hpp"
 
 namespace deltaic::store {
 

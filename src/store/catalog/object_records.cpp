@@ -130,11 +130,12 @@ Kind read_kind(Category category, RecordReader in) {
 
 Definition read_definition(RecordReader& in) {
   const auto category = static_cast<Category>(in.number());
-  Definition definition{.name = {in.text(), in.text()},
-                        .columns = in.list(read_column),
-                        .primary_key = in.list([](RecordReader& item) -> std::size_t { return item.number(); }),
-                        .key_is_checked = in.flag(),
-                        .checks = in.list(read_text)};
+  Definition definition{
+      .name = {in.text(), in.text()},
+      .columns = in.list(read_column),
+      .primary_key = in.list([](RecordReader& item) -> std::size_t { return item.number(); }),
+      .key_is_checked = in.flag(),
+      .checks = in.list(read_text)};
   definition.kind = read_kind(category, RecordReader(in.bytes()));
   definition.sql = in.text();
   definition.dependencies = in.list(read_plain_number);

@@ -80,7 +80,8 @@ void Objects::link_definition(const Object& object, bool is_linked) {
   const Kind& kind = object.kind();
   if (!kind.is<Note>()) stamp_ = ++stamps;
   set_link(names_, hash_of_name(object.definition->name), object.id, is_linked);
-  for (const ObjectId input : object.definition->dependencies) set_link(readers_, input, object.id, is_linked);
+  for (const ObjectId input : object.definition->dependencies)
+    set_link(readers_, input, object.id, is_linked);
   set_link(groups_, number_of(Group::kSources), object.id, is_linked && kind.is<Source>());
   set_link(groups_, number_of(Group::kSinks), object.id, is_linked && kind.is<Sink>());
   set_link(groups_, number_of(Group::kExpiring), object.id, is_linked && kind.timing().expire_after != 0);

@@ -7,8 +7,8 @@
 
 namespace deltaic::store {
 
-/// A store's objects by id, with the graph of who reads whom. A copy costs nothing, and a change or a question
-/// costs what it reaches, however many objects there are.
+/// A store's objects by id, with the graph of who reads whom. A copy costs nothing, and a change or a
+/// question costs what it reaches, however many objects there are.
 class Objects {
  public:
   /// The objects that work is looked for in.
@@ -34,7 +34,9 @@ class Objects {
   ObjectPtr find(const Name& name, Category category) const;
   /// These two go by id.
   std::vector<ObjectId> readers_of(ObjectId id) const { return linked(readers_, id); }
-  std::vector<ObjectId> members(Group group) const { return linked(groups_, static_cast<std::uint64_t>(group)); }
+  std::vector<ObjectId> members(Group group) const {
+    return linked(groups_, static_cast<std::uint64_t>(group));
+  }
   /// These objects, and all that read them at any remove.
   std::set<ObjectId> downstream_of(std::vector<ObjectId> ids) const;
   bool is_behind(const Object& reader) const;

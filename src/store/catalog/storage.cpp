@@ -86,7 +86,9 @@ Journal::Lease Storage::lease(const Client& client) {
 }
 
 void Storage::become_writer(const Client& client) {
-  if (client.is_read_only) throw StoreError("the store " + folder_.string() + " was opened read-only");
+  if (client.is_read_only)
+    throw StoreError("the store " + folder_.string() + " was opened read-only" +
+                     (client.is_in_transaction ? ", or the transaction is" : ""));
   if (!turns_.is_held_by(client)) {
     turns_.take(client);
     journal_.drain();

@@ -9,7 +9,8 @@ inline constexpr const char* kCatalogFile = "catalog.db";
 inline constexpr const char* kLockFile = "lock";
 inline constexpr const char* kDataFolder = "data";
 
-/// A store's folder: `catalog.db`, `lock` and `data/`. It must outlive its transactions. Safe from any thread.
+/// A store's folder: `catalog.db`, `lock` and `data/`. It must outlive its transactions. Safe from any
+/// thread.
 class Storage {
  public:
   /// Changes nothing on disk. A folder that holds something other than a store is a `StoreError`.

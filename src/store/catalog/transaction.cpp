@@ -219,8 +219,9 @@ void Transaction::prepare_to_write() {
   storage_.become_writer(client_);
   is_outdated_ = !storage_.journal().is_newest(lease_);
   if (is_outdated_) {
-    throw ConflictError("another connection or process changed the store after this transaction had read it; "
-                        "run it again, or start it with BEGIN READ WRITE");
+    throw ConflictError(
+        "another connection or process changed the store after this transaction had read it; "
+        "run it again, or start it with BEGIN READ WRITE");
   }
   is_writing_ = true;
 }

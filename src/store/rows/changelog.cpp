@@ -9,8 +9,7 @@ namespace deltaic::store {
 namespace {
 
 std::uint64_t committed_end(const Contents& contents) {
-  return contents.uncommitted.empty() ? contents.position.changed_rows
-                                      : contents.uncommitted.begin()->first;
+  return contents.uncommitted.empty() ? contents.position.changed_rows : contents.uncommitted.begin()->first;
 }
 
 void add_uncommitted(const Transaction& transaction, const Contents& contents, std::uint64_t from,
@@ -72,10 +71,10 @@ std::vector<Change> changes_since(const Transaction& transaction, const Object& 
   std::vector<Change> changes;
   if (const std::uint64_t end = committed_end(object.contents); since.changed_rows < end) {
     transaction.storage().journal().visit_changes(object.id, since.changed_rows, end,
-                                                   [&](const Change& change) {
-                                                     changes.push_back(change);
-                                                     return true;
-                                                   });
+                                                  [&](const Change& change) {
+                                                    changes.push_back(change);
+                                                    return true;
+                                                  });
   }
   add_uncommitted(transaction, object.contents, since.changed_rows, changes);
   return changes;
@@ -95,7 +94,7 @@ std::vector<Change> changes_after(const Transaction& transaction, const Object& 
   };
   if (const std::uint64_t start = contents.history_start.changed_rows; start < committed_end(contents)) {
     transaction.storage().journal().visit_changes_backwards(object.id, start, committed_end(contents),
-                                                             collect);
+                                                            collect);
   }
   std::ranges::reverse(changes);
   if (version <= transaction.base().version) add_uncommitted(transaction, contents, 0, changes);

@@ -88,8 +88,9 @@ std::string describe_time(Time time) {
 }
 
 std::optional<std::size_t> time_column(const Definition& definition) {
-  return definition.kind.timing().event_time.empty() ? std::nullopt
-                                               : definition.find_column(definition.kind.timing().event_time);
+  return definition.kind.timing().event_time.empty()
+             ? std::nullopt
+             : definition.find_column(definition.kind.timing().event_time);
 }
 
 void check_time_options(const Definition& definition) {
@@ -98,8 +99,9 @@ void check_time_options(const Definition& definition) {
   const auto column = time_column(definition);
   if (timing.event_time.empty()) {
     if (timing.lateness == 0 && timing.expire_after == 0 && timing.max_ahead == kOneDay) return;
-    throw QueryError(name + ": lateness, max_ahead and expire_after need a time column; " +
-                     (definition.kind.is<ContinuousTable>() ? "select one in its query" : "name one with event_time"));
+    throw QueryError(
+        name + ": lateness, max_ahead and expire_after need a time column; " +
+        (definition.kind.is<ContinuousTable>() ? "select one in its query" : "name one with event_time"));
   }
   if (!column)
     throw QueryError(name + ": event_time names " + timing.event_time + ", which is not one of its columns");

@@ -2,8 +2,8 @@
 
 #include <duckdb/common/vector_operations/vector_operations.hpp>
 
-#include "store/rows/changelog.hpp"
 #include "store/catalog/column_types.hpp"
+#include "store/rows/changelog.hpp"
 #include "store/rows/event_time.hpp"
 #include "store/rows/table_scan.hpp"
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "store/rows/dead_rows.hpp"
 #include "store/catalog/transaction.hpp"
+#include "store/rows/dead_rows.hpp"
 
 namespace deltaic::store {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "store/rows/sorted_rows.hpp"
 #include "store/catalog/transaction.hpp"
+#include "store/rows/sorted_rows.hpp"
 
 namespace deltaic::store {
 

@@ -2,8 +2,8 @@
 // that every reader takes within the statement that added them are never written at all.
 #pragma once
 
-#include "store/rows/piece_format.hpp"
 #include "store/catalog/transaction.hpp"
+#include "store/rows/piece_format.hpp"
 
 namespace deltaic::store {
 

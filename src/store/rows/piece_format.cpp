@@ -3,10 +3,10 @@
 #include <duckdb/common/vector/flat_vector.hpp>
 
 #include "base/sizes.hpp"
+#include "store/catalog/storage.hpp"
 #include "store/rows/inline_piece.hpp"
 #include "store/rows/parquet_piece.hpp"
 #include "store/rows/passing_rows.hpp"
-#include "store/catalog/storage.hpp"
 
 namespace deltaic::store {
 
@@ -32,11 +32,11 @@ void PieceRows::for_each(const std::function<void(const duckdb::DataChunk&)>& vi
   }
 }
 
-BlobPtr write_piece_blob(Storage& storage, const PieceRows& piece) {
+BlobPtr write_piece_blob(Storage& storage, BlobSpace& space, const PieceRows& piece) {
   if (piece.rows.Count() <= sizes().inline_rows) {
-    if (BlobPtr blob = write_inline_piece(storage.blobs(), piece)) return blob;
+    if (BlobPtr blob = write_inline_piece(space, piece)) return blob;
   }
-  return write_parquet_piece(storage.parquet(), storage.blobs(), piece);
+  return write_parquet_piece(storage.parquet(), space, piece);
 }
 
 std::unique_ptr<RowReader> read_piece(Storage& storage, const Piece& piece, const Types& layout,

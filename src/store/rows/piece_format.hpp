@@ -29,7 +29,7 @@ struct PieceRows {
   void for_each(const std::function<void(const duckdb::DataChunk&)>& visit) const;
 };
 
-BlobPtr write_piece_blob(Storage& storage, const PieceRows& piece);
+BlobPtr write_piece_blob(Storage& storage, BlobSpace& space, const PieceRows& piece);
 
 /// Gives rows a batch at a time, on one thread.
 class RowReader {

@@ -5,8 +5,8 @@
 #include "base/limits.hpp"
 #include "base/sizes.hpp"
 #include "deltaic/error.hpp"
-#include "store/rows/piece_format.hpp"
 #include "store/catalog/storage.hpp"
+#include "store/rows/piece_format.hpp"
 #include "zset/encoding.hpp"
 
 namespace deltaic::store {
@@ -135,7 +135,7 @@ Piece PieceWriter::write(Worker worker, const duckdb::ColumnDataCollection& rows
   };
   parallel_for(observer_ || !first_id ? 2 : 1, spread, [&](Worker, std::size_t task) {
     if (task == 1) return observe();
-    piece.blob = write_piece_blob(storage_, numbered);
+    piece.blob = write_piece_blob(storage_, storage_.blobs(), numbered);
   });
   return piece;
 }

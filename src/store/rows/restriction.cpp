@@ -1,8 +1,8 @@
 #include "store/rows/restriction.hpp"
 
 #include <duckdb/planner/expression/bound_between_expression.hpp>
-#include <duckdb/planner/expression/list.hpp>
 #include <duckdb/planner/expression/bound_parameter_expression.hpp>
+#include <duckdb/planner/expression/list.hpp>
 
 namespace deltaic::store {
 namespace {
@@ -95,7 +95,8 @@ class Collector {
       if (value.type() != operand.GetReturnType()) return;
       restriction.values.push_back(value);
     }
-    if (!restriction.values.empty() || !restriction.parameters.empty()) out_.push_back(std::move(restriction));
+    if (!restriction.values.empty() || !restriction.parameters.empty())
+      out_.push_back(std::move(restriction));
   }
 
   const ColumnOf& column_of_;

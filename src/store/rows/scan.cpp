@@ -5,9 +5,9 @@
 
 #include "base/hash.hpp"
 #include "store/catalog/column_types.hpp"
+#include "store/catalog/storage.hpp"
 #include "store/rows/dead_rows.hpp"
 #include "store/rows/locator.hpp"
-#include "store/catalog/storage.hpp"
 
 namespace deltaic::store {
 namespace {
@@ -172,7 +172,10 @@ class Scan::FoundReader final : public RowReader {
 };
 
 Scan::Scan(Storage& storage, Client* client, Object object, std::span<const std::size_t> columns)
-    : storage_(storage), client_(client), object_(std::move(object)), columns_(columns.begin(), columns.end()) {}
+    : storage_(storage),
+      client_(client),
+      object_(std::move(object)),
+      columns_(columns.begin(), columns.end()) {}
 
 Scan::Scan(const Transaction& transaction, Object object, std::span<const std::size_t> columns,
            std::vector<Restriction> restrictions)

@@ -3,9 +3,9 @@
 #include <limits>
 #include <span>
 
+#include "store/catalog/transaction.hpp"
 #include "store/rows/piece_format.hpp"
 #include "store/rows/table_scan.hpp"
-#include "store/catalog/transaction.hpp"
 
 namespace deltaic::store {
 

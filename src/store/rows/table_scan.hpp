@@ -4,8 +4,8 @@
 
 #include <span>
 
-#include "store/rows/restriction.hpp"
 #include "store/catalog/transaction.hpp"
+#include "store/rows/restriction.hpp"
 
 namespace deltaic::store {
 

@@ -3,10 +3,10 @@
 #include <unordered_set>
 
 #include "base/check.hpp"
-#include "store/upkeep/compaction.hpp"
-#include "store/rows/event_time.hpp"
-#include "store/upkeep/index_merger.hpp"
 #include "store/catalog/storage.hpp"
+#include "store/rows/event_time.hpp"
+#include "store/upkeep/compaction.hpp"
+#include "store/upkeep/index_merger.hpp"
 
 namespace deltaic::store {
 namespace {
@@ -29,7 +29,10 @@ bool is_new_version(const Object* before, const Object& after) {
 class CommitBuilder {
  public:
   CommitBuilder(const Transaction& transaction, BackgroundUpkeep& background, Commit& commit)
-      : transaction_(transaction), storage_(transaction.storage()), background_(background), commit_(commit) {}
+      : transaction_(transaction),
+        storage_(transaction.storage()),
+        background_(background),
+        commit_(commit) {}
 
   bool makes_version() const { return makes_version_; }
 
@@ -49,7 +52,8 @@ class CommitBuilder {
     const Position start = before == nullptr ? Position{} : before->contents.position;
     if (before != nullptr) trim_history(*before, object);
     log_changes(object);
-    compact_some(transaction_, background_, object, object.contents.position.changed_rows - start.changed_rows);
+    compact_some(transaction_, background_, object,
+                 object.contents.position.changed_rows - start.changed_rows);
     merge_due_runs(object, storage_.blobs(), background_);
     exchange_blobs(before == nullptr ? std::vector<BlobPtr>() : blobs_of(*before), blobs_of(object));
   }
@@ -164,12 +168,13 @@ Journal::Ticket Committer::stage(Transaction& transaction) {
   Commit commit{.refreshes = transaction.take_refreshes()};
   background_.install_finished(after);
   CommitBuilder builder(transaction, background_, commit);
-  Objects(after.objects).for_each_change(transaction.base().objects, [&](const ObjectPtr& old, const ObjectPtr& now) {
-    if (!now) return builder.drop(*old);
-    const auto changed = std::make_shared<Object>(*now);
-    builder.change(old.get(), *changed);
-    after.objects.put(changed);
-  });
+  Objects(after.objects)
+      .for_each_change(transaction.base().objects, [&](const ObjectPtr& old, const ObjectPtr& now) {
+        if (!now) return builder.drop(*old);
+        const auto changed = std::make_shared<Object>(*now);
+        builder.change(old.get(), *changed);
+        after.objects.put(changed);
+      });
 
   commit.garbage.sequence = ++after.sequence;
   if (builder.makes_version()) ++after.version;

@@ -17,6 +17,8 @@ class Committer {
   /// Commits the merges that are running, and removes the garbage that no reader needs. Call it between
   /// transactions.
   void settle(Client& client);
+  /// Waits for the merges that are running, and drops their results.
+  void abandon_merges() { background_ = {}; }
 
  private:
   Storage& storage_;

@@ -1,11 +1,11 @@
 #include "store/upkeep/compaction.hpp"
 
 #include "base/sizes.hpp"
+#include "store/catalog/storage.hpp"
 #include "store/rows/dead_rows.hpp"
-#include "store/upkeep/index_merger.hpp"
 #include "store/rows/piece_writer.hpp"
 #include "store/rows/scan.hpp"
-#include "store/catalog/storage.hpp"
+#include "store/upkeep/index_merger.hpp"
 
 namespace deltaic::store {
 namespace {
@@ -53,7 +53,8 @@ std::size_t first_to_fold(std::span<const Segment> segments, const BackgroundUpk
   return first;
 }
 
-std::vector<Segment> rewrite(Storage& storage, Client* client, const Object& object, std::span<const Segment> segments) {
+std::vector<Segment> rewrite(Storage& storage, Client* client, const Object& object,
+                             std::span<const Segment> segments) {
   std::vector<std::size_t> columns = all_columns(object);
   // Ids without gaps need not be stored.
   std::optional<RowId> first_id = segments.front().piece.first_row_id;
@@ -114,7 +115,8 @@ class Compactor {
     removed_.insert(removed_.end(), segments.begin(), segments.end());
     if (std::ranges::all_of(segments, [](const Segment& segment) { return segment.live_rows() == 0; }))
       return;
-    for (const Segment& segment : rewrite(transaction_.storage(), &transaction_.client(), object_, segments)) keep(segment);
+    for (const Segment& segment : rewrite(transaction_.storage(), &transaction_.client(), object_, segments))
+      keep(segment);
   }
 
   void finish() {
@@ -163,7 +165,8 @@ void compact_uncommitted(Transaction& transaction, ObjectId id) {
   const std::span<const Segment> segments = object.contents.segments;
   const auto is_committed = [](const Segment& segment) { return segment.piece.blob->is_committed(); };
   const auto own = std::find_if(segments.rbegin(), segments.rend(), is_committed).base();
-  const auto folded = own + static_cast<std::ptrdiff_t>(first_to_fold({own, segments.end()}, BackgroundUpkeep()));
+  const auto folded =
+      own + static_cast<std::ptrdiff_t>(first_to_fold({own, segments.end()}, BackgroundUpkeep()));
   Compactor compactor(transaction, object);
   for (const Segment& segment : std::span(segments.begin(), folded)) compactor.keep(segment);
   compactor.replace({folded, segments.end()});
@@ -171,7 +174,8 @@ void compact_uncommitted(Transaction& transaction, ObjectId id) {
 
   for_each_index(object, [&](Index& index) {
     auto& runs = index.runs;
-    const auto committed = std::ranges::count_if(runs, [](const RunPtr& run) { return run->blob->is_committed(); });
+    const auto committed =
+        std::ranges::count_if(runs, [](const RunPtr& run) { return run->blob->is_committed(); });
     const auto first = due_for_merging(index, committed);
     if (!first) return;
     RunPtr merged = merge_runs(std::span(runs).subspan(*first), transaction.blobs(), false);

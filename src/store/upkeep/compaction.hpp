@@ -8,7 +8,8 @@ namespace deltaic::store {
 
 /// One commit's share. It drops dead segments, folds small ones at the end geometrically, and rewrites those
 /// that are mostly dead. Its work is bounded by a full segment or two, plus a multiple of `changed_rows`.
-void compact_some(const Transaction& transaction, BackgroundUpkeep& background, Object& object, std::uint64_t changed_rows);
+void compact_some(const Transaction& transaction, BackgroundUpkeep& background, Object& object,
+                  std::uint64_t changed_rows);
 
 /// The same between the statements of a long transaction, for the segments and runs that it has added.
 void compact_uncommitted(Transaction& transaction, ObjectId id);

@@ -146,7 +146,8 @@ void forget_expired(Transaction& transaction, ObjectId table, const Position& si
   transaction.edit_contents(table, [&](Contents& contents) {
     const auto logged = contents.uncommitted;
     for (auto at = logged.lower_bound(since.changed_rows); at != logged.end(); ++at)
-      contents.uncommitted.put(at->first, std::make_shared<const Change>(Change{at->second->start, at->second->end}));
+      contents.uncommitted.put(at->first,
+                               std::make_shared<const Change>(Change{at->second->start, at->second->end}));
   });
   const Position now = transaction.get(table)->contents.position;
   for (const ObjectPtr& reader : transaction.readers_of(table)) {

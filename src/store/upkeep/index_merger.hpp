@@ -1,7 +1,7 @@
 #pragma once
 
-#include "store/upkeep/background_upkeep.hpp"
 #include "store/files/blob_folder.hpp"
+#include "store/upkeep/background_upkeep.hpp"
 
 namespace deltaic::store {
 

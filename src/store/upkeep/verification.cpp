@@ -3,8 +3,8 @@
 #include "deltaic/error.hpp"
 #include "store/rows/changelog.hpp"
 
-#include "store/rows/locator.hpp"
 #include "store/catalog/storage.hpp"
+#include "store/rows/locator.hpp"
 
 namespace deltaic::store {
 namespace {

@@ -24,7 +24,7 @@ void advise_on_secrets(Host& host, const store::Definition& definition) {
         connectors::names_a_variable(value))
       continue;
     host.warn(definition.name.to_string() + ": " + name +
-                 " is stored as it is, and goes into backups; give it as 'env:NAME' to keep it out");
+              " is stored as it is, and goes into backups; give it as 'env:NAME' to keep it out");
   }
 }
 

@@ -1,7 +1,7 @@
 // What the definitions of sources and sinks share.
 #pragma once
 
-#include "database/connection.hpp"
+#include "streams/host/host.hpp"
 
 namespace deltaic::streams {
 

@@ -1,10 +1,10 @@
 #include "streams/host/open.hpp"
 
+#include "connectors/contract/uri.hpp"
 #include "connectors/files/file_input.hpp"
 #include "connectors/files/file_output.hpp"
 #include "connectors/kafka/kafka_input.hpp"
 #include "connectors/kafka/kafka_output.hpp"
-#include "connectors/contract/uri.hpp"
 
 namespace deltaic::connectors {
 

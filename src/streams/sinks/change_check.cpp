@@ -1,11 +1,11 @@
 #include "streams/sinks/change_check.hpp"
 
 #include "deltaic/error.hpp"
+#include "plan/continuity.hpp"
+#include "streams/sinks/sinks.hpp"
 #include "views/irreplaceable.hpp"
 #include "views/readers.hpp"
-#include "streams/sinks/sinks.hpp"
 #include "views/views.hpp"
-#include "plan/continuity.hpp"
 
 namespace deltaic::streams {
 namespace {
@@ -27,9 +27,11 @@ bool is_unsettled(const store::Transaction& transaction, const store::Object& ta
 
 /// A continuous table is never rebuilt, so a change after which it could not go on is refused. A trial
 /// refresh finds out.
-void check_continuous_tables(views::Views& views, store::Transaction& transaction, const store::Snapshot& before) {
+void check_continuous_tables(views::Views& views, store::Transaction& transaction,
+                             const store::Snapshot& before) {
   const store::Transaction::Savepoint after = transaction.savepoint();
-  for (const auto& [id, table] : after->objects) {
+  for (const store::ObjectId id : views::affected_since(transaction, before)) {
+    const store::ObjectPtr table = transaction.get(id);
     if (!table->kind().is<store::ContinuousTable>() || !is_unsettled(transaction, *table, before)) continue;
     std::optional<std::string> obstacle;
     transaction.edit_progress(id, [](store::Progress& progress) { progress.always_stale = true; });
@@ -48,13 +50,15 @@ void check_continuous_tables(views::Views& views, store::Transaction& transactio
 }
 
 /// A view over rows that were not kept goes on with the state that it has, or not at all.
-void check_views_without_rows(views::Views& views, store::Transaction& transaction, const store::Snapshot& before) {
+void check_views_without_rows(views::Views& views, store::Transaction& transaction,
+                              const store::Snapshot& before) {
   const store::Transaction::Savepoint after = transaction.savepoint();
   const auto is_redefined = [&](store::ObjectId id) {
     return !before.objects.contains(id) ||
            before.objects.find(id)->definition != after->objects.find(id)->definition;
   };
-  for (const auto& [id, view] : after->objects) {
+  for (const store::ObjectId id : views::affected_since(transaction, before)) {
+    const store::ObjectPtr view = after->objects.find(id);
     if (view->category() != store::Category::kMaterializedView || !before.objects.contains(id)) continue;
     const std::uint64_t old = before.objects.find(id)->progress.fingerprint;
     const std::vector<store::ObjectId>& inputs = view->definition->dependencies;
@@ -70,10 +74,8 @@ void check_views_without_rows(views::Views& views, store::Transaction& transacti
 }  // namespace
 
 void widen_views(views::Views& views, store::Transaction& transaction, const store::Snapshot& before) {
-  std::vector<store::ObjectId> all;
-  for (const auto& [id, view] : transaction.objects()) {
-    if (view->category() == store::Category::kMaterializedView) all.push_back(id);
-  }
+  const std::set<store::ObjectId> affected = views::affected_since(transaction, before);
+  const std::vector<store::ObjectId> all(affected.begin(), affected.end());
   // A view whose own columns widen takes the plan from its readers in turn.
   for (const store::ObjectId id : views::views_in_order(transaction, all))
     views.widen_state(transaction, id, before);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "database/connection.hpp"
+#include "streams/host/host.hpp"
 
 namespace deltaic::streams {
 

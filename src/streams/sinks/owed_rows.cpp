@@ -1,8 +1,8 @@
 #include "streams/sinks/owed_rows.hpp"
 
 #include "deltaic/error.hpp"
-#include "store/rows/changelog.hpp"
 #include "store/catalog/column_types.hpp"
+#include "store/rows/changelog.hpp"
 #include "store/rows/passing_rows.hpp"
 #include "store/rows/table_scan.hpp"
 #include "zset/plain_rows.hpp"
@@ -57,8 +57,7 @@ Shipment next_shipment(const store::Transaction& transaction, const store::Objec
   Shipment shipment{ShipmentKind::kNetted, input->contents.position, input->contents.layouts->size() - 1};
   const bool is_first = cursor == store::Position{};
   // What leaves an append-only input has only expired.
-  const bool only_grows =
-      is_first ? input->kind().is_append_only() : input->has_only_grown_since(cursor);
+  const bool only_grows = is_first ? input->kind().is_append_only() : input->has_only_grown_since(cursor);
   const bool has_deletes = !is_first && !only_grows && input->has_deletes_since(cursor);
   const bool can_retract = settings.has_weights || !settings.key.empty();
   if (has_deletes && !can_retract) {

@@ -4,9 +4,9 @@
 #include <deque>
 
 #include "connectors/contract/settings.hpp"
+#include "store/rows/sorted_rows.hpp"
 #include "streams/sinks/sink_keys.hpp"
 #include "streams/sinks/sink_state.hpp"
-#include "store/rows/sorted_rows.hpp"
 
 namespace deltaic::streams {
 

@@ -1,8 +1,8 @@
 #include "streams/sinks/sink_keys.hpp"
 
 #include "base/hash.hpp"
-#include "store/rows/changelog.hpp"
 #include "store/catalog/column_types.hpp"
+#include "store/rows/changelog.hpp"
 #include "store/rows/table_scan.hpp"
 
 namespace deltaic::streams {
@@ -36,8 +36,8 @@ SinkKeys::SinkKeys(const store::Transaction& transaction, const store::Object& s
     types += store::serialize_type(types_.emplace_back(input.definition->columns[column].type));
   const store::Position& cursor = sink.progress.cursors.front().position;
   const bool takes_back = shipment.kind == Shipment::Kind::kTakeBack;
-  const bool only_grows = cursor == store::Position{} ? input.kind().is_append_only()
-                                                      : input.has_only_grown_since(cursor);
+  const bool only_grows =
+      cursor == store::Position{} ? input.kind().is_append_only() : input.has_only_grown_since(cursor);
   const bool needs_counts = !takes_back && !only_grows && !is_unique(*input.definition, key_);
   if (shipment.kind == Shipment::Kind::kNewRows && !needs_counts) return;
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "streams/sinks/sink_state.hpp"
 #include "store/rows/sorted_rows.hpp"
+#include "streams/sinks/sink_state.hpp"
 
 namespace deltaic::streams {
 

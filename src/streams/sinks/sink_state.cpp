@@ -16,9 +16,8 @@ SinkState SinkState::of(const store::Transaction& transaction, const store::Obje
   if (has_shipment && !kind) {
     // In format 1 each shipment is one delivery.
     const store::ObjectPtr input = transaction.get(sink.definition->dependencies.front());
-    state.shipment = {
-        input->kind().is_append_only() ? Shipment::Kind::kNewRows : Shipment::Kind::kNetted, stop,
-        input->contents.layouts->size() - 1};
+    state.shipment = {input->kind().is_append_only() ? Shipment::Kind::kNewRows : Shipment::Kind::kNetted,
+                      stop, input->contents.layouts->size() - 1};
     state.begun = INT64_MAX;
   }
   return state;

@@ -2,7 +2,7 @@
 
 #include "base/sizes.hpp"
 #include "connectors/contract/uri.hpp"
-#include "database/endpoints.hpp"
+#include "store/catalog/storage.hpp"
 #include "streams/host/open.hpp"
 
 namespace deltaic::streams {
@@ -61,7 +61,7 @@ std::optional<std::uint64_t> SinkWriter::deliver(int failures) {
     settle(transaction, state, output_->finish());
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     if (rows > 0)
-      host_.log_refresh(
+      transaction.log_refresh(
           {settings_.name, to_string(Strategy::kIncremental), "", rows, rows, elapsed.count()});
   });
   return rows;
@@ -78,8 +78,7 @@ bool SinkWriter::begin(store::Transaction& transaction, SinkState& state, int fa
            (state.layout && *state.layout + 1 != input->contents.layouts->size());
   };
   // A job should fail at its start, not at its first row.
-  if (!output_ && (has_work() || host_.surroundings().is_following))
-    open(transaction, state);
+  if (!output_ && (has_work() || host_.surroundings().is_following)) open(transaction, state);
   if (!has_work()) return false;
   transaction.prepare_to_write();
 
@@ -92,7 +91,7 @@ bool SinkWriter::begin(store::Transaction& transaction, SinkState& state, int fa
   if (!owed_) owed_.emplace(transaction, *sink, *state.shipment);
   if (const std::string key = owed_->repeated_key(); !key.empty()) {
     host_.warn("the sink " + settings_.name + " has several rows for the key " + key +
-                  ", and its output holds only one of them; give it a key that is unique, or weights = true");
+               ", and its output holds only one of them; give it a key that is unique, or weights = true");
   }
   const std::uint64_t rows =
       std::min(sizes().delivery_rows, sizes().delivery_bytes / owed_->row_bytes(transaction));
@@ -137,7 +136,7 @@ void SinkWriter::settle(store::Transaction& transaction, SinkState& state, std::
 void SinkWriter::commit(const std::function<void(store::Transaction&)>& body) {
   std::exception_ptr thrown;
   try {
-    host_.run(Host::Intent::kMayWrite, [&](store::Transaction& transaction) {
+    host_.transact([&](store::Transaction& transaction) {
       try {
         body(transaction);
       } catch (const InputError&) {

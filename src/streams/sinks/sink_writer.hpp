@@ -1,19 +1,20 @@
 #pragma once
 
 #include "connectors/contract/output.hpp"
-#include "database/connection.hpp"
+#include "streams/host/host.hpp"
 #include "streams/sinks/owed_rows.hpp"
 
 namespace deltaic::streams {
 
-/// Delivers what one sink is owed, exactly once as far as its output allows (see connectors/contract/output.hpp).
+/// Delivers what one sink is owed, exactly once as far as its output allows (see
+/// connectors/contract/output.hpp).
 class SinkWriter {
  public:
   SinkWriter(Host& host, const store::Object& sink);
 
   bool serves(const store::Definition& sink) const { return *sink.kind.connector() == connector_; }
 
-  /// Call outside any transaction: it commits as it goes. Returns the number of rows.
+  /// Call with the turn, outside any transaction: it commits as it goes. Returns the number of rows.
   std::uint64_t feed();
   /// Whether whoever read its pipe has gone, so that it writes nothing any more.
   bool is_closed() const { return is_closed_; }
@@ -26,7 +27,7 @@ class SinkWriter {
   void open(store::Transaction& transaction, SinkState& state);
   /// Notes that the delivery which was begun has arrived.
   void settle(store::Transaction& transaction, SinkState& state, std::string bookmark);
-  /// As `Session::run`, but an output's errors keep their class.
+  /// As `Host::transact`, but an output's errors keep their class.
   void commit(const std::function<void(store::Transaction&)>& body);
 
   Host& host_;

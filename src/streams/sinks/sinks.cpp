@@ -2,14 +2,14 @@
 
 #include <set>
 
-#include "connectors/files/listing.hpp"
 #include "connectors/contract/uri.hpp"
-#include "views/readers.hpp"
-#include "streams/host/addresses.hpp"
-#include "streams/sinks/owed_rows.hpp"
-#include "views/views.hpp"
+#include "connectors/files/listing.hpp"
 #include "sql/definitions.hpp"
 #include "sql/options.hpp"
+#include "streams/host/addresses.hpp"
+#include "streams/sinks/owed_rows.hpp"
+#include "views/readers.hpp"
+#include "views/views.hpp"
 
 namespace deltaic::streams {
 namespace {
@@ -66,7 +66,7 @@ bool writes_the_same(const store::Definition& before, const store::Definition& a
 
 bool only_grows(Host& host, store::Transaction& transaction, const store::Object& input) {
   return input.kind().is_append_only() || (input.category() == store::Category::kMaterializedView &&
-                                                   host.views().only_grows(transaction, input.id));
+                                           host.views().only_grows(transaction, input.id));
 }
 
 bool writes_plain_rows(const store::Object& sink) {
@@ -142,9 +142,10 @@ void create_sink(Host& host, store::Transaction& transaction, const sql::CreateC
   if (existing && !statement.or_replace)
     throw QueryError("the sink " + existing->name() + " already exists; use CREATE OR REPLACE");
   const store::ObjectPtr input = sql::require_rows(transaction, statement.input.value());
-  store::Definition sink{.kind = store::Sink{connector_at(transaction, statement.uri)}, .name = statement.name, .dependencies = {input->id}};
-  for (const sql::Option& option : statement.options)
-    sql::set_option(sink.kind, sink.name, option);
+  store::Definition sink{.kind = store::Sink{connector_at(transaction, statement.uri)},
+                         .name = statement.name,
+                         .dependencies = {input->id}};
+  for (const sql::Option& option : statement.options) sql::set_option(sink.kind, sink.name, option);
 
   refuse_loop(transaction, sink.kind.connector()->uri, input->id);
   auto& settings = sink.kind.connector()->settings;
@@ -166,8 +167,8 @@ void create_sink(Host& host, store::Transaction& transaction, const sql::CreateC
 }
 
 void check_sinks(Host& host, store::Transaction& transaction, const store::Snapshot& before) {
-  const store::Transaction::Savepoint after = transaction.savepoint();
-  for (const auto& [id, sink] : after->objects) {
+  for (const store::ObjectId id : views::affected_since(transaction, before)) {
+    const store::ObjectPtr sink = transaction.get(id);
     if (sink->category() != store::Category::kSink) continue;
     const store::ObjectId input = sink->definition->dependencies.front();
     const std::vector<store::ObjectId> views = views::views_in_order(transaction, std::array{input});
@@ -176,9 +177,7 @@ void check_sinks(Host& host, store::Transaction& transaction, const store::Snaps
     };
     const bool needs_trial = std::ranges::any_of(views, is_unsettled);
     const auto old = before.objects.find(input);
-    if (!needs_trial && old &&
-        old->definition == transaction.get(input)->definition)
-      continue;
+    if (!needs_trial && old && old->definition == transaction.get(input)->definition) continue;
 
     SinkState state = SinkState::of(transaction, *sink);
     if (!state.layout && has_written(*sink, state) && old) {

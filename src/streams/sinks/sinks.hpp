@@ -2,8 +2,8 @@
 // object, so here are its definition, and the one test of whether it can follow a change of definitions.
 #pragma once
 
-#include "database/connection.hpp"
 #include "sql/statement.hpp"
+#include "streams/host/host.hpp"
 
 namespace deltaic::streams {
 

@@ -47,11 +47,11 @@ Appended append_arrivals(store::Transaction& transaction, store::ObjectId source
     store::Time& own = latest.at(block.partition);
     const store::Time held_at = hold(block);
     const auto held = [&](store::Time time) {
-      return std::min(held_at, store::watermark_after(time, options));
+      return std::min(held_at, store::watermark_after(time, kind.timing()));
     };
     if (latest.size() > 1)
       advances.push_back({first, std::max(before->contents.timeline.watermark, held(own))});
-    store::LatestTime times(options);
+    store::LatestTime times(kind.timing());
     for (const auto& chunk : decoded.rows) times.add(chunk->data[*time_column]);
     restraints.push_back(
         {first, next_id(), times.rows_ahead > 0 ? times.latest_tame : store::kEndOfTime, held_at});

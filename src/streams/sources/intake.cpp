@@ -83,8 +83,8 @@ bool Intake::adapt_to(const Arrivals& arrivals, const connectors::Schema& schema
     return true;
   }
   const std::string name = transaction_.get(source_)->name();
-  connectors::Schema wanted = inference.extend(
-      schema, true, [&](const std::string& message) { host_.warn(name + ": " + message); });
+  connectors::Schema wanted =
+      inference.extend(schema, true, [&](const std::string& message) { host_.warn(name + ": " + message); });
   const bool has_widened = widen_source(host_, transaction_, source_, wanted.columns);
   const store::ObjectPtr source = transaction_.get(source_);
   for (std::size_t i = 0; i < schema.columns.size(); ++i) {

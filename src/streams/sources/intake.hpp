@@ -2,10 +2,10 @@
 
 #include <deque>
 
-#include "connectors/formats/decoder.hpp"
 #include "connectors/contract/input.hpp"
+#include "connectors/formats/decoder.hpp"
+#include "streams/host/host.hpp"
 #include "views/reject_writer.hpp"
-#include "database/connection.hpp"
 
 namespace deltaic::streams {
 
@@ -22,11 +22,7 @@ class Intake {
   /// What is learned about the input goes into `spellings`.
   Intake(Host& host, store::Transaction& transaction, store::ObjectId source,
          const connectors::SourceSettings& settings, connectors::Spellings& spellings)
-      : host_(host),
-        transaction_(transaction),
-        source_(source),
-        settings_(settings),
-        spellings_(spellings) {}
+      : host_(host), transaction_(transaction), source_(source), settings_(settings), spellings_(spellings) {}
 
   struct Taken {
     Arrivals arrivals;

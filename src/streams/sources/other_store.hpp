@@ -1,22 +1,23 @@
 #pragma once
 
-#include "database/connection.hpp"
+#include "store/catalog/storage.hpp"
 
 namespace deltaic::streams {
 
 /// Reads whichever store is in a folder now, beside its writer. For one thread at a time.
 class OtherStore {
  public:
-  explicit OtherStore(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  OtherStore(std::filesystem::path folder, duckdb::DatabaseInstance& duckdb)
+      : folder_(std::move(folder)), duckdb_(duckdb) {}
 
   /// Runs `body` on the newest commit. A folder without a store is a `StoreError`.
-  void read(const std::function<void(Host&, store::Transaction&)>& body);
+  void read(const std::function<void(store::Transaction&)>& body);
 
  private:
   std::filesystem::path folder_;
-  std::unique_ptr<Host> host_;
-  /// Of the catalog that is open. No other file can get it meanwhile.
-  std::uint64_t inode_ = 0;
+  duckdb::DatabaseInstance& duckdb_;
+  store::Client client_{.is_read_only = true};
+  std::unique_ptr<store::Storage> storage_;
 };
 
 }  // namespace deltaic::streams

@@ -1,10 +1,10 @@
 #include "streams/sources/outlived_rows.hpp"
 
 #include "deltaic/error.hpp"
-#include "views/irreplaceable.hpp"
 #include "store/rows/event_time.hpp"
 #include "store/rows/exact_cast.hpp"
 #include "store/rows/table_scan.hpp"
+#include "views/irreplaceable.hpp"
 
 namespace deltaic::streams {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "streams/sources/transfer.hpp"
 #include "store/rows/sorted_rows.hpp"
+#include "streams/sources/transfer.hpp"
 
 namespace deltaic::streams {
 

@@ -1,8 +1,8 @@
 #include "streams/sources/pace.hpp"
 
+#include "store/rows/event_time.hpp"
 #include "views/irreplaceable.hpp"
 #include "views/readers.hpp"
-#include "store/rows/event_time.hpp"
 
 namespace deltaic::streams {
 namespace {
@@ -25,7 +25,8 @@ bool is_stream(const store::Transaction& transaction, store::ObjectId table) {
 std::vector<store::ObjectId> views_keeping_pace(const store::Transaction& transaction,
                                                 const std::vector<store::ObjectId>& views) {
   std::vector<store::ObjectId> roots = views;
-  std::erase_if(roots, [&](store::ObjectId id) { return views::can_be_rebuilt(transaction, *transaction.get(id)); });
+  std::erase_if(roots,
+                [&](store::ObjectId id) { return views::can_be_rebuilt(transaction, *transaction.get(id)); });
   return views::views_in_order(transaction, roots);
 }
 
@@ -47,8 +48,7 @@ void catch_up_with_other_streams(store::Transaction& transaction, store::ObjectI
   for (const store::ObjectPtr& other : streams_joined_with(transaction, idle)) {
     const store::Time watermark = other->contents.timeline.watermark;
     if (watermark != store::kEndOfTime)
-      store::advance_watermark(transaction, idle,
-                               store::watermark_after(watermark, source->kind().timing()));
+      store::advance_watermark(transaction, idle, store::watermark_after(watermark, source->kind().timing()));
   }
 }
 

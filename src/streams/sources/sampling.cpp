@@ -2,9 +2,9 @@
 
 #include <thread>
 
-#include "connectors/formats/inference.hpp"
 #include "connectors/contract/input.hpp"
 #include "connectors/contract/uri.hpp"
+#include "connectors/formats/inference.hpp"
 #include "deltaic/error.hpp"
 #include "streams/host/open.hpp"
 

@@ -1,14 +1,14 @@
 #include "streams/sources/source_change.hpp"
 
-#include "connectors/files/file_bookmark.hpp"
 #include "connectors/contract/uri.hpp"
+#include "connectors/files/file_bookmark.hpp"
 #include "deltaic/error.hpp"
-#include "streams/sources/source_reader.hpp"
 #include "sql/rejects.hpp"
 #include "store/rows/event_time.hpp"
 #include "store/rows/exact_cast.hpp"
 #include "store/rows/row_writer.hpp"
 #include "store/rows/scan.hpp"
+#include "streams/sources/source_reader.hpp"
 
 namespace deltaic::streams {
 namespace {

@@ -1,7 +1,7 @@
 // What becomes of a source's rows and place when its definition changes.
 #pragma once
 
-#include "database/connection.hpp"
+#include "streams/host/host.hpp"
 
 namespace deltaic::streams {
 

@@ -1,14 +1,13 @@
 #include "streams/sources/source_reader.hpp"
 
+#include "connectors/contract/uri.hpp"
 #include "connectors/files/file_bookmark.hpp"
 #include "connectors/files/listing.hpp"
-#include "connectors/contract/uri.hpp"
-#include "streams/sources/appends.hpp"
-#include "database/endpoints.hpp"
-#include "streams/sources/pace.hpp"
-#include "streams/sources/upserts.hpp"
 #include "store/rows/event_time.hpp"
 #include "streams/host/open.hpp"
+#include "streams/sources/appends.hpp"
+#include "streams/sources/pace.hpp"
+#include "streams/sources/upserts.hpp"
 
 namespace deltaic::streams {
 namespace {
@@ -102,8 +101,7 @@ SourceReader::Round SourceReader::read_on(store::Transaction& transaction, Sourc
     const Appended appended =
         append_arrivals(transaction, id_, arrivals, state.latest, [&](const connectors::Block& block) {
           const store::Time first = surroundings.is_final ? store::kNoTime : holds_.after(block);
-          return first == store::kEndOfTime ? first
-                                            : store::watermark_after(first, source->kind().timing());
+          return first == store::kEndOfTime ? first : store::watermark_after(first, source->kind().timing());
         });
     round.report.rows_out = appended.rows;
     raise_watermark(transaction, state, appended.watermark, is_at_end);
@@ -149,12 +147,11 @@ std::optional<std::size_t> SourceReader::quiet_partition(const store::Object& so
 }
 
 SourceReader::Round SourceReader::pull_from_store(store::Transaction& transaction, SourceState& state) {
-  if (!other_store_) other_store_.emplace(settings_);
+  if (!other_store_) other_store_.emplace(settings_, *host_.context().db);
   const store::RowId first = transaction.get(id_)->contents.position.next_row_id;
   Round round{other_store_->pull(host_, transaction, id_, state.bookmark)};
   const store::ObjectPtr source = transaction.get(id_);
-  if (!host_.surroundings().is_final || !store::time_column(*source->definition))
-    return round;
+  if (!host_.surroundings().is_final || !store::time_column(*source->definition)) return round;
   transaction.edit_contents(id_, [&](store::Contents& contents) {
     auto& restraints = contents.timeline.restraints;
     std::erase_if(restraints, [&](const auto& restraint) { return restraint.first_row >= first; });

@@ -2,11 +2,12 @@
 
 #include <chrono>
 
-#include "streams/sources/store_mirror.hpp"
+#include "store/rows/table_writer.hpp"
+#include "streams/host/host.hpp"
 #include "streams/sources/file_holds.hpp"
 #include "streams/sources/intake.hpp"
 #include "streams/sources/source_state.hpp"
-#include "store/rows/table_writer.hpp"
+#include "streams/sources/store_mirror.hpp"
 
 namespace deltaic::streams {
 

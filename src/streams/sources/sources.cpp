@@ -1,15 +1,7 @@
 #include "streams/sources/sources.hpp"
 
-#include "connectors/formats/record_walker.hpp"
 #include "connectors/contract/uri.hpp"
-#include "views/irreplaceable.hpp"
-#include "views/readers.hpp"
-#include "database/endpoints.hpp"
-#include "streams/host/addresses.hpp"
-#include "streams/sources/sampling.hpp"
-#include "streams/sources/source_change.hpp"
-#include "streams/sources/widening.hpp"
-#include "views/view_program.hpp"
+#include "connectors/formats/record_walker.hpp"
 #include "sql/alter.hpp"
 #include "sql/definitions.hpp"
 #include "sql/options.hpp"
@@ -17,6 +9,15 @@
 #include "store/rows/event_time.hpp"
 #include "store/rows/exact_cast.hpp"
 #include "store/rows/passing_rows.hpp"
+#include "streams/host/addresses.hpp"
+#include "streams/host/open.hpp"
+#include "streams/sources/sampling.hpp"
+#include "streams/sources/source_change.hpp"
+#include "streams/sources/source_reader.hpp"
+#include "streams/sources/widening.hpp"
+#include "views/irreplaceable.hpp"
+#include "views/readers.hpp"
+#include "views/view_program.hpp"
 
 namespace deltaic::streams {
 namespace {
@@ -69,10 +70,10 @@ store::Definition describe_source(Host& host, store::Transaction& transaction,
       key += (key.empty() ? "" : ",") + table.columns[column].name;
     }
   }
-  for (const sql::Option& option : statement.options)
-    sql::set_option(source.kind, source.name, option);
+  for (const sql::Option& option : statement.options) sql::set_option(source.kind, source.name, option);
   const SourceSettings settings = SourceSettings::of(source);
-  source.kind.as<store::Source>()->append_only &= settings.key.empty() && settings.mode == SourceSettings::Mode::kAppend;
+  source.kind.as<store::Source>()->append_only &=
+      settings.key.empty() && settings.mode == SourceSettings::Mode::kAppend;
   return source;
 }
 
@@ -108,8 +109,10 @@ bool redefine_in_place(Host& host, store::Transaction& transaction, const store:
   const store::Definition& old = *existing.definition;
   if (!keeps_the_same_rows(old, wanted) || (wanted.sql.empty() && !old.sql.empty())) return false;
   if (wanted.sql.empty()) wanted.columns = old.columns;
-  if (!SourceSettings::of(old).table.empty()) wanted.kind.as<store::Source>()->append_only = old.kind.is_append_only();
-  if (!wanted.kind.timing().event_time.empty() && wanted.kind.timing().event_time != old.kind.timing().event_time) {
+  if (!SourceSettings::of(old).table.empty())
+    wanted.kind.as<store::Source>()->append_only = old.kind.is_append_only();
+  if (!wanted.kind.timing().event_time.empty() &&
+      wanted.kind.timing().event_time != old.kind.timing().event_time) {
     const auto time = wanted.find_column(wanted.kind.timing().event_time);
     if (time && !store::is_time_type(wanted.columns[*time].type)) return false;
   }
@@ -149,12 +152,11 @@ void refuse_new_history(const store::Transaction& transaction, const store::Obje
 }
 
 /// Finds the columns of a source that starts with no rows, or takes them from one whose rows it is to have.
-SourceState find_columns(Host& host, store::Definition& source, Sample sample,
-                         const store::Object* carried) {
+SourceState find_columns(Host& host, store::Definition& source, Sample sample, const store::Object* carried) {
   const SourceSettings settings = SourceSettings::of(source);
   SourceState state;
   if (settings.format == connectors::InputFormat::kStore) {
-    StoreMirror(settings).describe(source);
+    StoreMirror(settings, *host.context().db).describe(source);
   } else if (source.columns.empty() && carried != nullptr) {
     source.columns = carried->definition->columns;
     for (store::Column& column : source.columns) column.not_null = false;
@@ -184,26 +186,28 @@ store::ObjectId put_in_place(store::Transaction& transaction, const store::Objec
 }
 
 bool has_lasting_reader(const store::Transaction& transaction, const store::Object& source) {
-  return std::ranges::any_of(transaction.readers_of(source.id), [](const store::ObjectPtr& reader) {
-    return reader->kind().is_append_only();
-  });
+  return std::ranges::any_of(transaction.readers_of(source.id),
+                             [](const store::ObjectPtr& reader) { return reader->kind().is_append_only(); });
 }
 
 /// In this order of preference, the source goes on as it is, is read again, or carries its rows over.
 void replace_source(Host& host, store::Transaction& transaction, const store::Object& existing,
                     store::Definition source, Sample sample) {
-  connectors::Surroundings& surroundings = host.surroundings();
+  const auto can_read_again = [&] {
+    const SourceSettings settings = SourceSettings::of(*existing.definition);
+    return connectors::open_input(settings, input_bookmark(existing), host.surroundings())->can_repeat();
+  };
   const std::optional<std::string> bookmark = bookmark_at(existing, source, false);
   const bool is_at_other_files = source.kind.connector()->uri.starts_with('/') &&
                                  SourceSettings::of(source).table.empty() &&
                                  source.kind.connector()->uri != existing.kind().connector()->uri;
   // Other files give other rows, unless the old ones are needed.
   const bool goes_on = bookmark && (!is_at_other_files || has_lasting_reader(transaction, existing) ||
-                                    views::why_irreplaceable(transaction, existing, &surroundings));
+                                    views::why_irreplaceable(transaction, existing, can_read_again));
   if (goes_on && redefine_in_place(host, transaction, existing, source))
     return set_place(transaction, existing, *bookmark);
 
-  const std::optional<std::string> why = views::why_irreplaceable(transaction, existing, &surroundings);
+  const std::optional<std::string> why = views::why_irreplaceable(transaction, existing, can_read_again);
   if (why && !bookmark) {
     const bool may_have_moved =
         is_at_other_files && SourceSettings::of(source).mode == SourceSettings::Mode::kAppend;
@@ -270,24 +274,6 @@ void alter_source(Host& host, store::Transaction& transaction, const store::Obje
   advise_on_secrets(host, after);
   sql::replace_options(transaction, source, after.kind);
   set_place(transaction, source, *bookmark);
-}
-
-void load_look_ups(Host& host, store::Transaction& transaction, const std::string& query) {
-  const auto is_source = [](const auto& object) { return object.second->definition->is_source(); };
-  if (std::ranges::none_of(transaction.objects(), is_source)) return;
-  const std::vector<store::ObjectId> inputs = views::bind_query(*host.session().connect(), query).objects;
-  if (std::ranges::all_of(inputs,
-                          [&](store::ObjectId id) { return transaction.get(id)->contents.rows == 0; }))
-    return;
-  for (const store::ObjectId id : inputs) {
-    const store::ObjectPtr input = transaction.get(id);
-    if (!input->definition->is_source() || !input->kind().timing().event_time.empty() ||
-        SourceState::of(*input).has_been_read)
-      continue;
-    SourceReader& reader = host.connections().source(*input);
-    for (bool looks = true; !reader.read(transaction, looks).is_at_end;) looks = false;
-    store::write_passing_rows(transaction, id);
-  }
 }
 
 }  // namespace deltaic::streams

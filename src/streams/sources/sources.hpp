@@ -1,7 +1,7 @@
 // Defining sources.
 #pragma once
 
-#include "database/connection.hpp"
+#include "streams/host/host.hpp"
 
 namespace deltaic::streams {
 
@@ -17,9 +17,5 @@ void create_source(Host& host, store::Transaction& transaction, const sql::Creat
 /// reads on at another place.
 void alter_source(Host& host, store::Transaction& transaction, const store::Object& source,
                   const std::vector<sql::Option>& options);
-
-/// A continuous table meets a look-up only once, so before one is created over rows that are there already,
-/// this reads the sources without event time that it names and that have never been read.
-void load_look_ups(Host& host, store::Transaction& transaction, const std::string& query);
 
 }  // namespace deltaic::streams

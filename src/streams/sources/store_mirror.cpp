@@ -1,11 +1,10 @@
 #include "streams/sources/store_mirror.hpp"
 
 #include "connectors/contract/uri.hpp"
-#include "streams/sinks/change_check.hpp"
-#include "streams/sources/outlived_rows.hpp"
-#include "database/endpoints.hpp"
 #include "sql/alter.hpp"
 #include "store/rows/row_writer.hpp"
+#include "streams/sinks/change_check.hpp"
+#include "streams/sources/outlived_rows.hpp"
 
 namespace deltaic::streams {
 namespace {
@@ -40,11 +39,12 @@ void follow_columns(store::Transaction& transaction, store::ObjectId source, con
 
 }  // namespace
 
-StoreMirror::StoreMirror(const connectors::SourceSettings& settings) : settings_(settings) {
+StoreMirror::StoreMirror(const connectors::SourceSettings& settings, duckdb::DatabaseInstance& duckdb)
+    : settings_(settings) {
   if (connectors::is_http(settings.uri)) {
     server_.emplace(settings.uri, connectors::resolve_setting("token", settings.token));
   } else {
-    folder_.emplace(settings.uri);
+    folder_.emplace(settings.uri, duckdb);
   }
 }
 
@@ -54,7 +54,7 @@ void StoreMirror::fetch(const std::optional<std::string>& cursor, TransferReader
     server_->get(cursor ? "/changes" : "/schema",
                  {{"table", settings_.table}, {"cursor", cursor.value_or("")}}, consume);
   } else {
-    folder_->read([&](Host&, const store::Transaction& transaction) {
+    folder_->read([&](const store::Transaction& transaction) {
       if (!transaction.find(sql::parse_name(settings_.table)))
         throw InputError(connectors::shown_path(settings_.uri) + " has no table or view named " +
                          settings_.table);
@@ -97,8 +97,8 @@ RefreshReport StoreMirror::pull(Host& host, store::Transaction& transaction, sto
   }
 }
 
-RefreshReport StoreMirror::apply_transfer(Host& host, store::Transaction& transaction,
-                                          store::ObjectId source, std::string& cursor) {
+RefreshReport StoreMirror::apply_transfer(Host& host, store::Transaction& transaction, store::ObjectId source,
+                                          std::string& cursor) {
   using WriteMode = store::TableWriter::Mode;
   TransferHead head;
   std::optional<store::TableWriter> writer;
@@ -142,8 +142,8 @@ RefreshReport StoreMirror::apply_transfer(Host& host, store::Transaction& transa
   const std::string original = settings_.table + " at " + connectors::shown_path(settings_.uri);
   if (reader.missed_rows() > 0) {
     host.warn(std::to_string(reader.missed_rows()) + " of the rows of " + original + " expired before " +
-                 transaction.get(source)->name() +
-                 " read them; refresh more often, or raise expire_after there");
+              transaction.get(source)->name() +
+              " read them; refresh more often, or raise expire_after there");
   }
   if (head.sort == TransferSort::kAnother) {
     report.reason = original + " was created again, or restored";

@@ -2,6 +2,7 @@
 
 #include "connectors/contract/settings.hpp"
 #include "connectors/stores/http_client.hpp"
+#include "streams/host/host.hpp"
 #include "streams/sources/other_store.hpp"
 #include "streams/sources/transfer.hpp"
 
@@ -11,7 +12,7 @@ namespace deltaic::streams {
 class StoreMirror {
  public:
   /// The settings must outlive it.
-  explicit StoreMirror(const connectors::SourceSettings& settings);
+  StoreMirror(const connectors::SourceSettings& settings, duckdb::DatabaseInstance& duckdb);
 
   /// Gives a new source the columns, the key and the write mode of the original.
   void describe(store::Definition& source);

@@ -8,10 +8,10 @@
 #include "sql/definitions.hpp"
 #include "sql/statement.hpp"
 #include "store/catalog/column_types.hpp"
-#include "store/rows/event_time.hpp"
-#include "store/files/record.hpp"
-#include "store/rows/scan.hpp"
 #include "store/catalog/storage.hpp"
+#include "store/files/record.hpp"
+#include "store/rows/event_time.hpp"
+#include "store/rows/scan.hpp"
 
 namespace deltaic::streams {
 namespace {
@@ -43,12 +43,12 @@ std::optional<store::Change> change_before(const store::Transaction& transaction
                                            const store::Position& position) {
   std::optional<store::Change> found;
   if (position.changed_rows <= table.contents.history_start.changed_rows) return found;
-  transaction.storage().journal().visit_changes_backwards(
-      table.id, table.contents.history_start.changed_rows, position.changed_rows,
-      [&](const store::Change& change) {
-        found = change;
-        return false;
-      });
+  transaction.storage().journal().visit_changes_backwards(table.id, table.contents.history_start.changed_rows,
+                                                          position.changed_rows,
+                                                          [&](const store::Change& change) {
+                                                            found = change;
+                                                            return false;
+                                                          });
   return found;
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "streams/sources/intake.hpp"
 #include "store/rows/scan.hpp"
 #include "store/rows/table_writer.hpp"
+#include "streams/sources/intake.hpp"
 #include "zset/encoding.hpp"
 
 namespace deltaic::streams {

@@ -1,9 +1,9 @@
 #include "streams/sources/widening.hpp"
 
-#include "streams/sinks/change_check.hpp"
-#include "views/readers.hpp"
-#include "streams/sinks/sinks.hpp"
 #include "store/rows/exact_cast.hpp"
+#include "streams/sinks/change_check.hpp"
+#include "streams/sinks/sinks.hpp"
+#include "views/readers.hpp"
 
 namespace deltaic::streams {
 namespace {
@@ -14,10 +14,10 @@ void tell_changes(Host& host, const store::Object& before, const std::vector<sto
     const std::string type = after[i].type.ToString();
     if (i >= old.size()) {
       host.warn(before.name() + " has a new column, " + after[i].name + " " + type +
-                   "; views that exist keep their columns");
+                "; views that exist keep their columns");
     } else if (old[i].type != after[i].type && !old[i].is_untyped) {
-      host.warn(before.name() + ": " + after[i].name + " is widened from " + old[i].type.ToString() +
-                   " to " + type);
+      host.warn(before.name() + ": " + after[i].name + " is widened from " + old[i].type.ToString() + " to " +
+                type);
     }
   }
 }
@@ -31,7 +31,8 @@ void retype_source(Host& host, store::Transaction& transaction, store::ObjectId 
   views::check_readers(host.session(), transaction, *before);
   widen_views(host.views(), transaction, *before);
   const store::Transaction::Savepoint widened = transaction.savepoint();
-  for (const auto& [id, reader] : widened->objects) {
+  for (const store::ObjectId id : views::affected_since(transaction, *before)) {
+    const store::ObjectPtr reader = widened->objects.find(id);
     if (reader->progress.fingerprint != 0 || !before->objects.contains(id)) continue;
     const std::uint64_t fingerprint = before->objects.find(id)->progress.fingerprint;
     if (fingerprint == 0) continue;

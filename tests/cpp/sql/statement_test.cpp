@@ -26,9 +26,8 @@ TEST(Script, KeepsAViewsQueryAsItWasWritten) {
   EXPECT_TRUE(view.or_replace);
   EXPECT_EQ(view.name, (store::Name{"s", "a\"b"}));
   EXPECT_EQ(view.column_aliases, (std::vector<std::string>{"x", "y z"}));
-  EXPECT_EQ(
-      view.kind,
-      store::Kind(store::View{{.p = 0.5, .ivm = false, .on_commit = true}, {.microseconds = 2'000'000}}));
+  EXPECT_EQ(view.kind, store::Kind(store::View{{.p = 0.5, .ivm = false, .on_commit = true},
+                                               {.microseconds = 2'000'000}}));
   EXPECT_EQ(view.query, "SELECT  1, /* two */ 2");
 }
 

@@ -8,6 +8,7 @@
 #include "deltaic/error.hpp"
 #include "store/catalog/storage.hpp"
 #include "store/rows/table_scan.hpp"
+#include "store/upkeep/committer.hpp"
 #include "store/upkeep/verification.hpp"
 
 namespace deltaic::store {
@@ -22,7 +23,7 @@ void add_to(ZSet& sum, const ZSet& change, Weight sign = 1) {
 }
 
 /// A table of one BIGINT column, in an open transaction.
-class Table : public testing::Test {
+class WrittenTable : public testing::Test {
  protected:
   WriteCounts write(Mode mode, const ZSet& rows) {
     TableWriter writer(*transaction_, id_, mode, false);
@@ -53,15 +54,15 @@ class Table : public testing::Test {
   }
 
   void commit() {
-    storage_.commit(*transaction_);
-    transaction_ = storage_.begin();
+    storage_.journal().await(committer_.stage(*transaction_));
+    transaction_ = std::make_unique<Transaction>(storage_, client_);
   }
 
   /// Commits, and puts the running merges in place.
   void settle() {
-    storage_.commit(*transaction_);
-    storage_.settle();
-    transaction_ = storage_.begin();
+    storage_.journal().await(committer_.stage(*transaction_));
+    committer_.settle(client_);
+    transaction_ = std::make_unique<Transaction>(storage_, client_);
   }
 
   ObjectPtr table() const { return transaction_->get(id_); }
@@ -70,20 +71,22 @@ class Table : public testing::Test {
  private:
   ScratchFolder folder_;
   duckdb::DuckDB duckdb_;
-  Storage storage_{folder_.folder(), false, *duckdb_.instance};
-  std::unique_ptr<Transaction> transaction_ = storage_.begin();
+  Storage storage_{folder_.folder(), *duckdb_.instance};
+  Committer committer_{storage_};
+  Client client_;
+  std::unique_ptr<Transaction> transaction_ = std::make_unique<Transaction>(storage_, client_);
   ObjectId id_ =
       transaction_->create({.name = {.name = "t"}, .columns = {{"v", duckdb::LogicalType::BIGINT}}});
 };
 
-TEST_F(Table, RetractingMoreCopiesThanThereAreIsAConflict) {
+TEST_F(WrittenTable, RetractingMoreCopiesThanThereAreIsAConflict) {
   write(Mode::kInsert, {{1, 2}});
   EXPECT_THROW(write(Mode::kChange, {{1, -3}}), ConflictError);
   EXPECT_THROW(write(Mode::kChange, {{2, -1}}), ConflictError);
   EXPECT_EQ(changes_since({}), (ZSet{{1, 2}}));
 }
 
-TEST_F(Table, ReplacingStoresOnlyTheDifference) {
+TEST_F(WrittenTable, ReplacingStoresOnlyTheDifference) {
   write(Mode::kInsert, {{1, 3}, {2, 1}});
   const WriteCounts counts = write(Mode::kReplace, {{1, 1}, {2, 1}, {3, 5000}});
   EXPECT_EQ(counts.inserted, 5000);
@@ -93,7 +96,7 @@ TEST_F(Table, ReplacingStoresOnlyTheDifference) {
   EXPECT_EQ(table()->contents.position, position);
 }
 
-TEST_F(Table, KeepsALocatorOnlyWhileItsRowsAreMany) {
+TEST_F(WrittenTable, KeepsALocatorOnlyWhileItsRowsAreMany) {
   write(Mode::kInsert, {{1, 10}, {2, 1}});
   write(Mode::kChange, {{1, -1}});
   EXPECT_FALSE(table()->contents.locator);
@@ -107,7 +110,7 @@ TEST_F(Table, KeepsALocatorOnlyWhileItsRowsAreMany) {
   verify();
 }
 
-TEST_F(Table, RowsDeletedDuringAFoldStayDeleted) {
+TEST_F(WrittenTable, RowsDeletedDuringAFoldStayDeleted) {
   constexpr std::int64_t kRows = 1000;
   constexpr std::int64_t kCommits = 64;
   ZSet rows;

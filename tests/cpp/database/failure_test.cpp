@@ -2,7 +2,7 @@
 
 #include "database/script.hpp"
 
-namespace deltaic::engine {
+namespace deltaic::database {
 namespace {
 
 namespace fs = std::filesystem;
@@ -38,7 +38,10 @@ class Failure : public testing::Test {
     reopen();
     run("CREATE TABLE t (k BIGINT PRIMARY KEY); INSERT INTO t VALUES (-1)");
   }
-  void reopen() { connection_.emplace(folder_.folder(), false, files_); }
+  void reopen() {
+    connection_.reset();
+    connection_.emplace(std::make_shared<Database>(folder_.folder(), files_), OpenOptions());
+  }
   Result run(const std::string& text) { return run_script(*connection_, text, {}); }
   Value rows() { return run("SELECT count(*) FROM t").fetchall()[0][0]; }
   FailingFiles& files() { return files_; }
@@ -86,4 +89,4 @@ TEST(StoreTransaction, CommitsAllOrNothing) {
 }
 
 }  // namespace
-}  // namespace deltaic::engine
+}  // namespace deltaic::database

@@ -3,7 +3,7 @@
 
 #include <thread>
 
-#include "deltaic/deltaic.hpp"
+#include "bank.hpp"
 #include "store/files/blob_folder.hpp"
 
 namespace deltaic {
@@ -33,6 +33,19 @@ TEST(Threads, LargeChangesGiveWhatTheQueriesDo) {
     };
     EXPECT_EQ(hash_of("FROM v" + std::to_string(i)), hash_of(kThreadedQueries[i])) << kThreadedQueries[i];
   }
+}
+
+TEST(Threads, SixteenConnectionsKeepTheBooks) {
+  store::ScratchFolder scratch;
+  Bank::Receipts receipts{};
+  const Bank bank(scratch.folder(), receipts);
+  bank.create();
+  bank.work(25);
+  Store store = bank.open();
+  bank.audit(store);
+  store.sql("REFRESH; CALL verify()");
+  EXPECT_EQ(store.sql("SELECT sum(n)::BIGINT FROM done").fetchall()[0][0], Value(25 * Bank::kTellers));
+  EXPECT_GT(store.read_table("visits").row_count(), 0);
 }
 
 TEST(Threads, ReadersAndInterruptsMeetAWriterThatMerges) {
