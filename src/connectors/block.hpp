@@ -9,7 +9,8 @@ namespace deltaic::connectors {
 inline constexpr std::size_t kBlockPadding = 64;
 inline constexpr std::size_t kLongestRecord = std::size_t{64} << 20;
 
-/// Whole records from one file or partition, in their order: as text, or else as typed rows.
+/// Whole records from one file or partition, in their order: as text, or else as typed rows. For a source
+/// with a key, a block may have those of several partitions.
 struct Block {
   struct Span {
     std::uint32_t start = 0;
@@ -25,10 +26,13 @@ struct Block {
     std::optional<Span> key;
     /// In milliseconds; negative if there is none.
     std::int64_t timestamp = -1;
+    std::int32_t partition = 0;
+    /// That of the leader which wrote it; negative if there is none.
+    std::int32_t epoch = -1;
     bool is_tombstone = false;
   };
 
-  /// What precedes a place in a message, such as `orders.csv line`.
+  /// What precedes a place in a message, such as `orders.csv line` or `orders partition`.
   std::string origin;
   std::size_t partition = 0;
 
@@ -54,6 +58,11 @@ struct Block {
   std::uint64_t first_row = 0;
 
   std::string_view text(Span span) const { return {bytes.data() + span.start, span.size}; }
+  /// As a message names it.
+  std::string position(std::size_t record) const {
+    return origin + " " + (messages.empty() ? "" : std::to_string(messages[record].partition) + " offset ") +
+           std::to_string(records[record].place);
+  }
   /// Adds text to `bytes`.
   Span keep(std::string_view text) {
     bytes += text;

@@ -31,8 +31,7 @@ bool is_empty_row(const Block& block, std::size_t record) {
 }  // namespace
 
 Fault fault_of(const Block& block, std::size_t record, const BadRecord& bad, duckdb::ClientContext& context) {
-  return {record, bad.cause(), as_utf8(bad.what()),
-          block.origin + " " + std::to_string(block.records[record].place),
+  return {record, bad.cause(), as_utf8(bad.what()), block.position(record),
           record_as_json(block, block.text(block.records[record].text), bad.cause(), context)};
 }
 
@@ -89,8 +88,12 @@ void Decoder::decode_record(const Block& block, std::size_t record) {
   const std::size_t rows_before = rows_;
   const std::size_t deletes_before = decoded_.deletes.size();
   partial_.record = record;
+  logged_ = {};
   try {
     walker_.walk(block, record, *this);
+    if (block.messages.empty()) return;
+    const Block::Message& message = block.messages[record];
+    decoded_.stamps.resize(decoded_.deletes.size(), {message.partition, message.timestamp, logged_});
   } catch (const BadRecord& bad) {
     rows_ = rows_before;
     decoded_.deletes.resize(deletes_before);
@@ -106,6 +109,7 @@ ValueTarget& Decoder::begin_row(bool deletes) {
   deletes_ = deletes;
   partial_.kept.clear();
   partial_.change.reset();
+  partial_.claimed.clear();
   writer_.begin(rows_);
   return writer_;
 }
@@ -115,7 +119,8 @@ void Decoder::end_row() {
   if (const auto reason = missing_value(*chunk_, rows_, deletes_)) throw BadRecord(*reason);
   if (!schema_.key.empty()) {
     partial_.row = decoded_.deletes.size();
-    if (partial_.change || !partial_.kept.empty()) decoded_.partials.push_back(partial_);
+    if (partial_.change || !partial_.kept.empty() || !partial_.claimed.empty())
+      decoded_.partials.push_back(partial_);
     decoded_.deletes.push_back(deletes_);
   }
   ++rows_;
@@ -131,6 +136,12 @@ void Decoder::truncate() {
 void Decoder::keep_value(std::string_view key) {
   const std::size_t column = writer_.find(key);
   if (column < types_.size() && std::ranges::count(schema_.key, column) == 0) partial_.kept.push_back(column);
+}
+
+void Decoder::claim_value(std::string_view key, bool needs_row) {
+  const std::size_t column = writer_.find(key);
+  if (column < types_.size()) partial_.claimed.push_back(column);
+  partial_.needs_row = needs_row;
 }
 
 std::optional<std::string> Decoder::add_folder_values(const Block& block, duckdb::DataChunk& rows,

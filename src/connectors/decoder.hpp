@@ -23,10 +23,20 @@ struct Decoded {
   store::Chunks rows;
   /// For a source with a key: whether each row is there only to delete its key.
   std::vector<bool> deletes;
+  /// What orders a row among those of other partitions.
+  struct Stamp {
+    std::int32_t partition = 0;
+    /// Its message's timestamp.
+    std::int64_t sent = 0;
+    LogPlace logged;
+  };
+  /// For a topic's source with a key: one for each row.
+  std::vector<Stamp> stamps;
   std::vector<Fault> faults;
   Sightings sightings;
 
-  /// Rows are numbered through the block. One that lacks values, or may be half of a change of key.
+  /// Rows are numbered through the block. One that depends on an earlier row, or may be half of a change
+  /// of key.
   struct Partial {
     std::size_t row = 0;
     std::size_t record = 0;
@@ -34,6 +44,9 @@ struct Decoded {
     std::vector<std::size_t> kept;
     /// See `RowTarget::link_row`.
     std::optional<std::string> change;
+    /// See `RowTarget::claim_value`.
+    std::vector<std::size_t> claimed;
+    bool needs_row = false;
   };
   /// In order.
   std::vector<Partial> partials;
@@ -64,6 +77,8 @@ class Decoder final : private RowTarget {
   void end_row() override;
   void truncate() override;
   void keep_value(std::string_view key) override;
+  void place_change(const LogPlace& place) override { logged_ = place; }
+  void claim_value(std::string_view key, bool needs_row) override;
   void link_row(std::string_view change) override { partial_.change = change; }
 
   const SourceSettings& settings_;
@@ -81,6 +96,7 @@ class Decoder final : private RowTarget {
   std::size_t capacity_ = 0;
   bool deletes_ = false;
   Decoded::Partial partial_;
+  LogPlace logged_;
 };
 
 }  // namespace deltaic::connectors

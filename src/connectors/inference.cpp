@@ -54,8 +54,7 @@ void Inference::observe(const Block& block, std::size_t record) {
     walker_.walk(block, record, *this);
     ++records_;
   } catch (const BadRecord& fault) {
-    if (first_fault_.empty())
-      first_fault_ = block.origin + " " + std::to_string(block.records[record].place) + ": " + fault.what();
+    if (first_fault_.empty()) first_fault_ = block.position(record) + ": " + fault.what();
   }
 }
 

@@ -24,6 +24,9 @@ class Input {
   virtual void look() = 0;
   /// The next records before that end, of about this many bytes. There may be none in a block.
   virtual std::optional<Block> read(std::size_t bytes) = 0;
+  /// Whether the blocks since the last call may lack deletes that the input no longer has. A key is then gone
+  /// if the input, read from its start, has no message with it. Call it before `bookmark`.
+  virtual bool may_have_missed_deletes() { return false; }
   /// The place after the blocks given so far. It first checks that they came from where they seemed to.
   virtual std::string bookmark() = 0;
 

@@ -1,5 +1,6 @@
 """A real Apache Kafka broker on loopback, for tests and benchmarks. Its jars are fetched once, with Maven."""
 
+import ctypes
 import fcntl
 import os
 import socket
@@ -7,8 +8,17 @@ import subprocess
 import time
 from pathlib import Path
 
+import confluent_kafka
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic, OffsetSpec
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewPartitions,
+    NewTopic,
+    OffsetSpec,
+)
 
 VERSION = "4.4.0"
 POM = f"""<project><modelVersion>4.0.0</modelVersion>
@@ -139,6 +149,18 @@ class Broker:
         ).values()
         changed.result()
 
+    def setting(self, topic, name):
+        [described] = self.admin.describe_configs([ConfigResource("topic", topic)]).values()
+        return described.result()[name].value
+
+    def add_partitions(self, topic, partitions):
+        self.admin.create_partitions([NewPartitions(topic, partitions)])[topic].result()
+        self.wait_for(topic, partitions)
+
+    def log_file(self, topic):
+        """The first segment of the first partition."""
+        return self.folder / "data" / f"{topic}-0" / f"{0:020}.log"
+
     def end_offset(self, topic):
         """Of the first partition, in a tuple. None while the broker cannot tell."""
         [answer] = self.admin.list_offsets({TopicPartition(topic, 0): OffsetSpec.latest()}, request_timeout=5).values()
@@ -164,3 +186,42 @@ class Broker:
                     left.discard(message.partition())
         consumer.close()
         return sorted(found, key=lambda message: message.partition())
+
+
+class OldCluster:
+    """librdkafka's mock cluster, held to the requests of Kafka 2.7, whose topics have no ids."""
+
+    METADATA = 3
+
+    def __init__(self, topic):
+        package = Path(confluent_kafka.__file__).parent
+        [path] = [*package.with_suffix(".libs").glob("librdkafka*"), *package.glob(".dylibs/librdkafka*")]
+        self._library = ctypes.CDLL(str(path))
+        self._client = self._call("new", 0, None, None, ctypes.c_size_t(0))
+        self._cluster = self._call("mock_cluster_new", self._client, 1)
+        self._call("mock_set_apiversion", self._cluster, self.METADATA, 0, 9)
+        self._call("mock_set_controller_id", self._cluster, 1)
+        self.create(topic)
+        self.address = ctypes.string_at(self._call("mock_cluster_bootstraps", self._cluster)).decode()
+        self.uri = f"kafka://{self.address}/{topic}"
+
+    def _call(self, name, *arguments):
+        function = getattr(self._library, f"rd_kafka_{name}")
+        function.restype = ctypes.c_void_p
+        return ctypes.c_void_p(function(*arguments))
+
+    def create(self, topic):
+        self._call("mock_topic_create", self._cluster, topic.encode(), 1, 1)
+
+    def delete(self, topic):
+        self._call("mock_topic_delete", self._cluster, topic.encode())
+
+    def producer(self):
+        return Producer({"bootstrap.servers": self.address, "log_level": 0})
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self._call("mock_cluster_destroy", self._cluster)
+        self._call("destroy", self._client)

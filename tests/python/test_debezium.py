@@ -244,3 +244,28 @@ def test_a_delete_needs_only_its_key(store, listed, value, filler):
     append("s.ndjson", event("d", {"v": value}))
     with pytest.raises(deltaic.InputError, match="line 3: it deletes a row without telling its id"):
         store.refresh()
+
+
+def test_a_change_of_key_keeps_an_unchanged_value_across_refreshes(store):
+    append("s.ndjson", event("c", after={"id": 1, "v": "long"}, lsn=1))
+    create(store)
+    store.refresh()
+    append("s.ndjson", event("d", {"id": 1}, lsn=2), "null\n")
+    assert read(store) == []
+    store.close()
+    append("s.ndjson", event("c", after={"id": 2, "v": UNAVAILABLE, "more": 1}, lsn=2))
+    with deltaic.open("store") as store:
+        assert read(store) == [(2, "long", 1)]
+
+
+@pytest.mark.parametrize(("filler", "kind"), [("", TEXT), ("none", {**TEXT, "default": "none"})])
+def test_a_filler_in_the_key_of_the_source_deletes_no_other_row(store, filler, kind):
+    append("s.ndjson", *(event("c", after={"id": i, "email": v}, email=kind) for i, v in [(1, "a"), (2, filler)]))
+    store.sql("CREATE SOURCE s FROM 's.ndjson' WITH (format = 'debezium', key = 'email'); REFRESH")
+    append("s.ndjson", event("d", {"id": 1, "email": filler}, email=kind))
+    with pytest.raises(deltaic.InputError, match="line 3: it deletes a row without telling its email"):
+        store.refresh()
+    store.sql("ALTER SOURCE s SET (on_error = 'skip')")
+    assert read(store) == [(1, "a"), (2, filler)]
+    append("s.ndjson", event("d", {"id": 2, "email": filler}, email=kind))
+    assert read(store) == [(1, "a")]

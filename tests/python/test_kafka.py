@@ -12,11 +12,10 @@ from pathlib import Path
 import duckdb
 import pytest
 from confluent_kafka import TopicPartition
-from confluent_kafka.admin import NewPartitions
 
 import deltaic
 from jobs import Job, eventually
-from kafka_broker import Broker, free_ports
+from kafka_broker import Broker, OldCluster, free_ports
 
 pytestmark = [pytest.mark.xdist_group("kafka"), pytest.mark.filterwarnings("ignore::UserWarning")]
 
@@ -60,8 +59,7 @@ def test_only_committed_records_are_read_from_all_partitions(broker, store):
         ("1", "k1", "2026-01-01 10:00:00", "1", "0")
     ]
     producer.commit_transaction()
-    broker.admin.create_partitions([NewPartitions("mixed", 3)])["mixed"].result()
-    broker.wait_for("mixed", 3)
+    broker.add_partitions("mixed", 3)
     send(broker.producer(), "mixed", {"n": 4}, "{oops", partition=2)
     with pytest.raises(deltaic.InputError, match="mixed partition 2 offset 1: malformed JSON"):
         store.refresh()
@@ -105,6 +103,203 @@ def test_lost_offsets_stop_the_source_and_say_how_to_go_on(broker, store, loss):
             store.refresh()
         store.sql("ALTER SOURCE s SET (on_lost_offsets = 'earliest')")
         assert read(store) == [(1,), (3,), (4,)]
+
+
+def test_the_later_record_of_a_key_wins_in_whichever_partition_it_is(broker, store):
+    broker.create("moved")
+    producer = broker.producer()
+    send(producer, "moved", {"id": 1, "v": "first"}, timestamp=1000)
+    store.sql(f"CREATE SOURCE s FROM '{broker.uri('moved')}' WITH (key = 'id'); REFRESH")
+    broker.add_partitions("moved", 2)
+    producer = broker.producer()
+    for key, partition, moment in [(1, 1, 2000), (2, 1, 2000), (3, 1, 2000), (2, 0, 3000)]:
+        send(producer, "moved", {"id": key, "v": f"at {moment}"}, partition=partition, timestamp=moment)
+    send(producer, "moved", None, key="3", timestamp=3000)
+    assert read(store, "FROM s ORDER BY id") == [(1, "at 2000"), (2, "at 3000")]
+    store.close()
+    send(producer, "moved", {"id": 2, "v": "slow"}, {"id": 3, "v": "slow"}, partition=1, timestamp=2500)
+    send(producer, "moved", {"id": 1, "v": "next offset"}, partition=1, timestamp=1500)
+    with deltaic.open("store") as store:
+        store.sql(f"CREATE SOURCE again FROM '{broker.uri('moved')}' WITH (key = 'id')")
+        want = [(1, "next offset"), (2, "at 3000")]
+        assert read(store, "FROM s ORDER BY id") == read(store, "FROM again ORDER BY id") == want
+
+
+def test_partitions_are_merged_by_time_through_many_rounds(broker, cli, monkeypatch):
+    broker.create("spread", 3)
+    producer, rng, want = broker.producer(transactional_id="spread"), random.Random(1), {}
+    producer.init_transactions()
+    for batch in range(4):
+        producer.begin_transaction()
+        for n in range(300 * batch, 300 * batch + 300):
+            key, value = rng.randrange(50), rng.choice([None, n, n])
+            text = value and json.dumps({"id": key, "n": n})
+            producer.produce("spread", text or None, key=str(key), partition=rng.randrange(3), timestamp=1 + n)
+            want |= {key: value} if batch != 2 else {}
+        producer.flush()
+        producer.commit_transaction() if batch != 2 else producer.abort_transaction()
+    eventually(lambda: len(broker.messages("spread")) == 900)
+    monkeypatch.setenv("DELTAIC_TINY_SIZES", "1")
+    Path("job.sql").write_text(f"CREATE SOURCE s (id INT, n INT) FROM '{broker.uri('spread')}' WITH (key = 'id')")
+    cli("run", "job.sql", "--store", "store")
+    with deltaic.open("store") as store:
+        assert dict(store.sql("FROM s").fetchall()) == {key: n for key, n in want.items() if n}
+
+
+def test_without_topic_ids_another_topic_is_not_read_from_the_old_offset(store):
+    """On mock clusters, since the real broker always gives ids."""
+    with OldCluster("old") as first, OldCluster("old") as second:
+        send(first.producer(), "old", {"n": 1})
+        send(second.producer(), "old", {"n": 3}, {"n": 4})
+        store.sql(f"CREATE SOURCE s (n INT) FROM '{first.uri}'; REFRESH")
+        send(first.producer(), "old", {"n": 2})
+        assert read(store) == [(1,), (2,)]
+        store.sql(f"ALTER SOURCE s SET (uri = '{second.uri}')")
+        with pytest.raises(deltaic.InputError, match=r"on another cluster.*on_lost_offsets"):
+            store.refresh()
+        store.sql("ALTER SOURCE s SET (on_lost_offsets = 'earliest')")
+        assert read(store) == [(1,), (2,), (3,), (4,)]
+        store.sql("ALTER SOURCE s SET (on_lost_offsets = 'fail'); REFRESH")
+        second.delete("old"), second.create("old")
+        send(second.producer(), "old", {"n": 5}, {"n": 6}, {"n": 7})
+        with pytest.raises(deltaic.InputError, match=r"created again.*on_lost_offsets"):
+            store.refresh()
+        store.sql("ALTER SOURCE s SET (on_lost_offsets = 'earliest')")
+        assert read(store) == [(n,) for n in range(1, 8)]
+
+
+def test_a_log_that_was_cut_back_and_has_grown_again_stops_the_source(broker, store):
+    broker.create("cut", 2)
+    send(broker.producer(), "cut", {"n": 1}, {"n": 2})
+    size = broker.log_file("cut").stat().st_size
+    send(broker.producer(), "cut", {"n": 3}, {"n": 4})
+    source = f"CREATE SOURCE s (n INT) FROM '{broker.uri('cut')}'; REFRESH"
+    store.sql(source)
+    with deltaic.open("stopped") as stopped:
+        stopped.sql(source)
+    shutil.copytree("stopped", "elsewhere")
+    # This one's consumer has fetched nothing from the partition that is cut.
+    elsewhere = deltaic.open("elsewhere")
+    send(broker.producer(), "cut", {"n": 0}, partition=1)
+    elsewhere.refresh()
+    broker.stop(kill=False)
+    os.truncate(broker.log_file("cut"), size)
+    for file in [*broker.log_file("cut").parent.glob("*index"), *broker.log_file("cut").parent.glob("*.snapshot")]:
+        file.unlink()
+    broker.start()
+    send(broker.producer(), "cut", {"n": 5}, {"n": 6}, {"n": 7})
+    with deltaic.open("stopped") as stopped, elsewhere:
+        for each in (store, stopped, elsewhere):
+            with pytest.raises(deltaic.InputError, match=r"cut partition 0 was cut back.*on_lost_offsets"):
+                each.refresh()
+            each.sql("ALTER SOURCE s SET (on_lost_offsets = 'earliest')")
+            assert read(each) == [(n,) for n in range(8)]
+
+
+def test_deletes_are_not_missed_when_compaction_has_taken_their_tombstones(broker, store):
+    eager = {"delete_retention_ms": 0, "segment_ms": 100, "min_cleanable_dirty_ratio": 0}
+    topics = {"stock": "compact", "aged": "compact,delete"}
+    producer = broker.producer()
+    for topic, policy in topics.items():
+        broker.create(topic, cleanup_policy=policy, **eager)
+        for key in (1, 2, 3):
+            send(producer, topic, {"id": key, "n": key}, key=str(key))
+        store.sql(f"CREATE SOURCE {topic} FROM '{broker.uri(topic)}' WITH (key = 'id')")
+    store.sql(f"CREATE SOURCE by_n FROM '{broker.uri('stock')}' WITH (key = 'n')")
+    store.sql(f"CREATE SOURCE log FROM '{broker.uri('stock')}'; REFRESH")
+    store.close()
+
+    def is_compacted(topic):
+        send(producer, topic, {"id": 3, "n": 30}, key="3")
+        return b"2" not in [message.key() for message in broker.messages(topic)]
+
+    for topic in topics:
+        send(producer, topic, None, key="2")
+    eventually(lambda: all([is_compacted(topic) for topic in topics]))  # noqa: C419
+    [deleted] = broker.admin.delete_records([TopicPartition("aged", 0, 1)]).values()
+    deleted.result()
+    with deltaic.open("store") as store:
+        assert store.sql("REFRESH stock; FROM stock ORDER BY id").fetchall() == [(1, 1), (3, 30)]
+        assert store.sql("REFRESH by_n; SELECT n FROM by_n ORDER BY n").fetchall() == [(1,), (2,), (3,), (30,)]
+        with pytest.raises(deltaic.InputError, match=r"may have lost tombstones.*on_lost_offsets"):
+            store.sql("REFRESH aged")
+        store.sql(f"CREATE OR REPLACE SOURCE log FROM '{broker.uri('stock')}' WITH (metadata = true)")
+        assert store.sql("SELECT n FROM log ORDER BY n").fetchall() == [(1,), (2,), (3,)]
+
+
+def test_a_replaced_source_starts_again_only_if_the_topic_has_all_that_it_read(broker, store):
+    broker.create("whole", 2)
+    for n in (1, 2, 3):
+        send(broker.producer(), "whole", {"n": n, "m": -n}, partition=n % 2)
+    replace = f"CREATE OR REPLACE SOURCE s ({{}}) FROM '{broker.uri('whole')}'; REFRESH"
+    store.sql(replace.format("n INT"))
+    store.sql(replace.format("m INT, n INT"))
+    assert read(store, "FROM s ORDER BY n") == [(-1, 1), (-2, 2), (-3, 3)]
+    [deleted] = broker.admin.delete_records([TopicPartition("whole", 1, 1)]).values()
+    deleted.result()
+    store.sql(replace.format("n INT"))
+    assert read(store) == [(1,), (2,), (3,)]
+
+
+def test_a_sink_finds_its_token_in_a_progress_topic_of_several_partitions(broker, cli):
+    broker.create("tracked.deltaic-progress", 7)
+    for rows in ("n\n1\n", "n\n1\n2\n"):
+        Path("s.csv").write_text(rows)
+        cli("--from", "s.csv", "--sink", broker.uri("tracked"), "FROM s", "--checkpoint", "state")
+    eventually(lambda: values(broker, "tracked") == [{"n": 1}, {"n": 2}])
+    assert broker.setting("tracked.deltaic-progress", "cleanup.policy") == "compact"
+
+
+def test_the_topic_of_a_sink_with_a_key_keeps_the_keys_that_do_not_change(broker, store):
+    broker.create("empty"), broker.create("shared"), broker.create("brief", retention_ms=3_600_000)
+    send(broker.producer(), "shared", {"n": 0})
+    store.sql("CREATE TABLE t AS SELECT 1 AS n")
+    want = {
+        "made": ("compact", "604800000"),
+        "empty": ("compact", "604800000"),
+        "shared": ("delete", "-1"),
+        "brief": ("delete", "3600000"),
+    }
+    for topic in want:
+        store.sql(f"CREATE SINK {topic} FROM t TO '{broker.uri(topic)}' WITH (key = 'n'); REFRESH")
+    names = ("cleanup.policy", "retention.ms")
+    eventually(lambda: {topic: tuple(broker.setting(topic, name) for name in names) for topic in want} == want)
+
+
+def test_a_large_row_arrives_or_names_the_limit_that_it_is_over(broker, store):
+    broker.create("narrow")
+    store.sql(f"""CREATE TABLE t AS SELECT repeat('x', n) AS text FROM (VALUES (5), (3000000)) AS _(n);
+                  CREATE SINK wide FROM t TO '{broker.uri("wide")}'; REFRESH;
+                  CREATE SINK narrow FROM t TO '{broker.uri("narrow")}'""")
+    with pytest.raises(deltaic.InputError, match=r"over the topic's max\.message\.bytes"):
+        store.refresh()
+    broker.configure("narrow", max_message_bytes=4_000_000)
+    eventually(lambda: broker.setting("narrow", "max.message.bytes") == "4000000")
+    store.sql(f"CREATE SOURCE s (text TEXT) FROM '{broker.uri('wide')}'")
+    assert read(store, "SELECT length(text) FROM s ORDER BY 1") == [(5,), (3_000_000,)]
+    assert eventually(lambda: [len(row["text"]) for row in values(broker, "narrow")]) == [5, 3_000_000]
+
+
+def test_a_large_change_arrives_in_order_and_in_several_transactions(broker, cli, monkeypatch):
+    broker.create("weighted", 3), broker.create("keyed", 2)
+    monkeypatch.setenv("DELTAIC_TINY_SIZES", "1")
+    monkeypatch.setenv("DELTAIC_STORE", "store")
+    cli(
+        "sql",
+        f"""CREATE TABLE t AS SELECT range AS id, 0 AS n FROM range(60);
+            CREATE SINK w FROM t TO '{broker.uri("weighted")}';
+            CREATE SINK k FROM t TO '{broker.uri("keyed")}' WITH (key = 'id'); REFRESH""",
+    )
+    tokens = len(broker.messages("weighted.deltaic-progress"))
+    broker.add_partitions("keyed", 5)
+    cli("sql", "UPDATE t SET n = 1; DELETE FROM t WHERE id >= 40; REFRESH")
+    eventually(lambda: len(broker.messages("weighted")) == 160 and len(broker.messages("keyed")) == 120)
+    assert len(broker.messages("weighted.deltaic-progress")) > tokens + 3
+    assert {message.partition() for message in broker.messages("weighted")} == {0}
+    changes = [(0, 1, 60), (0, -1, 60), (1, 1, 40)]
+    assert values(broker, "weighted") == [{"id": i, "n": n, "_weight": w} for n, w, ids in changes for i in range(ids)]
+    last = {(message.partition(), message.key()): message.value() for message in broker.messages("keyed")}
+    assert sorted(tuple(json.loads(row).values()) for row in last.values() if row) == [(i, 1) for i in range(40)]
 
 
 def test_each_partition_has_its_own_watermark_and_an_idle_one_lets_go(broker):
@@ -186,6 +381,8 @@ def test_a_restored_or_a_new_store_does_not_write_rows_again(broker, cli):
     shutil.copytree("state", "backup")
     Path("s.csv").write_text("n\n1\n2\n")
     cli(*job, "state")
+    assert "this store is a copy of" in cli(*job, "backup", status=1).stderr
+    shutil.rmtree("state")
     for other in ("backup", "new"):
         assert "another copy of this job" in cli(*job, other, status=1).stderr
     eventually(lambda: values(broker, "once") == [{"n": 1}, {"n": 2}])
@@ -271,8 +468,12 @@ def test_kafka_to_kafka_is_exact_through_kills_a_restart_a_compaction_and_a_seco
         assert str(running.process.pid) in cli(*job, state, status=1).stderr
         running.process.send_signal(signal.SIGSTOP)
         shutil.copytree(state, "copy")
+        assert "this store is a copy of" in cli(*job, "copy", status=1).stderr
+        # As on another machine, where the original cannot be seen.
+        Path(state).rename("unseen")
         with Job("--follow", *job, "copy") as second:
-            time.sleep(rng.uniform(0, 1))
+            wait_for_output(second)
+            Path("unseen").rename(state)
             running.process.send_signal(signal.SIGCONT)
             eventually(lambda: running.process.poll() is not None or second.process.poll() is not None)
             loser, winner = (running, second) if running.process.poll() is not None else (second, running)

@@ -25,15 +25,24 @@ class ChangeEvents {
     std::string text;
     ConnectType type;
     std::vector<store::Column> columns;
+    std::map<std::string, std::string> defaults;
+  };
+  /// See `RowTarget::claim_value`.
+  struct Claims {
+    std::vector<const JsonValue*> values;
+    bool needs_row = false;
   };
 
   void learn_schema(std::string_view text);
   bool has_key(const JsonValue& row) const;
-  /// Whether a deleted row has only the table's own key, and fillers in some column of the source's.
-  bool has_filler_as_key(const JsonValue& row, std::string_view message_key);
+  bool changes_key(const JsonValue& before, const JsonValue& after) const;
+  bool may_be_filler(const JsonValue& value) const;
+  /// Returns false if `before` cannot tell the source's key.
+  bool delete_old_row(const JsonValue& before, std::string_view message_key,
+                      std::optional<std::string_view> change, RowTarget& rows);
   JsonValue parse_key(std::string_view message_key);
   void delete_key(const JsonValue& row, const ConnectType& type, std::optional<std::string_view> change,
-                  RowTarget& rows) const;
+                  RowTarget& rows, const Claims& claims) const;
   bool delete_message_key(std::string_view message_key, std::optional<std::string_view> change,
                           RowTarget& rows);
 

@@ -39,6 +39,8 @@ class RecordWalker::WithExtras final : public RowTarget, private ValueTarget {
   void declare(const std::vector<store::Column>& columns) override { rows_.declare(columns); }
   void truncate() override { rows_.truncate(); }
   void keep_value(std::string_view key) override { rows_.keep_value(key); }
+  void place_change(const LogPlace& place) override { rows_.place_change(place); }
+  void claim_value(std::string_view key, bool needs_row) override { rows_.claim_value(key, needs_row); }
   void link_row(std::string_view change) override { rows_.link_row(change); }
 
  private:
@@ -165,7 +167,8 @@ void RecordWalker::add_metadata(const Block& block, std::size_t record, ValueTar
     } else if (column == kMessageTimestamp) {
       text = duckdb::Timestamp::ToString(duckdb::Timestamp::FromEpochMs(message.timestamp));
     } else {
-      text = std::to_string(column == kMessagePartition ? block.partition : block.records[record].place);
+      text = column == kMessagePartition ? std::to_string(message.partition)
+                                         : std::to_string(block.records[record].place);
     }
     target.scalar({column < kMessagePartition ? Scalar::Kind::kString : Scalar::Kind::kNumber, text});
   }

@@ -9,13 +9,62 @@ namespace {
 
 constexpr std::chrono::seconds kPatienceAtStart{5};
 constexpr int kRequestMilliseconds = 2500;
+/// What a broker before Kafka 2.8 gives every topic. A bookmark of format 1 may have it.
+constexpr std::string_view kNoTopicId = "AAAAAAAAAAAAAAAAAAAAAA";
+
+using ConfigResource = KafkaPtr<rd_kafka_ConfigResource_t, rd_kafka_ConfigResource_destroy>;
 
 Settings without_transactions(Settings settings) {
   settings.erase("transactional.id");
   return settings;
 }
 
+/// Whether the cluster will never answer such a request from this client.
+bool is_denied(rd_kafka_resp_err_t error) {
+  return is_lasting(error) || error == RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE ||
+         error == RD_KAFKA_RESP_ERR_INVALID_REQUEST;
+}
+
+KafkaAdmin::Configuration read_configuration(const rd_kafka_ConfigResource_t& resource) {
+  KafkaAdmin::Configuration found{.tombstone_milliseconds = 86'400'000, .largest_batch = INT32_MAX};
+  bool deletes = true;
+  bool has_limit = false;
+  std::size_t count = 0;
+  const auto** entries = rd_kafka_ConfigResource_configs(&resource, &count);
+  for (const rd_kafka_ConfigEntry_t* entry : std::span(entries, count)) {
+    const std::string_view name = rd_kafka_ConfigEntry_name(entry);
+    const char* value = rd_kafka_ConfigEntry_value(entry);
+    if (value == nullptr) continue;
+    const std::int64_t number = std::strtoll(value, nullptr, 10);
+    const bool is_limit = (name == "retention.ms" || name == "retention.bytes") && number >= 0;
+    has_limit |= is_limit;
+    if (name == "delete.retention.ms") found.tombstone_milliseconds = number;
+    if (name == "max.message.bytes") found.largest_batch = number;
+    if (name == "cleanup.policy") {
+      found.is_compacted = std::string_view(value).find("compact") != std::string_view::npos;
+      deletes = std::string_view(value).find("delete") != std::string_view::npos;
+    }
+    if (rd_kafka_ConfigEntry_source(entry) == RD_KAFKA_CONFIG_SOURCE_DYNAMIC_TOPIC_CONFIG)
+      found.has_own_retention |= is_limit || name == "cleanup.policy";
+  }
+  found.expires = deletes && has_limit;
+  return found;
+}
+
 }  // namespace
+
+bool KafkaAdmin::Topic::may_be(const std::string& earlier) const {
+  return earlier == id || earlier == cluster || earlier == kNoTopicId;
+}
+
+bool is_passing_trouble(const std::string& topic, const rd_kafka_message_t& message) {
+  if (is_lasting(message.err)) {
+    throw InputError("cannot read " + topic + " partition " + std::to_string(message.partition) + ": " +
+                     rd_kafka_message_errstr(&message));
+  }
+  return message.err != RD_KAFKA_RESP_ERR_NO_ERROR && message.err != RD_KAFKA_RESP_ERR__PARTITION_EOF &&
+         message.err != RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET;
+}
 
 bool is_lasting(rd_kafka_resp_err_t error) {
   constexpr std::array kLasting{RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED,
@@ -92,7 +141,12 @@ std::optional<KafkaAdmin::Topic> KafkaAdmin::describe(const std::string& topic) 
     if (const auto error = rd_kafka_error_code(rd_kafka_TopicDescription_error(*described)))
       return error == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART ? RD_KAFKA_RESP_ERR_NO_ERROR : error;
     rd_kafka_TopicDescription_partitions(*described, &count);
-    found = {rd_kafka_Uuid_base64str(rd_kafka_TopicDescription_topic_id(*described)), count};
+    found = {rd_kafka_Uuid_base64str(rd_kafka_TopicDescription_topic_id(*described)), count, "cluster "};
+    if (char* cluster = rd_kafka_clusterid(client_.get(), kRequestMilliseconds)) {
+      found->cluster += cluster;
+      rd_kafka_mem_free(client_.get(), cluster);
+    }
+    if (found->id == kNoTopicId) found->id = found->cluster;
     return RD_KAFKA_RESP_ERR_NO_ERROR;
   });
   return found;
@@ -156,6 +210,56 @@ KafkaAdmin::Topic KafkaAdmin::create(const std::string& topic, std::optional<int
     return found ? RD_KAFKA_RESP_ERR_NO_ERROR : RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
   });
   return found.value();
+}
+
+std::optional<KafkaAdmin::Configuration> KafkaAdmin::configuration(const std::string& topic) {
+  std::optional<Configuration> found;
+  const ConfigResource resource(rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic.c_str()));
+  insist("find the settings of " + topic, [&] {
+    rd_kafka_ConfigResource_t* request = resource.get();
+    rd_kafka_DescribeConfigs(client_.get(), &request, 1, options_for(RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS).get(),
+                             answers_.get());
+    const Event event = answer();
+    rd_kafka_resp_err_t error = rd_kafka_event_error(event.get());
+    if (error == RD_KAFKA_RESP_ERR_NO_ERROR) {
+      std::size_t count = 0;
+      const auto** described = rd_kafka_DescribeConfigs_result_resources(
+          rd_kafka_event_DescribeConfigs_result(event.get()), &count);
+      error = count == 1 ? rd_kafka_ConfigResource_error(*described) : RD_KAFKA_RESP_ERR__PARTIAL;
+      if (error == RD_KAFKA_RESP_ERR_NO_ERROR) found = read_configuration(**described);
+    }
+    if (error == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART && !describe(topic))
+      throw InputError("the topic " + topic + " has been deleted");
+    return is_denied(error) ? RD_KAFKA_RESP_ERR_NO_ERROR : error;
+  });
+  return found;
+}
+
+std::string KafkaAdmin::configure(const std::string& topic, const Settings& settings) {
+  const ConfigResource resource(rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic.c_str()));
+  for (const auto& [name, value] : settings) {
+    const KafkaError unused(rd_kafka_ConfigResource_add_incremental_config(
+        resource.get(), name.c_str(), RD_KAFKA_ALTER_CONFIG_OP_TYPE_SET, value.c_str()));
+  }
+  rd_kafka_resp_err_t error = RD_KAFKA_RESP_ERR_NO_ERROR;
+  insist("change the settings of " + topic, [&] {
+    rd_kafka_ConfigResource_t* request = resource.get();
+    rd_kafka_IncrementalAlterConfigs(client_.get(), &request, 1,
+                                     options_for(RD_KAFKA_ADMIN_OP_INCREMENTALALTERCONFIGS).get(),
+                                     answers_.get());
+    const Event event = answer();
+    error = rd_kafka_event_error(event.get());
+    if (error == RD_KAFKA_RESP_ERR_NO_ERROR) {
+      std::size_t count = 0;
+      const auto** altered = rd_kafka_IncrementalAlterConfigs_result_resources(
+          rd_kafka_event_IncrementalAlterConfigs_result(event.get()), &count);
+      error = count == 1 ? rd_kafka_ConfigResource_error(*altered) : RD_KAFKA_RESP_ERR__PARTIAL;
+    }
+    if (error == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART && !describe(topic))
+      throw InputError("the topic " + topic + " has been deleted");
+    return is_denied(error) ? RD_KAFKA_RESP_ERR_NO_ERROR : error;
+  });
+  return error == RD_KAFKA_RESP_ERR_NO_ERROR ? "" : rd_kafka_err2str(error);
 }
 
 }  // namespace deltaic::connectors

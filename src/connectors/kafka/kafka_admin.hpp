@@ -12,9 +12,24 @@ namespace deltaic::connectors {
 class KafkaAdmin {
  public:
   struct Topic {
-    /// A topic that is created again gets another.
+    /// A topic that is created again gets another. Where brokers give topics none, it is `cluster`.
     std::string id;
     std::size_t partitions = 0;
+    std::string cluster;
+
+    bool has_own_id() const { return id != cluster; }
+    /// Whether nothing shows that an id of earlier was another topic's.
+    bool may_be(const std::string& earlier) const;
+  };
+  struct Configuration {
+    bool is_compacted = false;
+    /// Records go by age or size.
+    bool expires = false;
+    /// Someone chose for this very topic how long it keeps records, in place of the cluster's defaults.
+    bool has_own_retention = false;
+    /// For how long compaction leaves a tombstone.
+    std::int64_t tombstone_milliseconds = 0;
+    std::int64_t largest_batch = 0;
   };
   enum class Offset : std::uint8_t {
     kFirst,
@@ -30,6 +45,11 @@ class KafkaAdmin {
   std::vector<std::int64_t> offsets(const std::string& topic, std::size_t partitions, Offset which);
   /// Without `partitions`, as many as the cluster gives by default. A topic that exists is left as it is.
   Topic create(const std::string& topic, std::optional<int> partitions, const Settings& configuration = {});
+
+  /// None if the cluster does not tell, as to a client without that right.
+  std::optional<Configuration> configuration(const std::string& topic);
+  /// Changes only these settings. Returns why the cluster refuses, or empty.
+  std::string configure(const std::string& topic, const Settings& settings);
 
   /// Calls `attempt` until it returns no error. One that no waiting can mend is an `InputError`.
   void insist(const std::string& action, const std::function<rd_kafka_resp_err_t()>& attempt);
@@ -52,5 +72,8 @@ class KafkaAdmin {
 
 /// Whether trying again cannot help.
 bool is_lasting(rd_kafka_resp_err_t error);
+/// Whether a consumer can pass over this: it is no record, end of a partition or lost offset. One that lasts
+/// is an `InputError`.
+bool is_passing_trouble(const std::string& topic, const rd_kafka_message_t& message);
 
 }  // namespace deltaic::connectors

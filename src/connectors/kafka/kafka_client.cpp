@@ -58,14 +58,15 @@ KafkaClient::~KafkaClient() {
   rd_kafka_destroy_flags(handle_, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
 }
 
-std::unique_ptr<KafkaClient> KafkaClient::consumer(const KafkaAddress& address, const Settings& user) {
+std::unique_ptr<KafkaClient> KafkaClient::consumer(const KafkaAddress& address, const Settings& user,
+                                                   std::size_t queues) {
   // librdkafka wants a group even where none is joined. With its own waits, the end of a log comes half a
   // second late.
   const Settings defaults{{"group.id", "deltaic"},
                           {"fetch.wait.max.ms", "10"},
                           {"fetch.queue.backoff.ms", "5"},
                           {"fetch.error.backoff.ms", "100"},
-                          {"queued.max.messages.kbytes", "32768"},
+                          {"queued.max.messages.kbytes", std::to_string(1 + 32767 / queues)},
                           {"fetch.max.bytes", "8388608"}};
   const Settings fixed{{"isolation.level", "read_committed"},
                        {"enable.auto.commit", "false"},
@@ -77,12 +78,22 @@ std::unique_ptr<KafkaClient> KafkaClient::consumer(const KafkaAddress& address, 
   return client;
 }
 
-void KafkaClient::assign(const std::string& topic, const std::map<std::size_t, std::int64_t>& offsets) const {
-  const PartitionList list(rd_kafka_topic_partition_list_new(static_cast<int>(offsets.size())));
-  for (const auto& [partition, offset] : offsets)
-    rd_kafka_topic_partition_list_add(list.get(), topic.c_str(), static_cast<std::int32_t>(partition))
-        ->offset = offset;
+void KafkaClient::assign(const std::string& topic, const std::map<std::size_t, Start>& starts) const {
+  const PartitionList list(rd_kafka_topic_partition_list_new(static_cast<int>(starts.size())));
+  for (const auto& [partition, start] : starts) {
+    rd_kafka_topic_partition_t* added =
+        rd_kafka_topic_partition_list_add(list.get(), topic.c_str(), static_cast<std::int32_t>(partition));
+    added->offset = start.offset;
+    rd_kafka_topic_partition_set_leader_epoch(added, start.epoch);
+  }
   if (const KafkaError error{rd_kafka_incremental_assign(handle_, list.get())})
+    throw InputError("cannot read the topic " + topic + ": " + rd_kafka_error_string(error.get()));
+}
+
+void KafkaClient::unassign(const std::string& topic, std::size_t partition) const {
+  const PartitionList list(rd_kafka_topic_partition_list_new(1));
+  rd_kafka_topic_partition_list_add(list.get(), topic.c_str(), static_cast<std::int32_t>(partition));
+  if (const KafkaError error{rd_kafka_incremental_unassign(handle_, list.get())})
     throw InputError("cannot read the topic " + topic + ": " + rd_kafka_error_string(error.get()));
 }
 

@@ -20,6 +20,13 @@ using KafkaQueue = KafkaPtr<rd_kafka_queue_t, rd_kafka_queue_destroy>;
 using KafkaError = KafkaPtr<rd_kafka_error_t, rd_kafka_error_destroy>;
 using KafkaMessage = KafkaPtr<rd_kafka_message_t, rd_kafka_message_destroy>;
 
+inline std::string_view key_of(const rd_kafka_message_t& message) {
+  return {static_cast<const char*>(message.key), message.key_len};
+}
+inline std::string_view value_of(const rd_kafka_message_t& message) {
+  return {static_cast<const char*>(message.payload), message.len};
+}
+
 /// One handle of librdkafka, which prints nothing. A setting that it refuses is an `InputError`.
 class KafkaClient {
  public:
@@ -31,9 +38,17 @@ class KafkaClient {
   ~KafkaClient();
 
   /// Reads committed records only, from offsets that it is given, and reports the end of each partition.
-  static std::unique_ptr<KafkaClient> consumer(const KafkaAddress& address, const Settings& user);
-  /// Adds partitions to those that a consumer reads, each with its offset.
-  void assign(const std::string& topic, const std::map<std::size_t, std::int64_t>& offsets) const;
+  /// What it fetches ahead is shared among this many queues.
+  static std::unique_ptr<KafkaClient> consumer(const KafkaAddress& address, const Settings& user,
+                                               std::size_t queues = 1);
+  struct Start {
+    std::int64_t offset = 0;
+    /// If not negative, the log must have reached the offset under the leader of this epoch.
+    std::int32_t epoch = -1;
+  };
+  /// Adds partitions to those that a consumer reads.
+  void assign(const std::string& topic, const std::map<std::size_t, Start>& starts) const;
+  void unassign(const std::string& topic, std::size_t partition) const;
 
   rd_kafka_t* get() const { return handle_; }
   /// The last failure that it logged, without any secret, or empty.

@@ -1,9 +1,11 @@
 #include "engine/streams/intake.hpp"
 
 #include <chrono>
+#include <thread>
 
 #include "base/sizes.hpp"
 #include "connectors/inference.hpp"
+#include "engine/streams/partition_order.hpp"
 #include "engine/streams/source_state.hpp"
 #include "engine/streams/unchanged_values.hpp"
 #include "engine/streams/widening.hpp"
@@ -14,18 +16,19 @@ namespace {
 using Cause = connectors::BadRecord::Cause;
 
 constexpr std::chrono::milliseconds kRoundTime{250};
+/// How long after a create the delete of the same change of key may come in another partition.
+constexpr std::chrono::seconds kPatienceWithHalves{2};
 /// Beyond this, a short record can be a large row.
 constexpr std::size_t kFewColumns = 32;
 
 }  // namespace
 
-Intake::Taken Intake::read_and_decode(connectors::Input& input, const connectors::Schema& schema) const {
+void Intake::read_and_decode(connectors::Input& input, const connectors::Schema& schema, Taken& taken) const {
   const auto deadline = std::chrono::steady_clock::now() + kRoundTime;
   const std::size_t block_bytes = sizes().block_bytes / (1 + schema.columns.size() / kFewColumns);
   // A mirror's stored rows are those of its last read, so an event can build only on those read with it.
   const bool takes_all = settings_.format == connectors::InputFormat::kDebezium &&
                          settings_.mode != connectors::SourceSettings::Mode::kAppend;
-  Taken taken;
   std::mutex mutex;
   std::size_t bytes = 0;
   std::size_t values = 0;
@@ -57,7 +60,6 @@ Intake::Taken Intake::read_and_decode(connectors::Input& input, const connectors
       arrival->decoded = decoder->decode(arrival->block);
     }
   });
-  return taken;
 }
 
 bool Intake::adapt_to(const Arrivals& arrivals, const connectors::Schema& schema) {
@@ -110,13 +112,13 @@ void Intake::check_listed_names(const Arrivals& arrivals) {
   }
 }
 
-Intake::Taken Intake::take(connectors::Input& input, RejectWriter& rejects) {
+void Intake::read_and_adapt(connectors::Input& input, Taken& taken) {
   const auto current = [&] { return schema_of(*transaction_.get(source_)->definition, spellings_); };
   // A column whose type the user has chosen takes values without our noticing.
   std::erase_if(spellings_.untyped_parts,
                 [&](const auto& column) { return connectors::Schema::is_declared(column.first, settings_); });
   connectors::Schema schema = current();
-  Taken taken = read_and_decode(input, schema);
+  read_and_decode(input, schema, taken);
   Arrivals& arrivals = taken.arrivals;
   while (adapt_to(arrivals, schema)) {
     schema = current();
@@ -127,10 +129,34 @@ Intake::Taken Intake::take(connectors::Input& input, RejectWriter& rejects) {
     });
   }
   check_listed_names(arrivals);
-  fill_unchanged_values(transaction_, *transaction_.get(source_),
-                        settings_.mode == connectors::SourceSettings::Mode::kAppend, arrivals,
-                        session_.context());
-  for (Arrival& arrival : arrivals) {
+}
+
+void Intake::relate_rows(connectors::Input& input, Taken& taken) {
+  EarlierRows earlier =
+      settings_.mode == connectors::SourceSettings::Mode::kAppend ? EarlierRows::kStored : EarlierRows::kNone;
+  if (input.partitions() > 1) {
+    earlier = EarlierRows::kStoredFromPartitions;
+    const auto deadline = std::chrono::steady_clock::now() + kPatienceWithHalves;
+    while (awaits_other_half(*transaction_.get(source_), taken.arrivals) &&
+           std::chrono::steady_clock::now() < deadline) {
+      if (std::exchange(taken.is_at_end, false)) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(20));
+        input.look();
+      }
+      read_and_adapt(input, taken);
+    }
+    const store::ObjectPtr source = transaction_.get(source_);
+    taken.spared = order_across_partitions(transaction_, *source, taken.arrivals);
+  }
+  const store::ObjectPtr source = transaction_.get(source_);
+  fill_unchanged_values(transaction_, *source, earlier, taken.arrivals, session_.context());
+}
+
+Intake::Taken Intake::take(connectors::Input& input, RejectWriter& rejects) {
+  Taken taken;
+  read_and_adapt(input, taken);
+  if (!settings_.key.empty() && !taken.arrivals.empty()) relate_rows(input, taken);
+  for (Arrival& arrival : taken.arrivals) {
     for (const connectors::Fault& fault : arrival.decoded.faults) {
       // Skipping what an option would settle could lose most of a file.
       if (fault.cause == Cause::kAmbiguous) throw InputError(fault.position + ": " + fault.reason);

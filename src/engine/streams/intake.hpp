@@ -15,6 +15,8 @@ struct Arrival {
   connectors::Decoded decoded;
 };
 using Arrivals = std::deque<Arrival>;
+/// Whether the stored row with this encoded key stays.
+using SparedKeys = std::function<bool(std::string_view)>;
 
 /// Reads and decodes a source's records on all cores, and widens its columns where they ask for it.
 class Intake {
@@ -31,12 +33,19 @@ class Intake {
   struct Taken {
     Arrivals arrivals;
     bool is_at_end = false;
+    /// From truncates, if there are several partitions.
+    SparedKeys spared;
   };
   /// As much as one round takes. A bad record goes to `rejects` or is an `InputError`, as the settings say.
   Taken take(connectors::Input& input, RejectWriter& rejects);
 
  private:
-  Taken read_and_decode(connectors::Input& input, const connectors::Schema& schema) const;
+  /// Adds a round's worth to `taken`.
+  void read_and_decode(connectors::Input& input, const connectors::Schema& schema, Taken& taken) const;
+  /// The same, with the columns that they need.
+  void read_and_adapt(connectors::Input& input, Taken& taken);
+  /// Settles what each row of a source with a key does.
+  void relate_rows(connectors::Input& input, Taken& taken);
   /// Whether decoding again may give another result.
   bool adapt_to(const Arrivals& arrivals, const connectors::Schema& schema);
   /// Refuses a listed column that no record has had, if one has a key that is nearly its name.

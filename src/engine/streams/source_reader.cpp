@@ -5,6 +5,7 @@
 #include "connectors/uri.hpp"
 #include "engine/streams/appends.hpp"
 #include "engine/streams/connections.hpp"
+#include "engine/streams/missed_deletes.hpp"
 #include "engine/streams/pace.hpp"
 #include "engine/streams/upserts.hpp"
 #include "store/event_time.hpp"
@@ -78,12 +79,13 @@ SourceReader::Round SourceReader::read_on(store::Transaction& transaction, Sourc
     holds_ = has_late_rows ? FileHolds(*input_, settings_, schema, session_.context()) : FileHolds();
   }
   if (input_->backlog().bytes + input_->backlog().messages > 0) transaction.prepare_to_write();
-  state.latest.resize(std::max(state.latest.size(), input_->partitions()), store::kNoTime);
-  last_heard_.resize(state.latest.size(), std::chrono::steady_clock::now());
 
   RejectWriter rejects(session_.context(), transaction, id_);
-  auto [arrivals, is_at_end] =
+  auto [arrivals, is_at_end, spared] =
       Intake(session_, transaction, id_, settings_, state.spellings).take(*input_, rejects);
+  state.latest.resize(std::max(state.latest.size(), input_->partitions()), store::kNoTime);
+  last_heard_.resize(state.latest.size(), std::chrono::steady_clock::now());
+  const bool may_have_missed_deletes = input_->may_have_missed_deletes();
   bookmark_ = state.bookmark = input_->bookmark();
   state.lag_bytes = input_->backlog().bytes;
   state.lag_messages = input_->backlog().messages;
@@ -107,7 +109,11 @@ SourceReader::Round SourceReader::read_on(store::Transaction& transaction, Sourc
     round.report.rows_out = appended.rows;
     raise_watermark(transaction, state, appended.watermark, is_at_end);
   } else if (round.report.rows_in > 0) {
-    round.report.rows_out = write_upserts(transaction, id_, arrivals);
+    round.report.rows_out = write_upserts(transaction, id_, arrivals, spared);
+  }
+  if (may_have_missed_deletes) {
+    round.report.rows_out += apply_missed_deletes(session_, transaction, id_, settings_, state.spellings);
+    if (round.report.rows_out > 0) round.report.strategy = Strategy::kIncremental;
   }
   return round;
 }

@@ -1,6 +1,10 @@
 #include "engine/streams/unchanged_values.hpp"
 
+#include <unordered_set>
+
+#include "engine/streams/recent_notes.hpp"
 #include "engine/streams/upserts.hpp"
+#include "store/record.hpp"
 
 namespace deltaic::engine {
 namespace {
@@ -19,7 +23,13 @@ struct ChangedRow {
   /// The delete that is the other half of its change of key.
   const ChangedRow* other_half = nullptr;
 
-  bool lacks_values() const { return partial != nullptr && !partial->kept.empty(); }
+  bool lacks_values() const { return partial != nullptr && !deletes && !partial->kept.empty(); }
+  bool is_doubtful() const { return partial != nullptr && !partial->claimed.empty(); }
+  /// Empty if it does not name one.
+  std::string change() const { return partial != nullptr ? partial->change.value_or("") : ""; }
+  std::int32_t partition() const {
+    return arrival->decoded.stamps.empty() ? 0 : arrival->decoded.stamps[number].partition;
+  }
   const std::string& old_key() const { return other_half != nullptr ? other_half->key : key; }
 };
 
@@ -66,68 +76,193 @@ void pair_halves(std::vector<ChangedRow>& rows) {
   }
 }
 
-void refuse_partial_row(const store::Definition& source, const ChangedRow& row,
-                        duckdb::ClientContext& context) {
-  connectors::Decoded& decoded = row.arrival->decoded;
-  const connectors::BadRecord bad("it leaves out " + source.columns[row.partial->kept[0]].name +
-                                      " as unchanged, but the source has no earlier row to take it from; "
-                                      "have Debezium take a snapshot, or give "
-                                      "the table REPLICA IDENTITY FULL",
-                                  connectors::BadRecord::Cause::kMisfit);
-  decoded.faults.insert(
-      std::ranges::upper_bound(decoded.faults, row.partial->record, {}, &connectors::Fault::record),
-      connectors::fault_of(row.arrival->block, row.partial->record, bad, context));
-  // No row has a NULL key, so this deletes nothing.
-  decoded.deletes[row.number] = true;
-  duckdb::FlatVector::SetNull(row.chunk->data[source.primary_key[0]], row.index, true);
+/// The order of arrival, except that a create waits for its delete and for all before that in its partition.
+std::vector<const ChangedRow*> deletes_before_creates(const std::vector<ChangedRow>& rows) {
+  std::map<std::int32_t, std::deque<const ChangedRow*>> waiting;
+  for (const ChangedRow& row : rows) waiting[row.partition()].push_back(&row);
+  std::vector<const ChangedRow*> order;
+  const std::function<void(const ChangedRow&)> add_up_to = [&](const ChangedRow& last) {
+    for (auto& queue = waiting[last.partition()]; !queue.empty() && queue.front() <= &last;) {
+      const ChangedRow* row = queue.front();
+      queue.pop_front();
+      if (row->other_half != nullptr && row->other_half->partition() != row->partition())
+        add_up_to(*row->other_half);
+      order.push_back(row);
+    }
+  };
+  for (const ChangedRow& row : rows) add_up_to(row);
+  return order;
 }
 
-}  // namespace
-
-void fill_unchanged_values(store::Transaction& transaction, const store::Object& source, bool reads_stored,
-                           Arrivals& arrivals, duckdb::ClientContext& context) {
-  const auto lacks_values = [](const Arrival& arrival) {
-    return std::ranges::any_of(arrival.decoded.partials,
-                               [](const PartialRow& row) { return !row.kept.empty(); });
-  };
-  if (std::ranges::none_of(arrivals, lacks_values)) return;
-  std::vector<ChangedRow> rows = list_changed_rows(*source.definition, arrivals);
-  pair_halves(rows);
-  std::unordered_map<std::string, KeyImage> images;
+/// The deletes whose create may be yet to come. In one partition it would be the next row.
+std::unordered_set<const ChangedRow*> open_halves(const std::vector<ChangedRow>& rows, EarlierRows earlier) {
+  std::unordered_set<const ChangedRow*> open;
+  if (earlier == EarlierRows::kNone) return open;
   for (const ChangedRow& row : rows) {
-    if (row.lacks_values()) images.try_emplace(row.old_key());
+    if (earlier == EarlierRows::kStored && !open.empty() && (!row.deletes || !row.change().empty()))
+      open = {};
+    if (row.deletes && !row.change().empty()) open.insert(&row);
   }
+  for (const ChangedRow& row : rows) open.erase(row.other_half);
+  return open;
+}
 
-  store::Chunks stored;
-  if (reads_stored) {
-    RowEncoder keys = key_encoder(*source.definition);
-    read_rows_with_keys(transaction, source, images, [&](const Batch& batch) {
-      duckdb::DataChunk& copy = *stored.emplace_back(std::make_unique<duckdb::DataChunk>());
+/// Follows the latest row of the keys that some arrival depends on.
+class KeyImages {
+ public:
+  KeyImages(const store::Object& source, duckdb::ClientContext& context)
+      : source_(source), context_(context), notes_(source, RecentNotes::Kind::kDeletedRows) {}
+
+  void watch(const std::string& key) { images_.try_emplace(key); }
+  void read_stored(const store::Transaction& transaction) {
+    RowEncoder keys = key_encoder(*source_.definition);
+    read_rows_with_keys(transaction, source_, images_, [&](const Batch& batch) {
+      duckdb::DataChunk& copy = *stored_.emplace_back(std::make_unique<duckdb::DataChunk>());
       copy.Initialize(duckdb::Allocator::DefaultAllocator(), batch.rows.GetTypes(), batch.rows.size());
       batch.rows.Copy(copy);
       keys.encode(copy);
-      for (std::size_t i = 0; i < copy.size(); ++i) images[std::string(keys.key(i))] = {&copy, i};
+      for (std::size_t i = 0; i < copy.size(); ++i) images_[std::string(keys.key(i))] = {&copy, i};
     });
   }
-
-  for (const ChangedRow& row : rows) {
-    if (std::ranges::binary_search(row.arrival->decoded.truncates, row.number)) {
-      for (auto& image : images) image.second = {};
-    }
-    if (row.lacks_values()) {
-      const KeyImage old = images.at(row.old_key());
-      if (old.chunk == nullptr || (old.is_deleted && row.other_half == nullptr)) {
-        refuse_partial_row(*source.definition, row, context);
-        continue;
-      }
-      for (const std::size_t column : row.partial->kept)
-        row.chunk->data[column].SetValue(row.index, old.chunk->GetValue(column, old.index));
-    }
-    const auto image = images.find(row.key);
-    if (image == images.end()) continue;
-    if (!row.deletes) image->second = {row.chunk, row.index};
-    image->second.is_deleted = row.deletes;
+  void truncate() {
+    for (auto& image : images_) image.second = {};
   }
+
+  void apply(const ChangedRow& row, bool is_open_half) {
+    if (row.lacks_values() && !fill(row)) {
+      return refuse(row, "it leaves out " + source_.definition->columns[row.partial->kept[0]].name +
+                             " as unchanged, but the source has no earlier row to take it from; have "
+                             "Debezium take a snapshot, or give the table REPLICA IDENTITY FULL");
+    }
+    if (row.is_doubtful() && !finds_its_row(row)) {
+      std::string key;
+      for (const std::size_t column : source_.definition->primary_key)
+        key += (key.empty() ? "" : " and ") + source_.definition->columns[column].name;
+      return refuse(row, "it deletes a row without telling its " + key +
+                             "; use the table's primary key as key, or give the table REPLICA IDENTITY FULL");
+    }
+    const auto found = images_.find(row.key);
+    if (found == images_.end()) return;
+    KeyImage& image = found->second;
+    if (!row.deletes) image = {row.chunk, row.index};
+    image.is_deleted = row.deletes;
+    if (!row.deletes || image.chunk == nullptr) return;
+    deleted_[&row] = image;
+    if (is_open_half) to_note_[image.chunk].emplace_back(row.change(), image.index);
+  }
+
+  /// A note has the number of the source's layout, and the encoded row.
+  void note_open_halves(store::Transaction& transaction) {
+    std::unordered_map<std::string, std::string> added;
+    RowEncoder encoder(exact_fields(source_.definition->columns.size()));
+    for (const auto& [chunk, rows] : to_note_) {
+      encoder.encode(*chunk);
+      for (const auto& [change, index] : rows) {
+        store::RecordWriter out;
+        out.number(source_.contents.layouts->size() - 1);
+        out.bytes(encoder.row(index));
+        added[change] = out.finish();
+      }
+    }
+    notes_.add(transaction, added);
+  }
+
+ private:
+  bool fill(const ChangedRow& row) {
+    if (row.other_half == nullptr && !row.change().empty()) {
+      if (const auto note = notes_.find(row.change())) return fill_from_note(row, *note);
+    }
+    const KeyImage old = row.other_half != nullptr ? deleted_[row.other_half] : images_.at(row.key);
+    if (old.chunk == nullptr || (old.is_deleted && row.other_half == nullptr)) return false;
+    for (const std::size_t column : row.partial->kept)
+      row.chunk->data[column].SetValue(row.index, old.chunk->GetValue(column, old.index));
+    return true;
+  }
+
+  bool fill_from_note(const ChangedRow& row, std::string_view note) const {
+    store::RecordReader in(note);
+    const Types& types = source_.contents.layouts->at(in.number());
+    const char* position = in.bytes().data();
+    for (std::size_t column = 0; column < types.size(); ++column) {
+      duckdb::Vector old(types[column], 1);
+      decode_column(&position, 1, old);
+      duckdb::FlatVector::SetSize(old, 1);
+      if (std::ranges::count(row.partial->kept, column) == 0) continue;
+      const auto value = old.GetValue(0).DefaultTryCastAs(row.chunk->data[column].GetType());
+      if (!value) return false;
+      row.chunk->data[column].SetValue(row.index, *value);
+    }
+    return true;
+  }
+
+  /// A stored NULL may be from before its column was added.
+  bool finds_its_row(const ChangedRow& row) const {
+    const KeyImage& old = images_.at(row.key);
+    if (old.chunk == nullptr) return !row.partial->needs_row;
+    const bool agrees = std::ranges::all_of(row.partial->claimed, [&](std::size_t column) {
+      const duckdb::Value stored = old.chunk->GetValue(column, old.index);
+      const duckdb::Value claimed = row.chunk->GetValue(column, row.index);
+      return stored.IsNull() || claimed.IsNull() || duckdb::Value::NotDistinctFrom(stored, claimed);
+    });
+    return agrees || (old.is_deleted && !row.partial->needs_row);
+  }
+
+  void refuse(const ChangedRow& row, const std::string& reason) const {
+    connectors::Decoded& decoded = row.arrival->decoded;
+    const std::size_t record = row.partial->record;
+    const connectors::BadRecord bad(reason, connectors::BadRecord::Cause::kMisfit);
+    decoded.faults.insert(std::ranges::upper_bound(decoded.faults, record, {}, &connectors::Fault::record),
+                          connectors::fault_of(row.arrival->block, record, bad, context_));
+    void_row(*source_.definition, decoded, row.number, *row.chunk, row.index);
+  }
+
+  const store::Object& source_;
+  duckdb::ClientContext& context_;
+  RecentNotes notes_;
+  store::Chunks stored_;
+  std::unordered_map<std::string, KeyImage> images_;
+  /// The row that each delete found.
+  std::unordered_map<const ChangedRow*, KeyImage> deleted_;
+  std::map<duckdb::DataChunk*, std::vector<std::pair<std::string, std::size_t>>> to_note_;
+};
+
+}  // namespace
+
+void fill_unchanged_values(store::Transaction& transaction, const store::Object& source, EarlierRows earlier,
+                           Arrivals& arrivals, duckdb::ClientContext& context) {
+  if (std::ranges::all_of(arrivals, [](const Arrival& arrival) { return arrival.decoded.partials.empty(); }))
+    return;
+  std::vector<ChangedRow> rows = list_changed_rows(*source.definition, arrivals);
+  pair_halves(rows);
+  const auto open = open_halves(rows, earlier);
+  KeyImages images(source, context);
+  for (const ChangedRow& row : rows) {
+    if (row.lacks_values() || row.is_doubtful() || open.contains(&row)) images.watch(row.old_key());
+  }
+  if (earlier != EarlierRows::kNone) images.read_stored(transaction);
+  for (const ChangedRow* row : deletes_before_creates(rows)) {
+    // Rows of other partitions may be later than a truncate that they precede.
+    if (earlier != EarlierRows::kStoredFromPartitions &&
+        std::ranges::binary_search(row->arrival->decoded.truncates, row->number))
+      images.truncate();
+    images.apply(*row, open.contains(row));
+  }
+  images.note_open_halves(transaction);
+}
+
+bool awaits_other_half(const store::Object& source, const Arrivals& arrivals) {
+  std::unordered_set<std::string_view> deletes;
+  std::vector<std::string_view> creates;
+  for (const Arrival& arrival : arrivals) {
+    for (const PartialRow& row : arrival.decoded.partials) {
+      if (!row.change || row.change->empty()) continue;
+      if (arrival.decoded.deletes[row.row]) deletes.insert(*row.change);
+      if (!row.kept.empty()) creates.emplace_back(*row.change);
+    }
+  }
+  RecentNotes notes(source, RecentNotes::Kind::kDeletedRows);
+  return std::ranges::any_of(
+      creates, [&](std::string_view change) { return !deletes.contains(change) && !notes.find(change); });
 }
 
 }  // namespace deltaic::engine

@@ -4,10 +4,23 @@
 
 namespace deltaic::engine {
 
+/// What the rows of a round can build on.
+enum class EarlierRows : std::uint8_t {
+  /// Only earlier arrivals.
+  kNone,
+  kStored,
+  /// The same, and the halves of a change of key may come in any order.
+  kStoredFromPartitions,
+};
+
 /// Gives the rows of change events the values that they left out as unchanged, from the row that each
-/// replaces: an earlier arrival, or with `reads_stored` one that the source has. A record without such a row
-/// becomes a fault. The blocks must still have their text.
-void fill_unchanged_values(store::Transaction& transaction, const store::Object& source, bool reads_stored,
+/// replaces, and checks that a doubtful delete finds the row that it means. A record without such a row
+/// becomes a fault. A deleted row whose create may be in a later round is noted for that. The blocks must
+/// still have their text.
+void fill_unchanged_values(store::Transaction& transaction, const store::Object& source, EarlierRows earlier,
                            Arrivals& arrivals, duckdb::ClientContext& context);
+
+/// Whether some create needs the row of a delete that has not been read.
+bool awaits_other_half(const store::Object& source, const Arrivals& arrivals);
 
 }  // namespace deltaic::engine
