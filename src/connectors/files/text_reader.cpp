@@ -3,6 +3,7 @@
 #include "connectors/files/text_stream.hpp"
 #include "connectors/formats/csv_fields.hpp"
 #include "connectors/formats/csv_layout.hpp"
+#include "connectors/formats/spelling.hpp"
 #include "deltaic/error.hpp"
 
 namespace deltaic::connectors {

@@ -84,7 +84,7 @@ class Shape final : public ValueTarget {
   };
 
   Sort classify(std::string_view text, const Scalar& value);
-  Sort classify_number(const Number& number, const Scalar& value);
+  Sort classify_number(const Number& parsed, const Scalar& value);
   Sort classify_quoted(std::string_view text, const Scalar& value);
   Sort classify_time(std::string_view text);
   void note_text(std::string_view text, const Scalar& value);

@@ -6,6 +6,7 @@
 #include "store/rows/event_time.hpp"
 #include "streams/host/open.hpp"
 #include "streams/sources/appends.hpp"
+#include "streams/sources/missed_deletes.hpp"
 #include "streams/sources/pace.hpp"
 #include "streams/sources/upserts.hpp"
 
@@ -78,12 +79,13 @@ SourceReader::Round SourceReader::read_on(store::Transaction& transaction, Sourc
     holds_ = has_late_rows ? FileHolds(*input_, settings_, schema, host_.context()) : FileHolds();
   }
   if (input_->backlog().bytes + input_->backlog().messages > 0) transaction.prepare_to_write();
-  state.latest.resize(std::max(state.latest.size(), input_->partitions()), store::kNoTime);
-  last_heard_.resize(state.latest.size(), std::chrono::steady_clock::now());
 
   views::RejectWriter rejects(host_.context(), transaction, id_);
-  auto [arrivals, is_at_end] =
+  auto [arrivals, is_at_end, spared] =
       Intake(host_, transaction, id_, settings_, state.spellings).take(*input_, rejects);
+  state.latest.resize(std::max(state.latest.size(), input_->partitions()), store::kNoTime);
+  last_heard_.resize(state.latest.size(), std::chrono::steady_clock::now());
+  const bool may_have_missed_deletes = input_->may_have_missed_deletes();
   bookmark_ = state.bookmark = input_->bookmark();
   state.lag_bytes = input_->backlog().bytes;
   state.lag_messages = input_->backlog().messages;
@@ -106,7 +108,11 @@ SourceReader::Round SourceReader::read_on(store::Transaction& transaction, Sourc
     round.report.rows_out = appended.rows;
     raise_watermark(transaction, state, appended.watermark, is_at_end);
   } else if (round.report.rows_in > 0) {
-    round.report.rows_out = write_upserts(transaction, id_, arrivals);
+    round.report.rows_out = write_upserts(transaction, id_, arrivals, spared);
+  }
+  if (may_have_missed_deletes) {
+    round.report.rows_out += apply_missed_deletes(host_, transaction, id_, settings_, state.spellings);
+    if (round.report.rows_out > 0) round.report.strategy = Strategy::kIncremental;
   }
   return round;
 }
