@@ -77,6 +77,7 @@ bench: build build/datachain/bin/datachain
 	python bench/refresh.py --rounds 2000
 	python bench/footprint.py
 	python bench/rebuild.py
+	python bench/serving.py
 	python bench/tpch.py
 	python bench/nexmark.py
 	python bench/peers.py
