@@ -57,6 +57,20 @@ def code_objects(code: CodeType) -> Iterator[CodeType]:
             yield from code_objects(constant)
 
 
+def joined_texts(code: CodeType) -> Iterator[str]:
+    """The texts that an f-string or `+` joins with a value, each with `{}` where the value may be."""
+    steps = list(dis.get_instructions(code))
+    for i, step in enumerate(steps):
+        if step.opname != "LOAD_CONST" or not isinstance(step.argval, str):
+            continue
+        after = steps[i + 1 : i + 3]
+        joins = [each.opname.startswith(("FORMAT_", "BINARY_ADD")) or each.argrepr in ("+", "+=") for each in after]
+        if steps[i - 1].opname.startswith("FORMAT_") or joins[0]:
+            yield "{}" + step.argval
+        if step.argval.count("/") and (any(joins) or any(each.opname == "BUILD_STRING" for each in steps[i:])):
+            yield step.argval + "{}"
+
+
 def _after_a_value(rest: _Instructions) -> _Instructions:
     """What follows a constant, or a variable and its attributes. Empty if `rest` starts otherwise."""
     if not rest or rest[0].opname not in _ONE_VALUE:

@@ -110,7 +110,7 @@ class Caller:
         if self.other_files is None:
             return self._attempt(batch)
         listed = {f"{file['source']}/{file['path']}" for record in batch for file in files_in(record)}
-        with OpenedFiles(listed) as opened:
+        with OpenedFiles(listed, self.other_files.tests_files) as opened:
             outcomes = self._attempt(batch)
         if self.other_files.may_concern(opened):
             own, shared = self.other_files.share_out(opened, [_texts_of(record) for record in batch])

@@ -31,7 +31,7 @@ from types import (
 from typing import Any, NamedTuple
 
 from deltaic._arguments import is_a
-from deltaic._bytecode import Import, Read, Variable, code_objects, state_taken_by, uses
+from deltaic._bytecode import Import, Read, Variable, code_objects, joined_texts, state_taken_by, uses
 from deltaic._libraries import edition, is_installed, is_library
 
 _ATOMS = {type(None), bool, int, float, complex, str, bytes, type(...), type(NotImplemented)}
@@ -52,6 +52,8 @@ _LOOKS_UP_BY_TEXT |= {"importlib.import_module", "runpy.run_path", "runpy.run_mo
 #: Their pickles say where the rows are, and not what they are.
 _LAZY_READERS = ("pyarrow._dataset", "pyarrow._fs", "polars.lazyframe", "dask", "ibis", "ray.data")
 
+#: Among more values than this, as in a vocabulary, a bare word is not taken for the name of a file.
+_FEW_VALUES = 100
 _SHARED_GENERATORS = (("random", "_inst"), ("numpy.random.mtrand", "_rand"))
 
 
@@ -97,6 +99,10 @@ class Walk:
         self.words: set[str] = set()
         #: The texts and paths in own code, and in the variables that it reads.
         self.texts: set[str] = set()
+        #: Those further inside, as in a dict or an attribute.
+        self.held_texts: set[str] = set()
+        #: What own code makes longer texts from, with `{}` for the rest.
+        self.templates: set[str] = set()
 
     def identify(self, value: Any) -> Identity:
         with warnings.catch_warnings():
@@ -121,7 +127,10 @@ class Walk:
         return "unknown"
 
     def _each(self, values: Iterable[Any]) -> list[object]:
-        return [value if type(value) in (str, float) else self._describe(value) for value in values]
+        parts = [value if type(value) in (str, float) else self._describe(value) for value in values]
+        is_few = len(parts) <= _FEW_VALUES
+        self.held_texts.update(part for part in parts if type(part) is str and (is_few or "." in part or "/" in part))
+        return parts
 
     def _parts(self, value: Any) -> object:
         kind = type(value)
@@ -135,6 +144,8 @@ class Walk:
             return sorted(map(repr, self._each(members))), self._describe((kind, getattr(value, "__dict__", None)))
         if kind in (bytearray, memoryview, pickle.PickleBuffer):
             return hashlib.sha256(pickle.PickleBuffer(value).raw()).hexdigest()
+        if isinstance(value, PurePath):
+            self.held_texts.add(str(value))
         if kind is CodeType:
             return self._code(value)
         if isinstance(value, ModuleType):
@@ -196,6 +207,7 @@ class Walk:
         self.words |= words
         constants = (each for code in code_objects(function.__code__) for each in code.co_consts)
         self.texts |= {each for each in (*constants, *(function.__defaults__ or ())) if isinstance(each, str)}
+        self.templates.update(text for code in code_objects(function.__code__) for text in joined_texts(code))
         return own, [self._use(function, use, words) for use in uses(function)]
 
     def _use(self, function: FunctionType, use: Read | Variable | Import, words: set[str]) -> object:

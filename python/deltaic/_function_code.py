@@ -3,8 +3,8 @@
 from deltaic._caller import Caller
 from deltaic._fingerprint import Walk, cannot_be_compared, identify
 from deltaic._opened import stamp
-from deltaic._other_files import OtherFiles, files_named_in
-from deltaic._readers import unseen_readers
+from deltaic._other_files import OtherFiles
+from deltaic._readers import computed_paths, tests_files, unseen_readers
 
 #: A function may change what it reads, as by filling a cache. By the code that it then has, this holds the code
 #: that it started with, and the stamp of each file that it may have filled the cache from.
@@ -24,11 +24,12 @@ class FunctionCode:
             return f"version {self._version}", ""
         walk = Walk()
         now = walk.identify(self._caller.parts())
-        self._caller.other_files = OtherFiles(files_named_in(walk.texts) if unseen_readers(walk) else None)
+        texts = walk.texts | walk.held_texts if unseen_readers(walk) else None
+        self._caller.other_files = OtherFiles(texts, tests_files(walk))
         self._caller.has_run = False
-        if now.unknown:
+        if unknown := now.unknown + computed_paths(walk):
             remedy = "give it version=, and change that whenever the results would"
-            return now.code, f"{cannot_be_compared(now.unknown)}; {remedy}"
+            return now.code, f"{cannot_be_compared(unknown)}; {remedy}"
         code, files = _earlier.get(now.code, (now.code, {}))
         if any(stamp(path) != was for path, was in files.items()):
             code, files = now.code, {}

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from deltaic._opened import OpenedFiles, stamp
@@ -20,32 +21,44 @@ def _with_content(texts: Iterable[str]) -> set[str]:
     return {os.path.abspath(text) for text, now in stamps if now and now.is_file and now.size}  # noqa: PTH100
 
 
-def files_named_in(texts: set[str]) -> set[str]:
+def _folders_among(texts: set[str]) -> list[Path]:
+    return [Path(text) for text in texts if len(text) < _LONGEST_PATH and os.path.isdir(text)]  # noqa: PTH112
+
+
+def _files_named_in(texts: set[str]) -> set[str]:
     """Each text may be a path, have one among its words as SQL and commands do, or lie in a folder that another is."""
     names = texts | {word for text in texts for word in re.split(r"""[\s'"=,()]+""", text)}
-    folders = [Path(text) for text in texts if len(text) < _LONGEST_PATH and os.path.isdir(text)]  # noqa: PTH112
-    return _with_content({*names, *(str(folder / name) for folder in folders for name in names)})
+    found = set(names)
+    for folder in _folders_among(texts):
+        with suppress(OSError):
+            entries = {entry.name for entry in folder.iterdir()}
+            found |= {f"{folder}/{name}" for name in names if name.lstrip("./").partition("/")[0] in entries}
+    return _with_content(found)
 
 
 class OtherFiles:
     """A file belongs to the records that have its name. Any other may be a model that is loaded only once."""
 
-    def __init__(self, named_in_code: set[str] | None) -> None:
-        """Native code opens files unseen. If the function has any, the files that it names are taken as read."""
-        self._has_native_code = named_in_code is not None
-        self._named_in_code = named_in_code or set()
+    def __init__(self, texts: set[str] | None, tests_files: bool) -> None:
+        """Native code opens files unseen. If the function has any, the files named in `texts` count as read."""
+        self._has_native_code = texts is not None
+        self._named_in_code = _files_named_in(texts or set())
+        self._folders = _folders_among(texts or set())
+        self.tests_files = tests_files
         #: The stamps of the files that any result may depend on.
         self.shared: dict[str, object] = {}
         #: By an argument's text, the files that have its name.
         self._by_name: dict[str, set[str]] = {}
 
     def may_concern(self, opened: OpenedFiles) -> bool:
-        return bool(opened.read or self._by_name) or self._has_native_code
+        return bool(opened.read or opened.looked_at or self._by_name) or self._has_native_code
 
     def share_out(self, opened: OpenedFiles, records: list[list[str]]) -> tuple[list[set[str]], set[str]]:
         """Takes the texts of each record of one call. Returns the files of each, and those that are newly shared."""
         if self._has_native_code:
-            opened.assume_read(self._named_in_code | _with_content(text for texts in records for text in texts))
+            names = [text for texts in records for text in texts]
+            names += [f"{folder}/{name}" for folder in self._folders for name in names]
+            opened.assume_read(self._named_in_code | _with_content(names))
             self._named_in_code = set()
         read = opened.inputs()
         shared = read - self.shared.keys()

@@ -5,6 +5,8 @@ libraries is listed here, as known to compute from its arguments alone.
 """
 
 import functools
+import os
+import re
 import sys
 from pathlib import Path, PurePath
 from typing import Any
@@ -51,6 +53,14 @@ _CLOCK_METHODS = {"now", "today", "utcnow"}
 _SEEN_OR_WRITING = {"open", "read_bytes", "read_text", "write_bytes", "write_text", "mkdir", "touch", "unlink"}
 _DISK_METHODS = {name for name in dir(Path) if name[0] != "_"} - {*dir(PurePath), *_SEEN_OR_WRITING, "replace", "group"}
 _DISK_METHODS -= {"absolute", "resolve", "expanduser", "copy", "rename"}
+_FILE_TESTS = {"exists", "is_file", "is_dir", "isfile", "isdir", "stat", "getsize", "getmtime", "glob", "rglob"}
+#: What takes a path, by its name; and those of them that open it through Python, and so are seen.
+_TAKES_PATH = re.compile(r"(\.(read|scan|load|open|imread|connect|sql|query|dataset)\w*|File|Capture|Dataset)$")
+_SEEN_READERS = ("PIL.", "yaml.", "numpy.", "deltaic.", "torch.load", "pandas.read_csv", "pandas.read_json")
+_STARTS_PROGRAM = ("subprocess.", "os.system", "os.popen")
+#: A file's name of which a part is filled in, and the words with which code comes by names that it does not spell.
+_NAME_TEMPLATE = re.compile(r"(\{\w*\}|%[sd]|\*)[\w-]*\.[A-Za-z]")
+_MAKES_NAMES = {"with_suffix", "with_name", "with_stem", "listdir", "scandir", "iterdir", "walk", "glob", "rglob"}
 
 
 def _is_pure_module(name: str) -> bool:
@@ -80,8 +90,35 @@ def _is_data(name: str) -> bool:
 
 def unseen_readers(walk: Walk) -> set[str]:
     """What the code takes from libraries that is not known to read nothing."""
+    readers = {name for name in walk.named if not _is_pure(name)}
+    # A frame's own SQL can read files.
+    if "sql" in walk.words and any(re.search(r"\bread_\w+\s*\(", text, re.I) for text in walk.texts | walk.held_texts):
+        readers.add("sql()")
     # An object's methods can do whatever its library can.
-    return {name for name in walk.named if not _is_pure(name)} or {name for name in walk.types if not _is_data(name)}
+    return readers or {name for name in walk.types if not _is_data(name)}
+
+
+def tests_files(walk: Walk) -> bool:
+    """Whether the code may ask if a file is there."""
+    return not _FILE_TESTS.isdisjoint(walk.words)
+
+
+def _reads_natively(name: str) -> bool:
+    is_seen = name.startswith(_SEEN_READERS) or name.partition(".")[0] in sys.stdlib_module_names
+    return name == "sql()" or name.startswith(_STARTS_PROGRAM) or (bool(_TAKES_PATH.search(name)) and not is_seen)
+
+
+def _is_in_a_folder(template: str) -> bool:
+    folder = re.search(r"([\w./-]*\w)/[\w=-]*(\{\w*\}|%[sd]|\*)", template)
+    return folder is not None and os.path.isdir(folder[1])  # noqa: PTH112
+
+
+def computed_paths(walk: Walk) -> list[str]:
+    """Nothing shows which file a native reader is given, if the code puts its name together."""
+    readers = sorted(filter(_reads_natively, unseen_readers(walk)))
+    texts = walk.templates | walk.texts | walk.held_texts if readers else ()
+    computes = walk.words & _MAKES_NAMES or any(_NAME_TEMPLATE.search(text) or _is_in_a_folder(text) for text in texts)
+    return [f"the files whose paths it computes for {name}" for name in readers if computes]
 
 
 def identify_step(function: Any) -> Identity:

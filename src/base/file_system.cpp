@@ -101,6 +101,7 @@ class LocalMappedFile final : public MappedFile {
   }
 
   bool was_altered() override {
+    MappingGuard::take_signal();
     struct stat status{};
     if (::stat(path_.c_str(), &status) != 0) {
       if (has_lost_its_end()) throw StoreError(path_.string() + " is damaged: it was cut and removed");

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <cstdint>
 #include <map>
@@ -27,33 +28,34 @@ class SpinLock {
 struct Guards {
   SpinLock lock;
   std::map<const char*, MappingGuard*, std::greater<>> by_start;
-  struct sigaction earlier{};
+  /// The handlers that ours has replaced, the latest last.
+  std::array<struct sigaction, 16> earlier{};
+  std::atomic<int> earlier_count{0};
   std::size_t page_bytes = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
 };
 
 Guards& guards();
 
-void on_bus_error(int signal, siginfo_t* info, void* context) {
+void on_bus_error(int signal, siginfo_t* info, void* /*context*/) {
   if (const auto* address = static_cast<const char*>(info->si_addr); info->si_code > 0) {
     const std::scoped_lock lock(guards().lock);
     const auto found = guards().by_start.lower_bound(address);
     if (found != guards().by_start.end() && found->second->absorb(address)) return;
   }
-  const struct sigaction& earlier = guards().earlier;
-  if ((earlier.sa_flags & SA_SIGINFO) != 0) return earlier.sa_sigaction(signal, info, context);
-  if (earlier.sa_handler != SIG_DFL && earlier.sa_handler != SIG_IGN) return earlier.sa_handler(signal);
-  sigaction(signal, &earlier, nullptr);
-  raise(signal);
+  // Each handler gets its turn once, so one that passes the signal back to us starts no circle.
+  int count = guards().earlier_count;
+  while (count > 0 && !guards().earlier_count.compare_exchange_weak(count, count - 1)) {
+  }
+  const struct sigaction by_default{};
+  sigaction(signal, count > 0 ? &guards().earlier[count - 1] : &by_default, nullptr);
+  // A fault comes again by itself.
+  if (info->si_code <= 0) raise(signal);
 }
 
 /// Never destroyed, as stores may be open while the process exits.
 Guards& guards() {
   static Guards* const all = [] {
     auto* made = new Guards;
-    struct sigaction action{};
-    action.sa_sigaction = on_bus_error;
-    action.sa_flags = SA_SIGINFO | SA_ONSTACK;
-    sigaction(SIGBUS, &action, &made->earlier);
     const auto unlock = [] { guards().lock.unlock(); };
     pthread_atfork([] { guards().lock.lock(); }, unlock, unlock);
     return made;
@@ -65,8 +67,26 @@ Guards& guards() {
 
 MappingGuard::MappingGuard(void* start, std::size_t size, std::atomic<bool>& has_failed)
     : start_(static_cast<char*>(start)), size_(size), has_failed_(has_failed) {
+  take_signal();
   const std::scoped_lock lock(guards().lock);
   guards().by_start[start_] = this;
+}
+
+void MappingGuard::take_signal() {
+  struct sigaction found{};
+  if (sigaction(SIGBUS, nullptr, &found) != 0 || found.sa_sigaction == on_bus_error) return;
+  Guards& all = guards();
+  const std::scoped_lock lock(all.lock);
+  struct sigaction ours{};
+  ours.sa_sigaction = on_bus_error;
+  ours.sa_flags = SA_SIGINFO | SA_ONSTACK;
+  if (sigaction(SIGBUS, &ours, &found) != 0 || found.sa_sigaction == on_bus_error) return;
+  int count = all.earlier_count;
+  if (count == std::ssize(all.earlier) ||
+      (count > 0 && all.earlier[count - 1].sa_handler == found.sa_handler))
+    --count;
+  all.earlier[count] = found;
+  all.earlier_count = count + 1;
 }
 
 MappingGuard::~MappingGuard() {

@@ -15,6 +15,9 @@ class MappingGuard {
   MappingGuard& operator=(const MappingGuard&) = delete;
   ~MappingGuard();
 
+  /// Puts our handler in front again, if a library has installed its own since. Call it before reading.
+  static void take_signal();
+
   /// For the handler: puts zeros in place of all from the page of `address` on, if it is in the range.
   bool absorb(const char* address);
 

@@ -142,11 +142,17 @@ Schema Inference::extend(Schema schema, bool widens, const Warn& warn) const {
                           (*number >= old_columns && field.has_values() && !store::is_time_type(type) &&
                            duckdb::StringUtil::CIEquals(field.name(), schema.event_time));
     type = is_first ? first_type(field, schema, tell) : field.widen(type, adds, tell);
+    if (is_first && type == LogicalType::VARCHAR && !field.has_sure_values() &&
+        !Schema::is_declared(names[*number], settings_) && !find_key(settings_.key, field.name(), {})) {
+      type = LogicalType::SQLNULL;
+      schema.spellings.marker_columns.insert(names[*number]);
+    }
   }
   for (std::size_t i = 0; i < names.size(); ++i) {
     if (i >= old_columns) schema.columns.push_back({names[i]});
     schema.set_known_type(i, types[i]);
-    schema.columns[i].is_untyped &= !Schema::is_declared(names[i], settings_);
+    schema.columns[i].is_untyped &=
+        !Schema::is_declared(names[i], settings_) && !schema.spellings.marker_columns.contains(names[i]);
   }
   if (adds && (root_.has_too_many_fields() || schema.columns.size() > kMostColumns)) {
     throw InputError("its records have an empty key, or more than " + std::to_string(kMostColumns) +

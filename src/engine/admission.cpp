@@ -1,5 +1,6 @@
 #include "engine/admission.hpp"
 
+#include "engine/job_notes.hpp"
 #include "operators/frontier.hpp"
 #include "store/event_time.hpp"
 #include "store/scan.hpp"
@@ -66,13 +67,15 @@ StreamPart Admission::since(const store::Object& stream, const store::InputCurso
                ? kNoTime
                : std::min(restraint->held_at, store::watermark_after(time, options));
   };
+  // Nothing is written until a complete input has ended, so a row without a time can wait with the others.
+  const bool takes_all = written_below_ == kNoTime && !transaction_.note(kFinalNote).empty();
   std::vector<Suspect> suspects;
   read_times(stream, part, [&](const RowId* ids, const std::vector<Time>& times) {
     suspects.clear();
     for (std::size_t i = 0; i < times.size(); ++i) {
       for (; advance != advances.end() && advance->first_row <= ids[i]; ++advance)
         watermark = std::max(cursor.watermark.value_or(kNoTime), advance->time);
-      if (times[i] < std::max(watermark, needed) || times[i] == kNoTime)
+      if (times[i] == kNoTime ? !takes_all : times[i] < std::max(watermark, needed))
         suspects.push_back({ids[i], times[i], watermark});
       // A continuous table's rows come in no order, and say nothing about its watermark.
       if (!options.continuous) watermark = std::max(watermark, raised_by(ids[i], times[i]));

@@ -1,16 +1,24 @@
 #include "engine/first_types.hpp"
 
+#include <filesystem>
+
 #include <duckdb/common/type_visitor.hpp>
 #include <duckdb/parser/expression/star_expression.hpp>
+#include <duckdb/parser/parsed_data/create_table_info.hpp>
+#include <duckdb/parser/parser.hpp>
 #include <duckdb/parser/query_node/merge_query_node.hpp>
 #include <duckdb/parser/query_node/select_node.hpp>
 #include <duckdb/parser/query_node/update_query_node.hpp>
+#include <duckdb/parser/statement/copy_statement.hpp>
+#include <duckdb/parser/statement/create_statement.hpp>
 #include <duckdb/parser/statement/insert_statement.hpp>
 #include <duckdb/parser/statement/merge_into_statement.hpp>
 #include <duckdb/parser/statement/update_statement.hpp>
 #include <duckdb/parser/tableref/basetableref.hpp>
 #include <duckdb/parser/tableref/joinref.hpp>
 
+#include "deltaic/text.hpp"
+#include "sql/binding.hpp"
 #include "store/exact_cast.hpp"
 
 namespace deltaic::engine {
@@ -18,6 +26,52 @@ namespace {
 
 using duckdb::LogicalType;
 using duckdb::LogicalTypeId;
+
+store::Name name_in_store(const duckdb::QualifiedName& name) {
+  const std::string schema = name.Schema().GetIdentifierName();
+  return {schema.empty() ? store::kDefaultSchema : schema, name.Name().GetIdentifierName()};
+}
+
+bool mentions_any(const std::string& text, std::initializer_list<const char*> words) {
+  const std::string lower = duckdb::StringUtil::Lower(text);
+  return std::ranges::any_of(words, [&](const char* word) { return lower.find(word) != std::string::npos; });
+}
+
+/// Keeps the type of NULL. No columns if the query does not bind, which running the statement reports.
+std::vector<InputColumn> bind_values(duckdb::ClientContext& context, duckdb::QueryNode& values,
+                                     const sql::Parameters& parameters) {
+  std::vector<InputColumn> columns;
+  context.RunFunctionInTransaction([&] {
+    try {
+      sql::Parameters given = parameters;
+      duckdb::BoundParameterMap bound_parameters(given);
+      const auto binder = duckdb::Binder::CreateBinder(context);
+      binder->SetParameters(bound_parameters);
+      binder->SetCanContainNulls(true);
+      const duckdb::BoundStatement bound = binder->Bind(values);
+      columns = input_columns(duckdb::IdentifiersToStrings(bound.names), bound.types);
+    } catch (const duckdb::Exception&) {
+      columns.clear();
+    }
+  });
+  return columns;
+}
+
+/// For two types of numbers, or for a date and a time: one that holds both, with room for more digits.
+std::optional<LogicalType> roomy_type(const LogicalType& stored, const LogicalType& given) {
+  constexpr std::uint8_t kMostFractionDigits = 18;
+  if (stored.id() == LogicalTypeId::DATE && store::are_alike(stored, given)) return given;
+  if (!stored.IsNumeric() || !given.IsNumeric()) return std::nullopt;
+  if (stored.IsFloating() || given.IsFloating()) return LogicalType::DOUBLE;
+  if (stored.IsIntegral() && given.IsIntegral())
+    return LogicalType::DefaultForceMaxLogicalType(stored, given);
+  const auto scale_of = [](const LogicalType& type) {
+    return type.IsIntegral() ? std::uint8_t{0} : duckdb::DecimalType::GetScale(type);
+  };
+  const std::uint8_t scale = std::max(scale_of(stored), scale_of(given));
+  if (scale > kMostFractionDigits && scale > scale_of(stored)) return LogicalType::DOUBLE;
+  return LogicalType::DECIMAL(duckdb::Decimal::MAX_WIDTH_DECIMAL, scale);
+}
 
 /// Finds the types that a statement writes to the columns of its table, by binding those values as a query.
 class WrittenTypes {
@@ -30,6 +84,45 @@ class WrittenTypes {
     auto values = insert.select_statement->node->Copy();
     if (values->cte_map.map.empty()) values->cte_map = insert.cte_map.Copy();
     add(*values, insert.columns, insert.column_order == duckdb::InsertColumnOrder::INSERT_BY_NAME);
+  }
+
+  /// That of `ON CONFLICT DO UPDATE`.
+  void add(const std::pair<const duckdb::InsertQueryNode*, const duckdb::UpdateSetInfo*>& update) {
+    const auto& [insert, set] = update;
+    duckdb::BaseTableRef table;
+    table.SetQualifiedName(insert->qualified_name);
+    const auto excluded = table.Copy();
+    excluded->alias = duckdb::Identifier("excluded");
+    if (insert->table_ref) table.alias = insert->table_ref->alias;
+    // A bare name is the table's, and would be ambiguous beside `excluded`.
+    add_each(*insert, set->expressions, set->columns, table, nullptr);
+    add_each(*insert, set->expressions, set->columns, table, excluded.get());
+  }
+
+  /// Has DuckDB guess the types of the file, unless that is a pipe, which can be read only once.
+  void add(const duckdb::CopyInfo& copy) {
+    std::error_code error;
+    const std::string path =
+        copy.file_path_expression ? copy.file_path_expression->ToString() : sql_literal(copy.file_path);
+    if (std::filesystem::is_other(path.substr(1, path.size() - 2), error)) return;
+    std::string format =
+        copy.is_format_auto_detected ? std::filesystem::path(path).filename().string() : "." + copy.format;
+    std::string options;
+    for (const auto& [option, value] : copy.parsed_options) {
+      if (option == "format" && value) {
+        format = "." + value->ToString();
+        std::erase(format, '\'');
+      } else {
+        options +=
+            ", " + sql_identifier(option.GetIdentifierName()) + " = " + (value ? value->ToString() : "true");
+      }
+    }
+    const bool is_json = mentions_any(format, {".json", ".ndjson"});
+    const std::string reader = is_json ? "json" : mentions_any(format, {".parquet"}) ? "parquet" : "csv";
+    if (reader != "parquet" && !mentions_any(options, {"sample_size"})) options += ", sample_size = -1";
+    duckdb::Parser parser(context_);
+    parser.ParseQuery("FROM read_" + reader + "(" + path + options + ")");
+    add(*parser.statements.front()->Cast<duckdb::SelectStatement>().node, copy.select_list, is_json);
   }
 
   void add(const duckdb::UpdateQueryNode& update) {
@@ -84,22 +177,12 @@ class WrittenTypes {
   }
 
   void add(duckdb::QueryNode& values, const Names& names, bool by_name) {
-    context_.RunFunctionInTransaction([&] {
-      try {
-        duckdb::BoundParameterMap bound_parameters(parameters_);
-        const auto binder = duckdb::Binder::CreateBinder(context_);
-        binder->SetParameters(bound_parameters);
-        binder->SetCanContainNulls(true);
-        const duckdb::BoundStatement bound = binder->Bind(values);
-        for (std::size_t i = 0; i < bound.types.size() && i < table_.columns.size(); ++i) {
-          const duckdb::Identifier name = by_name            ? bound.names[i]
-                                          : i < names.size() ? names[i]
-                                                             : duckdb::Identifier(table_.columns[i].name);
-          columns.push_back({name.GetIdentifierName(), bound.types[i]});
-        }
-      } catch (const duckdb::Exception&) {  // NOLINT(bugprone-empty-catch): running the statement reports it.
-      }
-    });
+    for (InputColumn& column : bind_values(context_, values, parameters_)) {
+      const std::size_t i = column.position;
+      if (!by_name && i >= table_.columns.size()) break;
+      if (!by_name) column.name = i < names.size() ? names[i].GetIdentifierName() : table_.columns[i].name;
+      columns.push_back(std::move(column));
+    }
   }
 
   duckdb::ClientContext& context_;
@@ -109,15 +192,13 @@ class WrittenTypes {
 
 void take_types_of(duckdb::ClientContext& context, store::Transaction& transaction,
                    const duckdb::QualifiedName& name, const auto& node, const sql::Parameters& parameters) {
-  const std::string schema = name.Schema().GetIdentifierName();
-  const store::ObjectPtr table =
-      transaction.find({schema.empty() ? store::kDefaultSchema : schema, name.Name().GetIdentifierName()});
+  const store::ObjectPtr table = transaction.find(name_in_store(name));
   if (!table || table->definition->is_source() ||
       std::ranges::none_of(table->definition->columns, &store::Column::is_untyped))
     return;
   WrittenTypes written(context, *table, parameters);
   written.add(node);
-  take_first_types(transaction, table->id, written.columns);
+  take_first_types(transaction, table->id, written.columns, true);
 }
 
 }  // namespace
@@ -146,7 +227,7 @@ LogicalType completed_type(const LogicalType& given, const LogicalType& known) {
 }
 
 void take_first_types(store::Transaction& transaction, store::ObjectId table,
-                      const std::vector<InputColumn>& input) {
+                      const std::vector<InputColumn>& input, bool widens) {
   const store::ObjectPtr before = transaction.get(table);
   std::vector<store::Column> columns = before->definition->columns;
   for (const InputColumn& given : input) {
@@ -155,9 +236,16 @@ void take_first_types(store::Transaction& transaction, store::ObjectId table,
     store::Column& column = columns[*number];
     const LogicalType type = new_column({given.name, completed_type(given.type, column.type)}).type;
     if (type == column.type) continue;
-    if (store::has_no_values_yet(transaction, *before, *number, type)) {
+    if (const auto roomy = widens ? roomy_type(column.type, type) : std::nullopt) {
+      if (!store::values_fit(transaction, *before, *number, *roomy)) {
+        throw InputError(before->name() + ": no type holds both the " + column.type.ToString() +
+                         " values of " + column.name + " and the new " + type.ToString() +
+                         "; cast the rows first");
+      }
+      column.type = *roomy;
+    } else if (store::has_no_values_yet(transaction, *before, *number, type)) {
       column.type = type;
-    } else if (!column.type.IsNested()) {
+    } else if (!column.type.IsNested() && !column.type.IsNumeric()) {
       column.is_untyped = false;
     }
   }
@@ -174,6 +262,13 @@ void take_first_types(duckdb::ClientContext& context, store::Transaction& transa
   if (statement.type == duckdb::StatementType::INSERT_STATEMENT) {
     const duckdb::InsertQueryNode& insert = *statement.Cast<duckdb::InsertStatement>().node;
     take_types_of(context, transaction, insert.qualified_name, insert, parameters);
+    if (const auto& conflict = insert.on_conflict_info; conflict && conflict->set_info) {
+      take_types_of(context, transaction, insert.qualified_name, std::pair(&insert, conflict->set_info.get()),
+                    parameters);
+    }
+  } else if (statement.type == duckdb::StatementType::COPY_STATEMENT) {
+    const duckdb::CopyInfo& copy = *statement.Cast<duckdb::CopyStatement>().info;
+    if (copy.is_from) take_types_of(context, transaction, copy.GetQualifiedName(), copy, parameters);
   } else if (statement.type == duckdb::StatementType::UPDATE_STATEMENT) {
     const duckdb::UpdateQueryNode& update = *statement.Cast<duckdb::UpdateStatement>().node;
     take(*update.table, update);
@@ -181,6 +276,48 @@ void take_first_types(duckdb::ClientContext& context, store::Transaction& transa
     const duckdb::MergeQueryNode& merge = *statement.Cast<duckdb::MergeIntoStatement>().node;
     take(*merge.target, merge);
   }
+}
+
+TableFromQuery::TableFromQuery(duckdb::ClientContext& context, const store::Transaction& transaction,
+                               const duckdb::SQLStatement& statement, const sql::Parameters& parameters) {
+  if (statement.type != duckdb::StatementType::CREATE_STATEMENT) return;
+  const auto* info =
+      dynamic_cast<const duckdb::CreateTableInfo*>(statement.Cast<duckdb::CreateStatement>().info.get());
+  if (info == nullptr || !info->query) return;
+  name_ = name_in_store(info->GetQualifiedName());
+  earlier_ = transaction.find(*name_);
+  const std::string text = info->query->ToString();
+  // Such a query is not bound twice, since it may read a pipe.
+  if (mentions_any(text, {"read_csv", "read_json", "read_ndjson", ".csv", ".tsv", ".json", ".ndjson"})) {
+    if (!mentions_any(text, {"varchar", "'text'", "as text"}))
+      guessed_ = {LogicalType::VARCHAR, LogicalType::JSON()};
+    return;
+  }
+  const sql::BindingScope scope(context);
+  bound_ = bind_values(context, *info->query->node->Copy(), parameters);
+  for (const store::ObjectId id : scope.objects()) {
+    const store::ObjectPtr input = transaction.get(id);
+    for (const store::Column& column : input->definition->columns) {
+      if (column.is_untyped) guessed_.push_back(column.type);
+      if (!column.is_untyped && input->kind() == store::ObjectKind::kTable) typed_names_.insert(column.name);
+    }
+  }
+}
+
+void TableFromQuery::leave_types_open(store::Transaction& transaction) const {
+  const store::ObjectPtr table = name_ ? transaction.find(*name_) : nullptr;
+  if (!table || (earlier_ && earlier_->id == table->id)) return;
+  std::vector<store::Column> columns = table->definition->columns;
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    store::Column& column = columns[i];
+    if (lacks_type(column.type) || (i < bound_.size() && lacks_type(bound_[i].type))) {
+      column.type = new_column({column.name, column.type}).type;
+      column.is_untyped = true;
+    } else if (std::ranges::count(guessed_, column.type) > 0 && !typed_names_.contains(column.name)) {
+      column.is_untyped = store::has_no_values_yet(transaction, *table, i, column.type);
+    }
+  }
+  transaction.set_columns(table->id, std::move(columns), true);
 }
 
 }  // namespace deltaic::engine

@@ -9,14 +9,17 @@ namespace deltaic::engine {
 void compact(Session& session) {
   const bool is_alone = !session.in_transaction();
   if (is_alone) session.storage().settle();
-  session.run(Session::Intent::kWrites, [](store::Transaction& transaction) {
+  std::set<std::string> errors;
+  session.run(Session::Intent::kWrites, [&](store::Transaction& transaction) {
     const store::Transaction::Savepoint before = transaction.savepoint();
     for (const auto& [id, object] : before->objects) {
+      errors.insert(object->progress.error);
       if (store::has_rows(object->kind())) store::compact_fully(transaction, id);
     }
   });
   if (!is_alone) return;
   session.storage().settle();
+  session.storage().catalog()->forget_errors(errors);
   session.storage().catalog()->shrink();
 }
 

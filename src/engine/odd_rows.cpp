@@ -1,5 +1,6 @@
 #include "engine/odd_rows.hpp"
 
+#include "engine/files/dataset_versions.hpp"
 #include "sql/rejects.hpp"
 #include "store/scan.hpp"
 
@@ -34,8 +35,10 @@ OddRows::OddRows(const store::Transaction& transaction) {
       counts_[object->name()].ahead = after.timeline.rows_ahead - before.timeline.rows_ahead;
       counts_[object->name()].all_ahead = after.timeline.rows_ahead;
     }
+    // A chain's save tells of its failures itself.
     if (const store::ObjectPtr owner = sql::owner_of_rejects(transaction, *object);
-        owner && after.rows > before.rows) {
+        owner && after.rows > before.rows &&
+        chains::DatasetVersions(transaction, owner->definition->name).count() == 0) {
       counts_[owner->name()].rejected = after.rows - before.rows;
       counts_[owner->name()].last_rejected = last_reject(transaction, *object);
     }

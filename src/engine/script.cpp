@@ -120,10 +120,12 @@ class Dispatcher {
         result = ResultBuilder::count(context(), *affected);
         return;
       }
+      const TableFromQuery new_table(context(), transaction, statement, parameters_);
       duckdb::QueryParameters options;
       if (!parameters_.empty()) options.statement_args = parameters_;
       const auto done = context().Query(std::move(theirs.statement), options);
       if (done->HasError()) sql::rethrow(done->GetErrorObject());
+      new_table.leave_types_open(transaction);
       duckdb::QueryResult* last = done.get();
       while (last->next) last = last->next.get();
       result = ResultBuilder::of(context(), *last);

@@ -161,7 +161,7 @@ Result sync_table(Session& session, const sql::Sync& statement) {
     for (std::size_t i = 0; !by_name && i < input.size() && i < columns.size(); ++i)
       input[i].name = columns[i].name;
     if (by_name) transaction.set_columns(table->id, std::move(columns));
-    take_first_types(transaction, table->id, input);
+    take_first_types(transaction, table->id, input, true);
 
     const sql::StoreCatalog::Syncing syncing(session.database().catalog(), table->id);
     const auto done =

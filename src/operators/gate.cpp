@@ -25,11 +25,13 @@ class Gate final : public Operator {
     const store::Time below = final_below(*step.connection.context, frontier_, step.streams->watermarks);
     if (below == store::kNoTime) return;
     const std::string end = encoded_time(below, layout_.parts()[0].type);
+    // Rows without a time come last.
+    const bool is_over = below == store::kEndOfTime;
 
     Emitter emitter(layout_, nullptr, columns_, 0, std::cref(out));
     RunWriter left(step.blobs(), 1);
     Cursor cursor(waiting);
-    for (cursor.seek(0); cursor.valid() && cursor.entry().bytes < end; cursor.next()) {
+    for (cursor.seek(0); cursor.valid() && (is_over || cursor.entry().bytes < end); cursor.next()) {
       const Entry& row = cursor.entry();
       emitter.emit(row.weight, row.bytes.data());
       left.part(0).add({row.hash, row.bytes, -row.weight});

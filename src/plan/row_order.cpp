@@ -310,6 +310,11 @@ class OrderTracer {
   }
 
   RowOrder of_join(duckdb::LogicalOperator& join, bool wanted) {
+    if (auto* narrowed = dynamic_cast<duckdb::LogicalJoin*>(&join); narrowed != nullptr && wanted) {
+      // A lateral join puts out only some columns of its inputs, which would leave their keys behind.
+      narrowed->left_projection_map.clear();
+      narrowed->right_projection_map.clear();
+    }
     std::vector<RowOrder> sides;
     const bool picks_version = observes_order(join);
     for (auto& child : join.children)

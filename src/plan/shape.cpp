@@ -4,6 +4,7 @@
 
 #include "plan/meaning.hpp"
 #include "plan/properties.hpp"
+#include "store/exact_cast.hpp"
 
 namespace deltaic::plan {
 namespace {
@@ -123,9 +124,13 @@ class ShapeWriter {
       name_result(column, std::to_string(scan.sources[i]));
       if (!is_known_ || scan.sources[i] >= table->second->definition->columns.size()) continue;
       const store::Column& was = table->second->definition->columns[scan.sources[i]];
-      is_known_ = was.is_untyped || keeps_values(was.type, plan_.type(column));
-      namer_.columns[column].domain =
-          was.is_untyped && !was.type.IsNested() ? duckdb::LogicalType::SQLNULL : was.type;
+      // A column that has taken its first number or date is still open to wider ones.
+      const bool is_blank =
+          was.is_untyped && (was.type.IsNested() || !store::are_alike(was.type, plan_.type(column)));
+      is_known_ = is_blank || keeps_values(was.type, plan_.type(column));
+      namer_.columns[column].domain = is_blank && was.type != plan_.type(column) && !was.type.IsNested()
+                                          ? duckdb::LogicalType::SQLNULL
+                                          : was.type;
     }
     return "scan " + std::to_string(scan.table->id) + (scan.is_stream ? " once" : "");
   }

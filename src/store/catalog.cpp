@@ -346,6 +346,25 @@ void Catalog::remove(const Garbage& garbage) {
   sqlite_.run("DELETE FROM garbage WHERE id = ?", {garbage.sequence});
 }
 
+void Catalog::forget_errors(const std::set<std::string>& current) {
+  const std::lock_guard lock(mutex_);
+  sqlite_.write([&] {
+    SqliteTransaction transaction(sqlite_, "BEGIN IMMEDIATE");
+    std::map<std::uint64_t, std::string> changed;
+    for (auto rows = sqlite_.query("SELECT id, record FROM refreshes"); rows.step();) {
+      const std::string_view old = checked(rows.bytes(1), rows.number(0));
+      std::vector<RefreshEntry> entries = read_refreshes(old);
+      for (RefreshEntry& entry : entries) {
+        if (entry.strategy == "failed" && !current.contains(entry.reason)) entry.reason.clear();
+      }
+      if (std::string record = refreshes_record(entries); record != old) changed[rows.number(0)] = record;
+    }
+    for (const auto& [slot, record] : changed)
+      sqlite_.run("REPLACE INTO refreshes VALUES (?, ?)", {slot}, with_checksum(record, slot));
+    transaction.commit();
+  });
+}
+
 void Catalog::shrink() {
   const std::lock_guard lock(mutex_);
   sqlite_.write([&] { sqlite_.run_script("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"); });

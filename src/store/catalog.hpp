@@ -73,6 +73,8 @@ class Catalog {
   /// For one thread at a time. Durable when it returns. Sets `in_doubt` while a failure would leave unknown
   /// what the disk holds.
   void commit(const Commit& commit, bool& in_doubt);
+  /// Blanks the errors of past refreshes, which may quote values, unless they are among `current`.
+  void forget_errors(const std::set<std::string>& current);
   /// Writes the file anew, so that nothing which was removed stays in it or in its log.
   void shrink();
   /// Commits no change. A commit that reached the log but never showed is overwritten, and cannot come back.

@@ -4,6 +4,19 @@
 #include "store/storage.hpp"
 
 namespace deltaic::store {
+namespace {
+
+Project::StoreTest twin_test(std::string identity) {
+  return [identity = std::move(identity)](const std::filesystem::path& other) {
+    try {
+      return Catalog(other / kCatalogFile, false, {}).identity() == identity;
+    } catch (const StoreError&) {
+      return false;
+    }
+  };
+}
+
+}  // namespace
 
 void Catalog::adapt(Object& object, bool is_format_1) {
   if (is_format_1) {
@@ -23,7 +36,11 @@ void Catalog::adapt(Object& object, bool is_format_1) {
   using Use = Project::Use;
   const bool is_sink = object.kind() == ObjectKind::kSink;
   const bool has_written = is_sink && object.progress.cursors.front().position != Position{};
-  project_.relocate(*connector, has_written ? Use::kHasWritten : is_sink ? Use::kWillWrite : Use::kReads);
+  project_.relocate(*connector,
+                    has_written ? Use::kHasWritten
+                    : is_sink   ? Use::kWillWrite
+                                : Use::kReads,
+                    twin_test(read_identity()));
   if (*connector == stored) return;
   auto definition = std::make_shared<Definition>(*object.definition);
   definition->options.connector = std::move(connector);
@@ -60,13 +77,7 @@ std::optional<std::filesystem::path> Catalog::former_home(const std::string& pat
 }
 
 std::optional<std::filesystem::path> Catalog::find_former_home(const std::string& path) {
-  return project_.former_home(path, [&](const std::filesystem::path& other) {
-    try {
-      return Catalog(other / kCatalogFile, false, {}).identity() == read_identity();
-    } catch (const StoreError&) {
-      return false;
-    }
-  });
+  return project_.former_home(path, twin_test(read_identity()));
 }
 
 }  // namespace deltaic::store

@@ -1,5 +1,8 @@
 #include "store/project.hpp"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include <algorithm>
 
 #include "store/storage.hpp"
@@ -35,6 +38,34 @@ bool holds_store(const fs::path& folder) { return is_there(folder / kCatalogFile
 bool is_pipe_or_device(const std::string& uri) {
   std::error_code error;
   return uri == "-" || uri == "/dev/stdout" || (uri.starts_with('/') && fs::is_other(uri, error));
+}
+
+/// A rename keeps this, and a copy's is later. Zero if the file system does not tell.
+std::int64_t made_at([[maybe_unused]] const fs::path& folder) {
+#ifdef STATX_BTIME
+  struct statx found{};
+  if (statx(AT_FDCWD, folder.c_str(), 0, STATX_BTIME, &found) == 0 && (found.stx_mask & STATX_BTIME) != 0)
+    return found.stx_btime.tv_sec * 1'000'000'000 + found.stx_btime.tv_nsec;
+#endif
+  return 0;
+}
+
+/// The store that `home` is a copy of: at `former`, or where a folder above that was renamed or moved nearby.
+std::optional<fs::path> find_original(const fs::path& former, const fs::path& home,
+                                      const Project::StoreTest& is_twin) {
+  if (holds_store(former)) return real_path(former) != home ? std::optional(former) : std::nullopt;
+  fs::path gone = former;
+  while (gone.has_relative_path() && !is_there(gone.parent_path())) gone = gone.parent_path();
+  const fs::path below = former.lexically_relative(gone);
+  std::error_code error;
+  for (const fs::path& folder : {gone.parent_path(), home.parent_path().parent_path()}) {
+    for (const auto& entry : fs::directory_iterator(folder, error)) {
+      for (const fs::path& place : {entry.path() / below, entry.path() / gone.filename() / below}) {
+        if (holds_store(place) && made_at(place) < made_at(home) && is_twin(place)) return real_path(place);
+      }
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -73,17 +104,23 @@ Connector Project::connector(const std::string& uri) const {
   return {.uri = form == uri ? uri : resolve(form), .home = home_, .is_in_project = form != uri};
 }
 
-bool Project::relocate(Connector& connector, Use use) const {
+bool Project::relocate(Connector& connector, Use use, const StoreTest& is_twin) const {
   if (connector.home == home_) return false;
-  const bool is_copy = holds_store(connector.home) && real_path(connector.home) != home_;
   const std::string moved = connector.is_in_project
                                 ? resolve(fs::path(connector.uri).lexically_relative(connector.home))
                                 : connector.uri;
-  const bool writes_in_copy = use != Use::kReads && is_copy && !is_pipe_or_device(connector.uri);
+  const bool writes = use != Use::kReads && !is_pipe_or_device(connector.uri);
+  const auto original = writes ? find_original(connector.home, home_, is_twin) : std::nullopt;
+  const bool writes_in_copy = original.has_value();
   const bool store_went_alone =
       !is_there(without_wildcards(moved)) && is_there(without_wildcards(connector.uri));
-  if (writes_in_copy && (moved == connector.uri || (store_went_alone && use == Use::kHasWritten)))
-    return false;
+  if (writes_in_copy) {
+    if (moved == connector.uri || (store_went_alone && use == Use::kHasWritten)) return false;
+    // A link may lead both to one file.
+    const fs::path theirs = (*original / fs::path(moved).lexically_relative(home_)).lexically_normal();
+    std::error_code error;
+    if (real_path(theirs) == real_path(moved) || fs::equivalent(theirs, moved, error)) return false;
+  }
   if (!store_went_alone || writes_in_copy) connector.uri = moved;
   connector.home = home_;
   return true;

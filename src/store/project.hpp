@@ -27,13 +27,14 @@ class Project {
   /// For a source or sink that is being defined.
   Connector connector(const std::string& uri) const;
   enum class Use : std::uint8_t { kReads, kWillWrite, kHasWritten };
+  using StoreTest = std::function<bool(const std::filesystem::path&)>;
   /// Points a stored source or sink to where its place is now, and returns whether that changed anything. A
-  /// sink of a copy keeps the original's `home` unless it has a place of its own to write.
-  bool relocate(Connector& connector, Use use) const;
+  /// sink of a copy keeps the original's `home` unless it has a place of its own to write. `is_twin` tells
+  /// whether another store has the identity of this one.
+  bool relocate(Connector& connector, Use use, const StoreTest& is_twin) const;
 
   /// Format 1 has absolute paths, and no note of where the store was. This finds that folder, if such a path
   /// shows that the project has been moved or copied since. `is_original` is asked about other stores.
-  using StoreTest = std::function<bool(const std::filesystem::path&)>;
   std::optional<std::filesystem::path> former_home(const std::string& path,
                                                    const StoreTest& is_original) const;
 

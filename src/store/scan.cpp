@@ -52,6 +52,11 @@ class Projection {
       const Source& source = sources_[i];
       if (!source.column) {
         out_.data[i].Reference(source.backfill, duckdb::count_t(rows.size()));
+      } else if (source.is_cast && rows.data[*source.column].GetType() == duckdb::LogicalType::VARCHAR) {
+        // Cells such as NA, from before their column had a type, become NULL.
+        std::string ignored;
+        duckdb::VectorOperations::DefaultTryCast(rows.data[*source.column], out_.data[i], rows.size(),
+                                                 &ignored);
       } else if (source.is_cast) {
         duckdb::VectorOperations::DefaultCast(rows.data[*source.column], out_.data[i], rows.size());
       } else {

@@ -129,3 +129,14 @@ def test_replacing_many_files_reads_each_a_few_times(store):
         store.sql("CREATE SOURCE IF NOT EXISTS s FROM 'in' WITH (key = 'id'); REFRESH")
     assert calls_to_read() - before < 400 * 60
     assert store.sql("SELECT version, count(*) FROM s GROUP BY 1").fetchall() == [(2, 400)]
+
+
+def test_a_file_in_a_renamed_partition_counts_as_edited(store):
+    Path("in/day=2062-01-01").mkdir(parents=True)
+    append("in/day=2062-01-01/a.ndjson", {"id": 1})
+    store.sql("CREATE SOURCE s FROM 'in' WITH (key = 'id', on_replace = 'fail'); REFRESH")
+    Path("in/day=2062-01-01").rename("in/day=2026-01-01")
+    with pytest.raises(deltaic.InputError, match="moved to another partition"):
+        store.refresh()
+    store.sql("ALTER SOURCE s SET (on_replace = 'reread'); REFRESH")
+    assert store.sql("REFRESH; SELECT id, year(day) FROM s").fetchall() == [(1, 2026)]

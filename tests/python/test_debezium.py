@@ -269,3 +269,12 @@ def test_a_filler_in_the_key_of_the_source_deletes_no_other_row(store, filler, k
     assert read(store) == [(1, "a"), (2, filler)]
     append("s.ndjson", event("d", {"id": 2, "email": filler}, email=kind))
     assert read(store) == [(1, "a")]
+
+
+@pytest.mark.parametrize("later", ["2.1", "3", "2.125", "+2.10", "-0.00", "2.1-beta"])
+def test_a_string_keeps_its_spelling(store, later):
+    append("s.ndjson", event("c", after={"id": 1, "v": "2.10"}, v=TEXT))
+    create(store)
+    assert read(store) == [(1, Decimal("2.10"))]
+    append("s.ndjson", event("c", after={"id": 2, "v": later}, v=TEXT))
+    assert read(store) == [(1, "2.10"), (2, later)]

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from contextlib import closing
 from pathlib import Path
 
 import duckdb
@@ -282,3 +283,57 @@ def test_map_runs_again_when_a_file_of_its_program_is_edited(cli, command, edite
     cli(*arguments)
     with deltaic.open(".deltaic") as store:
         assert store.read_dataset("out").filter("output LIKE '%new%'").count() == 2
+
+
+def test_a_file_that_arrives_later_or_is_held_in_a_value_is_an_input(store):
+    def database(n):
+        with closing(sqlite3.connect("r.db")) as connection:
+            connection.executescript(f"DROP TABLE IF EXISTS t; CREATE TABLE t AS SELECT {n}")
+
+    def query(file):
+        with closing(sqlite3.connect(settings["db"] + "db")) as connection:
+            return connection.execute("SELECT * FROM t").fetchone()[0]
+
+    settings = {"rates": "r.parquet", "db": "r."}
+    functions = {
+        "tested": lambda file: 1 + Path("labels", file.path).exists(),
+        "listed": lambda file: len(os.listdir("rules")),  # noqa: PTH208
+        "held": lambda file: pq.read_table(settings["rates"])["n"][0].as_py(),
+        "joined": lambda file: pq.read_table(Path("tables") / file.path)["n"][0].as_py(),
+        "database": query,
+    }
+    for folder in ("labels", "rules", "tables"):
+        Path(folder).mkdir()
+    for n in (1, 2):
+        database(n)
+        Path("rules", str(n)).touch()
+        for path in ("r.parquet", "tables/a", "tables/b"):
+            pq.write_table(pa.table({"n": [n]}), path)
+        for name, function in functions.items():
+            for calls in (2, 0):
+                saved = store.read_storage("data", delta=True).map(n=function).save(name)
+                assert (name, saved.counts["n"].done, saved.select("n").fetchall()) == (name, calls, [(n,), (n,)])
+        Path("labels/a").touch(), Path("labels/b").touch()
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda file: pq.read_table(f"{file.path}.parquet")["n"][0].as_py(),
+        lambda file: pq.read_table(file.path + ".parquet")["n"][0].as_py(),
+        lambda file: pq.read_table(Path(file.path).with_suffix(".parquet"))["n"][0].as_py(),
+    ],
+)
+def test_a_path_that_is_computed_for_native_code_is_named(store, read):
+    for n in (1, 2):
+        for name in "ab":
+            pq.write_table(pa.table({"n": [n]}), f"{name}.parquet")
+        with pytest.warns(UserWarning, match=r"paths it computes for pyarrow.parquet.read_table.*version="):
+            saved = store.read_storage("data", delta=True).map(n=read).save("t")
+        assert saved.select("n").fetchall() == [(n,), (n,)]
+
+
+def test_a_save_warns_once_of_failed_records(store):
+    with pytest.warns(UserWarning) as heard:
+        store.read_storage("data").map(n=lambda file: 1 // (file.path == "a")).save("t")
+    assert len(heard) == 1

@@ -54,13 +54,17 @@ def test_any_other_query_prints_its_changes(cli):
 def test_a_job_widens_a_column_unless_it_would_need_dropped_rows(cli):
     rows, sums = (("--from", "s.ndjson", "--checkpoint", f"state{i}", q) for i, q in enumerate(("FROM s", MINUTES)))
     append("s.ndjson", {**event("00:05"), "other": 1})
-    cli(*rows), cli(*sums)
+    halves = ("--from", "s.ndjson", "--checkpoint", "halves", "SELECT sum(n // 2) FROM s")
+    cli(*rows), cli(*sums), cli(*halves)
     append("s.ndjson", {**event("01:05"), "other": 1.5})
     assert parsed(cli(*rows).stdout) == [{**event("01:05"), "other": 1.5}]
     assert parsed(cli(*sums).stdout) == [minute(0, 1)]
+    cli(*halves)
     append("s.ndjson", event("01:06", 2.6), event("02:00"))
-    assert "s.ndjson line 3: 2.6 does not fit n" in cli(*sums, status=1).stderr
-    assert parsed(cli("--on-error", "skip", *sums).stdout) == [minute(1, 1)]
+    assert parsed(cli(*sums).stdout) == [minute(1, 3.6)]
+    stopped = cli(*halves, status=1).stderr
+    assert "s.ndjson line 3: 2.6 does not fit n" in stopped
+    assert "new checkpoint with --type 'n=DOUBLE'" in stopped and "DROP" not in stopped
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
@@ -226,3 +230,40 @@ def test_an_unknown_table_draws_the_name_of_the_stream(checkpoint):
     append("my-data.ndjson", {"n": 1})
     with pytest.raises(deltaic.QueryError, match=r'orders does not exist! The stream is called "my-data"'):
         deltaic.query("FROM orders", source="my-data.ndjson", checkpoint=checkpoint)
+
+
+@pytest.mark.parametrize(
+    "query", ["SELECT ts::DATE AS d, count(*) AS c FROM s GROUP BY d", MINUTES, "FROM s WHERE n > 1"]
+)
+def test_a_final_run_has_the_rows_without_a_time_and_the_last_keys(cli, query):
+    append("s.ndjson", {"ts": None, "n": 2}, *[event("00:05")] * 100_000, event("02:00", 2))
+    append("s.ndjson", {"ts": None, "n": 3, "extra": 7})
+    final = parsed(cli("--from", "s.ndjson", "--checkpoint", "state", "--final", query).stdout)
+    assert all(row.pop("_weight", 1) == 1 for row in final)
+    assert sorted(final, key=str) == sorted(parsed(cli("--from", "s.ndjson", query).stdout), key=str) != []
+
+
+def test_a_resumed_job_prints_a_new_key(cli):
+    job = ("--from", "s.ndjson", "--checkpoint", "state", "FROM s")
+    for record in ({"n": 1}, {"n": 2, "extra": 7}, {"n": 3, "extra": 8}):
+        append("s.ndjson", record)
+        assert parsed(cli(*job).stdout) == [record]
+
+
+def test_a_job_takes_other_reading_options_only_to_get_past_a_record(cli):
+    job = ("--from", "s.csv", "--checkpoint", "state", "FROM s")
+    append("s.csv", "n,name\n1,a\n")
+    cli(*job)
+    assert "new checkpoint" in cli("--encoding", "latin1", *job, status=1).stderr
+    Path("s.csv").write_bytes(b"n,name\n1,a\n2,\xe9\n")
+    cli(*job, status=1)
+    assert parsed(cli("--encoding", "latin1", *job).stdout) == [{"n": 2, "name": "é"}]
+
+
+def test_a_column_that_has_only_been_null_can_be_summed(cli):
+    append("s.ndjson", {"n": None, "m": None, "name": None})
+    query = ("--from", "s.ndjson", "SELECT sum(n) AS n, sum(m) AS m, max(upper(name)) AS name FROM s")
+    assert parsed(cli(*query).stdout) == [{"n": None, "m": None, "name": None}]
+    cli("--checkpoint", "state", *query)
+    append("s.ndjson", {"n": 9, "m": 2.5, "name": "a"})
+    assert {"n": 9, "m": 2.5, "name": "A", "_weight": 1} in parsed(cli("--checkpoint", "state", *query).stdout)

@@ -267,3 +267,26 @@ def test_a_glob_that_reaches_the_catalog_does_not_stop_its_commits(store, cli):
     cli("status", "--store", "store")
     store.sql("INSERT INTO t VALUES (2)")
     assert cli("sql", "--store", "store", "--format", "csv", "FROM t").stdout == "id\n1\n2\n"
+
+
+@pytest.mark.parametrize("ending", ["", "os.kill(os.getpid(), signal.SIGBUS)", "os.truncate('own', 0); own[0]"])
+def test_a_cut_file_is_an_error_after_another_library_has_taken_the_signal(ending):
+    script = f"""
+import deltaic, faulthandler, glob, mmap, os, resource, signal
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+with open("own", "wb+", buffering=0) as file:
+    file.write(b"x")
+    own = mmap.mmap(file.fileno(), 1)
+store = deltaic.open("s")
+store.sql("CREATE TABLE t AS SELECT md5(i::VARCHAR) AS s FROM range(40000) r(i); SELECT max(s) FROM t")
+faulthandler.enable()
+for name in glob.glob("s/data/*"):
+    os.truncate(name, 100), os.remove(name)
+try:
+    store.sql("SELECT max(s) FROM t")
+except deltaic.StoreError:
+    print("refused", flush=True)
+{ending}"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
+    assert (done.stdout, done.returncode != 0) == ("refused\n", bool(ending))
+    assert done.stderr.count("Bus error") == bool(ending)

@@ -226,3 +226,35 @@ def test_a_mirror_keeps_the_rows_that_it_has_outlived(store, accident):
     store.refresh()
     expected = [(1,), (1,)] if accident == "restore" else [(1,), (1,), (2,)]
     assert store.sql("SELECT id FROM m ORDER BY id").fetchall() == expected
+
+
+def test_other_reading_options_apply_to_every_row(store):
+    create = "CREATE OR REPLACE SOURCE s FROM 's.csv' WITH ({}); REFRESH; SELECT month(d), n FROM s"
+    append("s.csv", "d,n\n01/02/2026,-999\n")
+    assert store.sql(create.format("date_order = 'mdy'")).fetchall() == [(1, -999)]
+    append("s.csv", "01/02/2026,-999\n")
+    assert store.sql(create.format("date_order = 'dmy', nullstr = '-999'")).fetchall() == [(2, None)] * 2
+    store.sql("CREATE SINK k FROM s TO 'k.ndjson'")
+    with pytest.raises(deltaic.ConflictError, match="read with other options"):
+        store.sql(create.format("date_order = 'mdy'"))
+
+
+@pytest.mark.parametrize("renames", [False, True])
+@pytest.mark.parametrize("sink", ["out/k.ndjson", "{}/disk/k.ndjson"])
+def test_a_copy_writes_neither_through_a_link_nor_once_its_original_is_renamed(
+    cli, tmp_path, monkeypatch, sink, renames
+):
+    def insert(folder, number, status):
+        monkeypatch.chdir(tmp_path / folder)
+        cli("sql", f"INSERT INTO t VALUES ({number}); REFRESH", status=status)
+
+    Path("disk").mkdir(), Path("old").mkdir()
+    Path("old/out").symlink_to(tmp_path / "disk")
+    monkeypatch.chdir("old")
+    cli("sql", f"CREATE TABLE t (id INT); CREATE SINK k FROM t TO '{sink.format(tmp_path)}'")
+    insert("old", 1, 0)
+    shutil.copytree(tmp_path / "old", tmp_path / "copy", symlinks=True)
+    original = (tmp_path / "old").rename(tmp_path / ("new" if renames else "old"))
+    insert("copy", 666, 1)
+    insert(original, 2, 0)
+    assert written(tmp_path / "disk/k.ndjson") == [1, 2]

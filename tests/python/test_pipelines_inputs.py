@@ -47,6 +47,7 @@ READERS = {
     "by_name": 'read_table("p.parquet")["n"][0].as_py()',
     "inside": "imports_inside()",
     "duck": "duckdb.sql(\"FROM 'p.parquet'\").fetchall()[0][0]",
+    "frame_sql": 'run.read_table("t").pl().sql("SELECT n FROM read_parquet(\'p.parquet\')").item()',
     "at_import": 'TABLE["n"][0].as_py()',
     "lazy": "LAZY.collect().item()",
     "dataset": 'DATASET.to_table()["n"][0].as_py()',

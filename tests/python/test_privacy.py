@@ -105,3 +105,11 @@ def test_a_trial_writes_nowhere(write, pipeline):
     done = subprocess.run(command, capture_output=True, text=True, env=environment)
     assert done.returncode == int("EXPLAIN" in write or "ATTACH" in write), done.stderr
     assert {path: path.is_file() and path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_value_in_an_error_goes_with_its_table(cli):
+    cli("sql", "CREATE TABLE t (a TEXT); CREATE MATERIALIZED VIEW v AS SELECT a::INT FROM t")
+    assert "hush-hush" in cli("sql", "INSERT INTO t VALUES ('hush-hush'); REFRESH", status=1).stderr
+    assert "hush-hush" in cli("sql", "--format", "csv", "CALL compact(); FROM deltaic_history()").stdout
+    cli("sql", "DROP TABLE t CASCADE; CALL compact(); CALL verify()")
+    assert b"hush-hush" not in stored_bytes(".deltaic")

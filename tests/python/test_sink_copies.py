@@ -176,3 +176,31 @@ def test_the_rows_of_a_checkpointed_query_come_again_until_they_are_read():
     append("s.ndjson", {"n": 3})
     assert deltaic.query("FROM s", source="s.ndjson", checkpoint="state").arrow().to_pylist() == [{"n": 3}]
     assert deltaic.query("FROM s", source="s.ndjson", checkpoint="state").fetchall() == []
+
+
+def test_a_sink_keeps_its_time_zone(store):
+    sink = "CREATE OR REPLACE SINK k FROM t TO 'k.ndjson'; REFRESH"
+    store.sql(f"SET TimeZone = 'UTC'; CREATE TABLE t AS SELECT TIMESTAMPTZ '2026-01-01 10:00:00+00' AS ts; {sink}")
+    store.sql(f"SET TimeZone = 'Asia/Tokyo'; DELETE FROM t; {sink}")
+    assert [line["ts"] for line in lines("k.ndjson")] == ["2026-01-01 10:00:00+00"] * 2
+    assert store.sql("SELECT current_setting('TimeZone')").fetchall() == [("Asia/Tokyo",)]
+
+
+def test_another_key_for_a_file_with_rows_is_refused_at_once(store):
+    store.sql("CREATE TABLE t AS SELECT 1 AS id, 2 AS n; CREATE SINK k FROM t TO 'k.ndjson' WITH (key = 'id'); REFRESH")
+    with pytest.raises(deltaic.ConflictError, match="is not empty"):
+        store.sql("CREATE OR REPLACE SINK k FROM t TO 'k.ndjson' WITH (key = 'n')")
+    store.sql("UPDATE t SET n = 3")
+    assert_copied(store)
+
+
+@pytest.mark.parametrize(("later", "values"), [(("9", "10"), [9, 10, None]), (("EU", "9"), ["9", "EU", "NA"])])
+@pytest.mark.parametrize("copies", [1, 50_000])
+def test_a_column_of_na_waits_for_its_type(store, later, values, copies):
+    append("s.csv", "id,c\n", "1,NA\n" * copies)
+    store.sql("""CREATE SOURCE s FROM 's.csv'; CREATE MATERIALIZED VIEW t AS SELECT DISTINCT c FROM s;
+                 CREATE SINK k FROM s TO 'k.ndjson' WITH (weights = true); REFRESH""")
+    append("s.csv", *(f"2,{value}\n" for value in later))
+    assert_copied(store, "s")
+    for query in ("FROM t", "CALL compact(); CALL verify(); SELECT DISTINCT c FROM s"):
+        assert [c for (c,) in store.sql(f"{query} ORDER BY c").fetchall()] == values

@@ -41,8 +41,8 @@ def test_a_newer_format_is_refused():
     with deltaic.open("s") as store:
         store.sql("CREATE TABLE t (k INTEGER)")
     with closing(sqlite3.connect("s/catalog.db")) as catalog:
-        catalog.execute("PRAGMA user_version = 2")
-    with pytest.raises(deltaic.StoreError, match="format 2"):
+        catalog.execute("PRAGMA user_version = 3")
+    with pytest.raises(deltaic.StoreError, match="format 3"):
         deltaic.open("s")
 
 

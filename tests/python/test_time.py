@@ -188,7 +188,6 @@ def test_a_replacement_keeps_the_time_column(store, old, new):
     [
         "CREATE OR REPLACE TABLE events (ts TIMESTAMP, s VARCHAR) WITH (append_only = true, event_time = 'ts')",
         "CREATE OR REPLACE TABLE names AS FROM names",
-        "ALTER TABLE names ALTER n TYPE BIGINT",
         "ALTER TABLE names SET (event_time = 'since')",
         "DROP TABLE events",
     ],
@@ -201,6 +200,7 @@ def test_a_change_after_which_a_continuous_table_could_not_go_on_is_refused(stor
     send(store, "12:00:00", "12:30:00")
     with pytest.raises(deltaic.ConflictError, match="continuous table c"):
         store.sql(change)
+    store.sql("ALTER TABLE names ALTER n TYPE BIGINT")
     send(store, "14:00:00")
     assert rows(store, "c") == [("12:00", 10)]
 

@@ -129,10 +129,10 @@ def test_sums_become_decimals_for_more_digits_than_a_double_has(store):
 def test_an_average_that_rounds_otherwise_as_a_double_is_still_taken_back(store):
     """DuckDB divides whole numbers in long doubles, which rounds twice."""
     oracle = duckdb.connect()
-    count, total = oracle.sql(
+    [(count, total)] = oracle.sql(
         """SELECT c, t FROM range(2049, 2200) a(c), range(1, 400) b(t), range(c) r(i) GROUP BY c, t
            HAVING avg(if(i = 0, t, 0)) <> t / c ORDER BY ALL LIMIT 1"""
-    ).fetchone()
+    ).fetchall()
     query = "SELECT avg(n) FROM s"
     start(store, VIEW, query, [{"n": total}] + [{"n": 0}] * (count - 1))
     append("s.ndjson", {"n": 0.5})

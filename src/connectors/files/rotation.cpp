@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "connectors/files/folder_values.hpp"
 #include "connectors/files/rotated_names.hpp"
 #include "connectors/files/text_stream.hpp"
 #include "connectors/uri.hpp"
@@ -35,6 +36,18 @@ bool is_copy(const std::string& path, const std::string& plain) {
   std::string start;
   TextStream(copy, "utf8").read(start, kComparedBytes, copy.status().size);
   return start == OpenFile(plain, O_RDONLY).read_at(0, start.size());
+}
+
+/// Whether the two paths give a column of the source different values, through folders such as `day=1`.
+bool is_in_other_partition(const SourceSettings& settings, const std::string& from, const std::string& to) {
+  for (const auto& old : folder_values(settings.uri, from)) {
+    const auto is_it = [&](const std::string& name) { return duckdb::StringUtil::CIEquals(name, old.name); };
+    if (!settings.declared.empty() && std::ranges::none_of(settings.declared, is_it)) continue;
+    for (const auto& now : folder_values(settings.uri, to)) {
+      if (is_it(now.name) && now.text != old.text) return true;
+    }
+  }
+  return false;
 }
 
 class Follower {
@@ -216,12 +229,10 @@ class Follower {
   std::map<std::string, std::int64_t> rotated_until_;
 };
 
-void report_replaced(const FileMark& mark, const FileStatus& now, const SourceSettings& settings,
+void report_replaced(const FileMark& mark, const std::string& how, const SourceSettings& settings,
                      const Warn& warn) {
   const std::string what =
-      shown_path(mark.path) +
-      (now.size < mark.read.size ? " was truncated or replaced" : " was edited or replaced") + " after " +
-      std::to_string(mark.read.size) + " bytes of it had been read";
+      shown_path(mark.path) + how + " after " + std::to_string(mark.read.size) + " bytes of it had been read";
   if (!settings.rereads_replaced_files) {
     throw InputError(
         what +
@@ -243,8 +254,15 @@ void follow_files(FileBookmark& bookmark, Listing& files, const SourceSettings& 
     const bool name_is_taken = file != files.end();
     const auto found = mark.read.size > 0 ? follower.follow(mark, name_is_taken) : std::nullopt;
     if (name_is_taken && !found && mark.read.size > 0) {
-      report_replaced(mark, file->second, settings, warn);
+      const bool is_shorter = file->second.size < mark.read.size;
+      report_replaced(mark, is_shorter ? " was truncated or replaced" : " was edited or replaced", settings,
+                      warn);
       bookmark.has_lost_files = true;
+    } else if (found && mark.has_records && is_in_other_partition(settings, mark.path, *found)) {
+      report_replaced(mark, " was moved to another partition, as " + shown_path(*found) + ",", settings,
+                      warn);
+      bookmark.has_lost_files = true;
+      bookmark.marks.erase(*found);
     }
     if (name_is_taken && !mark.is_rotated && mark.status != FileStatus{})
       taken.emplace_back(std::move(mark), found);

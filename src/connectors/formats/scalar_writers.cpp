@@ -23,7 +23,10 @@ class UntypedWriter final : public ColumnWriter {
       : ColumnWriter(path, type, rules) {}
 
   void scalar(const Scalar& value) override {
-    stands_for_null(value) && !may_be_text(value, rules_.settings) ? null() : refuse(value);
+    if (!stands_for_null(value)) refuse(value);
+    if (!may_be_text(value, rules_.settings)) return null();
+    if (!rules_.spellings.marker_columns.contains(path_)) refuse(value);
+    set(duckdb::StringVector::AddStringOrBlob(*vector_, value.text.data(), value.text.size()));
   }
 };
 
@@ -158,6 +161,10 @@ class ExactWriter final : public TrimmingWriter {
         return true;
       }
     }
+    // What a schema calls a string is a number only while that keeps its spelling.
+    if (is_decimal_ && value.kind == Scalar::Kind::kText && !rules_.is_declared &&
+        scale_of_plain_decimal(value.text) != duckdb::DecimalType::GetScale(type_))
+      return false;
     const auto number = read_number(text, value);
     // In a column whose type was inferred, 2.0 asks for a wider one.
     if (!number || !(number->is_integer() || is_decimal_ || rules_.is_declared)) return false;

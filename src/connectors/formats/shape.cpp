@@ -99,6 +99,11 @@ Shape::Sort Shape::classify_quoted(std::string_view text, const Scalar& value) {
   if (!number || number->is_like_a_code || number->separator == ',' || number->group_mark() != 0 ||
       number->whole.empty() || !number->exponent.empty())
     return value.kind == Scalar::Kind::kText ? kText : classify_time(text);
+  if (value.kind == Scalar::Kind::kText) {
+    const auto scale = scale_of_plain_decimal(text);
+    if (!scale || string_scale_.value_or(*scale) != *scale) return kText;
+    string_scale_ = scale;
+  }
   has_digits_as_text_ |= !is_base64(text);
   whole_digits_ = std::max(whole_digits_, number->whole.size());
   fraction_digits_ = std::max(fraction_digits_, number->fraction.size());
@@ -249,7 +254,8 @@ LogicalType Shape::widen(const LogicalType& current, bool adds_fields, const War
   if (current.id() == LogicalTypeId::TIME && has_nanoseconds_) return LogicalType::TIME_NS;
   // Strings that were taken for decimals were text after all.
   if (current.id() == LogicalTypeId::DECIMAL && settings_.format == InputFormat::kDebezium &&
-      (seen_ & kText) != 0 && !duckdb::StringUtil::CIEquals(first_text_, "NaN"))
+      (((seen_ & kText) != 0 && !duckdb::StringUtil::CIEquals(first_text_, "NaN")) ||
+       (string_scale_ && *string_scale_ != duckdb::DecimalType::GetScale(current))))
     return LogicalType::VARCHAR;
   if (current.id() == LogicalTypeId::BIGINT) return type_of_numbers().value_or(current);
   if (current.id() == LogicalTypeId::DECIMAL && fraction_digits_ > duckdb::DecimalType::GetScale(current) &&

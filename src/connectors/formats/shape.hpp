@@ -115,6 +115,8 @@ class Shape final : public ValueTarget {
   /// Of quoted numbers: the fewest digits in a fraction, and whether one ended in a zero.
   std::size_t least_fraction_digits_ = SIZE_MAX;
   bool has_trailing_zero_ = false;
+  /// Of those that a schema calls strings. A column of decimals sends all its values with one scale.
+  std::optional<std::size_t> string_scale_;
   bool has_exponent_ = false;
   bool double_rounds_ = false;
   bool has_nanoseconds_ = false;

@@ -29,6 +29,10 @@ struct Spellings {
   /// undecoded, its folders add no columns, and its listed columns count as found.
   bool is_complete = true;
 
+  /// The columns that began with nothing but cells such as NA. While one has no type it holds them as text,
+  /// and they become NULL if its type is another.
+  std::set<std::string> marker_columns;
+
   bool operator==(const Spellings&) const = default;
 };
 

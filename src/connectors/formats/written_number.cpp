@@ -41,6 +41,19 @@ WrittenNumber read_marks(const Number& number, const Scalar& value, std::optiona
           .is_ambiguous = !known && value.may_group_with(number.separator)};
 }
 
+std::optional<std::size_t> scale_of_plain_decimal(std::string_view text) {
+  constexpr std::string_view kDigits = "0123456789";
+  if (text.starts_with('-')) {
+    text.remove_prefix(1);
+    if (text.find_first_not_of("0.") == text.npos) return std::nullopt;
+  }
+  const std::size_t point = text.find_first_not_of(kDigits);
+  if (point == 0 || point == text.npos || text[point] != '.' || point + 1 == text.size() ||
+      (point > 1 && text[0] == '0') || text.find_first_not_of(kDigits, point + 1) != text.npos)
+    return std::nullopt;
+  return text.size() - point - 1;
+}
+
 std::optional<std::string> plain_amount(std::string_view text) {
   const bool has_brackets = text.starts_with('(') && text.ends_with(')');
   TextCursor in(has_brackets ? text.substr(1, text.size() - 2) : text);

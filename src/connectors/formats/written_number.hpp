@@ -20,6 +20,9 @@ struct WrittenNumber {
 WrittenNumber read_marks(const Number& number, const Scalar& value, std::optional<char> given,
                          const Spellings& spellings);
 
+/// The digits after the point, if a DECIMAL of that scale is spelled exactly as `text`.
+std::optional<std::size_t> scale_of_plain_decimal(std::string_view text);
+
 /// The number in an amount as a spreadsheet shows it, without its currency sign, brackets, and spaces or
 /// apostrophes between thousands.
 std::optional<std::string> plain_amount(std::string_view text);

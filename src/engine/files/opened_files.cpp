@@ -1,5 +1,8 @@
 #include "engine/files/opened_files.hpp"
 
+#include <filesystem>
+
+#include "base/hash.hpp"
 #include "deltaic/text.hpp"
 #include "engine/builder/output.hpp"
 #include "engine/files/file_stamp.hpp"
@@ -15,9 +18,19 @@ using duckdb::LogicalType;
 /// No content has this digest.
 constexpr const char* kChangedMeanwhile = "?";
 
+/// A folder's is that of the names in it, in any order.
+std::string digest_of_input(const std::string& path) {
+  std::error_code error;
+  if (!std::filesystem::is_directory(path, error)) return content_digest(path);
+  std::uint64_t names = 0;
+  for (const auto& entry : std::filesystem::directory_iterator(path, error))
+    names += hash64(entry.path().filename().string());
+  return "folder " + std::to_string(names);
+}
+
 bool is_as_it_was(const std::string& path, const std::string& etag, const std::string& digest) {
   struct stat status{};
-  return (stat(path.c_str(), &status) == 0 && etag_of(status) == etag) || content_digest(path) == digest;
+  return (stat(path.c_str(), &status) == 0 && etag_of(status) == etag) || digest_of_input(path) == digest;
 }
 
 }  // namespace
@@ -58,7 +71,7 @@ void OpenedFiles::prune(const store::Transaction& transaction, const std::string
 }
 
 OpenedFiles::Stamp OpenedFiles::stamp_of(const std::string& path) const {
-  Stamp stamp{.path = workspace_.session().storage().project().stored(path), .digest = content_digest(path)};
+  Stamp stamp{.path = workspace_.session().storage().project().stored(path), .digest = digest_of_input(path)};
   struct stat status{};
   if (stat(path.c_str(), &status) != 0) return stamp;
   const std::chrono::nanoseconds changed = since_epoch(status.st_ctim);

@@ -86,6 +86,9 @@ std::shared_ptr<Result::Data> batch_answer(Session& session, Query& query, const
   const std::string stream = checked_stream_name(query);
   write_tables(session, query);
   load_inputs(session, query, stream, options);
+  session.run(Session::Intent::kMayWrite, [&](store::Transaction& transaction) {
+    take_empty_columns_for_numbers(session, transaction, query.sql);
+  });
   try {
     return select_in_order(session, query.sql, stream);
   } catch (const QueryError& error) {

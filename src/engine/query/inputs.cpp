@@ -77,18 +77,50 @@ std::optional<std::string> write_tables(Session& session, Query& query) {
   return changed;
 }
 
+bool binds(Session& session, const std::string& query) try {
+  bind_query(*session.database().connect(), query);
+  return true;
+} catch (const QueryError&) {
+  return false;
+}
+
+void take_empty_columns_for_numbers(Session& session, store::Transaction& transaction,
+                                    const std::string& query) {
+  std::vector<std::pair<store::ObjectId, std::size_t>> empty;
+  for (const auto& [id, input] : transaction.objects()) {
+    for (std::size_t i = 0; input->definition->is_source() && i < input->definition->columns.size(); ++i) {
+      const store::Column& column = input->definition->columns[i];
+      if (column.is_untyped && column.type == duckdb::LogicalType::VARCHAR) empty.emplace_back(id, i);
+    }
+  }
+  if (empty.empty() || binds(session, query)) return;
+  const store::Transaction::Savepoint before = transaction.savepoint();
+  const auto works_with = [&](const auto& numbers) {
+    transaction.roll_back_to(before);
+    for (const auto& [id, number] : numbers) {
+      std::vector<store::Column> columns = transaction.get(id)->definition->columns;
+      columns[number].type = duckdb::LogicalType::BIGINT;
+      columns[number].is_untyped = false;
+      transaction.set_columns(id, std::move(columns), true);
+    }
+    return binds(session, query);
+  };
+  for (const auto& column : empty) {
+    if (works_with(std::array{column})) return;
+  }
+  for (std::size_t i = empty.size(); i-- > 0;) {
+    auto fewer = empty;
+    fewer.erase(fewer.begin() + static_cast<std::ptrdiff_t>(i));
+    if (works_with(fewer)) empty = std::move(fewer);
+  }
+  if (!works_with(empty)) transaction.roll_back_to(before);
+}
+
 std::optional<std::string> find_epoch_column(Session& session, store::Transaction& transaction,
                                              const std::string& stream, const std::string& query) {
-  const auto binds = [&] {
-    try {
-      bind_query(*session.database().connect(), query);
-      return true;
-    } catch (const QueryError&) {
-      return false;
-    }
-  };
   const store::ObjectPtr source = transaction.find({.name = stream});
-  if (!source || !source->definition->options.event_time.empty() || binds()) return std::nullopt;
+  if (!source || !source->definition->options.event_time.empty() || binds(session, query))
+    return std::nullopt;
   const store::Transaction::Savepoint before = transaction.savepoint();
   const std::string text = duckdb::StringUtil::Lower(query);
   for (std::size_t i = 0; i < source->definition->columns.size(); ++i) {
@@ -98,7 +130,7 @@ std::optional<std::string> find_epoch_column(Session& session, store::Transactio
       continue;
     columns[i].type = duckdb::LogicalType::TIMESTAMP;
     transaction.set_columns(source->id, std::move(columns));
-    const bool is_the_time = binds();
+    const bool is_the_time = binds(session, query);
     transaction.roll_back_to(before);
     if (is_the_time) return name;
   }

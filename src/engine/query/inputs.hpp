@@ -26,6 +26,13 @@ std::string normal_query(Session& session, const std::string& text);
 /// Writes the tables from memory, and returns the name of one that differs from what the store had.
 std::optional<std::string> write_tables(Session& session, Query& query);
 
+bool binds(Session& session, const std::string& query);
+
+/// A source's column that has only been NULL shows as text. This makes numbers of those that the query needs
+/// so.
+void take_empty_columns_for_numbers(Session& session, store::Transaction& transaction,
+                                    const std::string& query);
+
 /// If the query binds only once a column of numbers in the stream is a time: that column.
 std::optional<std::string> find_epoch_column(Session& session, store::Transaction& transaction,
                                              const std::string& stream, const std::string& query);

@@ -1,17 +1,17 @@
 #include "engine/query/job.hpp"
 
 #include "connectors/uri.hpp"
+#include "engine/job_notes.hpp"
 #include "engine/query/event_times.hpp"
 #include "engine/query/inputs.hpp"
 #include "engine/readers.hpp"
 #include "engine/streams/endpoints.hpp"
 #include "engine/streams/sinks.hpp"
+#include "engine/view_notes.hpp"
 #include "sql/definitions.hpp"
 
 namespace deltaic::engine {
 namespace {
-
-constexpr const char* kQueryNote = "job query";
 
 /// Another address of the same topic is the same input.
 std::string place_of(const std::string& uri) {
@@ -64,6 +64,7 @@ class JobBuilder {
       throw ConflictError("the query has changed; use a new checkpoint, since " + folder + " is that of " +
                           transaction_.note(kQueryNote));
     transaction_.set_note(kQueryNote, sql_);
+    transaction_.set_note(kFinalNote, query_.is_final ? "yes" : "");
     if (!resumes_) return;
     std::map<std::string, std::string> given{
         {stream_, place_of(connector_at(transaction_, query_.source->uri).uri)}};
@@ -97,6 +98,12 @@ class JobBuilder {
       query_.source->options["event_time"] = *epoch;
       stream = define(stream_, *query_.source);
     }
+    if (query_.is_final && would_show_new_column(stream)) {
+      // The first row needs the columns of the last.
+      sql::drop_object(transaction_, *transaction_.get(stream), false);
+      stream = define(stream_, *query_.source, Sample::kAll);
+    }
+    take_empty_columns_for_numbers(session_, transaction_, query_.sql);
     choose_event_times(session_, transaction_, query_.sql, stream, live);
     explanation_ = session_.views().explain(transaction_, query_.sql, stream_);
     live.push_back(stream);
@@ -107,6 +114,20 @@ class JobBuilder {
       });
     }
     warn_of_surprises(live);
+  }
+
+  bool would_show_new_column(store::ObjectId stream) const try {
+    const auto width = [&] { return bind_query(*session_.database().connect(), query_.sql).names.size(); };
+    const std::size_t before = width();
+    const store::Transaction::Savepoint untried = transaction_.savepoint();
+    transaction_.edit_definition(stream, [](store::Definition& source) {
+      source.columns.push_back({"a later column", duckdb::LogicalType::VARCHAR});
+    });
+    const bool is_wider = binds(session_, query_.sql) && width() > before;
+    transaction_.roll_back_to(untried);
+    return is_wider;
+  } catch (const QueryError&) {
+    return true;
   }
 
   void warn_of_surprises(const std::vector<store::ObjectId>& live) const {
@@ -124,7 +145,7 @@ class JobBuilder {
   }
 
   /// Creates a source, or gives it the options of this run beside what was found out about it before.
-  store::ObjectId define(const std::string& name, Endpoint endpoint) {
+  store::ObjectId define(const std::string& name, Endpoint endpoint, Sample sample = Sample::kStart) {
     auto& options = endpoint.options;
     if (name != stream_ && !is_live(endpoint)) options.try_emplace("mode", "fixed");
     if (const store::ObjectPtr known = transaction_.find({.name = name})) {
@@ -139,7 +160,7 @@ class JobBuilder {
       options.erase("max_ahead");
     }
     const store::ObjectPtr before = transaction_.find({.name = name});
-    create_source(session_, transaction_, connector_statement({.name = name}, endpoint));
+    create_source(session_, transaction_, connector_statement({.name = name}, endpoint), sample);
     const store::ObjectId id = transaction_.find({.name = name})->id;
     if (resumes_ && id != before->id)
       throw ConflictError("with these options " + name +
@@ -174,6 +195,26 @@ class JobBuilder {
 };
 
 }  // namespace
+
+void follow_new_columns(Session& session, store::Transaction& transaction) try {
+  const store::ObjectPtr output = transaction.find(output_name());
+  if (!output) return;
+  const store::Definition& old = *output->definition;
+  const ViewNotes notes = ViewNotes::decode(old.plan_notes);
+  const SettingsScope settings(session.database().user(), notes.settings);
+  sql::CreateMaterializedView view{.name = old.name, .query = old.sql};
+  view.column_aliases = distinct_names(bind_query(*session.database().connect(), old.sql).names);
+  if (view.column_aliases.size() == old.columns.size()) return;
+  view.or_replace = true;
+  view.options = old.options;
+  const store::Transaction::Savepoint before = transaction.savepoint();
+  session.views().create(transaction, view, notes.ordered_stream);
+  check_sinks(session, transaction, *before);
+} catch (const ConflictError&) {
+  throw InputError(
+      "the input has a new column, which the rows already given would need too; start a new checkpoint, or "
+      "set new_columns = 'ignore'");
+}
 
 store::ObjectId set_up_job(Session& session, Query& query) {
   if (!query.source) throw QueryError("a query that follows or has a checkpoint needs a source");

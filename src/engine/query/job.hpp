@@ -10,4 +10,8 @@ namespace deltaic::engine {
 /// `ConflictError`.
 store::ObjectId set_up_job(Session& session, Query& query);
 
+/// Call when an input of the job has gained a column. Its output gains those that the query now gives, as by
+/// `*`.
+void follow_new_columns(Session& session, store::Transaction& transaction);
+
 }  // namespace deltaic::engine

@@ -15,9 +15,12 @@ SinkWriter::SinkWriter(Session& session, const store::Object& sink)
     : session_(session),
       id_(sink.id),
       connector_(sink.definition->options.connector.value()),
-      settings_(connectors::SinkSettings::of(*sink.definition)) {}
+      settings_(connectors::SinkSettings::of(*sink.definition)) {
+  if (!sink.definition->plan_notes.empty()) zone_ = ViewNotes::decode(sink.definition->plan_notes).settings;
+}
 
 std::uint64_t SinkWriter::feed() {
+  const SettingsScope zone(session_.database().user(), zone_);
   bool& is_recovering = session_.connections().surroundings().is_recovering;
   std::uint64_t rows = 0;
   is_last_shipment_ = false;
@@ -105,9 +108,10 @@ bool SinkWriter::begin(store::Transaction& transaction, SinkState& state, int fa
 
 void SinkWriter::open(store::Transaction& transaction, SinkState& state) {
   if (connector_.home != transaction.storage().project().home()) {
-    throw InputError("this store is a copy of " + connector_.home + ", whose sink writes to " +
-                     connectors::shown_path(connector_.uri) +
-                     "; give this sink another place, or move that store away if this one takes over");
+    throw InputError(
+        "this store is a copy of " + connector_.home + ", whose sink writes to " +
+        connectors::shown_path(connector_.uri) +
+        "; give this sink another place, or remove that store, wherever it is now, if this one takes over");
   }
   // Opening cuts a file back and fences a producer, which only the store's one writer may do.
   transaction.prepare_to_write();

@@ -3,6 +3,7 @@
 #include "connectors/output.hpp"
 #include "engine/session.hpp"
 #include "engine/streams/owed_rows.hpp"
+#include "engine/view_notes.hpp"
 
 namespace deltaic::engine {
 
@@ -33,6 +34,8 @@ class SinkWriter {
   store::ObjectId id_;
   store::Connector connector_;
   connectors::SinkSettings settings_;
+  /// The time zone and calendar of its definition, so that a retraction is spelled as its row was.
+  Settings zone_;
   std::unique_ptr<connectors::Output> output_;
   /// Of the shipment that is under way in this call of `feed`.
   std::optional<OwedRows> owed_;

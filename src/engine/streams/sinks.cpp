@@ -3,10 +3,12 @@
 #include <set>
 
 #include "connectors/files/listing.hpp"
+#include "connectors/files/open_file.hpp"
 #include "connectors/uri.hpp"
 #include "engine/readers.hpp"
 #include "engine/streams/endpoints.hpp"
 #include "engine/streams/owed_rows.hpp"
+#include "engine/view_notes.hpp"
 #include "engine/views.hpp"
 #include "sql/definitions.hpp"
 #include "sql/options.hpp"
@@ -62,6 +64,15 @@ bool writes_the_same(const store::Definition& before, const store::Definition& a
                       sink.dependencies);
   };
   return essence(before) == essence(after);
+}
+
+/// A sink that starts again writes every row, which it cannot do behind those that it wrote before.
+void refuse_written_file(const store::Object& sink, const std::string& uri) {
+  if (uri != sink.definition->options.connector->uri || !uri.starts_with('/') || uri == "/dev/stdout") return;
+  if (const auto file = connectors::status_of(uri); file && file->is_regular && file->size > 0) {
+    throw ConflictError("with another input, key or format the sink " + sink.name() + " starts again, but " +
+                        connectors::shown_path(uri) + " is not empty; remove it, or name another file");
+  }
 }
 
 bool only_grows(Session& session, store::Transaction& transaction, const store::Object& input) {
@@ -155,12 +166,17 @@ void create_sink(Session& session, store::Transaction& transaction, const sql::C
     settings.try_emplace("weights", "true");
   if (const std::string obstacle = obstacle_to(sink, *input); !obstacle.empty())
     throw QueryError(sink.name.to_string() + ": " + obstacle);
+  Settings now = settings_of(session.context());
+  std::erase_if(now, [](const auto& each) { return each.first != "TimeZone" && each.first != "Calendar"; });
+  sink.plan_notes = ViewNotes{.settings = now}.encode();
   if (existing && writes_the_same(*existing->definition, sink)) {
+    if (!existing->definition->plan_notes.empty()) sink.plan_notes = existing->definition->plan_notes;
     // Saying it again does not make the output of a copy's original its own.
     sink.options.connector->home = existing->definition->options.connector->home;
     return transaction.edit_definition(existing->id,
                                        [&](store::Definition& definition) { definition = sink; });
   }
+  if (existing) refuse_written_file(*existing, sink.options.connector->uri);
   if (existing) transaction.drop(existing->id);
   const store::ObjectId id = transaction.create(std::move(sink));
   transaction.edit_progress(id, [&](store::Progress& progress) { progress.cursors = {{input->id}}; });

@@ -44,6 +44,16 @@ bool keeps_the_same_rows(const store::Definition& before, const store::Definitio
   return essence(before) == essence(after);
 }
 
+bool reads_alike(const store::Definition& before, const store::Definition& after) {
+  const auto manner = [](const store::Definition& source) {
+    const auto settings = connectors::SourceSettings::of(source);
+    return std::tuple(settings.format, settings.encoding, settings.delimiter, settings.escape,
+                      settings.has_header, settings.null_cells, settings.decimal_separator,
+                      settings.date_order, settings.epoch_scale, settings.has_decimals_as_text);
+  };
+  return manner(before) == manner(after);
+}
+
 std::optional<std::string> bookmark_at(const store::Object& source, const store::Definition& wanted,
                                        bool is_vouched) {
   const auto old = connectors::SourceSettings::of(*source.definition);

@@ -8,6 +8,9 @@ namespace deltaic::engine {
 /// Whether the two would make the same rows of the same records.
 bool keeps_the_same_rows(const store::Definition& before, const store::Definition& after);
 
+/// Whether they also read the text of a record alike, as by `date_order` and `nullstr`.
+bool reads_alike(const store::Definition& before, const store::Definition& after);
+
 /// The bookmark with which a source goes on at another URI, if the input there is the one that it has read.
 /// With `is_vouched`, the user has said that it is.
 std::optional<std::string> bookmark_at(const store::Object& source, const store::Definition& wanted,

@@ -26,6 +26,7 @@ SourceState SourceState::of(const store::Object& source) {
                           item.list([](store::RecordReader& part) { return part.number(); }));
        }))
     spellings.untyped_parts.insert(std::move(column));
+  for (std::string& column : in.list(read_text)) spellings.marker_columns.insert(std::move(column));
   return state;
 }
 
@@ -50,6 +51,7 @@ std::string SourceState::encode() const {
     item.bytes(column.first);
     item.list(column.second, [](store::RecordWriter& part, std::uint64_t number) { part.number(number); });
   });
+  out.list(spellings.marker_columns, write_text);
   return out.finish();
 }
 

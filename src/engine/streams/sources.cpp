@@ -3,6 +3,7 @@
 #include "connectors/formats/record_walker.hpp"
 #include "connectors/uri.hpp"
 #include "engine/irreplaceable.hpp"
+#include "engine/job_notes.hpp"
 #include "engine/readers.hpp"
 #include "engine/streams/connections.hpp"
 #include "engine/streams/endpoints.hpp"
@@ -190,6 +191,24 @@ bool has_lasting_reader(const store::Transaction& transaction, const store::Obje
   });
 }
 
+/// Whether the rows that it has were read with other options, and are to be read again with the new ones.
+bool must_read_again(const store::Transaction& transaction, const store::Object& existing,
+                     const store::Definition& wanted, connectors::Surroundings& surroundings) {
+  if (reads_alike(*existing.definition, wanted) || existing.contents.position == store::Position{} ||
+      SourceSettings::of(wanted).mode != SourceSettings::Mode::kAppend ||
+      why_irreplaceable(transaction, existing, &surroundings))
+    return false;
+  if (!is_job(transaction) && !has_lasting_reader(transaction, existing)) return true;
+  // The options are then the way past the record at which it has stopped.
+  if (!existing.progress.error.empty()) return false;
+  throw ConflictError("the rows of " + existing.name() + " were read with other options, and " +
+                      (is_job(transaction)
+                           ? "cannot be taken back; give the options of the last run, or use a new checkpoint"
+                           : "a sink or insert-only table cannot take them back; drop that first, or change "
+                             "them for new records alone with ALTER SOURCE " +
+                                 existing.name() + " SET (...)"));
+}
+
 /// In this order of preference, the source goes on as it is, is read again, or carries its rows over.
 void replace_source(Session& session, store::Transaction& transaction, const store::Object& existing,
                     store::Definition source, Sample sample) {
@@ -201,7 +220,8 @@ void replace_source(Session& session, store::Transaction& transaction, const sto
   // Other files give other rows, unless the old ones are needed.
   const bool goes_on = bookmark && (!is_at_other_files || has_lasting_reader(transaction, existing) ||
                                     why_irreplaceable(transaction, existing, &surroundings));
-  if (goes_on && redefine_in_place(session, transaction, existing, source))
+  if (goes_on && !must_read_again(transaction, existing, source, surroundings) &&
+      redefine_in_place(session, transaction, existing, source))
     return set_place(transaction, existing, *bookmark);
 
   const std::optional<std::string> why = why_irreplaceable(transaction, existing, &surroundings);

@@ -1,6 +1,8 @@
 #include "engine/streams/widening.hpp"
 
 #include "engine/change_check.hpp"
+#include "engine/job_notes.hpp"
+#include "engine/query/job.hpp"
 #include "engine/readers.hpp"
 #include "engine/streams/sinks.hpp"
 #include "store/exact_cast.hpp"
@@ -8,18 +10,28 @@
 namespace deltaic::engine {
 namespace {
 
-void tell_changes(Session& session, const store::Object& before, const std::vector<store::Column>& after) {
+void tell_changes(Session& session, const store::Object& before, const std::vector<store::Column>& after,
+                  bool is_in_job) {
   const std::vector<store::Column>& old = before.definition->columns;
   for (std::size_t i = 0; i < after.size(); ++i) {
     const std::string type = after[i].type.ToString();
     if (i >= old.size()) {
       session.warn(before.name() + " has a new column, " + after[i].name + " " + type +
-                   "; views that exist keep their columns");
+                   (is_in_job ? "" : "; views that exist keep their columns"));
     } else if (old[i].type != after[i].type && !old[i].is_untyped) {
       session.warn(before.name() + ": " + after[i].name + " is widened from " + old[i].type.ToString() +
                    " to " + type);
     }
   }
+}
+
+std::string advice_for_job(const std::vector<store::Column>& old, const std::vector<store::Column>& wanted) {
+  std::string advice = "the earlier rows would have given other results; start a new checkpoint with";
+  for (std::size_t i = 0; i < old.size(); ++i) {
+    if (old[i].type != wanted[i].type)
+      advice += " --type '" + old[i].name + "=" + wanted[i].type.ToString() + "'";
+  }
+  return advice;
 }
 
 }  // namespace
@@ -48,7 +60,10 @@ bool widen_source(Session& session, store::Transaction& transaction, store::Obje
   const store::ObjectPtr before = transaction.get(source);
   const std::vector<store::Column>& old = before->definition->columns;
   for (std::size_t i = 0; i < old.size(); ++i) {
-    if (!store::values_fit(transaction, *before, i, wanted[i].type)) wanted[i].type = old[i].type;
+    // Text gives way to another type only if it has held nothing but what stands for NULL.
+    if (old[i].type != duckdb::LogicalType::VARCHAR &&
+        !store::values_fit(transaction, *before, i, wanted[i].type))
+      wanted[i].type = old[i].type;
   }
   if (wanted == old) return false;
   std::vector<bool> untyped;
@@ -61,12 +76,14 @@ bool widen_source(Session& session, store::Transaction& transaction, store::Obje
         dynamic_cast<const QueryError*>(&error) == nullptr)
       throw;
     transaction.roll_back_to(savepoint);
-    session.warn("the columns of " + before->name() + " cannot be widened: " + error.what());
+    session.warn("the columns of " + before->name() +
+                 " cannot be widened: " + (is_job(transaction) ? advice_for_job(old, wanted) : error.what()));
     std::ranges::copy(old, wanted.begin());
     for (std::size_t i = 0; i < old.size(); ++i) wanted[i].is_untyped &= untyped[i];
     transaction.set_columns(source, wanted);
   }
-  tell_changes(session, *before, wanted);
+  if (wanted.size() > old.size() && is_job(transaction)) follow_new_columns(session, transaction);
+  tell_changes(session, *before, wanted, is_job(transaction));
   return wanted != old;
 }
 
