@@ -135,6 +135,10 @@ void Decoder::truncate() {
 
 void Decoder::keep_value(std::string_view key) {
   const std::size_t column = writer_.find(key);
+  if (column >= types_.size() && settings_.new_columns != SourceSettings::NewColumns::kIgnore) {
+    throw BadRecord("it leaves out " + std::string(key) +
+                    " as unchanged, but no earlier row has that column; have Debezium take a snapshot");
+  }
   if (column < types_.size() && std::ranges::count(schema_.key, column) == 0) partial_.kept.push_back(column);
 }
 

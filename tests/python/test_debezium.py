@@ -278,3 +278,13 @@ def test_a_string_keeps_its_spelling(store, later):
     assert read(store) == [(1, Decimal("2.10"))]
     append("s.ndjson", event("c", after={"id": 2, "v": later}, v=TEXT))
     assert read(store) == [(1, "2.10"), (2, later)]
+
+
+@pytest.mark.parametrize("has_schema", [False, True])
+def test_an_unchanged_value_that_the_stored_row_lacks_is_a_bad_record(store, has_schema):
+    append("s.ndjson", event("c", after={"id": 1, "body": "long"}), {"op": "m", "message": {"prefix": "x"}})
+    create(store)
+    assert read(store) == [(1, "long")]
+    append("s.ndjson", event("u", after={"id": 1, "content": UNAVAILABLE}, **({"content": TEXT} if has_schema else {})))
+    with pytest.raises(deltaic.InputError, match="line 3: it leaves out content as unchanged"):
+        store.refresh()

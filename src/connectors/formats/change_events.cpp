@@ -89,6 +89,8 @@ void ChangeEvents::walk(std::string_view text, std::string_view message_key, Row
       text.find("\"payload\"") != text.npos)
     return walk_tombstone(message_key, rows);
   const std::string& operation = event.operation.text;
+  // A message that an application wrote to the log changes no row.
+  if (operation == "m") return;
   rows.place_change(event.source.place());
   if (operation == "t") return rows.truncate();
   if (operation.size() != 1 || operation.find_first_of("crud") != 0)

@@ -131,7 +131,7 @@ class KeyImages {
   void apply(const ChangedRow& row, bool is_open_half) {
     if (row.lacks_values() && !fill(row)) {
       return refuse(row, "it leaves out " + source_.definition->columns[row.partial->kept[0]].name +
-                             " as unchanged, but the source has no earlier row to take it from; have "
+                             " as unchanged, but the source has no earlier value to take; have "
                              "Debezium take a snapshot, or give the table REPLICA IDENTITY FULL");
     }
     if (row.is_doubtful() && !finds_its_row(row)) {
@@ -174,8 +174,12 @@ class KeyImages {
     }
     const KeyImage old = row.other_half != nullptr ? deleted_[row.other_half] : images_.at(row.key);
     if (old.chunk == nullptr || (old.is_deleted && row.other_half == nullptr)) return false;
-    for (const std::size_t column : row.partial->kept)
-      row.chunk->data[column].SetValue(row.index, old.chunk->GetValue(column, old.index));
+    for (const std::size_t column : row.partial->kept) {
+      const duckdb::Value value = old.chunk->GetValue(column, old.index);
+      // A NULL is never left out, so the stored row is from before the column or its new name.
+      if (value.IsNull()) return false;
+      row.chunk->data[column].SetValue(row.index, value);
+    }
     return true;
   }
 
@@ -189,10 +193,10 @@ class KeyImages {
       duckdb::FlatVector::SetSize(old, 1);
       if (std::ranges::count(row.partial->kept, column) == 0) continue;
       const auto value = old.GetValue(0).DefaultTryCastAs(row.chunk->data[column].GetType());
-      if (!value) return false;
+      if (!value || value->IsNull()) return false;
       row.chunk->data[column].SetValue(row.index, *value);
     }
-    return true;
+    return std::ranges::max(row.partial->kept) < types.size();
   }
 
   /// A stored NULL may be from before its column was added.
