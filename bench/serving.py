@@ -11,9 +11,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from measure import header, row, seconds
-
 import deltaic
+from measure import header, row, seconds
 
 Run = Callable[[str, list[int]], object]
 
@@ -68,7 +67,9 @@ def time_among_views(store: deltaic.Store, many: int) -> None:
         for i in added:
             store.sql(f"CREATE TABLE t{i} (x INT); CREATE MATERIALIZED VIEW v{i} AS SELECT sum(x) FROM t{i}")
         store.sql("INSERT INTO t0 FROM range(1000); REFRESH")
-        times.append(1000 * statistics.median(seconds(store.sql, "INSERT INTO t0 VALUES (1); REFRESH") for _ in range(99)))
+        times.append(
+            1000 * statistics.median(seconds(store.sql, "INSERT INTO t0 VALUES (1); REFRESH") for _ in range(99))
+        )
     row(f"a write and `REFRESH`, ms: among {many:,} views; among {many // 16:,}", *times[::-1], times[1] / times[0])
 
 

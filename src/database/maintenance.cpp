@@ -10,14 +10,17 @@ void compact(Connection& connection) {
   const bool is_alone = !connection.in_transaction();
   const Connection::KeptTurn turn(connection, Connection::Intent::kWrites);
   if (is_alone) connection.committer().settle(connection.client());
-  connection.run(Connection::Intent::kWrites, [](store::Transaction& transaction) {
+  std::set<std::string> errors;
+  connection.run(Connection::Intent::kWrites, [&](store::Transaction& transaction) {
     const store::Transaction::Savepoint before = transaction.savepoint();
     for (const auto& [id, object] : before->objects) {
+      errors.insert(object->progress.error);
       if (store::has_rows(object->category())) store::compact_fully(transaction, id);
     }
   });
   if (!is_alone) return;
   connection.committer().settle(connection.client());
+  connection.storage().catalog()->forget_errors(errors);
   connection.storage().catalog()->shrink();
 }
 

@@ -2,6 +2,7 @@
 
 #include "sql/rejects.hpp"
 #include "store/rows/scan.hpp"
+#include "views/chain_views.hpp"
 
 namespace deltaic::database {
 namespace {
@@ -35,8 +36,9 @@ OddRows::OddRows(const store::Transaction& transaction) {
           counts_[object->name()].ahead = after.timeline.rows_ahead - before.timeline.rows_ahead;
           counts_[object->name()].all_ahead = after.timeline.rows_ahead;
         }
+        // A chain's save tells of its failures itself.
         if (const store::ObjectPtr owner = sql::owner_of_rejects(transaction, *object);
-            owner && after.rows > before.rows) {
+            owner && after.rows > before.rows && !views::is_dataset(transaction, *owner)) {
           counts_[owner->name()].rejected = after.rows - before.rows;
           counts_[owner->name()].last_rejected = last_reject(transaction, *object);
         }

@@ -95,7 +95,9 @@ class Dispatcher {
         make_schema_for(context(), transaction, *statement.Cast<duckdb::CreateStatement>().info);
       }
       take_first_types(context(), transaction, statement, parameters_);
+      const TableFromQuery new_table(context(), transaction, statement, parameters_);
       outcome = theirs.run(connection_.session(), parameters_);
+      new_table.leave_types_open(transaction);
     };
     try {
       connection_.run(intent_of(connection_, theirs), body);

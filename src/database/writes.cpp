@@ -164,7 +164,7 @@ Result sync_table(Connection& connection, const sql::Sync& statement) {
     for (std::size_t i = 0; !by_name && i < input.size() && i < columns.size(); ++i)
       input[i].name = columns[i].name;
     if (by_name) transaction.set_columns(table->id, std::move(columns));
-    take_first_types(transaction, table->id, input);
+    take_first_types(transaction, table->id, input, true);
 
     sql::Session& session = connection.session();
     session.synced_table = table->id;

@@ -87,6 +87,9 @@ std::shared_ptr<Result::Data> batch_answer(database::Connection& connection, Que
   const std::string stream = checked_stream_name(query);
   write_tables(connection, query);
   load_inputs(connection, query, stream, options);
+  connection.run(database::Connection::Intent::kMayWrite, [&](store::Transaction& transaction) {
+    take_empty_columns_for_numbers(connection, transaction, query.sql);
+  });
   try {
     return select_in_order(connection, query.sql, stream);
   } catch (const QueryError& error) {
@@ -96,8 +99,8 @@ std::shared_ptr<Result::Data> batch_answer(database::Connection& connection, Que
 
 void write_answer(database::Connection& connection, const Result::Data& answer, const Endpoint& sink) {
   connection.run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
-    store::Definition table{store::Table{.append_only = true}, output_name()};
-    for (const std::string& name : distinct_names(answer.columns))
+    store::Definition table{store::Table{.append_only = true}, views::output_name()};
+    for (const std::string& name : views::distinct_names(answer.columns))
       table.columns.push_back({name, answer.rows->Types()[table.columns.size()]});
     store::RowWriter writer(transaction, transaction.create(std::move(table)));
     for (duckdb::DataChunk& rows : answer.rows->Chunks()) writer.insert(0, rows);

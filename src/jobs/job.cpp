@@ -11,8 +11,6 @@
 namespace deltaic::jobs {
 namespace {
 
-constexpr const char* kQueryNote = "job query";
-
 /// Another address of the same topic is the same input.
 std::string place_of(const std::string& uri) {
   return connectors::is_kafka(uri) ? "the topic " + connectors::stream_name(uri) : uri;
@@ -32,7 +30,7 @@ class JobBuilder {
         query_(query),
         sql_(normal_query(connection, query.sql)),
         stream_(checked_stream_name(query)),
-        resumes_(!transaction_.note(kQueryNote).empty()) {}
+        resumes_(!transaction_.note(views::kQueryNote).empty()) {}
 
   store::ObjectId build() {
     check_checkpoint();
@@ -46,7 +44,7 @@ class JobBuilder {
     if (!resumes_) define_output();
 
     Endpoint sink = query_.sink;
-    const bool is_continuous = transaction_.find(output_name())->kind().is<store::ContinuousTable>();
+    const bool is_continuous = transaction_.find(views::output_name())->kind().is<store::ContinuousTable>();
     if (!is_continuous && !sink.options.contains("key")) sink.options.try_emplace("weights", "true");
     const std::string identity = sql_ + " of " + stream_;
     const sql::CreateConnector statement =
@@ -60,10 +58,11 @@ class JobBuilder {
     const std::string folder = query_.checkpoint.value_or("").string();
     if (!resumes_ && !transaction_.objects().empty())
       throw ConflictError(folder + " is a store, but no checkpoint; name a new folder");
-    if (resumes_ && transaction_.note(kQueryNote) != sql_)
+    if (resumes_ && transaction_.note(views::kQueryNote) != sql_)
       throw ConflictError("the query has changed; use a new checkpoint, since " + folder + " is that of " +
-                          transaction_.note(kQueryNote));
-    transaction_.set_note(kQueryNote, sql_);
+                          transaction_.note(views::kQueryNote));
+    transaction_.set_note(views::kQueryNote, sql_);
+    transaction_.set_note(views::kFinalNote, query_.is_final ? "yes" : "");
     if (!resumes_) return;
     std::map<std::string, std::string> given{
         {stream_, place_of(streams::connector_at(transaction_, query_.source->uri).uri)}};
@@ -97,6 +96,12 @@ class JobBuilder {
       query_.source->options["event_time"] = *epoch;
       stream = define(stream_, *query_.source);
     }
+    if (query_.is_final && would_show_new_column(stream)) {
+      // The first row needs the columns of the last.
+      sql::drop_object(transaction_, *transaction_.get(stream), false);
+      stream = define(stream_, *query_.source, streams::Sample::kAll);
+    }
+    take_empty_columns_for_numbers(connection_, transaction_, query_.sql);
     choose_event_times(connection_, transaction_, query_.sql, stream, live);
     explanation_ = connection_.views().explain(transaction_, query_.sql, stream_);
     live.push_back(stream);
@@ -108,6 +113,22 @@ class JobBuilder {
       });
     }
     warn_of_surprises(live);
+  }
+
+  bool would_show_new_column(store::ObjectId stream) const try {
+    const auto width = [&] {
+      return views::bind_query(*connection_.session().connect(), query_.sql).names.size();
+    };
+    const std::size_t before = width();
+    const store::Transaction::Savepoint untried = transaction_.savepoint();
+    transaction_.edit_definition(stream, [](store::Definition& source) {
+      source.columns.push_back({"a later column", duckdb::LogicalType::VARCHAR});
+    });
+    const bool is_wider = binds(connection_, query_.sql) && width() > before;
+    transaction_.roll_back_to(untried);
+    return is_wider;
+  } catch (const QueryError&) {
+    return true;
   }
 
   void warn_of_surprises(const std::vector<store::ObjectId>& live) const {
@@ -125,7 +146,8 @@ class JobBuilder {
   }
 
   /// Creates a source, or gives it the options of this run beside what was found out about it before.
-  store::ObjectId define(const std::string& name, Endpoint endpoint) {
+  store::ObjectId define(const std::string& name, Endpoint endpoint,
+                         streams::Sample sample = streams::Sample::kStart) {
     auto& options = endpoint.options;
     if (name != stream_ && !is_live(endpoint)) options.try_emplace("mode", "fixed");
     if (const store::ObjectPtr known = transaction_.find({.name = name})) {
@@ -140,7 +162,8 @@ class JobBuilder {
       options.erase("max_ahead");
     }
     const store::ObjectPtr before = transaction_.find({.name = name});
-    streams::create_source(connection_.host(), transaction_, connector_statement({.name = name}, endpoint));
+    streams::create_source(connection_.host(), transaction_, connector_statement({.name = name}, endpoint),
+                           sample);
     const store::ObjectId id = transaction_.find({.name = name})->id;
     if (resumes_ && id != before->id)
       throw ConflictError("with these options " + name +
@@ -149,9 +172,9 @@ class JobBuilder {
   }
 
   void define_output() {
-    sql::CreateMaterializedView view{.name = output_name(), .query = query_.sql};
+    sql::CreateMaterializedView view{.name = views::output_name(), .query = query_.sql};
     view.column_aliases =
-        distinct_names(views::bind_query(*connection_.session().connect(), query_.sql).names);
+        views::distinct_names(views::bind_query(*connection_.session().connect(), query_.sql).names);
     if (explanation_.continuous) {
       const auto on_error = query_.source->options.find("on_error");
       const bool skips = on_error != query_.source->options.end() && on_error->second == "skip";

@@ -9,6 +9,13 @@ struct RunningChains final : duckdb::ClientContextState {
 
 }  // namespace
 
+bool is_dataset(const store::Transaction& transaction, const store::Object& object) {
+  return std::ranges::any_of(object.definition->dependencies, [&](store::ObjectId id) {
+    const store::ObjectPtr input = transaction.find(id);
+    return input && is_under(*input, prefix_of(object.definition->name));
+  });
+}
+
 std::set<std::string>& running_chains(duckdb::ClientContext& context) {
   return context.registered_state->GetOrCreate<RunningChains>("deltaic_chains")->prefixes;
 }

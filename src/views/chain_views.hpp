@@ -10,6 +10,8 @@ inline constexpr const char* kChainSchema = "_chains";
 /// How the names of a dataset's objects start there. No dataset's prefix starts with another's.
 std::string prefix_of(const store::Name& dataset);
 bool is_under(const store::Object& object, std::string_view prefix);
+/// Whether it is the view that a chain has saved.
+bool is_dataset(const store::Transaction& transaction, const store::Object& object);
 
 /// The prefixes of the datasets whose chains are running on this connection.
 std::set<std::string>& running_chains(duckdb::ClientContext& context);

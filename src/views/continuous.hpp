@@ -1,5 +1,6 @@
 #pragma once
 
+#include "deltaic/store.hpp"
 #include "views/view_program.hpp"
 
 namespace deltaic::views {

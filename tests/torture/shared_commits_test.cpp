@@ -3,6 +3,7 @@
 
 #include <thread>
 
+#include <algorithm>
 #include "shop.hpp"
 
 namespace deltaic::torture {

@@ -100,7 +100,11 @@ void write_view(store::Transaction& transaction, const Workspace& workspace, con
     retire_view(transaction, workspace, old->id);
   }
   Output output{.name = workspace.dataset(), .query = rows_query(rows)};
-  if (old) output.kind = store::View{{.p = old->kind().refreshing().p}, old->kind().history()};
+  if (old) {
+    store::View view{.history = old->kind().history()};
+    view.refreshing.p = old->kind().refreshing().p;
+    output.kind = view;
+  }
   write_output(workspace.connection(), output);
   if (!retires) return;
   const store::ObjectId view = transaction.find(workspace.dataset())->id;

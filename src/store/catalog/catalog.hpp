@@ -76,6 +76,8 @@ class Catalog {
   /// Sets `in_doubt` if it fails so that what the disk holds is unknown.
   void commit(const Snapshot& before, const Commit& commit, std::span<const Garbage> collected,
               std::atomic<bool>& in_doubt);
+  /// Blanks the errors of past refreshes, which may quote values, unless they are among `current`.
+  void forget_errors(const std::set<std::string>& current);
   /// Writes the file anew, so that nothing which was removed stays in it or in its log.
   void shrink();
   /// Commits no change. A commit that reached the log but never showed is overwritten, and cannot come back.

@@ -4,6 +4,19 @@
 #include "store/catalog/storage.hpp"
 
 namespace deltaic::store {
+namespace {
+
+Project::StoreTest twin_test(std::string identity) {
+  return [identity = std::move(identity)](const std::filesystem::path& other) {
+    try {
+      return Catalog(other / kCatalogFile, false, {}).identity() == identity;
+    } catch (const StoreError&) {
+      return false;
+    }
+  };
+}
+
+}  // namespace
 
 bool Catalog::adapt(Sqlite& sqlite, Object& object, bool is_format_1) const {
   if (is_format_1) upgrade_history(sqlite, object);
@@ -21,7 +34,8 @@ bool Catalog::adapt(Sqlite& sqlite, Object& object, bool is_format_1) const {
   using Use = Project::Use;
   const bool is_sink = object.category() == Category::kSink;
   const bool has_written = is_sink && object.progress.cursors.front().position != Position{};
-  project_.relocate(connector, has_written ? Use::kHasWritten : is_sink ? Use::kWillWrite : Use::kReads);
+  const Use use = has_written ? Use::kHasWritten : is_sink ? Use::kWillWrite : Use::kReads;
+  project_.relocate(connector, use, twin_test(read_identity(sqlite)));
   if (connector == stored) return is_format_1;
   auto definition = std::make_shared<Definition>(*object.definition);
   *definition->kind.connector() = std::move(connector);
@@ -55,13 +69,7 @@ void Catalog::scan_changes(Sqlite& sqlite, ObjectId object, std::uint64_t from,
 
 std::optional<std::filesystem::path> Catalog::find_former_home(Sqlite& sqlite,
                                                                const std::string& path) const {
-  return project_.former_home(path, [&](const std::filesystem::path& other) {
-    try {
-      return Catalog(other / kCatalogFile, false, {}).identity() == read_identity(sqlite);
-    } catch (const StoreError&) {
-      return false;
-    }
-  });
+  return project_.former_home(path, twin_test(read_identity(sqlite)));
 }
 
 }  // namespace deltaic::store

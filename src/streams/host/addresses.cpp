@@ -2,6 +2,7 @@
 
 #include "connectors/contract/settings.hpp"
 #include "connectors/contract/uri.hpp"
+#include "store/catalog/storage.hpp"
 
 namespace deltaic::streams {
 

@@ -36,6 +36,8 @@ class Host {
 
   sql::Session& session() const { return *writer_.session; }
   duckdb::ClientContext& context() const { return session().context(); }
+  /// Whose context the connectors have.
+  duckdb::Connection& connection() { return connection_; }
   views::Views& views() const { return *writer_.views; }
   connectors::Surroundings& surroundings() { return surroundings_; }
   void transact(const Body& body) const { writer_.transact(body); }

@@ -3,6 +3,7 @@
 #include "connectors/contract/output.hpp"
 #include "streams/host/host.hpp"
 #include "streams/sinks/owed_rows.hpp"
+#include "views/view_notes.hpp"
 
 namespace deltaic::streams {
 
@@ -34,6 +35,8 @@ class SinkWriter {
   store::ObjectId id_;
   store::Connector connector_;
   connectors::SinkSettings settings_;
+  /// The time zone and calendar of its definition, so that a retraction is spelled as its row was.
+  views::Settings zone_;
   std::unique_ptr<connectors::Output> output_;
   /// Of the shipment that is under way in this call of `feed`.
   std::optional<OwedRows> owed_;

@@ -4,11 +4,13 @@
 
 #include "connectors/contract/uri.hpp"
 #include "connectors/files/listing.hpp"
+#include "connectors/files/open_file.hpp"
 #include "sql/definitions.hpp"
 #include "sql/options.hpp"
 #include "streams/host/addresses.hpp"
 #include "streams/sinks/owed_rows.hpp"
 #include "views/readers.hpp"
+#include "views/view_notes.hpp"
 #include "views/views.hpp"
 
 namespace deltaic::streams {
@@ -62,6 +64,15 @@ bool writes_the_same(const store::Definition& before, const store::Definition& a
                       sink.dependencies);
   };
   return essence(before) == essence(after);
+}
+
+/// A sink that starts again writes every row, which it cannot do behind those that it wrote before.
+void refuse_written_file(const store::Object& sink, const std::string& uri) {
+  if (uri != sink.kind().connector()->uri || !uri.starts_with('/') || uri == "/dev/stdout") return;
+  if (const auto file = connectors::status_of(uri); file && file->is_regular && file->size > 0) {
+    throw ConflictError("with another input, key or format the sink " + sink.name() + " starts again, but " +
+                        connectors::shown_path(uri) + " is not empty; remove it, or name another file");
+  }
 }
 
 bool only_grows(Host& host, store::Transaction& transaction, const store::Object& input) {
@@ -154,12 +165,17 @@ void create_sink(Host& host, store::Transaction& transaction, const sql::CreateC
     settings.try_emplace("weights", "true");
   if (const std::string obstacle = obstacle_to(sink, *input); !obstacle.empty())
     throw QueryError(sink.name.to_string() + ": " + obstacle);
+  views::Settings now = views::settings_of(host.context());
+  std::erase_if(now, [](const auto& each) { return each.first != "TimeZone" && each.first != "Calendar"; });
+  sink.plan_notes = views::ViewNotes{.settings = now}.encode();
   if (existing && writes_the_same(*existing->definition, sink)) {
+    if (!existing->definition->plan_notes.empty()) sink.plan_notes = existing->definition->plan_notes;
     // Saying it again does not make the output of a copy's original its own.
     sink.kind.connector()->home = existing->kind().connector()->home;
     return transaction.edit_definition(existing->id,
                                        [&](store::Definition& definition) { definition = sink; });
   }
+  if (existing) refuse_written_file(*existing, sink.kind.connector()->uri);
   if (existing) transaction.drop(existing->id);
   const store::ObjectId id = transaction.create(std::move(sink));
   transaction.edit_progress(id, [&](store::Progress& progress) { progress.cursors = {{input->id}}; });

@@ -16,6 +16,7 @@
 #include "streams/sources/source_reader.hpp"
 #include "streams/sources/widening.hpp"
 #include "views/irreplaceable.hpp"
+#include "views/job_notes.hpp"
 #include "views/readers.hpp"
 #include "views/view_program.hpp"
 
@@ -190,6 +191,24 @@ bool has_lasting_reader(const store::Transaction& transaction, const store::Obje
                              [](const store::ObjectPtr& reader) { return reader->kind().is_append_only(); });
 }
 
+/// Whether the rows that it has were read with other options, and are to be read again with the new ones.
+bool must_read_again(const store::Transaction& transaction, const store::Object& existing,
+                     const store::Definition& wanted, const std::function<bool()>& can_read_again) {
+  if (reads_alike(*existing.definition, wanted) || existing.contents.position == store::Position{} ||
+      SourceSettings::of(wanted).mode != SourceSettings::Mode::kAppend ||
+      views::why_irreplaceable(transaction, existing, can_read_again))
+    return false;
+  if (!views::is_job(transaction) && !has_lasting_reader(transaction, existing)) return true;
+  // The options are then the way past the record at which it has stopped.
+  if (!existing.progress.error.empty()) return false;
+  throw ConflictError("the rows of " + existing.name() + " were read with other options, and " +
+                      (views::is_job(transaction)
+                           ? "cannot be taken back; give the options of the last run, or use a new checkpoint"
+                           : "a sink or insert-only table cannot take them back; drop that first, or change "
+                             "them for new records alone with ALTER SOURCE " +
+                                 existing.name() + " SET (...)"));
+}
+
 /// In this order of preference, the source goes on as it is, is read again, or carries its rows over.
 void replace_source(Host& host, store::Transaction& transaction, const store::Object& existing,
                     store::Definition source, Sample sample) {
@@ -204,7 +223,8 @@ void replace_source(Host& host, store::Transaction& transaction, const store::Ob
   // Other files give other rows, unless the old ones are needed.
   const bool goes_on = bookmark && (!is_at_other_files || has_lasting_reader(transaction, existing) ||
                                     views::why_irreplaceable(transaction, existing, can_read_again));
-  if (goes_on && redefine_in_place(host, transaction, existing, source))
+  if (goes_on && !must_read_again(transaction, existing, source, can_read_again) &&
+      redefine_in_place(host, transaction, existing, source))
     return set_place(transaction, existing, *bookmark);
 
   const std::optional<std::string> why = views::why_irreplaceable(transaction, existing, can_read_again);

@@ -9,8 +9,9 @@ namespace {
 
 template <class Kind>
 Kind parse_one(const std::string& text) {
-  Database database;
-  return std::get<Kind>(std::move(parse_script(database.user(), text).at(0)));
+  const auto instance = start_instance();
+  Session session(*instance);
+  return std::get<Kind>(std::move(parse_script(session.user(), text).at(0)));
 }
 
 TEST(Script, SplitsOnlyAtSemicolonsOutsideQuotesAndComments) {

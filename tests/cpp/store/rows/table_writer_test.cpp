@@ -132,7 +132,7 @@ TEST_F(WrittenTable, RowsDeletedDuringAFoldStayDeleted) {
 }
 
 /// The parameter is how many values the rows can have, which keeps them few, or not, or in between.
-class TableOfValues : public Table, public testing::WithParamInterface<unsigned> {};
+class TableOfValues : public WrittenTable, public testing::WithParamInterface<unsigned> {};
 
 INSTANTIATE_TEST_SUITE_P(, TableOfValues, testing::Values(20, 1500, 3000, 4000));
 
