@@ -101,9 +101,9 @@ void write_view(store::Transaction& transaction, const Workspace& workspace, con
   }
   Output output{.name = workspace.dataset(), .query = rows_query(rows)};
   if (old) {
-    store::View view{.history = old->kind().history()};
+    store::View& view = *output.kind.as<store::View>();
     view.refreshing.p = old->kind().refreshing().p;
-    output.kind = view;
+    view.history = old->kind().history();
   }
   write_output(workspace.connection(), output);
   if (!retires) return;
