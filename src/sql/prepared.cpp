@@ -21,16 +21,17 @@ constexpr std::size_t kLongestPreparedText = 4096;
 constexpr std::size_t kMostPlannedParameters = 64;
 constexpr std::size_t kMostForms = 16;
 
+/// A constant or a parameter, however it is cast.
 bool is_value(const duckdb::Expression& expression) {
+  if (duckdb::BoundCastExpression::IsCast(expression))
+    return is_value(duckdb::BoundCastExpression::Child(expression.Cast<duckdb::BoundFunctionExpression>()));
   const auto sort = expression.GetExpressionClass();
   return sort == duckdb::ExpressionClass::BOUND_CONSTANT || sort == duckdb::ExpressionClass::BOUND_PARAMETER;
 }
 
 void add_outline(const duckdb::Expression& expression, std::string& outline) {
   outline += expression.GetReturnType().ToString() + ',';
-  const bool is_cast = duckdb::BoundCastExpression::IsCast(expression);
-  if (is_value(is_cast ? *expression.Cast<duckdb::BoundFunctionExpression>().GetChildren()[0] : expression))
-    return;
+  if (is_value(expression)) return;
   outline += static_cast<char>(expression.GetExpressionType());
   duckdb::ExpressionIterator::EnumerateChildren(
       expression, [&](const duckdb::Expression& child) { add_outline(child, outline); });

@@ -1,5 +1,6 @@
 """The folder: opening, other processes, crashes, damage and clean-up."""
 
+import os
 import signal
 import sqlite3
 import subprocess
@@ -46,28 +47,30 @@ def test_a_newer_format_is_refused():
         deltaic.open("s")
 
 
-def test_one_writer_beside_readers():
-    with deltaic.open("s") as reader, deltaic.open("s") as writer:
+def test_one_writer_beside_readers(cli):
+    with deltaic.open("s") as writer:
         writer.sql("CREATE TABLE t AS SELECT 1 AS k")
-        with pytest.raises(deltaic.StoreError, match=r"being written by process \d+"):
-            reader.sql("INSERT INTO t VALUES (2)")
+        refused = cli("sql", "--store", "s", "INSERT INTO t VALUES (2)", status=1)
+        assert f"being written by process {os.getpid()}" in refused.stderr
         writer.sql("INSERT INTO t VALUES (3)")
-        assert reader.sql("SELECT k, _version FROM changes('t')").fetchall() == [(1, 1), (3, 2)]
-        with deltaic.open("s", read_only=True) as watcher, pytest.raises(deltaic.StoreError, match="read-only"):
-            watcher.sql("DELETE FROM t")
-        writer.close()
-        reader.sql("INSERT INTO t VALUES (2)")
-        assert reader.version == 3
+        read = cli("sql", "--store", "s", "--format", "csv", "SELECT k, _version FROM changes('t')")
+        assert read.stdout.split() == ["k,_version", "1,1", "3,2"]
+        with deltaic.open("s", read_only=True) as watcher:
+            with pytest.raises(deltaic.StoreError, match="read-only"):
+                watcher.sql("DELETE FROM t")
+            writer.close()
+            cli("sql", "--store", "s", "INSERT INTO t VALUES (2)")
+            assert watcher.version == 3
 
 
-def test_a_transaction_cannot_write_over_a_commit_that_it_did_not_see():
+def test_a_transaction_cannot_write_over_a_commit_that_it_did_not_see(cli):
+    cli("sql", "--store", "s", "CREATE TABLE t AS SELECT 1")
     with deltaic.open("s") as late:
-        late.sql("BEGIN")
-        with deltaic.open("s") as other:
-            other.sql("CREATE TABLE t AS SELECT 1")
-        with pytest.raises(deltaic.ConflictError, match="another process"):
-            late.sql("CREATE TABLE u AS SELECT 2")
-        assert late.sql("ROLLBACK; FROM t").fetchall() == [(1,)]
+        late.sql("BEGIN; FROM t")
+        cli("sql", "--store", "s", "UPDATE t SET \"1\" = 2")
+        with pytest.raises(deltaic.ConflictError, match="another connection or process"):
+            late.sql("CREATE TABLE u AS FROM t")
+        assert late.sql("ROLLBACK; FROM t").fetchall() == [(2,)]
 
 
 def test_a_lease_keeps_what_its_reader_needs():

@@ -97,12 +97,14 @@ class Catalog::Reader {
       : catalog_(catalog), lock_(catalog.mutex_, std::defer_lock) {
     if (is_short && lock_.try_lock()) return;
     const std::lock_guard spares(catalog.spares_mutex_);
+    const std::filesystem::path& file = catalog.file_.file();
     if (!catalog.spares_.empty()) {
       spare_ = std::move(catalog.spares_.back());
       catalog.spares_.pop_back();
-    } else if (catalog.is_in_place()) {
-      spare_ = std::make_unique<Sqlite>(catalog.file_.file(), false);
+    } else if (std::error_code absent; catalog.is_in_place() && std::filesystem::exists(file.string() + "-wal", absent)) {
+      spare_ = std::make_unique<Sqlite>(file, false);
     } else {
+      // Only the first can still read files that were removed.
       lock_.lock();
     }
   }

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include <duckdb/common/file_system.hpp>
+#include <duckdb/storage/object_cache.hpp>
 
 namespace deltaic::store {
 namespace {
@@ -111,9 +112,21 @@ class BlobFileSystem::Adapter final : public duckdb::FileSystem {
 };
 
 BlobFileSystem::BlobFileSystem(duckdb::DatabaseInstance& duckdb) {
-  auto adapter = duckdb::make_uniq<Adapter>();
-  adapter_ = adapter.get();
-  duckdb.GetFileSystem().RegisterSubSystem(std::move(adapter));
+  // An instance can have only one, and cannot be asked for it.
+  struct Registered final : duckdb::ObjectCacheEntry {
+    static std::string ObjectType() { return std::string(kScheme); }  // NOLINT(readability-identifier-naming)
+    std::string GetObjectType() override { return ObjectType(); }
+    duckdb::optional_idx GetEstimatedCacheMemory() const override { return {}; }
+    std::once_flag once;
+    Adapter* adapter = nullptr;
+  };
+  const auto registered = duckdb.GetObjectCache().GetOrCreate<Registered>(Registered::ObjectType());
+  std::call_once(registered->once, [&] {
+    auto adapter = duckdb::make_uniq<Adapter>();
+    registered->adapter = adapter.get();
+    duckdb.GetFileSystem().RegisterSubSystem(std::move(adapter));
+  });
+  adapter_ = registered->adapter;
 }
 
 std::string BlobFileSystem::path_to_read(const BlobPtr& blob) { return adapter_->add({.blob = blob}); }
