@@ -55,6 +55,29 @@ void Connection::close() {
 }
 
 void Connection::run(Intent intent, const Body& body) {
+  const bool is_nested = transaction_ != nullptr;
+  intent == Intent::kWritesFewRows && !is_nested && !has_turn() ? execute_in_line(body)
+                                                                : execute(intent, body);
+  if (!is_nested) finish();
+}
+
+void Connection::execute_in_line(const Body& body) {
+  std::exception_ptr failure;
+  const auto job = [&] {
+    ++turns_kept_;
+    try {
+      execute(Intent::kWritesRows, body);
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    --turns_kept_;
+    withdraw();
+  };
+  storage().turns().run(client_, job, [&] { storage().journal().drain(); });
+  if (failure) std::rethrow_exception(failure);
+}
+
+void Connection::execute(Intent intent, const Body& body) {
   if (is_aborted_) throw QueryError("an earlier statement of this transaction failed; ROLLBACK to go on");
   const bool is_nested = transaction_ != nullptr;
   const bool is_outermost = statements_running_++ == 0;
@@ -72,7 +95,7 @@ void Connection::run(Intent intent, const Body& body) {
     fail(is_nested, transaction_ ? transaction_->lease().ticket : nullptr);
   }
   --statements_running_;
-  is_nested ? release_turn() : finish();
+  is_nested ? release_turn() : stage();
 }
 
 void Connection::run_statement(const Body& body) {
@@ -119,9 +142,13 @@ void Connection::take_turn(Intent intent) {
 void Connection::release_turn() {
   const bool is_writing = transaction_ && transaction_->is_writing() && !is_aborted_;
   if (statements_running_ > 0 || turns_kept_ > 0 || is_writing || !has_turn()) return;
+  withdraw();
+  storage().turns().give_up(client_);
+}
+
+void Connection::withdraw() {
   if (std::exchange(has_served_host_, false)) database_->host().serve({});
   database_->views().serve(nullptr);
-  storage().turns().give_up(client_);
 }
 
 Connection::KeptTurn::KeptTurn(Connection& connection, Intent intent) : connection_(connection) {
@@ -157,6 +184,7 @@ void Connection::begin_read_only() {
 void Connection::commit() {
   if (!in_transaction()) throw QueryError("there is no transaction to commit");
   transaction_->start_reading();
+  stage();
   finish();
 }
 
@@ -174,25 +202,32 @@ void Connection::start() {
   session_.show(transaction_.get());
 }
 
-void Connection::finish() {
-  store::Journal::Ticket ticket = transaction_->lease().ticket;
+void Connection::stage() {
+  ticket_ = transaction_->lease().ticket;
+  staged_odd_rows_.reset();
   try {
     if (is_aborted_)
       throw QueryError("the transaction was rolled back, because one of its statements failed");
-    std::optional<OddRows> odd_rows;
     if (transaction_->has_changes()) {
       refresh_on_commit(*this, *transaction_);
-      odd_rows.emplace(*transaction_);
-      ticket = committer().stage(*transaction_);
+      staged_odd_rows_.emplace(*transaction_);
+      ticket_ = committer().stage(*transaction_);
     }
-    session_.show(nullptr);
-    transaction_.reset();
-    release_turn();
-    storage().journal().await(ticket);
-    if (odd_rows) odd_rows_.add(std::move(*odd_rows));
+  } catch (...) {
+    fail(false, std::exchange(ticket_, nullptr));
+  }
+  session_.show(nullptr);
+  transaction_.reset();
+  release_turn();
+}
+
+void Connection::finish() {
+  try {
+    storage().journal().await(std::exchange(ticket_, nullptr));
+    if (staged_odd_rows_) odd_rows_.add(std::move(*staged_odd_rows_));
     if (in_transaction() && context().transaction.HasActiveTransaction()) context().transaction.Commit();
   } catch (...) {
-    fail(false, ticket);
+    fail(false, nullptr);
   }
   end();
   if (tallies_ == 0) tell_of_odd_rows();

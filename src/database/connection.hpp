@@ -34,6 +34,8 @@ class Connection {
     /// The same for a body whose only effects are its changes and its result, so that it can start from
     /// commits that are still being synced.
     kWritesRows,
+    /// The same for a short body, which another writer's thread may run.
+    kWritesFewRows,
     /// It takes both first.
     kWrites,
   };
@@ -124,8 +126,15 @@ class Connection {
   void take_turn(Intent intent);
   /// Unless a statement, a transaction that has written, or a `KeptTurn` needs it.
   void release_turn();
+  /// Takes from the database all that refers to this connection.
+  void withdraw();
   void start();
+  /// These two stop short of the wait for a commit.
+  void execute(Intent intent, const Body& body);
+  void execute_in_line(const Body& body);
   void run_statement(const Body& body);
+  void stage();
+  /// Waits until what was staged, and all that it saw, is durable.
   void finish();
   /// Call in a `catch` block.
   [[noreturn]] void fail(bool stays_open, const store::Journal::Ticket& seen);
@@ -148,6 +157,8 @@ class Connection {
   int tallies_ = 0;
 
   std::unique_ptr<store::Transaction> transaction_;
+  store::Journal::Ticket ticket_;
+  std::optional<OddRows> staged_odd_rows_;
   int statements_running_ = 0;
   int turns_kept_ = 0;
   bool is_aborted_ = false;

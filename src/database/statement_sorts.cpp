@@ -47,6 +47,7 @@ const duckdb::QualifiedName* target_of(const duckdb::SQLStatement& statement) {
 
 Connection::Intent intent_of(Connection& connection, const sql::ForDuckDb& statement) {
   using Intent = Connection::Intent;
+  if (statement.is_direct()) return Intent::kWritesFewRows;
   const duckdb::SQLStatement& parsed = statement.parsed();
   if (parsed.type == StatementType::CREATE_STATEMENT)
     return parsed.Cast<duckdb::CreateStatement>().info->temporary ? Intent::kReads : Intent::kMayWrite;

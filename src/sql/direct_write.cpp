@@ -114,11 +114,15 @@ std::optional<std::uint64_t> DirectWrite::run(duckdb::ClientContext& context,
   }
   const auto& values = source_->Cast<duckdb::LogicalExpressionGet>().expressions;
   Writer writer(context, transaction, plan_, nullptr);
-  duckdb::DataChunk rows;
-  rows.Initialize(context, source_->types, values.size());
   duckdb::DataChunk nothing;
   nothing.SetCardinalityUnsafe(1);
-  for (const Expressions& row : values) rows.Append(Evaluator(context, row, 1)(nothing));
+  if (values.size() == 1) {
+    write(context, Evaluator(context, values[0])(nothing), 0, writer);
+    return writer.finish();
+  }
+  duckdb::DataChunk rows;
+  rows.Initialize(context, source_->types, values.size());
+  for (const Expressions& row : values) rows.Append(Evaluator(context, row)(nothing));
   write(context, rows, 0, writer);
   return writer.finish();
 }
@@ -128,7 +132,7 @@ void DirectWrite::write(duckdb::ClientContext& context, duckdb::DataChunk& rows,
   if (stage == stages_.size()) return writer.write(rows);
   const Expressions& expressions = stages_[stage]->expressions;
   if (stages_[stage]->type != LogicalOperatorType::LOGICAL_FILTER)
-    return write(context, Evaluator(context, expressions, rows.size())(rows), stage + 1, writer);
+    return write(context, Evaluator(context, expressions)(rows), stage + 1, writer);
   for (const auto& condition : expressions) {
     duckdb::SelectionVector passed(rows.size());
     rows.Slice(passed, duckdb::ExpressionExecutor(context, *condition).SelectExpression(rows, passed));

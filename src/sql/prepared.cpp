@@ -152,6 +152,12 @@ struct PreparedStatement::Form {
   bool set_values(duckdb::ClientContext& context, const Parameters& parameters) {
     for (auto& [name, place] : values) {
       const duckdb::Value& given = parameters.at(name).GetValue();
+      // The commonest cast, for which DuckDB's way takes several microseconds.
+      if (given.type() == duckdb::LogicalType::INTEGER && place->return_type == duckdb::LogicalType::BIGINT &&
+          !given.IsNull()) {
+        place->SetValue(duckdb::Value::BIGINT(duckdb::IntegerValue::Get(given)));
+        continue;
+      }
       auto value = given.type() == place->return_type ? given : given.TryCastAs(context, place->return_type);
       if (!value) return false;
       place->SetValue(std::move(*value));
@@ -192,6 +198,10 @@ bool PreparedStatement::writes_rows() const {
   const StatementType type = statement_->type;
   return type == StatementType::INSERT_STATEMENT || type == StatementType::UPDATE_STATEMENT ||
          type == StatementType::DELETE_STATEMENT || type == StatementType::MERGE_INTO_STATEMENT;
+}
+
+bool PreparedStatement::is_direct() const {
+  return std::ranges::any_of(forms_, [](const Form& form) { return form.direct != nullptr; });
 }
 
 PreparedStatement::Form* PreparedStatement::form_for(Session& session, Parameters& parameters) {

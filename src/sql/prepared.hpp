@@ -21,6 +21,8 @@ class PreparedStatement {
   duckdb::SQLStatement& parsed() const { return *statement_; }
   /// An `INSERT`, `UPDATE`, `DELETE` or `MERGE`.
   bool writes_rows() const;
+  /// Whether it has been found to write only the rows that it lists, or whose keys it lists.
+  bool is_direct() const;
 
   /// A result, or only the number of rows affected.
   using Outcome = std::variant<duckdb::unique_ptr<duckdb::QueryResult>, std::uint64_t>;

@@ -34,12 +34,16 @@ void refer_to(DataChunk& view, const DataChunk& rows, std::size_t first, std::si
 
 }  // namespace
 
-Evaluator::Evaluator(duckdb::ClientContext& context, const Expressions& expressions, std::size_t most_rows)
-    : executor_(context, expressions) {
-  if (!expressions.empty()) out_.Initialize(context, types_of(expressions), most_rows);
-}
+Evaluator::Evaluator(duckdb::ClientContext& context, const Expressions& expressions)
+    : executor_(context, expressions), types_(types_of(expressions)) {}
 
 DataChunk& Evaluator::operator()(DataChunk& rows) {
+  if ((room_ == 0 || rows.size() > room_) && !types_.empty()) {
+    // A small write has one small batch.
+    room_ = room_ == 0 && rows.size() > 0 ? rows.size() : kBatchRows;
+    out_.Destroy();
+    out_.Initialize(executor_.GetContext(), types_, room_);
+  }
   out_.Reset();
   executor_.Execute(rows, out_);
   return out_;

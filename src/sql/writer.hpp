@@ -45,15 +45,16 @@ struct WritePlan {
 /// Computes columns of each batch.
 class Evaluator {
  public:
-  Evaluator(duckdb::ClientContext& context, const Expressions& expressions,
-            std::size_t most_rows = kBatchRows);
+  Evaluator(duckdb::ClientContext& context, const Expressions& expressions);
 
   /// The result is lent until the next call.
   duckdb::DataChunk& operator()(duckdb::DataChunk& rows);
 
  private:
   duckdb::ExpressionExecutor executor_;
+  Types types_;
   duckdb::DataChunk out_;
+  std::size_t room_ = 0;
 };
 
 /// Carries out a plan's actions, on one thread at a time. Nothing shows in an existing table before `finish`.

@@ -67,7 +67,7 @@ def test_a_transaction_cannot_write_over_a_commit_that_it_did_not_see(cli):
     cli("sql", "--store", "s", "CREATE TABLE t AS SELECT 1")
     with deltaic.open("s") as late:
         late.sql("BEGIN; FROM t")
-        cli("sql", "--store", "s", "UPDATE t SET \"1\" = 2")
+        cli("sql", "--store", "s", 'UPDATE t SET "1" = 2')
         with pytest.raises(deltaic.ConflictError, match="another connection or process"):
             late.sql("CREATE TABLE u AS FROM t")
         assert late.sql("ROLLBACK; FROM t").fetchall() == [(2,)]

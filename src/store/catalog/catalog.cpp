@@ -101,7 +101,8 @@ class Catalog::Reader {
     if (!catalog.spares_.empty()) {
       spare_ = std::move(catalog.spares_.back());
       catalog.spares_.pop_back();
-    } else if (std::error_code absent; catalog.is_in_place() && std::filesystem::exists(file.string() + "-wal", absent)) {
+    } else if (std::error_code absent;
+               catalog.is_in_place() && std::filesystem::exists(file.string() + "-wal", absent)) {
       spare_ = std::make_unique<Sqlite>(file, false);
     } else {
       // Only the first can still read files that were removed.

@@ -39,16 +39,26 @@ class Turns {
  public:
   /// Waits out any statement, but an open transaction only for the client's timeout: a `ConflictError`.
   void take(const Client& client);
+  /// Takes the turn, runs a short `job` that does not throw, and gives the turn up. Waking a thread takes a
+  /// third as long as a small write, so whoever runs one job also runs those that wait behind it.
+  /// It then calls `sync`, which must not throw either, so that they wake only once.
+  void run(const Client& client, const std::function<void()>& job, const std::function<void()>& sync);
   /// Does nothing unless the client has the turn.
   void give_up(const Client& client);
   bool is_held_by(const Client& client) const { return holder_ == &client; }
 
  private:
   struct Waiter {
+    enum class State : std::uint8_t { kWaits, kHasTurn, kIsServed, kWasServed };
+
     const Client& client;
+    const std::function<void()>* job = nullptr;
+    State state = State::kWaits;
     std::condition_variable woken;
   };
 
+  /// False if another has run its job instead.
+  bool queue_up(Waiter& waiter);
   void wait(Waiter& waiter, std::unique_lock<std::mutex>& lock);
   void pass_on();
 

@@ -1,5 +1,6 @@
 #include "store/files/file_watch.hpp"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <cerrno>
@@ -26,10 +27,12 @@ std::uint64_t FileWatch::check() const {
 }
 
 std::optional<std::uint64_t> FileWatch::size() const noexcept {
-  struct stat status{};
-  if (::stat(file_.c_str(), &status) != 0) return errno == ENOENT ? std::nullopt : std::optional(least_size_);
-  if (status.st_ino != inode_) return std::nullopt;
-  return status.st_size;
+  // Asking for a file's times makes Linux keep them exactly, and the next sync then has to write them too.
+  struct statx status{};
+  if (::statx(AT_FDCWD, file_.c_str(), 0, STATX_INO | STATX_SIZE, &status) != 0)
+    return errno == ENOENT ? std::nullopt : std::optional(least_size_);
+  if (status.stx_ino != inode_) return std::nullopt;
+  return status.stx_size;
 }
 
 }  // namespace deltaic::store

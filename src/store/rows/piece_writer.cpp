@@ -1,11 +1,14 @@
 #include "store/rows/piece_writer.hpp"
 
+#include <numeric>
+
 #include <duckdb/common/vector/flat_vector.hpp>
 
 #include "base/limits.hpp"
 #include "base/sizes.hpp"
 #include "deltaic/error.hpp"
 #include "store/catalog/storage.hpp"
+#include "store/rows/inline_piece.hpp"
 #include "store/rows/piece_format.hpp"
 #include "zset/encoding.hpp"
 
@@ -14,6 +17,9 @@ namespace {
 
 /// Wide rows fill a piece sooner, which bounds the memory of a write.
 constexpr std::size_t kPieceBytesInMemory = 32 << 20;
+
+/// A collection costs more to set up than so many rows cost to write.
+constexpr std::size_t kFewRows = 64;
 
 constexpr std::size_t kLeastPieceBytesInMemory = 2 << 20;
 /// A lane has one piece that fills and one that is being written, which the Parquet writer copies several
@@ -60,6 +66,22 @@ void PieceWriter::add(Worker worker, duckdb::DataChunk& rows) {
   std::unique_lock sharing(sharing_, std::defer_lock);
   if (lanes_ < worker_count()) sharing.lock();
   Buffer& buffer = buffers_.get(worker % lanes_);
+  if (rows.size() <= kFewRows && !has_rows_.exchange(true)) {
+    buffer.few.Initialize(duckdb::Allocator::DefaultAllocator(), types_, rows.size());
+    return rows.Copy(buffer.few);
+  }
+  has_rows_ = true;
+  collect_few(buffer);
+  collect(buffer, rows);
+}
+
+void PieceWriter::collect_few(Buffer& buffer) {
+  if (buffer.few.size() == 0) return;
+  collect(buffer, buffer.few);
+  buffer.few.Destroy();
+}
+
+void PieceWriter::collect(Buffer& buffer, duckdb::DataChunk& rows) {
   if (!buffer.rows) {
     buffer.rows =
         duckdb::make_uniq<duckdb::ColumnDataCollection>(duckdb::Allocator::DefaultAllocator(), types_);
@@ -98,8 +120,14 @@ std::optional<RowId> PieceWriter::take_ids(std::uint64_t count) {
 }
 
 std::vector<Piece> PieceWriter::finish() {
+  Buffer* only = nullptr;
+  std::size_t used = 0;
+  buffers_.for_each([&](Worker /*worker*/, Buffer& buffer) { only = used++ == 0 ? &buffer : nullptr; });
+  if (const auto piece = only != nullptr ? write_few(only->few) : std::nullopt) return {*piece};
+
   duckdb::unique_ptr<duckdb::ColumnDataCollection> rest;
   buffers_.for_each([&](Worker /*worker*/, Buffer& buffer) {
+    collect_few(buffer);
     if (!buffer.rows) return;
     if (rest && rest->Count() + buffer.rows->Count() > sizes().piece_rows)
       write_later(std::exchange(rest, nullptr));
@@ -113,6 +141,28 @@ std::vector<Piece> PieceWriter::finish() {
   pieces.reserve(pieces_.size());
   for (const auto& piece : pieces_) pieces.push_back(piece.get());
   return pieces;
+}
+
+std::optional<Piece> PieceWriter::write_few(const duckdb::DataChunk& rows) const {
+  if (rows.size() == 0 || rows.size() > sizes().inline_rows) return std::nullopt;
+  duckdb::DataChunk numbered;
+  for (const duckdb::Vector& column : rows.data) numbered.data.push_back(duckdb::Vector::Ref(column));
+  if (next_id_) {
+    duckdb::Vector& ids = numbered.data.emplace_back(duckdb::LogicalType::BIGINT, rows.size());
+    RowId* const first = duckdb::FlatVector::GetDataMutable<RowId>(ids);
+    std::iota(first, first + rows.size(), *next_id_);
+  }
+  numbered.SetChildCardinality(rows.size());
+  const auto* ids = duckdb::FlatVector::GetData<RowId>(numbered.data.back());
+  RowEncoder encoder(exact_fields(numbered.ColumnCount() - 1));
+  encoder.encode(numbered);
+  InlineWriter writer;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (writer.bytes() + encoder.row(i).size() > sizes().inline_bytes) return std::nullopt;
+    writer.add({ids[i], encoder.row(i)});
+  }
+  if (observer_) observer_(0, numbered, ids);
+  return writer.finish(storage_.blobs(), layout_);
 }
 
 Piece PieceWriter::write(Worker worker, const duckdb::ColumnDataCollection& rows,

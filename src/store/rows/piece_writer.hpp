@@ -37,7 +37,13 @@ class PieceWriter {
   struct Buffer {
     duckdb::unique_ptr<duckdb::ColumnDataCollection> rows;
     duckdb::ColumnDataAppendState state;
+    /// The first rows, while they are few and no others have come.
+    duckdb::DataChunk few;
   };
+  void collect(Buffer& buffer, duckdb::DataChunk& rows);
+  void collect_few(Buffer& buffer);
+  /// Nothing if they do not fit inline.
+  std::optional<Piece> write_few(const duckdb::DataChunk& rows) const;
   void write_later(duckdb::unique_ptr<duckdb::ColumnDataCollection> rows, bool is_full = false);
   std::optional<RowId> take_ids(std::uint64_t count);
   /// With `spread`, the observer sees the rows on another core while they are written.
@@ -56,6 +62,7 @@ class PieceWriter {
   std::mutex sharing_;
   MemoryBudget::Claim claim_;
   PerWorker<Buffer> buffers_;
+  std::atomic<bool> has_rows_ = false;
   std::mutex mutex_;
   std::vector<std::shared_future<Piece>> pieces_;
 };

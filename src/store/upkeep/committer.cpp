@@ -1,7 +1,5 @@
 #include "store/upkeep/committer.hpp"
 
-#include <unordered_set>
-
 #include "base/check.hpp"
 #include "store/catalog/storage.hpp"
 #include "store/rows/event_time.hpp"
@@ -135,14 +133,17 @@ class CommitBuilder {
     return bytes;
   }
 
-  void exchange_blobs(const std::vector<BlobPtr>& before, const std::vector<BlobPtr>& after) {
-    std::unordered_set<std::uint64_t> seen;
-    seen.reserve(after.size());
+  void exchange_blobs(std::vector<BlobPtr> before, std::vector<BlobPtr> after) {
+    const auto id = [](const BlobPtr& blob) { return blob->ref().id; };
+    for (std::vector<BlobPtr>* blobs : {&before, &after}) {
+      std::ranges::sort(*blobs, {}, id);
+      blobs->erase(std::ranges::unique(*blobs, {}, id).begin(), blobs->end());
+    }
     for (const BlobPtr& blob : after) {
-      if (seen.insert(blob->ref().id).second && !blob->is_committed()) save(blob);
+      if (!blob->is_committed()) save(blob);
     }
     for (const BlobPtr& blob : before) {
-      if (seen.insert(blob->ref().id).second) commit_.garbage.blobs.push_back(blob->ref());
+      if (!std::ranges::binary_search(after, id(blob), {}, id)) commit_.garbage.blobs.push_back(blob->ref());
     }
   }
 
