@@ -34,10 +34,9 @@ Connection::Connection(std::shared_ptr<Database> database, const OpenOptions& op
 Connection::~Connection() {
   try {
     close();
-  } catch (
-      const std::exception&) {  // NOLINT(bugprone-empty-catch): the next writer does the upkeep that failed.
+  } catch (const std::exception&) {
+    return;  // The next writer does the upkeep that failed.
   }
-  scripts.clear();
 }
 
 std::unique_ptr<Connection> Connection::connect() {
@@ -73,6 +72,7 @@ void Connection::execute_in_line(const Body& body) {
     --turns_kept_;
     withdraw();
   };
+  storage().wait_for_other_process(client_);
   storage().turns().run(client_, job, [&] { storage().journal().drain(); });
   if (failure) std::rethrow_exception(failure);
 }
@@ -131,6 +131,7 @@ void Connection::run_as_one(const std::function<void()>& body) {
 void Connection::take_turn(Intent intent) {
   if (intent == Intent::kReads) return;
   if (!has_turn()) {
+    storage().wait_for_other_process(client_);
     storage().turns().take(client_);
     if (intent != Intent::kWritesRows || transaction_) storage().journal().drain();
   }
@@ -172,6 +173,7 @@ void Connection::begin(Intent intent) {
   start();
   if (intent == Intent::kWrites) transaction_->prepare_to_write();
   client_.is_in_transaction = true;
+  begun_on_ = std::this_thread::get_id();
   // DuckDB's own transaction holds temporary tables, and keeps now() the same throughout.
   context().transaction.SetAutoCommit(false);
 }
@@ -212,6 +214,8 @@ void Connection::stage() {
       refresh_on_commit(*this, *transaction_);
       staged_odd_rows_.emplace(*transaction_);
       ticket_ = committer().stage(*transaction_);
+      ++own_commits_;
+      ++database_->commits;
     }
   } catch (...) {
     fail(false, std::exchange(ticket_, nullptr));
@@ -254,14 +258,26 @@ void Connection::fail(bool stays_open, const store::Journal::Ticket& seen) {
 void Connection::end() {
   if (in_transaction() && context().transaction.HasActiveTransaction()) {
     context().transaction.Rollback(nullptr);
-    scripts.clear();
+    scripts_.clear();
   }
   session_.show(nullptr);
   transaction_.reset();
   client_.is_in_transaction = false;
   client_.is_read_only = options_.read_only;
   is_aborted_ = false;
+  if (std::exchange(makes_outside_change_, false)) ++database_->outside_changes;
   release_turn();
+}
+
+Connection::Scripts& Connection::scripts() {
+  if (const std::uint64_t now = database_->outside_changes; std::exchange(outside_changes_seen_, now) != now)
+    scripts_.clear();
+  return scripts_;
+}
+
+void Connection::forget_scripts(bool everywhere) {
+  scripts_.clear();
+  makes_outside_change_ |= everywhere;
 }
 
 views::Views& Connection::views() {

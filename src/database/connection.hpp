@@ -54,6 +54,9 @@ class Connection {
   void commit();
   void roll_back();
   bool in_transaction() const { return client_.is_in_transaction; }
+  bool was_begun_on_this_thread() const { return begun_on_ == std::this_thread::get_id(); }
+  /// A count that rises with each commit of another connection.
+  std::uint64_t others_commits() const { return database_->commits - own_commits_; }
   /// The newest committed one, or the one that the open transaction sees.
   store::Version version();
 
@@ -117,7 +120,11 @@ class Connection {
   /// Set by `begin_trial`.
   std::unique_ptr<sql::Session::Watching> trial;
   /// The texts that it has run, parsed and prepared.
-  std::unordered_map<std::string, std::shared_ptr<std::vector<sql::Statement>>> scripts;
+  using Scripts = std::unordered_map<std::string, std::shared_ptr<std::vector<sql::Statement>>>;
+  Scripts& scripts();
+  /// Call before a statement that may change their meaning, and with `everywhere` that of other connections'.
+  void forget_scripts(bool everywhere);
+  bool has_temporary_objects = false;
   /// That of its last refresh of everything.
   std::shared_ptr<const RefreshScope> refresh_scope;
 
@@ -146,6 +153,10 @@ class Connection {
   sql::Session session_;
   std::optional<views::Views> own_views_;
   bool has_served_host_ = false;
+  Scripts scripts_;
+  std::uint64_t outside_changes_seen_ = 0;
+  bool makes_outside_change_ = false;
+  std::uint64_t own_commits_ = 0;
 
   std::mutex activity_mutex_;
   std::string active_object_;
@@ -157,6 +168,7 @@ class Connection {
   int tallies_ = 0;
 
   std::unique_ptr<store::Transaction> transaction_;
+  std::thread::id begun_on_;
   store::Journal::Ticket ticket_;
   std::optional<OddRows> staged_odd_rows_;
   int statements_running_ = 0;

@@ -2,8 +2,6 @@
 
 #include <pthread.h>
 
-#include "plan/volatility.hpp"
-
 namespace deltaic::database {
 namespace {
 
@@ -22,13 +20,6 @@ struct OpenDatabases {
 };
 
 }  // namespace
-
-duckdb::shared_ptr<duckdb::DatabaseInstance> start_duckdb() {
-  auto instance = sql::start_instance();
-  const duckdb::Connection first(*instance);
-  first.context->RunFunctionInTransaction([&] { plan::ClockWatch::install(*first.context); });
-  return instance;
-}
 
 std::shared_ptr<Database> Database::open(const std::filesystem::path& folder) {
   const std::filesystem::path home = store::Project(absolute(folder.empty() ? "." : folder)).home();

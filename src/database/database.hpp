@@ -5,9 +5,6 @@
 
 namespace deltaic::database {
 
-/// An instance on which views can be planned.
-duckdb::shared_ptr<duckdb::DatabaseInstance> start_duckdb();
-
 /// One folder in one process, which all its connections share.
 class Database {
  public:
@@ -29,6 +26,10 @@ class Database {
   /// Of the query whose checkpoint this is, while that runs. Set it with the turn.
   std::weak_ptr<void> job;
 
+  std::atomic<std::uint64_t> commits = 0;
+  /// Counts the changes outside the store that may give any connection's statements another meaning.
+  std::atomic<std::uint64_t> outside_changes = 0;
+
   /// The process stays the writer until every client that has written, or shares that flag, has left.
   void enter(const store::Client& client);
   void leave(store::Client& client);
@@ -37,7 +38,7 @@ class Database {
   bool is_claimed();
 
   std::unique_ptr<store::ScratchFolder> temporary_folder_;
-  duckdb::shared_ptr<duckdb::DatabaseInstance> duckdb_ = start_duckdb();
+  duckdb::shared_ptr<duckdb::DatabaseInstance> duckdb_ = sql::start_instance();
   store::Storage storage_;
   store::Committer committer_{storage_};
   views::Views views_{*duckdb_};

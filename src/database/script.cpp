@@ -85,7 +85,8 @@ class Dispatcher {
     refuse_losing_the_catalog(statement);
     if (connection_.trial && !fit_to_trial(statement)) return ResultBuilder::nothing(context());
     keep_setting_to_connection(statement);
-    if (!can_run_again(theirs)) connection_.scripts.clear();
+    if (!can_run_again(theirs)) connection_.forget_scripts(reaches_other_connections(statement));
+    connection_.has_temporary_objects |= creates_temporary(statement);
 
     sql::PreparedStatement::Outcome outcome;
     bool is_outdated = false;
@@ -255,8 +256,8 @@ class Listening {
 std::shared_ptr<std::vector<sql::Statement>> statements_of(Connection& connection, const std::string& text) {
   constexpr std::size_t kMostScripts = 256;
   constexpr std::size_t kLongestScript = 16384;
-  if (const auto known = connection.scripts.find(text); known != connection.scripts.end())
-    return known->second;
+  Connection::Scripts& scripts = connection.scripts();
+  if (const auto known = scripts.find(text); known != scripts.end()) return known->second;
   auto statements =
       std::make_shared<std::vector<sql::Statement>>(sql::parse_script(connection.session().user(), text));
   const auto can_be_kept = [](const sql::Statement& statement) {
@@ -265,11 +266,10 @@ std::shared_ptr<std::vector<sql::Statement>> statements_of(Connection& connectio
   };
   if (text.size() > kLongestScript || !std::ranges::all_of(*statements, can_be_kept)) return statements;
   // Any one goes, so that texts which never come again seldom push out one that does.
-  if (connection.scripts.size() == kMostScripts)
-    connection.scripts.erase(
-        std::next(connection.scripts.begin(),
-                  static_cast<std::ptrdiff_t>(std::hash<std::string>()(text) % kMostScripts)));
-  return connection.scripts[text] = std::move(statements);
+  if (scripts.size() == kMostScripts)
+    scripts.erase(std::next(scripts.begin(),
+                            static_cast<std::ptrdiff_t>(std::hash<std::string>()(text) % kMostScripts)));
+  return scripts[text] = std::move(statements);
 }
 
 }  // namespace

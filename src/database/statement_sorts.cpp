@@ -43,6 +43,23 @@ const duckdb::QualifiedName* target_of(const duckdb::SQLStatement& statement) {
   }
 }
 
+bool is_temporary(Connection& connection, const duckdb::QualifiedName& name) {
+  if (!connection.has_temporary_objects || name.Path().size() > 1) return false;
+  duckdb::ClientContext& context = connection.context();
+  // An open transaction that has failed can look nothing up, and will refuse the statement.
+  if (context.transaction.HasActiveTransaction() &&
+      duckdb::ValidChecker::IsInvalidated(context.ActiveTransaction()))
+    return false;
+  const duckdb::QualifiedName path(duckdb::Identifier(TEMP_CATALOG), duckdb::Identifier::DefaultSchema(),
+                                   name.Name());
+  bool is_found = false;
+  context.RunFunctionInTransaction([&] {
+    const duckdb::EntryLookupInfo table(duckdb::CatalogType::TABLE_ENTRY, path);
+    is_found = duckdb::Catalog::GetEntry(context, table, duckdb::OnEntryNotFound::RETURN_NULL) != nullptr;
+  });
+  return is_found;
+}
+
 }  // namespace
 
 Connection::Intent intent_of(Connection& connection, const sql::ForDuckDb& statement) {
@@ -50,9 +67,9 @@ Connection::Intent intent_of(Connection& connection, const sql::ForDuckDb& state
   if (statement.is_direct()) return Intent::kWritesFewRows;
   const duckdb::SQLStatement& parsed = statement.parsed();
   if (parsed.type == StatementType::CREATE_STATEMENT)
-    return parsed.Cast<duckdb::CreateStatement>().info->temporary ? Intent::kReads : Intent::kMayWrite;
+    return creates_temporary(parsed) ? Intent::kReads : Intent::kMayWrite;
   const duckdb::QualifiedName* target = target_of(parsed);
-  if (target == nullptr) return Intent::kReads;
+  if (target == nullptr || is_temporary(connection, *target)) return Intent::kReads;
   const bool has_schema = !target->Schema().empty() && target->Schema() != sql::kCatalogName;
   const store::Name name{has_schema ? target->Schema().GetIdentifierName() : store::kDefaultSchema,
                          target->Name().GetIdentifierName()};
@@ -66,6 +83,22 @@ bool can_run_again(const sql::ForDuckDb& statement) {
   const StatementType type = statement.parsed().type;
   return statement.writes_rows() || type == StatementType::SELECT_STATEMENT ||
          type == StatementType::TRANSACTION_STATEMENT;
+}
+
+bool creates_temporary(const duckdb::SQLStatement& statement) {
+  if (statement.type != StatementType::CREATE_STATEMENT) return false;
+  const duckdb::CreateInfo& info = *statement.Cast<duckdb::CreateStatement>().info;
+  return info.temporary || info.GetQualifiedName().Schema() == TEMP_CATALOG ||
+         info.GetQualifiedName().Catalog() == TEMP_CATALOG;
+}
+
+bool reaches_other_connections(const duckdb::SQLStatement& statement) {
+  if (statement.type == StatementType::SET_STATEMENT) {
+    const duckdb::SetScope scope = statement.Cast<duckdb::SetStatement>().scope;
+    return scope == duckdb::SetScope::GLOBAL || scope == duckdb::SetScope::AUTOMATIC;
+  }
+  return !creates_temporary(statement) && statement.type != StatementType::COPY_STATEMENT &&
+         statement.type != StatementType::EXPLAIN_STATEMENT;
 }
 
 void keep_setting_to_connection(duckdb::SQLStatement& statement) {

@@ -42,7 +42,8 @@ void Store::Impl::refuse_if_inherited() const {
 
 Store::Impl::Following::Following(Impl& store) : store_(store) {
   store.call([&](Connection& parent) {
-    if (parent.in_transaction()) throw QueryError("a store cannot be followed inside a transaction");
+    if (parent.in_transaction() && parent.was_begun_on_this_thread())
+      throw QueryError("a store cannot be followed inside a transaction");
     connection = parent.connect();
     sql::copy_settings(parent.context(), connection->context());
     const std::lock_guard lock(store.interrupting);
@@ -85,19 +86,19 @@ Store::~Store() {
   }
 }
 
-Store Store::open(const std::filesystem::path& folder, const OpenOptions& given) {
-  OpenOptions options = given;
+Store Store::open(const std::filesystem::path& folder, const OpenOptions& options) {
+  OpenOptions chosen = options;
   if (const char* seconds = std::getenv("DELTAIC_WAIT");
-      !options.timeout && seconds != nullptr && *seconds != 0) {
+      !chosen.timeout && seconds != nullptr && *seconds != 0) {
     char* end = nullptr;
-    options.timeout.emplace(std::strtod(seconds, &end));
+    chosen.timeout.emplace(std::strtod(seconds, &end));
     if (*end != 0)
       throw QueryError(std::string("the time to wait must be a number of seconds, not ") + seconds);
   }
-  if (options.timeout && !(options.timeout->count() >= 0))
+  if (chosen.timeout && !(chosen.timeout->count() >= 0))
     throw QueryError("timeout must be zero or more seconds");
   auto impl = std::make_unique<Impl>();
-  impl->connection = std::make_unique<Connection>(open_database(folder, options.read_only), options);
+  impl->connection = std::make_unique<Connection>(open_database(folder, chosen.read_only), chosen);
   return Store(std::move(impl));
 }
 

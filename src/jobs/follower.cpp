@@ -52,10 +52,13 @@ Follower::Follower(database::Connection& connection, const FollowOptions& option
 bool Follower::round() {
   const auto should_stop = [&] { return options_.should_stop && options_.should_stop(); };
   if (is_over_) return false;
-  if (!run_ && !is_first_run_) pause();
-  if (!run_)
-    run_.emplace(connection_, database::RefreshRequest{.feeds_sinks = mode_.feeds_sinks,
-                                                       .needs_news = !std::exchange(is_first_run_, false)});
+  if (!run_ && others_commits_) pause();
+  if (!run_) {
+    const std::uint64_t commits = connection_.others_commits();
+    const bool is_as_before = std::exchange(others_commits_, commits) == commits;
+    run_.emplace(connection_,
+                 database::RefreshRequest{.feeds_sinks = mode_.feeds_sinks, .needs_news = is_as_before});
+  }
   is_over_ = true;
   const auto start = SteadyClock::now();
   bool has_more = false;

@@ -54,7 +54,8 @@ class Follower {
   JobScope scope_;
   Watch watch_;
   std::optional<database::RefreshRun> run_;
-  bool is_first_run_ = true;
+  /// At the start of the last refresh.
+  std::optional<std::uint64_t> others_commits_;
   bool is_over_ = false;
   /// How long the last refresh took, if it found nothing.
   std::chrono::steady_clock::duration idle_work_{};

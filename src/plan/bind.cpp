@@ -13,6 +13,7 @@
 #include "deltaic/error.hpp"
 #include "plan/row_order.hpp"
 #include "sql/binding.hpp"
+#include "sql/clock_watch.hpp"
 
 namespace deltaic::plan {
 namespace {
@@ -36,7 +37,7 @@ bool may_have_folded_clock(duckdb::LogicalOperator& root) {
 
 BoundQuery bind_statement(duckdb::ClientContext& context, const duckdb::SQLStatement& statement,
                           bool prevent_folding) {
-  const ClockWatch watch(prevent_folding);
+  const sql::ClockWatch watch(prevent_folding);
   duckdb::Planner planner(context);
   try {
     planner.CreatePlan(statement.Copy());

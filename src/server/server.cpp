@@ -61,7 +61,7 @@ class ReaderPool {
 
  private:
   std::filesystem::path folder_;
-  duckdb::shared_ptr<duckdb::DatabaseInstance> duckdb_ = database::start_duckdb();
+  duckdb::shared_ptr<duckdb::DatabaseInstance> duckdb_ = sql::start_instance();
   std::mutex mutex_;
   std::vector<std::unique_ptr<streams::OtherStore>> idle_;
 };

@@ -6,6 +6,7 @@
 #include <duckdb/optimizer/optimizer_extension.hpp>
 
 #include "sql/catalog.hpp"
+#include "sql/clock_watch.hpp"
 #include "sql/digest.hpp"
 #include "sql/folds.hpp"
 #include "sql/rejects.hpp"
@@ -46,6 +47,8 @@ duckdb::shared_ptr<duckdb::DatabaseInstance> start_instance() {
     if (const Session* session = Session::find(input.context)) session->show_to_watchers(*plan);
   };
   duckdb::OptimizerExtension::Register(started.instance->config, std::move(watcher));
+  const duckdb::Connection first(started);
+  first.context->RunFunctionInTransaction([&] { ClockWatch::install(*first.context); });
   return started.instance;
 }
 

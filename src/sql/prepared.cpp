@@ -9,6 +9,7 @@
 #include <duckdb/planner/planner.hpp>
 
 #include "sql/binding.hpp"
+#include "sql/clock_watch.hpp"
 #include "sql/direct_write.hpp"
 
 namespace deltaic::sql {
@@ -107,9 +108,12 @@ struct PreparedStatement::Form {
     duckdb::ClientContext& context = session.context();
     duckdb::PreparedStatement::VerifyParameters(parameters, statement.named_param_map);
     duckdb::Planner planner(context);
+    const ClockWatch clock(false);
     planner.CreatePlan(statement.Copy());
     std::vector<store::ObjectId> tables;
-    if (!planner.properties.bound_all_parameters || !add_scanned_tables(*planner.plan, tables)) return;
+    if (clock.seen() || !planner.properties.bound_all_parameters ||
+        !add_scanned_tables(*planner.plan, tables))
+      return;
     if (!parameters.empty()) {
       duckdb::Planner with_constants(context);
       with_constants.parameter_data = parameters;

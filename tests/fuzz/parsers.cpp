@@ -7,6 +7,7 @@
 #include "connectors/formats/inference.hpp"
 #include "fuzz.hpp"
 #include "sql/statement.hpp"
+#include "streams/host/open.hpp"
 #include "zset/encoding.hpp"
 
 namespace deltaic::fuzz {

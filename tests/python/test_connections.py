@@ -1,5 +1,6 @@
 """Many connections to one store, in one process."""
 
+import shutil
 import subprocess
 import sys
 import threading
@@ -183,7 +184,7 @@ def test_open_with_a_timeout_waits_for_another_process(shop):
     script += "; s.sql('UPDATE t SET n = n * 2')"
     with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
         writer.stdout.readline()
-        threading.Timer(0.2, lambda: writer.communicate(b"\n")).start()
+        threading.Timer(0.2, lambda: print(file=writer.stdin, flush=True)).start()
         with deltaic.open("shop", timeout=60) as patient:
             patient.sql("UPDATE t SET n = n + 1")
             assert rows(patient) == [(1, 21)]
@@ -251,3 +252,75 @@ def test_a_prepared_statement_follows_definitions_settings_and_the_clock(shop):
     thrice("INSERT INTO stamps (k) VALUES (?)")
     assert rows(shop, "SELECT count(DISTINCT seen) FROM stamps") == [(3,)]
     assert thrice("SELECT epoch_us(now()), ?") < thrice("SELECT epoch_us(now()), ?")
+
+
+@pytest.mark.parametrize("clock", ["localtimestamp", "list_transform([1], lambda x: current_localtimestamp())[1]"])
+def test_no_statement_keeps_the_time_of_an_earlier_run(shop, clock):
+    shop.sql("CREATE TABLE stamps (k INT PRIMARY KEY, seen TIMESTAMP)")
+    for k in range(5):
+        shop.sql(f"INSERT INTO stamps SELECT ?::INT, {clock}", [k])
+        time.sleep(0.002)
+        assert rows(shop, f"SELECT count(DISTINCT seen) FROM stamps WHERE seen < {clock}") == [(k + 1,)]
+    for k in range(5):
+        shop.sql(f"UPDATE stamps SET seen = {clock} WHERE k = ?", [k])
+        time.sleep(0.002)
+        assert rows(shop, f"DELETE FROM stamps WHERE k = ? AND seen < {clock}", [k]) == [(1,)]
+
+
+def test_a_prepared_statement_follows_what_all_connections_share(shop):
+    other = shop.connect()
+    other.sql("ATTACH ':memory:' AS side; CREATE VIEW side.one AS SELECT 1 AS x")
+    query = "SELECT x, 7 / 2 FROM side.one"
+    assert [rows(shop, query) for _ in range(3)] == [[(1, 3.5)]] * 3
+    other.sql("CREATE OR REPLACE VIEW side.one AS SELECT 2 AS x")
+    assert [rows(shop, query) for _ in range(3)] == [[(2, 3.5)]] * 3
+    other.sql("SET GLOBAL integer_division = true")
+    assert rows(shop, query) == [(2, 3)]
+
+
+@pytest.mark.parametrize("remove", [shutil.rmtree, lambda path: shutil.move(path, "moved")])
+def test_an_old_handle_leaves_the_files_of_a_new_store_in_its_place_alone(shop, remove):
+    large = "CREATE TABLE large AS FROM range(100_000)"
+    shop.sql(f"BEGIN; {large}")
+    remove("shop")
+    with deltaic.open("shop") as new:
+        new.sql("CREATE TABLE t (k INT PRIMARY KEY, n INT); INSERT INTO t VALUES (1, 10)")
+        new.sql(f"{large}; INSERT INTO large FROM large; INSERT INTO large FROM large")
+        with pytest.raises(deltaic.StoreError, match="replaced"):
+            shop.sql("INSERT INTO large FROM range(100_000)")
+        shop.close()
+    with deltaic.open("shop") as new:
+        assert rows(new, "CALL verify(); SELECT count(range) FROM large") == [(400_000,)]
+
+
+def test_follow_starts_beside_a_transaction_and_takes_in_its_writes(shop):
+    append("s.ndjson", {"k": 1})
+    shop.sql("CREATE SOURCE s FROM 's.ndjson'; CREATE MATERIALIZED VIEW v AS SELECT sum(n) FROM s JOIN t USING (k)")
+    with ThreadPoolExecutor(1) as pool:
+        with shop.transaction(write=True):
+            follower = pool.submit(shop.follow)
+            time.sleep(0.1)
+        try:
+            assert eventually(lambda: rows(shop, "FROM v") == [(10,)])
+            shop.sql("UPDATE t SET n = 11")
+            assert eventually(lambda: rows(shop, "FROM v") == [(11,)])
+        finally:
+            shop.close()
+        follower.result()
+
+
+def test_waiting_for_another_process_holds_up_no_other_connection(shop):
+    shop.close()
+    program = "import deltaic; s = deltaic.open('shop'); s.sql('DELETE FROM t'); print(flush=True); input()"
+    with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
+        writer.stdout.readline()
+        with deltaic.open("shop", timeout=3600) as patient, deltaic.open("shop") as hasty:
+            patient.sql("CREATE TEMP TABLE t (k INT); INSERT INTO t VALUES (1)")
+            with running(patient, "INSERT INTO u VALUES (1)"), pytest.raises(deltaic.StoreError, match="being written"):
+                hasty.sql("INSERT INTO u VALUES (2)")
+        writer.communicate(b"\n")
+
+
+def test_the_store_is_not_external_access(shop):
+    shop.connect().sql("SET enable_external_access = false")
+    assert rows(shop, "INSERT INTO u FROM range(100_000); SELECT max(k) FROM u") == [(99_999,)]

@@ -128,7 +128,7 @@ class FunctionWork final : public Work {
 
   /// The same for one that has thrown.
   void end_early() {
-    if (!is_on_trial() || !(assignment_.replaces_rows || failed_trials_ == kTrialCalls)) write();
+    if (!is_on_trial() || (!assignment_.replaces_rows && failed_trials_ != kTrialCalls)) write();
   }
 
  private:

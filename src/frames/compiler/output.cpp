@@ -4,6 +4,7 @@
 #include "database/step_inputs.hpp"
 #include "database/writes.hpp"
 #include "plan/volatility.hpp"
+#include "sql/clock_watch.hpp"
 
 namespace deltaic::frames {
 namespace {
@@ -18,7 +19,7 @@ void refuse_volatile(duckdb::LogicalOperator& node) {
 }
 
 views::QueryShape bind_for_view(database::Connection& connection, const std::string& query) {
-  const plan::ClockWatch clock(false);
+  const sql::ClockWatch clock(false);
   auto shape = views::bind_query(connection.session().user(), query, refuse_volatile);
   if (clock.seen()) refuse_function(*clock.seen());
   return shape;

@@ -36,7 +36,7 @@ enum class Category : std::uint8_t {
 };
 
 /// As `deltaic_objects()` and errors show it.
-const char* to_string(Category kind);
+const char* to_string(Category category);
 inline bool has_rows(Category kind) { return kind <= Category::kMaterializedView; }
 /// Tables and both kinds of view cannot have the same name.
 inline bool share_names(Category a, Category b) { return a == b || std::max(a, b) <= Category::kSqlView; }

@@ -69,6 +69,7 @@ void Storage::open_if_present() {
 
 void Storage::adopt(std::unique_ptr<Catalog> catalog) {
   if (!lock_) lock_ = std::make_unique<LockFile>(folder_ / kLockFile);
+  blobs_.hold_folder();
   catalog_ = std::move(catalog);
   journal_.attach(*catalog_, *lock_);
   is_open_ = true;
@@ -122,8 +123,22 @@ void Storage::take_lock(const Client& client) {
       lock_ = std::make_unique<LockFile>(folder_ / kLockFile);
     }
   }
+  wait_until(client, [&] { return lock_->lock_for_writing(); });
+}
+
+void Storage::wait_for_other_process(const Client& client) {
+  if (journal_.is_writer() || !client.timeout || client.is_read_only) return;
+  {
+    const std::lock_guard lock(opening_);
+    open_if_present();
+    if (!lock_) return;
+  }
+  wait_until(client, [&] { return !lock_->has_other_writer(); });
+}
+
+void Storage::wait_until(const Client& client, const std::function<bool()>& is_free) {
   const auto start = std::chrono::steady_clock::now();
-  while (!lock_->lock_for_writing()) {
+  while (!is_free()) {
     if (!client.timeout || std::chrono::steady_clock::now() - start >= *client.timeout) {
       throw StoreError("the store " + folder_.string() + " is being written by " + lock_->writer() +
                        (client.timeout ? ", and the wait for it has timed out" : "") +
@@ -137,6 +152,7 @@ void Storage::take_lock(const Client& client) {
 void Storage::recover() {
   open_if_present();
   files_.create_folder(blobs_.folder());
+  blobs_.hold_folder();
   if (!catalog_) {
     check_is_vacant(folder_, files_);
     auto created = open_catalog(true);

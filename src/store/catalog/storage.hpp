@@ -22,7 +22,9 @@ class Storage {
 
   /// Takes the turn, and the writer's lock for this process. Creates the store if need be.
   void become_writer(const Client& client);
-  /// Gives up that lock. The caller has the turn, and nothing is staged.
+  /// For a client with a timeout. Call it before taking the turn, so that others need not wait behind it.
+  void wait_for_other_process(const Client& client);
+  /// Gives up the writer's lock. The caller has the turn, and nothing is staged.
   void resign();
   /// Whether the folder still holds what this object has open, in a state that can be written.
   bool is_sound();
@@ -43,6 +45,7 @@ class Storage {
   void adopt(std::unique_ptr<Catalog> catalog);
   std::unique_ptr<Catalog> open_catalog(bool create);
   void take_lock(const Client& client);
+  void wait_until(const Client& client, const std::function<bool()>& is_free);
   void recover();
 
   std::filesystem::path folder_;

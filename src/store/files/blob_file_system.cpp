@@ -91,6 +91,10 @@ class BlobFileSystem::Adapter final : public duckdb::FileSystem {
   using duckdb::FileSystem::Write;
   std::string GetName() const override { return "DeltaicBlobs"; }
   bool CanHandleFile(const std::string& path) override { return path.starts_with(kScheme); }
+  std::string CanonicalizePath(const std::string& path,
+                               duckdb::optional_ptr<duckdb::FileOpener> /*opener*/) override {
+    return path;
+  }
   bool CanSeek() override { return true; }
   bool OnDiskFile(FileHandle& /*handle*/) override { return true; }
   duckdb::FileType GetFileType(FileHandle& /*handle*/) override {
@@ -125,6 +129,8 @@ BlobFileSystem::BlobFileSystem(duckdb::DatabaseInstance& duckdb) {
     auto adapter = duckdb::make_uniq<Adapter>();
     registered->adapter = adapter.get();
     duckdb.GetFileSystem().RegisterSubSystem(std::move(adapter));
+    // They are the store's own, whatever `enable_external_access` is set to.
+    duckdb.config.AddAllowedDirectory(std::string(kScheme));
   });
   adapter_ = registered->adapter;
 }

@@ -1,5 +1,9 @@
 #include "store/files/blob_folder.hpp"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <charconv>
@@ -20,7 +24,20 @@ BlobFolder::BlobFolder(FileSystem& files, MemoryBudget& memory, std::filesystem:
                        RecordLoader load_record)
     : files_(files), memory_(memory), folder_(std::move(folder)), load_record_(std::move(load_record)) {}
 
+BlobFolder::~BlobFolder() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+}
+
+void BlobFolder::hold_folder() {
+  const int opened = ::open(folder_.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC);
+  if (const int earlier = descriptor_.exchange(opened); earlier >= 0) ::close(earlier);
+}
+
 std::filesystem::path BlobFolder::path_of(const BlobRef& blob) {
+  struct stat held{};
+  struct stat found{};
+  if (::fstat(descriptor_, &held) == 0 && ::stat(folder_.c_str(), &found) == 0 && found.st_ino != held.st_ino)
+    throw StoreError(folder_.string() + " was replaced while the store was open; open the store again");
   return folder_ /
          std::to_string(blob.id).append(blob.kind == BlobKind::kParquetFile ? kParquetEnding : kRunEnding);
 }

@@ -16,6 +16,12 @@ class BlobFolder final : public BlobSpace {
   using RecordLoader = std::function<std::string(std::uint64_t id)>;
 
   BlobFolder(FileSystem& files, MemoryBudget& memory, std::filesystem::path folder, RecordLoader load_record);
+  BlobFolder(const BlobFolder&) = delete;
+  BlobFolder& operator=(const BlobFolder&) = delete;
+  ~BlobFolder() override;
+
+  /// From now on `path_of` throws if another folder has taken this one's place, whose files it would name.
+  void hold_folder();
 
   std::uint64_t allocate_id() override { return next_id_++; }
   std::filesystem::path path_of(const BlobRef& blob) override;
@@ -42,6 +48,8 @@ class BlobFolder final : public BlobSpace {
   FileSystem& files_;
   MemoryBudget& memory_;
   std::filesystem::path folder_;
+  /// While it is open, no other folder can have its inode.
+  std::atomic<int> descriptor_{-1};
   RecordLoader load_record_;
   std::atomic<std::uint64_t> next_id_{1};
   std::mutex mutex_;

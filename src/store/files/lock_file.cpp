@@ -74,11 +74,19 @@ bool LockFile::lock_for_writing() {
 
 void LockFile::unlock_for_writing() { set(F_UNLCK, kWriterByte); }
 
+bool LockFile::has_other_writer() const {
+  struct flock range = byte_range(F_WRLCK, kWriterByte, 1);
+  if (fcntl(descriptor_, F_OFD_GETLK, &range) != 0) fail("read the locks of");
+  return range.l_type != F_UNLCK;
+}
+
 std::string LockFile::writer() const {
   std::array<char, 128> text{};
   const auto size = pread(descriptor_, text.data(), text.size() - 1, 0);
   const std::string holder = size > 0 ? text.data() : "another process";
-  return holder.substr(0, holder.find('\n'));
+  const std::string name = holder.substr(0, holder.find('\n'));
+  return name == describe_this_process() ? name + ", which is this one, through a handle with its former path"
+                                         : name;
 }
 
 void LockFile::note_commit(std::uint64_t sequence) noexcept {

@@ -28,6 +28,7 @@ class LockFile {
   /// False if another has it.
   bool lock_for_writing();
   void unlock_for_writing();
+  bool has_other_writer() const;
   /// Who has it, for an error.
   std::string writer() const;
   /// Throws if the file has been removed, since a second writer could then lock a new one.
