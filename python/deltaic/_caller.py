@@ -113,8 +113,10 @@ class Caller:
         with OpenedFiles(listed, self.other_files.tests_files) as opened:
             outcomes = self._attempt(batch)
         if self.other_files.may_concern(opened):
+            # What only a failing call has asked about is its own, since no result was made from it.
+            asked = set() if any(each.failure is None for each in outcomes) else opened.take_looked_at()
             own, shared = self.other_files.share_out(opened, [_texts_of(record) for record in batch])
-            outcomes = [each._replace(own_files=tuple(files)) for each, files in zip(outcomes, own, strict=True)]
+            outcomes = [each._replace(own_files=(*files | asked,)) for each, files in zip(outcomes, own, strict=True)]
             outcomes[0] = outcomes[0]._replace(shared_files=tuple(shared))
         return outcomes
 

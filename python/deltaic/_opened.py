@@ -132,6 +132,11 @@ class OpenedFiles:
         for path in paths - self.expected - self.added_to:
             self.read.setdefault(path, stamp(path))
 
+    def take_looked_at(self) -> set[str]:
+        """Those are then no longer among its inputs."""
+        taken, self.looked_at = set(self.looked_at), {}
+        return taken
+
     def inputs(self) -> set[str]:
         """Without what has been made meanwhile, as by a program that the code has started."""
         seen = {path: was for path, was in self.read.items() if was is None or was.is_file}

@@ -1,5 +1,6 @@
 """Many connections to one store, in one process."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -184,7 +185,7 @@ def test_open_with_a_timeout_waits_for_another_process(shop):
     script += "; s.sql('UPDATE t SET n = n * 2')"
     with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
         writer.stdout.readline()
-        threading.Timer(0.2, lambda: print(file=writer.stdin, flush=True)).start()
+        threading.Timer(0.2, os.write, [writer.stdin.fileno(), b"\n"]).start()
         with deltaic.open("shop", timeout=60) as patient:
             patient.sql("UPDATE t SET n = n + 1")
             assert rows(patient) == [(1, 21)]

@@ -316,6 +316,19 @@ def test_a_file_that_arrives_later_or_is_held_in_a_value_is_an_input(store):
         Path("labels/a").touch(), Path("labels/b").touch()
 
 
+def test_what_only_a_failing_call_has_asked_about_runs_no_other_record_again(store):
+    def picky(file):
+        if file.path == "b" and not Path("mended").exists():
+            raise ValueError("not yet")
+        return 1
+
+    with pytest.warns(UserWarning, match="not yet"):
+        store.read_storage("data", delta=True).map(n=picky).save("picked")
+    Path("mended").touch()
+    saved = store.read_storage("data", delta=True, delta_retry=True).map(n=picky).save("picked")
+    assert (saved.counts["n"].done, saved.select("n").fetchall()) == (1, [(1,), (1,)])
+
+
 @pytest.mark.parametrize(
     "read",
     [
