@@ -322,7 +322,7 @@ def test_what_only_a_failing_call_has_asked_about_runs_no_other_record_again(sto
             raise ValueError("not yet")
         return 1
 
-    with pytest.warns(UserWarning, match="not yet"):
+    with pytest.warns(UserWarning, match="1 record is missing"):
         store.read_storage("data", delta=True).map(n=picky).save("picked")
     Path("mended").touch()
     saved = store.read_storage("data", delta=True, delta_retry=True).map(n=picky).save("picked")
