@@ -58,7 +58,7 @@ sanitize: clang
 sanitize-threads: clang
 	cmake --preset thread
 	cmake --build build/thread --target deltaic_tests
-	build/thread/deltaic_tests --gtest_brief=1 --gtest_filter='Threads.*:Index.*:TableWriter*'
+	build/thread/deltaic_tests --gtest_brief=1 --gtest_filter='Threads.*:Index.*:WrittenTable.*'
 
 fuzz: clang
 	cmake --preset address

@@ -50,6 +50,15 @@ def test_a_filler_is_not_taken_for_the_key_of_a_delete(broker, store):
         follow(broker, store, "fillers", "email", created(id=1, email="a"), deleted)
 
 
+def test_an_update_without_its_old_row_may_not_change_the_key(broker, store):
+    def updated(**row):
+        return {"id": row["id"]}, {"op": "u", "before": None, "after": row}
+
+    changes = [created(id=1, email="a", n=0), updated(id=1, email="a", n=1), updated(id=1, email="b", n=2)]
+    with pytest.raises(deltaic.InputError, match="offset 2: it updates a row without telling its former email"):
+        follow(broker, store, "emails", "email", *changes)
+
+
 def test_a_truncate_has_no_key(broker, store):
     assert follow(broker, store, "cut", "id", created(id=1), (None, {"op": "t"}), created(id=2)) == [(2,)]
 

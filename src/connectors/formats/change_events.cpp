@@ -114,6 +114,11 @@ void ChangeEvents::walk(std::string_view text, std::string_view message_key, Row
     if (!delete_old_row(event.before, message_key, link, rows))
       delete_key(event.before, schema_.type, link, rows, {});
   }
+  // It may also have changed a key that is not the table's own, unless that still finds the same row.
+  const JsonValue message = parse_key(operation == "u" && !has_old_key ? message_key : "");
+  const JsonValue& own = has_key_schema(message) ? message["payload"] : message;
+  const bool is_doubtful =
+      std::ranges::any_of(key_, [&](const std::string& name) { return find_member(own, name) == nullptr; });
   ValueTarget& row = rows.begin_row(false);
   for (const JsonValue& value : event.after.parts) {
     const JsonValue& known = is_unavailable(value) ? event.before[value.key] : value;
@@ -121,6 +126,7 @@ void ChangeEvents::walk(std::string_view text, std::string_view message_key, Row
                                               (known.is_string() && known.text.empty()));
     is_kept ? row.field(value.key).null() : schema_.type.field(value.key).show(known, row.field(value.key));
     if (is_kept) rows.keep_value(value.key);
+    if (is_doubtful && find_member(own, value.key) != nullptr) rows.claim_value(value.key, true);
   }
   // PostgreSQL's change of key comes as a delete and a create.
   if (lacks_values && (operation == "c" || (has_old_key && changes_key(event.before, event.after))))

@@ -29,7 +29,7 @@ class RowTarget {
   virtual void truncate() {}
   /// The row that has begun has the value for this key that it had before.
   virtual void keep_value(std::string_view /*key*/) {}
-  /// The delete that has begun is only for a row with the value that it shows for this key. With
+  /// The change that has begun is only for a row with the value that it shows for this key. With
   /// `needs_row`, its own key means nothing unless there is such a row.
   virtual void claim_value(std::string_view /*key*/, bool /*needs_row*/) {}
   /// The row that has begun may be one half of a change of key. The two halves have the same `change`.

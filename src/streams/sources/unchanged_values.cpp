@@ -138,7 +138,9 @@ class KeyImages {
       std::string key;
       for (const std::size_t column : source_.definition->primary_key)
         key += (key.empty() ? "" : " and ") + source_.definition->columns[column].name;
-      return refuse(row, "it deletes a row without telling its " + key +
+      return refuse(row, std::string(row.deletes ? "it deletes a row without telling its "
+                                                 : "it updates a row without telling its former ") +
+                             key +
                              "; use the table's primary key as key, or give the table REPLICA IDENTITY FULL");
     }
     const auto found = images_.find(row.key);
