@@ -17,6 +17,7 @@ deltaic_layer(zset duckdb::duckdb)
 target_precompile_headers(deltaic_zset PRIVATE ${DELTAIC_PRECOMPILED})
 deltaic_layer(index)
 deltaic_layer(store/files SQLite::SQLite3)
+deltaic_layer(store/columns)
 foreach(layer IN ITEMS
         store/catalog store/rows store/upkeep
         sql plan operators
@@ -28,6 +29,7 @@ foreach(layer IN ITEMS
         jobs server)
   deltaic_layer(${layer})
 endforeach()
+target_link_libraries(deltaic_store_columns PRIVATE fsst)
 target_link_libraries(deltaic_connectors_formats PRIVATE ${SIMDJSON_LIBRARY})
 target_link_libraries(deltaic_connectors_kafka PRIVATE rdkafka::rdkafka)
 target_link_libraries(deltaic_connectors_stores PRIVATE PkgConfig::HTTPLIB)
@@ -38,8 +40,8 @@ get_property(layers GLOBAL PROPERTY DELTAIC_LAYERS)
 add_library(deltaic SHARED)
 add_library(deltaic::deltaic ALIAS deltaic)
 target_link_libraries(deltaic PRIVATE ${layers})
-# Another librdkafka in the same process, such as that of a Python client, must not meet ours.
-target_link_options(deltaic PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,librdkafka.a>)
+# Another librdkafka or FSST in the same process, such as that of a Python client, must not meet ours.
+target_link_options(deltaic PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,librdkafka.a:libfsst.a>)
 target_compile_features(deltaic PUBLIC cxx_std_20)
 target_include_directories(deltaic PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 

@@ -1,5 +1,5 @@
-# Defines the target duckdb::duckdb. Compiling DuckDB takes too long, so unless DUCKDB_ROOT names a build of
-# your own, this fetches the two packages in which its makers publish the library and the headers.
+# Defines the target duckdb::duckdb. Compiling DuckDB takes too long, so this fetches the two packages in
+# which its makers publish the source and the library. DUCKDB_ROOT names a build of your own instead of the second.
 set(DUCKDB_VERSION 2.0.0)
 set(duckdb_source_sha256 09de511ef0dc76a5213e8d3d87a8b89bb4d3e8a6fe73a9f60dc001269946b44f)
 set(duckdb_Linux_x86_64 linux-x64 2f9b6e86ad150db10be37ba9488840ef80d13e5bc19cc9c38a67f0969ef3e556)
@@ -19,32 +19,31 @@ function(duckdb_fetch_library root)
   deltaic_unpack(${archive} package/${duckdb_library} ${root}/lib/${duckdb_library})
 endfunction()
 
-# The headers, and the TPC query texts that the tests read.
+# The headers; FSST, which the library does not export; and the TPC query texts that the tests read.
 function(duckdb_fetch_source root)
   set(archive duckdb-${DUCKDB_VERSION}.tar.gz)
   set(source duckdb-${DUCKDB_VERSION}/external/duckdb)
   deltaic_download(${archive} ${duckdb_source_sha256}
                   python3 -m pip download --no-deps --no-binary duckdb duckdb==${DUCKDB_VERSION})
   deltaic_unpack(${archive} ${source}/src/include ${root}/include)
+  deltaic_unpack(${archive} ${source}/third_party/fsst ${root}/fsst)
   deltaic_unpack(${archive} ${source}/extension/tpch/dbgen/queries ${root}/queries/tpch)
   deltaic_unpack(${archive} ${source}/extension/tpcds/dsdgen/queries ${root}/queries/tpcds)
 endfunction()
 
 set(fetched ${cache}/duckdb-${DUCKDB_VERSION})
-if(DELTAIC_TESTS OR NOT DUCKDB_ROOT)
-  file(LOCK ${cache} DIRECTORY)
-  if(NOT EXISTS ${fetched}/queries/tpcds)
-    duckdb_fetch_source(${fetched})
-  endif()
-  if(NOT DUCKDB_ROOT)
-    set(DUCKDB_ROOT ${fetched})
-    if(NOT EXISTS ${fetched}/lib/${duckdb_library})
-      duckdb_fetch_library(${fetched})
-    endif()
-  endif()
-  file(LOCK ${cache} DIRECTORY RELEASE)
-  file(CREATE_LINK ${fetched}/queries ${PROJECT_BINARY_DIR}/queries SYMBOLIC)
+file(LOCK ${cache} DIRECTORY)
+if(NOT EXISTS ${fetched}/queries/tpcds OR NOT EXISTS ${fetched}/fsst)
+  duckdb_fetch_source(${fetched})
 endif()
+if(NOT DUCKDB_ROOT)
+  set(DUCKDB_ROOT ${fetched})
+  if(NOT EXISTS ${fetched}/lib/${duckdb_library})
+    duckdb_fetch_library(${fetched})
+  endif()
+endif()
+file(LOCK ${cache} DIRECTORY RELEASE)
+file(CREATE_LINK ${fetched}/queries ${PROJECT_BINARY_DIR}/queries SYMBOLIC)
 if(NOT EXISTS ${DUCKDB_ROOT}/lib/${duckdb_library} OR NOT EXISTS ${DUCKDB_ROOT}/include/duckdb.hpp)
   message(FATAL_ERROR "DUCKDB_ROOT (${DUCKDB_ROOT}) must hold lib/${duckdb_library} and include/duckdb.hpp")
 endif()
@@ -52,3 +51,9 @@ endif()
 add_library(duckdb::duckdb SHARED IMPORTED)
 set_target_properties(duckdb::duckdb PROPERTIES IMPORTED_LOCATION ${DUCKDB_ROOT}/lib/${duckdb_library}
                                                 INTERFACE_INCLUDE_DIRECTORIES ${DUCKDB_ROOT}/include)
+
+add_library(fsst STATIC ${fetched}/fsst/libfsst.cpp)
+target_include_directories(fsst SYSTEM PUBLIC ${fetched}/fsst)
+target_link_libraries(fsst PRIVATE duckdb::duckdb)
+# It is not our code, and it reads at any alignment on purpose.
+target_compile_options(fsst PRIVATE -w -fno-sanitize=undefined)

@@ -23,7 +23,7 @@
 namespace deltaic {
 
 /// Where a blob's bytes are, and the ending of its file's name.
-enum class BlobKind : std::uint8_t { kInline, kRunFile, kParquetFile };
+enum class BlobKind : std::uint8_t { kInline, kRunFile, kParquetFile, kColumnFile };
 
 /// What the catalog writes down to refer to a blob.
 struct BlobRef {

@@ -7,7 +7,7 @@
 namespace deltaic::limits {
 
 inline constexpr std::size_t kColumns = 4096;
-/// In the row encoding. Parquet and the runs count bytes in 32 bits.
+/// In the row encoding. DuckDB's texts and the runs count bytes in 32 bits.
 inline constexpr std::size_t kRowBytes = std::size_t{256} << 20;
 /// Of one row that a user gives. Sums of such weights cannot overflow.
 inline constexpr std::int64_t kWeight = std::int64_t{1} << 31;

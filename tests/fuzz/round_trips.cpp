@@ -4,7 +4,8 @@
 #include "fuzz.hpp"
 #include "index/cursor.hpp"
 #include "index/sorter.hpp"
-#include "store/rows/parquet_piece.hpp"
+#include "store/columns/column_file.hpp"
+#include "store/rows/piece_format.hpp"
 #include "zset/encoding.hpp"
 
 namespace deltaic::fuzz {
@@ -81,7 +82,7 @@ std::vector<std::string> encoded(const duckdb::DataChunk& rows, const Field& fie
   return values;
 }
 
-void check_piece(const duckdb::DataChunk& rows, bool as_parquet) {
+void check_piece(const duckdb::DataChunk& rows, bool as_columns) {
   const Types types = rows.GetTypes();
   duckdb::ColumnDataCollection collection(duckdb::Allocator::DefaultAllocator(), types);
   duckdb::DataChunk lent;
@@ -89,10 +90,9 @@ void check_piece(const duckdb::DataChunk& rows, bool as_parquet) {
   lent.SetCardinalityUnsafe(rows.size());
   collection.Append(lent);
   store::Storage& storage = connection().storage();
-  const store::Piece piece{
-      as_parquet ? store::write_parquet_piece(storage.parquet(), storage.blobs(), {collection, 0})
-                 : store::write_piece_blob(storage, storage.scratch(), {collection, 0}),
-      rows.size(), 0, static_cast<store::RowId>(rows.size())};
+  const store::Piece piece{as_columns ? store::write_column_file(storage.scratch(), collection)
+                                      : store::write_piece_blob(storage.scratch(), {collection, 0}),
+                           rows.size(), 0, static_cast<store::RowId>(rows.size())};
   const auto reader = store::read_piece(storage, piece, types, {{0}});
   const duckdb::DataChunk& read = *reader->next();
   check(encoded(read, Field::exact(0)) == encoded(rows, Field::exact(0)), "a piece gives other bits");
@@ -104,14 +104,14 @@ void check_piece(const duckdb::DataChunk& rows, bool as_parquet) {
 
 void round_trip_rows(std::string_view bytes) {
   Choices in(bytes);
-  const bool as_parquet = in.below(4) == 0;
+  const bool as_columns = in.below(4) == 0;
   const LogicalType type = choose_type(in);
   duckdb::DataChunk rows;
   rows.Initialize(duckdb::Allocator::DefaultAllocator(), {type}, 8);
   const std::size_t count = 1 + in.below(8);
   for (std::size_t i = 0; i < count; ++i) rows.data[0].SetValue(i, choose_value(in, type));
   rows.SetChildCardinality(count);
-  check_piece(rows, as_parquet);
+  check_piece(rows, as_columns);
 
   const auto ascending = encoded(rows, Field::key(0));
   const auto descending = encoded(rows, {0, true, true, true});

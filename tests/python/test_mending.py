@@ -30,7 +30,7 @@ def test_a_view_with_damaged_rows_is_rebuilt_and_so_are_its_readers():
     views = "CREATE MATERIALIZED VIEW v AS FROM t; CREATE MATERIALIZED VIEW n WITH (p = 1) AS SELECT count(s) FROM v"
     spoil_new_files(views, "parquet")
     with deltaic.open("s") as store:
-        with pytest.raises(deltaic.StoreError, match=r"rows of v: .*\.parquet is damaged.*REFRESH v FULL"):
+        with pytest.raises(deltaic.StoreError, match=r"rows of v: .*\.cols is damaged.*REFRESH v FULL"):
             store.sql("CALL verify()")
         store.sql("DELETE FROM t WHERE k < 10")
         with pytest.warns(UserWarning, match="without its history"):
@@ -108,7 +108,7 @@ def test_state_that_is_damaged_while_the_store_is_open_is_an_error_and_can_be_me
 @pytest.mark.parametrize("spoil", [lambda file: os.truncate(file, 0), flip_every_page], ids=["emptied", "flipped"])
 def test_a_commit_copies_no_damage_and_goes_through_once_the_file_is_put_back(store, spoil):
     store.sql("CREATE TABLE t AS SELECT i AS k, md5(i::VARCHAR) AS s FROM range(40000) r(i)")
-    [file] = Path("store").glob("data/*.parquet")
+    [file] = Path("store").glob("data/*.cols")
     shutil.copy(file, "sound")
     halve = "SELECT max(s) FROM t; BEGIN; DELETE FROM t WHERE k % 2 = 0"
     store.sql(halve)
@@ -122,7 +122,7 @@ def test_a_commit_copies_no_damage_and_goes_through_once_the_file_is_put_back(st
 
 def test_a_file_that_was_moved_away_is_still_watched(store):
     store.sql(f"CREATE TABLE t AS {ROWS}; SELECT max(s) FROM t")
-    [file] = Path("store").glob("data/*.parquet")
+    [file] = Path("store").glob("data/*.cols")
     file.rename("aside")
     assert store.sql("SELECT count(DISTINCT s) FROM t").fetchall() == [(5000,)]
     os.truncate("aside", 0)
@@ -235,7 +235,7 @@ def test_a_backup_overwrites_nothing_and_copies_no_damage():
             with pytest.raises(deltaic.StoreError, match="not empty"):
                 store.backup(taken)
     spoil_new_files(f"CREATE TABLE t AS {ROWS}", "parquet")
-    with pytest.raises(deltaic.StoreError, match=r"\.parquet is damaged"):
+    with pytest.raises(deltaic.StoreError, match=r"\.cols is damaged"):
         deltaic.open("s").backup("second")
     assert not list(Path("second").iterdir())
 

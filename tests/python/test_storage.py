@@ -98,16 +98,16 @@ def test_commits_that_returned_survive_a_kill():
         returned = [int(child.stdout.readline()) for _ in range(40)][-1]
         child.send_signal(signal.SIGKILL)
         returned = max([returned, *map(int, child.stdout.read().split())])
-    Path("s/data/999999.parquet").write_text("left by a crash")
+    Path("s/data/999999.cols").write_text("left by a crash")
     with deltaic.open("s") as store:
         ((rows, last),) = store.sql("SELECT count(*), max(k) FROM t").fetchall()
         assert rows == last + 1
         assert rows in (returned * 5000, returned * 5000 + 5000)
         store.sql("DELETE FROM t WHERE k = 0; CALL verify()")
-    assert not Path("s/data/999999.parquet").exists()
+    assert not Path("s/data/999999.cols").exists()
 
 
-@pytest.mark.parametrize(("ending", "query"), [("parquet", "SELECT sum(k), sum(v) FROM t"), ("run", "CALL verify()")])
+@pytest.mark.parametrize(("ending", "query"), [("cols", "SELECT sum(k), sum(v) FROM t"), ("run", "CALL verify()")])
 @pytest.mark.parametrize("damage", ["flip", "cut"])
 def test_a_damaged_file_is_named(ending, query, damage):
     with deltaic.open("s") as store:

@@ -152,11 +152,11 @@ def test_a_change_by_key_reads_no_segment(tmp_path, statement):
         store.sql(
             "CREATE TABLE t (k BIGINT PRIMARY KEY, v BIGINT); INSERT INTO t SELECT range, range FROM range(99999)"
         )
-    for file in (tmp_path / "s" / "data").glob("*.parquet"):
+    for file in (tmp_path / "s" / "data").glob("*.cols"):
         file.unlink()
     with deltaic.open("s") as store:
         assert len(store.sql(statement).fetchall()) == 1
-        with pytest.raises(deltaic.StoreError, match="parquet"):
+        with pytest.raises(deltaic.StoreError, match="cols"):
             store.sql("SELECT sum(v) FROM t")
 
 
@@ -276,11 +276,11 @@ def test_only_a_change_makes_a_version(store):
 
 def test_added_and_widened_columns_rewrite_no_file(store, tmp_path):
     store.sql("CREATE TABLE t (k INTEGER PRIMARY KEY, x FLOAT); INSERT INTO t SELECT range, 0.5 FROM range(9000)")
-    files = set((tmp_path / "store" / "data").glob("*.parquet"))
+    files = set((tmp_path / "store" / "data").glob("*.cols"))
     store.sql("""ALTER TABLE t ADD COLUMN n SMALLINT DEFAULT 7; ALTER TABLE t ALTER n TYPE DECIMAL(9, 2);
                  ALTER TABLE t ALTER k TYPE BIGINT; ALTER TABLE t ALTER x TYPE DOUBLE;
                  UPDATE t SET n = 1.25, k = 1e10 WHERE k = 3""")
-    assert set((tmp_path / "store" / "data").glob("*.parquet")) == files
+    assert set((tmp_path / "store" / "data").glob("*.cols")) == files
     assert store.sql("SELECT max(k), sum(x), sum(n)::DOUBLE FROM t").fetchall() == [(10**10, 4500, 8999 * 7 + 1.25)]
     store.sql("CALL verify()")
 

@@ -340,7 +340,7 @@ def test_expiry_frees_disk_and_history_and_views_see_deletes(store, key):
         store.sql(f"""INSERT INTO t SELECT TIMESTAMP '2026-01-01' + to_milliseconds(36 * range), range
                       FROM range({hour * 100_000}, {hour * 100_000 + 100_000})""")
         assert {report.strategy for report in store.refresh()} == {"incremental"}
-        files.append(len(list(Path("store").rglob("*.parquet"))))
+        files.append(len(list(Path("store").rglob("*.cols"))))
     assert max(files[4:]) <= max(files[:4]) + 1
     assert rows(store, "v") == [(799_999, 100_001)]
     assert store.sql("SELECT min(n), count(*) FROM changes('t')").fetchall() == [(799_999, 100_001)]

@@ -1,4 +1,4 @@
-// A layer under everything that writes: the store's own files, Parquet, SQLite and the sinks.
+// A layer under everything that writes: the store's own files, SQLite and the sinks.
 //
 // This program defines `write`, `fsync` and the other calls of the C library that change a file, so the
 // library and all that it links call them here. The code under test is the code that ships.

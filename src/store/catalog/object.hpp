@@ -85,7 +85,7 @@ struct Position {
 /// Batches of flat vectors.
 using Chunks = std::vector<std::unique_ptr<duckdb::DataChunk>>;
 
-/// Some rows with their ids, in one blob: inline in the row encoding, or a Parquet file.
+/// Some rows with their ids, in one blob: inline in the row encoding, or a file of columns.
 struct Piece {
   BlobPtr blob;
   std::uint64_t rows = 0;

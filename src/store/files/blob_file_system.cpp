@@ -15,11 +15,8 @@ using duckdb::idx_t;
 
 constexpr std::string_view kScheme = "deltaic-blob://";
 
-/// One of the two is set. A file does not keep its blob, because cached Parquet metadata keeps files open.
-struct File {
-  std::weak_ptr<const Blob> blob;
-  std::weak_ptr<BlobWriter> writer;
-};
+/// A file does not keep its blob, because cached Parquet metadata keeps files open.
+using File = std::weak_ptr<const Blob>;
 
 struct Handle final : FileHandle {
   Handle(duckdb::FileSystem& system, const std::string& name, duckdb::FileOpenFlags open_flags, File opened)
@@ -29,11 +26,10 @@ struct Handle final : FileHandle {
   File file;
 };
 
-template <class T>
-std::shared_ptr<T> alive(const std::weak_ptr<T>& pointer, const std::string& path) {
-  auto locked = pointer.lock();
-  if (!locked) throw duckdb::IOException("%s does not exist", path);
-  return locked;
+BlobPtr blob_of(FileHandle& handle) {
+  BlobPtr blob = handle.Cast<Handle>().file.lock();
+  if (!blob) throw duckdb::IOException("%s does not exist", handle.path);
+  return blob;
 }
 
 }  // namespace
@@ -43,9 +39,7 @@ class BlobFileSystem::Adapter final : public duckdb::FileSystem {
   std::string add(File file) {
     const std::lock_guard lock(mutex_);
     if (files_.size() >= next_sweep_) {
-      std::erase_if(files_, [](const auto& entry) {
-        return entry.second.blob.expired() && entry.second.writer.expired();
-      });
+      std::erase_if(files_, [](const auto& entry) { return entry.second.expired(); });
       next_sweep_ = 2 * files_.size() + 64;
     }
     std::string path = std::string(kScheme) + std::to_string(++added_);
@@ -62,21 +56,13 @@ class BlobFileSystem::Adapter final : public duckdb::FileSystem {
   }
 
   void Read(FileHandle& handle, void* buffer, std::int64_t size, idx_t offset) override {
-    const BlobPtr blob = alive(handle.Cast<Handle>().file.blob, handle.path);
+    const BlobPtr blob = blob_of(handle);
     if (size > 0) std::memcpy(buffer, blob->read(offset, size), size);
     blob->check_reads();
   }
 
-  std::int64_t Write(FileHandle& handle, void* buffer, std::int64_t size) override {
-    const std::string_view bytes(static_cast<const char*>(buffer), size);
-    alive(handle.Cast<Handle>().file.writer, handle.path)->append(bytes);
-    return size;
-  }
-
   std::int64_t GetFileSize(FileHandle& handle) override {
-    const File& file = handle.Cast<Handle>().file;
-    if (const auto writer = file.writer.lock()) return static_cast<std::int64_t>(writer->size());
-    return static_cast<std::int64_t>(alive(file.blob, handle.path)->size());
+    return static_cast<std::int64_t>(blob_of(handle)->size());
   }
 
   duckdb::FileMetadata Stats(FileHandle& handle) override {
@@ -88,7 +74,6 @@ class BlobFileSystem::Adapter final : public duckdb::FileSystem {
   }
 
   using duckdb::FileSystem::Read;
-  using duckdb::FileSystem::Write;
   std::string GetName() const override { return "DeltaicBlobs"; }
   bool CanHandleFile(const std::string& path) override { return path.starts_with(kScheme); }
   std::string CanonicalizePath(const std::string& path,
@@ -104,9 +89,6 @@ class BlobFileSystem::Adapter final : public duckdb::FileSystem {
   bool FileExists(const std::string& /*path*/, duckdb::optional_ptr<duckdb::FileOpener> /*opener*/) override {
     return false;
   }
-  // The commit syncs blobs, and a writer that is not finished removes its own file.
-  void FileSync(FileHandle& /*handle*/) override {}
-  void AbortFileWrite(FileHandle& /*handle*/) override {}
 
  private:
   std::mutex mutex_;
@@ -135,10 +117,6 @@ BlobFileSystem::BlobFileSystem(duckdb::DatabaseInstance& duckdb) {
   adapter_ = registered->adapter;
 }
 
-std::string BlobFileSystem::path_to_read(const BlobPtr& blob) { return adapter_->add({.blob = blob}); }
-
-std::string BlobFileSystem::path_to_write(const std::shared_ptr<BlobWriter>& writer) {
-  return adapter_->add({.writer = writer});
-}
+std::string BlobFileSystem::path_to_read(const BlobPtr& blob) { return adapter_->add(blob); }
 
 }  // namespace deltaic::store

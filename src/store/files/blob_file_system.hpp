@@ -9,8 +9,8 @@
 
 namespace deltaic::store {
 
-/// Shows blobs to DuckDB as files, so that every byte that its Parquet code reads is checked, and every byte
-/// that it writes gets a checksum. Safe from any thread.
+/// Shows blobs to DuckDB as files, so that every byte that its Parquet code reads is checked. Safe from any
+/// thread.
 class BlobFileSystem {
  public:
   /// Registers itself with the instance.
@@ -18,8 +18,6 @@ class BlobFileSystem {
 
   /// A path from which DuckDB can read the blob, for as long as something else keeps it.
   std::string path_to_read(const BlobPtr& blob);
-  /// A path that DuckDB can create once, for as long as something else keeps the writer.
-  std::string path_to_write(const std::shared_ptr<BlobWriter>& writer);
 
  private:
   class Adapter;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <charconv>
 #include <cstdlib>
@@ -15,8 +16,8 @@
 namespace deltaic::store {
 namespace {
 
-constexpr std::string_view kRunEnding = ".run";
-constexpr std::string_view kParquetEnding = ".parquet";
+/// By `BlobKind`.
+constexpr std::array<std::string_view, 4> kEndings{".run", ".run", ".parquet", ".cols"};
 
 }  // namespace
 
@@ -38,8 +39,7 @@ std::filesystem::path BlobFolder::path_of(const BlobRef& blob) {
   struct stat found{};
   if (::fstat(descriptor_, &held) == 0 && ::stat(folder_.c_str(), &found) == 0 && found.st_ino != held.st_ino)
     throw StoreError(folder_.string() + " was replaced while the store was open; open the store again");
-  return folder_ /
-         std::to_string(blob.id).append(blob.kind == BlobKind::kParquetFile ? kParquetEnding : kRunEnding);
+  return folder_ / std::to_string(blob.id).append(kEndings.at(static_cast<std::size_t>(blob.kind)));
 }
 
 BlobPtr BlobFolder::open(const BlobRef& blob) {
@@ -85,7 +85,7 @@ void BlobFolder::remove_orphans(const std::function<bool(std::uint64_t)>& known)
     const char* end = name.data() + name.size();
     const auto [rest, error] = std::from_chars(name.data(), end, id);
     const std::string_view ending(rest, end);
-    const bool is_ours = error == std::errc() && (ending == kRunEnding || ending == kParquetEnding);
+    const bool is_ours = error == std::errc() && std::ranges::count(kEndings, ending) > 0;
     if (is_ours && !known(id)) files_.remove(folder_ / name);
   }
 }

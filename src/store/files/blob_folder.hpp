@@ -10,7 +10,7 @@
 
 namespace deltaic::store {
 
-/// Blobs whose files are in one folder, named `<id>.run` or `<id>.parquet`.
+/// Blobs whose files are in one folder, named by their id and their kind.
 class BlobFolder final : public BlobSpace {
  public:
   using RecordLoader = std::function<std::string(std::uint64_t id)>;

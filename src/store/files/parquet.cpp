@@ -4,11 +4,9 @@
 #include <unordered_map>
 
 #include <duckdb/catalog/catalog.hpp>
-#include <duckdb/catalog/catalog_entry/copy_function_catalog_entry.hpp>
 #include <duckdb/catalog/catalog_entry/table_function_catalog_entry.hpp>
 #include <duckdb/common/multi_file/multi_file_reader.hpp>
 #include <duckdb/parallel/thread_context.hpp>
-#include <duckdb/parser/parsed_data/copy_info.hpp>
 #include <duckdb/parser/tableref/table_function_ref.hpp>
 #include <duckdb/planner/filter/expression_filter.hpp>
 
@@ -17,9 +15,6 @@
 
 namespace deltaic::store {
 namespace {
-
-/// A larger dictionary is slow to build, and seldom beats the other encodings of Parquet's version 2.
-constexpr std::int64_t kDictionaryEntries = 8192;
 
 template <class Body>
 auto with_store_errors(Body body) {
@@ -93,13 +88,8 @@ struct Parquet::Impl {
   explicit Impl(duckdb::DatabaseInstance& duckdb) : files(duckdb), connection(duckdb) {
     // DuckDB's functions expect a transaction. This one touches no data, and never ends.
     context().transaction.BeginTransaction();
-    writer = &find_function<duckdb::CopyFunctionCatalogEntry>(context(), "parquet").function;
     reader = find_function<duckdb::TableFunctionCatalogEntry>(context(), "read_single_parquet_file")
                  .functions.functions.front();
-    options.options["parquet_version"] = {duckdb::Value("V2")};
-    options.options["codec"] = {duckdb::Value("lz4_raw")};
-    options.options["write_bloom_filter"] = {duckdb::Value::BOOLEAN(false)};
-    options.options["dictionary_size_limit"] = {duckdb::Value::BIGINT(kDictionaryEntries)};
   }
 
   duckdb::ClientContext& context() const { return *connection.context; }
@@ -135,8 +125,6 @@ struct Parquet::Impl {
 
   BlobFileSystem files;
   duckdb::Connection connection;
-  const duckdb::CopyFunction* writer = nullptr;
-  duckdb::CopyInfo options;
   duckdb::shared_ptr<const duckdb::TableFunction> reader;
   std::mutex mutex;
   std::unordered_map<const Blob*, std::shared_ptr<const BoundFile>> bound;
@@ -146,23 +134,6 @@ struct Parquet::Impl {
 Parquet::Parquet(duckdb::DatabaseInstance& duckdb) : impl_(std::make_unique<Impl>(duckdb)) {}
 
 Parquet::~Parquet() = default;
-
-BlobPtr Parquet::write(BlobSpace& space, const std::vector<std::string>& names,
-                       duckdb::unique_ptr<duckdb::ColumnDataCollection> rows) {
-  const auto blob = std::make_shared<BlobWriter>(space, BlobKind::kParquetFile, 0);
-  with_store_errors([&] {
-    duckdb::ClientContext& context = impl_->context();
-    const duckdb::CopyFunction& writer = *impl_->writer;
-    duckdb::CopyFunctionBindInput input(impl_->options);
-    const duckdb::vector<duckdb::Identifier> identifiers(names.begin(), names.end());
-    const auto data = writer.copy_to_bind(context, input, identifiers, rows->Types());
-    const auto state = writer.copy_to_initialize_global(context, *data, impl_->files.path_to_write(blob));
-    writer.flush_batch(context, *data, *state,
-                       *writer.prepare_batch(context, *data, *state, std::move(rows)));
-    writer.copy_to_finalize(context, *data, *state);
-  });
-  return blob->finish();
-}
 
 Types Parquet::types(const BlobPtr& blob) {
   return with_store_errors([&] { return impl_->bind(blob)->types; });

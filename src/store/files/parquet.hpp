@@ -10,7 +10,7 @@
 
 namespace deltaic::store {
 
-/// Writes and reads blobs with DuckDB's Parquet code, which it calls directly because a query costs too much.
+/// Reads blobs with DuckDB's Parquet code, which it calls directly because a query costs too much.
 /// Safe from any thread. A failure is a `StoreError`.
 class Parquet {
  public:
@@ -35,9 +35,6 @@ class Parquet {
   explicit Parquet(duckdb::DatabaseInstance& duckdb);
   ~Parquet();
 
-  /// A file of one row group.
-  BlobPtr write(BlobSpace& space, const std::vector<std::string>& names,
-                duckdb::unique_ptr<duckdb::ColumnDataCollection> rows);
   Types types(const BlobPtr& blob);
   /// At least one column must be wanted, and none twice.
   std::unique_ptr<Reader> read(const BlobPtr& blob, const std::vector<std::size_t>& columns,

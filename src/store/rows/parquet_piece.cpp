@@ -1,12 +1,11 @@
 #include "store/rows/parquet_piece.hpp"
 
-#include <cmath>
 #include <numeric>
 
 #include <duckdb/common/vector/flat_vector.hpp>
-#include <duckdb/common/vector/string_vector.hpp>
 
 #include "base/check.hpp"
+#include "store/columns/order_key.hpp"
 #include "zset/encoding.hpp"
 
 namespace deltaic::store {
@@ -58,52 +57,9 @@ bool is_row_encoded(const LogicalType& type) {
          physical == PhysicalType::ARRAY;
 }
 
-template <class Float>
-bool has_nan(const duckdb::ColumnDataCollection& rows, std::size_t column) {
-  for (duckdb::DataChunk& chunk : rows.Chunks({column})) {
-    chunk.Flatten();
-    const auto* values = duckdb::FlatVector::GetData<Float>(chunk.data[0]);
-    const auto& validity = duckdb::FlatVector::Validity(chunk.data[0]);
-    for (std::size_t i = 0; i < chunk.size(); ++i) {
-      if (validity.RowIsValid(i) && std::isnan(values[i])) return true;
-    }
-  }
-  return false;
-}
-
-LogicalType choose_carrier(const duckdb::ColumnDataCollection& rows, std::size_t column) {
-  LogicalType carrier = carrier_of(rows.Types()[column]);
-  if (carrier == LogicalType::FLOAT && has_nan<float>(rows, column)) return LogicalType::INTEGER;
-  if (carrier == LogicalType::DOUBLE && has_nan<double>(rows, column)) return LogicalType::BIGINT;
-  return carrier;
-}
-
-void encode_as_blobs(const duckdb::DataChunk& rows, std::size_t column, Vector& out) {
-  RowEncoder encoder({Field::exact(column)});
-  encoder.encode(rows);
-  auto* blobs = duckdb::FlatVector::GetDataMutable<duckdb::string_t>(out);
-  for (std::size_t i = 0; i < rows.size(); ++i) {
-    blobs[i] = duckdb::StringVector::AddStringOrBlob(out, encoder.row(i).data(), encoder.row(i).size());
-  }
-}
-
 /// Whether the carrier's values are in the same order as the type's own.
 bool carrier_keeps_order(const LogicalType& type) {
-  switch (type.id()) {
-    case LogicalTypeId::VARCHAR:
-      return duckdb::StringType::GetCollation(type).empty();
-    case LogicalTypeId::DATE:
-    case LogicalTypeId::TIME:
-    case LogicalTypeId::TIMESTAMP:
-    case LogicalTypeId::TIMESTAMP_TZ:
-    case LogicalTypeId::TIMESTAMP_SEC:
-    case LogicalTypeId::TIMESTAMP_MS:
-    case LogicalTypeId::TIMESTAMP_NS:
-    case LogicalTypeId::UUID:
-      return true;
-    default:
-      return type.IsNumeric() && carrier_of(type) != LogicalType::UUID;
-  }
+  return has_order_keys(type) && (type.id() == LogicalTypeId::UUID || carrier_of(type) != LogicalType::UUID);
 }
 
 duckdb::Value as_carrier(const duckdb::Value& value, const LogicalType& carrier) {
@@ -209,33 +165,6 @@ class ParquetPieceReader final : public RowReader {
 };
 
 }  // namespace
-
-BlobPtr write_parquet_piece(Parquet& parquet, BlobSpace& space, const PieceRows& piece) {
-  const duckdb::ColumnDataCollection& rows = piece.rows;
-  Types carriers;
-  std::vector<std::string> names;
-  for (std::size_t column = 0; column < rows.ColumnCount(); ++column) {
-    carriers.push_back(choose_carrier(rows, column));
-    names.push_back(column < piece.columns() ? std::string("c").append(std::to_string(column)) : "_row_id");
-  }
-  auto& allocator = duckdb::Allocator::DefaultAllocator();
-  auto carried = duckdb::make_uniq<duckdb::ColumnDataCollection>(allocator, carriers);
-  duckdb::DataChunk out;
-  out.Initialize(allocator, carriers);
-  for (const duckdb::DataChunk& chunk : rows.Chunks()) {
-    out.Reset();
-    for (std::size_t column = 0; column < carriers.size(); ++column) {
-      if (is_row_encoded(rows.Types()[column])) {
-        encode_as_blobs(chunk, column, out.data[column]);
-      } else {
-        out.data[column].Reinterpret(chunk.data[column]);
-      }
-    }
-    out.SetChildCardinality(chunk.size());
-    carried->Append(out);
-  }
-  return parquet.write(space, names, std::move(carried));
-}
 
 std::unique_ptr<RowReader> read_parquet_piece(Parquet& parquet, const Piece& piece, const Types& layout,
                                               const PieceRequest& request) {

@@ -4,6 +4,8 @@
 
 #include "base/sizes.hpp"
 #include "store/catalog/storage.hpp"
+#include "store/columns/column_file.hpp"
+#include "store/rows/column_piece.hpp"
 #include "store/rows/inline_piece.hpp"
 #include "store/rows/parquet_piece.hpp"
 #include "store/rows/passing_rows.hpp"
@@ -32,17 +34,18 @@ void PieceRows::for_each(const std::function<void(const duckdb::DataChunk&)>& vi
   }
 }
 
-BlobPtr write_piece_blob(Storage& storage, BlobSpace& space, const PieceRows& piece) {
+BlobPtr write_piece_blob(BlobSpace& space, const PieceRows& piece) {
   if (piece.rows.Count() <= sizes().inline_rows) {
     if (BlobPtr blob = write_inline_piece(space, piece)) return blob;
   }
-  return write_parquet_piece(storage.parquet(), space, piece);
+  return write_column_file(space, piece.rows);
 }
 
 std::unique_ptr<RowReader> read_piece(Storage& storage, const Piece& piece, const Types& layout,
                                       const PieceRequest& request) {
   if (piece.unwritten) return read_unwritten_piece(piece, request);
   if (piece.blob->ref().kind == BlobKind::kInline) return read_inline_piece(piece, layout, request);
+  if (piece.blob->ref().kind == BlobKind::kColumnFile) return read_column_piece(piece, layout, request);
   return read_parquet_piece(storage.parquet(), piece, layout, request);
 }
 

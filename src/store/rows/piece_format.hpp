@@ -1,9 +1,6 @@
-// The two forms of a piece: inline (see inline_piece.hpp) and Parquet.
-//
-// Parquet: one row group, with columns `c0`, `c1`, ... and, unless the ids were counted, `_row_id`.
-// Parquet does not give every value of DuckDB's back exactly, so a column is stored as what holds its bits:
-// an integer of its width, a UUID for 128 bits, VARCHAR or BLOB. Floats stay floats unless one is a NaN,
-// whose payload a dictionary would lose. A nested value is a BLOB of its row encoding.
+// A piece is inline (see inline_piece.hpp) or a file of columns (see store/columns/column_file.hpp), whose
+// last column has the ids unless they were counted. Format 1 wrote Parquet files instead (see
+// parquet_piece.hpp).
 #pragma once
 
 #include <functional>
@@ -29,7 +26,7 @@ struct PieceRows {
   void for_each(const std::function<void(const duckdb::DataChunk&)>& visit) const;
 };
 
-BlobPtr write_piece_blob(Storage& storage, BlobSpace& space, const PieceRows& piece);
+BlobPtr write_piece_blob(BlobSpace& space, const PieceRows& piece);
 
 /// Gives rows a batch at a time, on one thread.
 class RowReader {

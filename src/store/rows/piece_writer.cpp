@@ -22,8 +22,8 @@ constexpr std::size_t kPieceBytesInMemory = 32 << 20;
 constexpr std::size_t kFewRows = 64;
 
 constexpr std::size_t kLeastPieceBytesInMemory = 2 << 20;
-/// A lane has one piece that fills and one that is being written, which the Parquet writer copies several
-/// times.
+/// A lane has one piece that fills and one that is being written, and each may have several times its
+/// size in buffers.
 constexpr std::size_t kPiecesInALane = 6;
 
 /// How many bytes of pieces may be filling. Their lanes then take a quarter of the limit.
@@ -185,7 +185,7 @@ Piece PieceWriter::write(Worker worker, const duckdb::ColumnDataCollection& rows
   };
   parallel_for(observer_ || !first_id ? 2 : 1, spread, [&](Worker, std::size_t task) {
     if (task == 1) return observe();
-    piece.blob = write_piece_blob(storage_, storage_.blobs(), numbered);
+    piece.blob = write_piece_blob(storage_.blobs(), numbered);
   });
   return piece;
 }
