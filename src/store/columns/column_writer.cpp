@@ -71,7 +71,7 @@ Gathered<string_t> gather_nested(const duckdb::ColumnDataCollection& rows, std::
     for (std::size_t i = 0; i < chunk.size(); ++i) size += encoder.row(i).size();
     char* next = encoded.emplace_back(size, '\0').data();
     for (std::size_t i = 0; i < chunk.size(); ++i) {
-      const std::size_t copied = encoder.row(i).copy(next, std::string_view::npos);
+      const std::size_t copied = encoder.row(i).copy(next, encoder.row(i).size());
       all.values.emplace_back(std::exchange(next, next + copied), static_cast<std::uint32_t>(copied));
     }
   }
