@@ -28,7 +28,7 @@ def spoil_new_files(statements, ending):
 def test_a_view_with_damaged_rows_is_rebuilt_and_so_are_its_readers():
     deltaic.open("s").sql(f"CREATE TABLE t AS {ROWS}")
     views = "CREATE MATERIALIZED VIEW v AS FROM t; CREATE MATERIALIZED VIEW n WITH (p = 1) AS SELECT count(s) FROM v"
-    spoil_new_files(views, "parquet")
+    spoil_new_files(views, "cols")
     with deltaic.open("s") as store:
         with pytest.raises(deltaic.StoreError, match=r"rows of v: .*\.cols is damaged.*REFRESH v FULL"):
             store.sql("CALL verify()")
@@ -40,7 +40,7 @@ def test_a_view_with_damaged_rows_is_rebuilt_and_so_are_its_readers():
 
 def test_a_sink_keeps_a_damaged_view_from_being_written_twice():
     deltaic.open("s").sql(f"CREATE TABLE t AS {ROWS}")
-    spoil_new_files("CREATE MATERIALIZED VIEW v AS FROM t; CREATE SINK k FROM v TO 'out.csv'; REFRESH", "parquet")
+    spoil_new_files("CREATE MATERIALIZED VIEW v AS FROM t; CREATE SINK k FROM v TO 'out.csv'; REFRESH", "cols")
     with deltaic.open("s") as store:
         with pytest.raises(deltaic.StoreError, match="k needs what it held"):
             store.sql("REFRESH v FULL")
@@ -65,7 +65,7 @@ def test_a_continuous_table_gets_its_state_back_and_writes_no_row_twice():
 
 def test_damaged_history_is_cut_off_and_later_history_stays():
     deltaic.open("s").sql(f"CREATE TABLE t AS {ROWS}")
-    spoil_new_files("DELETE FROM t; INSERT INTO t VALUES (1, 'a')", "parquet")
+    spoil_new_files("DELETE FROM t; INSERT INTO t VALUES (1, 'a')", "cols")
     with deltaic.open("s") as store:
         with pytest.warns(UserWarning, match="starts at version 2"):
             store.sql("REFRESH t FULL; CALL verify()")
@@ -234,7 +234,7 @@ def test_a_backup_overwrites_nothing_and_copies_no_damage():
         for taken in ("copy", "s"):
             with pytest.raises(deltaic.StoreError, match="not empty"):
                 store.backup(taken)
-    spoil_new_files(f"CREATE TABLE t AS {ROWS}", "parquet")
+    spoil_new_files(f"CREATE TABLE t AS {ROWS}", "cols")
     with pytest.raises(deltaic.StoreError, match=r"\.cols is damaged"):
         deltaic.open("s").backup("second")
     assert not list(Path("second").iterdir())
