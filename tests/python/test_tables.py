@@ -11,7 +11,7 @@ import deltaic
 ALL_TYPES = "SELECT COLUMNS(lambda c: c NOT LIKE '%large_enum' AND c <> 'empty_struct') FROM test_all_types()"
 
 
-@pytest.mark.parametrize("copies", [1, 1500], ids=["inline", "parquet"])
+@pytest.mark.parametrize("copies", [1, 1500], ids=["inline", "columns"])
 def test_every_type_comes_back_exactly(twin, copies):
     twin.tolerance = 0
     twin.run(f"CREATE TABLE t AS SELECT a.*, i FROM ({ALL_TYPES}) a, range({copies}) r(i)")
@@ -24,7 +24,7 @@ def test_every_type_comes_back_exactly(twin, copies):
     twin.check("sample")
 
 
-@pytest.mark.parametrize("copies", [1, 5000], ids=["inline", "parquet"])
+@pytest.mark.parametrize("copies", [1, 5000], ids=["inline", "columns"])
 @pytest.mark.parametrize("nans", [[], [0x7FF8000000000000, 0xFFF8000000000001]], ids=["zeros", "nans"])
 def test_floats_keep_their_bits(store, copies, nans):
     bits = [0, 1 << 63, 0x7FF0000000000000, *nans] * copies
