@@ -104,11 +104,12 @@ Value text_or_null(const std::string& text) {
 
 BindData bind_objects(ClientContext& /*context*/, duckdb::TableFunctionBindInput& /*input*/, Types& types,
                       Names& names) {
-  names = {"name",        "kind",  "rows",    "version",    "stale",        "watermark",
-           "state_bytes", "error", "rejects", "rows_ahead", "history_bytes"};
+  names = {"name",  "kind",    "rows",       "version",       "stale",     "watermark",  "state_bytes",
+           "error", "rejects", "rows_ahead", "history_bytes", "row_bytes", "index_bytes"};
   types = {LogicalType::VARCHAR, LogicalType::VARCHAR,   LogicalType::BIGINT, LogicalType::BIGINT,
            LogicalType::BOOLEAN, LogicalType::TIMESTAMP, LogicalType::BIGINT, LogicalType::VARCHAR,
-           LogicalType::BIGINT,  LogicalType::BIGINT,    LogicalType::BIGINT};
+           LogicalType::BIGINT,  LogicalType::BIGINT,    LogicalType::BIGINT, LogicalType::BIGINT,
+           LogicalType::BIGINT};
   return duckdb::make_uniq<duckdb::TableFunctionData>();
 }
 
@@ -119,6 +120,10 @@ State list_objects(ClientContext& context, duckdb::TableFunctionInitInput& /*inp
     if (!is_listed(*object)) continue;
     std::uint64_t state_bytes = 0;
     store::for_each_index(*object, [&](const Index& index) { state_bytes += index.stored_bytes(); });
+    std::uint64_t row_bytes = 0;
+    for (const store::Segment& segment : object->contents.segments)
+      row_bytes += segment.piece.blob ? segment.piece.blob->size() : 0;
+    const std::optional<Index>& locator = object->contents.locator;
     const store::ObjectPtr rejects = find_rejects_table(transaction, id);
     listing->rows.push_back(
         {Value(object->name()), Value(object->kind().name()), number(object->contents.rows),
@@ -126,7 +131,8 @@ State list_objects(ClientContext& context, duckdb::TableFunctionInitInput& /*inp
          store::time_vector({&object->contents.timeline.watermark, 1}, LogicalType::TIMESTAMP).GetValue(0),
          number(state_bytes), text_or_null(object->progress.error),
          number(rejects ? rejects->contents.rows : 0), number(object->contents.timeline.rows_ahead),
-         number(object->contents.history_bytes)});
+         number(object->contents.history_bytes), number(row_bytes),
+         number(locator ? locator->stored_bytes() : 0)});
   }
   return listing;
 }

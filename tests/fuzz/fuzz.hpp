@@ -11,6 +11,7 @@ namespace deltaic::fuzz {
 void read_text(std::string_view bytes);
 void parse_statements(std::string_view bytes);
 void read_records(std::string_view bytes);
+void read_columns(std::string_view changes);
 void round_trip_rows(std::string_view bytes);
 void round_trip_runs(std::string_view bytes);
 

@@ -37,6 +37,7 @@ SEEDS = {
     ],
     "statements": [statement.encode() for statement in STATEMENTS],
     "records": [],
+    "columns": [],
     "rows": [],
     "runs": [],
 }

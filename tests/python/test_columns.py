@@ -67,3 +67,17 @@ def test_a_scan_reads_no_block_that_its_condition_rules_out():
         assert store.sql("SELECT count(*) FROM t WHERE i < 3000 AND h = hash(i)").fetchall() == [(3000,)]
         with pytest.raises(deltaic.StoreError, match=f"{file.name} is damaged"):
             store.sql("SELECT max(h) FROM t")
+
+
+def test_the_sizes_of_rows_index_and_history_are_those_of_their_files(store):
+    def on_disk(pattern):
+        return sum(file.stat().st_size for file in Path("store/data").glob(pattern))
+
+    sizes = "SELECT row_bytes, index_bytes, history_bytes FROM deltaic_objects()"
+    store.sql(
+        "CREATE TABLE t (k BIGINT PRIMARY KEY, h UBIGINT); INSERT INTO t SELECT i, hash(i) FROM range(50000) r(i)"
+    )
+    rows = on_disk("*.cols")
+    assert store.sql(sizes).fetchall() == [(rows, on_disk("*.run"), 0)]
+    store.sql("DELETE FROM t WHERE k < 5000")
+    assert store.sql(sizes).fetchall()[0][::2] == (rows, on_disk("*.cols") - rows)
