@@ -27,6 +27,7 @@ VALUES = {
     "fractions": "sqrt(i) - 50",
     "odd floats": "['nan', '-inf', '-0.0', '0.0', '1e308', '5e-324'][i // 1000 % 6 + 1]::DOUBLE",
     "dictionary": "['', 'a', 'rather more than twelve bytes', 'é'][i // 700 % 4 + 1]",
+    "bits": "(i % 5)::BIT",
     "short texts": "i::VARCHAR",
     "sentences": "i || repeat(' the quick brown fox', i % 9) || chr((i % 500 + 1)::INT)",
     "collated": "(if(i < 5000, 'a', 'A') || i % 7) COLLATE nocase",

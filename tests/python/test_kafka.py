@@ -470,10 +470,11 @@ def test_kafka_to_kafka_is_exact_through_kills_a_restart_a_compaction_and_a_seco
         shutil.copytree(state, "copy")
         assert "this store is a copy of" in cli(*job, "copy", status=1).stderr
         # As on another machine, where the original cannot be seen.
-        Path(state).rename("unseen")
+        Path("far/away").mkdir(parents=True)
+        Path(state).rename("far/away/unseen")
         with Job("--follow", *job, "copy") as second:
             wait_for_output(second)
-            Path("unseen").rename(state)
+            Path("far/away/unseen").rename(state)
             running.process.send_signal(signal.SIGCONT)
             eventually(lambda: running.process.poll() is not None or second.process.poll() is not None)
             loser, winner = (running, second) if running.process.poll() is not None else (second, running)

@@ -118,6 +118,11 @@ std::optional<Dictionary> dictionary_of(const Gathered<string_t>& texts) {
   // Each holds a code plus one.
   std::vector<std::uint16_t> slots(std::bit_ceil(2 * most + 2));
   for (const string_t& text : texts.values) {
+    // DuckDB runs functions on every entry, so each must be a value of the type.
+    if (!texts.is_null.empty() && texts.is_null[dictionary.codes.size()]) {
+      dictionary.codes.push_back(0);
+      continue;
+    }
     std::size_t slot = hash64(view_of(text)) & (slots.size() - 1);
     while (slots[slot] != 0 && dictionary.entries[slots[slot] - 1] != text)
       slot = (slot + 1) & (slots.size() - 1);
@@ -128,6 +133,7 @@ std::optional<Dictionary> dictionary_of(const Gathered<string_t>& texts) {
     }
     dictionary.codes.push_back(slots[slot] - 1);
   }
+  if (dictionary.entries.empty()) return std::nullopt;
   return dictionary;
 }
 
