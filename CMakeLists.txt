@@ -19,7 +19,7 @@ deltaic_layer(index)
 deltaic_layer(store/files SQLite::SQLite3)
 deltaic_layer(store/columns)
 foreach(layer IN ITEMS
-        store/catalog store/rows store/upkeep
+        store/catalog store/rows store/upkeep store/format_1
         sql plan operators
         connectors/contract connectors/formats connectors/files connectors/kafka connectors/stores
         views

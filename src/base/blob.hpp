@@ -15,6 +15,7 @@
 #include <string_view>
 #include <vector>
 
+#include <algorithm>
 #include <map>
 #include <set>
 #include "base/file_system.hpp"
@@ -97,6 +98,35 @@ class Blob {
   /// The bytes from `offset`, valid while this object lives. Each page is checked the first time that it is
   /// read, and again if the file is altered; damage throws a `StoreError` that names the file.
   const char* read(std::uint64_t offset, std::uint64_t size) const;
+
+  /// The same for many small reads in one statement. The blob must outlive it.
+  class View {
+   public:
+    explicit View(const Blob& blob)
+        : blob_(&blob), data_(blob.read(0, 0)), checked_(blob.checked_.get()), size_(blob.size()) {}
+
+    const char* read(std::uint64_t offset, std::uint64_t size) const {
+      const bool is_known = size - 1 < kPageBytes && offset < size_ && size <= size_ - offset &&
+                            (checked_ == nullptr || (is_checked(offset) && is_checked(offset + size - 1)));
+      return is_known ? data_ + offset : blob_->read(offset, size);
+    }
+
+    void prefetch(std::uint64_t offset) const {
+      __builtin_prefetch(data_ + std::min(offset, size_));
+      // GCC drops the calls of a function that does nothing but prefetch.
+      asm volatile("");
+    }
+
+   private:
+    bool is_checked(std::uint64_t offset) const {
+      return checked_[offset / kPageBytes].load(std::memory_order_relaxed);
+    }
+
+    const Blob* blob_;
+    const char* data_;
+    const std::atomic<bool>* checked_;
+    std::uint64_t size_;
+  };
 
   /// As `BlobSpace::Reading::check`, for this blob in any epoch.
   void check_reads() const;

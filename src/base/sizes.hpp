@@ -29,6 +29,11 @@ struct Sizes {
   /// Fewer dead rows than this are not worth the rewrite of a segment.
   std::uint64_t few_dead_rows = 2048;
 
+  /// The ids that one change deleted are in its own record up to this size, and otherwise in blobs.
+  std::uint64_t listed_id_bytes = 256;
+  /// The most ids that are sorted for an index at once, and the most that one thread does by itself.
+  std::uint64_t sorted_ids = 32 << 20;
+  std::uint64_t bundled_ids = 28 << 10;
   /// Past this size of a run, a file and its sync cost less than writing the bytes twice through SQLite's
   /// log.
   std::uint64_t inline_run_bytes = 256 << 10;

@@ -58,6 +58,7 @@ void extend_table(store::Transaction& transaction, const store::Object& table,
   take_first_types(transaction, table.id, input);
   std::vector<store::Column> columns = transaction.get(table.id)->definition->columns;
   std::vector<bool> is_given(columns.size());
+  for (std::size_t i = 0; i < columns.size(); ++i) is_given[i] = columns[i].is_generated();
   for (const InputColumn& given : input) {
     const auto number = table.definition->find_column(given.name);
     if (!number) {
@@ -67,7 +68,7 @@ void extend_table(store::Transaction& transaction, const store::Object& table,
     is_given[*number] = true;
     LogicalType& stored = columns[*number].type;
     if (fits(completed_type(given.type, stored), stored)) continue;
-    if (!store::widens(stored, given.type)) {
+    if (!store::widens(stored, given.type) || columns[*number].is_generated()) {
       throw InputError(table.name() + ": " + given.name + " is " + stored.ToString() + " but the rows have " +
                        given.type.ToString() +
                        ", and neither holds every value of the other; cast the rows first");
@@ -81,7 +82,7 @@ void extend_table(store::Transaction& transaction, const store::Object& table,
 }
 
 ColumnMatch::ColumnMatch(const store::Definition& table, const std::vector<InputColumn>& input)
-    : positions_(table.columns.size()) {
+    : table_(table), positions_(table.columns.size()) {
   duckdb::vector<bool> is_cast(table.columns.size());
   for (const InputColumn& given : input) {
     const std::size_t column = table.find_column(given.name).value();
@@ -94,7 +95,11 @@ ColumnMatch::ColumnMatch(const store::Definition& table, const std::vector<Input
 duckdb::DataChunk& ColumnMatch::apply(duckdb::DataChunk& rows) {
   matched_.Reset();
   for (std::size_t i = 0; i < positions_.size(); ++i) {
-    duckdb::Vector& given = rows.data[positions_[i]];
+    if (!positions_[i] || table_.columns[i].is_generated()) {
+      matched_.data[i].Reference(duckdb::Value(table_.columns[i].type), duckdb::count_t(rows.size()));
+      continue;
+    }
+    duckdb::Vector& given = rows.data[positions_[i].value()];
     if (given.GetType() == matched_.data[i].GetType()) {
       matched_.data[i].Reference(given);
     } else {
@@ -103,6 +108,22 @@ duckdb::DataChunk& ColumnMatch::apply(duckdb::DataChunk& rows) {
   }
   matched_.SetCardinalityUnsafe(rows.size());
   return matched_;
+}
+
+void ColumnMatch::check_generated(duckdb::DataChunk& rows) {
+  for (std::size_t i = 0; i < positions_.size(); ++i) {
+    if (!positions_[i] || !table_.columns[i].is_generated()) continue;
+    duckdb::Vector given(table_.columns[i].type, rows.size());
+    duckdb::VectorOperations::DefaultCast(rows.data[positions_[i].value()], given, rows.size());
+    duckdb::SelectionVector others(rows.size());
+    if (duckdb::VectorOperations::DistinctFrom(given, matched_.data[i], nullptr, rows.size(), &others,
+                                               nullptr) == 0)
+      continue;
+    throw InputError(table_.name.to_string() + ": " + table_.columns[i].name +
+                     " is generated, and the rows have " + given.GetValue(others.get_index(0)).ToString() +
+                     " where it is " + matched_.GetValue(i, others.get_index(0)).ToString() +
+                     "; leave the column out");
+  }
 }
 
 }  // namespace deltaic::database

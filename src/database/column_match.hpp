@@ -30,8 +30,12 @@ class ColumnMatch {
   /// The result is lent until the next call.
   duckdb::DataChunk& apply(duckdb::DataChunk& rows);
 
+  /// Once the generated columns of that result are computed: an `InputError` if the rows give others.
+  void check_generated(duckdb::DataChunk& rows);
+
  private:
-  std::vector<std::size_t> positions_;
+  const store::Definition& table_;
+  std::vector<std::optional<std::size_t>> positions_;
   duckdb::DataChunk matched_;
 };
 

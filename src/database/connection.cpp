@@ -2,6 +2,8 @@
 
 #include "base/check.hpp"
 #include "database/refresh.hpp"
+#include "sql/table_expressions.hpp"
+#include "store/format_1/upgrade.hpp"
 #include "store/upkeep/compaction.hpp"
 #include "streams/sinks/change_check.hpp"
 #include "views/readers.hpp"
@@ -28,6 +30,7 @@ Connection::Connection(std::shared_ptr<Database> database, const OpenOptions& op
       options_(options),
       client_{options.read_only, options.timeout},
       session_(database_->duckdb()) {
+  client_.bind_key = std::bind_front(sql::bind_key, std::ref(session_));
   database_->enter(client_);
 }
 
@@ -138,6 +141,19 @@ void Connection::take_turn(Intent intent) {
   // Whoever is willing to wait for another process must do so before reading anything.
   if (intent == Intent::kWrites || (client_.timeout && !client_.is_read_only))
     storage().become_writer(client_);
+  if (!client_.is_read_only && !database_->is_upgraded) upgrade_format();
+}
+
+void Connection::upgrade_format() {
+  if (storage().lease(client_).snapshot->needs_upgrade) {
+    storage().become_writer(client_);
+    warn("upgrading the store " + storage().folder().string() +
+         " to format 2, which earlier releases cannot open");
+    store::upgrade(storage(), committer(), client_,
+                   [&](const store::Object& object) { work_on("the upgrade of " + object.name()); });
+    work_on("");
+  }
+  database_->is_upgraded = storage().journal().is_writer();
 }
 
 void Connection::release_turn() {

@@ -131,6 +131,7 @@ class Connection {
  private:
   bool has_turn() { return storage().turns().is_held_by(client_); }
   void take_turn(Intent intent);
+  void upgrade_format();
   /// Unless a statement, a transaction that has written, or a `KeptTurn` needs it.
   void release_turn();
   /// Takes from the database all that refers to this connection.

@@ -1,6 +1,7 @@
 #include "database/database.hpp"
 
 #include <pthread.h>
+#include "store/format_1/upgrade.hpp"
 
 namespace deltaic::database {
 namespace {
@@ -40,7 +41,9 @@ std::shared_ptr<Database> Database::temporary() {
 }
 
 Database::Database(const std::filesystem::path& folder, FileSystem& files)
-    : storage_(folder, *duckdb_, files) {}
+    : storage_(folder, *duckdb_, files) {
+  store::read_format_1(storage_, *duckdb_);
+}
 
 void Database::enter(const store::Client& client) {
   const std::lock_guard lock(claims_mutex_);

@@ -25,6 +25,8 @@ class Database {
 
   /// Of the query whose checkpoint this is, while that runs. Set it with the turn.
   std::weak_ptr<void> job;
+  /// Whether the store is known to have this release's format. It needs the turn.
+  bool is_upgraded = false;
 
   std::atomic<std::uint64_t> commits = 0;
   /// Counts the changes outside the store that may give any connection's statements another meaning.

@@ -169,9 +169,9 @@ class WrittenTypes {
   void add_each(const duckdb::QueryNode& statement,
                 const duckdb::vector<duckdb::unique_ptr<duckdb::ParsedExpression>>& values,
                 const Names& names, duckdb::TableRef& from, duckdb::TableRef* also) {
-    for (std::size_t i = 0; i < values.size() && i < table_.columns.size(); ++i) {
+    for (std::size_t i = 0; i < values.size() && i < written_.size(); ++i) {
       const duckdb::Identifier name =
-          i < names.size() ? names[i] : duckdb::Identifier(table_.columns[i].name);
+          i < names.size() ? names[i] : duckdb::Identifier(table_.columns[written_[i]].name);
       add(*select(statement, values[i]->Copy(), from, also), {name}, false);
     }
   }
@@ -179,14 +179,16 @@ class WrittenTypes {
   void add(duckdb::QueryNode& values, const Names& names, bool by_name) {
     for (InputColumn& column : bind_values(context_, values, parameters_)) {
       const std::size_t i = column.position;
-      if (!by_name && i >= table_.columns.size()) break;
-      if (!by_name) column.name = i < names.size() ? names[i].GetIdentifierName() : table_.columns[i].name;
+      if (!by_name && i >= written_.size()) break;
+      if (!by_name)
+        column.name = i < names.size() ? names[i].GetIdentifierName() : table_.columns[written_[i]].name;
       columns.push_back(std::move(column));
     }
   }
 
   duckdb::ClientContext& context_;
   const store::Definition& table_;
+  std::vector<std::size_t> written_ = table_.written_columns();
   sql::Parameters parameters_;
 };
 

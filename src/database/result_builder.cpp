@@ -5,10 +5,16 @@ namespace deltaic::database {
 
 ResultBuilder::ResultBuilder(duckdb::ClientContext& context, std::vector<std::string> columns,
                              const Types& types)
+    : ResultBuilder(
+          context, std::move(columns),
+          duckdb::make_uniq<duckdb::ColumnDataCollection>(duckdb::Allocator::DefaultAllocator(), types)) {}
+
+ResultBuilder::ResultBuilder(duckdb::ClientContext& context, std::vector<std::string> columns,
+                             duckdb::unique_ptr<duckdb::ColumnDataCollection> rows)
     : data_(std::make_shared<Result::Data>()) {
   data_->context = context.shared_from_this();
   data_->columns = std::move(columns);
-  data_->rows = duckdb::make_uniq<duckdb::ColumnDataCollection>(duckdb::Allocator::DefaultAllocator(), types);
+  data_->rows = std::move(rows);
 }
 
 void ResultBuilder::add_row(std::initializer_list<duckdb::Value> values) {

@@ -10,6 +10,8 @@ namespace deltaic::database {
 class ResultBuilder {
  public:
   ResultBuilder(duckdb::ClientContext& context, std::vector<std::string> columns, const Types& types);
+  ResultBuilder(duckdb::ClientContext& context, std::vector<std::string> columns,
+                duckdb::unique_ptr<duckdb::ColumnDataCollection> rows);
 
   void add(duckdb::DataChunk& rows) { data_->rows->Append(rows); }
   void add_row(std::initializer_list<duckdb::Value> values);

@@ -109,6 +109,8 @@ class Dispatcher {
     }
     if (const auto* affected = std::get_if<std::uint64_t>(&outcome))
       return ResultBuilder::count(context(), *affected);
+    if (auto* read = std::get_if<sql::PreparedStatement::NamedColumns>(&outcome))
+      return ResultBuilder(context(), std::move(read->names), std::move(read->rows)).finish();
     return ResultBuilder::of(context(), *std::get<0>(outcome));
   }
 

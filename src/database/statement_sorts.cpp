@@ -70,6 +70,9 @@ Connection::Intent intent_of(Connection& connection, const sql::ForDuckDb& state
     return creates_temporary(parsed) ? Intent::kReads : Intent::kMayWrite;
   const duckdb::QualifiedName* target = target_of(parsed);
   if (target == nullptr || is_temporary(connection, *target)) return Intent::kReads;
+  if (parsed.type == StatementType::DROP_STATEMENT &&
+      parsed.Cast<duckdb::DropStatement>().info->type == duckdb::CatalogType::INDEX_ENTRY)
+    return Intent::kMayWrite;
   const bool has_schema = !target->Schema().empty() && target->Schema() != sql::kCatalogName;
   const store::Name name{has_schema ? target->Schema().GetIdentifierName() : store::kDefaultSchema,
                          target->Name().GetIdentifierName()};

@@ -11,8 +11,8 @@
 #include "sql/alter.hpp"
 #include "sql/arrow_input.hpp"
 #include "sql/catalog.hpp"
-#include "sql/checks.hpp"
 #include "sql/definitions.hpp"
+#include "sql/row_rules.hpp"
 #include "store/rows/row_writer.hpp"
 #include "views/readers.hpp"
 
@@ -107,14 +107,17 @@ bool write(duckdb::ClientContext& context, store::Transaction& transaction, cons
   const store::ObjectPtr table = transaction.get(prepare_table(transaction, request, input));
   StepInputs::note_write(context, table->id);
   ColumnMatch match(*table->definition, input);
-  std::optional<sql::Checks> checks;
-  if (!table->definition->checks.empty())
-    context.RunFunctionInTransaction([&] { checks.emplace(context, *table); });
+  std::optional<sql::RowRules> rules;
+  if (sql::RowRules::has_any(*table->definition))
+    context.RunFunctionInTransaction([&] { rules.emplace(context, *table); });
   const auto read_all = [&](const auto& consume) {
     while (duckdb::DataChunk* given = reader.next()) {
       transaction.check_interrupt();
       duckdb::DataChunk& matched = match.apply(*given);
-      if (checks) checks->test(matched);
+      if (rules) {
+        rules->apply(matched);
+        match.check_generated(*given);
+      }
       consume(*given, matched);
     }
   };
@@ -159,10 +162,12 @@ Result sync_table(Connection& connection, const sql::Sync& statement) {
     for (const InputColumn& column : input_columns(shape.names, shape.types)) {
       if (!table->definition->find_column(column.name)) columns.push_back(new_column(column));
     }
-    const bool by_name = columns.size() == shape.names.size();
+    const std::vector<std::size_t> written = table->definition->written_columns();
+    const bool by_name =
+        columns.size() - table->definition->columns.size() + written.size() == shape.names.size();
     std::vector<InputColumn> input = input_columns(shape.names, shape.types);
-    for (std::size_t i = 0; !by_name && i < input.size() && i < columns.size(); ++i)
-      input[i].name = columns[i].name;
+    for (std::size_t i = 0; !by_name && i < input.size() && i < written.size(); ++i)
+      input[i].name = columns[written[i]].name;
     if (by_name) transaction.set_columns(table->id, std::move(columns));
     take_first_types(transaction, table->id, input, true);
 

@@ -4,6 +4,7 @@
 #include "deltaic/text.hpp"
 #include "sql/alter.hpp"
 #include "store/catalog/column_types.hpp"
+#include "store/rows/row_index.hpp"
 
 namespace deltaic::jobs {
 namespace {
@@ -23,6 +24,14 @@ store::Definition definition_by(database::Connection& connection, const store::O
 std::string obstacle(const store::Definition& stored, const store::Definition& wanted) {
   if (stored.primary_key != wanted.primary_key) return "its key would change";
   if (stored.checks != wanted.checks) return "its CHECK constraints would change";
+  for (const store::DeclaredIndex& index : stored.indexes) {
+    if (index.name.empty() && std::ranges::count(wanted.indexes, index) == 0)
+      return "it would lose a UNIQUE constraint";
+  }
+  for (std::size_t i = 0; i < wanted.columns.size(); ++i) {
+    if (wanted.columns[i].generated_sql != (i < stored.columns.size() ? stored.columns[i].generated_sql : ""))
+      return "the way in which " + wanted.columns[i].name + " is generated would change";
+  }
   for (std::size_t i = 0; i < stored.columns.size(); ++i) {
     const auto& column = stored.columns[i];
     if (wanted.find_column(column.name) != i) return "its column " + column.name + " would move or go";
@@ -73,6 +82,9 @@ void redefine_table(database::Connection& connection, const store::Object& table
     }
   }
   store::Transaction& transaction = connection.session().transaction();
+  for (const store::DeclaredIndex& index : wanted.indexes) {
+    if (std::ranges::count(stored.indexes, index) == 0) store::declare_index(transaction, table.id, index);
+  }
   sql::replace_options(transaction, *transaction.get(table.id), wanted.kind);
 }
 

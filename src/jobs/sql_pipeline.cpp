@@ -1,10 +1,12 @@
 /// `run_script`: a SQL file as the description of a store.
+#include <duckdb/parser/statement/create_statement.hpp>
 #include "database/script.hpp"
 #include "database/store_impl.hpp"
 #include "database/trial.hpp"
 #include "jobs/redefine_table.hpp"
 #include "jobs/step_clock.hpp"
 #include "sql/definitions.hpp"
+#include "sql/indexes.hpp"
 #include "sql/tokens.hpp"
 #include "streams/sinks/sinks.hpp"
 #include "streams/sources/sources.hpp"
@@ -35,6 +37,7 @@ std::optional<Category> accept_kind(sql::TokenReader& reader) {
   if (reader.accept({"view"}) || reader.accept({"recursive", "view"})) return Category::kSqlView;
   if (reader.accept({"macro"}) || reader.accept({"function"})) return Category::kMacro;
   if (reader.accept({"type"})) return Category::kType;
+  if (reader.accept({"sequence"})) return Category::kSequence;
   if (reader.accept({"schema"})) return Category::kSchema;
   return {};
 }
@@ -165,6 +168,10 @@ class ScriptRunner {
 
     if (creates_connector(tokens)) return create_connector(parse_connector(tokens));
     const jobs::StepClock clock(connection_);
+    if (reader.sees({"create", "index"}) || reader.sees({"create", "unique", "index"})) {
+      create_index(tokens);
+      return tell(clock.report("index"));
+    }
     if (const auto creation = creation_in(tokens)) {
       create(*creation);
       return tell(clock.report(creation->name.to_string()));
@@ -205,9 +212,24 @@ class ScriptRunner {
     if (stand_in != nullptr) load_stand_in(store_, stand_in->first, stand_in->second);
   }
 
+  /// One of that name stays if it is the same, and is otherwise replaced.
+  void create_index(Tokens tokens) {
+    const std::string text = sql::text_of(tokens);
+    const auto parsed = connection_.session().user().ExtractStatements(text);
+    const auto& info = parsed.front()->Cast<duckdb::CreateStatement>().info->Cast<duckdb::CreateIndexInfo>();
+    bool is_there = false;
+    connection_.context().RunFunctionInTransaction(
+        [&] { is_there = sql::keep_if_same(connection_.context(), info); });
+    if (!is_there) database::run_script(connection_, text, {});
+  }
+
   void change(const Creation& creation, const store::Object& existing, bool made_by_script) {
     const auto text = sql::text_of(creation.rest);
-    if (creation.kind != Category::kTable) {
+    if (creation.kind == Category::kSequence) {
+      if (made_by_script)
+        throw ConflictError("the sequence " + existing.name() +
+                            " would start again, and give values twice; drop it first");
+    } else if (creation.kind != Category::kTable) {
       database::run_script(connection_, "CREATE OR REPLACE " + text, {});
     } else if (existing.category() != Category::kTable || existing.definition->is_source()) {
       throw QueryError(existing.name() + " already exists as a " + existing.kind().name() +

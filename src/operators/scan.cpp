@@ -28,7 +28,7 @@ class Scan final : public Operator {
     } else if (!step.cursors) {
       store::scan_rows(step.transaction, *table, sources_, hint_pointers_, out);
     } else if (const store::Position& since = step.cursors->at(table_); since != table->contents.position) {
-      store::scan_changes(step.transaction, *table, since, sources_, out);
+      store::scan_changes(step.transaction, table, since, sources_, out);
     }
   }
 

@@ -62,7 +62,7 @@ class StructureWriter {
         call.result, plan_.type(call.result).ToString());
   }
 
-  void add(const Scan& scan) { all(scan.table->id, scan.sources); }
+  void add(const Scan& scan) { all(scan.table->id, scan.table->column_ids(scan.sources)); }
   void add(const Unit&) {}
   void add(const Filter& filter) { all(filter.conditions); }
   void add(const Extend& extend) { all(extend.targets, extend.variants); }

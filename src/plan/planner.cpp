@@ -2,12 +2,14 @@
 
 #include <set>
 
+#include <duckdb/planner/operator/logical_get.hpp>
 #include "plan/continuity.hpp"
 #include "plan/lower_join.hpp"
 #include "plan/prune.hpp"
 #include "plan/share_indexes.hpp"
 #include "plan/simplify.hpp"
 #include "plan/translator.hpp"
+#include "sql/scan_function.hpp"
 
 namespace deltaic::plan {
 namespace {
@@ -118,6 +120,28 @@ std::vector<store::ObjectId> inputs_of(const Plan& plan) {
     if (const auto* part = node.as<Recompute>()) inputs.insert(part->tables.begin(), part->tables.end());
   });
   return {inputs.begin(), inputs.end()};
+}
+
+std::set<std::pair<store::ObjectId, std::size_t>> columns_read(const Plan& plan,
+                                                               const store::Transaction& transaction) {
+  std::set<std::pair<store::ObjectId, std::size_t>> read;
+  const auto add = [&](const store::Object& table, const std::vector<std::size_t>& columns) {
+    for (const std::size_t id : table.column_ids(columns)) read.emplace(table.id, id);
+  };
+  const std::function<void(const duckdb::LogicalOperator&)> add_scans =
+      [&](const duckdb::LogicalOperator& op) {
+        for (const auto& child : op.children) add_scans(*child);
+        if (op.type != duckdb::LogicalOperatorType::LOGICAL_GET) return;
+        const auto& get = op.Cast<duckdb::LogicalGet>();
+        if (get.function.GetName() != sql::kScanFunctionName) return;
+        for (const auto& column : get.GetColumnIds())
+          add(*transaction.get(get.bind_data->Cast<sql::ScanData>().table->id()), {column.GetPrimaryIndex()});
+      };
+  plan.for_each_node([&](const Node& node) {
+    if (const auto* scan = node.as<Scan>()) add(*scan->table, scan->sources);
+    if (const auto* part = node.as<Recompute>(); part != nullptr && part->part) add_scans(*part->part);
+  });
+  return read;
 }
 
 std::set<store::ObjectId> watermarks_followed(const Plan& plan) {

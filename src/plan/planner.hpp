@@ -14,7 +14,11 @@ Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::T
 /// The tables and views whose changes the plan reads, in the order of their ids.
 std::vector<store::ObjectId> inputs_of(const Plan& plan);
 
-/// Those whose watermarks it follows too.
+/// The columns that it reads of those, each as its object and its id.
+std::set<std::pair<store::ObjectId, std::size_t>> columns_read(const Plan& plan,
+                                                               const store::Transaction& transaction);
+
+/// The inputs whose watermarks it follows too.
 std::set<store::ObjectId> watermarks_followed(const Plan& plan);
 
 /// The parts that are computed again from whole inputs.

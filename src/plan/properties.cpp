@@ -67,6 +67,17 @@ bool is_unique_on(const Node& node, const Columns& columns) {
                     node.operation);
 }
 
+std::vector<std::size_t> implied_key(const Plan& plan) {
+  Columns key = united({}, plan.outputs);
+  if (!is_unique_on(*plan.root, key)) return {};
+  for (std::size_t i = key.size(); i-- > 0;) {
+    if (Columns fewer = without(key, {key[i]}); is_unique_on(*plan.root, fewer)) key = std::move(fewer);
+  }
+  std::vector<std::size_t> places;
+  for (const ColumnId column : key) places.push_back(position_of(plan.outputs, column));
+  return places;
+}
+
 bool is_append_only(const Node& node) {
   const auto like_inputs = [&] {
     return std::ranges::all_of(node.inputs, [](const NodePtr& input) { return is_append_only(*input); });

@@ -2,6 +2,7 @@
 
 #include "connectors/contract/settings.hpp"
 #include "deltaic/text.hpp"
+#include "sql/indexes.hpp"
 
 namespace deltaic::server {
 namespace {
@@ -46,9 +47,14 @@ std::string columns_text(const store::Definition& table) {
   for (const store::Column& column : table.columns) {
     text += (text.empty() ? " (\n  " : ",\n  ") + column.name + " " + column.type.ToString() +
             (column.not_null ? " NOT NULL" : "") +
-            (column.default_sql.empty() ? "" : " DEFAULT " + column.default_sql);
+            (column.default_sql.empty() ? "" : " DEFAULT " + column.default_sql) +
+            (column.is_generated() ? " AS (" + column.generated_sql + ")" : "");
   }
   for (const std::string& check : table.checks) text += ",\n  CHECK (" + check + ")";
+  for (const store::DeclaredIndex& index : table.indexes) {
+    if (index.name.empty())
+      text += ",\n  UNIQUE (" + duckdb::StringUtil::Join(sql::key_parts(table, index), ", ") + ")";
+  }
   std::string key;
   for (const std::size_t column : table.primary_key)
     key += (key.empty() ? "" : ", ") + table.columns[column].name;

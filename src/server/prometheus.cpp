@@ -120,7 +120,7 @@ std::string prometheus_metrics(const store::Transaction& transaction) {
                            s.object->contents.timeline.rows_ahead);
           });
   out.add("history_bytes", "gauge", "The size of the deleted rows that its history holds.", [](Status s) {
-    return only_if(store::has_rows(s.object->category()), s.object->contents.history_bytes);
+    return only_if(store::has_rows(s.object->category()), store::Footprint(*s.object).history);
   });
   out.add("state_bytes", "gauge", "The size of its indexes.",
           [](Status s) { return only_if(true, s.state_bytes); });

@@ -37,7 +37,7 @@ class Surveyor {
       const streams::SourceState state = streams::SourceState::of(*object);
       std::tie(status.lag_bytes, status.lag_messages) = std::tie(state.lag_bytes, state.lag_messages);
     }
-    store::for_each_index(*object, [&](const Index& index) { status.state_bytes += index.stored_bytes(); });
+    status.state_bytes = store::Footprint(*object).state;
     objects.push_back(std::move(status));
     return places_[object->id] = objects.size() - 1;
   }

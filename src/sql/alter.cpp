@@ -1,109 +1,20 @@
 #include "sql/alter.hpp"
 
-#include <duckdb/common/vector_operations/vector_operations.hpp>
-#include <duckdb/parser/expression/cast_expression.hpp>
-#include <duckdb/parser/expression/columnref_expression.hpp>
 #include <duckdb/parser/parsed_data/alter_table_info.hpp>
-#include <duckdb/planner/binder.hpp>
 
+#include <duckdb/catalog/catalog_entry/view_catalog_entry.hpp>
+#include <duckdb/parser/parsed_data/comment_on_column_info.hpp>
 #include "deltaic/error.hpp"
+#include "sql/alter_columns.hpp"
 #include "sql/definitions.hpp"
 #include "sql/options.hpp"
-#include "store/catalog/column_types.hpp"
+#include "sql/session.hpp"
 #include "store/rows/event_time.hpp"
-#include "store/rows/exact_cast.hpp"
-#include "store/rows/table_scan.hpp"
 
 namespace deltaic::sql {
 namespace {
 
 using duckdb::AlterTableType;
-
-class TableAlterer {
- public:
-  TableAlterer(duckdb::ClientContext& context, store::Transaction& transaction, const store::Object& table)
-      : context_(context), transaction_(transaction), table_(table), columns_(table.definition->columns) {}
-
-  void add_column(const duckdb::AddColumnInfo& info) {
-    const duckdb::ColumnDefinition& added = info.new_column;
-    store::Column column{.name = added.Name().GetIdentifierName(), .type = bound(added.Type())};
-    if (table_.definition->find_column(column.name)) {
-      if (info.if_column_not_exists) return;
-      throw QueryError(table_.name() + " already has a column " + column.name);
-    }
-    if (added.Generated()) throw QueryError(table_.name() + ": generated columns are not supported");
-    if (added.HasDefaultValue()) {
-      const duckdb::Value value = evaluate_constant(context_, added.DefaultValue());
-      column.backfill = store::encode_value(value.CastAs(context_, column.type));
-      if (!value.IsNull()) column.default_sql = added.DefaultValue().ToString();
-    }
-    columns_.push_back(std::move(column));
-    save();
-  }
-
-  void set_default(const duckdb::SetDefaultInfo& info) {
-    store::Column& column = columns_[number_of(info.column_path)];
-    if (info.expression) evaluate_constant(context_, *info.expression);
-    column.default_sql = info.expression ? info.expression->ToString() : "";
-    save();
-  }
-
-  void set_not_null(const duckdb::vector<duckdb::Identifier>& path, bool not_null) {
-    const std::array column{number_of(path)};
-    const std::string subject = table_.name() + ": " + columns_[column[0]].name;
-    if (not_null) {
-      store::scan_rows(transaction_, table_, column, {}, [&](Worker /*worker*/, const Batch& batch) {
-        if (duckdb::VectorOperations::HasNull(batch.rows.data[0]))
-          throw ConflictError(subject + " holds a NULL");
-      });
-    } else if (std::ranges::count(table_.definition->primary_key, column[0]) > 0) {
-      throw ConflictError(subject + " is part of the primary key, so it cannot be NULL");
-    } else {
-      transaction_.invalidate_readers(table_.id);
-    }
-    columns_[column[0]].not_null = not_null;
-    save();
-  }
-
-  void widen(const duckdb::ChangeColumnTypeInfo& info) {
-    store::Column& column = columns_[number_of(info.column_path)];
-    const duckdb::LogicalType type = bound(info.target_type);
-    const duckdb::CastExpression plain(info.target_type,
-                                       duckdb::make_uniq<duckdb::ColumnRefExpression>(info.column_path));
-    if (info.expression->ToString() != plain.ToString() ||
-        !(type == column.type || store::widens(column.type, type) ||
-          (column.is_untyped &&
-           store::has_no_values_yet(transaction_, table_, number_of(info.column_path), type)))) {
-      throw QueryError(table_.name() + ": " + column.name +
-                       " can only be widened, without USING, to a type that holds every " +
-                       column.type.ToString() + "; for any other change use CREATE OR REPLACE TABLE ... AS");
-    }
-    column.type = type;
-    column.is_untyped = false;
-    save();
-  }
-
- private:
-  std::size_t number_of(const duckdb::vector<duckdb::Identifier>& path) const {
-    const auto column = table_.definition->find_column(path.front().GetIdentifierName());
-    if (!column) throw QueryError(table_.name() + " has no column " + path.front());
-    if (path.size() > 1)
-      throw QueryError(table_.name() + ": the fields of " + path.front() + " cannot be altered");
-    return *column;
-  }
-
-  duckdb::LogicalType bound(duckdb::LogicalType type) const {
-    duckdb::Binder::CreateBinder(context_)->BindLogicalType(type);
-    return type;
-  }
-
-  void save() { transaction_.set_columns(table_.id, std::move(columns_), true); }
-
-  duckdb::ClientContext& context_;
-  store::Transaction& transaction_;
-  const store::Object& table_;
-  std::vector<store::Column> columns_;
-};
 
 void rename(store::Transaction& transaction, const store::Object& object, const duckdb::Identifier& name) {
   const store::Name renamed{object.definition->name.schema, name.GetIdentifierName()};
@@ -118,16 +29,48 @@ void rename(store::Transaction& transaction, const store::Object& object, const 
   transaction.edit_definition(object.id, [&](store::Definition& definition) { definition.name = renamed; });
 }
 
+std::optional<std::string> text_in(const duckdb::Value& value) {
+  return value.IsNull() ? std::nullopt : std::optional(value.ToString());
+}
+
+/// As the object spells it.
+std::string column_named(duckdb::ClientContext& context, const store::Object& object,
+                         const duckdb::Identifier& name) {
+  if (object.kind().is<store::SqlView>()) {
+    auto& view = Session::of(context).entry_for(context, object)->Cast<duckdb::ViewCatalogEntry>();
+    return view.ResolveColumnName(name).GetIdentifierName();
+  }
+  const auto column = object.definition->find_column(name.GetIdentifierName());
+  if (!column) throw QueryError(object.name() + " has no column " + name);
+  return object.definition->columns[*column].name;
+}
+
+void set_comment(store::Transaction& transaction, store::ObjectId id, const std::string& column,
+                 const duckdb::Value& comment) {
+  transaction.edit_definition(id, [&](store::Definition& definition) {
+    definition.comments.erase(column);
+    if (const auto text = text_in(comment)) definition.comments[column] = *text;
+  });
+}
+
 [[noreturn]] void refuse(const store::Object& object) {
   throw QueryError("this change to " + object.name() +
                    " is not supported: ALTER can rename an object, set its " +
-                   "options, add or widen a column, and set or drop a column's DEFAULT or NOT NULL");
+                   "options, add a key, add, drop, rename or widen a column, and set or drop a column's "
+                   "DEFAULT or NOT NULL");
 }
 
 }  // namespace
 
 void alter_object(duckdb::ClientContext& context, store::Transaction& transaction,
                   const store::Object& object, duckdb::AlterInfo& info) {
+  if (info.type == duckdb::AlterType::SET_COMMENT)
+    return set_comment(transaction, object.id, "", info.Cast<duckdb::SetCommentInfo>().comment_value);
+  if (info.type == duckdb::AlterType::SET_COLUMN_COMMENT) {
+    const auto& own = info.Cast<duckdb::SetColumnCommentInfo>();
+    return set_comment(transaction, object.id, column_named(context, object, own.column_name),
+                       own.comment_value);
+  }
   if (info.type == duckdb::AlterType::ALTER_VIEW &&
       info.Cast<duckdb::AlterViewInfo>().alter_view_type == duckdb::AlterViewType::RENAME_VIEW) {
     return rename(transaction, object, info.Cast<duckdb::RenameViewInfo>().new_view_name);
@@ -138,21 +81,15 @@ void alter_object(duckdb::ClientContext& context, store::Transaction& transactio
     return rename(transaction, object, info.Cast<duckdb::RenameTableInfo>().new_table_name);
   }
   expect_kind(object, store::Category::kTable);
-  TableAlterer table(context, transaction, object);
-  switch (type) {
-    case AlterTableType::ADD_COLUMN:
-      return table.add_column(info.Cast<duckdb::AddColumnInfo>());
-    case AlterTableType::SET_DEFAULT:
-      return table.set_default(info.Cast<duckdb::SetDefaultInfo>());
-    case AlterTableType::SET_NOT_NULL:
-      return table.set_not_null(info.Cast<duckdb::SetNotNullInfo>().column_path, true);
-    case AlterTableType::DROP_NOT_NULL:
-      return table.set_not_null(info.Cast<duckdb::DropNotNullInfo>().column_path, false);
-    case AlterTableType::ALTER_COLUMN_TYPE:
-      return table.widen(info.Cast<duckdb::ChangeColumnTypeInfo>());
-    default:
-      refuse(object);
-  }
+  if (!alter_columns(context, transaction, object, info.Cast<duckdb::AlterTableInfo>())) refuse(object);
+}
+
+void alter_index(store::Transaction& transaction, const IndexPlace& place, duckdb::AlterInfo& info) {
+  if (info.type != duckdb::AlterType::SET_COMMENT)
+    throw QueryError("an index cannot be altered; drop it and create it again");
+  transaction.edit_definition(place.table->id, [&](store::Definition& table) {
+    table.indexes[place.number].comment = text_in(info.Cast<duckdb::SetCommentInfo>().comment_value);
+  });
 }
 
 void set_options(store::Transaction& transaction, const store::Object& object,

@@ -32,9 +32,11 @@ void BindingScope::note(store::ObjectId object) {
 
 BindingScope* BindingScope::of(duckdb::ClientContext& context) { return current_scope(context); }
 
-std::optional<std::size_t> BindingScope::column_limit(store::ObjectId object) const {
-  const auto found = column_limits_.find(object);
-  return found == column_limits_.end() ? std::nullopt : std::optional(found->second);
+std::optional<std::size_t> BindingScope::column_limit(const store::Object& object) const {
+  const auto found = column_limits_.find(object.id);
+  if (found == column_limits_.end()) return std::nullopt;
+  const std::vector<std::size_t>& ids = object.contents.layout().ids;
+  return std::ranges::lower_bound(ids, found->second) - ids.begin();
 }
 
 }  // namespace deltaic::sql

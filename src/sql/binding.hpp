@@ -16,7 +16,7 @@ namespace deltaic::sql {
 /// hears of them too.
 class BindingScope {
  public:
-  /// A table or view in `column_limits` shows only that many of its first columns.
+  /// A table or view in `column_limits` shows only the columns whose ids are below that.
   explicit BindingScope(duckdb::ClientContext& context,
                         std::map<store::ObjectId, std::size_t> column_limits = {});
   BindingScope(const BindingScope&) = delete;
@@ -29,7 +29,8 @@ class BindingScope {
   /// For the catalog: the scope of this context, or null.
   static BindingScope* of(duckdb::ClientContext& context);
   void note(store::ObjectId object);
-  std::optional<std::size_t> column_limit(store::ObjectId object) const;
+  /// How many of its columns show.
+  std::optional<std::size_t> column_limit(const store::Object& object) const;
 
  private:
   duckdb::ClientContext& context_;

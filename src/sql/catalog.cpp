@@ -12,8 +12,12 @@
 #include <duckdb/transaction/transaction.hpp>
 #include <duckdb/transaction/transaction_manager.hpp>
 
+#include <duckdb/parser/statement/create_statement.hpp>
+#include <duckdb/planner/operator/logical_alter.hpp>
+#include "sql/action.hpp"
 #include "sql/definitions.hpp"
 #include "sql/entries.hpp"
+#include "sql/indexes.hpp"
 #include "sql/schema.hpp"
 #include "sql/session.hpp"
 
@@ -136,18 +140,19 @@ void StoreCatalog::DropSchema(duckdb::ClientContext& context, duckdb::DropInfo& 
 }
 
 duckdb::unique_ptr<duckdb::LogicalOperator> StoreCatalog::BindCreateIndex(
-    duckdb::Binder& /*binder*/, duckdb::CreateStatement& /*statement*/, duckdb::TableCatalogEntry& /*table*/,
+    duckdb::Binder& /*binder*/, duckdb::CreateStatement& statement, duckdb::TableCatalogEntry& table,
     duckdb::unique_ptr<duckdb::LogicalOperator> /*plan*/) {
-  throw_into_duckdb(
-      QueryError("CREATE INDEX is not supported: primary keys and views keep their own indexes"));
+  const std::shared_ptr<duckdb::CreateInfo> info(statement.info->Copy().release());
+  return plan_action([id = table.Cast<StoreTable>().id(), info](duckdb::ClientContext& context) {
+    create_index(context, id, info->Cast<duckdb::CreateIndexInfo>());
+  });
 }
 
 duckdb::unique_ptr<duckdb::LogicalOperator> StoreCatalog::BindAlterAddIndex(
     duckdb::Binder& /*binder*/, duckdb::TableCatalogEntry& /*table*/,
     duckdb::unique_ptr<duckdb::LogicalOperator> /*plan*/,
-    duckdb::unique_ptr<duckdb::CreateIndexInfo> /*index*/,
-    duckdb::unique_ptr<duckdb::AlterTableInfo> /*alter*/) {
-  throw_into_duckdb(QueryError("a key cannot be added to a table; declare its PRIMARY KEY in CREATE TABLE"));
+    duckdb::unique_ptr<duckdb::CreateIndexInfo> /*index*/, duckdb::unique_ptr<duckdb::AlterTableInfo> alter) {
+  return duckdb::make_uniq<duckdb::LogicalAlter>(duckdb::unique_ptr<duckdb::AlterInfo>(std::move(alter)));
 }
 
 void use_store_catalog(duckdb::DBConfig& config) {

@@ -2,9 +2,11 @@
 
 #include <duckdb/parser/constraints/list.hpp>
 
+#include <duckdb/parser/expression/cast_expression.hpp>
 #include "sql/options.hpp"
 #include "sql/rejects.hpp"
 #include "sql/session.hpp"
+#include "sql/table_expressions.hpp"
 
 namespace deltaic::sql {
 namespace {
@@ -25,7 +27,9 @@ void add_constraint(store::Definition& table, const duckdb::Constraint& constrai
       table.columns[column.index].not_null = true;
     }
   } else {
-    throw QueryError(table.name.to_string() + ": UNIQUE is not supported; a table can have one PRIMARY KEY");
+    store::DeclaredIndex& index = table.indexes.emplace_back(store::DeclaredIndex{.is_unique = true});
+    for (const duckdb::LogicalIndex column : key.GetLogicalIndexes(columns))
+      index.columns.push_back(column.index);
   }
 }
 
@@ -70,15 +74,19 @@ store::Definition table_definition(duckdb::ClientContext& context, const store::
   }
   store::Definition table{.name = name};
   for (const duckdb::ColumnDefinition& column : info.columns.Logical()) {
+    store::Column& own =
+        table.columns.emplace_back(store::Column{column.Name().GetIdentifierName(), column.Type()});
     if (column.Generated()) {
-      throw QueryError(name.to_string() + ": generated columns are not supported; compute " + column.Name() +
-                       " in a view");
+      // DuckDB has put a cast to the column's type around it.
+      const duckdb::ParsedExpression& value = column.GeneratedExpression();
+      const bool is_cast = value.GetExpressionClass() == duckdb::ExpressionClass::CAST;
+      own.generated_sql = (is_cast ? value.Cast<duckdb::CastExpression>().Child() : value).ToString();
+    } else if (column.HasDefaultValue()) {
+      own.default_sql = column.DefaultValue().ToString();
     }
-    table.columns.push_back(
-        {.name = column.Name().GetIdentifierName(),
-         .type = column.Type(),
-         .default_sql = column.HasDefaultValue() ? column.DefaultValue().ToString() : ""});
+    if (!column.Comment().IsNull()) table.comments[own.name] = column.Comment().ToString();
   }
+  table.dependencies = sequences_of(context, table);
   for (const auto& constraint : info.constraints) add_constraint(table, *constraint, info.columns);
   for (const auto& [option, value] : info.options) {
     Option given = evaluate_option(context, option, value.get());
@@ -107,7 +115,9 @@ void finish_table(store::Transaction& transaction, const NewTable& table) {
 void drop_object(store::Transaction& transaction, const store::Object& object, bool cascade) {
   for (const store::ObjectPtr& dependent : dependents(transaction, object)) {
     if (!cascade) {
-      const char* relation = object.category() == Category::kSchema ? " is in it" : " reads it";
+      const char* relation = object.category() == Category::kSchema     ? " is in it"
+                             : object.category() == Category::kSequence ? " draws on it"
+                                                                        : " reads it";
       throw ConflictError("cannot drop " + object.name() + ": the " + dependent->kind().name() + " " +
                           dependent->name() + relation + "; drop that first, or add CASCADE");
     }

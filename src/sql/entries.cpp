@@ -17,6 +17,7 @@
 
 #include "sql/catalog.hpp"
 #include "sql/scan_function.hpp"
+#include "sql/sequences.hpp"
 #include "store/rows/table_scan.hpp"
 
 namespace deltaic::sql {
@@ -24,8 +25,17 @@ namespace {
 
 using duckdb::Identifier;
 
-/// The id of the hidden copy of the first column. It is well above those that DuckDB gives a meaning.
-duckdb::column_t first_copy() { return duckdb::VIRTUAL_COLUMN_START + 1024; }
+duckdb::Value comment_on(const store::Definition& definition, const std::string& column = {}) {
+  const auto found = definition.comments.find(column);
+  return found != definition.comments.end() ? duckdb::Value(found->second) : duckdb::Value();
+}
+
+duckdb::unique_ptr<duckdb::Constraint> unique_on(const store::Definition& table,
+                                                 const std::vector<std::size_t>& columns, bool is_primary) {
+  duckdb::vector<Identifier> names;
+  for (const std::size_t column : columns) names.emplace_back(table.columns[column].name);
+  return duckdb::make_uniq<duckdb::UniqueConstraint>(std::move(names), is_primary);
+}
 
 std::shared_ptr<StoreTable> make_table(duckdb::ClientContext& context, duckdb::SchemaCatalogEntry& schema,
                                        const store::Object& object, std::size_t columns) {
@@ -38,14 +48,17 @@ std::shared_ptr<StoreTable> make_table(duckdb::ClientContext& context, duckdb::S
     const store::Column& column = definition.columns[i];
     duckdb::ColumnDefinition entry(Identifier(column.name), column.type);
     if (!column.default_sql.empty()) entry.SetDefaultValue(parse(column.default_sql));
+    if (column.is_generated()) entry.SetGeneratedExpression(parse(column.generated_sql));
+    entry.SetComment(comment_on(definition, column.name));
     info.columns.AddColumn(std::move(entry));
     if (column.not_null)
       info.constraints.push_back(duckdb::make_uniq<duckdb::NotNullConstraint>(duckdb::LogicalIndex(i)));
   }
-  if (definition.has_reliable_key()) {
-    duckdb::vector<Identifier> key;
-    for (const std::size_t column : definition.primary_key) key.emplace_back(definition.columns[column].name);
-    info.constraints.push_back(duckdb::make_uniq<duckdb::UniqueConstraint>(std::move(key), true));
+  if (definition.has_reliable_key())
+    info.constraints.push_back(unique_on(definition, definition.primary_key, true));
+  for (const store::DeclaredIndex& index : definition.indexes) {
+    if (index.name.empty() && std::ranges::max(index.columns) < columns)
+      info.constraints.push_back(unique_on(definition, index.columns, false));
   }
   for (const std::string& check : definition.checks) {
     info.constraints.push_back(duckdb::make_uniq<duckdb::CheckConstraint>(parse(check)));
@@ -79,6 +92,28 @@ std::shared_ptr<duckdb::CatalogEntry> make_macro(duckdb::ClientContext& context,
       duckdb::MacroCatalogEntry::Create(schema.catalog, schema, info).release());
 }
 
+std::shared_ptr<duckdb::CatalogEntry> make_plain_entry(duckdb::ClientContext& context,
+                                                       duckdb::SchemaCatalogEntry& schema,
+                                                       const store::Object& object, std::size_t columns) {
+  const store::Definition& definition = *object.definition;
+  if (store::has_rows(definition.kind.category())) return make_table(context, schema, object, columns);
+  if (definition.kind.is<store::Macro>()) return make_macro(context, schema, definition);
+  if (definition.kind.is<store::UserType>()) {
+    duckdb::CreateTypeInfo info(definition.name.name, definition.columns.front().type);
+    return std::make_shared<duckdb::TypeCatalogEntry>(schema.catalog, schema, info);
+  }
+  if (definition.kind.is<store::Sequence>()) return make_sequence_entry(schema, object);
+  const auto info = parse_create(context, schema, definition);
+  for (const auto& [column, comment] : definition.comments) {
+    if (!column.empty())
+      info->Cast<duckdb::CreateViewInfo>().column_comments_map[Identifier(column)] = duckdb::Value(comment);
+  }
+  auto view = std::make_shared<duckdb::ViewCatalogEntry>(schema.catalog, schema,
+                                                         info->Cast<duckdb::CreateViewInfo>());
+  view->sql = definition.sql;
+  return view;
+}
+
 store::Version version_of(const duckdb::BoundAtClause& at) {
   const duckdb::Value& version = at.GetValue();
   if (at.Unit() != "version" || !version.type().IsIntegral() || version.IsNull() ||
@@ -98,8 +133,7 @@ StoreTable::StoreTable(duckdb::SchemaCatalogEntry& owner, duckdb::CreateTableInf
       columns_(std::move(info.columns)) {}
 
 std::size_t StoreTable::stored_column(duckdb::column_t column) {
-  if (column == duckdb::COLUMN_IDENTIFIER_ROW_ID) return store::kRowIdColumn;
-  return column >= first_copy() ? column - first_copy() : column;
+  return column == duckdb::COLUMN_IDENTIFIER_ROW_ID ? store::kRowIdColumn : column;
 }
 
 duckdb::unique_ptr<duckdb::BaseStatistics> StoreTable::GetStatistics(duckdb::ClientContext& /*context*/,
@@ -124,52 +158,27 @@ duckdb::TableFunction StoreTable::GetScanFunction(duckdb::ClientContext& context
 duckdb::TableStorageInfo StoreTable::GetStorageInfo(duckdb::ClientContext& context) {
   duckdb::TableStorageInfo info;
   if (const auto object = transaction_of(context).find(id_)) info.cardinality = object->contents.rows;
-  if (definition_->has_reliable_key()) {
-    duckdb::IndexInfo& key = info.index_info.emplace_back();
-    key.is_unique = true;
-    key.is_primary = true;
-    key.is_foreign = false;
-    key.column_set.insert(definition_->primary_key.begin(), definition_->primary_key.end());
-  }
+  const std::vector<std::size_t> written = definition_->written_columns();
+  const auto add = [&](const std::vector<std::size_t>& columns, bool is_unique, bool is_primary) {
+    duckdb::IndexInfo& index = info.index_info.emplace_back();
+    index.is_unique = is_unique;
+    index.is_primary = is_primary;
+    index.is_foreign = false;
+    for (const std::size_t column : columns)
+      index.column_set.insert(std::ranges::find(written, column) - written.begin());
+  };
+  if (definition_->has_reliable_key()) add(definition_->primary_key, true, true);
+  for (const store::DeclaredIndex& index : definition_->indexes)
+    add(index.columns, index.is_unique && index.expressions.empty(), false);
   return info;
-}
-
-duckdb::virtual_column_map_t StoreTable::GetVirtualColumns() const {
-  duckdb::virtual_column_map_t result;
-  result.reserve(columns_.LogicalColumnCount() + 1);
-  // A copy has its column's name, which therefore never means the copy.
-  for (const duckdb::ColumnDefinition& column : columns_.Logical()) {
-    result.emplace(first_copy() + column.Oid(), duckdb::TableColumn(column.Name(), column.Type()));
-  }
-  // For `DELETE ... RETURNING rowid`, DuckDB takes the first entry of this hash table. The standard libraries
-  // put a new entry first if its bucket is empty.
-  while (result.bucket_size(result.bucket(duckdb::COLUMN_IDENTIFIER_ROW_ID)) > 0)
-    result.rehash(2 * result.bucket_count());
-  result.merge(TableCatalogEntry::GetVirtualColumns());
-  return result;
-}
-
-duckdb::vector<duckdb::column_t> StoreTable::GetRowIdColumns() const {
-  duckdb::vector<duckdb::column_t> result{duckdb::COLUMN_IDENTIFIER_ROW_ID};
-  for (std::size_t i = 0; i < columns_.LogicalColumnCount(); ++i) result.push_back(first_copy() + i);
-  return result;
 }
 
 std::shared_ptr<duckdb::CatalogEntry> make_entry(duckdb::ClientContext& context,
                                                  duckdb::SchemaCatalogEntry& schema,
                                                  const store::Object& object, std::size_t columns) {
-  const store::Definition& definition = *object.definition;
-  if (store::has_rows(definition.kind.category())) return make_table(context, schema, object, columns);
-  if (definition.kind.is<store::Macro>()) return make_macro(context, schema, definition);
-  if (definition.kind.is<store::UserType>()) {
-    duckdb::CreateTypeInfo info(definition.name.name, definition.columns.front().type);
-    return std::make_shared<duckdb::TypeCatalogEntry>(schema.catalog, schema, info);
-  }
-  const auto info = parse_create(context, schema, definition);
-  auto view = std::make_shared<duckdb::ViewCatalogEntry>(schema.catalog, schema,
-                                                         info->Cast<duckdb::CreateViewInfo>());
-  view->sql = definition.sql;
-  return view;
+  auto entry = make_plain_entry(context, schema, object, columns);
+  entry->comment = comment_on(*object.definition);
+  return entry;
 }
 
 }  // namespace deltaic::sql

@@ -10,16 +10,13 @@
 namespace deltaic::sql {
 
 /// A table or a materialized view.
-///
-/// DuckDB hands a write the "row id columns" of each row that it changes. Ours are the id and then a hidden
-/// copy of every column, so that a write never has to fetch the old row.
 class StoreTable final : public duckdb::TableCatalogEntry, public std::enable_shared_from_this<StoreTable> {
  public:
   StoreTable(duckdb::SchemaCatalogEntry& owner, duckdb::CreateTableInfo& info, const store::Object& object);
 
   store::ObjectId id() const { return id_; }
   const store::Definition& definition() const { return *definition_; }
-  /// The store's number for one of DuckDB's column ids, virtual or not.
+  /// The store's number for one of DuckDB's column ids, or for `rowid`.
   static std::size_t stored_column(duckdb::column_t column);
 
   const duckdb::ColumnList& GetColumns() const override { return columns_; }
@@ -32,9 +29,7 @@ class StoreTable final : public duckdb::TableCatalogEntry, public std::enable_sh
                                         duckdb::unique_ptr<duckdb::FunctionData>& data,
                                         const duckdb::EntryLookupInfo& lookup) override;
   duckdb::TableStorageInfo GetStorageInfo(duckdb::ClientContext& context) override;
-  duckdb::virtual_column_map_t GetVirtualColumns() const override;
-  duckdb::vector<duckdb::column_t> GetRowIdColumns() const override;
-  /// An update has all of the old row already.
+  /// An update fetches the old row by its id.
   void BindUpdateConstraints(duckdb::Binder& /*binder*/, duckdb::LogicalGet& /*get*/,
                              duckdb::LogicalProjection& /*projection*/, duckdb::LogicalUpdate& /*update*/,
                              duckdb::ClientContext& /*context*/) override {}

@@ -9,8 +9,10 @@
 #include "sql/clock_watch.hpp"
 #include "sql/digest.hpp"
 #include "sql/folds.hpp"
+#include "sql/key_join.hpp"
 #include "sql/rejects.hpp"
 #include "sql/scan_function.hpp"
+#include "sql/sequences.hpp"
 #include "sql/session.hpp"
 #include "sql/spill_folder.hpp"
 #include "sql/table_functions.hpp"
@@ -46,9 +48,16 @@ duckdb::shared_ptr<duckdb::DatabaseInstance> start_instance() {
                                      duckdb::unique_ptr<duckdb::LogicalOperator>& plan) {
     if (const Session* session = Session::find(input.context)) session->show_to_watchers(*plan);
   };
+  watcher.optimize_function = [](duckdb::OptimizerExtensionInput& input,
+                                 duckdb::unique_ptr<duckdb::LogicalOperator>& plan) {
+    look_up_joined_keys(input.context, *plan);
+  };
   duckdb::OptimizerExtension::Register(started.instance->config, std::move(watcher));
   const duckdb::Connection first(started);
-  first.context->RunFunctionInTransaction([&] { ClockWatch::install(*first.context); });
+  first.context->RunFunctionInTransaction([&] {
+    ClockWatch::install(*first.context);
+    install_sequence_functions(*first.context);
+  });
   return started.instance;
 }
 

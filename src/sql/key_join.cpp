@@ -1,33 +1,34 @@
 #include "sql/key_join.hpp"
 
-#include <duckdb/execution/expression_executor.hpp>
-#include <duckdb/execution/operator/join/physical_comparison_join.hpp>
-#include <duckdb/execution/operator/projection/physical_projection.hpp>
-#include <duckdb/execution/operator/scan/physical_table_scan.hpp>
-#include <duckdb/planner/expression/bound_reference_expression.hpp>
-
-#include "sql/catalog.hpp"
+#include <duckdb/execution/physical_plan_generator.hpp>
+#include <duckdb/planner/expression/list.hpp>
+#include <duckdb/planner/operator/logical_comparison_join.hpp>
+#include <duckdb/planner/operator/logical_extension_operator.hpp>
+#include <duckdb/planner/operator/logical_get.hpp>
+#include <duckdb/planner/operator/logical_projection.hpp>
+#include "sql/binding.hpp"
+#include "sql/evaluator.hpp"
 #include "sql/scan_function.hpp"
-#include "zset/encoding.hpp"
+#include "sql/session.hpp"
+#include "store/catalog/column_types.hpp"
+#include "store/rows/key_hash.hpp"
+#include "store/rows/row_index.hpp"
+#include "store/rows/scan.hpp"
 
 namespace deltaic::sql {
 namespace {
 
 using duckdb::JoinType;
+using duckdb::LogicalOperator;
 using duckdb::PhysicalOperator;
-using duckdb::PhysicalOperatorType;
-using Expressions = duckdb::vector<duckdb::unique_ptr<duckdb::Expression>>;
-
-/// A look-up costs about as much as scanning this many rows.
-constexpr std::uint64_t kRowsScannedForALookUp = 32;
-constexpr std::uint64_t kFewKeys = 64;
 
 /// Passes its input on, and notes the key of each row.
 class NoteKeys final : public PhysicalOperator {
  public:
   NoteKeys(duckdb::PhysicalPlan& plan, PhysicalOperator& input, Expressions key,
            std::shared_ptr<JoinedKeys> joined)
-      : PhysicalOperator(plan, PhysicalOperatorType::EXTENSION, input.types, input.estimated_cardinality),
+      : PhysicalOperator(plan, duckdb::PhysicalOperatorType::EXTENSION, input.types,
+                         input.estimated_cardinality),
         key_(std::move(key)),
         joined_(std::move(joined)) {
     children.push_back(input);
@@ -40,7 +41,7 @@ class NoteKeys final : public PhysicalOperator {
   duckdb::unique_ptr<duckdb::GlobalOperatorState> GetGlobalOperatorState(
       duckdb::ClientContext& context) const override {
     const std::lock_guard guard(joined_->mutex);
-    joined_->keys.clear();
+    joined_->hashes.clear();
     joined_->too_many = false;
     return PhysicalOperator::GetGlobalOperatorState(context);
   }
@@ -50,92 +51,127 @@ class NoteKeys final : public PhysicalOperator {
                                      duckdb::OperatorState& /*state*/) const override {
     output.Reference(input);
     const std::lock_guard guard(joined_->mutex);
-    if (joined_->keys.size() + input.size() > joined_->limit) joined_->too_many = true;
-    if (!joined_->too_many) note(context.client, input);
+    joined_->too_many |= joined_->hashes.size() + input.size() > joined_->limit;
+    if (!joined_->too_many) {
+      store::KeyHashes keys;
+      keys.compute(Evaluator(context.client, key_)(input), key_.size());
+      std::ranges::copy(keys.hashes(), std::back_inserter(joined_->hashes));
+    }
     return duckdb::OperatorResultType::NEED_MORE_INPUT;
   }
 
  private:
-  void note(duckdb::ClientContext& context, duckdb::DataChunk& input) const {
-    Types key_types;
-    std::vector<Field> fields;
-    for (const auto& part : key_) {
-      fields.push_back(Field::key(key_types.size()));
-      key_types.push_back(part->GetReturnType());
-    }
-    duckdb::DataChunk keys;
-    keys.Initialize(context, key_types);
-    duckdb::ExpressionExecutor(context, key_).Execute(input, keys);
-    RowEncoder encoder(std::move(fields));
-    encoder.encode(keys);
-    for (std::size_t i = 0; i < input.size(); ++i) joined_->keys.emplace_back(encoder.row(i));
-  }
-
   Expressions key_;
   std::shared_ptr<JoinedKeys> joined_;
 };
 
-/// The scan of a table's current rows that feeds an operator through filters and projections, if any.
-duckdb::PhysicalTableScan* scan_below(PhysicalOperator& op) {
-  if (op.type == PhysicalOperatorType::FILTER || op.type == PhysicalOperatorType::PROJECTION) {
-    return scan_below(op.children[0]);
+class LogicalNoteKeys final : public duckdb::LogicalExtensionOperator {
+ public:
+  LogicalNoteKeys(duckdb::unique_ptr<LogicalOperator> input, Expressions key,
+                  std::shared_ptr<JoinedKeys> joined)
+      : LogicalExtensionOperator(std::move(key)), joined_(std::move(joined)) {
+    SetEstimatedCardinality(input->estimated_cardinality);
+    children.push_back(std::move(input));
   }
-  if (op.type != PhysicalOperatorType::TABLE_SCAN) return nullptr;
-  auto& scan = op.Cast<duckdb::PhysicalTableScan>();
-  return scan.function.GetName() == kScanFunctionName && !scan.bind_data->Cast<ScanData>().version ? &scan
-                                                                                                   : nullptr;
+
+  std::string GetName() const override { return "NOTE_KEYS"; }
+  bool SupportSerialization() const override { return false; }
+  duckdb::vector<duckdb::ColumnBinding> GetColumnBindings() override {
+    return children[0]->GetColumnBindings();
+  }
+  PhysicalOperator& CreatePlan(duckdb::ClientContext& /*context*/,
+                               duckdb::PhysicalPlanGenerator& planner) override {
+    return planner.Make<NoteKeys>(planner.CreatePlan(*children[0]), std::move(expressions), joined_);
+  }
+
+ private:
+  void ResolveTypes() override { types = children[0]->types; }
+
+  std::shared_ptr<JoinedKeys> joined_;
+};
+
+bool is_join(const LogicalOperator& op, std::initializer_list<JoinType> types) {
+  return op.type == duckdb::LogicalOperatorType::LOGICAL_COMPARISON_JOIN &&
+         std::ranges::count(types, op.Cast<duckdb::LogicalComparisonJoin>().join_type) > 0;
 }
 
-/// The table's column that an expression over the output of `op` is, if it is one.
-std::optional<std::size_t> source_column(const duckdb::Expression& expression, PhysicalOperator& op) {
-  if (expression.GetExpressionClass() != duckdb::ExpressionClass::BOUND_REF) return std::nullopt;
-  const std::size_t index = expression.Cast<duckdb::BoundReferenceExpression>().Index();
-  if (op.type == PhysicalOperatorType::FILTER) {
-    return op.types == op.children[0].get().types ? source_column(expression, op.children[0]) : std::nullopt;
-  }
-  if (op.type == PhysicalOperatorType::PROJECTION) {
-    return source_column(*op.Cast<duckdb::PhysicalProjection>().select_list[index], op.children[0]);
-  }
-  return StoreTable::stored_column(op.Cast<duckdb::PhysicalTableScan>().column_ids[index].GetPrimaryIndex());
+/// Whether each of its rows comes from one row of its first input, and from no other.
+bool streams(const LogicalOperator& op) {
+  using enum duckdb::LogicalOperatorType;
+  return op.type == LOGICAL_FILTER || op.type == LOGICAL_PROJECTION ||
+         is_join(op, {JoinType::INNER, JoinType::LEFT, JoinType::SEMI, JoinType::ANTI, JoinType::MARK});
 }
 
-bool drops_unmatched_probes(JoinType type) {
-  return type == JoinType::INNER || type == JoinType::RIGHT || type == JoinType::SEMI ||
-         type == JoinType::RIGHT_SEMI || type == JoinType::RIGHT_ANTI;
+/// The scan of a table's current rows that streams into an operator, if any.
+duckdb::LogicalGet* scan_below(LogicalOperator& op) {
+  if (streams(op)) return scan_below(*op.children[0]);
+  const bool is_ours =
+      op.type == duckdb::LogicalOperatorType::LOGICAL_GET && scanned_table(op.Cast<duckdb::LogicalGet>());
+  return is_ours ? &op.Cast<duckdb::LogicalGet>() : nullptr;
 }
 
-void rewrite_join(duckdb::ClientContext& context, duckdb::PhysicalPlanGenerator& planner,
-                  duckdb::PhysicalComparisonJoin& join) {
-  duckdb::PhysicalTableScan* scan = scan_below(join.children[0]);
-  if (scan == nullptr || !drops_unmatched_probes(join.join_type)) return;
-  auto& data = scan->bind_data->Cast<ScanData>();
-  const store::Definition& table = data.table->definition();
-  if (!table.has_reliable_key()) return;
+/// The column of that scan which an expression over the output of `op` is, in its own type or a wider one.
+std::optional<std::size_t> source_column(const duckdb::Expression& expression, LogicalOperator& op) {
+  if (duckdb::BoundCastExpression::IsCast(expression)) {
+    const auto& value =
+        duckdb::BoundCastExpression::Child(expression.Cast<duckdb::BoundFunctionExpression>());
+    return store::widens(value.GetReturnType(), expression.GetReturnType()) ? source_column(value, op)
+                                                                            : std::nullopt;
+  }
+  if (expression.GetExpressionClass() != duckdb::ExpressionClass::BOUND_COLUMN_REF) return std::nullopt;
+  const duckdb::ColumnBinding binding = expression.Cast<duckdb::BoundColumnRefExpression>().Binding();
+  if (op.type == duckdb::LogicalOperatorType::LOGICAL_PROJECTION) {
+    const bool is_own = op.Cast<duckdb::LogicalProjection>().table_index == binding.table_index;
+    return is_own ? source_column(*op.expressions[binding.column_index], *op.children[0]) : std::nullopt;
+  }
+  if (streams(op)) return source_column(expression, *op.children[0]);
+  const auto& scan = op.Cast<duckdb::LogicalGet>();
+  if (scan.table_index != binding.table_index) return std::nullopt;
+  return StoreTable::stored_column(scan.GetColumnIds()[binding.column_index].GetPrimaryIndex());
+}
+
+/// What the build side has for each of these columns. Empty unless it has all.
+Expressions build_key(duckdb::LogicalComparisonJoin& join, std::span<const std::size_t> columns) {
   Expressions key;
-  for (const std::size_t column : table.primary_key) {
+  for (const std::size_t column : columns) {
     const auto equality = std::ranges::find_if(join.conditions, [&](const duckdb::JoinCondition& condition) {
       return condition.IsComparison() &&
              condition.GetComparisonType() == duckdb::ExpressionType::COMPARE_EQUAL &&
-             source_column(condition.GetLHS(), join.children[0]) == column &&
-             !condition.GetRHS().IsVolatile() &&
-             condition.GetRHS().GetReturnType() == table.columns[column].type;
+             source_column(condition.GetLHS(), *join.children[0]) == column &&
+             !condition.GetRHS().IsVolatile();
     });
-    if (equality == join.conditions.end()) return;
+    if (equality == join.conditions.end()) return {};
     key.push_back(equality->GetRHS().Copy());
   }
-  const std::uint64_t rows = transaction_of(context).get(data.table->id())->contents.rows;
-  data.joined_keys = std::make_shared<JoinedKeys>();
-  data.joined_keys->limit = kFewKeys + rows / kRowsScannedForALookUp;
-  join.children[1] = planner.Make<NoteKeys>(join.children[1].get(), std::move(key), data.joined_keys);
+  return key;
+}
+
+void rewrite_join(duckdb::ClientContext& context, duckdb::LogicalComparisonJoin& join) {
+  duckdb::LogicalGet* scan = scan_below(*join.children[0]);
+  if (scan == nullptr) return;
+  auto& data = scan->bind_data->Cast<ScanData>();
+  const store::ObjectPtr table = transaction_of(context).get(data.table->id());
+  for (const store::RowIndex& index : table->contents.indexes) {
+    Expressions key =
+        index.key.expressions.empty() ? build_key(join, store::columns_of(*table, index.key)) : Expressions();
+    if (key.empty()) continue;
+    const auto joined = data.joined_keys.emplace_back(std::make_shared<JoinedKeys>());
+    joined->index = index.key;
+    joined->limit = store::most_look_ups(*table);
+    join.children[1] =
+        duckdb::make_uniq<LogicalNoteKeys>(std::move(join.children[1]), std::move(key), joined);
+  }
 }
 
 }  // namespace
 
-void look_up_joined_keys(duckdb::ClientContext& context, duckdb::PhysicalPlanGenerator& planner,
-                         PhysicalOperator& plan) {
-  for (PhysicalOperator& child : plan.children) look_up_joined_keys(context, planner, child);
-  if (plan.type == PhysicalOperatorType::HASH_JOIN)
-    rewrite_join(context, planner, plan.Cast<duckdb::PhysicalComparisonJoin>());
+void look_up_joined_keys(duckdb::ClientContext& context, LogicalOperator& plan) {
+  // The parts of a recursion run many times, and some keep what they have built.
+  if (plan.type == duckdb::LogicalOperatorType::LOGICAL_RECURSIVE_CTE) return;
+  for (const auto& child : plan.children) look_up_joined_keys(context, *child);
+  if (is_join(plan,
+              {JoinType::INNER, JoinType::RIGHT, JoinType::SEMI, JoinType::RIGHT_SEMI, JoinType::RIGHT_ANTI}))
+    rewrite_join(context, plan.Cast<duckdb::LogicalComparisonJoin>());
 }
 
 }  // namespace deltaic::sql

@@ -10,7 +10,7 @@
 
 #include "sql/binding.hpp"
 #include "sql/clock_watch.hpp"
-#include "sql/direct_write.hpp"
+#include "sql/direct_plan.hpp"
 
 namespace deltaic::sql {
 namespace {
@@ -87,8 +87,8 @@ std::optional<std::uint64_t> write_directly(Session& session, const duckdb::SQLS
     const auto binder = duckdb::Binder::CreateBinder(session.context());
     binder->SetParameters(bound_parameters);
     auto plan = binder->Bind(*statement.Copy()).plan;
-    if (const auto direct = DirectWrite::of(session.context(), plan))
-      affected = direct->run(session.context(), session.transaction());
+    if (const auto direct = DirectPlan::of(session.context(), plan); direct && direct->writes())
+      affected = direct->write(session.context(), session.transaction());
   });
   return affected;
 }
@@ -121,13 +121,16 @@ struct PreparedStatement::Form {
       if (!with_constants.plan || outline_of(*with_constants.plan) != outline_of(*planner.plan)) return;
     }
     values = planner.value_map;
-    if (tries_direct) direct = DirectWrite::of(context, planner.plan);
+    if (tries_direct) direct = DirectPlan::of(context, planner.plan);
     if (direct && !direct->can_run_again()) direct.reset();
+    names = duckdb::IdentifiersToStrings(planner.names);
     const auto is_ours = [](const auto& database) { return database.first == kCatalogName; };
     if (!planner.plan || planner.properties.always_require_rebind || values.size() > kMostPlannedParameters ||
         !std::ranges::all_of(planner.properties.modified_databases, is_ours))
       return;
 
+    // So that look-ups can tell how many rows they give.
+    set_values(context, parameters);
     planner.Optimize();
     auto data = duckdb::make_shared_ptr<duckdb::PreparedStatementData>(statement.type);
     data->properties = planner.properties;
@@ -187,7 +190,8 @@ struct PreparedStatement::Form {
   std::optional<std::uint64_t> stamp;
   bool tries_direct = true;
   duckdb::bound_parameter_map_t values;
-  std::unique_ptr<DirectWrite> direct;
+  std::vector<std::string> names;
+  std::unique_ptr<DirectPlan> direct;
   duckdb::shared_ptr<duckdb::PreparedStatementData> planned;
   std::map<store::ObjectId, std::uint64_t> sizes;
 };
@@ -205,7 +209,7 @@ bool PreparedStatement::writes_rows() const {
 }
 
 bool PreparedStatement::is_direct() const {
-  return std::ranges::any_of(forms_, [](const Form& form) { return form.direct != nullptr; });
+  return std::ranges::any_of(forms_, [](const Form& form) { return form.direct && form.direct->writes(); });
 }
 
 PreparedStatement::Form* PreparedStatement::form_for(Session& session, Parameters& parameters) {
@@ -215,8 +219,8 @@ PreparedStatement::Form* PreparedStatement::form_for(Session& session, Parameter
              // A NULL could change the types of a query's columns, but not what a write stores.
              const duckdb::Value& value = parameter.second.GetValue();
              const auto type = known.types.find(parameter.first);
-             return type != known.types.end() &&
-                    (type->second == value.type() || (value.IsNull() && known.direct));
+             return type != known.types.end() && (type->second == value.type() ||
+                                                  (value.IsNull() && known.direct && known.direct->writes()));
            });
   });
   if (form == forms_.end()) {
@@ -227,7 +231,7 @@ PreparedStatement::Form* PreparedStatement::form_for(Session& session, Parameter
   }
   const std::uint64_t stamp = session.transaction().savepoint()->objects.stamp();
   if (form->stamp != stamp || form->has_outgrown(session.transaction())) {
-    *form = {std::move(form->types), stamp, form->tries_direct};
+    *form = {std::move(form->types), stamp, form->tries_direct || (form->stamp && form->stamp != stamp)};
     for (const auto& [name, parameter] : parameters) form->types[name] = parameter.GetValue().type();
     try_in_transaction(session.context(), [&] { form->bind(session, *statement_, parameters); });
   }
@@ -244,10 +248,16 @@ PreparedStatement::Outcome PreparedStatement::run(Session& session, Parameters& 
   std::optional<std::uint64_t> affected;
   if (form != nullptr && (form->direct || form->planned) && form->set_values(context, parameters)) {
     if (form->planned) return form->run_planned(context);
+    DirectPlan::Rows rows;
     try_in_transaction(context, [&] {
-      affected = form->direct->run(context, session.transaction());
-      if (!affected) *form = {std::move(form->types), std::nullopt, false};
+      if (form->direct->writes()) {
+        affected = form->direct->write(context, session.transaction());
+      } else {
+        rows = form->direct->read(session.transaction());
+      }
+      if (!affected && !rows) *form = {std::move(form->types), std::nullopt, false};
     });
+    if (rows) return NamedColumns{form->names, std::move(rows)};
   } else if (is_plain && writes_rows() && statement_->type != StatementType::MERGE_INTO_STATEMENT) {
     affected = write_directly(session, *statement_, parameters);
   }

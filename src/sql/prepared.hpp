@@ -24,8 +24,13 @@ class PreparedStatement {
   /// Whether it has been found to write only the rows that it lists, or whose keys it lists.
   bool is_direct() const;
 
-  /// A result, or only the number of rows affected.
-  using Outcome = std::variant<duckdb::unique_ptr<duckdb::QueryResult>, std::uint64_t>;
+  struct NamedColumns {
+    std::vector<std::string> names;
+    duckdb::unique_ptr<duckdb::ColumnDataCollection> rows;
+  };
+
+  /// DuckDB's result, only the number of rows affected, or only a query's rows.
+  using Outcome = std::variant<duckdb::unique_ptr<duckdb::QueryResult>, std::uint64_t, NamedColumns>;
   /// Throws errors as our classes.
   Outcome run(Session& session, Parameters& parameters);
 

@@ -6,11 +6,14 @@
 #include <duckdb/planner/expression/bound_columnref_expression.hpp>
 #include <duckdb/storage/statistics/node_statistics.hpp>
 
+#include <duckdb/planner/expression/bound_reference_expression.hpp>
 #include <duckdb/planner/expression_iterator.hpp>
 #include "sql/binding.hpp"
 #include "sql/catalog.hpp"
 #include "sql/errors.hpp"
+#include "sql/table_expressions.hpp"
 #include "store/rows/changelog.hpp"
+#include "store/rows/row_index.hpp"
 
 namespace deltaic::sql {
 namespace {
@@ -19,7 +22,7 @@ using duckdb::ClientContext;
 using duckdb::FunctionData;
 
 struct SharedState final : duckdb::GlobalTableFunctionState {
-  SharedState(store::Transaction& transaction, const store::Object& object,
+  SharedState(store::Transaction& transaction, const store::ObjectPtr& object,
               const std::vector<std::size_t>& columns, const ScanData& data)
       : scan(transaction, object, columns, data.restrictions) {}
 
@@ -27,6 +30,7 @@ struct SharedState final : duckdb::GlobalTableFunctionState {
 
   store::Scan scan;
   std::size_t threads = 1;
+  std::mutex joining;
   bool has_joined_rows = false;
   std::atomic<std::size_t> next_part = 0;
 };
@@ -45,13 +49,14 @@ duckdb::unique_ptr<duckdb::GlobalTableFunctionState> begin_scan(ClientContext& c
     std::vector<std::size_t> columns;
     for (const duckdb::column_t column : input.column_ids)
       columns.push_back(StoreTable::stored_column(column));
-    auto state = duckdb::make_uniq<SharedState>(transaction, *object, columns, data);
+    auto state = duckdb::make_uniq<SharedState>(transaction, object, columns, data);
     if (data.version) {
       store::add_rows_at(state->scan, transaction, *object, *data.version);
-    } else if (!data.joined_keys) {
+    } else if (data.joined_keys.empty()) {
       state->scan.add_current_rows();
     }
-    const std::size_t parts = data.joined_keys ? object->contents.segments.size() : state->scan.parts();
+    const std::size_t parts =
+        data.joined_keys.empty() ? state->scan.parts() : object->contents.segments.size();
     state->threads =
         std::max<std::size_t>(1, std::min<std::size_t>(parts, object->contents.rows / kRowsWorthAThread));
     return state;
@@ -65,21 +70,24 @@ duckdb::unique_ptr<duckdb::LocalTableFunctionState> begin_thread(
 }
 
 /// The other side of the join is complete only once rows are asked for.
-void add_joined_rows(store::Scan& scan, const JoinedKeys& joined) {
-  if (joined.too_many || !scan.can_look_up_keys()) {
-    scan.add_current_rows();
-  } else {
-    scan.add_rows_with_keys(joined.keys);
+void add_joined_rows(store::Scan& scan, std::vector<std::shared_ptr<JoinedKeys>> joins) {
+  if (scan.add_rows_by_key()) return;
+  std::ranges::sort(joins, {}, [](const auto& joined) { return joined->hashes.size(); });
+  for (const auto& joined : joins) {
+    const store::RowIndex* index =
+        joined->too_many ? nullptr : store::find_index(scan.object(), joined->index);
+    if (index != nullptr && scan.add_rows_with_hashes(*index, joined->hashes)) return;
   }
+  scan.add_current_rows();
 }
 
 void next_rows(ClientContext& /*context*/, duckdb::TableFunctionInput& input, duckdb::DataChunk& output) {
   auto& shared = input.global_state->Cast<SharedState>();
   auto& thread = input.local_state->Cast<ThreadState>();
   called_by_duckdb([&] {
-    if (const auto& joined = input.bind_data->Cast<ScanData>().joined_keys) {
-      const std::lock_guard lock(joined->mutex);
-      if (!std::exchange(shared.has_joined_rows, true)) add_joined_rows(shared.scan, *joined);
+    if (const auto& joins = input.bind_data->Cast<ScanData>().joined_keys; !joins.empty() && !thread.reader) {
+      const std::lock_guard lock(shared.joining);
+      if (!std::exchange(shared.has_joined_rows, true)) add_joined_rows(shared.scan, joins);
     }
     duckdb::DataChunk* rows = thread.reader ? thread.reader->next() : nullptr;
     while (rows == nullptr) {
@@ -108,7 +116,24 @@ void restore_parameters(duckdb::unique_ptr<duckdb::Expression>& filter) {
       });
 }
 
-void note_filters(ClientContext& /*context*/, duckdb::LogicalGet& get, FunctionData* data,
+/// Has an expression refer to columns by their places in a list. False if it reads any other.
+bool refer_to_places(duckdb::unique_ptr<duckdb::Expression>& expression, const store::ColumnOf& column_of,
+                     std::span<const std::size_t> columns) {
+  bool is_listed = true;
+  if (const auto column = column_of(*expression)) {
+    const auto place = std::ranges::find(columns, *column);
+    expression = duckdb::make_uniq<duckdb::BoundReferenceExpression>(expression->GetReturnType(),
+                                                                     place - columns.begin());
+    return place != columns.end();
+  }
+  duckdb::ExpressionIterator::EnumerateChildren(*expression,
+                                                [&](duckdb::unique_ptr<duckdb::Expression>& child) {
+                                                  is_listed &= refer_to_places(child, column_of, columns);
+                                                });
+  return is_listed;
+}
+
+void note_filters(ClientContext& context, duckdb::LogicalGet& get, FunctionData* data,
                   duckdb::vector<duckdb::unique_ptr<duckdb::Expression>>& filters) {
   const auto column_of = [&](const duckdb::Expression& expression) -> std::optional<std::size_t> {
     if (expression.GetExpressionClass() != duckdb::ExpressionClass::BOUND_COLUMN_REF) return std::nullopt;
@@ -116,19 +141,23 @@ void note_filters(ClientContext& /*context*/, duckdb::LogicalGet& get, FunctionD
     if (reference.Depth() > 0 || reference.Binding().table_index != get.table_index) return std::nullopt;
     return StoreTable::stored_column(get.GetColumnIds()[reference.Binding().column_index].GetPrimaryIndex());
   };
-  auto& restrictions = data->Cast<ScanData>().restrictions;
-  restrictions.clear();
+  auto& scan = data->Cast<ScanData>();
+  scan.restrictions.clear();
   for (auto& filter : filters) {
     restore_parameters(filter);
-    store::add_restrictions(*filter, column_of, restrictions);
+    add_restrictions(context, scan.table->definition(), *filter, column_of, scan.restrictions);
   }
+  const store::Transaction& transaction = transaction_of(context);
+  store::Scan by_key(transaction, transaction.get(scan.table->id()), {}, scan.restrictions);
+  const bool is_known = !scan.version && called_by_duckdb([&] { return by_key.add_rows_by_key(); });
+  scan.rows_by_key = is_known ? std::optional(1 + by_key.rows()) : std::nullopt;
 }
 
 duckdb::unique_ptr<duckdb::NodeStatistics> cardinality(ClientContext& context, const FunctionData* data) {
   const auto& scan = data->Cast<ScanData>();
   // An estimate only. With a maximum, DuckDB would plan for the rows that happen to be there.
   return duckdb::make_uniq<duckdb::NodeStatistics>(
-      transaction_of(context).get(scan.table->id())->contents.rows);
+      scan.rows_by_key.value_or(transaction_of(context).get(scan.table->id())->contents.rows));
 }
 
 duckdb::InsertionOrderPreservingMap<std::string> describe(duckdb::TableFunctionToStringInput& input) {
@@ -136,7 +165,8 @@ duckdb::InsertionOrderPreservingMap<std::string> describe(duckdb::TableFunctionT
   duckdb::InsertionOrderPreservingMap<std::string> lines;
   lines["Table"] = data.table->definition().name.to_string();
   if (data.version) lines["Version"] = std::to_string(*data.version);
-  if (data.joined_keys) lines["Keys"] = "from the join";
+  if (data.rows_by_key) lines["Keys"] = "from the condition";
+  if (!data.rows_by_key && !data.joined_keys.empty()) lines["Keys"] = "from the join";
   return lines;
 }
 
@@ -167,6 +197,24 @@ duckdb::unique_ptr<FunctionData> refuse_call(ClientContext& /*context*/,
 }
 
 }  // namespace
+
+void add_restrictions(ClientContext& context, const store::Definition& table,
+                      const duckdb::Expression& condition, const store::ColumnOf& column_of,
+                      std::vector<store::Restriction>& restrictions) {
+  const auto column_or_key_part = [&](const duckdb::Expression& operand) -> std::optional<std::size_t> {
+    if (const auto column = column_of(operand); column || operand.IsScalar()) return column;
+    for (const store::DeclaredIndex& index : table.indexes) {
+      for (const std::string& sql : index.expressions) {
+        auto own = operand.Copy();
+        if (refer_to_places(own, column_of, index.columns) &&
+            own->Equals(*bind_over(context, sql, table, index.columns)))
+          return store::column_of_expression(sql);
+      }
+    }
+    return std::nullopt;
+  };
+  store::add_restrictions(condition, column_or_key_part, restrictions);
+}
 
 bool ScanData::Equals(const FunctionData& other) const {
   const auto& scan = other.Cast<ScanData>();

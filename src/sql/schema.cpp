@@ -12,6 +12,8 @@
 #include "sql/catalog.hpp"
 #include "sql/definitions.hpp"
 #include "sql/errors.hpp"
+#include "sql/indexes.hpp"
+#include "sql/sequences.hpp"
 
 namespace deltaic::sql {
 namespace {
@@ -28,6 +30,8 @@ std::optional<Category> kind_for(CatalogType type) {
       return Category::kSqlView;
     case CatalogType::TYPE_ENTRY:
       return Category::kType;
+    case CatalogType::SEQUENCE_ENTRY:
+      return Category::kSequence;
     case CatalogType::MACRO_ENTRY:
     case CatalogType::SCALAR_FUNCTION_ENTRY:
     case CatalogType::AGGREGATE_FUNCTION_ENTRY:
@@ -63,14 +67,19 @@ store::Name StoreSchema::name_of(const duckdb::Identifier& entry) const {
 
 StoreSchema::Entry StoreSchema::LookupEntry(duckdb::CatalogTransaction transaction,
                                             const duckdb::EntryLookupInfo& lookup) {
-  const auto kind = kind_for(lookup.GetCatalogType());
-  Session* session = kind && transaction.HasContext() ? Session::showing(transaction.GetContext()) : nullptr;
+  Session* session = transaction.HasContext() ? Session::showing(transaction.GetContext()) : nullptr;
   if (session == nullptr) return nullptr;
-  const store::ObjectPtr object = session->transaction().find(name_of(lookup.GetEntryIdentifier()), *kind);
+  if (lookup.GetCatalogType() == CatalogType::INDEX_ENTRY) {
+    const auto index = find_index(session->transaction(), name_of(lookup.GetEntryIdentifier()));
+    return index ? &session->keep(make_index_entry(transaction.GetContext(), *this, *index)) : nullptr;
+  }
+  const auto kind = kind_for(lookup.GetCatalogType());
+  const store::ObjectPtr object =
+      kind ? session->transaction().find(name_of(lookup.GetEntryIdentifier()), *kind) : nullptr;
   if (!object) return nullptr;
   duckdb::ClientContext& context = transaction.GetContext();
   BindingScope* scope = BindingScope::of(context);
-  const auto column_limit = scope != nullptr ? scope->column_limit(object->id) : std::nullopt;
+  const auto column_limit = scope != nullptr ? scope->column_limit(*object) : std::nullopt;
   const auto entry =
       session->entry_for(context, *object, store::has_rows(object->category()) ? column_limit : std::nullopt);
   if (gives_table(entry->type) != gives_table(lookup.GetCatalogType())) return nullptr;
@@ -80,10 +89,16 @@ StoreSchema::Entry StoreSchema::LookupEntry(duckdb::CatalogTransaction transacti
 
 void StoreSchema::Scan(duckdb::ClientContext& context, CatalogType entry_type, const Visitor& visit) {
   const auto kind = kind_for(entry_type);
-  if (!kind || Session::showing(context) == nullptr) return;
+  if (Session::showing(context) == nullptr) return;
+  if (entry_type == CatalogType::INDEX_ENTRY) {
+    for (const IndexPlace& index : indexes_in(transaction_of(context), name.GetIdentifierName()))
+      visit(Session::of(context).keep(make_index_entry(context, *this, index)));
+  }
+  if (!kind) return;
   for (const auto& [id, object] : transaction_of(context).objects()) {
     if (name != object->definition->name.schema || !store::share_names(object->category(), *kind)) continue;
     const auto entry = Session::of(context).entry_for(context, *object);
+    if (kind == Category::kSequence) show_progress(context, *object, *entry);
     if (gives_table(entry->type) == gives_table(entry_type)) visit(*entry);
   }
 }
@@ -153,30 +168,42 @@ StoreSchema::Entry StoreSchema::define(duckdb::ClientContext& context, const duc
   });
 }
 
-StoreSchema::Entry StoreSchema::CreateSequence(duckdb::CatalogTransaction /*transaction*/,
-                                               duckdb::CreateSequenceInfo& /*info*/) {
-  throw_into_duckdb(QueryError("sequences are not supported; for a generated key use DEFAULT uuidv7()"));
+StoreSchema::Entry StoreSchema::CreateSequence(duckdb::CatalogTransaction transaction,
+                                               duckdb::CreateSequenceInfo& info) {
+  called_by_duckdb([&] {
+    store::Transaction& writing = transaction_of(transaction.GetContext());
+    const store::ObjectPtr old = writing.find(name_of(info.GetQualifiedName().Name()), Category::kSequence);
+    if (old && info.on_conflict == duckdb::OnCreateConflict::REPLACE_ON_CONFLICT)
+      drop_object(writing, *old, false);
+  });
+  return define(transaction.GetContext(), info, {.kind = new_sequence(info), .sql = plain_sql(info)});
 }
 
 StoreSchema::Entry StoreSchema::CreateIndex(duckdb::CatalogTransaction /*transaction*/,
                                             duckdb::CreateIndexInfo& /*info*/,
                                             duckdb::TableCatalogEntry& /*table*/) {
-  throw_into_duckdb(QueryError("CREATE INDEX is not supported"));
+  throw duckdb::InternalException("the store's catalog plans its own indexes");
 }
 
 void StoreSchema::DropEntry(duckdb::ClientContext& context, duckdb::DropInfo& info) {
   called_by_duckdb([&] {
+    store::Transaction& writing = transaction_of(context);
+    if (info.type == CatalogType::INDEX_ENTRY)
+      return drop_index(writing, find_index(writing, name_of(info.GetQualifiedName().Name())).value());
     const Category kind = kind_for(info.type).value_or(Category::kTable);
-    const store::ObjectPtr object =
-        require(transaction_of(context), name_of(info.GetQualifiedName().Name()), kind);
+    const store::ObjectPtr object = require(writing, name_of(info.GetQualifiedName().Name()), kind);
     if (kind != Category::kSqlView || object->category() != Category::kMaterializedView)
       expect_kind(*object, kind);
-    drop_object(transaction_of(context), *object, info.cascade);
+    drop_object(writing, *object, info.cascade);
   });
 }
 
 void StoreSchema::Alter(duckdb::CatalogTransaction transaction, duckdb::AlterInfo& info) {
   called_by_duckdb([&] {
+    if (info.GetCatalogType() == CatalogType::INDEX_ENTRY) {
+      store::Transaction& writing = transaction_of(transaction.GetContext());
+      return alter_index(writing, find_index(writing, name_of(info.GetQualifiedName().Name())).value(), info);
+    }
     const Category kind = kind_for(info.GetCatalogType()).value_or(Category::kTable);
     const store::ObjectPtr object =
         require(transaction_of(transaction.GetContext()), name_of(info.GetQualifiedName().Name()), kind);

@@ -90,6 +90,11 @@ std::shared_ptr<duckdb::CatalogEntry> Session::entry_for(duckdb::ClientContext& 
   return cached.entry;
 }
 
+duckdb::CatalogEntry& Session::keep(std::shared_ptr<duckdb::CatalogEntry> entry) {
+  const std::lock_guard lock(entries_mutex_);
+  return *retired_.emplace_back(std::move(entry));
+}
+
 void Session::interrupt() {
   const std::lock_guard lock(contexts_mutex_);
   for (const auto& weak : contexts_) {

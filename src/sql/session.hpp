@@ -45,6 +45,9 @@ class Session {
   std::shared_ptr<duckdb::CatalogEntry> entry_for(duckdb::ClientContext& context, const store::Object& object,
                                                   std::optional<std::size_t> column_limit = {});
 
+  /// Has any other entry last as long.
+  duckdb::CatalogEntry& keep(std::shared_ptr<duckdb::CatalogEntry> entry);
+
   /// Stops the query of each of its connections. Safe from any thread.
   void interrupt();
   void clear_interrupt();

@@ -15,6 +15,15 @@ std::string with_plain_spaces(const std::string& text) {
   return duckdb::Parser::StripUnicodeSpaces(text, plain) ? plain : text;
 }
 
+/// To DuckDB, all that has rows is a table.
+std::string in_their_words(std::span<const std::string_view> tokens) {
+  TokenReader in(tokens);
+  const bool names_ours =
+      in.accept({"comment", "on"}) &&
+      (in.accept({"materialized", "view"}) || in.accept({"continuous", "table"}) || in.accept({"source"}));
+  return names_ours ? "COMMENT ON TABLE " + in.rest("a name") : text_of(tokens);
+}
+
 class StatementParser {
  public:
   StatementParser(duckdb::Connection& connection, std::span<const std::string_view> tokens)
@@ -224,7 +233,7 @@ std::vector<Statement> parse_script(duckdb::Connection& connection, const std::s
         statements.push_back(std::move(*ours));
         continue;
       }
-      for (auto& theirs : connection.ExtractStatements(text_of(tokens))) {
+      for (auto& theirs : connection.ExtractStatements(in_their_words(tokens))) {
         statements.emplace_back(ForDuckDb(std::move(theirs)));
       }
     }

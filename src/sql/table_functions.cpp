@@ -104,13 +104,24 @@ Value text_or_null(const std::string& text) {
 
 BindData bind_objects(ClientContext& /*context*/, duckdb::TableFunctionBindInput& /*input*/, Types& types,
                       Names& names) {
-  names = {"name",  "kind",    "rows",       "version",       "stale",     "watermark",  "state_bytes",
-           "error", "rejects", "rows_ahead", "history_bytes", "row_bytes", "index_bytes"};
-  types = {LogicalType::VARCHAR, LogicalType::VARCHAR,   LogicalType::BIGINT, LogicalType::BIGINT,
-           LogicalType::BOOLEAN, LogicalType::TIMESTAMP, LogicalType::BIGINT, LogicalType::VARCHAR,
-           LogicalType::BIGINT,  LogicalType::BIGINT,    LogicalType::BIGINT, LogicalType::BIGINT,
-           LogicalType::BIGINT};
+  names = {"name",  "kind",    "rows",       "version",       "stale",     "watermark",   "state_bytes",
+           "error", "rejects", "rows_ahead", "history_bytes", "row_bytes", "index_bytes", "key"};
+  types = {LogicalType::VARCHAR, LogicalType::VARCHAR,
+           LogicalType::BIGINT,  LogicalType::BIGINT,
+           LogicalType::BOOLEAN, LogicalType::TIMESTAMP,
+           LogicalType::BIGINT,  LogicalType::VARCHAR,
+           LogicalType::BIGINT,  LogicalType::BIGINT,
+           LogicalType::BIGINT,  LogicalType::BIGINT,
+           LogicalType::BIGINT,  LogicalType::LIST(LogicalType::VARCHAR)};
   return duckdb::make_uniq<duckdb::TableFunctionData>();
+}
+
+Value key_of(const store::Definition& object) {
+  duckdb::vector<Value> names;
+  for (const std::size_t column : object.primary_key.empty() ? object.implied_key : object.primary_key)
+    names.emplace_back(object.columns[column].name);
+  return names.empty() ? Value(LogicalType::LIST(LogicalType::VARCHAR))
+                       : Value::LIST(LogicalType::VARCHAR, names);
 }
 
 State list_objects(ClientContext& context, duckdb::TableFunctionInitInput& /*input*/) {
@@ -118,21 +129,15 @@ State list_objects(ClientContext& context, duckdb::TableFunctionInitInput& /*inp
   auto listing = duckdb::make_uniq<Listing>();
   for (const auto& [id, object] : transaction.objects()) {
     if (!is_listed(*object)) continue;
-    std::uint64_t state_bytes = 0;
-    store::for_each_index(*object, [&](const Index& index) { state_bytes += index.stored_bytes(); });
-    std::uint64_t row_bytes = 0;
-    for (const store::Segment& segment : object->contents.segments)
-      row_bytes += segment.piece.blob ? segment.piece.blob->size() : 0;
-    const std::optional<Index>& locator = object->contents.locator;
+    const store::Footprint bytes(*object);
     const store::ObjectPtr rejects = find_rejects_table(transaction, id);
     listing->rows.push_back(
         {Value(object->name()), Value(object->kind().name()), number(object->contents.rows),
          number(std::max(object->version, object->created)), Value::BOOLEAN(transaction.is_stale(*object)),
          store::time_vector({&object->contents.timeline.watermark, 1}, LogicalType::TIMESTAMP).GetValue(0),
-         number(state_bytes), text_or_null(object->progress.error),
+         number(bytes.state), text_or_null(object->progress.error),
          number(rejects ? rejects->contents.rows : 0), number(object->contents.timeline.rows_ahead),
-         number(object->contents.history_bytes), number(row_bytes),
-         number(locator ? locator->stored_bytes() : 0)});
+         number(bytes.history), number(bytes.rows), number(bytes.indexes), key_of(*object->definition)});
   }
   return listing;
 }

@@ -12,7 +12,6 @@
 #include "sql/definitions.hpp"
 #include "sql/entries.hpp"
 #include "sql/errors.hpp"
-#include "sql/key_join.hpp"
 #include "sql/write_sink.hpp"
 
 namespace deltaic::sql {
@@ -24,9 +23,9 @@ duckdb::unique_ptr<duckdb::Expression> reference(const duckdb::LogicalType& type
   return duckdb::make_uniq<duckdb::BoundReferenceExpression>(type, index);
 }
 
-Expressions references(const Types& types, std::size_t first = 0) {
+Expressions references(const Types& types) {
   Expressions result;
-  for (const duckdb::LogicalType& type : types) result.push_back(reference(type, first + result.size()));
+  for (const duckdb::LogicalType& type : types) result.push_back(reference(type, result.size()));
   return result;
 }
 
@@ -41,18 +40,26 @@ WritePlan plan_for(duckdb::TableCatalogEntry& entry, bool returns_rows) {
                                  table.definition().kind.name() +
                                  ", which only its query writes; change the tables that it reads"));
   }
-  return {.table = table.id(), .returned = returns_rows ? references(table.GetTypes()) : Expressions()};
+  WritePlan plan{.table = table.id()};
+  for (const std::size_t column :
+       returns_rows ? table.definition().written_columns() : std::vector<std::size_t>())
+    plan.returned.push_back(reference(table.definition().columns[column].type, column));
+  return plan;
 }
 
-/// The stored row, with new values in some columns.
-Expressions updated_row(duckdb::ClientContext& context, const Types& types, std::size_t stored_row,
-                        const duckdb::vector<duckdb::PhysicalIndex>& columns, Expressions values) {
-  Expressions row = references(types, stored_row + 1);
+const store::Definition& definition_of(duckdb::TableCatalogEntry& table) {
+  return table.Cast<StoreTable>().definition();
+}
+
+/// DuckDB numbers only the columns that are not generated.
+void set_columns(duckdb::ClientContext& context, const store::Definition& table,
+                 const duckdb::vector<duckdb::PhysicalIndex>& columns, WriteAction& update) {
+  const std::vector<std::size_t> written = table.written_columns();
   for (std::size_t i = 0; i < columns.size(); ++i) {
-    const std::size_t column = columns[i].index;
-    row[column] = duckdb::BoundCastExpression::AddCastToType(context, std::move(values[i]), types[column]);
+    const duckdb::LogicalType& type =
+        table.columns[update.columns.emplace_back(written[columns[i].index])].type;
+    update.values[i] = duckdb::BoundCastExpression::AddCastToType(context, std::move(update.values[i]), type);
   }
-  return row;
 }
 
 }  // namespace
@@ -66,24 +73,19 @@ WritePlan plan_insert(duckdb::LogicalInsert& op, const Types& input) {
 WritePlan plan_delete(duckdb::LogicalDelete& op) {
   WritePlan plan = plan_for(op.table, op.return_chunk);
   plan.is_unordered = !op.return_chunk;
+  plan.stored_row = op.expressions[0]->Cast<duckdb::BoundReferenceExpression>().Index();
   plan.actions.push_back({.type = MergeActionType::MERGE_DELETE});
-  if (op.return_chunk) {
-    const std::size_t id_column = plan.returned.size();
-    for (const auto& [id, column] : op.table.GetVirtualColumns()) {
-      plan.returned.push_back(reference(column.type, std::min(StoreTable::stored_column(id), id_column)));
-    }
-  }
+  if (op.return_chunk)
+    plan.returned.push_back(reference(duckdb::LogicalType::ROW_TYPE, definition_of(op.table).columns.size()));
   return plan;
 }
 
 WritePlan plan_update(duckdb::ClientContext& context, duckdb::LogicalUpdate& op, std::size_t input_columns) {
   WritePlan plan = plan_for(op.table, op.return_chunk);
-  const Types types = op.table.GetTypes();
-  plan.stored_row = input_columns - types.size() - 1;
+  plan.stored_row = input_columns - 1;
   plan.is_unordered = !op.return_chunk;
-  plan.actions.push_back(
-      {.type = MergeActionType::MERGE_UPDATE,
-       .values = updated_row(context, types, plan.stored_row, op.columns, std::move(op.expressions))});
+  plan.actions.push_back({.type = MergeActionType::MERGE_UPDATE, .values = std::move(op.expressions)});
+  set_columns(context, definition_of(op.table), op.columns, plan.actions.back());
   return plan;
 }
 
@@ -115,40 +117,31 @@ StoreCatalog::Plan& StoreCatalog::PlanInsert(duckdb::ClientContext& context, Pla
 StoreCatalog::Plan& StoreCatalog::PlanDelete(duckdb::ClientContext& context, Planner& planner,
                                              duckdb::LogicalDelete& op, Plan& input) {
   WritePlan plan = plan_delete(op);
-  // The sink wants the stored row's columns side by side, and the optimizer may have moved them.
-  Types types;
-  for (const auto& column : op.expressions) types.push_back(column->GetReturnType());
-  look_up_joined_keys(context, planner, input);
-  Plan& rows =
-      planner.Make<duckdb::PhysicalProjection>(types, std::move(op.expressions), input.estimated_cardinality);
-  rows.children.push_back(input);
-  return planner.Make<WriteSink>(context, op.types, std::move(plan), rows);
+  return planner.Make<WriteSink>(context, op.types, std::move(plan), input);
 }
 
 StoreCatalog::Plan& StoreCatalog::PlanUpdate(duckdb::ClientContext& context, Planner& planner,
                                              duckdb::LogicalUpdate& op, Plan& input) {
   WritePlan plan = plan_update(context, op, input.types.size());
-  look_up_joined_keys(context, planner, input);
   return planner.Make<WriteSink>(context, op.types, std::move(plan), input);
 }
 
 StoreCatalog::Plan& StoreCatalog::PlanMergeInto(duckdb::ClientContext& context, Planner& planner,
                                                 duckdb::LogicalMergeInto& op, Plan& input) {
   WritePlan plan = plan_for(op.table, op.return_chunk);
-  const Types types = op.table.GetTypes();
-  if (op.return_chunk) plan.returned.push_back(reference(duckdb::LogicalType::VARCHAR, types.size() + 1));
+  const store::Definition& table = definition_of(op.table);
+  if (op.return_chunk)
+    plan.returned.push_back(reference(duckdb::LogicalType::VARCHAR, table.columns.size() + 1));
   plan.stored_row = op.row_id_start;
   if (op.source_marker.IsValid()) plan.source_marker = op.source_marker.GetIndex();
   for (auto& [match, actions] : op.actions) {
     for (auto& action : actions) {
-      Expressions values = std::move(action->expressions);
-      if (action->action_type == MergeActionType::MERGE_UPDATE) {
-        values = updated_row(context, types, plan.stored_row, action->columns, std::move(values));
-      }
-      plan.actions.push_back({action->action_type, match, std::move(action->condition), std::move(values)});
+      plan.actions.push_back(
+          {action->action_type, match, std::move(action->condition), std::move(action->expressions)});
+      if (action->action_type == MergeActionType::MERGE_UPDATE)
+        set_columns(context, table, action->columns, plan.actions.back());
     }
   }
-  look_up_joined_keys(context, planner, input);
   return planner.Make<WriteSink>(context, op.types, std::move(plan), input);
 }
 

@@ -8,10 +8,10 @@
 
 namespace deltaic::sql {
 
-/// Its input is the whole rows.
+/// Its input is the columns that are not generated.
 WritePlan plan_insert(duckdb::LogicalInsert& op, const Types& input);
 
-/// Its input is what the operator's expressions give.
+/// Its input is that of the operator, whose columns must be resolved.
 WritePlan plan_delete(duckdb::LogicalDelete& op);
 /// Takes the operator's expressions, whose columns must be resolved. Its input is that of the operator.
 WritePlan plan_update(duckdb::ClientContext& context, duckdb::LogicalUpdate& op, std::size_t input_columns);

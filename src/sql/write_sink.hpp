@@ -17,13 +17,23 @@ class WriteSink final : public duckdb::PhysicalOperator {
   std::string GetName() const override { return "WRITE_ROWS"; }
   bool IsSink() const override { return true; }
   bool IsSource() const override { return true; }
-  bool ParallelSink() const override { return plan_.is_unordered; }
+  bool ParallelSink() const override { return plan_.is_unordered || goes_by_batch_; }
   bool SinkOrderDependent() const override { return !plan_.is_unordered; }
+  duckdb::OperatorPartitionInfo RequiredPartitionInfo() const override {
+    return goes_by_batch_ ? duckdb::OperatorPartitionInfo::BatchIndex()
+                          : duckdb::OperatorPartitionInfo::NoPartitionInfo();
+  }
 
   duckdb::unique_ptr<duckdb::GlobalSinkState> GetGlobalSinkState(
       duckdb::ClientContext& context) const override;
+  duckdb::unique_ptr<duckdb::LocalSinkState> GetLocalSinkState(
+      duckdb::ExecutionContext& context) const override;
   duckdb::SinkResultType Sink(duckdb::ExecutionContext& context, duckdb::DataChunk& rows,
                               duckdb::OperatorSinkInput& input) const override;
+  duckdb::SinkNextBatchType NextBatch(duckdb::ExecutionContext& context,
+                                      duckdb::OperatorSinkNextBatchInput& input) const override;
+  duckdb::SinkCombineResultType Combine(duckdb::ExecutionContext& context,
+                                        duckdb::OperatorSinkCombineInput& input) const override;
   duckdb::SinkFinalizeType Finalize(duckdb::Pipeline& pipeline, duckdb::Event& event,
                                     duckdb::ClientContext& context,
                                     duckdb::OperatorSinkFinalizeInput& input) const override;
@@ -32,6 +42,8 @@ class WriteSink final : public duckdb::PhysicalOperator {
 
  private:
   WritePlan plan_;
+  /// Whether threads read side by side, and the numbers of their batches keep the rows in order.
+  bool goes_by_batch_;
   /// Keeps a join or a sort below from planning with the memory that writing needs. The first run
   /// takes it over.
   mutable duckdb::unique_ptr<duckdb::TemporaryMemoryState> room_;

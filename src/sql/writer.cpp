@@ -1,6 +1,7 @@
 #include "sql/writer.hpp"
 
 #include "deltaic/error.hpp"
+#include "store/rows/table_scan.hpp"
 
 namespace deltaic::sql {
 namespace {
@@ -8,12 +9,6 @@ namespace {
 using duckdb::DataChunk;
 using duckdb::MergeActionCondition;
 using duckdb::MergeActionType;
-
-Types types_of(const Expressions& expressions) {
-  Types types;
-  for (const auto& expression : expressions) types.push_back(expression->GetReturnType());
-  return types;
-}
 
 /// Narrows a chunk to the rows that pass a test.
 template <class Test>
@@ -34,21 +29,6 @@ void refer_to(DataChunk& view, const DataChunk& rows, std::size_t first, std::si
 
 }  // namespace
 
-Evaluator::Evaluator(duckdb::ClientContext& context, const Expressions& expressions)
-    : executor_(context, expressions), types_(types_of(expressions)) {}
-
-DataChunk& Evaluator::operator()(DataChunk& rows) {
-  if ((room_ == 0 || rows.size() > room_) && !types_.empty()) {
-    // A small write has one small batch.
-    room_ = room_ == 0 && rows.size() > 0 ? rows.size() : kBatchRows;
-    out_.Destroy();
-    out_.Initialize(executor_.GetContext(), types_, room_);
-  }
-  out_.Reset();
-  executor_.Execute(rows, out_);
-  return out_;
-}
-
 Writer::Writer(duckdb::ClientContext& context, store::Transaction& transaction, const WritePlan& plan,
                duckdb::ColumnDataCollection* returned)
     : context_(context),
@@ -56,28 +36,13 @@ Writer::Writer(duckdb::ClientContext& context, store::Transaction& transaction, 
       plan_(plan),
       table_(plan.create ? begin_table(transaction, *plan.create, plan.or_replace) : NewTable{plan.table}),
       object_(transaction.get(table_.id)),
-      columns_(object_->definition->columns.size()),
-      checks_(context, *object_),
-      returned_(returned),
-      returning_(context, plan.returned) {
-  for (const WriteAction& action : plan.actions)
-    values_.push_back(std::make_unique<Evaluator>(context, action.values));
+      returned_(returned) {
   if (!plan.is_sync) {
     rows_.emplace(transaction, table_.id);
     return;
   }
   using Mode = store::TableWriter::Mode;
   state_.emplace(transaction, table_.id, object_->contents.rows == 0 ? Mode::kInsert : Mode::kReplace, false);
-}
-
-void Writer::write(DataChunk& input) {
-  std::vector<bool> taken(input.size());
-  for (std::size_t i = 0; i < plan_.actions.size(); ++i) {
-    DataChunk rows;
-    refer_to(rows, input, 0, input.ColumnCount());
-    if (plan_.actions[i].match) take_rows(plan_.actions[i], rows, taken);
-    if (rows.size() > 0) act(plan_.actions[i], *values_[i], rows);
-  }
 }
 
 std::uint64_t Writer::finish() {
@@ -90,7 +55,32 @@ std::uint64_t Writer::finish() {
   return affected_;
 }
 
-void Writer::take_rows(const WriteAction& action, DataChunk& rows, std::vector<bool>& taken) const {
+Writer::Lane::Lane(Writer& writer)
+    : writer_(writer),
+      plan_(writer.plan_),
+      table_(*writer.object_->definition),
+      rules_(writer.context_, *writer.object_),
+      returning_(writer.context_, plan_.returned) {
+  for (const WriteAction& action : plan_.actions)
+    values_.push_back(std::make_unique<Evaluator>(writer.context_, action.values));
+}
+
+void Writer::Lane::pass(std::uint64_t next_turn, std::uint64_t earliest_turn) {
+  if (!writer_.rows_) return;
+  writer_.rows_->pieces().pass(buffer_ ? *buffer_ : buffer_.emplace(), next_turn, earliest_turn);
+}
+
+void Writer::Lane::write(DataChunk& input) {
+  std::vector<bool> taken(input.size());
+  for (std::size_t i = 0; i < plan_.actions.size(); ++i) {
+    DataChunk rows;
+    refer_to(rows, input, 0, input.ColumnCount());
+    if (plan_.actions[i].match) take_rows(plan_.actions[i], rows, taken);
+    if (rows.size() > 0) act(plan_.actions[i], *values_[i], rows);
+  }
+}
+
+void Writer::Lane::take_rows(const WriteAction& action, DataChunk& rows, std::vector<bool>& taken) const {
   const auto stored = rows.data[plan_.stored_row].Validity();
   const auto source = rows.data[plan_.source_marker.value_or(0)].Validity();
   duckdb::SelectionVector chosen(rows.size());
@@ -107,65 +97,107 @@ void Writer::take_rows(const WriteAction& action, DataChunk& rows, std::vector<b
     return;
   }
   duckdb::SelectionVector passed(count);
-  count = duckdb::ExpressionExecutor(context_, *action.condition).SelectExpression(rows, passed);
+  count = duckdb::ExpressionExecutor(writer_.context_, *action.condition).SelectExpression(rows, passed);
   for (std::size_t i = 0; i < count; ++i) taken[chosen.get_index(passed.get_index(i))] = true;
   rows.Slice(passed, count);
 }
 
-void Writer::act(const WriteAction& action, Evaluator& values, DataChunk& rows) {
-  if (action.type == MergeActionType::MERGE_INSERT) {
-    insert(values(rows));
-  } else if (action.type == MergeActionType::MERGE_ERROR) {
+void Writer::Lane::act(const WriteAction& action, Evaluator& values, DataChunk& rows) {
+  if (action.type == MergeActionType::MERGE_DO_NOTHING) return;
+  if (action.type == MergeActionType::MERGE_INSERT) return insert(values(rows));
+  if (action.type == MergeActionType::MERGE_ERROR) {
     const std::string message = action.values.empty() ? "" : ": " + values(rows).GetValue(0, 0).ToString();
-    throw ConflictError(object_->name() + ": a row met an ERROR action of the MERGE" + message);
-  } else if (action.type != MergeActionType::MERGE_DO_NOTHING) {
+    throw ConflictError(table_.name.to_string() + ": a row met an ERROR action of the MERGE" + message);
+  }
+
+  std::vector<store::RowId> ids;
+  {
     // A join may give a stored row several times. As in DuckDB, the first counts.
-    const auto ids = rows.data[plan_.stored_row].Values<store::RowId>();
-    keep_rows(rows, [&](std::size_t i) { return touched_.insert(ids[i].GetValue()); });
-    if (rows.size() == 0) return;
-    DataChunk old_rows;
-    refer_to(old_rows, rows, plan_.stored_row + 1, columns_);
-    refer_to(old_rows, rows, plan_.stored_row, 1);
-    if (action.type == MergeActionType::MERGE_UPDATE) return update(old_rows, values(rows));
-    report(old_rows, "DELETE");
-    rows_->erase(0, old_rows);
+    const auto given = rows.data[plan_.stored_row].Values<store::RowId>();
+    const std::lock_guard lock(writer_.mutex_);
+    keep_rows(rows, [&](std::size_t i) {
+      const bool is_first = writer_.touched_.insert(given[i].GetValue());
+      if (is_first) ids.push_back(given[i].GetValue());
+      return is_first;
+    });
   }
+  if (ids.empty()) return;
+  writer_.affected_ += ids.size();
+  if (action.type == MergeActionType::MERGE_UPDATE) {
+    update(action, ids, values(rows));
+  } else if (writer_.returned_ != nullptr) {
+    report(fetch(ids), "DELETE");
+  }
+  writer_.rows_.value().erase(ids);
 }
 
-void Writer::insert(DataChunk& rows) {
-  checks_.test(rows);
+void Writer::Lane::insert(const DataChunk& values) {
+  DataChunk rows;
+  auto value = values.data.begin();
+  for (const store::Column& column : table_.columns) {
+    rows.data.push_back(column.is_generated()
+                            ? duckdb::Vector(duckdb::Value(column.type), duckdb::count_t(values.size()))
+                            : duckdb::Vector::Ref(*value++));
+  }
+  rows.SetChildCardinality(values.size());
+  rules_.apply(rows);
+  writer_.affected_ += rows.size();
   report(rows, "INSERT");
-  if (state_) {
-    state_->apply(0, {rows, insert_weights()});
-  } else {
-    rows_->insert(0, rows);
-  }
+  save(rows);
 }
 
-void Writer::update(DataChunk& old_rows, DataChunk& new_rows) {
-  checks_.test(new_rows);
+/// Leaves the ids of the rows that do change.
+void Writer::Lane::update(const WriteAction& action, std::vector<store::RowId>& ids,
+                          const DataChunk& values) {
+  const DataChunk& old_rows = fetch(ids);
+  DataChunk new_rows;
+  refer_to(new_rows, old_rows, 0, table_.columns.size());
+  std::vector<Field> fields;
+  for (const std::size_t column : action.columns) {
+    new_rows.data[column].Reference(values.data[fields.size()]);
+    fields.push_back(Field::exact(column));
+  }
+  rules_.apply(new_rows);
   report(new_rows, "UPDATE");
-  RowEncoder before(exact_fields(columns_));
-  RowEncoder after(exact_fields(columns_));
+
+  RowEncoder before(fields);
+  RowEncoder after(fields);
   before.encode(old_rows);
   after.encode(new_rows);
-  const auto differs = [&](std::size_t i) { return before.row(i) != after.row(i); };
-  keep_rows(old_rows, differs);
-  keep_rows(new_rows, differs);
-  rows_->erase(0, old_rows);
-  rows_->insert(0, new_rows);
+  std::size_t changed = 0;
+  keep_rows(new_rows, [&](std::size_t i) {
+    const bool differs = before.row(i) != after.row(i);
+    if (differs) ids[changed++] = ids[i];
+    return differs;
+  });
+  ids.resize(changed);
+  save(new_rows);
 }
 
-void Writer::report(DataChunk& rows, const char* action) {
-  affected_ += rows.size();
-  if (returned_ == nullptr) return;
+void Writer::Lane::save(DataChunk& rows) {
+  if (writer_.rows_) return buffer_ ? writer_.rows_->insert(*buffer_, rows) : writer_.rows_->insert(0, rows);
+  const std::lock_guard lock(writer_.mutex_);
+  writer_.state_.value().apply(0, {rows, insert_weights()});
+}
+
+DataChunk& Writer::Lane::fetch(std::span<const store::RowId> ids) {
+  if (!stored_) {
+    std::vector<std::size_t> columns = store::all_columns(*writer_.object_);
+    columns.push_back(store::kRowIdColumn);
+    stored_.emplace(*writer_.object_, std::move(columns));
+  }
+  return stored_->fetch(ids);
+}
+
+void Writer::Lane::report(DataChunk& rows, const char* action) {
+  if (writer_.returned_ == nullptr) return;
   DataChunk described;
   refer_to(described, rows, 0, rows.ColumnCount());
   const duckdb::count_t count(rows.size());
-  if (rows.ColumnCount() == columns_)
+  if (rows.ColumnCount() == table_.columns.size())
     described.data.emplace_back(duckdb::Value(duckdb::LogicalType::BIGINT), count);
   described.data.emplace_back(duckdb::Value(action), count);
-  returned_->Append(returning_(described));
+  writer_.returned_->Append(returning_(described));
 }
 
 }  // namespace deltaic::sql

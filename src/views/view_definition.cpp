@@ -2,6 +2,7 @@
 #include <duckdb/parser/parser.hpp>
 
 #include "plan/continuity.hpp"
+#include "store/rows/row_index.hpp"
 #include "store/rows/row_writer.hpp"
 #include "views/irreplaceable.hpp"
 #include "views/view_columns.hpp"

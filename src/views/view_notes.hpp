@@ -17,7 +17,8 @@ using Settings = std::map<std::string, std::string>;
 
 struct ViewNotes {
   struct Input {
-    /// How many columns it had. Later ones do not exist for the view, even for `SELECT *`.
+    /// The least id of a column that it did not have. Later ones do not exist for the view, even for `SELECT
+    /// *`.
     std::size_t columns = 0;
     /// How many rows it had when the joins were ordered.
     std::uint64_t rows = 0;

@@ -32,6 +32,7 @@ bool has_fold(const plan::Plan& plan) {
 
 void note_properties(const plan::Plan& plan, ViewProgram& program) {
   program.inputs = plan::inputs_of(plan);
+  program.key = plan::implied_key(plan);
   program.watermarked = plan::watermarks_followed(plan);
   program.continuity = plan.continuity;
   program.fingerprint = plan::fingerprint(plan);
@@ -93,7 +94,7 @@ ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std
     program.dependencies[id] = object->definition;
     if (store::has_rows(object->category())) {
       program.notes.inputs.try_emplace(
-          id, ViewNotes::Input{object->definition->columns.size(), object->contents.rows});
+          id, ViewNotes::Input{object->contents.layout().ids.back() + 1, object->contents.rows});
     }
   }
   plan::Plan plan = plan::make_plan(context, bound, transaction, kind, program.notes.join_order, statistics_);
@@ -101,6 +102,7 @@ ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std
   if (kind.enriched_input() != 0 && plan::make_look_ups(plan, kind.enriched_input()))
     program.enriched_input = kind.enriched_input();
   note_properties(plan, program);
+  program.columns_read = plan::columns_read(plan, transaction);
   if (before_widening != nullptr) {
     program.state_format =
         std::make_shared<operators::StateFormat>(std::move(plan), context, *before_widening);

@@ -35,7 +35,11 @@ struct ViewProgram {
   std::map<store::ObjectId, std::shared_ptr<const store::Definition>> dependencies;
   /// The tables and views whose rows it reads.
   std::vector<store::ObjectId> inputs;
-  /// Those of them whose watermarks it follows.
+  /// The columns of those that it reads, each as its object and its id.
+  std::set<std::pair<store::ObjectId, std::size_t>> columns_read;
+  /// Columns of its own on which its rows are unique, if there are such.
+  std::vector<std::size_t> key;
+  /// Those inputs whose watermarks it follows.
   std::set<store::ObjectId> watermarked;
   std::optional<plan::Continuity> continuity;
   /// The input whose rows each meet the others once, or zero.
@@ -68,6 +72,22 @@ class ReadingScope {
  private:
   duckdb::TransactionContext& transaction_;
   bool is_outermost_;
+};
+
+/// Lets queries be bound against an earlier snapshot while it lives.
+class EarlierScope {
+ public:
+  EarlierScope(store::Transaction& transaction, const store::Snapshot& earlier)
+      : transaction_(transaction), present_(transaction.savepoint()) {
+    transaction.roll_back_to(std::make_shared<const store::Snapshot>(earlier));
+  }
+  EarlierScope(const EarlierScope&) = delete;
+  EarlierScope& operator=(const EarlierScope&) = delete;
+  ~EarlierScope() { transaction_.roll_back_to(present_); }
+
+ private:
+  store::Transaction& transaction_;
+  store::Transaction::Savepoint present_;
 };
 
 /// Makes and runs view programs, on a connection of its own.

@@ -150,6 +150,7 @@ RefreshReport Views::refresh(Transaction& transaction, ObjectId id, bool full) {
   const auto program = program_to_run(transaction, *view);
   if (!program->can_run_here())
     return {.reason = "it calls a function that only the program which defined it has"};
+  if (view->definition->implied_key != key_for(*view->definition, *program)) adopt(transaction, id, program);
   if (program->continuity) check_streams(*view, *program->continuity);
   const auto rebuild = full ? "FULL was asked for" : why_rebuild(transaction, *view, *program);
   if (rebuild) refuse_rebuild_without_rows(transaction, *view, *program, *rebuild);

@@ -7,22 +7,6 @@
 namespace deltaic::views {
 namespace {
 
-/// Lets queries be bound against an earlier snapshot while it lives.
-class EarlierScope {
- public:
-  EarlierScope(store::Transaction& transaction, const store::Snapshot& earlier)
-      : transaction_(transaction), present_(transaction.savepoint()) {
-    transaction.roll_back_to(std::make_shared<const store::Snapshot>(earlier));
-  }
-  EarlierScope(const EarlierScope&) = delete;
-  EarlierScope& operator=(const EarlierScope&) = delete;
-  ~EarlierScope() { transaction_.roll_back_to(present_); }
-
- private:
-  store::Transaction& transaction_;
-  store::Transaction::Savepoint present_;
-};
-
 bool has_retyped_input(const store::Transaction& transaction, const store::Object& view,
                        const store::Snapshot& before) {
   return std::ranges::any_of(view.definition->dependencies, [&](store::ObjectId id) {

@@ -40,6 +40,10 @@ Views::ProgramPtr Views::program_to_run(const Transaction& transaction, const st
   return program;
 }
 
+std::vector<std::size_t> Views::key_for(const store::Definition& view, const ViewProgram& program) {
+  return view.kind.is<store::View>() && view.primary_key.empty() ? program.key : std::vector<std::size_t>();
+}
+
 void Views::adopt(Transaction& transaction, ObjectId view, const ProgramPtr& program) {
   transaction.edit_definition(view, [&](store::Definition& definition) {
     std::string text = definition.sql;
@@ -48,6 +52,7 @@ void Views::adopt(Transaction& transaction, ObjectId view, const ProgramPtr& pro
       definition.dependencies.push_back(id);
       if (!store::has_rows(dependency->kind.category())) text += "\n" + dependency->sql;
     }
+    definition.implied_key = key_for(definition, *program);
     ViewNotes notes = program->notes;
     keep_variables_used(notes.settings, text);
     definition.plan_notes = notes.encode();

@@ -38,6 +38,10 @@ class Views {
   /// are gone, this converts its state and rows to those types, where that is sure to give the same as a
   /// rebuild. Otherwise it changes nothing.
   void widen_state(store::Transaction& transaction, store::ObjectId id, const store::Snapshot& before);
+  /// Call after a change. A `ConflictError` that names the reader if a column that one uses has been dropped
+  /// or renamed since `before`.
+  void check_lost_columns(store::Transaction& transaction, const store::Snapshot& before);
+
   /// Whether its rows can only be added to.
   bool only_grows(store::Transaction& transaction, store::ObjectId view);
 
@@ -64,6 +68,7 @@ class Views {
   ProgramPtr program_of(const store::Transaction& transaction, const store::Object& view);
   /// The same for one refresh. What it reads outside the store, such as a file, is bound again.
   ProgramPtr program_to_run(const store::Transaction& transaction, const store::Object& view);
+  static std::vector<std::size_t> key_for(const store::Definition& view, const ViewProgram& program);
   /// Stores what the program was made from.
   void adopt(store::Transaction& transaction, store::ObjectId view, const ProgramPtr& program);
   /// Plans the view again from the inputs as they are now.

@@ -44,7 +44,7 @@ void read_columns(std::string_view changes) try {
     store::ColumnFile::Reader reader(file, column, sound.types[column]);
     for (std::size_t block = 0; block < file.blocks(); ++block) {
       duckdb::Vector values(sound.types[column]);
-      reader.read(block, chosen, values);
+      chosen.empty() ? reader.read(block, values) : reader.gather(chosen, values);
     }
   }
 } catch (const StoreError&) {

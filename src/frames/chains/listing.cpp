@@ -45,8 +45,11 @@ void erase_outdated(store::RowWriter& writer, duckdb::DataChunk& rows, Unseen& u
     unseen.erase(found);
     return false;
   };
-  send_rows_if(0, {rows, delete_weights()}, is_outdated,
-               [&](Worker worker, const Batch& batch) { writer.erase(worker, batch.rows); });
+  std::vector<store::RowId> outdated;
+  for (std::size_t row = 0; row < rows.size(); ++row) {
+    if (is_outdated(row)) outdated.push_back(FlatVector::GetData<store::RowId>(rows.data.back())[row]);
+  }
+  writer.erase(outdated);
 }
 
 void insert_files(store::RowWriter& writer, std::span<const FileEntry* const> files) {

@@ -29,6 +29,8 @@ constexpr const char* kTables = R"(
   CREATE TABLE refreshes (id INTEGER PRIMARY KEY, record BLOB);
 )";
 
+constexpr const char* kTablesSinceFormat2 = "CREATE TABLE counters (id INTEGER PRIMARY KEY, record BLOB);";
+
 std::uint64_t checksum(std::string_view record, std::uint64_t key) {
   return XXH3_64bits_withSeed(record.data(), record.size(), key);
 }
@@ -154,7 +156,8 @@ void Catalog::initialize() {
   sqlite_.run_script("PRAGMA journal_mode = WAL");
   SqliteTransaction transaction(sqlite_, "BEGIN IMMEDIATE");
   sqlite_.run_script("PRAGMA application_id = " + std::to_string(kApplicationId) +
-                     "; PRAGMA user_version = " + std::to_string(kFormat) + ";" + kTables);
+                     "; PRAGMA user_version = " + std::to_string(kFormat) + ";" + kTables +
+                     kTablesSinceFormat2);
   Head{}.write(sqlite_);
   write_new_identity(sqlite_);
   transaction.commit();
@@ -184,7 +187,7 @@ Catalog::Head Catalog::read_head(Sqlite& sqlite) const {
 SnapshotPtr Catalog::read_snapshot(Sqlite& sqlite, const Head& head, const Snapshot* known,
                                    Stored& stored) const {
   Snapshot snapshot{head.sequence, head.version, head.next_object_id,
-                    known != nullptr ? known->objects : Objects()};
+                    known != nullptr ? known->objects : Objects(), head.format != kFormat};
   auto rows = sqlite.query("SELECT id, d.record, s.record FROM definitions d JOIN states s USING (id)");
   while (rows.step()) {
     const ObjectId id = rows.number(0);
@@ -197,7 +200,7 @@ SnapshotPtr Catalog::read_snapshot(Sqlite& sqlite, const Head& head, const Snaps
     if (old && stored_.checksums.at(id) == checksums) continue;
     Object object = read_object(id, definition, state, open_blob_);
     if (old && stored_.checksums.at(id).first == checksums.first) object.definition = old->definition;
-    if (adapt(sqlite, object, head.format == 0)) stored.adapted.insert(id);
+    if (adapt(sqlite, object, snapshot.needs_upgrade)) stored.adapted.insert(id);
     snapshot.objects.put(std::make_shared<const Object>(std::move(object)));
   }
   for (const auto& [id, object] : Objects(snapshot.objects)) {
@@ -295,17 +298,9 @@ void Catalog::commit(const Snapshot& before, const Commit& commit, std::span<con
   if (checkpoint_.valid()) checkpoint_.get();
   const std::lock_guard lock(mutex_);
   Checksums changed;
-  sqlite_.write([&] {
-    SqliteTransaction transaction(sqlite_, "BEGIN IMMEDIATE");
+  write_durably(in_doubt, [&] {
     for (const Garbage& garbage : collected) remove(garbage);
     changed = write(before, commit);
-    try {
-      transaction.commit();
-    } catch (const StoreError&) {
-      // A full disk fails a write, before the commit record is whole. Anything else may have been the sync.
-      if (!sqlite_.ran_out_of_space()) in_doubt = true;
-      throw;
-    }
   });
   stored_.sum = sum_with(changed);
   stored_.adapted.clear();
@@ -315,6 +310,36 @@ void Catalog::commit(const Snapshot& before, const Commit& commit, std::span<con
   }
   if (sqlite_.log_pages() >= (commit.refreshes.empty() ? kLogPages : kLogPagesAfterRefresh))
     start_checkpoint();
+}
+
+void Catalog::write_durably(std::atomic<bool>& in_doubt, const std::function<void()>& body) {
+  sqlite_.write([&] {
+    SqliteTransaction transaction(sqlite_, "BEGIN IMMEDIATE");
+    body();
+    try {
+      transaction.commit();
+    } catch (const StoreError&) {
+      // A full disk fails a write, before the commit record is whole. Anything else may have been the sync.
+      if (!sqlite_.ran_out_of_space()) in_doubt = true;
+      throw;
+    }
+  });
+}
+
+std::string Catalog::counter(std::uint64_t id) {
+  const Reader sqlite(*this);
+  auto row = sqlite->query("SELECT record FROM counters WHERE id = ?", {id});
+  return row.step() ? std::string(checked(row.bytes(0), id)) : "";
+}
+
+void Catalog::set_counters(const std::map<std::uint64_t, std::string>& records, std::atomic<bool>& in_doubt) {
+  const std::lock_guard lock(mutex_);
+  write_durably(in_doubt, [&] {
+    for (const auto& [id, record] : records) {
+      record.empty() ? sqlite_.run("DELETE FROM counters WHERE id = ?", {id})
+                     : sqlite_.run("REPLACE INTO counters VALUES (?, ?)", {id}, with_checksum(record, id));
+    }
+  });
 }
 
 std::uint64_t Catalog::sum_with(const Checksums& changed) const {
@@ -342,6 +367,10 @@ Catalog::Checksums Catalog::write(const Snapshot& before, const Commit& commit) 
     sqlite_.run("INSERT INTO changes VALUES (?, ?, ?)", {object, change.start.changed_rows},
                 with_checksum(change_record(change), object));
   }
+  for (const auto& [object, change] : commit.rewritten_changes) {
+    sqlite_.run("REPLACE INTO changes VALUES (?, ?, ?)", {object, change.start.changed_rows},
+                with_checksum(change_record(change), object));
+  }
   for (const BlobPtr& blob : commit.new_blobs) {
     const std::uint64_t id = blob->ref().id;
     sqlite_.run("INSERT INTO blobs VALUES (?, ?)", {id}, with_checksum(blob->record(), id));
@@ -351,7 +380,8 @@ Catalog::Checksums Catalog::write(const Snapshot& before, const Commit& commit) 
                 with_checksum(garbage_record(garbage), garbage.sequence));
   }
   const Head head = read_head(sqlite_);
-  if (head.format != kFormat) sqlite_.run_script("PRAGMA user_version = " + std::to_string(kFormat));
+  if (head.format != kFormat)
+    sqlite_.run_script("PRAGMA user_version = " + std::to_string(kFormat) + ";" + kTablesSinceFormat2);
   std::uint64_t refreshes = head.refreshes;
   if (!commit.refreshes.empty()) {
     const std::uint64_t slot = refreshes++ % kRefreshesKept;
@@ -370,6 +400,8 @@ Catalog::Checksums Catalog::write_objects(const Snapshot& before, const Snapshot
     const ObjectId id = (object ? object : old)->id;
     auto& checksums = changed[id];
     if (!object) {
+      if (const auto* sequence = old->kind().as<Sequence>())
+        sqlite_.run("DELETE FROM counters WHERE id = ?", {sequence->counter});
       sqlite_.run("DELETE FROM definitions WHERE id = ?", {id});
       return sqlite_.run("DELETE FROM states WHERE id = ?", {id});
     }
@@ -446,7 +478,10 @@ void Catalog::verify() {
   auto report = sqlite->query("PRAGMA integrity_check(1)");
   if (report.step() && report.bytes(0) != "ok") fail_as_damaged(std::string(report.bytes(0)));
   Stored stored;
-  read_snapshot(*sqlite, read_head(*sqlite), nullptr, stored);
+  if (!read_snapshot(*sqlite, read_head(*sqlite), nullptr, stored)->needs_upgrade) {
+    for (auto rows = sqlite->query("SELECT id, record FROM counters"); rows.step();)
+      checked(rows.bytes(1), rows.number(0));
+  }
   read_identity(*sqlite);
   auto rows = sqlite->query("SELECT id, record FROM garbage UNION ALL SELECT id, record FROM refreshes");
   while (rows.step()) checked(rows.bytes(1), rows.number(0));

@@ -8,6 +8,7 @@
 //   blobs        by id: the blob's record (see base/blob.hpp)
 //   garbage      by the sequence of the commit that made it
 //   refreshes    the newest reports, in a ring
+//   counters     how far each sequence may have got (see counters.hpp)
 //
 // Each row holds a record (see record.hpp), and then the XXH3 of that record, seeded with the row's key.
 #pragma once
@@ -30,6 +31,8 @@ struct Commit {
   SnapshotPtr after;
   std::uint64_t next_blob_id = 0;
   std::vector<std::pair<ObjectId, Change>> changes;
+  /// Earlier changes, with the same rows in other blobs.
+  std::vector<std::pair<ObjectId, Change>> rewritten_changes;
   std::vector<BlobPtr> new_blobs;
   Garbage garbage;
   std::vector<RefreshEntry> refreshes;
@@ -76,6 +79,10 @@ class Catalog {
   /// Sets `in_doubt` if it fails so that what the disk holds is unknown.
   void commit(const Snapshot& before, const Commit& commit, std::span<const Garbage> collected,
               std::atomic<bool>& in_doubt);
+  /// Empty if there is none. Setting them is as `commit` but beside it, and an empty record removes one.
+  std::string counter(std::uint64_t id);
+  void set_counters(const std::map<std::uint64_t, std::string>& records, std::atomic<bool>& in_doubt);
+
   /// Blanks the errors of past refreshes, which may quote values, unless they are among `current`.
   void forget_errors(const std::set<std::string>& current);
   /// Writes the file anew, so that nothing which was removed stays in it or in its log.
@@ -113,6 +120,7 @@ class Catalog {
   Checksums write(const Snapshot& before, const Commit& commit);
   Checksums write_objects(const Snapshot& before, const Snapshot& after);
   std::uint64_t sum_with(const Checksums& changed) const;
+  void write_durably(std::atomic<bool>& in_doubt, const std::function<void()>& body);
   void remove(const Garbage& garbage);
   void start_checkpoint();
   /// The record in a row, without its checksum.

@@ -50,8 +50,8 @@ void Catalog::upgrade_history(Sqlite& sqlite, Object& object) const {
   std::optional<Position> first;
   scan_changes(sqlite, object.id, contents.history_start.changed_rows, [&](const Change& change) {
     if (!first) first = change.start;
-    for (const Piece& piece : change.deleted) contents.history_bytes += piece.blob->size();
-    if (!change.deleted.empty()) contents.grows_since = change.end.changed_rows;
+    contents.changelog_bytes += change.bytes();
+    if (change.has_deletes()) contents.grows_since = change.end.changed_rows;
     return true;
   });
   if (!object.kind().is_append_only())

@@ -19,6 +19,7 @@ Commit combined(const std::vector<const Commit*>& commits) {
   all.garbage.sequence = all.after->sequence;
   for (const Commit* commit : commits) {
     append_all(all.changes, commit->changes);
+    append_all(all.rewritten_changes, commit->rewritten_changes);
     append_all(all.new_blobs, commit->new_blobs);
     append_all(all.garbage.blobs, commit->garbage.blobs);
     append_all(all.garbage.history, commit->garbage.history);
@@ -192,12 +193,35 @@ void Journal::visit_changes_backwards(ObjectId object, std::uint64_t from, std::
                                     visit);
 }
 
+std::uint64_t Journal::oldest_own_lease() const {
+  return std::min(durable_->sequence, leases_.empty() ? UINT64_MAX : leases_.begin()->first);
+}
+
+bool Journal::has_older_readers() {
+  const std::lock_guard lock(mutex_);
+  return lock_file_->oldest_lease(oldest_own_lease()) < durable_->sequence;
+}
+
+bool Journal::hasten_collection() {
+  const std::lock_guard lock(mutex_);
+  return collects_next_ =
+             !garbage_.empty() && garbage_.front().sequence <= lock_file_->oldest_lease(oldest_own_lease());
+}
+
 std::vector<Garbage> Journal::collectable_garbage() {
+  // Removing rows makes SQLite write several more pages, so those of small commits go together.
+  constexpr std::size_t kCommitsTogether = 32;
+  const auto is_large = [](const Garbage& garbage) {
+    return std::ranges::any_of(garbage.blobs, [](const BlobRef& blob) {
+      return blob.kind != BlobKind::kInline || blob.size > Blob::kPageBytes;
+    });
+  };
   std::vector<Garbage> collectable;
   const std::lock_guard lock(mutex_);
-  const std::uint64_t ours =
-      std::min(durable_->sequence, leases_.empty() ? UINT64_MAX : leases_.begin()->first);
-  if (garbage_.empty() || garbage_.front().sequence > ours) return collectable;
+  const bool is_due = std::exchange(collects_next_, false) || garbage_.size() >= kCommitsTogether ||
+                      std::ranges::any_of(garbage_, is_large);
+  const std::uint64_t ours = oldest_own_lease();
+  if (!is_due || garbage_.empty() || garbage_.front().sequence > ours) return collectable;
   const std::uint64_t oldest_lease = lock_file_->oldest_lease(ours);
   for (const Garbage& garbage : garbage_) {
     if (garbage.sequence > oldest_lease) break;

@@ -39,6 +39,7 @@ class Journal {
   bool is_writer() const { return is_writer_; }
   /// After a failed sync, nothing can tell what the disk holds.
   bool is_in_doubt() const { return is_in_doubt_; }
+  std::atomic<bool>& doubt() { return is_in_doubt_; }
 
   /// Of the durable snapshot or, for whoever has the turn, the staged one.
   Lease lease(bool staged);
@@ -52,7 +53,11 @@ class Journal {
   /// Waits until nothing is staged.
   void drain();
 
-  bool has_collectable_garbage() { return !collectable_garbage().empty(); }
+  /// Whether any reader, in any process, still has a snapshot from before the newest.
+  bool has_older_readers();
+
+  /// If there is garbage that no reader needs, the next commit removes it, however little it is.
+  bool hasten_collection();
   /// Waits for the files of collected garbage to be gone.
   void finish_removing();
 
@@ -77,6 +82,7 @@ class Journal {
   void write_staged(std::unique_lock<std::mutex>& lock);
   void fail_staged(const std::exception_ptr& failure);
   std::vector<Change> staged_changes(ObjectId object, std::uint64_t from, std::uint64_t to);
+  std::uint64_t oldest_own_lease() const;
   std::vector<Garbage> collectable_garbage();
   void remove_files(const std::vector<Garbage>& collected);
 
@@ -93,6 +99,7 @@ class Journal {
   std::vector<Ticket> staged_;
   std::map<std::uint64_t, Holders> leases_;
   std::deque<Garbage> garbage_;
+  bool collects_next_ = false;
   std::future<void> removing_;
 };
 

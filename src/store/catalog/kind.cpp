@@ -33,7 +33,7 @@ constexpr auto kConnectorOf = [](const auto& kind) -> decltype(&kind.connector) 
 
 const char* to_string(Category category) {
   constexpr std::array kNames{"table", "materialized view", "view", "macro", "type", "schema", "note",
-                              "sink"};
+                              "sink",  "sequence"};
   return kNames.at(static_cast<std::size_t>(category));
 }
 

@@ -32,7 +32,8 @@ enum class Category : std::uint8_t {
   kType,
   kSchema,
   kNote,
-  kSink
+  kSink,
+  kSequence
 };
 
 /// As `deltaic_objects()` and errors show it.
@@ -149,6 +150,21 @@ struct Sink {
   bool operator==(const Sink&) const = default;
 };
 
+/// Gives out numbers. How far it has got is kept apart from all transactions (see counters.hpp).
+struct Sequence {
+  static constexpr Category kCategory = Category::kSequence;
+
+  std::int64_t start = 1;
+  std::int64_t increment = 1;
+  std::int64_t least = 1;
+  std::int64_t greatest = INT64_MAX;
+  bool cycles = false;
+  /// Chosen at random, since the id of an object that was rolled back is given again.
+  std::uint64_t counter = 0;
+
+  bool operator==(const Sequence&) const = default;
+};
+
 /// An object that is only its name and its text.
 template <Category kOwn>
 struct Text {
@@ -163,7 +179,7 @@ using Schema = Text<Category::kSchema>;
 using Note = Text<Category::kNote>;
 
 class Kind : public std::variant<Table, Source, View, InsertOnlyView, ContinuousTable, Sink, SqlView, Macro,
-                                 UserType, Schema, Note> {
+                                 UserType, Schema, Note, Sequence> {
  public:
   using variant::variant;
 

@@ -12,6 +12,7 @@
 #include "base/blob.hpp"
 #include "base/persistent_map.hpp"
 #include "index/index.hpp"
+#include "store/catalog/dead_ids.hpp"
 #include "store/catalog/kind.hpp"
 #include "zset/batch.hpp"
 
@@ -42,8 +43,24 @@ struct Column {
   /// Nobody chose its type: it, or a part of it, had only been NULL, and takes the first real type that
   /// comes.
   bool is_untyped = false;
+  /// Of a generated column: the SQL that gives its value from the others. The value is stored like any other.
+  std::string generated_sql;
 
+  bool is_generated() const { return !generated_sql.empty(); }
   bool operator==(const Column&) const = default;
+};
+
+/// From `CREATE INDEX`, or without a name from a `UNIQUE` constraint.
+struct DeclaredIndex {
+  std::string name;
+  bool is_unique = false;
+  /// Numbers of columns: those of its key, or else those that its expressions read.
+  std::vector<std::size_t> columns;
+  /// The SQL of each part of its key, unless all are plain columns.
+  std::vector<std::string> expressions;
+  std::optional<std::string> comment;
+
+  bool operator==(const DeclaredIndex&) const = default;
 };
 
 /// What an object is, apart from what it holds.
@@ -65,9 +82,17 @@ struct Definition {
   /// Whatever else a view needs to get the same plan again. The store does not look inside. Also the
   /// bytes of a note.
   std::string plan_notes;
+  std::vector<DeclaredIndex> indexes;
+  /// Of a view without a primary key: columns on which its query makes its rows unique. It serves look-ups.
+  std::vector<std::size_t> implied_key;
+  /// By the names of their columns. That of the object itself has an empty one.
+  std::map<std::string, std::string> comments;
 
   Types types() const;
+  /// The numbers of the columns that are not generated.
+  std::vector<std::size_t> written_columns() const;
   bool has_reliable_key() const { return !primary_key.empty() && key_is_checked; }
+  bool calls_for_indexes() const { return has_reliable_key() || !implied_key.empty() || !indexes.empty(); }
   bool is_source() const { return kind.is<Source>(); }
   std::optional<std::size_t> find_column(std::string_view column) const;
   bool operator==(const Definition&) const = default;
@@ -80,6 +105,16 @@ struct Position {
   RowId next_row_id = 0;
 
   bool operator==(const Position&) const = default;
+};
+
+/// The columns that an object had at some time. Each keeps its id through any change of name, type or place.
+struct Layout {
+  Types types;
+  /// They ascend, and none is given twice.
+  std::vector<std::size_t> ids;
+
+  std::optional<std::size_t> place_of(std::size_t id) const;
+  bool operator==(const Layout&) const = default;
 };
 
 /// Batches of flat vectors.
@@ -98,6 +133,8 @@ struct Piece {
   std::shared_ptr<const Chunks> unwritten;
   /// It was cut off because no more rows fitted, however few and however well compressed they are.
   bool is_full = false;
+
+  bool has_gaps() const { return rows != static_cast<std::uint64_t>(end_row_id - first_row_id); }
 };
 
 /// A piece of an object's current rows, whose ids ascend.
@@ -111,19 +148,66 @@ struct Segment {
   };
   /// Bounds on the event times of its rows, once expiry has looked.
   std::optional<Times> times;
+  /// Those ids, in memory. Null if there are none.
+  std::shared_ptr<const DeadIds> dead_ids;
 
   std::uint64_t live_rows() const { return piece.rows - dead_rows; }
+  /// For ids that are in `Contents::dead` already.
+  void set_dead_rows(std::uint64_t count);
 };
 
-/// What one statement did to one object. It inserted the ids from its start to its end; each of those rows is
-/// now either current or among the deleted rows of a later change, so inserted rows are never stored twice.
+/// Deleted rows that only the changelog still needs. Their ids ascend.
+struct HistoryPiece {
+  Piece piece;
+  /// Bounds on the counts of changed rows at the ends of the changes that deleted them.
+  std::uint64_t first_death = 0;
+  std::uint64_t last_death = 0;
+};
+
+/// Ascending row ids, each as a varint of its distance from the one before, or from `first`.
+struct IdList {
+  std::uint64_t count = 0;
+  RowId first = 0;
+  RowId end = 0;
+  /// The bytes are in one of these two.
+  std::string few;
+  BlobPtr many;
+};
+
+/// What one statement did to one object. It inserted the ids from its start to its end. The rows that it
+/// deleted are still in a segment or in a piece of history, so no row is stored twice.
 struct Change {
   Position start;
   Position end;
   /// Zero until it is committed.
   Version version = 0;
   std::uint64_t microseconds_since_epoch = 0;
-  std::vector<Piece> deleted;
+  /// Further deleted rows, in any order, which it took out of their segments itself.
+  std::vector<Piece> taken;
+  std::vector<IdList> deleted;
+
+  bool has_deletes() const { return !taken.empty() || !deleted.empty(); }
+  std::vector<BlobPtr> blobs() const;
+  std::uint64_t bytes() const;
+};
+
+/// What an index of rows is on.
+struct IndexKey {
+  /// As in `Layout`. With expressions, these are the columns that they read.
+  std::vector<std::size_t> column_ids;
+  std::vector<std::string> expressions;
+  /// Whether it has the rows with a NULL in their key.
+  bool has_nulls = false;
+
+  bool operator==(const IndexKey&) const = default;
+};
+
+/// Gives the ids of the rows whose key has some hash (see index/id_run.hpp). It has each live row below its
+/// end, and others until a merge drops them.
+struct RowIndex {
+  IndexKey key;
+  Index entries;
+  RowId end_row_id = 0;
 };
 
 /// How far event time has come in one object.
@@ -173,21 +257,23 @@ struct Contents {
   /// The end of the changelog, which is not yet committed, by the changed rows before each change.
   PersistentMap<std::uint64_t, std::shared_ptr<const Change>> uncommitted;
 
-  /// The types that the columns have had, oldest first; the last are the current ones.
-  std::shared_ptr<const std::vector<Types>> layouts;
+  /// Oldest first; the last is the current one.
+  std::shared_ptr<const std::vector<Layout>> layouts;
   /// In the order of their row ids.
   std::vector<Segment> segments;
   /// The ids of deleted rows that segments still hold.
   Index dead;
-  /// Finds a row by key or by value (see locator.hpp). Absent until something needs it.
-  std::optional<Index> locator;
-  /// No row that the locator knows has a key whose encoding is greater.
-  std::string greatest_key;
+  std::vector<HistoryPiece> history;
+  /// One that is missing is built when it is needed (see row_index.hpp).
+  std::vector<RowIndex> indexes;
   Timeline timeline;
   /// The count of changed rows after the last delete, other than by expiry from an append-only object.
   std::uint64_t grows_since = 0;
-  /// The size of the deleted rows in the committed changelog.
-  std::uint64_t history_bytes = 0;
+  /// The sum of `Change::bytes` over the committed changelog.
+  std::uint64_t changelog_bytes = 0;
+
+  const Layout& layout() const { return layouts->back(); }
+  bool is_covered_by(const RowIndex& index) const { return index.end_row_id == position.next_row_id; }
 
   /// Moves the position to the end of a change that starts at it.
   void log(Change change);
@@ -233,6 +319,12 @@ struct Object {
     return contents.position != cursor.position ||
            (cursor.watermark && *cursor.watermark != contents.timeline.watermark);
   }
+  /// The ids of some of its columns. Any other number stays.
+  std::vector<std::size_t> column_ids(std::vector<std::size_t> columns) const {
+    for (std::size_t& column : columns)
+      column = column < contents.layout().ids.size() ? contents.layout().ids[column] : column;
+    return columns;
+  }
   std::string name() const { return definition->name.to_string(); }
   bool has_history_since(const Position& since) const {
     return since.changed_rows >= contents.history_start.changed_rows;
@@ -249,15 +341,28 @@ struct Object {
 
 using ObjectPtr = std::shared_ptr<const Object>;
 
-/// Visits the indexes of an object's rows, and those of its operators.
+enum class IndexForm : std::uint8_t { kZSet, kIds };
+
+/// Visits the indexes of an object's rows, and those of its operators, each with its form.
 template <class MaybeConstObject, class Visit>
 void for_each_index(MaybeConstObject& object, Visit visit) {
-  visit(object.contents.dead);
-  if (object.contents.locator) visit(*object.contents.locator);
-  for (auto& index : object.progress.indexes) visit(index);
+  visit(object.contents.dead, IndexForm::kZSet);
+  for (auto& index : object.contents.indexes) visit(index.entries, IndexForm::kIds);
+  for (auto& index : object.progress.indexes) visit(index, IndexForm::kZSet);
 }
 
-/// The blobs of an object's rows and indexes, without those of its changelog.
+/// The blobs of an object's pieces and indexes, without those of its changelog.
 std::vector<BlobPtr> blobs_of(const Object& object);
+
+/// What an object takes on disk, by what it is for.
+struct Footprint {
+  explicit Footprint(const Object& object);
+
+  std::uint64_t rows = 0;
+  std::uint64_t indexes = 0;
+  std::uint64_t history = 0;
+  /// Of its operators.
+  std::uint64_t state = 0;
+};
 
 }  // namespace deltaic::store

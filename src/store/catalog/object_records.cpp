@@ -16,13 +16,50 @@ Time read_time(RecordReader& in) { return unzigzag(in.number()); }
 void write_text(RecordWriter& out, const std::string& text) { out.bytes(text); }
 std::string read_text(RecordReader& in) { return in.text(); }
 
-void write_layout(RecordWriter& out, const Types& types) {
-  out.list(types, [](RecordWriter& item, const auto& type) { item.bytes(serialize_type(type)); });
+void write_numbers(RecordWriter& out, const std::vector<std::size_t>& numbers) {
+  out.list(numbers, write_number);
+}
+std::vector<std::size_t> read_numbers(RecordReader& in) {
+  return in.list([](RecordReader& item) -> std::size_t { return item.number(); });
 }
 
-Types read_layout(RecordReader& in) {
+void write_layout(RecordWriter& out, const Layout& layout) {
+  out.list(layout.types, [](RecordWriter& item, const auto& type) { item.bytes(serialize_type(type)); });
+  write_numbers(out, layout.ids);
+}
+
+/// Without ids, the columns have their places.
+Layout read_layout(RecordReader& in) {
   const auto types = in.list([](RecordReader& item) { return deserialize_type(item.bytes()); });
-  return {types.begin(), types.end()};
+  Layout layout{{types.begin(), types.end()}, read_numbers(in)};
+  while (layout.ids.size() < types.size()) layout.ids.push_back(layout.ids.size());
+  return layout;
+}
+
+void write_declared_index(RecordWriter& out, const DeclaredIndex& index) {
+  out.bytes(index.name);
+  out.number(index.is_unique ? 1 : 0);
+  write_numbers(out, index.columns);
+  out.list(index.expressions, write_text);
+  out.number(index.comment ? 1 : 0);
+  out.bytes(index.comment.value_or(""));
+}
+
+DeclaredIndex read_declared_index(RecordReader& in) {
+  return {in.text(), in.flag(), read_numbers(in), in.list(read_text),
+          in.flag() ? std::optional(in.text()) : std::nullopt};
+}
+
+void write_texts_by_name(RecordWriter& out, const std::map<std::string, std::string>& texts) {
+  out.list(texts, [](RecordWriter& item, const auto& text) {
+    item.bytes(text.first);
+    item.bytes(text.second);
+  });
+}
+
+std::map<std::string, std::string> read_texts_by_name(RecordReader& in) {
+  const auto texts = in.list([](RecordReader& item) { return std::pair{item.text(), item.text()}; });
+  return {texts.begin(), texts.end()};
 }
 
 void write_column(RecordWriter& out, const Column& column) {
@@ -32,29 +69,24 @@ void write_column(RecordWriter& out, const Column& column) {
   out.bytes(column.default_sql);
   out.bytes(column.backfill);
   out.number(column.is_untyped ? 1 : 0);
+  out.bytes(column.generated_sql);
 }
 
 // The readers rely on the items of a braced list being evaluated in order.
 Column read_column(RecordReader& in) {
-  return {in.text(), deserialize_type(in.bytes()), in.flag(), in.text(), in.text(), in.flag()};
+  return {in.text(), deserialize_type(in.bytes()), in.flag(), in.text(), in.text(), in.flag(), in.text()};
 }
 
 void write_connector(RecordWriter& out, const Connector& connector) {
   out.bytes(connector.uri);
-  out.list(connector.settings, [](RecordWriter& item, const auto& setting) {
-    item.bytes(setting.first);
-    item.bytes(setting.second);
-  });
+  write_texts_by_name(out, connector.settings);
   out.bytes(connector.home);
   out.number(connector.is_in_project ? 1 : 0);
   out.bytes(connector.former_uri);
 }
 
 Connector read_connector(RecordReader& in) {
-  const auto read_setting = [](RecordReader& item) { return std::pair{item.text(), item.text()}; };
-  std::string uri = in.text();
-  const auto settings = in.list(read_setting);
-  return {std::move(uri), {settings.begin(), settings.end()}, in.text(), in.flag(), in.text()};
+  return {in.text(), read_texts_by_name(in), in.text(), in.flag(), in.text()};
 }
 
 /// Every kind has the same record, with defaults for the options that it lacks.
@@ -84,6 +116,13 @@ std::string options_record(const Kind& kind) {
   out.number(kind.connector() != nullptr ? 1 : 0);
   if (kind.connector() != nullptr) write_connector(out, *kind.connector());
   out.optional_number(timing.max_ahead);
+  if (const auto* sequence = kind.as<Sequence>()) {
+    for (const std::int64_t number :
+         {sequence->start, sequence->increment, sequence->least, sequence->greatest})
+      write_time(out, number);
+    out.number(sequence->cycles ? 1 : 0);
+    out.number(sequence->counter);
+  }
   return out.finish();
 }
 
@@ -123,6 +162,8 @@ Kind read_kind(Category category, RecordReader in) {
       return UserType{};
     case Category::kSchema:
       return Schema{};
+    case Category::kSequence:
+      return Sequence{read_time(in), read_time(in), read_time(in), read_time(in), in.flag(), in.number()};
     default:
       return Note{};
   }
@@ -130,16 +171,18 @@ Kind read_kind(Category category, RecordReader in) {
 
 Definition read_definition(RecordReader& in) {
   const auto category = static_cast<Category>(in.number());
-  Definition definition{
-      .name = {in.text(), in.text()},
-      .columns = in.list(read_column),
-      .primary_key = in.list([](RecordReader& item) -> std::size_t { return item.number(); }),
-      .key_is_checked = in.flag(),
-      .checks = in.list(read_text)};
+  Definition definition{.name = {in.text(), in.text()},
+                        .columns = in.list(read_column),
+                        .primary_key = read_numbers(in),
+                        .key_is_checked = in.flag(),
+                        .checks = in.list(read_text)};
   definition.kind = read_kind(category, RecordReader(in.bytes()));
   definition.sql = in.text();
   definition.dependencies = in.list(read_plain_number);
   definition.plan_notes = in.text();
+  definition.indexes = in.list(read_declared_index);
+  definition.implied_key = read_numbers(in);
+  definition.comments = read_texts_by_name(in);
   return definition;
 }
 
@@ -207,20 +250,38 @@ void write_later_fields(RecordWriter& out, const Contents& contents) {
   });
   out.number(timeline.rows_ahead);
   out.number(contents.grows_since);
-  out.number(contents.history_bytes);
+  out.number(contents.changelog_bytes);
+  out.list(contents.history, [](RecordWriter& item, const HistoryPiece& past) {
+    write_piece(item, past.piece);
+    item.number(past.first_death);
+    item.number(past.last_death);
+  });
+  out.list(contents.indexes, [](RecordWriter& item, const RowIndex& index) {
+    write_numbers(item, index.key.column_ids);
+    item.list(index.key.expressions, write_text);
+    item.number(index.key.has_nulls ? 1 : 0);
+    write_index(item, index.entries);
+    item.number(index.end_row_id);
+  });
   if (timeline.outlived == kNoTime) return;
   out.optional_number(timeline.outlived_column);
   write_time(out, timeline.outlived);
 }
 
-void read_later_fields(RecordReader& in, Contents& contents) {
+void read_later_fields(RecordReader& in, Contents& contents, const BlobOpener& open) {
   Timeline& timeline = contents.timeline;
   timeline.restraints = in.list([](RecordReader& item) {
     return Timeline::Restraint{read_row_id(item), read_row_id(item), read_time(item), read_time(item)};
   });
   timeline.rows_ahead = in.number();
   contents.grows_since = in.number();
-  contents.history_bytes = in.number();
+  contents.changelog_bytes = in.number();
+  contents.history = in.list(
+      [&](RecordReader& item) { return HistoryPiece{read_piece(item, open), item.number(), item.number()}; });
+  contents.indexes = in.list([&](RecordReader& item) {
+    return RowIndex{
+        {read_numbers(item), item.list(read_text), item.flag()}, read_index(item, open), read_row_id(item)};
+  });
   if (const auto column = in.optional_number()) {
     timeline.outlived_column = *column;
     timeline.outlived = read_time(in);
@@ -251,9 +312,8 @@ std::string contents_record(const Contents& contents) {
     item.number(segment.piece.is_full ? 1 : 0);
   });
   write_index(out, contents.dead);
-  out.number(contents.locator ? 1 : 0);
-  if (contents.locator) write_index(out, *contents.locator);
-  out.bytes(contents.greatest_key);
+  out.number(0);
+  out.bytes("");
   write_timeline(out, contents.timeline);
   write_later_fields(out, contents);
   return out.finish();
@@ -263,9 +323,10 @@ Contents read_contents(RecordReader in, const BlobOpener& open) {
   const auto read_segment = [&](RecordReader& item) {
     const std::uint64_t dead_rows = item.number();
     Segment segment{
-        read_piece(item, open), dead_rows,
+        read_piece(item, open), 0,
         item.flag() ? std::optional(Segment::Times{read_time(item), read_time(item)}) : std::nullopt};
     segment.piece.is_full = item.flag();
+    segment.set_dead_rows(dead_rows);
     return segment;
   };
   Contents contents{.rows = in.number(),
@@ -274,11 +335,14 @@ Contents read_contents(RecordReader in, const BlobOpener& open) {
                     .history_start_version = in.number(),
                     .history_versions = in.number(),
                     .segments = in.list(read_segment),
-                    .dead = read_index(in, open),
-                    .locator = in.flag() ? std::optional(read_index(in, open)) : std::nullopt,
-                    .greatest_key = in.text(),
-                    .timeline = read_timeline(in)};
-  read_later_fields(in, contents);
+                    .dead = read_index(in, open)};
+  // Format 1 has an index of whole rows here, and its greatest key. Under a key that nothing asks for, it
+  // waits to be dropped.
+  const Index unused = in.flag() ? read_index(in, open) : Index{};
+  in.bytes();
+  contents.timeline = read_timeline(in);
+  read_later_fields(in, contents, open);
+  if (!unused.runs.empty()) contents.indexes.push_back({.entries = unused});
   return contents;
 }
 
@@ -328,6 +392,9 @@ std::string definition_record(const Object& object) {
   out.bytes(definition.sql);
   out.list(definition.dependencies, write_number);
   out.bytes(definition.plan_notes);
+  out.list(definition.indexes, write_declared_index);
+  write_numbers(out, definition.implied_key);
+  write_texts_by_name(out, definition.comments);
   return out.finish();
 }
 
@@ -342,7 +409,7 @@ std::string state_record(const Object& object) {
 
 Object read_object(ObjectId id, std::string_view definition, std::string_view state, const BlobOpener& open) {
   RecordReader fixed(definition);
-  auto layouts = std::make_shared<const std::vector<Types>>(fixed.list(read_layout));
+  auto layouts = std::make_shared<const std::vector<Layout>>(fixed.list(read_layout));
   RecordReader in(state);
   Object object{.id = id,
                 .definition = std::make_shared<const Definition>(read_definition(fixed)),
@@ -360,14 +427,29 @@ std::string change_record(const Change& change) {
   write_position(out, change.end);
   out.number(change.version);
   out.number(change.microseconds_since_epoch);
-  out.list(change.deleted, write_piece);
+  out.list(change.taken, write_piece);
+  out.list(change.deleted, [](RecordWriter& item, const IdList& ids) {
+    item.number(ids.count);
+    item.number(ids.first);
+    item.number(ids.end);
+    item.bytes(ids.few);
+    item.number(ids.many ? 1 : 0);
+    if (ids.many) write_blob(item, ids.many->ref());
+  });
   return out.finish();
 }
 
 Change read_change(std::string_view record, const BlobOpener& open) {
   RecordReader in(record);
-  return {read_position(in), read_position(in), in.number(), in.number(),
-          in.list([&](RecordReader& item) { return read_piece(item, open); })};
+  return {read_position(in),
+          read_position(in),
+          in.number(),
+          in.number(),
+          in.list([&](RecordReader& item) { return read_piece(item, open); }),
+          in.list([&](RecordReader& item) {
+            return IdList{item.number(), read_row_id(item), read_row_id(item), item.text(),
+                          item.flag() ? open(read_blob(item)) : nullptr};
+          })};
 }
 
 std::string refreshes_record(const std::vector<RefreshEntry>& refreshes) {

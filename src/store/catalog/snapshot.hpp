@@ -77,6 +77,8 @@ struct Snapshot {
   Version version = 0;
   ObjectId next_object_id = 1;
   Objects objects;
+  /// It is of an earlier format, which can only be read until it is upgraded.
+  bool needs_upgrade = false;
 };
 
 using SnapshotPtr = std::shared_ptr<const Snapshot>;

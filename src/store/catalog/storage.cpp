@@ -34,8 +34,7 @@ Storage::Storage(const fs::path& folder, duckdb::DatabaseInstance& duckdb, FileS
       memory_(std::make_unique<SharedMemoryLimit>(duckdb)),
       blobs_(files, *memory_, folder_ / kDataFolder,
              [this](std::uint64_t id) { return catalog_->blob_record(id); }),
-      scratch_(*memory_),
-      parquet_(duckdb) {
+      scratch_(*memory_) {
   const std::uint64_t noted = LockFile::noted_commit(folder_ / kLockFile);
   open_if_present();
   if (const std::uint64_t found = catalog_ ? catalog_->sequence() : 0; found < noted) {
@@ -94,10 +93,7 @@ void Storage::become_writer(const Client& client) {
     turns_.take(client);
     journal_.drain();
   }
-  if (journal_.is_in_doubt()) {
-    throw StoreError("a write to " + folder_.string() +
-                     " could not be made durable; close the store and open it again before writing");
-  }
+  refuse_if_in_doubt();
   if (journal_.is_writer()) {
     lock_->check();
   } else {
@@ -111,6 +107,12 @@ void Storage::become_writer(const Client& client) {
     }
   }
   *client.has_written = true;
+}
+
+void Storage::refuse_if_in_doubt() const {
+  if (!journal_.is_in_doubt()) return;
+  throw StoreError("a write to " + folder_.string() +
+                   " could not be made durable; close the store and open it again before writing");
 }
 
 void Storage::take_lock(const Client& client) {
@@ -181,6 +183,7 @@ void Storage::recover() {
 }
 
 void Storage::resign() {
+  const auto counting = counters_.put_back(journal_.lease(false).snapshot->objects);
   const std::lock_guard lock(opening_);
   journal_.set_writer(false);
   lock_->unlock_for_writing();

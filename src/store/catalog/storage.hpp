@@ -1,13 +1,16 @@
 #pragma once
 
+#include "store/catalog/counters.hpp"
 #include "store/catalog/transaction.hpp"
-#include "store/files/parquet.hpp"
 
 namespace deltaic::store {
 
 inline constexpr const char* kCatalogFile = "catalog.db";
 inline constexpr const char* kLockFile = "lock";
 inline constexpr const char* kDataFolder = "data";
+
+class RowReader;
+struct PieceRequest;
 
 /// A store's folder: `catalog.db`, `lock` and `data/`. It must outlive its transactions. Safe from any
 /// thread.
@@ -24,6 +27,8 @@ class Storage {
   void become_writer(const Client& client);
   /// For a client with a timeout. Call it before taking the turn, so that others need not wait behind it.
   void wait_for_other_process(const Client& client);
+  void refuse_if_in_doubt() const;
+
   /// Gives up the writer's lock. The caller has the turn, and nothing is staged.
   void resign();
   /// Whether the folder still holds what this object has open, in a state that can be written.
@@ -36,9 +41,12 @@ class Storage {
   /// The store's own blobs, to which only the writer adds.
   BlobFolder& blobs() { return blobs_; }
   BlobSpace& scratch() { return scratch_; }
-  Parquet& parquet() { return parquet_; }
+  Counters& counters() { return counters_; }
   const std::filesystem::path& folder() const { return folder_; }
   const Project& project() const { return project_; }
+
+  /// Reads a piece that an earlier format wrote. Set it before the first transaction.
+  std::function<std::unique_ptr<RowReader>(const Piece&, const Layout&, const PieceRequest&)> read_old_piece;
 
  private:
   void open_if_present();
@@ -62,8 +70,8 @@ class Storage {
   std::unique_ptr<Catalog> catalog_;
   BlobFolder blobs_;
   ScratchFolder scratch_;
-  Parquet parquet_;
   Journal journal_{blobs_};
+  Counters counters_{*this};
 };
 
 }  // namespace deltaic::store

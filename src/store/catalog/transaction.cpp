@@ -34,6 +34,53 @@ void check_width(const Name& name, const std::vector<Column>& columns) {
                    "; put some in a list or a map");
 }
 
+/// For columns that begin with those of the last layout, if there is one.
+Layout next_layout(const std::vector<Layout>& layouts, Types types) {
+  Layout next{std::move(types), layouts.empty() ? std::vector<std::size_t>() : layouts.back().ids};
+  std::size_t id = 0;
+  for (const Layout& layout : layouts) id = std::max(id, layout.ids.empty() ? 0 : layout.ids.back() + 1);
+  while (next.ids.size() < next.types.size()) next.ids.push_back(id++);
+  return next;
+}
+
+/// Whether each row still has its place in an index. Widening changes no value's hash (see key_hash.hpp).
+bool stays_valid(const IndexKey& key, const Layout& before, const Layout& after) {
+  return std::ranges::all_of(key.column_ids, [&](std::size_t id) {
+    const auto place = after.place_of(id);
+    if (!place) return false;
+    const duckdb::LogicalType& old = before.types[before.place_of(id).value()];
+    return old == after.types[*place] || (key.expressions.empty() && widens(old, after.types[*place]));
+  });
+}
+
+void add_layout(Contents& contents, std::vector<Layout> layouts, Layout next) {
+  if (!layouts.empty()) {
+    std::erase_if(contents.indexes,
+                  [&](const RowIndex& index) { return !stays_valid(index.key, layouts.back(), next); });
+  }
+  if (layouts.empty() || layouts.back() != next) layouts.push_back(std::move(next));
+  contents.layouts = std::make_shared<const std::vector<Layout>>(std::move(layouts));
+}
+
+/// Has the keys and indexes of a definition follow their columns to new places. Those that lose one go.
+void move_keys(Definition& definition,
+               const std::function<std::optional<std::size_t>(std::size_t)>& place_of) {
+  const auto is_lost = [&](std::vector<std::size_t>& columns) {
+    if (!std::ranges::all_of(columns, [&](std::size_t column) { return place_of(column).has_value(); }))
+      return true;
+    for (std::size_t& column : columns) column = place_of(column).value();
+    return false;
+  };
+  if (is_lost(definition.implied_key)) definition.implied_key.clear();
+  for (DeclaredIndex& index : definition.indexes) {
+    if (is_lost(index.columns)) index.columns.clear();
+  }
+  std::erase_if(definition.indexes, [](const DeclaredIndex& index) { return index.columns.empty(); });
+  std::erase_if(definition.comments, [&](const auto& comment) {
+    return !comment.first.empty() && !definition.find_column(comment.first);
+  });
+}
+
 /// No rows, and no history before `version`.
 void clear(Contents& contents, Version version) {
   const Position position{contents.position.changed_rows + 1, contents.position.next_row_id};
@@ -109,7 +156,7 @@ ObjectId Transaction::create(Definition definition) {
     create({.kind = Schema{}, .name = schema});
   }
   Object object{.id = current_->next_object_id, .created = base().version + 1};
-  object.contents.layouts = std::make_shared<const std::vector<Types>>(1, definition.types());
+  add_layout(object.contents, {}, next_layout({}, definition.types()));
   object.definition = std::make_shared<const Definition>(std::move(definition));
   edit_snapshot([&](Snapshot& snapshot) {
     ++snapshot.next_object_id;
@@ -160,21 +207,37 @@ void Transaction::set_columns(ObjectId id, std::vector<Column> columns, bool val
     const duckdb::Value backfill = decode_value(old_columns[i].backfill, old_columns[i].type);
     columns[i].backfill = encode_value(backfill.DefaultCastAs(columns[i].type));
   }
-  edit_definition(id, [&](Definition& definition) { definition.columns = std::move(columns); });
+  edit_definition(id, [&](Definition& definition) {
+    definition.columns = std::move(columns);
+    move_keys(definition,
+              [&](std::size_t column) { return definition.find_column(old_columns[column].name); });
+  });
   const Types types = get(id)->definition->types();
   edit_contents(id, [&](Contents& contents) {
-    std::vector<Types> layouts = *contents.layouts;
+    std::vector<Layout> layouts = *contents.layouts;
     if (evolution == Evolution::kUnrelated) {
       if (contents.position != Position{}) clear(contents, base().version + 1);
+      contents.indexes.clear();
       layouts.clear();
     }
-    if (layouts.empty() || layouts.back() != types) {
-      layouts.push_back(types);
-      contents.locator.reset();
-    }
-    contents.layouts = std::make_shared<const std::vector<Types>>(std::move(layouts));
+    add_layout(contents, layouts, next_layout(layouts, types));
   });
   if (evolution != Evolution::kExtended) invalidate_readers(id);
+}
+
+void Transaction::drop_column(ObjectId id, std::size_t column) {
+  const auto place = static_cast<std::ptrdiff_t>(column);
+  edit_definition(id, [&](Definition& definition) {
+    definition.columns.erase(definition.columns.begin() + place);
+    for (std::size_t& part : definition.primary_key) part -= part > column ? 1 : 0;
+    move_keys(definition, [&](std::size_t old) { return old - (old > column ? 1 : 0); });
+  });
+  edit_contents(id, [&](Contents& contents) {
+    Layout next = contents.layout();
+    next.types.erase(next.types.begin() + place);
+    next.ids.erase(next.ids.begin() + place);
+    add_layout(contents, *contents.layouts, std::move(next));
+  });
 }
 
 void Transaction::forget_rows(ObjectId id) {
@@ -214,10 +277,11 @@ void Transaction::roll_back_to(Savepoint savepoint) {
   current_.swap(savepoint);
 }
 
-void Transaction::prepare_to_write() {
+void Transaction::prepare_to_write(bool upgrades) {
   if (is_writing_) return;
+  const std::lock_guard lock(preparing_);
   storage_.become_writer(client_);
-  is_outdated_ = !storage_.journal().is_newest(lease_);
+  is_outdated_ = !storage_.journal().is_newest(lease_) || (base().needs_upgrade && !upgrades);
   if (is_outdated_) {
     throw ConflictError(
         "another connection or process changed the store after this transaction had read it; "

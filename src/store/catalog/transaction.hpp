@@ -49,6 +49,10 @@ class Transaction {
   /// is checked at the end of the statement.
   /// With `values_fit`, the caller has checked that each new type holds the values of the old one.
   void set_columns(ObjectId id, std::vector<Column> columns, bool values_fit = false);
+  /// No key or index may be on it. The rows stay as they are, and readers are checked at the end of the
+  /// statement.
+  void drop_column(ObjectId id, std::size_t column);
+
   /// Leaves no rows and no history, without reading any. Its readers must then be rebuilt.
   void forget_rows(ObjectId id);
   /// Zeroes the fingerprint of each view that depends on `id`.
@@ -70,7 +74,8 @@ class Transaction {
   std::vector<RefreshEntry> take_refreshes() { return std::move(refreshes_); }
 
   /// Becomes the writer, as every change does. A `ConflictError` if others have committed since its base.
-  void prepare_to_write();
+  /// So is a base that needs an upgrade, unless this is to be that. Several threads may call at once.
+  void prepare_to_write(bool upgrades = false);
   bool is_writing() const { return is_writing_; }
   /// Whether `prepare_to_write` has failed in that way.
   bool is_outdated() const { return is_outdated_; }
@@ -100,6 +105,7 @@ class Transaction {
   Journal::Lease lease_;
   std::optional<BlobSpace::Reading> reading_;
   std::atomic<bool> is_writing_ = false;
+  std::mutex preparing_;
   bool is_outdated_ = false;
   std::vector<RefreshEntry> refreshes_;
 

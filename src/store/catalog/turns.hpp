@@ -9,8 +9,12 @@
 #include <mutex>
 #include <optional>
 #include <thread>
+#include "store/catalog/object.hpp"
 
 namespace deltaic::store {
+
+/// Its result is lent until the next call.
+using KeyFunction = std::function<duckdb::DataChunk&(duckdb::DataChunk&)>;
 
 /// Whoever transactions are run for, one at a time: a connection, as the store sees it.
 struct Client {
@@ -22,6 +26,8 @@ struct Client {
   std::shared_ptr<std::atomic<bool>> has_written = std::make_shared<std::atomic<bool>>();
   /// A client with this waits for its turn without a limit, until this throws.
   std::function<void()> check_stop;
+  /// For an index on expressions: makes what computes its keys from its columns, for one thread.
+  std::function<KeyFunction(const Object&, const IndexKey&)> bind_key;
 
   // Any thread may use these.
   std::atomic<bool> is_interrupted = false;

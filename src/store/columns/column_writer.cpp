@@ -197,20 +197,22 @@ class ColumnWriter {
   void add_numbers(const Gathered<T>& column) {
     for_each_block(column, true, [&](std::span<const T> values) {
       if constexpr (sizeof(T) == 16) {
-        start_ += '\0';
-        for (const std::size_t half : {0, 8}) {
+        const auto pack_half = [&](std::size_t half, std::string& out) {
           for (std::size_t i = 0; i < values.size(); ++i)
             integers_[i] = load<std::uint64_t>(bytes_of(values[i]).data() + half);
-          pack(integers_, start_);
-        }
+          return pack(integers_, out);
+        };
+        block_.packing = pack_half(0, start_);
+        std::string second;
+        start_ += bytes_of(pack_half(8, second));
+        start_ += second;
         return;
       } else if constexpr (std::is_floating_point_v<T>) {
-        start_ += static_cast<char>(floats_as_integers(values, std::span(integers_)));
+        block_.detail = floats_as_integers(values, std::span(integers_));
       } else {
-        start_ += '\0';
         std::ranges::copy(values, integers_.begin());
       }
-      pack(integers_, start_);
+      block_.packing = pack(integers_, start_);
     });
   }
 
@@ -218,7 +220,7 @@ class ColumnWriter {
     std::optional<Symbols> symbols;
     if (size_of(column.values) >= kBytesWorthSymbols) {
       const std::string table = symbols.emplace(column.values).table();
-      head_.shared = {file_.size(), table.size()};
+      head_.shared.bytes = {file_.size(), table.size()};
       file_.append(table);
     }
     for_each_block(column, true, [&](std::span<const string_t> texts) { write_texts(texts, symbols); });
@@ -228,14 +230,15 @@ class ColumnWriter {
     const std::uint64_t start = file_.size();
     std::optional<Symbols> none;
     write_texts(dictionary.entries, none);
-    head_ = {{start, file_.size() - start}, dictionary.entries.size()};
+    block_.bytes = {start, file_.size() - start};
+    head_ = {block_, dictionary.entries.size()};
     std::size_t row = 0;
     for_each_block(column, false, [&](std::span<const string_t> /*texts*/) {
       for (std::uint64_t& code : integers_) {
         code = !column.is_null.empty() && column.is_null[row] ? head_.entries : dictionary.codes[row];
         ++row;
       }
-      pack(integers_, start_);
+      block_.packing = pack(integers_, start_);
     });
   }
 
@@ -248,7 +251,7 @@ class ColumnWriter {
   }
 
  private:
-  /// `write` adds to `start_`, and may use `integers_`, which has the block's size.
+  /// `write` adds to `block_` and `start_`, and may use `integers_`, which has the block's size.
   template <class T, class Write>
   void for_each_block(const Gathered<T>& column, bool marks_nulls, Write write) {
     for (std::size_t first = 0; first < column.values.size(); first += kBlockRows) {
@@ -267,12 +270,13 @@ class ColumnWriter {
         bits[i / 8] |= 1 << i % 8;
       }
       const std::uint64_t start = file_.size();
-      start_.assign(1, has_nulls ? '\1' : '\0');
-      if (has_nulls) start_ += bytes_of(bits);
+      if (has_nulls) start_ = bytes_of(bits);
+      block_ = {.null_bytes = start_.size(), .keys = keys};
       integers_.resize(values.size());
       write(values);
       flush();
-      blocks_.push_back({{start, file_.size() - start}, keys});
+      block_.bytes = {start, file_.size() - start};
+      blocks_.push_back(block_);
     }
   }
 
@@ -282,8 +286,8 @@ class ColumnWriter {
     const auto compressed = symbols ? symbols->compress(texts, size, integers_) : std::nullopt;
     for (std::size_t i = 0, end = 0; !compressed && i < texts.size(); ++i)
       integers_[i] = end += texts[i].GetSize();
-    start_ += bytes_of(compressed ? size : std::uint64_t{0});
-    pack(integers_, start_);
+    block_.detail = compressed ? size : 0;
+    block_.packing = pack(integers_, start_);
     flush();
     if (compressed) return file_.append(*compressed);
     for (const string_t& text : texts) file_.append(view_of(text));
@@ -298,6 +302,7 @@ class ColumnWriter {
   ColumnHead head_;
   std::vector<BlockEntry> blocks_;
   /// The block so far.
+  BlockEntry block_;
   std::string start_;
   std::vector<std::uint64_t> integers_;
 };

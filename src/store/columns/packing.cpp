@@ -132,7 +132,7 @@ bool has_vectors() { return false; }
 
 }  // namespace
 
-void pack(std::span<std::uint64_t> values, std::string& out) {
+Packing pack(std::span<std::uint64_t> values, std::string& out) {
   const Line line = best_line(values);
   for (std::size_t i = 0; i < values.size(); ++i) values[i] -= line.base + i * line.slope;
   const std::uint64_t factor = line.reach == 0 ? 1 : common_factor(values);
@@ -141,10 +141,10 @@ void pack(std::span<std::uint64_t> values, std::string& out) {
   const std::size_t width = needed > kWidestUnaligned ? 64 : needed;
 
   const std::size_t start = out.size();
-  const std::size_t size = 3 * sizeof(std::uint64_t) + 1 + (values.size() * width + 7) / 8;
+  const Packing packing{line.base, line.slope, factor, width};
+  const std::size_t size = packing.bytes_for(values.size());
   out.resize(start + size + sizeof(std::uint64_t));
-  char* next =
-      put(put(put(put(out.data() + start, line.base), line.slope), factor), static_cast<char>(width));
+  char* next = out.data() + start;
   std::uint64_t word = 0;
   std::size_t used = 0;
   for (const std::uint64_t offset : values) {
@@ -157,6 +157,7 @@ void pack(std::span<std::uint64_t> values, std::string& out) {
   }
   put(next, word);
   out.resize(start + size);
+  return packing;
 }
 
 const char* take_bytes(std::string_view& bytes, std::uint64_t count) {
@@ -166,30 +167,26 @@ const char* take_bytes(std::string_view& bytes, std::uint64_t count) {
   return start;
 }
 
-Packed::Packed(std::string_view& bytes, std::size_t count)
-    : count_(count),
-      base_(load<std::uint64_t>(take_bytes(bytes, 8))),
-      slope_(load<std::uint64_t>(take_bytes(bytes, 8))),
-      factor_(load<std::uint64_t>(take_bytes(bytes, 8))),
-      width_(load<std::uint8_t>(take_bytes(bytes, 1))),
-      mask_(width_ < 64 ? (std::uint64_t{1} << width_) - 1 : UINT64_MAX),
-      offsets_(take_bytes(bytes, (count * width_ + 7) / 8)) {
-  if (width_ > kWidestUnaligned && width_ != 64) throw Malformed{};
+Packed::Packed(const Packing& packing, std::string_view& bytes, std::size_t count)
+    : count_(count), packing_(packing), offsets_(take_bytes(bytes, packing.bytes_for(count))) {
+  if (packing.width > kWidestUnaligned && packing.width != 64) throw Malformed{};
 }
 
 bool Packed::suits_vectors() const {
-  return width_ <= kWidestInLane && factor_ <= UINT32_MAX && has_vectors();
+  return packing_.width <= kWidestInLane && packing_.factor <= UINT32_MAX && has_vectors();
 }
 
 std::size_t Packed::unpack_eights(std::uint32_t* out) const {
   if (!suits_vectors()) return 0;
-  unpack_in_lanes(offsets_, width_, {base_, slope_}, factor_, std::span(out, count_ / 8 * 8));
+  unpack_in_lanes(offsets_, packing_.width, {packing_.base, packing_.slope}, packing_.factor,
+                  std::span(out, count_ / 8 * 8));
   return count_ / 8 * 8;
 }
 
 std::size_t Packed::unpack_eights(std::uint64_t* out) const {
   if (!suits_vectors()) return 0;
-  unpack_in_lanes(offsets_, width_, {base_, slope_}, factor_, std::span(out, count_ / 8 * 8));
+  unpack_in_lanes(offsets_, packing_.width, {packing_.base, packing_.slope}, packing_.factor,
+                  std::span(out, count_ / 8 * 8));
   return count_ / 8 * 8;
 }
 

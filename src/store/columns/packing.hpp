@@ -1,8 +1,8 @@
 // Integers in as few bits as they need, of which any can be read without the others.
 //
-// Three u64 come first: a base, a slope and a factor. Then a byte has the width, and each integer's offset
-// has so many bits, low bits first. Integer i is base + i * slope + offset * factor, modulo 2^64. So a
-// sequence needs no bits, and times in whole seconds need none for their microseconds.
+// Each integer has an offset of `width` bits, low bits first. Integer i is base + i * slope + offset *
+// factor, modulo 2^64. So a sequence needs no bits, and times in whole seconds need none for their
+// microseconds.
 #pragma once
 
 #include <cstdint>
@@ -17,8 +17,23 @@ namespace deltaic::store {
 /// Reading may touch, but does not use, this many bytes past the packed ones.
 inline constexpr std::size_t kPackingPadding = 32;
 
-/// Appends at least one value. It leaves other numbers in `values`.
-void pack(std::span<std::uint64_t> values, std::string& out);
+struct Packing {
+  std::uint64_t base = 0;
+  std::uint64_t slope = 0;
+  std::uint64_t factor = 0;
+  std::uint64_t width = 0;
+
+  /// Where among the offsets the word is that holds one, and the integer that it stands for.
+  std::uint64_t place_of(std::size_t i) const { return i * width / 8; }
+  std::uint64_t value_in(std::uint64_t word, std::size_t i) const {
+    const std::uint64_t mask = width < 64 ? (std::uint64_t{1} << width) - 1 : UINT64_MAX;
+    return base + i * slope + (word >> i * width % 8 & mask) * factor;
+  }
+  std::uint64_t bytes_for(std::size_t count) const { return (count * width + 7) / 8; }
+};
+
+/// Appends the offsets of at least one value. It leaves other numbers in `values`.
+Packing pack(std::span<std::uint64_t> values, std::string& out);
 
 /// Thrown where bytes cannot be what a writer made.
 struct Malformed {};
@@ -28,12 +43,11 @@ const char* take_bytes(std::string_view& bytes, std::uint64_t count);
 
 class Packed {
  public:
-  /// Takes its own from the front of `bytes`.
-  Packed(std::string_view& bytes, std::size_t count);
+  /// Takes its offsets from the front of `bytes`.
+  Packed(const Packing& packing, std::string_view& bytes, std::size_t count);
 
   std::uint64_t operator[](std::size_t i) const {
-    const std::size_t bit = i * width_;
-    return base_ + i * slope_ + (load<std::uint64_t>(offsets_ + bit / 8) >> bit % 8 & mask_) * factor_;
+    return packing_.value_in(load<std::uint64_t>(offsets_ + packing_.place_of(i)), i);
   }
 
   /// Gives the low bits of each, with vector instructions where the processor has them.
@@ -52,11 +66,7 @@ class Packed {
   bool suits_vectors() const;
 
   std::size_t count_;
-  std::uint64_t base_;
-  std::uint64_t slope_;
-  std::uint64_t factor_;
-  std::size_t width_;
-  std::uint64_t mask_;
+  Packing packing_;
   const char* offsets_;
 };
 

@@ -155,12 +155,13 @@ SortedRows changes_by_version(const Transaction& transaction, const Object& obje
   columns.push_back(kRowIdColumn);
 
   const RowIdRange new_ids{.first = changes.front().start.next_row_id};
-  Scan inserts(transaction, object, columns);
+  const auto shared = std::make_shared<const Object>(object);
+  Scan inserts(transaction, shared, columns);
   inserts.add_current_rows(new_ids);
   for (const Change& change : changes) {
-    if (change.deleted.empty()) continue;
+    if (!change.has_deletes()) continue;
     inserts.add_deleted_rows(change, new_ids, 1);
-    Scan deletes(transaction, object, columns);
+    Scan deletes(transaction, shared, columns);
     deletes.add_deleted_rows(change, {}, -1);
     deletes.run([&](Worker worker, const Batch& batch) { sorter.add(worker, batch, change.version); });
   }

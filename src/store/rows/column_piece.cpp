@@ -50,6 +50,12 @@ class ColumnPieceReader final : public RowReader {
     if (request.row_ids && file_.columns() > layout.size())
       columns_.emplace_back(file_, layout.size(), types.back());
     rows_.Initialize(duckdb::Allocator::DefaultAllocator(), types);
+    if (!piece.has_gaps() && file_.columns() == layout.size()) {
+      next_block_ = std::max<RowId>(request.ids.first - piece.first_row_id, 0) / kBlockRows;
+      end_block_ = std::min<RowId>(request.ids.end - piece.first_row_id - 1, piece.rows - 1) / kBlockRows + 1;
+    } else if (request.row_ids) {
+      allowed_[request.columns.size()] = {order_key(request.ids.first), order_key(request.ids.end - 1)};
+    }
     for (const Restriction& restriction : request.restrictions) {
       if (!has_order_keys(layout[restriction.column])) continue;
       const std::size_t wanted =
@@ -60,12 +66,13 @@ class ColumnPieceReader final : public RowReader {
   }
 
   duckdb::DataChunk* next() override {
-    while (next_block_ < file_.blocks()) {
+    while (next_block_ < end_block_) {
       const std::size_t block = next_block_++;
       if (!choose_rows(block)) continue;
       const std::size_t count = chosen_.empty() ? file_.rows_in(block) : chosen_.size();
       for (std::size_t i = 0; i < columns_.size(); ++i) {
-        if (std::ranges::count(decoded_, i) == 0) columns_[i].read(block, chosen_, rows_.data[i]);
+        if (std::ranges::count(decoded_, i) > 0) continue;
+        chosen_.empty() ? columns_[i].read(block, rows_.data[i]) : columns_[i].gather(chosen_, rows_.data[i]);
       }
       if (rows_.ColumnCount() > columns_.size()) count_ids(block, count);
       rows_.SetChildCardinality(count);
@@ -96,13 +103,13 @@ class ColumnPieceReader final : public RowReader {
   /// Whether few rows have such keys. Those are then the chosen ones.
   bool narrows(std::size_t block, std::size_t column, KeyRange keys) {
     const auto choose = [&]<class T>(T /*value*/) {
-      columns_[column].read(block, {}, rows_.data[column]);
+      columns_[column].read(block, rows_.data[column]);
       decoded_.push_back(column);
       const auto* values = reinterpret_cast<const T*>(duckdb::FlatVector::GetData(rows_.data[column]));
       std::array<std::uint32_t, kMostChosenRows> found;
       std::size_t count = 0;
       for (std::size_t i = 0, rows = file_.rows_in(block); i < rows && count < kMostChosenRows; ++i) {
-        found[count] = static_cast<std::uint32_t>(i);
+        found[count] = static_cast<std::uint32_t>(block * kBlockRows + i);
         count += order_key(values[i]) - keys.least <= keys.greatest - keys.least;
       }
       chosen_.assign(found.begin(), found.begin() + count);
@@ -114,7 +121,7 @@ class ColumnPieceReader final : public RowReader {
     const RowId first = piece_.first_row_id + static_cast<RowId>(block * kBlockRows);
     auto* ids = duckdb::FlatVector::GetDataMutable<RowId>(rows_.data.back());
     if (chosen_.empty()) std::iota(ids, ids + count, first);
-    for (const std::uint32_t row : chosen_) *ids++ = first + row;
+    for (const std::uint32_t row : chosen_) *ids++ = piece_.first_row_id + row;
   }
 
   Piece piece_;
@@ -123,6 +130,8 @@ class ColumnPieceReader final : public RowReader {
   /// By the place among those.
   std::map<std::size_t, KeyRange> allowed_;
   std::size_t next_block_ = 0;
+  std::size_t end_block_ = file_.blocks();
+  /// By their numbers in the file.
   std::vector<std::uint32_t> chosen_;
   /// The columns that `rows_` already has in full.
   std::vector<std::size_t> decoded_;

@@ -1,5 +1,6 @@
-// The index of an object's dead rows. An entry's bytes are a row id in the row encoding, and its hash is the
-// id without its low bits, so the index is in the order of the ids.
+// The index of an object's dead rows. An entry's hash is a row id without its low bits, so the index is in
+// the order of the ids. Its bytes are that id and then, if the changelog lists the row, its *death*: the
+// count of changed rows at the end of the change that deleted it. Both are in the row encoding.
 #pragma once
 
 #include <array>
@@ -15,6 +16,7 @@ class RowIdSet {
  public:
   /// Returns whether the id is new.
   bool insert(RowId id);
+  bool contains(RowId id) const;
   std::uint64_t size() const { return size_; }
 
   /// In ascending order.
@@ -48,16 +50,27 @@ class DeadRowCursor {
     return current_;
   }
 
+  /// Of that row, or zero.
+  std::uint64_t death() const { return death_; }
+
  private:
   void advance();
   void read();
 
   Cursor cursor_;
   RowId current_ = 0;
+  std::uint64_t death_ = 0;
 };
 
-/// Marks live rows as dead.
-void mark_dead(Contents& contents, const RowIdSet& ids, BlobSpace& space);
+/// Of a segment that has dead rows.
+const DeadIds& dead_ids_of(const Contents& contents, const Segment& segment);
+
+/// Marks live rows as dead. A `death` of zero is for rows that no history will have.
+void mark_dead(Contents& contents, const RowIdSet& ids, std::uint64_t death, BlobSpace& space);
+
+/// For the changelog, and back. Those in a range are added to `ids`.
+std::vector<IdList> list_ids(const RowIdSet& ids, BlobSpace& space);
+void read_ids(const IdList& list, RowId first, RowId end, std::vector<RowId>& ids);
 
 /// Takes the rows of segments that are gone out of the index of dead rows.
 void forget_dead(Contents& contents, std::span<const Segment> removed, BlobSpace& space);

@@ -33,11 +33,7 @@ class InlineReader final : public RowReader {
     } else {
       skip_column(positions_.data(), count, duckdb::LogicalType::BIGINT);
     }
-    std::size_t at = 0;
-    for (std::size_t wanted = 0; wanted < columns_.size(); ++wanted, ++at) {
-      for (; at < columns_[wanted]; ++at) skip_column(positions_.data(), count, layout_[at]);
-      decode_column(positions_.data(), count, rows_.data[wanted]);
-    }
+    decode_columns(std::span(positions_).first(count), layout_, columns_, rows_);
     rows_.SetChildCardinality(count);
     return &rows_;
   }
@@ -55,6 +51,14 @@ class InlineReader final : public RowReader {
 };
 
 }  // namespace
+
+void decode_columns(std::span<const char*> positions, const Types& layout,
+                    std::span<const std::size_t> columns, duckdb::DataChunk& out) {
+  for (std::size_t wanted = 0, at = 0; wanted < columns.size(); ++wanted, ++at) {
+    for (; at < columns[wanted]; ++at) skip_column(positions.data(), positions.size(), layout[at]);
+    decode_column(positions.data(), positions.size(), out.data[wanted]);
+  }
+}
 
 void InlineWriter::add(const InlineRows::Row& row) {
   const std::size_t most = used_ + kMaxIntegerBytes + row.columns.size();

@@ -54,6 +54,10 @@ class InlineWriter {
   RowId greatest_id_ = 0;
 };
 
+/// Decodes some ascending `columns` of the rows whose first columns are at these positions.
+void decode_columns(std::span<const char*> positions, const Types& layout,
+                    std::span<const std::size_t> columns, duckdb::DataChunk& out);
+
 /// Null if the rows are too large.
 BlobPtr write_inline_piece(BlobSpace& space, const PieceRows& piece);
 

@@ -1,81 +1,138 @@
 #include "store/rows/key_check.hpp"
 
 #include "deltaic/error.hpp"
-#include "store/rows/locator.hpp"
+#include "store/rows/index_probe.hpp"
+#include "store/rows/row_fetcher.hpp"
+#include "store/rows/row_format.hpp"
+#include "store/rows/row_index.hpp"
+#include "store/rows/table_scan.hpp"
 
 namespace deltaic::store {
 namespace {
 
+/// Checks one range of hashes.
 class KeyChecker {
  public:
-  KeyChecker(const Transaction& transaction, const Object& object, const NewKeys& keys)
-      : object_(object), keys_(keys), format_(*object.definition), skipped_(transaction.blobs()) {
-    result_.greatest_key = keys.greatest_stored_key;
-  }
+  KeyChecker(const Transaction& transaction, const Object& object, const NewKeys& keys,
+             const std::function<void(RowId)>& skip)
+      : transaction_(transaction),
+        object_(object),
+        keys_(keys),
+        skip_(skip),
+        fetcher_(object, columns_to_compare()),
+        stored_(keys.stored) {}
 
-  void check_range(Worker worker, HashRange range) {
-    Cursor added(keys_.added);
-    Cursor stored(keys_.stored);
-    stored.expect(keys_.added);
-    std::string_view greatest;
-    // The entry of the first row with the key that the walk has reached.
-    Entry holder;
-    for (added.seek(range.first); added.valid() && added.entry().hash <= range.last; added.next()) {
-      const Entry& entry = added.entry();
-      const std::string_view key = format_.key_of(entry.bytes);
-      if (entry.hash == holder.hash && holder.bytes.starts_with(key)) {
-        resolve(worker, holder, entry);
-        continue;
+  void check(HashRange range) {
+    IdCursor added(keys_.added.runs, range.first);
+    const auto goes_on = [&] { return added.valid() && added.entry().hash <= range.last; };
+    std::vector<std::uint32_t> hashes;
+    std::vector<IdEntry> entries;
+    while (goes_on()) {
+      transaction_.check_interrupt();
+      hashes.clear();
+      entries.clear();
+      for (; goes_on(); added.next()) {
+        if (hashes.empty() || added.entry().hash != hashes.back()) {
+          if (hashes.size() == kBatchRows) break;
+          hashes.push_back(added.entry().hash);
+        }
+        entries.push_back(added.entry());
       }
-      holder = entry;
-      if (compare_bytes(key, keys_.greatest_stored_key) > 0) {
-        if (compare_bytes(key, greatest) > 0) greatest = key;
-        continue;
-      }
-      stored.seek_key(entry.hash, key);
-      if (!stored.valid()) continue;
-      holder = stored.entry();
-      resolve(worker, holder, entry);
+      if (stored_.look_up(hashes) + entries.size() > hashes.size()) add_suspects(entries);
     }
-    const std::lock_guard lock(mutex_);
-    if (compare_bytes(greatest, result_.greatest_key) > 0) result_.greatest_key = greatest;
-  }
-
-  KeyCheck finish() {
-    result_.skipped_entries = skipped_.finish();
-    return std::move(result_);
+    compare_suspects();
   }
 
  private:
-  void resolve(Worker worker, const Entry& holder, const Entry& entry) {
-    const std::string_view row = format_.row_of(entry.bytes);
-    if (!keys_.skip_repeats || !holder.bytes.starts_with(row)) {
-      throw ConflictError(object_.name() + ": duplicate key " + format_.describe(row) +
-                          (keys_.skip_repeats ? ", with other values" : ""));
-    }
-    skipped_.add(worker, {entry.hash, entry.bytes, -1});
-    const std::lock_guard lock(mutex_);
-    result_.skipped_ids.insert(row_id_of(entry, row.size()));
+  /// Those of the key, and then perhaps all.
+  std::vector<std::size_t> columns_to_compare() const {
+    std::vector<std::size_t> columns = columns_of(object_, keys_.key);
+    if (keys_.skips_repeats) std::ranges::copy(all_columns(object_), std::back_inserter(columns));
+    return columns;
   }
 
+  /// The live rows that share their hash with another, the stored ones first.
+  void add_suspects(std::span<const IdEntry> entries) {
+    std::vector<RowId> ids;
+    for (std::size_t probe = 0, next = 0; next < entries.size(); ++probe) {
+      const std::uint32_t hash = entries[next].hash;
+      ids.clear();
+      stored_.for_each_id(probe, [&](RowId id) {
+        ids.push_back(id);
+        return true;
+      });
+      for (; next < entries.size() && entries[next].hash == hash; ++next) ids.push_back(entries[next].id);
+      if (ids.size() > 1) std::erase_if(ids, [&](RowId id) { return !fetcher_.find_live(id); });
+      for (std::size_t i = 0; ids.size() > 1 && i < ids.size(); ++i) {
+        suspects_.push_back(ids[i]);
+        starts_group_.push_back(i == 0);
+        if (suspects_.size() == kBatchRows) compare_suspects();
+      }
+    }
+  }
+
+  void compare_suspects() {
+    if (suspects_.empty()) return;
+    const IndexKey& key = keys_.key;
+    if (!key.expressions.empty() && !compute_) compute_ = transaction_.client().bind_key(object_, key);
+    duckdb::DataChunk& rows = fetcher_.fetch(suspects_);
+    const duckdb::DataChunk& values = compute_ ? compute_(rows) : rows;
+    const std::size_t parts = compute_ ? key.expressions.size() : key.column_ids.size();
+    std::vector<Field> fields = exact_fields(values.ColumnCount());
+    for (std::size_t part = 0; part < parts; ++part) fields[part] = Field::key(part);
+    RowEncoder encoder(std::move(fields), parts);
+    encoder.encode(values);
+
+    for (std::size_t i = 0; i < suspects_.size(); ++i) {
+      if (starts_group_[i]) holders_.clear();
+      const auto holder =
+          std::ranges::find_if(holders_, [&](const auto& row) { return row.starts_with(encoder.key(i)); });
+      if (holder == holders_.end()) {
+        holders_.emplace_back(encoder.row(i));
+      } else if (keys_.skips_repeats && *holder == encoder.row(i)) {
+        skip_(suspects_[i]);
+      } else {
+        refuse(values, i);
+      }
+    }
+    suspects_.clear();
+    starts_group_.clear();
+  }
+
+  [[noreturn]] void refuse(const duckdb::DataChunk& values, std::size_t row) const {
+    std::vector<std::string> names = keys_.key.expressions;
+    for (const std::size_t column : compute_ ? std::vector<std::size_t>() : columns_of(object_, keys_.key))
+      names.push_back(object_.definition->columns[column].name);
+    throw ConflictError(object_.name() + ": duplicate key " +
+                        describe_values(names, [&](std::size_t part) { return values.GetValue(part, row); }) +
+                        (keys_.skips_repeats ? ", with other values" : ""));
+  }
+
+  const Transaction& transaction_;
   const Object& object_;
   const NewKeys& keys_;
-  RowFormat format_;
-  Sorter skipped_;
-  std::mutex mutex_;
-  KeyCheck result_;
+  const std::function<void(RowId)>& skip_;
+  RowFetcher fetcher_;
+  IndexProbe stored_;
+  KeyFunction compute_;
+  std::vector<RowId> suspects_;
+  std::vector<bool> starts_group_;
+  /// The first row of each key that has the hash at hand.
+  std::vector<std::string> holders_;
 };
 
 }  // namespace
 
-KeyCheck check_keys(const Transaction& transaction, const Object& object, const NewKeys& keys) {
-  KeyChecker checker(transaction, object, keys);
-  const std::size_t parts = hash_ranges_for(keys.added.stored_entries());
-  parallel_for(parts, parts > 1, [&](Worker worker, std::size_t part) {
-    transaction.check_interrupt();
-    checker.check_range(worker, HashRange::part(part, parts));
-  });
-  return checker.finish();
+RowIdSet check_keys(const Transaction& transaction, const Object& object, const NewKeys& keys) {
+  std::mutex mutex;
+  RowIdSet skipped;
+  const std::function<void(RowId)> skip = [&](RowId id) {
+    const std::lock_guard lock(mutex);
+    skipped.insert(id);
+  };
+  for_each_range(keys.added.stored_entries(),
+                 [&](Worker, HashRange range) { KeyChecker(transaction, object, keys, skip).check(range); });
+  return skipped;
 }
 
 }  // namespace deltaic::store

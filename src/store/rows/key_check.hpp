@@ -5,24 +5,17 @@
 
 namespace deltaic::store {
 
-/// Entries on their way into the locator of an object with a key.
+/// Entries on their way into a unique index.
 struct NewKeys {
+  IndexKey key;
   Index added;
-  /// The entries that stay, and a bound on their keys. New keys mostly ascend, and then need no look-up.
   Index stored;
-  std::string_view greatest_stored_key;
   /// Whether a row that is identical to an earlier one is skipped, and not a conflict.
-  bool skip_repeats = false;
+  bool skips_repeats = false;
 };
 
-struct KeyCheck {
-  std::string greatest_key;
-  RowIdSet skipped_ids;
-  /// Cancels the entries of the skipped rows.
-  Index skipped_entries;
-};
-
-/// Walks the new entries beside the stored ones, and throws a `ConflictError` for a key that two rows have.
-KeyCheck check_keys(const Transaction& transaction, const Object& object, const NewKeys& keys);
+/// Compares the rows whose keys have the same hash, and throws a `ConflictError` for a key that two of them
+/// have. The object holds the new rows already. Returns the ones to skip.
+RowIdSet check_keys(const Transaction& transaction, const Object& object, const NewKeys& keys);
 
 }  // namespace deltaic::store

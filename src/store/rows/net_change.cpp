@@ -9,7 +9,7 @@ SortedRows net_change(const Transaction& transaction, const Object& object, cons
   Types types;
   for (const std::size_t column : columns) types.push_back(object.definition->columns[column].type);
   RowSorter sorter(transaction.blobs(), std::move(types));
-  scan_changes(transaction, object, since, columns,
+  scan_changes(transaction, std::make_shared<const Object>(object), since, columns,
                [&](Worker worker, const Batch& batch) { sorter.add(worker, batch); });
   return sorter.finish();
 }

@@ -82,7 +82,7 @@ void write_passing_rows(Transaction& transaction, ObjectId id) {
     const Piece& piece = unwritten[i].piece;
     const auto layouts = std::span(*object->contents.layouts).first(piece.layout + 1);
     Object as_then{.id = id, .definition = object->definition};
-    as_then.contents.layouts = std::make_shared<const std::vector<Types>>(layouts.begin(), layouts.end());
+    as_then.contents.layouts = std::make_shared<const std::vector<Layout>>(layouts.begin(), layouts.end());
     PieceWriter writer(transaction.storage(), as_then, piece.first_row_id);
     for (const auto& chunk : *piece.unwritten) writer.add(0, *chunk);
     written[i] = writer.finish();

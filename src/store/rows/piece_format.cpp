@@ -2,12 +2,9 @@
 
 #include <duckdb/common/vector/flat_vector.hpp>
 
-#include "base/sizes.hpp"
 #include "store/catalog/storage.hpp"
-#include "store/columns/column_file.hpp"
 #include "store/rows/column_piece.hpp"
 #include "store/rows/inline_piece.hpp"
-#include "store/rows/parquet_piece.hpp"
 #include "store/rows/passing_rows.hpp"
 
 namespace deltaic::store {
@@ -34,19 +31,12 @@ void PieceRows::for_each(const std::function<void(const duckdb::DataChunk&)>& vi
   }
 }
 
-BlobPtr write_piece_blob(BlobSpace& space, const PieceRows& piece) {
-  if (piece.rows.Count() <= sizes().inline_rows) {
-    if (BlobPtr blob = write_inline_piece(space, piece)) return blob;
-  }
-  return write_column_file(space, piece.rows);
-}
-
-std::unique_ptr<RowReader> read_piece(Storage& storage, const Piece& piece, const Types& layout,
+std::unique_ptr<RowReader> read_piece(Storage& storage, const Piece& piece, const Layout& layout,
                                       const PieceRequest& request) {
   if (piece.unwritten) return read_unwritten_piece(piece, request);
-  if (piece.blob->ref().kind == BlobKind::kInline) return read_inline_piece(piece, layout, request);
-  if (piece.blob->ref().kind == BlobKind::kColumnFile) return read_column_piece(piece, layout, request);
-  return read_parquet_piece(storage.parquet(), piece, layout, request);
+  if (piece.blob->ref().kind == BlobKind::kInline) return read_inline_piece(piece, layout.types, request);
+  if (piece.blob->ref().kind == BlobKind::kColumnFile) return read_column_piece(piece, layout.types, request);
+  return storage.read_old_piece(piece, layout, request);
 }
 
 }  // namespace deltaic::store

@@ -1,12 +1,12 @@
 // A piece is inline (see inline_piece.hpp) or a file of columns (see store/columns/column_file.hpp), whose
-// last column has the ids unless they were counted. Format 1 wrote Parquet files instead (see
-// parquet_piece.hpp).
+// last column has the ids unless they were counted.
 #pragma once
 
 #include <functional>
 #include <memory>
 #include <optional>
 
+#include <limits>
 #include "store/catalog/object.hpp"
 #include "store/rows/restriction.hpp"
 
@@ -26,14 +26,21 @@ struct PieceRows {
   void for_each(const std::function<void(const duckdb::DataChunk&)>& visit) const;
 };
 
-BlobPtr write_piece_blob(BlobSpace& space, const PieceRows& piece);
-
 /// Gives rows a batch at a time, on one thread.
 class RowReader {
  public:
   virtual ~RowReader() = default;
   /// At least one row, or null at the end. They are lent until the next call.
   virtual duckdb::DataChunk* next() = 0;
+};
+
+/// A half-open range of row ids.
+struct RowIdRange {
+  RowId first = 0;
+  RowId end = std::numeric_limits<RowId>::max();
+
+  bool overlaps(const Piece& piece) const { return piece.first_row_id < end && piece.end_row_id > first; }
+  bool operator==(const RowIdRange&) const = default;
 };
 
 /// What to read of a piece.
@@ -44,9 +51,11 @@ struct PieceRequest {
   bool row_ids = false;
   /// On those columns, in the layout's types. Rows that fail one may be left out.
   std::vector<Restriction> restrictions;
+  /// So may the rows with other ids.
+  RowIdRange ids;
 };
 
-std::unique_ptr<RowReader> read_piece(Storage& storage, const Piece& piece, const Types& layout,
+std::unique_ptr<RowReader> read_piece(Storage& storage, const Piece& piece, const Layout& layout,
                                       const PieceRequest& request);
 
 }  // namespace deltaic::store

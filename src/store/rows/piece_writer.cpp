@@ -8,6 +8,7 @@
 #include "base/sizes.hpp"
 #include "deltaic/error.hpp"
 #include "store/catalog/storage.hpp"
+#include "store/columns/column_file.hpp"
 #include "store/rows/inline_piece.hpp"
 #include "store/rows/piece_format.hpp"
 #include "zset/encoding.hpp"
@@ -42,14 +43,12 @@ void check_row_sizes(const duckdb::DataChunk& rows, const std::string& object) {
 
 }  // namespace
 
-PieceWriter::PieceWriter(Storage& storage, const Object& object, std::optional<RowId> first_new_id,
-                         Observer observer)
+PieceWriter::PieceWriter(Storage& storage, const Object& object, std::optional<RowId> first_new_id)
     : storage_(storage),
       name_(object.name()),
-      types_(object.contents.layouts->back()),
+      types_(object.contents.layout().types),
       layout_(object.contents.layouts->size() - 1),
-      next_id_(first_new_id),
-      observer_(std::move(observer)),
+      first_id_(first_new_id),
       piece_bytes_(std::clamp<std::uint64_t>(filling_bytes(storage.blobs().memory()),
                                              kLeastPieceBytesInMemory, kPieceBytesInMemory)),
       lanes_(static_cast<unsigned>(std::clamp<std::uint64_t>(
@@ -59,7 +58,7 @@ PieceWriter::PieceWriter(Storage& storage, const Object& object, std::optional<R
 }
 
 PieceWriter::~PieceWriter() {
-  for (const auto& piece : pieces_) piece.wait();
+  for (const auto& piece : writing_) piece.wait();
 }
 
 void PieceWriter::add(Worker worker, duckdb::DataChunk& rows) {
@@ -67,126 +66,153 @@ void PieceWriter::add(Worker worker, duckdb::DataChunk& rows) {
   if (lanes_ < worker_count()) sharing.lock();
   Buffer& buffer = buffers_.get(worker % lanes_);
   if (rows.size() <= kFewRows && !has_rows_.exchange(true)) {
-    buffer.few.Initialize(duckdb::Allocator::DefaultAllocator(), types_, rows.size());
-    return rows.Copy(buffer.few);
+    few_.Initialize(duckdb::Allocator::DefaultAllocator(), types_, rows.size());
+    rows.Copy(few_);
+    owner_of_few_ = &buffer;
+    return;
   }
+  if (Buffer* own = &buffer; owner_of_few_.compare_exchange_strong(own, nullptr)) add(buffer, few_);
+  add(buffer, rows);
+}
+
+void PieceWriter::add(Buffer& buffer, duckdb::DataChunk& rows) {
   has_rows_ = true;
-  collect_few(buffer);
-  collect(buffer, rows);
-}
-
-void PieceWriter::collect_few(Buffer& buffer) {
-  if (buffer.few.size() == 0) return;
-  collect(buffer, buffer.few);
-  buffer.few.Destroy();
-}
-
-void PieceWriter::collect(Buffer& buffer, duckdb::DataChunk& rows) {
-  if (!buffer.rows) {
-    buffer.rows =
+  if (!buffer.rows_) {
+    buffer.rows_ =
         duckdb::make_uniq<duckdb::ColumnDataCollection>(duckdb::Allocator::DefaultAllocator(), types_);
-    buffer.rows->InitializeAppend(buffer.state);
+    buffer.rows_->InitializeAppend(buffer.state_);
   }
-  buffer.rows->Append(buffer.state, rows);
-  const std::size_t bytes = buffer.rows->SizeInBytes();
-  if (bytes > limits::kRowBytes) check_row_sizes(rows, name_);
-  // A collection takes room for a whole batch at once, so its size says little until it holds one.
-  const std::uint64_t count = buffer.rows->Count();
-  if (count >= sizes().piece_rows || (count >= kBatchRows && bytes >= piece_bytes_)) {
-    write_later(std::move(buffer.rows), true);
+  buffer.rows_->Append(buffer.state_, rows);
+  if (buffer.rows_->SizeInBytes() > limits::kRowBytes) check_row_sizes(rows, name_);
+  if (!is_full(*buffer.rows_)) return;
+  const std::lock_guard lock(mutex_);
+  write_later(take(buffer), std::nullopt, true);
+}
+
+void PieceWriter::pass(Buffer& buffer, std::uint64_t next_turn, std::uint64_t earliest_turn) {
+  const std::lock_guard lock(mutex_);
+  if (buffer.rows_) {
+    Stretch& stretch = take(buffer);
+    if (is_full(*stretch.held, 3) || held_bytes_ > piece_bytes_) write_later(stretch, std::nullopt, false);
+  }
+  buffer.turn_ = next_turn;
+  join_held(earliest_turn);
+}
+
+/// Whether they are at least that part of a piece. A collection takes room for a whole batch at once, so its
+/// size says little until it holds one.
+bool PieceWriter::is_full(const duckdb::ColumnDataCollection& rows, std::uint64_t share) const {
+  return share * rows.Count() >= sizes().piece_rows ||
+         (rows.Count() >= kBatchRows && share * rows.SizeInBytes() >= piece_bytes_);
+}
+
+PieceWriter::Stretch& PieceWriter::take(Buffer& buffer) {
+  held_bytes_ += buffer.rows_->SizeInBytes();
+  return stretches_.emplace(buffer.turn_, Stretch{buffer.rows_->Count(), std::move(buffer.rows_)})->second;
+}
+
+void PieceWriter::join_held(std::uint64_t below_turn) {
+  if (below_turn <= joined_below_) return;
+  auto at = stretches_.lower_bound(std::exchange(joined_below_, below_turn));
+  if (at == stretches_.end()) return;
+  if (at != stretches_.begin()) --at;
+  for (auto next = std::next(at); next != stretches_.end() && next->first < below_turn;
+       next = std::next(at)) {
+    Stretch& stretch = at->second;
+    if (!stretch.held || !next->second.held) {
+      at = next;
+      continue;
+    }
+    held_bytes_ -= stretch.held->SizeInBytes() + next->second.held->SizeInBytes();
+    for (duckdb::DataChunk& rows : next->second.held->Chunks()) stretch.held->Append(rows);
+    held_bytes_ += stretch.held->SizeInBytes();
+    stretch.count = stretch.held->Count();
+    stretches_.erase(next);
+    if (is_full(*stretch.held, 2)) write_later(stretch, std::nullopt, false);
   }
 }
 
-void PieceWriter::write_later(duckdb::unique_ptr<duckdb::ColumnDataCollection> rows, bool is_full) {
-  const std::lock_guard lock(mutex_);
+void PieceWriter::write_later(Stretch& stretch, std::optional<RowId> first_id, bool was_cut) {
+  const std::size_t bytes = stretch.held->SizeInBytes();
+  held_bytes_ -= bytes;
   // Writing goes on with or without the claim, which only makes others spill sooner.
-  claim_.grow_to(kPiecesInALane * lanes_ * std::min<std::size_t>(rows->SizeInBytes(), piece_bytes_));
-  // The piece that last wrote as this worker must be done.
-  const Worker worker = pieces_.size() % lanes_;
-  if (pieces_.size() >= lanes_) pieces_[pieces_.size() - lanes_].get();
-  const auto first_id = take_ids(rows->Count());
-  pieces_.emplace_back(
-      std::async(std::launch::async, [this, worker, first_id, is_full, held = std::move(rows)]() mutable {
-        const auto released_on_return = std::move(held);
-        Piece piece = write(worker, *released_on_return, first_id, false);
-        piece.is_full = is_full;
+  claim_.grow_to(kPiecesInALane * lanes_ * std::min(bytes, piece_bytes_));
+  for (; writing_.size() >= lanes_; writing_.pop_front()) writing_.front().get();
+  stretch.written = writing_.emplace_back(
+      std::async(std::launch::async, [this, first_id, was_cut, held = std::move(stretch.held)]() mutable {
+        const Rows released_on_return = std::move(held);
+        Piece piece = write(*released_on_return, first_id);
+        piece.is_full = was_cut;
         return piece;
       }));
 }
 
-std::optional<RowId> PieceWriter::take_ids(std::uint64_t count) {
-  if (!next_id_) return std::nullopt;
-  return std::exchange(*next_id_, *next_id_ + static_cast<RowId>(count));
-}
-
 std::vector<Piece> PieceWriter::finish() {
-  Buffer* only = nullptr;
-  std::size_t used = 0;
-  buffers_.for_each([&](Worker /*worker*/, Buffer& buffer) { only = used++ == 0 ? &buffer : nullptr; });
-  if (const auto piece = only != nullptr ? write_few(only->few) : std::nullopt) return {*piece};
-
-  duckdb::unique_ptr<duckdb::ColumnDataCollection> rest;
+  if (Buffer* owner = owner_of_few_.exchange(nullptr)) {
+    bool is_alone = stretches_.empty();
+    buffers_.for_each([&](Worker /*worker*/, const Buffer& buffer) { is_alone &= !buffer.rows_; });
+    if (const auto piece = is_alone ? write_few() : std::nullopt) return {*piece};
+    add(*owner, few_);
+  }
+  const std::lock_guard lock(mutex_);
   buffers_.for_each([&](Worker /*worker*/, Buffer& buffer) {
-    collect_few(buffer);
-    if (!buffer.rows) return;
-    if (rest && rest->Count() + buffer.rows->Count() > sizes().piece_rows)
-      write_later(std::exchange(rest, nullptr));
-    if (rest) buffer.rows->Combine(*rest);
-    rest = std::move(buffer.rows);
+    if (buffer.rows_) take(buffer);
   });
-  if (rest && pieces_.empty())
-    return {write(0, *rest, take_ids(rest->Count()), rest->Count() >= kRowsWorthAThread)};
-  if (rest) write_later(std::move(rest));
+  joined_below_ = 0;
+  join_held(UINT64_MAX);
+  if (stretches_.size() == 1 && stretches_.begin()->second.held)
+    return {write(*stretches_.begin()->second.held, first_id_)};
+
+  const auto for_each_stretch = [&](const auto& visit) {
+    std::optional<RowId> next_id = first_id_;
+    for (auto& [turn, stretch] : stretches_) {
+      visit(stretch, next_id);
+      if (next_id) *next_id += static_cast<RowId>(stretch.count);
+    }
+  };
+  for_each_stretch([&](Stretch& stretch, std::optional<RowId> first_id) {
+    if (stretch.held) write_later(stretch, first_id, false);
+  });
   std::vector<Piece> pieces;
-  pieces.reserve(pieces_.size());
-  for (const auto& piece : pieces_) pieces.push_back(piece.get());
+  for_each_stretch([&](const Stretch& stretch, std::optional<RowId> first_id) {
+    Piece& piece = pieces.emplace_back(stretch.written.get());
+    if (!first_id) return;
+    piece.first_row_id = *first_id;
+    piece.end_row_id = *first_id + static_cast<RowId>(piece.rows);
+  });
   return pieces;
 }
 
-std::optional<Piece> PieceWriter::write_few(const duckdb::DataChunk& rows) const {
-  if (rows.size() == 0 || rows.size() > sizes().inline_rows) return std::nullopt;
-  duckdb::DataChunk numbered;
-  for (const duckdb::Vector& column : rows.data) numbered.data.push_back(duckdb::Vector::Ref(column));
-  if (next_id_) {
-    duckdb::Vector& ids = numbered.data.emplace_back(duckdb::LogicalType::BIGINT, rows.size());
-    RowId* const first = duckdb::FlatVector::GetDataMutable<RowId>(ids);
-    std::iota(first, first + rows.size(), *next_id_);
-  }
-  numbered.SetChildCardinality(rows.size());
-  const auto* ids = duckdb::FlatVector::GetData<RowId>(numbered.data.back());
-  RowEncoder encoder(exact_fields(numbered.ColumnCount() - 1));
-  encoder.encode(numbered);
+std::optional<Piece> PieceWriter::write_few() const {
+  if (few_.size() > sizes().inline_rows) return std::nullopt;
+  RowEncoder encoder(exact_fields(few_.ColumnCount() - (first_id_ ? 0 : 1)));
+  encoder.encode(few_);
   InlineWriter writer;
-  for (std::size_t i = 0; i < rows.size(); ++i) {
+  for (std::size_t i = 0; i < few_.size(); ++i) {
     if (writer.bytes() + encoder.row(i).size() > sizes().inline_bytes) return std::nullopt;
-    writer.add({ids[i], encoder.row(i)});
+    const RowId id = first_id_ ? *first_id_ + static_cast<RowId>(i)
+                               : duckdb::FlatVector::GetData<RowId>(few_.data.back())[i];
+    writer.add({id, encoder.row(i)});
   }
-  if (observer_) observer_(0, numbered, ids);
   return writer.finish(storage_.blobs(), layout_);
 }
 
-Piece PieceWriter::write(Worker worker, const duckdb::ColumnDataCollection& rows,
-                         std::optional<RowId> first_id, bool spread) const {
+Piece PieceWriter::write(const duckdb::ColumnDataCollection& rows, std::optional<RowId> first_id) const {
   const PieceRows numbered{rows, first_id};
-  Piece piece{.rows = rows.Count(), .first_row_id = std::numeric_limits<RowId>::max(), .layout = layout_};
-  if (first_id) {
-    piece.first_row_id = *first_id;
-    piece.end_row_id = *first_id + static_cast<RowId>(piece.rows);
+  Piece piece{.rows = rows.Count(), .first_row_id = first_id.value_or(INT64_MAX), .layout = layout_};
+  if (first_id) piece.end_row_id = *first_id + static_cast<RowId>(piece.rows);
+  if (!first_id_) {
+    for (duckdb::DataChunk& chunk : rows.Chunks({rows.ColumnCount() - 1})) {
+      chunk.Flatten();
+      const auto [least, greatest] =
+          std::ranges::minmax(std::span(duckdb::FlatVector::GetData<RowId>(chunk.data[0]), chunk.size()));
+      piece.first_row_id = std::min(piece.first_row_id, least);
+      piece.end_row_id = std::max(piece.end_row_id, greatest + 1);
+    }
   }
-  const auto observe = [&] {
-    numbered.for_each([&](const duckdb::DataChunk& chunk) {
-      const auto* ids = duckdb::FlatVector::GetData<RowId>(chunk.data.back());
-      if (observer_) observer_(worker, chunk, ids);
-      if (first_id) return;
-      const auto [least, greatest] = std::minmax_element(ids, ids + chunk.size());
-      piece.first_row_id = std::min(piece.first_row_id, *least);
-      piece.end_row_id = std::max(piece.end_row_id, *greatest + 1);
-    });
-  };
-  parallel_for(observer_ || !first_id ? 2 : 1, spread, [&](Worker, std::size_t task) {
-    if (task == 1) return observe();
-    piece.blob = write_piece_blob(storage_.blobs(), numbered);
-  });
+  if (rows.Count() <= sizes().inline_rows && (first_id || !first_id_))
+    piece.blob = write_inline_piece(storage_.blobs(), numbered);
+  if (!piece.blob) piece.blob = write_column_file(storage_.blobs(), rows);
   return piece;
 }
 

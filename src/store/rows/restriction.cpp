@@ -3,6 +3,7 @@
 #include <duckdb/planner/expression/bound_between_expression.hpp>
 #include <duckdb/planner/expression/bound_parameter_expression.hpp>
 #include <duckdb/planner/expression/list.hpp>
+#include "base/hash.hpp"
 
 namespace deltaic::store {
 namespace {
@@ -104,6 +105,8 @@ class Collector {
 };
 
 }  // namespace
+
+std::size_t column_of_expression(const std::string& sql) { return hash64(sql) >> 2 | std::size_t{1} << 62; }
 
 void add_restrictions(const Expression& condition, const ColumnOf& column_of,
                       std::vector<Restriction>& restrictions) {

@@ -18,6 +18,9 @@ struct Restriction {
   std::vector<duckdb::shared_ptr<duckdb::BoundParameterData>> parameters;
 };
 
+/// Stands for a part of an index's key among the numbers of columns.
+std::size_t column_of_expression(const std::string& sql);
+
 /// The object's column that an expression is a plain reference to, if it is one.
 using ColumnOf = std::function<std::optional<std::size_t>(const duckdb::Expression&)>;
 

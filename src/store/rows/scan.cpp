@@ -1,102 +1,34 @@
 #include "store/rows/scan.hpp"
 
 #include <duckdb/common/vector/flat_vector.hpp>
-#include <duckdb/common/vector_operations/vector_operations.hpp>
-
-#include "base/hash.hpp"
-#include "store/catalog/column_types.hpp"
+#include "base/sizes.hpp"
 #include "store/catalog/storage.hpp"
-#include "store/rows/dead_rows.hpp"
-#include "store/rows/locator.hpp"
+#include "store/rows/index_probe.hpp"
+#include "store/rows/key_hash.hpp"
+#include "store/rows/projection.hpp"
+#include "store/rows/row_index.hpp"
+#include "zset/encoding.hpp"
 
 namespace deltaic::store {
 namespace {
 
-/// Past this many keys in a condition, a scan is no slower than looking them up.
-constexpr std::size_t kMostRestrictedKeys = 100'000;
-
-/// The distinct columns below `limit`, in ascending order.
-std::vector<std::size_t> stored_columns(std::vector<std::size_t> columns, std::size_t limit) {
-  std::erase_if(columns, [&](std::size_t column) { return column >= limit; });
-  std::ranges::sort(columns);
-  columns.erase(std::unique(columns.begin(), columns.end()), columns.end());
-  return columns;
-}
-
-/// Makes the wanted columns, in their current types, out of those that were read.
-class Projection {
- public:
-  Projection(const Definition& definition, const std::vector<std::size_t>& wanted,
-             const std::vector<std::size_t>& read, const Types& layout) {
-    Types types;
-    duckdb::vector<bool> is_cast;
-    for (const std::size_t column : wanted) {
-      const bool is_id = column == kRowIdColumn;
-      types.push_back(is_id ? duckdb::LogicalType::BIGINT : definition.columns[column].type);
-      const bool is_stored = column < layout.size();
-      is_cast.push_back(is_stored && layout[column] != types.back());
-      Source& source = sources_.emplace_back();
-      source.is_cast = is_cast.back();
-      if (is_id || is_stored) {
-        source.column = std::ranges::lower_bound(read, column) - read.begin();
-      } else {
-        source.backfill = decode_value(definition.columns[column].backfill, types.back());
-      }
-    }
-    if (!types.empty()) out_.Initialize(duckdb::Allocator::DefaultAllocator(), types, is_cast);
-  }
-
-  duckdb::DataChunk& apply(duckdb::DataChunk& rows) {
-    out_.Reset();
-    for (std::size_t i = 0; i < sources_.size(); ++i) {
-      const Source& source = sources_[i];
-      if (!source.column) {
-        out_.data[i].Reference(source.backfill, duckdb::count_t(rows.size()));
-      } else if (source.is_cast && rows.data[*source.column].GetType() == duckdb::LogicalType::VARCHAR) {
-        // Cells such as NA, from before their column had a type, become NULL.
-        std::string ignored;
-        duckdb::VectorOperations::DefaultTryCast(rows.data[*source.column], out_.data[i], rows.size(),
-                                                 &ignored);
-      } else if (source.is_cast) {
-        duckdb::VectorOperations::DefaultCast(rows.data[*source.column], out_.data[i], rows.size());
-      } else {
-        out_.data[i].Reference(rows.data[*source.column]);
-      }
-    }
-    out_.SetChildCardinality(rows.size());
-    return out_;
-  }
-
- private:
-  struct Source {
-    std::optional<std::size_t> column;
-    bool is_cast = false;
-    duckdb::Value backfill;
-  };
-
-  std::vector<Source> sources_;
-  duckdb::DataChunk out_;
-};
+std::uint64_t rows_in_a_part() { return sizes().piece_rows / 4; }
 
 }  // namespace
 
-class Scan::PartReader final : public RowReader {
+class Scan::StretchReader final : public RowReader {
  public:
-  PartReader(const Scan& scan, const Part& part)
-      : ids_(part.ids),
-        is_masked_(part.has_dead_rows || ids_.first > part.piece.first_row_id ||
-                   ids_.end < part.piece.end_row_id),
-        layout_((*scan.object_.contents.layouts)[part.piece.layout]),
-        request_(request_for(scan)),
-        projection_(*scan.object_.definition, scan.columns_, request_.columns, layout_),
-        piece_(read_piece(scan.storage_, part.piece, layout_, request_)) {
-    if (part.has_dead_rows)
-      dead_.emplace(scan.object_.contents.dead, std::max(ids_.first, part.piece.first_row_id));
-  }
+  StretchReader(const Scan& scan, const Stretch& stretch, RowIdRange ids)
+      : ids_(ids),
+        dead_(stretch.segment ? &dead_ids_of(scan.object_->contents, *stretch.segment) : nullptr),
+        is_cut_(ids.first > stretch.piece.first_row_id || ids.end < stretch.piece.end_row_id),
+        layout_(scan.object_->contents.layouts->at(stretch.piece.layout)),
+        projection_(*scan.object_, scan.columns_, layout_),
+        piece_(read_piece(scan.storage_, stretch.piece, layout_, request_for(scan))) {}
 
   duckdb::DataChunk* next() override {
     while (duckdb::DataChunk* rows = piece_->next()) {
-      if (is_masked_) mask(*rows);
+      if (is_cut_ || dead_ != nullptr) mask(*rows);
       if (rows->size() > 0) return &projection_.apply(*rows);
     }
     return nullptr;
@@ -104,14 +36,15 @@ class Scan::PartReader final : public RowReader {
 
  private:
   PieceRequest request_for(const Scan& scan) const {
-    PieceRequest request{stored_columns(scan.columns_, layout_.size())};
-    request.row_ids =
-        is_masked_ || request.columns.empty() || std::ranges::count(scan.columns_, kRowIdColumn) > 0;
+    PieceRequest request{
+        projection_.stored(), is_cut_ || dead_ != nullptr || projection_.needs_ids(), {}, ids_};
+    const std::vector<std::size_t>& ids = scan.object_->contents.layout().ids;
     for (const Restriction& restriction : scan.restrictions_) {
-      if (std::ranges::binary_search(request.columns, restriction.column) &&
-          layout_[restriction.column] == restriction.values.front().type()) {
-        request.restrictions.push_back(restriction);
-      }
+      const auto place =
+          restriction.column < ids.size() ? layout_.place_of(ids[restriction.column]) : std::nullopt;
+      if (place && std::ranges::binary_search(request.columns, *place) &&
+          layout_.types[*place] == restriction.values.front().type())
+        request.restrictions.emplace_back(restriction).column = *place;
     }
     return request;
   }
@@ -121,68 +54,63 @@ class Scan::PartReader final : public RowReader {
     const auto* ids = duckdb::FlatVector::GetData<RowId>(rows.data.back());
     const std::size_t count = rows.size();
     // Only segments have dead rows, and their ids ascend.
-    if (dead_ && ids[0] >= ids_.first && ids[count - 1] < std::min(ids_.end, dead_->at_or_after(ids[0])))
+    if (dead_ != nullptr && ids[0] >= ids_.first && ids[count - 1] < ids_.end &&
+        !dead_->may_have_any(ids[0], ids[count - 1]))
       return;
+
     duckdb::SelectionVector kept(count);
     std::size_t kept_count = 0;
     for (std::size_t i = 0; i < count; ++i) {
       const RowId id = ids[i];
-      if (id < ids_.first || id >= ids_.end || (dead_ && dead_->at_or_after(id) == id)) continue;
-      kept.set_index(kept_count++, i);
+      kept.data()[kept_count] = static_cast<duckdb::sel_t>(i);
+      kept_count += id >= ids_.first && id < ids_.end && (dead_ == nullptr || !dead_->contains(id)) ? 1 : 0;
     }
     if (kept_count < count) rows.Slice(kept, kept_count);
   }
 
   RowIdRange ids_;
-  bool is_masked_;
-  const Types& layout_;
-  PieceRequest request_;
+  const DeadIds* dead_;
+  bool is_cut_;
+  const Layout& layout_;
   Projection projection_;
   std::unique_ptr<RowReader> piece_;
-  std::optional<DeadRowCursor> dead_;
 };
 
 class Scan::FoundReader final : public RowReader {
  public:
-  explicit FoundReader(const Scan& scan)
-      : rest_(scan.found_),
-        format_(*scan.object_.definition),
-        columns_(stored_columns(scan.columns_, kRowIdColumn)),
-        projection_(*scan.object_.definition, scan.columns_, columns_,
-                    scan.object_.contents.layouts->back()) {
-    Types types;
-    for (const std::size_t column : columns_) types.push_back(scan.object_.definition->columns[column].type);
-    types.emplace_back(duckdb::LogicalType::BIGINT);
-    rows_.Initialize(duckdb::Allocator::DefaultAllocator(), types, std::min(rest_.size(), kBatchRows));
+  FoundReader(const Scan& scan, const Part& part) : fetcher_(*scan.object_, scan.columns_) {
+    const auto* deleted = std::get_if<Deleted>(&part.rows);
+    if (deleted == nullptr) {
+      rest_ = std::get<std::vector<Found>>(part.rows);
+      return;
+    }
+    std::vector<RowId> ids;
+    ids.reserve(deleted->count);
+    for (const IdList& list : deleted->lists) read_ids(list, part.ids.first, part.ids.end, ids);
+    if (deleted->lists.size() > 1) std::ranges::sort(ids);
+    rest_ = own_ = fetcher_.find_deleted(ids, deleted->first_death, deleted->last_death);
   }
 
   duckdb::DataChunk* next() override {
-    const auto batch = rest_.first(std::min(rest_.size(), kBatchRows));
-    if (batch.empty()) return nullptr;
-    rest_ = rest_.subspan(batch.size());
-    std::vector<const char*> positions;
-    for (const auto& [id, row] : batch) positions.push_back(row);
-    format_.decode(positions, columns_, rows_);
-    auto* ids = duckdb::FlatVector::GetDataMutable<RowId>(rows_.data.back());
-    for (const auto& [id, row] : batch) *ids++ = id;
-    return &projection_.apply(rows_);
+    if (rest_.empty()) return nullptr;
+    duckdb::DataChunk& rows = fetcher_.fetch_some(rest_);
+    rest_ = rest_.subspan(rows.size());
+    return &rows;
   }
 
  private:
-  std::span<const std::pair<RowId, const char*>> rest_;
-  RowFormat format_;
-  std::vector<std::size_t> columns_;
-  Projection projection_;
-  duckdb::DataChunk rows_;
+  RowFetcher fetcher_;
+  std::vector<Found> own_;
+  std::span<const Found> rest_;
 };
 
-Scan::Scan(Storage& storage, Client* client, Object object, std::span<const std::size_t> columns)
+Scan::Scan(Storage& storage, Client* client, ObjectPtr object, std::span<const std::size_t> columns)
     : storage_(storage),
       client_(client),
       object_(std::move(object)),
       columns_(columns.begin(), columns.end()) {}
 
-Scan::Scan(const Transaction& transaction, Object object, std::span<const std::size_t> columns,
+Scan::Scan(const Transaction& transaction, ObjectPtr object, std::span<const std::size_t> columns,
            std::vector<Restriction> restrictions)
     : Scan(transaction.storage(), &transaction.client(), std::move(object), columns) {
   for (Restriction& restriction : restrictions) {
@@ -194,72 +122,149 @@ Scan::Scan(const Transaction& transaction, Object object, std::span<const std::s
 }
 
 void Scan::add_current_rows(RowIdRange ids) {
-  if (ids.first == 0 && ids.end >= object_.contents.position.next_row_id && add_rows_by_key()) return;
-  for (const Segment& segment : object_.contents.segments) add_segment(segment, ids);
-}
-
-bool Scan::add_rows_by_key() {
-  const auto keys = restricted_keys();
-  if (keys) add_rows_with_keys(*keys);
-  return keys.has_value();
+  const Contents& contents = object_->contents;
+  if (ids.first == 0 && ids.end >= contents.position.next_row_id && add_rows_by_key()) return;
+  const auto end_of = [](const Segment& segment) { return segment.piece.end_row_id; };
+  for (auto segment = std::ranges::upper_bound(contents.segments, ids.first, {}, end_of);
+       segment != contents.segments.end() && segment->piece.first_row_id < ids.end; ++segment)
+    add_segment(*segment, ids);
 }
 
 void Scan::add_segment(const Segment& segment, RowIdRange ids) {
-  const Piece& piece = segment.piece;
-  if (segment.live_rows() > 0 && piece.first_row_id < ids.end && piece.end_row_id > ids.first) {
-    parts_.push_back({piece, ids, segment.dead_rows > 0});
-  }
+  if (segment.live_rows() == 0 || !ids.overlaps(segment.piece)) return;
+  add_piece(segment.piece, ids);
+  if (segment.dead_rows > 0) std::get<Stretch>(parts_.back().rows).segment = segment;
+}
+
+void Scan::add_piece(const Piece& piece, RowIdRange ids, Weight weight) {
+  if (!ids.overlaps(piece)) return;
+  parts_.push_back({Stretch{piece}, ids, weight});
+  rows_ += std::min<std::uint64_t>(piece.rows, piece.end_row_id - ids.first);
 }
 
 void Scan::add_deleted_rows(const Change& change, RowIdRange ids, Weight weight) {
-  for (const Piece& piece : change.deleted) {
-    if (piece.first_row_id < ids.end && piece.end_row_id > ids.first)
-      parts_.push_back({piece, ids, false, weight});
+  for (const Piece& piece : change.taken) add_piece(piece, ids, weight);
+  const std::uint64_t death = change.end.changed_rows;
+  for (const IdList& list : change.deleted) {
+    if (list.first >= ids.end || list.end <= ids.first) continue;
+    // The lists of small changes are read together.
+    auto* last = !parts_.empty() && parts_.back().ids == ids && parts_.back().weight == weight
+                     ? std::get_if<Deleted>(&parts_.back().rows)
+                     : nullptr;
+    if (last == nullptr || last->count + list.count > rows_in_a_part())
+      last = &std::get<Deleted>(parts_.emplace_back(Part{Deleted{.first_death = death}, ids, weight}).rows);
+    last->lists.push_back(list);
+    last->count += list.count;
+    last->first_death = std::min(last->first_death, death);
+    last->last_death = std::max(last->last_death, death);
+    rows_ += list.count;
   }
 }
 
-bool Scan::can_look_up_keys() const {
-  return object_.definition->has_reliable_key() && object_.contents.locator.has_value();
+void Scan::add_dead_rows(std::span<const RowId> ids) {
+  add_found(RowFetcher(*object_, {}).find_deleted(ids, 0, 0));
 }
 
-std::optional<std::vector<std::string>> Scan::restricted_keys() const {
-  if (restrictions_.empty() || !can_look_up_keys()) return std::nullopt;
-  std::vector<std::string> keys{""};
-  for (const std::size_t column : object_.definition->primary_key) {
-    const auto equality = std::ranges::find_if(restrictions_, [&](const Restriction& restriction) {
-      return restriction.column == column && restriction.comparison == duckdb::ExpressionType::COMPARE_EQUAL;
-    });
-    if (equality == restrictions_.end() || keys.size() * equality->values.size() > kMostRestrictedKeys) {
-      return std::nullopt;
+void Scan::add_found(std::vector<Found> found) {
+  rows_ += found.size();
+  if (!found.empty() && found.size() <= rows_in_a_part()) return parts_.push_back({std::move(found)});
+  for (std::span<const Found> rest = found; !rest.empty();) {
+    const auto part = rest.first(std::min<std::size_t>(rest.size(), rows_in_a_part()));
+    parts_.push_back({std::vector(part.begin(), part.end())});
+    rest = rest.subspan(part.size());
+  }
+}
+
+std::uint64_t most_look_ups(const Object& object) {
+  constexpr std::uint64_t kRowsScannedForALookUp = 64;
+  constexpr std::uint64_t kFewLookUps = 256;
+  return kFewLookUps + object.contents.rows / kRowsScannedForALookUp;
+}
+
+std::vector<NamedKeys> named_keys(const Object& object, std::span<const Restriction> restrictions) {
+  std::vector<NamedKeys> named;
+  if (restrictions.empty()) return named;
+  for (const RowIndex& index : object.contents.indexes) {
+    std::vector<std::size_t> parts =
+        index.key.expressions.empty() ? columns_of(object, index.key) : std::vector<std::size_t>();
+    for (const std::string& sql : index.key.expressions) parts.push_back(column_of_expression(sql));
+    NamedKeys keys{&index, {}};
+    for (const std::size_t part : parts) {
+      const auto equality = std::ranges::find_if(restrictions, [&](const Restriction& restriction) {
+        return restriction.column == part && restriction.comparison == duckdb::ExpressionType::COMPARE_EQUAL;
+      });
+      if (equality != restrictions.end()) keys.second.push_back(&equality->values);
     }
-    std::vector<std::string> longer;
-    for (const duckdb::Value& value : equality->values) {
-      const std::string bytes = encode_value(value, Field::key(0));
-      for (const std::string& key : keys) longer.push_back(key + bytes);
-    }
-    keys = std::move(longer);
+    if (!parts.empty() && keys.second.size() == parts.size() && object.contents.is_covered_by(index))
+      named.push_back(std::move(keys));
   }
-  return keys;
+  return named;
 }
 
-void Scan::add_rows_with_keys(const std::vector<std::string>& keys) {
-  const RowFormat format(*object_.definition);
-  Cursor cursor(object_.contents.locator.value_or(Index{}));
-  for (const std::string& key : keys) {
-    cursor.seek_key(hash32(key), key);
-    if (!cursor.valid()) continue;
-    const Entry& entry = cursor.entry();
-    found_.emplace_back(row_id_of(entry, format.row_of(entry.bytes).size()), entry.bytes.data());
+bool Scan::add_rows_by_key() {
+  return std::ranges::any_of(named_keys(*object_, restrictions_), [&](const NamedKeys& keys) {
+    double combinations = 1;
+    for (const auto* values : keys.second) combinations *= static_cast<double>(values->size());
+    return combinations <= static_cast<double>(most_look_ups(*object_)) &&
+           add_rows_with_hashes(*keys.first, hash_combinations(keys.second));
+  });
+}
+
+bool Scan::add_rows_with_hashes(const RowIndex& index, std::vector<std::uint32_t> hashes) {
+  std::ranges::sort(hashes);
+  hashes.erase(std::unique(hashes.begin(), hashes.end()), hashes.end());
+  IndexProbe probe(index.entries);
+  RowFetcher finder(*object_, {});
+  std::vector<Found> found;
+  std::uint64_t ids = 0;
+  for (std::size_t first = 0; first < hashes.size(); first += kBatchRows) {
+    const std::size_t count = std::min(kBatchRows, hashes.size() - first);
+    ids += probe.look_up(std::span(hashes).subspan(first, count));
+    if (ids > most_look_ups(*object_)) return false;
+    for (std::size_t i = 0; i < count; ++i) {
+      probe.for_each_id(i, [&](RowId id) {
+        if (const auto row = finder.find_live(id)) found.push_back(*row);
+        return true;
+      });
+    }
   }
-  std::ranges::sort(found_);
-  found_.erase(std::unique(found_.begin(), found_.end()), found_.end());
-  if (!found_.empty()) parts_.push_back({.piece = {.rows = found_.size()}});
+  std::ranges::sort(found, {}, &Found::id);
+  add_found(std::move(found));
+  return true;
+}
+
+void Scan::add_rows_with_keys(std::span<const std::string_view> keys) {
+  const Definition& definition = *object_->definition;
+  const RowIndex* index = definition.has_reliable_key() ? find_index(*object_, row_key(*object_)) : nullptr;
+  if (index == nullptr || keys.size() > most_look_ups(*object_)) return add_current_rows();
+
+  std::vector<std::uint32_t> hashes;
+  KeyHashes batch;
+  for (std::size_t first = 0; first < keys.size(); first += kBatchRows) {
+    const auto own = keys.subspan(first, std::min(kBatchRows, keys.size() - first));
+    std::string padded;
+    for (const std::string_view key : own) padded += key;
+    padded.append(kDecodePadding, '\0');
+    std::vector<const char*> positions(own.size(), padded.data());
+    for (std::size_t i = 1; i < own.size(); ++i) positions[i] = positions[i - 1] + own[i - 1].size();
+
+    duckdb::DataChunk values;
+    for (const std::size_t column : definition.primary_key)
+      decode_column(positions.data(), own.size(),
+                    values.data.emplace_back(definition.columns[column].type, own.size()));
+    values.SetChildCardinality(own.size());
+    batch.compute(values, values.ColumnCount());
+    std::ranges::copy(batch.hashes(), std::back_inserter(hashes));
+  }
+  if (!add_rows_with_hashes(*index, std::move(hashes))) add_current_rows();
 }
 
 std::unique_ptr<RowReader> Scan::open(std::size_t part) const {
   if (client_ != nullptr) client_->check_interrupt();
-  if (parts_[part].piece.end_row_id == 0) return std::make_unique<FoundReader>(*this);
-  return std::make_unique<PartReader>(*this, parts_[part]);
+  const Part& own = parts_[part];
+  if (const auto* stretch = std::get_if<Stretch>(&own.rows))
+    return std::make_unique<StretchReader>(*this, *stretch, own.ids);
+  return std::make_unique<FoundReader>(*this, own);
 }
 
 void Scan::read_in_order(const std::function<void(duckdb::DataChunk&)>& consume) const {
@@ -270,12 +275,7 @@ void Scan::read_in_order(const std::function<void(duckdb::DataChunk&)>& consume)
 }
 
 void Scan::run(const Consumer& consumer) const {
-  std::uint64_t rows = 0;
-  for (const auto& [piece, ids, has_dead_rows, weight] : parts_) {
-    rows +=
-        piece.end_row_id > 0 ? std::min<std::uint64_t>(piece.rows, piece.end_row_id - ids.first) : piece.rows;
-  }
-  parallel_for(parts_.size(), rows >= kRowsWorthAThread, [&](Worker worker, std::size_t part) {
+  parallel_for(parts_.size(), rows_ >= kRowsWorthAThread, [&](Worker worker, std::size_t part) {
     const Weight* weights = parts_[part].weight > 0 ? insert_weights() : delete_weights();
     const auto reader = open(part);
     while (duckdb::DataChunk* batch = reader->next()) {

@@ -1,68 +1,94 @@
 #pragma once
 
-#include <limits>
 #include <span>
-
+#include <variant>
 #include "store/catalog/transaction.hpp"
 #include "store/rows/piece_format.hpp"
+#include "store/rows/row_fetcher.hpp"
 #include "store/rows/table_scan.hpp"
 
 namespace deltaic::store {
-
-/// A half-open range of row ids.
-struct RowIdRange {
-  RowId first = 0;
-  RowId end = std::numeric_limits<RowId>::max();
-};
 
 /// Some of an object's rows, past or present, as parts that threads can read independently.
 class Scan {
  public:
   /// `columns` may hold `kRowIdColumn`, and repeats. Rows that fail a restriction may be left out.
-  Scan(const Transaction& transaction, Object object, std::span<const std::size_t> columns,
+  Scan(const Transaction& transaction, ObjectPtr object, std::span<const std::size_t> columns,
        std::vector<Restriction> restrictions = {});
+  Scan(const Transaction& transaction, const Object& object, std::span<const std::size_t> columns,
+       std::vector<Restriction> restrictions = {})
+      : Scan(transaction, std::make_shared<const Object>(object), columns, std::move(restrictions)) {}
   /// For upkeep, which may outlast its client.
-  Scan(Storage& storage, Client* client, Object object, std::span<const std::size_t> columns);
+  Scan(Storage& storage, Client* client, ObjectPtr object, std::span<const std::size_t> columns);
 
-  /// These add parts. The current rows come in the order of their ids, and from the locator if the
-  /// restrictions name their keys.
+  /// These add parts. The current rows come in the order of their ids, and through an index if the
+  /// restrictions name few of its keys.
   void add_current_rows(RowIdRange ids = {});
   void add_segment(const Segment& segment, RowIdRange ids = {});
+  void add_piece(const Piece& piece, RowIdRange ids = {}, Weight weight = 1);
   void add_deleted_rows(const Change& change, RowIdRange ids, Weight weight);
-  /// The current rows with these keys, in their canonical encoding. Requires `can_look_up_keys`.
-  void add_rows_with_keys(const std::vector<std::string>& keys);
-  bool can_look_up_keys() const;
-  /// Adds the current rows if the restrictions name their keys, and returns whether they do.
-  bool add_rows_by_key();
+  /// Of these dead rows, whose ids ascend, and which segments still hold.
+  void add_dead_rows(std::span<const RowId> ids);
 
+  /// These add at least the current rows that have such keys, unless a scan would be quicker, and say which.
+  bool add_rows_by_key();
+  bool add_rows_with_hashes(const RowIndex& index, std::vector<std::uint32_t> hashes);
+
+  /// Adds at least the current rows with these primary keys, in their canonical encoding.
+  void add_rows_with_keys(std::span<const std::string_view> keys);
+
+  const Object& object() const { return *object_; }
   std::size_t parts() const { return parts_.size(); }
+  /// About how many the parts have.
+  std::uint64_t rows() const { return rows_; }
+
   /// Safe from any thread. The reader must not outlive this object.
   std::unique_ptr<RowReader> open(std::size_t part) const;
+
   /// Reads every part, on all cores if that pays. It needs a client.
   void run(const Consumer& consumer) const;
   /// Reads every part in turn, on this thread.
   void read_in_order(const std::function<void(duckdb::DataChunk&)>& consume) const;
 
  private:
-  struct Part {
-    /// Without any ids, the part is `found_`.
+  struct Stretch {
     Piece piece;
+    /// Only if it has dead rows.
+    std::optional<Segment> segment;
+  };
+
+  struct Deleted {
+    std::vector<IdList> lists;
+    std::uint64_t count = 0;
+    std::uint64_t first_death = 0;
+    std::uint64_t last_death = 0;
+  };
+
+  struct Part {
+    std::variant<Stretch, Deleted, std::vector<Found>> rows;
     RowIdRange ids;
-    bool has_dead_rows = false;
     Weight weight = 1;
   };
-  class PartReader;
+
+  class StretchReader;
   class FoundReader;
-  std::optional<std::vector<std::string>> restricted_keys() const;
+
+  void add_found(std::vector<Found> found);
 
   Storage& storage_;
   Client* client_;
-  Object object_;
+  ObjectPtr object_;
   std::vector<std::size_t> columns_;
   std::vector<Restriction> restrictions_;
   std::vector<Part> parts_;
-  /// The rows that the locator has given, by id.
-  std::vector<std::pair<RowId, const char*>> found_;
+  std::uint64_t rows_ = 0;
 };
+
+/// Past this many, a scan is quicker.
+std::uint64_t most_look_ups(const Object& object);
+
+/// The indexes of which the restrictions name the keys, each with the values of its parts.
+using NamedKeys = std::pair<const RowIndex*, std::vector<const std::vector<duckdb::Value>*>>;
+std::vector<NamedKeys> named_keys(const Object& object, std::span<const Restriction> restrictions);
 
 }  // namespace deltaic::store

@@ -30,7 +30,7 @@ void for_each_inline_row(const Contents& contents, Visit visit) {
 bool SmallChange::suits(const Object& object) {
   const Definition& definition = *object.definition;
   const Contents& contents = object.contents;
-  if (contents.rows > sizes().inline_rows || definition.has_reliable_key() ||
+  if (contents.rows > sizes().inline_rows || definition.has_reliable_key() || !definition.indexes.empty() ||
       definition.kind.is_append_only() || !definition.kind.timing().event_time.empty() ||
       std::ranges::any_of(definition.columns, &Column::not_null))
     return false;
@@ -77,24 +77,25 @@ std::optional<WriteCounts> SmallChange::apply(Transaction& transaction, const Ob
   std::uint64_t stored_bytes = 0;
   for (const Segment& segment : before.segments) stored_bytes += segment.piece.blob->size();
 
-  const bool rewrites = stored_bytes + inserted_bytes <= sizes().inline_bytes &&
+  // The change then takes its deleted rows along.
+  const bool rewrites = before.dead.runs.empty() && stored_bytes + inserted_bytes <= sizes().inline_bytes &&
                         stored_bytes <= kRewrittenForEachChangedByte * rows_.bytes() + Blob::kPageBytes;
   InlineWriter written;
-  InlineWriter deleted;
+  InlineWriter taken;
   RowIdSet deleted_ids;
   std::vector<Weight> pending = weights_;
   for_each_inline_row(before, [&](const InlineRows::Row& row) {
     const auto number =
-        deleted.rows() < counts.deleted ? rows_.find(hash32(row.columns), row.columns) : std::nullopt;
+        deleted_ids.size() < counts.deleted ? rows_.find(hash32(row.columns), row.columns) : std::nullopt;
     if (number && pending[*number] < 0) {
       ++pending[*number];
-      deleted.add(row);
-      if (!rewrites) deleted_ids.insert(row.id);
+      deleted_ids.insert(row.id);
+      if (rewrites) taken.add(row);
     } else if (rewrites) {
       written.add(row);
     }
   });
-  if (deleted.rows() < counts.deleted) return std::nullopt;
+  if (deleted_ids.size() < counts.deleted) return std::nullopt;
   RowId next_id = before.position.next_row_id;
   for_each([&](std::string_view row, Weight weight) {
     for (; weight > 0; --weight) written.add({next_id++, row});
@@ -104,16 +105,14 @@ std::optional<WriteCounts> SmallChange::apply(Transaction& transaction, const Ob
   const std::size_t layout = before.layouts->size() - 1;
   Change change{.start = before.position,
                 .end = {before.position.changed_rows + counts.inserted + counts.deleted, next_id}};
-  if (deleted.rows() > 0) change.deleted.push_back(deleted.finish(blobs, layout));
+  if (taken.rows() > 0) change.taken.push_back(taken.finish(blobs, layout));
+  if (!rewrites) change.deleted = list_ids(deleted_ids, blobs);
+  const std::uint64_t death = change.end.changed_rows;
   record_change(transaction, object, std::move(change), [&](Contents& contents) {
-    if (rewrites) {
-      contents.segments.clear();
-      contents.dead = {};
-    }
-    mark_dead(contents, deleted_ids, blobs);
+    rewrites ? contents.segments.clear() : mark_dead(contents, deleted_ids, death, blobs);
     if (written.rows() > 0) contents.segments.push_back({written.finish(blobs, layout)});
     contents.rows = before.rows + counts.inserted - counts.deleted;
-    contents.locator.reset();
+    contents.indexes.clear();
   });
   return counts;
 }

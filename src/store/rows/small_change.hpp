@@ -9,7 +9,7 @@
 namespace deltaic::store {
 
 /// A change by value to an object of few rows, as most aggregates are. Going through all of its rows costs
-/// less than keeping a locator, and rows move as bytes, with no sort and no decoding.
+/// less than keeping an index, and rows move as bytes, with no sort and no decoding.
 class SmallChange {
  public:
   /// Whether the object's rows are few, inline, and under no constraint.

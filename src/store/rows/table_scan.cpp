@@ -9,29 +9,28 @@
 
 namespace deltaic::store {
 
-std::vector<Restriction> restrictions_from(FilterHints hints, std::span<const std::size_t> columns) {
-  const auto column_of = [&](const duckdb::Expression& expression) -> std::optional<std::size_t> {
+ColumnOf by_reference(std::span<const std::size_t> columns) {
+  return [columns](const duckdb::Expression& expression) -> std::optional<std::size_t> {
     if (expression.GetExpressionClass() != duckdb::ExpressionClass::BOUND_REF) return std::nullopt;
     return columns[expression.Cast<duckdb::BoundReferenceExpression>().Index()];
   };
-  std::vector<Restriction> restrictions;
-  for (const duckdb::Expression* hint : hints) add_restrictions(*hint, column_of, restrictions);
-  return restrictions;
 }
 
 void scan_rows(const Transaction& transaction, const Object& object, std::span<const std::size_t> columns,
                FilterHints hints, const Consumer& consumer) {
-  Scan scan(transaction, object, columns, restrictions_from(hints, columns));
+  std::vector<Restriction> restrictions;
+  for (const duckdb::Expression* hint : hints) add_restrictions(*hint, by_reference(columns), restrictions);
+  Scan scan(transaction, object, columns, std::move(restrictions));
   scan.add_current_rows();
   scan.run(consumer);
 }
 
-void scan_changes(const Transaction& transaction, const Object& object, const Position& since,
+void scan_changes(const Transaction& transaction, const ObjectPtr& object, const Position& since,
                   std::span<const std::size_t> columns, const Consumer& consumer) {
-  check(object.has_history_since(since), "changes were read from before the start of a changelog");
+  check(object->has_history_since(since), "changes were read from before the start of a changelog");
   Scan scan(transaction, object, columns);
-  if (object.has_deletes_since(since)) {
-    for (const Change& change : changes_since(transaction, object, since)) {
+  if (object->has_deletes_since(since)) {
+    for (const Change& change : changes_since(transaction, *object, since)) {
       scan.add_deleted_rows(change, {.end = since.next_row_id}, -1);
     }
   }

@@ -16,8 +16,8 @@ inline constexpr std::size_t kRowIdColumn = SIZE_MAX;
 /// Each `BoundReferenceExpression` in them counts among the wanted columns.
 using FilterHints = std::span<const duckdb::Expression* const>;
 
-/// What the hints say about single columns of the object.
-std::vector<Restriction> restrictions_from(FilterHints hints, std::span<const std::size_t> columns);
+/// For expressions whose references count among these columns, which must outlive it.
+ColumnOf by_reference(std::span<const std::size_t> columns);
 
 /// Gives each current row with weight +1.
 void scan_rows(const Transaction& transaction, const Object& object, std::span<const std::size_t> columns,
@@ -26,7 +26,7 @@ void scan_rows(const Transaction& transaction, const Object& object, std::span<c
 /// Gives what turns the rows as of `since` into the current ones, in any order. A row that was inserted after
 /// `since` and deleted again does not appear. Equal rows with different ids are not netted.
 /// Requires `object.has_history_since(since)`.
-void scan_changes(const Transaction& transaction, const Object& object, const Position& since,
+void scan_changes(const Transaction& transaction, const ObjectPtr& object, const Position& since,
                   std::span<const std::size_t> columns, const Consumer& consumer);
 
 /// The numbers of all of an object's columns.

@@ -3,7 +3,10 @@
 #include <duckdb/common/vector/flat_vector.hpp>
 
 #include "base/check.hpp"
+#include "base/hash.hpp"
 #include "deltaic/error.hpp"
+#include "index/sorter.hpp"
+#include "store/rows/row_finder.hpp"
 #include "store/rows/row_writer.hpp"
 #include "store/rows/small_change.hpp"
 #include "store/rows/table_scan.hpp"
@@ -12,44 +15,145 @@
 namespace deltaic::store {
 namespace {
 
-/// Collects encoded rows, and hands them to a writer a batch at a time.
-class PendingRows {
+/// Writes the consolidated rows of one range of hashes, a batch at a time.
+class RangeWriter {
  public:
-  PendingRows(RowWriter& writer, Worker worker, bool are_deletes)
-      : writer_(writer), worker_(worker), are_deletes_(are_deletes), columns_(all_columns(writer.object())) {}
+  RangeWriter(RowWriter& writer, const RowFormat& format, Worker worker)
+      : writer_(writer),
+        object_(writer.object()),
+        format_(format),
+        worker_(worker),
+        columns_(all_columns(object_)) {}
 
-  void add(std::string_view row, RowId id = 0) {
-    positions_.push_back(row.data());
-    if (are_deletes_) ids_.push_back(id);
-    if (positions_.size() == kBatchRows) flush();
+  void write(const Index& rows, HashRange range) {
+    for_each_in(rows, range, [&](const Entry& entry) {
+      for (Weight copy = 0; copy < entry.weight; ++copy) insert(entry.bytes);
+      if (entry.weight < 0) hold(entry, [&] { retract_held(); });
+    });
+    retract_held();
+    flush_inserts();
   }
 
-  void flush() {
-    if (positions_.empty()) return;
-    if (rows_.ColumnCount() == 0) {
-      Types types = writer_.object().contents.layouts->back();
-      if (are_deletes_) types.emplace_back(duckdb::LogicalType::BIGINT);
-      rows_.Initialize(duckdb::Allocator::DefaultAllocator(), types, positions_.size());
-    }
-    writer_.format().decode(positions_, columns_, rows_);
-    if (are_deletes_) {
-      std::ranges::copy(ids_, duckdb::FlatVector::GetDataMutable<RowId>(rows_.data.back()));
-      writer_.erase(worker_, rows_);
-    } else {
-      writer_.insert(worker_, rows_);
-    }
-    positions_.clear();
-    ids_.clear();
+  /// As for `divert_conflicts`.
+  void add(const Index& rows, HashRange range, const Consumer& conflicts) {
+    for_each_in(rows, range, [&](const Entry& entry) {
+      if (entry.weight < 0 || format_.has_key()) return hold(entry, [&] { add_held(conflicts); });
+      for (Weight copy = 0; copy < entry.weight; ++copy) insert(entry.bytes);
+    });
+    add_held(conflicts);
+    flush_inserts();
   }
 
  private:
+  template <class Visit>
+  static void for_each_in(const Index& rows, HashRange range, Visit visit) {
+    Cursor cursor(rows);
+    for (cursor.seek(range.first); cursor.valid() && cursor.entry().hash <= range.last; cursor.next())
+      visit(cursor.entry());
+  }
+
+  template <class Flush>
+  void hold(const Entry& entry, Flush flush) {
+    held_.push_back(entry);
+    if (held_.size() == kBatchRows) flush();
+  }
+
+  void insert(std::string_view row) {
+    inserts_.push_back(row.data());
+    if (inserts_.size() == kBatchRows) flush_inserts();
+  }
+
+  void flush_inserts() {
+    if (!inserts_.empty()) writer_.insert(worker_, decode(inserts_));
+    inserts_.clear();
+  }
+
+  duckdb::DataChunk& decode(std::span<const char*> positions) {
+    if (positions.size() > room_) {
+      room_ = room_ == 0 ? positions.size() : kBatchRows;
+      decoded_.Destroy();
+      decoded_.Initialize(duckdb::Allocator::DefaultAllocator(), object_.contents.layout().types, room_);
+    }
+    format_.decode(positions, columns_, decoded_);
+    return decoded_;
+  }
+
+  duckdb::DataChunk& decode(std::span<const Entry> entries) {
+    std::vector<const char*> positions(entries.size());
+    std::ranges::transform(entries, positions.begin(), [](const Entry& entry) { return entry.bytes.data(); });
+    return decode(positions);
+  }
+
+  RowFinder& finder_for_held() {
+    if (!finder_) finder_.emplace(object_, format_);
+    finder_->look_up(decode(held_));
+    return *finder_;
+  }
+
+  void retract_held() {
+    if (held_.empty()) return;
+    RowFinder& finder = finder_for_held();
+    std::vector<std::uint64_t> missing(held_.size());
+    std::ranges::transform(held_, missing.begin(), [](const Entry& entry) { return -entry.weight; });
+    std::vector<RowId> ids;
+    // Another row with the same hash may have taken the place of one.
+    for (bool has_more = true; has_more && std::ranges::max(missing) > 0;) {
+      has_more = finder.read_more(missing, [&](std::size_t held, RowId id, std::string_view row) {
+        if (row != held_[held].bytes) return;
+        ids.push_back(id);
+        --missing[held];
+      });
+      writer_.erase(std::exchange(ids, {}));
+    }
+    if (const auto absent = std::ranges::max_element(missing); *absent > 0) {
+      throw ConflictError(object_.name() + ": cannot retract a row that it does not hold (" +
+                          format_.describe(held_[absent - missing.begin()].bytes) +
+                          (format_.has_key() ? ", with these values)" : ")"));
+    }
+    held_.clear();
+  }
+
+  /// The rows of one key are adjacent.
+  void add_held(const Consumer& conflicts) {
+    if (held_.empty()) return;
+    enum Stored : std::uint8_t { kNone, kSame, kOther };
+    std::vector<Stored> stored(held_.size());
+    if (format_.has_key()) {
+      finder_for_held().read_more(std::vector(held_.size(), UINT64_MAX),
+                                  [&](std::size_t held, RowId, std::string_view row) {
+                                    if (row.starts_with(format_.key_of(held_[held].bytes)))
+                                      stored[held] = row == held_[held].bytes ? kSame : kOther;
+                                  });
+    }
+    std::vector<Entry> diverted;
+    std::vector<Weight> weights;
+    for (std::size_t i = 0; i < held_.size(); ++i) {
+      const Entry& entry = held_[i];
+      const std::string_view key = format_.key_of(entry.bytes);
+      if (entry.weight > 0 && stored[i] == kSame) continue;
+      if (entry.weight > 0 && stored[i] == kNone && std::exchange(added_key_, key) != key) {
+        insert(entry.bytes);
+        continue;
+      }
+      diverted.push_back(entry);
+      weights.push_back(entry.weight);
+    }
+    if (!diverted.empty()) conflicts(worker_, {decode(diverted), weights.data()});
+    held_.clear();
+  }
+
   RowWriter& writer_;
+  const Object& object_;
+  const RowFormat& format_;
   Worker worker_;
-  bool are_deletes_;
   std::vector<std::size_t> columns_;
-  std::vector<const char*> positions_;
-  std::vector<RowId> ids_;
-  duckdb::DataChunk rows_;
+  std::vector<const char*> inserts_;
+  /// The rows that must be looked for among the stored ones.
+  std::vector<Entry> held_;
+  std::optional<RowFinder> finder_;
+  std::optional<std::string_view> added_key_;
+  duckdb::DataChunk decoded_;
+  std::size_t room_ = 0;
 };
 
 bool has_retraction(const Index& rows) {
@@ -58,75 +162,6 @@ bool has_retraction(const Index& rows) {
     if (cursor.entry().weight < 0) return true;
   }
   return false;
-}
-
-/// The rows are in the locator's order, so its cursor only moves forwards.
-void write_range(RowWriter& writer, Worker worker, const Index& rows, HashRange range) {
-  const RowFormat& format = writer.format();
-  PendingRows inserts(writer, worker, false);
-  PendingRows deletes(writer, worker, true);
-  Cursor located(writer.locator().value_or(Index{}));
-  located.expect(rows);
-  Cursor cursor(rows);
-  for (cursor.seek(range.first); cursor.valid() && cursor.entry().hash <= range.last; cursor.next()) {
-    const auto [hash, row, weight] = cursor.entry();
-    for (Weight copy = 0; copy < weight; ++copy) inserts.add(row);
-    if (weight > 0) continue;
-    const RowAddress address(row, format.key_of(row));
-    located.seek_key(hash, address.bytes());
-    for (Weight copy = 0; copy > weight; --copy, located.next()) {
-      if (!located.valid()) {
-        throw ConflictError(writer.object().name() + ": cannot retract a row that it does not hold (" +
-                            format.describe(row) + (format.has_key() ? ", with these values)" : ")"));
-      }
-      deletes.add(row, row_id_of(located.entry(), address.bytes().size()));
-    }
-  }
-  inserts.flush();
-  deletes.flush();
-}
-
-/// Like `write_range`, for `divert_conflicts`. The rows of one key are adjacent.
-void add_range(RowWriter& writer, Worker worker, const Index& rows, HashRange range,
-               const Consumer& conflicts) {
-  const RowFormat& format = writer.format();
-  PendingRows inserts(writer, worker, false);
-  Cursor located(writer.locator().value_or(Index{}));
-  located.expect(rows);
-  std::optional<std::string_view> added_key;
-  std::vector<const char*> positions;
-  std::vector<Weight> weights;
-  const auto divert = [&] {
-    if (positions.empty()) return;
-    duckdb::DataChunk chunk;
-    chunk.Initialize(duckdb::Allocator::DefaultAllocator(), writer.object().contents.layouts->back());
-    format.decode(positions, all_columns(writer.object()), chunk);
-    conflicts(worker, {chunk, weights.data()});
-    positions.clear();
-    weights.clear();
-  };
-  Cursor cursor(rows);
-  for (cursor.seek(range.first); cursor.valid() && cursor.entry().hash <= range.last; cursor.next()) {
-    const auto [hash, row, weight] = cursor.entry();
-    if (weight > 0 && !format.has_key()) {
-      for (Weight copy = 0; copy < weight; ++copy) inserts.add(row);
-      continue;
-    }
-    if (weight > 0) {
-      const std::string_view key = format.key_of(row);
-      located.seek_key(hash, key);
-      if (located.valid() && located.entry().bytes.starts_with(row)) continue;
-      if (!located.valid() && std::exchange(added_key, key) != key) {
-        inserts.add(row);
-        continue;
-      }
-    }
-    positions.push_back(row.data());
-    weights.push_back(weight);
-    if (positions.size() == kBatchRows) divert();
-  }
-  inserts.flush();
-  divert();
 }
 
 }  // namespace
@@ -149,8 +184,8 @@ struct TableWriter::Impl {
     if (small && !is_sorting && small->add(encoder, batch)) return;
     is_sorting = true;
     for (std::size_t i = 0; i < batch.size(); ++i) {
-      const RowAddress address(encoder.row(i), format.has_key() ? encoder.key(i) : std::string_view());
-      if (batch.weights[i] != 0) sorter.add(worker, {address.hash(), encoder.row(i), batch.weights[i]});
+      const std::uint32_t hash = hash32(format.has_key() ? encoder.key(i) : encoder.row(i));
+      if (batch.weights[i] != 0) sorter.add(worker, {hash, encoder.row(i), batch.weights[i]});
     }
   }
 
@@ -209,20 +244,17 @@ WriteCounts TableWriter::finish() {
   if (self.small) {
     if (const auto counts = self.is_sorting ? std::nullopt : self.small->apply(self.transaction, object))
       return *counts;
-    self.small->for_each([&](std::string_view row, Weight weight) {
-      self.sorter.add(0, {RowAddress(row, {}).hash(), row, weight});
-    });
+    self.small->for_each(
+        [&](std::string_view row, Weight weight) { self.sorter.add(0, {hash32(row), row, weight}); });
   }
   const Index rows = self.sorter.finish();
   if (rows.runs.empty()) return {};
-  const bool keep_locator =
-      self.expect_deletes || object.contents.locator || (!self.conflicts && has_retraction(rows));
-  RowWriter& writer = self.writer.emplace(self.transaction, object.id, keep_locator);
-  const std::size_t parts = hash_ranges_for(rows.stored_entries());
-  parallel_for(parts, parts > 1, [&](Worker worker, std::size_t part) {
+  const bool finds_rows = self.expect_deletes || (!self.conflicts && has_retraction(rows));
+  RowWriter& writer = self.writer.emplace(self.transaction, object.id, finds_rows);
+  for_each_range(rows.stored_entries(), [&](Worker worker, HashRange range) {
     self.transaction.check_interrupt();
-    if (self.conflicts) return add_range(writer, worker, rows, HashRange::part(part, parts), self.conflicts);
-    write_range(writer, worker, rows, HashRange::part(part, parts));
+    RangeWriter own(writer, self.format, worker);
+    self.conflicts ? own.add(rows, range, self.conflicts) : own.write(rows, range);
   });
   return writer.finish();
 }

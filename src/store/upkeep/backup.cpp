@@ -48,7 +48,7 @@ class Backup {
       const Contents& contents = object->contents;
       catalog.visit_changes(id, contents.history_start.changed_rows, contents.position.changed_rows,
                             [&](const Change& change) {
-                              for (const Piece& piece : change.deleted) copy(*piece.blob);
+                              for (const BlobPtr& blob : change.blobs()) copy(*blob);
                               return true;
                             });
     }

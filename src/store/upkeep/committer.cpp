@@ -15,6 +15,7 @@ constexpr std::uint64_t kAllHistory = std::numeric_limits<std::int64_t>::max();
 bool differ_for_users(const Definition& before, Definition after) {
   after.plan_notes = before.plan_notes;
   after.dependencies = before.dependencies;
+  after.implied_key = before.implied_key;
   return before != after;
 }
 
@@ -26,8 +27,10 @@ bool is_new_version(const Object* before, const Object& after) {
 
 class CommitBuilder {
  public:
-  CommitBuilder(const Transaction& transaction, BackgroundUpkeep& background, Commit& commit)
+  CommitBuilder(const Transaction& transaction, std::span<const RewrittenChange> rewritten,
+                BackgroundUpkeep& background, Commit& commit)
       : transaction_(transaction),
+        rewritten_(rewritten),
         storage_(transaction.storage()),
         background_(background),
         commit_(commit) {}
@@ -50,6 +53,7 @@ class CommitBuilder {
     const Position start = before == nullptr ? Position{} : before->contents.position;
     if (before != nullptr) trim_history(*before, object);
     log_changes(object);
+    rewrite_changes(object);
     compact_some(transaction_, background_, object,
                  object.contents.position.changed_rows - start.changed_rows);
     merge_due_runs(object, storage_.blobs(), background_);
@@ -64,13 +68,21 @@ class CommitBuilder {
       Change& change = commit_.changes.emplace_back(object.id, *uncommitted).second;
       change.version = version_;
       change.microseconds_since_epoch = now_;
-      for (const Piece& piece : change.deleted) {
-        save(piece.blob);
-        contents.history_bytes += piece.blob->size();
-      }
+      for (const BlobPtr& blob : change.blobs()) save(blob);
+      contents.changelog_bytes += change.bytes();
     }
     contents.uncommitted = {};
     ++contents.history_versions;
+  }
+
+  void rewrite_changes(Object& object) {
+    for (const auto& [id, before, after] : rewritten_) {
+      if (id != object.id || before.start.changed_rows < object.contents.history_start.changed_rows) continue;
+      for (const Piece& piece : before.taken) commit_.garbage.blobs.push_back(piece.blob->ref());
+      for (const Piece& piece : after.taken) save(piece.blob);
+      object.contents.changelog_bytes += after.bytes() - before.bytes();
+      commit_.rewritten_changes.emplace_back(id, after);
+    }
   }
 
   void trim_history(const Object& before, Object& object) {
@@ -79,9 +91,10 @@ class CommitBuilder {
       apply_retention(object, committed_end);
     if (object.contents.history_start == before.contents.history_start) return;
     const std::uint64_t start = object.contents.history_start.changed_rows;
-    object.contents.history_bytes =
-        before.contents.history_bytes - release_history(before, std::min(start, committed_end));
+    object.contents.changelog_bytes =
+        before.contents.changelog_bytes - release_history(before, std::min(start, committed_end));
     commit_.garbage.history.push_back({object.id, start});
+    drop_old_history(object.contents);
   }
 
   /// Whether an insert-only view, which cannot be rebuilt, has yet to read some of these changes.
@@ -121,12 +134,12 @@ class CommitBuilder {
     storage_.journal().visit_changes(object.id, contents.history_start.changed_rows, committed_end, trim);
   }
 
-  /// Releases the deleted rows of the changes below a position, and returns their size.
+  /// Releases the blobs of the changes below a position, and returns their size.
   std::uint64_t release_history(const Object& object, std::uint64_t below) {
     std::uint64_t bytes = 0;
     const auto release = [&](const Change& change) {
-      for (const Piece& piece : change.deleted)
-        bytes += commit_.garbage.blobs.emplace_back(piece.blob->ref()).size;
+      for (const BlobPtr& blob : change.blobs()) commit_.garbage.blobs.push_back(blob->ref());
+      bytes += change.bytes();
       return true;
     };
     storage_.journal().visit_changes(object.id, object.contents.history_start.changed_rows, below, release);
@@ -153,6 +166,7 @@ class CommitBuilder {
   }
 
   const Transaction& transaction_;
+  std::span<const RewrittenChange> rewritten_;
   Storage& storage_;
   BackgroundUpkeep& background_;
   Commit& commit_;
@@ -163,12 +177,12 @@ class CommitBuilder {
 
 }  // namespace
 
-Journal::Ticket Committer::stage(Transaction& transaction) {
+Journal::Ticket Committer::stage(Transaction& transaction, std::span<const RewrittenChange> rewritten) {
   transaction.prepare_to_write();
   Snapshot after = *transaction.savepoint();
   Commit commit{.refreshes = transaction.take_refreshes()};
   background_.install_finished(after);
-  CommitBuilder builder(transaction, background_, commit);
+  CommitBuilder builder(transaction, rewritten, background_, commit);
   Objects(after.objects)
       .for_each_change(transaction.base().objects, [&](const ObjectPtr& old, const ObjectPtr& now) {
         if (!now) return builder.drop(*old);
@@ -178,6 +192,7 @@ Journal::Ticket Committer::stage(Transaction& transaction) {
       });
 
   commit.garbage.sequence = ++after.sequence;
+  after.needs_upgrade = false;
   if (builder.makes_version()) ++after.version;
   for (RefreshEntry& entry : commit.refreshes) {
     entry.version = after.version;
@@ -199,13 +214,13 @@ Journal::Ticket Committer::stage(Transaction& transaction) {
 void Committer::settle(Client& client) {
   Journal& journal = storage_.journal();
   journal.drain();
-  if (!journal.is_writer() || journal.is_in_doubt()) return;
+  if (!journal.is_writer() || journal.is_in_doubt() || journal.lease(false).snapshot->needs_upgrade) return;
   const auto commit_upkeep = [&] {
     Transaction nothing(storage_, client);
     journal.await(stage(nothing));
   };
   while (background_.wait()) commit_upkeep();
-  if (journal.has_collectable_garbage()) commit_upkeep();
+  if (journal.hasten_collection()) commit_upkeep();
   journal.finish_removing();
 }
 

@@ -2,6 +2,7 @@
 
 #include "store/catalog/storage.hpp"
 #include "store/upkeep/background_upkeep.hpp"
+#include "store/upkeep/history.hpp"
 
 namespace deltaic::store {
 
@@ -12,7 +13,7 @@ class Committer {
   explicit Committer(Storage& storage) : storage_(storage) {}
 
   /// The transaction is then used up. Give up the turn, and `await` the ticket.
-  Journal::Ticket stage(Transaction& transaction);
+  Journal::Ticket stage(Transaction& transaction, std::span<const RewrittenChange> rewritten = {});
 
   /// Commits the merges that are running, and removes the garbage that no reader needs. Call it between
   /// transactions.

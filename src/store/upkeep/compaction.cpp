@@ -5,27 +5,18 @@
 #include "store/rows/dead_rows.hpp"
 #include "store/rows/piece_writer.hpp"
 #include "store/rows/scan.hpp"
+#include "store/upkeep/folding.hpp"
+#include "store/upkeep/history.hpp"
 #include "store/upkeep/index_merger.hpp"
 
 namespace deltaic::store {
 namespace {
 
-/// A segment with this many rows or bytes scans at full speed, and is not folded into another.
-std::uint64_t large_segment_rows() { return sizes().piece_rows / 8; }
-constexpr std::uint64_t kLargeSegmentBytes = 4 << 20;
-/// A fold of small segments must give this many times the largest of them, so that a row is rewritten a few
-/// times in all.
-constexpr std::uint64_t kGrowthByFolding = 8;
-/// This many rows are enough whatever the growth. Waiting for more would make one commit very slow.
-std::uint64_t rows_folded() { return 2 * large_segment_rows(); }
 /// The ids of small segments that are mostly dead soon cost more to keep track of than their rows to write.
 std::uint64_t few_dead_inline_rows() { return 1 + sizes().few_dead_rows / 8; }
 constexpr std::uint64_t kRowsRewrittenForEachChanged = 4;
 
-bool is_large(const Segment& segment) {
-  return segment.live_rows() >= large_segment_rows() || segment.piece.blob->size() >= kLargeSegmentBytes ||
-         (segment.piece.is_full && 2 * segment.dead_rows < segment.piece.rows);
-}
+bool is_large(const Segment& segment) { return is_large(segment.piece, segment.live_rows()); }
 
 bool is_wasteful(const Segment& segment) {
   return segment.dead_rows >= sizes().few_dead_rows && segment.dead_rows * 10 > segment.piece.rows * 3;
@@ -34,28 +25,22 @@ bool is_wasteful(const Segment& segment) {
 /// The first of the small segments at the end that are due to be folded, or the end if none are.
 std::size_t first_to_fold(std::span<const Segment> segments, const BackgroundUpkeep& background) {
   std::size_t first = segments.size();
-  std::uint64_t total = 0;
-  std::uint64_t largest = 0;
-  std::uint64_t bytes = 0;
+  Fold fold;
   std::uint64_t dead = 0;
   for (std::size_t i = segments.size();
        i-- > 0 && !is_large(segments[i]) && !background.ends_a_merge(segments[i].piece.blob);) {
-    total += segments[i].live_rows();
-    largest = std::max(largest, segments[i].live_rows());
-    bytes += segments[i].piece.blob->size();
-    const bool grows_enough = total >= std::min(kGrowthByFolding * largest, rows_folded());
-    const bool is_small_file =
-        total > sizes().inline_rows && total < rows_folded() && bytes < kLargeSegmentBytes;
-    if (segments.size() - i >= (is_small_file ? 4 : 1) * sizes().segments_folded && grows_enough) first = i;
+    fold.add(segments[i].piece, segments[i].live_rows());
     if (segments[i].live_rows() > 0) dead += segments[i].dead_rows;
-    if (total <= sizes().inline_rows && dead >= std::max(total, few_dead_inline_rows())) first = i;
+    if (fold.is_due() ||
+        (fold.rows() <= sizes().inline_rows && dead >= std::max(fold.rows(), few_dead_inline_rows())))
+      first = i;
   }
   return first;
 }
 
-std::vector<Segment> rewrite(Storage& storage, Client* client, const Object& object,
+std::vector<Segment> rewrite(Storage& storage, Client* client, const ObjectPtr& object,
                              std::span<const Segment> segments) {
-  std::vector<std::size_t> columns = all_columns(object);
+  std::vector<std::size_t> columns = all_columns(*object);
   // Ids without gaps need not be stored.
   std::optional<RowId> first_id = segments.front().piece.first_row_id;
   std::uint64_t rows = 0;
@@ -66,8 +51,11 @@ std::vector<Segment> rewrite(Storage& storage, Client* client, const Object& obj
   }
   Scan scan(storage, client, object, columns);
   for (const Segment& segment : segments) scan.add_segment(segment);
-  PieceWriter writer(storage, object, first_id);
-  scan.read_in_order([&](duckdb::DataChunk& batch) { writer.add(0, batch); });
+  PieceWriter writer(storage, *object, first_id);
+  scan.read_in_order([&](duckdb::DataChunk& batch) {
+    if (client != nullptr) client->rows_read += batch.size();
+    writer.add(0, batch);
+  });
   std::vector<Segment> rewritten;
   for (Piece& piece : writer.finish()) rewritten.push_back({std::move(piece)});
   return rewritten;
@@ -88,49 +76,65 @@ void install_fold(std::vector<Segment>& segments, const std::vector<Segment>& in
                   std::vector<Segment> outputs) {
   const auto blob_of = [](const Segment& segment) { return segment.piece.blob.get(); };
   const auto found = std::ranges::search(segments, inputs, {}, blob_of, blob_of);
-  for (const Segment& segment : found) outputs[0].dead_rows += segment.dead_rows;
+  for (const Segment& segment : found) outputs[0].set_dead_rows(outputs[0].dead_rows + segment.dead_rows);
   if (found.empty() || (outputs[0].dead_rows > 0 && outputs.size() > 1)) return;
   segments.insert(segments.erase(found.begin(), found.end()), outputs.begin(), outputs.end());
 }
 
 void fold_in_background(Storage& storage, BackgroundUpkeep& background, Object& object,
                         const std::vector<Segment>& inputs) {
-  background.defer(object, inputs.back().piece.blob, [&storage, object, inputs] {
-    const std::vector<Segment> outputs = rewrite(storage, nullptr, object, inputs);
-    for (const Segment& segment : inputs) segment.piece.blob->check_reads();
-    for (const Segment& segment : outputs) storage.blobs().make_durable({&segment.piece.blob, 1});
-    return [inputs, outputs](Object& later) { install_fold(later.contents.segments, inputs, outputs); };
-  });
+  background.defer(
+      object, inputs.back().piece.blob, [&storage, then = std::make_shared<const Object>(object), inputs] {
+        const std::vector<Segment> outputs = rewrite(storage, nullptr, then, inputs);
+        for (const Segment& segment : inputs) segment.piece.blob->check_reads();
+        for (const Segment& segment : outputs) storage.blobs().make_durable({&segment.piece.blob, 1});
+        return [inputs, outputs](Object& later) { install_fold(later.contents.segments, inputs, outputs); };
+      });
 }
 
-/// Goes through an object's segments in order, and keeps or replaces each.
+/// Replaces some of an object's segments. Name them in order.
 class Compactor {
  public:
   Compactor(const Transaction& transaction, Object& object) : transaction_(transaction), object_(object) {}
 
-  void keep(const Segment& segment) { kept_.push_back(segment); }
-
   void replace(std::span<const Segment> segments) {
     if (segments.empty()) return;
+    if (!before_) before_ = std::make_shared<const Object>(object_);
+    keep_until(segments.data());
+    done_ += segments.size();
     removed_.insert(removed_.end(), segments.begin(), segments.end());
-    if (std::ranges::all_of(segments, [](const Segment& segment) { return segment.live_rows() == 0; }))
-      return;
-    for (const Segment& segment : rewrite(transaction_.storage(), &transaction_.client(), object_, segments))
-      keep(segment);
+    keep_for_history(transaction_, before_, segments, object_.contents.history);
+    if (std::ranges::any_of(segments, [](const Segment& segment) { return segment.live_rows() > 0; }))
+      std::ranges::move(rewrite(transaction_.storage(), &transaction_.client(), before_, segments),
+                        std::back_inserter(kept_));
   }
 
   void finish() {
     if (removed_.empty()) return;
+    keep_until(std::to_address(object_.contents.segments.end()));
     object_.contents.segments = std::move(kept_);
     forget_dead(object_.contents, removed_, transaction_.blobs());
+    fold_history(transaction_, object_);
   }
 
  private:
+  void keep_until(const Segment* end) {
+    for (; object_.contents.segments.data() + done_ != end; ++done_)
+      kept_.push_back(object_.contents.segments[done_]);
+  }
+
   const Transaction& transaction_;
   Object& object_;
+  ObjectPtr before_;
+  std::size_t done_ = 0;
   std::vector<Segment> kept_;
   std::vector<Segment> removed_;
 };
+
+void save(Transaction& transaction, Object object) {
+  transaction.edit_contents(object.id, [&](Contents& contents) { contents = std::move(object.contents); });
+  transaction.edit_progress(object.id, [&](Progress& progress) { progress = std::move(object.progress); });
+}
 
 }  // namespace
 
@@ -151,8 +155,6 @@ void compact_some(const Transaction& transaction, BackgroundUpkeep& background, 
     if (segment.live_rows() == 0 || (is_wasteful(segment) && segment.live_rows() <= budget)) {
       budget -= segment.live_rows();
       compactor.replace(segments.subspan(i, 1));
-    } else {
-      compactor.keep(segment);
     }
   }
   compactor.replace(segments.subspan(tail));
@@ -168,52 +170,36 @@ void compact_uncommitted(Transaction& transaction, ObjectId id) {
   const auto folded =
       own + static_cast<std::ptrdiff_t>(first_to_fold({own, segments.end()}, BackgroundUpkeep()));
   Compactor compactor(transaction, object);
-  for (const Segment& segment : std::span(segments.begin(), folded)) compactor.keep(segment);
   compactor.replace({folded, segments.end()});
   compactor.finish();
+  merge_uncommitted_runs(object, transaction.blobs());
+  save(transaction, std::move(object));
+}
 
-  for_each_index(object, [&](Index& index) {
-    auto& runs = index.runs;
-    const auto committed =
-        std::ranges::count_if(runs, [](const RunPtr& run) { return run->blob->is_committed(); });
-    const auto first = due_for_merging(index, committed);
-    if (!first) return;
-    RunPtr merged = merge_runs(std::span(runs).subspan(*first), transaction.blobs(), false);
-    runs.resize(*first);
-    if (merged) runs.push_back(std::move(merged));
-  });
-  transaction.edit_contents(id, [&](Contents& contents) { contents = std::move(object.contents); });
-  transaction.edit_progress(id, [&](Progress& progress) { progress = std::move(object.progress); });
+void rewrite_segments(Transaction& transaction, ObjectId id, const std::function<bool(const Segment&)>& due) {
+  Object object = *transaction.get(id);
+  const std::span<const Segment> segments = object.contents.segments;
+  const auto is_done = [&](const Segment& segment) { return is_large(segment) && !due(segment); };
+  Compactor compactor(transaction, object);
+  for (auto first = segments.begin(); first != segments.end();) {
+    const auto end = is_done(*first) ? first + 1 : std::find_if(first, segments.end(), is_done);
+    if (end - first > 1 || due(*first)) compactor.replace({first, end});
+    first = end;
+  }
+  compactor.finish();
+  save(transaction, std::move(object));
 }
 
 void compact_fully(Transaction& transaction, ObjectId id) {
   transaction.prepare_to_write();
-  Object object = *transaction.get(id);
-  const std::span<const Segment> segments = object.contents.segments;
-  const auto is_untidy = [&](const Segment& segment) {
-    return segment.dead_rows > 0 || segment.piece.layout + 1 != object.contents.layouts->size();
-  };
-  const auto is_done = [&](const Segment& segment) { return is_large(segment) && !is_untidy(segment); };
-  Compactor compactor(transaction, object);
-  for (auto first = segments.begin(); first != segments.end();) {
-    const auto end = std::max(first + 1, std::find_if(first, segments.end(), is_done));
-    if (end - first == 1 && !is_untidy(*first)) {
-      compactor.keep(*first);
-    } else {
-      compactor.replace({first, end});
-    }
-    first = end;
-  }
-  compactor.finish();
-
-  for_each_index(object, [&](Index& index) {
-    transaction.check_interrupt();
-    if (index.runs.size() <= 1) return;
-    RunPtr merged = merge_runs(index.runs, transaction.blobs(), index.stored_entries() >= kRowsWorthAThread);
-    index.runs.assign(merged ? 1 : 0, merged);
+  const std::size_t layout = transaction.get(id)->contents.layouts->size() - 1;
+  rewrite_segments(transaction, id, [&](const Segment& segment) {
+    return segment.dead_rows > 0 || segment.piece.layout != layout;
   });
-  transaction.edit_contents(id, [&](Contents& contents) { contents = std::move(object.contents); });
-  transaction.edit_progress(id, [&](Progress& progress) { progress = std::move(object.progress); });
+  Object object = *transaction.get(id);
+  purge_history(transaction, object);
+  merge_all_runs(transaction, object);
+  save(transaction, std::move(object));
 }
 
 }  // namespace deltaic::store

@@ -1,5 +1,5 @@
 // Rewriting segments, so that a scan meets few small ones and few dead rows. Rows keep their ids and their
-// order, so neither the locator nor any reader notices.
+// order, so neither an index nor any reader notices.
 #pragma once
 
 #include "store/upkeep/background_upkeep.hpp"
@@ -14,7 +14,10 @@ void compact_some(const Transaction& transaction, BackgroundUpkeep& background, 
 /// The same between the statements of a long transaction, for the segments and runs that it has added.
 void compact_uncommitted(Transaction& transaction, ObjectId id);
 
-/// Leaves no dead row, no small segment beside another, and one run in each index.
+/// Rewrites those that are `due`, and the small ones beside them or beside each other.
+void rewrite_segments(Transaction& transaction, ObjectId id, const std::function<bool(const Segment&)>& due);
+
+/// Leaves no dead row in a segment, no small segment beside another, and one run in each index.
 void compact_fully(Transaction& transaction, ObjectId id);
 
 }  // namespace deltaic::store

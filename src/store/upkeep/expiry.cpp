@@ -1,5 +1,6 @@
 #include "store/upkeep/expiry.hpp"
 
+#include <duckdb/common/vector/flat_vector.hpp>
 #include "store/rows/event_time.hpp"
 #include "store/rows/row_writer.hpp"
 #include "store/rows/scan.hpp"
@@ -66,10 +67,9 @@ class Expiry {
     Contents& contents = table_.contents;
     Change change{contents.position, contents.position};
     std::erase_if(contents.segments, [&](const Segment& segment) {
-      if (contents.locator || segment.dead_rows > 0 || segment.times->greatest >= cutoff_ ||
-          segment.piece.end_row_id > unread_)
+      if (segment.dead_rows > 0 || segment.times->greatest >= cutoff_ || segment.piece.end_row_id > unread_)
         return false;
-      change.deleted.push_back(segment.piece);
+      change.taken.push_back(segment.piece);
       change.end.changed_rows += segment.piece.rows;
       contents.timeline.latest_expired = std::max(contents.timeline.latest_expired, segment.times->greatest);
       return true;
@@ -82,8 +82,7 @@ class Expiry {
   }
 
   std::uint64_t delete_rows() {
-    std::vector<std::size_t> columns = all_columns(table_);
-    columns.push_back(kRowIdColumn);
+    const std::array columns{column_, kRowIdColumn};
     RowWriter writer(transaction_, table_.id);
     writer.allow_expiry();
     for (Segment& segment : table_.contents.segments) {
@@ -104,23 +103,21 @@ class Expiry {
     return rows;
   }
 
-  void erase_expired(const duckdb::DataChunk& rows, RowWriter& writer, Segment::Times& kept) {
-    const std::vector<Time> times = read_times(rows.data[column_]);
+  void erase_expired(duckdb::DataChunk& rows, RowWriter& writer, Segment::Times& kept) {
+    const std::vector<Time> times = read_times(rows.data[0]);
+    rows.data[1].Flatten();
+    const auto* ids = duckdb::FlatVector::GetData<RowId>(rows.data[1]);
     Time& latest = table_.contents.timeline.latest_expired;
-    duckdb::SelectionVector expired(kBatchRows);
-    std::size_t count = 0;
+    std::vector<RowId> expired;
     for (std::size_t i = 0; i < times.size(); ++i) {
       if (times[i] == kNoTime || times[i] >= cutoff_) {
         include(kept, times[i]);
       } else {
-        expired.set_index(count++, i);
+        expired.push_back(ids[i]);
         latest = std::max(latest, times[i]);
       }
     }
-    duckdb::DataChunk erased;
-    erased.InitializeEmpty(rows.GetTypes());
-    erased.Slice(rows, expired, count);
-    writer.erase(0, erased);
+    writer.erase(expired);
   }
 
   Transaction& transaction_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/sizes.hpp"
+#include "index/id_run.hpp"
+#include "store/rows/row_fetcher.hpp"
 
 namespace deltaic::store {
 namespace {
@@ -30,24 +32,65 @@ std::size_t first_free_run(const Index& index, const BackgroundUpkeep& backgroun
   return first;
 }
 
+/// Runs of ids lose the entries of the rows that the object no longer has.
+RunPtr merge(const Object& object, IndexForm form, std::span<const RunPtr> runs, BlobSpace& space,
+             bool spread) {
+  if (form == IndexForm::kZSet) return merge_runs(runs, space, spread);
+  RowFetcher rows(object, {});
+  return merge_id_runs(runs, space, object.contents.rows,
+                       [&](RowId id) { return rows.find_live(id).has_value(); });
+}
+
+std::optional<std::size_t> first_due(const Object& object, const Index& index, IndexForm form,
+                                     std::size_t first_free) {
+  const bool is_mostly_dead =
+      form == IndexForm::kIds && index.stored_entries() > 2 * object.contents.rows + sizes().few_dead_rows;
+  return is_mostly_dead && first_free == 0 ? 0 : due_for_merging(index, first_free);
+}
+
 }  // namespace
 
 void merge_due_runs(Object& object, BlobFolder& blobs, BackgroundUpkeep& background) {
-  for_each_index(object, [&](Index& index) {
-    const auto first = due_for_merging(index, first_free_run(index, background));
+  for_each_index(object, [&](Index& index, IndexForm form) {
+    const auto first = first_due(object, index, form, first_free_run(index, background));
     if (!first) return;
     const Index due{{index.runs.begin() + static_cast<std::ptrdiff_t>(*first), index.runs.end()}};
     if (due.stored_bytes() <=
         std::max(sizes().bytes_merged_in_commit, kMergedForEachNewByte * uncommitted_bytes(due)))
-      return splice(index, due.runs, merge_runs(due.runs, blobs, true));
-    background.defer(object, due.runs.back()->blob, [&blobs, inputs = due.runs] {
-      const RunPtr output = merge_runs(inputs, blobs, false);
+      return splice(index, due.runs, merge(object, form, due.runs, blobs, true));
+
+    const Object then = form == IndexForm::kIds ? Object{.contents = object.contents} : Object{};
+    background.defer(object, due.runs.back()->blob, [&blobs, then, form, inputs = due.runs] {
+      const RunPtr output = merge(then, form, inputs, blobs, false);
       for (const RunPtr& input : inputs) input->blob->check_reads();
+      for (const Segment& segment : then.contents.segments) segment.piece.blob->check_reads();
       if (output) blobs.make_durable({&output->blob, 1});
       return [inputs, output](Object& later) {
-        for_each_index(later, [&](Index& each) { splice(each, inputs, output); });
+        for_each_index(later, [&](Index& each, IndexForm /*form*/) { splice(each, inputs, output); });
       };
     });
+  });
+}
+
+void merge_uncommitted_runs(Object& object, BlobSpace& blobs) {
+  for_each_index(object, [&](Index& index, IndexForm form) {
+    const auto committed =
+        std::ranges::count_if(index.runs, [](const RunPtr& run) { return run->blob->is_committed(); });
+    const auto first = due_for_merging(index, committed);
+    if (!first) return;
+    const std::vector<RunPtr> due(index.runs.begin() + static_cast<std::ptrdiff_t>(*first), index.runs.end());
+    splice(index, due, merge(object, form, due, blobs, false));
+  });
+}
+
+void merge_all_runs(const Transaction& transaction, Object& object) {
+  for_each_index(object, [&](Index& index, IndexForm form) {
+    transaction.check_interrupt();
+    const bool may_have_dead = form == IndexForm::kIds && index.stored_entries() != object.contents.rows;
+    if (index.runs.size() <= (may_have_dead ? 0 : 1)) return;
+    const RunPtr merged =
+        merge(object, form, index.runs, transaction.blobs(), index.stored_entries() >= kRowsWorthAThread);
+    index.runs.assign(merged ? 1 : 0, merged);
   });
 }
 

@@ -3,8 +3,10 @@
 #include "deltaic/error.hpp"
 #include "store/rows/changelog.hpp"
 
+#include "index/id_run.hpp"
 #include "store/catalog/storage.hpp"
-#include "store/rows/locator.hpp"
+#include "store/rows/row_fetcher.hpp"
+#include "store/rows/row_index.hpp"
 
 namespace deltaic::store {
 namespace {
@@ -34,9 +36,13 @@ Damage damage_in(const Transaction& transaction, const Index& index) {
   return damage_in(transaction, index.runs, [](const RunPtr& run) -> const Blob& { return *run->blob; });
 }
 
-Damage damage_in(const Transaction& transaction, const Change& change) {
-  return damage_in(transaction, change.deleted,
-                   [](const Piece& piece) -> const Blob& { return *piece.blob; });
+/// A piece of history counts for the last change that needs it.
+Damage damage_in(const Transaction& transaction, const Contents& contents, const Change& change) {
+  std::vector<BlobPtr> blobs = change.blobs();
+  for (const HistoryPiece& past : contents.history) {
+    if (past.last_death == change.end.changed_rows) blobs.push_back(past.piece.blob);
+  }
+  return damage_in(transaction, blobs, [](const BlobPtr& blob) -> const Blob& { return *blob; });
 }
 
 Damage damage_in_rows(const Transaction& transaction, const Contents& contents) {
@@ -68,10 +74,10 @@ void verify_blobs(const Transaction& transaction, const Object& object) {
                      (can_be_mended ? remedy_for(object) : "; restore the store from a backup"));
   };
   report("rows", damage_in_rows(transaction, contents), follows_from_inputs(object));
-  if (contents.locator) report("index", damage_in(transaction, *contents.locator));
+  for (const RowIndex& index : contents.indexes) report("index", damage_in(transaction, index.entries));
   report("state", damage_in_state(transaction, object.progress));
   for (const Change& change : changes_since(transaction, object, contents.history_start))
-    report("history", damage_in(transaction, change));
+    report("history", damage_in(transaction, contents, change));
 }
 
 /// Throws if a reader that is never rebuilt still needs changes from before this count of changed rows.
@@ -92,7 +98,7 @@ Damage drop_damaged_history(Transaction& transaction, const Object& object) {
   const std::vector<Change> changes = changes_since(transaction, object, object.contents.history_start);
   Damage damage;
   auto last = changes.rbegin();
-  while (last != changes.rend() && !(damage = damage_in(transaction, *last))) ++last;
+  while (last != changes.rend() && !(damage = damage_in(transaction, object.contents, *last))) ++last;
   if (!damage) return std::nullopt;
   const Version version = last->version;
   const auto kept = std::ranges::upper_bound(changes, version, {}, &Change::version);
@@ -109,6 +115,21 @@ Damage drop_damaged_history(Transaction& transaction, const Object& object) {
   return *damage + "; the history of " + object.name() + " now starts at version " + std::to_string(version);
 }
 
+/// It may also have entries of rows that are gone.
+bool has_all_rows(const Transaction& transaction, const ObjectPtr& object, const RowIndex& index) {
+  const Index rebuilt = index_rows(transaction, object, index.key);
+  IdCursor wanted(rebuilt.runs, 0);
+  RowFetcher rows(*object, {});
+  for (IdCursor stored(index.entries.runs, 0); stored.valid(); stored.next()) {
+    if (wanted.valid() && stored.entry() == wanted.entry()) {
+      wanted.next();
+    } else if (rows.find_live(stored.entry().id)) {
+      return false;
+    }
+  }
+  return !wanted.valid();
+}
+
 }  // namespace
 
 void verify_object(const Transaction& transaction, const Object& object) {
@@ -123,16 +144,10 @@ void verify_object(const Transaction& transaction, const Object& object) {
                      " rows, and should have " + std::to_string(contents.rows));
   }
 
-  if (!contents.locator) return;
-  Cursor stored(*contents.locator);
-  Cursor rebuilt(build_locator(transaction, object));
-  stored.seek(0);
-  rebuilt.seek(0);
-  for (; stored.valid() && rebuilt.valid(); stored.next(), rebuilt.next()) {
-    if (compare(stored.entry(), rebuilt.entry()) != 0 || stored.entry().weight != 1) break;
-  }
-  if (stored.valid() || rebuilt.valid()) {
-    throw StoreError(object.name() + " is damaged: its index does not match its rows");
+  for (const RowIndex& index : contents.indexes) {
+    if (contents.is_covered_by(index) &&
+        !has_all_rows(transaction, std::make_shared<const Object>(object), index))
+      throw StoreError(object.name() + " is damaged: its index does not match its rows");
   }
 }
 
@@ -148,10 +163,12 @@ std::vector<std::string> drop_damaged_parts(Transaction& transaction, ObjectId i
   }
   std::vector<std::string> done;
   if (const Damage damage = drop_damaged_history(transaction, *object)) done.push_back(*damage);
-  if (const Damage damage = contents.locator ? damage_in(transaction, *contents.locator) : std::nullopt) {
+  for (std::size_t i = 0; i < contents.indexes.size(); ++i) {
+    const Damage damage = damage_in(transaction, contents.indexes[i].entries);
+    if (!damage) continue;
     transaction.prepare_to_write();
-    transaction.edit_contents(
-        id, [&](Contents& mended) { mended.locator = build_locator(transaction, *object); });
+    const Index entries = index_rows(transaction, object, contents.indexes[i].key);
+    transaction.edit_contents(id, [&](Contents& mended) { mended.indexes[i].entries = entries; });
     done.push_back(*damage + "; the index of " + object->name() + " was built again");
   }
   // Any other view drops its state when it is rebuilt.

@@ -82,6 +82,7 @@ void widen_views(views::Views& views, store::Transaction& transaction, const sto
 }
 
 void check_change(Host& host, store::Transaction& transaction, const store::Snapshot& before) {
+  host.views().check_lost_columns(transaction, before);
   views::check_readers(host.session(), transaction, before);
   widen_views(host.views(), transaction, before);
   check_views_without_rows(host.views(), transaction, before);

@@ -22,7 +22,7 @@ bool is_written_alike(const duckdb::LogicalType& before, const duckdb::LogicalTy
 
 /// Whether one of these columns would now be written in another way than in the layout.
 bool is_respelled(const store::Object& input, std::size_t layout, const std::vector<std::size_t>& columns) {
-  const Types& before = input.contents.layouts->at(layout);
+  const Types& before = input.contents.layouts->at(layout).types;
   return std::ranges::any_of(columns, [&](std::size_t column) {
     return column < before.size() &&
            !is_written_alike(before[column], input.definition->columns[column].type);
@@ -45,7 +45,8 @@ std::unique_ptr<duckdb::DataChunk> copy_of(duckdb::DataChunk& rows) {
 }  // namespace
 
 bool has_gained_values(const store::Object& input, std::size_t layout) {
-  const auto added = std::span(input.definition->columns).subspan(input.contents.layouts->at(layout).size());
+  const auto added =
+      std::span(input.definition->columns).subspan(input.contents.layouts->at(layout).types.size());
   return std::ranges::any_of(added, [](const store::Column& column) { return !column.backfill.empty(); });
 }
 
@@ -102,7 +103,7 @@ OwedRows::OwedRows(const store::Transaction& transaction, const store::Object& s
 store::Object OwedRows::input(const store::Transaction& transaction) const {
   store::Object object = *transaction.get(cursor_.input);
   if (shipment_.layout + 1 == object.contents.layouts->size()) return object;
-  const Types& types = object.contents.layouts->at(shipment_.layout);
+  const Types& types = object.contents.layouts->at(shipment_.layout).types;
   auto then = std::make_shared<store::Definition>(*object.definition);
   then->columns.resize(types.size());
   for (std::size_t i = 0; i < types.size(); ++i) {

@@ -4,6 +4,7 @@
 #include "store/rows/event_time.hpp"
 #include "store/rows/passing_rows.hpp"
 #include "store/rows/piece_writer.hpp"
+#include "store/rows/row_index.hpp"
 
 namespace deltaic::streams {
 namespace {
@@ -70,8 +71,8 @@ Appended append_arrivals(store::Transaction& transaction, store::ObjectId source
     contents.timeline.advances.insert(contents.timeline.advances.end(), advances.begin(), advances.end());
     for (const auto& restraint : restraints) store::restrain(contents.timeline, restraint, unread);
     contents.timeline.rows_ahead += rows_ahead;
-    contents.locator.reset();
   });
+  store::index_appended_rows(transaction, source);
   return appended;
 }
 

@@ -2,9 +2,11 @@
 
 #include "connectors/contract/uri.hpp"
 #include "sql/alter.hpp"
+#include "store/rows/row_index.hpp"
 #include "store/rows/row_writer.hpp"
 #include "streams/sinks/change_check.hpp"
 #include "streams/sources/outlived_rows.hpp"
+#include "views/irreplaceable.hpp"
 
 namespace deltaic::streams {
 namespace {
@@ -22,6 +24,13 @@ void set_append_only(store::Transaction& transaction, store::ObjectId source, bo
 void make_room(store::Transaction& transaction, store::ObjectId source, const TransferHead& head,
                bool has_cursor) {
   const store::ObjectPtr before = transaction.get(source);
+  const auto& columns = before->definition->columns;
+  const auto lost =
+      std::ranges::mismatch(columns, head.columns, {}, &store::Column::name, &store::Column::name).in1;
+  if (const auto why = views::why_irreplaceable(transaction, *before); why && lost != columns.end()) {
+    throw ConflictError("its original no longer has the column " + lost->name + ", and " + *why + "; " +
+                        views::how_to_drop(*before));
+  }
   if (before->definition->primary_key != head.key) store::change_key(transaction, source, {});
   if (before->contents.rows > 0 && (has_cursor || !head.append_only))
     set_append_only(transaction, source, false);

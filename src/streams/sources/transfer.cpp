@@ -87,7 +87,8 @@ bool has_only_grown(const store::Object& table, const TransferCursor& from) {
   const store::Contents& contents = table.contents;
   if (!table.has_only_grown_since(from.position)) return false;
   if (hash_of_shape(*table.definition, contents.timeline) == from.shape) return true;
-  return std::ranges::any_of(*contents.layouts, [&](const Types& layout) {
+  return std::ranges::any_of(*contents.layouts, [&](const store::Layout& then) {
+    const Types& layout = then.types;
     store::Definition earlier = *table.definition;
     earlier.columns.resize(layout.size());
     for (std::size_t i = 0; i < layout.size(); ++i) earlier.columns[i].type = layout[i];
@@ -205,7 +206,7 @@ void send_transfer(const store::Transaction& transaction, const store::Object& t
     // With a key, an id may also be that of a repeat that was skipped.
     if (!is_whole && table.definition->primary_key.empty()) missed = ids_since(table, from.position) - sent;
   } else if (cursor) {
-    store::scan_changes(transaction, table, from.position, store::all_columns(table),
+    store::scan_changes(transaction, transaction.get(table.id), from.position, store::all_columns(table),
                         [&](Worker worker, const Batch& batch) { sender.add(worker, batch); });
   }
   store::RecordWriter end;

@@ -187,7 +187,7 @@ class KeyImages {
 
   bool fill_from_note(const ChangedRow& row, std::string_view note) const {
     store::RecordReader in(note);
-    const Types& types = source_.contents.layouts->at(in.number());
+    const Types& types = source_.contents.layouts->at(in.number()).types;
     const char* position = in.bytes().data();
     for (std::size_t column = 0; column < types.size(); ++column) {
       duckdb::Vector old(types[column], 1);

@@ -14,13 +14,10 @@ void read_rows_with_keys(const store::Transaction& transaction, const store::Obj
                          const auto& by_key, const std::function<void(const Batch&)>& consume) {
   if (by_key.empty()) return;
   store::Scan scan(transaction, source, store::all_columns(source));
-  if (scan.can_look_up_keys()) {
-    std::vector<std::string> wanted;
-    for (const auto& entry : by_key) wanted.push_back(entry.first);
-    scan.add_rows_with_keys(wanted);
-  } else {
-    scan.add_current_rows();
-  }
+  std::vector<std::string_view> wanted;
+  wanted.reserve(by_key.size());
+  for (const auto& entry : by_key) wanted.emplace_back(entry.first);
+  scan.add_rows_with_keys(wanted);
   RowEncoder keys = key_encoder(*source.definition);
   scan.read_in_order([&](duckdb::DataChunk& rows) {
     keys.encode(rows);

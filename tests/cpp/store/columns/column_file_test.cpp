@@ -36,7 +36,11 @@ TEST(ColumnFile, DamageThatNoChecksumHasCaughtIsNoCrash) {
         ColumnFile::Reader reader(file, column, types[column]);
         for (std::size_t block = 0; block < file.blocks(); ++block) {
           duckdb::Vector values(types[column]);
-          reader.read(block, {}, values);
+          reader.read(block, values);
+          duckdb::Vector single(types[column]);
+          reader.gather(
+              std::array{static_cast<std::uint32_t>(block * kBlockRows + random() % file.rows_in(block))},
+              single);
         }
       }
     } catch (const StoreError&) {

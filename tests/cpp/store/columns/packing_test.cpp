@@ -11,11 +11,11 @@ namespace {
 std::size_t check_packing(const std::vector<std::uint64_t>& values) {
   std::vector<std::uint64_t> spoiled = values;
   std::string bytes;
-  pack(spoiled, bytes);
+  const Packing packing = pack(spoiled, bytes);
   const std::size_t size = bytes.size();
   bytes.append(kPackingPadding, '\xff');
   std::string_view rest(bytes.data(), size);
-  const Packed packed(rest, values.size());
+  const Packed packed(packing, rest, values.size());
   EXPECT_TRUE(rest.empty());
   std::vector<std::uint64_t> wide(values.size());
   std::vector<std::uint32_t> narrow(values.size());
@@ -54,8 +54,8 @@ TEST(Packing, SpendsNoBitsOnASequenceOrACommonFactor) {
     falling.push_back(5 - 7 * i);
     seconds.push_back(i * 11 % 16 * 1'000'000);
   }
-  EXPECT_EQ(check_packing(falling), 25);
-  EXPECT_EQ(check_packing(seconds), 25 + 400);
+  EXPECT_EQ(check_packing(falling), 0);
+  EXPECT_EQ(check_packing(seconds), 400);
 }
 
 }  // namespace

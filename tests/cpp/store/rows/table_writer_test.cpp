@@ -43,7 +43,7 @@ class WrittenTable : public testing::Test {
   ZSet changes_since(const Position& since) {
     ZSet sum;
     std::mutex mutex;
-    scan_changes(*transaction_, *table(), since, all_columns(*table()),
+    scan_changes(*transaction_, table(), since, all_columns(*table()),
                  [&](Worker /*worker*/, const Batch& batch) {
                    const std::lock_guard lock(mutex);
                    for (std::size_t i = 0; i < batch.size(); ++i)
@@ -99,13 +99,13 @@ TEST_F(WrittenTable, ReplacingStoresOnlyTheDifference) {
 TEST_F(WrittenTable, KeepsALocatorOnlyWhileItsRowsAreMany) {
   write(Mode::kInsert, {{1, 10}, {2, 1}});
   write(Mode::kChange, {{1, -1}});
-  EXPECT_FALSE(table()->contents.locator);
+  EXPECT_TRUE(table()->contents.indexes.empty());
   write(Mode::kChange, {{1, -1}, {3, 3000}, {4, 3000}});
-  EXPECT_TRUE(table()->contents.locator);
+  EXPECT_EQ(table()->contents.indexes.size(), 1);
   write(Mode::kChange, {{3, -3000}, {4, -3000}});
   commit();
   write(Mode::kChange, {{2, -1}});
-  EXPECT_FALSE(table()->contents.locator);
+  EXPECT_TRUE(table()->contents.indexes.empty());
   EXPECT_EQ(changes_since({}), (ZSet{{1, 8}}));
   verify();
 }

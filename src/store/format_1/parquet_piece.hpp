@@ -5,12 +5,12 @@
 // Floats are floats unless one is a NaN. A nested value is a BLOB of its row encoding.
 #pragma once
 
-#include "store/files/parquet.hpp"
+#include "store/format_1/parquet.hpp"
 #include "store/rows/piece_format.hpp"
 
 namespace deltaic::store {
 
-std::unique_ptr<RowReader> read_parquet_piece(Parquet& parquet, const Piece& piece, const Types& layout,
+std::unique_ptr<RowReader> read_parquet_piece(Parquet& parquet, const Piece& piece, const Layout& layout,
                                               const PieceRequest& request);
 
 }  // namespace deltaic::store

@@ -1,4 +1,4 @@
-#include "store/files/blob_file_system.hpp"
+#include "store/format_1/blob_file_system.hpp"
 
 #include <cstring>
 #include <mutex>

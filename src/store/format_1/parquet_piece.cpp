@@ -1,4 +1,4 @@
-#include "store/rows/parquet_piece.hpp"
+#include "store/format_1/parquet_piece.hpp"
 
 #include <numeric>
 
@@ -166,9 +166,9 @@ class ParquetPieceReader final : public RowReader {
 
 }  // namespace
 
-std::unique_ptr<RowReader> read_parquet_piece(Parquet& parquet, const Piece& piece, const Types& layout,
+std::unique_ptr<RowReader> read_parquet_piece(Parquet& parquet, const Piece& piece, const Layout& layout,
                                               const PieceRequest& request) {
-  return std::make_unique<ParquetPieceReader>(parquet, piece, layout, request);
+  return std::make_unique<ParquetPieceReader>(parquet, piece, layout.types, request);
 }
 
 }  // namespace deltaic::store

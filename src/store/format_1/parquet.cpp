@@ -1,4 +1,4 @@
-#include "store/files/parquet.hpp"
+#include "store/format_1/parquet.hpp"
 
 #include <mutex>
 #include <unordered_map>
@@ -11,7 +11,7 @@
 #include <duckdb/planner/filter/expression_filter.hpp>
 
 #include "deltaic/error.hpp"
-#include "store/files/blob_file_system.hpp"
+#include "store/format_1/blob_file_system.hpp"
 
 namespace deltaic::store {
 namespace {
