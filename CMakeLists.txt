@@ -72,6 +72,7 @@ if(DELTAIC_TESTS)
   add_executable(deltaic_torture ${torture})
   target_link_libraries(deltaic_torture PRIVATE deltaic GTest::gtest GTest::gtest_main)
   target_compile_options(deltaic_torture PRIVATE -O0)
+  target_compile_definitions(deltaic_torture PRIVATE KEPT_STORES="${PROJECT_SOURCE_DIR}/tests/python/stores")
   set_target_properties(deltaic_torture PROPERTIES ENABLE_EXPORTS ON)
   set_source_files_properties(tests/torture/system_calls.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 

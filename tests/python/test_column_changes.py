@@ -103,7 +103,9 @@ def test_every_version_reads_right_through_changes_of_rows_and_columns(filled, s
     for step in range(45):
         first = rng.randrange(20000)
         some = f"id BETWEEN {first} AND {first + rng.choice([0, 5, 300, 6000])}"
-        action = rng.choices(["update", "delete", "insert", "drop", "add", "compact", "reopen"], [8, 3, 3, 1, 1, 1, 1])[0]
+        action = rng.choices(["update", "delete", "insert", "drop", "add", "compact", "reopen"], [8, 3, 3, 1, 1, 1, 1])[
+            0
+        ]
         if action == "update":
             twin.run(f"UPDATE t SET c = c + 1 WHERE {some}")
         elif action == "delete":
@@ -169,7 +171,17 @@ def test_comments_are_kept_and_listed_as_in_duckdb(twin):
         "COMMENT ON TABLE indexed IS NULL",
         "CREATE INDEX i ON indexed (a)",
     )
-    for subject in ["TABLE t", "COLUMN t.A", "COLUMN t.b", "VIEW plain", "COLUMN plain.one", "MACRO m", "TYPE mood", "SEQUENCE s", "INDEX i"]:
+    for subject in [
+        "TABLE t",
+        "COLUMN t.A",
+        "COLUMN t.b",
+        "VIEW plain",
+        "COLUMN plain.one",
+        "MACRO m",
+        "TYPE mood",
+        "SEQUENCE s",
+        "INDEX i",
+    ]:
         twin.run(f"COMMENT ON {subject} IS 'it''s {subject}'")
     twin.run("ALTER TABLE t RENAME a TO z", "ALTER TABLE t DROP b", "ALTER TABLE t ADD b INT")
     twin.reopen()

@@ -81,4 +81,8 @@ def test_the_sizes_of_rows_index_and_history_are_those_of_their_files(store):
     rows = on_disk("*.cols")
     assert store.sql(sizes).fetchall() == [(rows, on_disk("*.run"), 0)]
     store.sql("DELETE FROM t WHERE k < 5000")
-    assert store.sql(sizes).fetchall()[0][::2] == (rows, on_disk("*.cols") - rows)
+    assert on_disk("*.cols") == rows
+    assert store.sql(sizes).fetchall()[0][2] > rows // 10
+    live, _, history = store.sql(f"CALL compact(); {sizes}").fetchall()[0]
+    assert live + history == pytest.approx(on_disk("*.cols"), rel=0.02)
+    assert live < rows

@@ -71,7 +71,9 @@ def test_an_upsert_goes_by_a_unique_column(twin):
 
 
 def test_a_key_is_added_only_if_the_rows_fit_it(store):
-    store.sql("CREATE TABLE t AS SELECT i AS id, i % 10 AS a, i * 2 AS b FROM range(9000) r(i); CREATE INDEX i ON t (a)")
+    store.sql(
+        "CREATE TABLE t AS SELECT i AS id, i % 10 AS a, i * 2 AS b FROM range(9000) r(i); CREATE INDEX i ON t (a)"
+    )
     for statement in ["CREATE UNIQUE INDEX u ON t (a)", "ALTER TABLE t ADD PRIMARY KEY (a)"]:
         with pytest.raises(deltaic.ConflictError, match=r"t: duplicate key a = \d"):
             store.sql(statement)
@@ -89,7 +91,7 @@ def test_a_key_is_added_only_if_the_rows_fit_it(store):
 
 @pytest.mark.parametrize("key", ["a + random()", "seen::DATE", "now()", "twice(a)"])
 def test_a_key_that_could_change_is_refused(store, key):
-    store.sql('CREATE MACRO twice(x) AS 2 * x; CREATE TABLE t (a INT, seen TIMESTAMPTZ)')
+    store.sql("CREATE MACRO twice(x) AS 2 * x; CREATE TABLE t (a INT, seen TIMESTAMPTZ)")
     with pytest.raises(deltaic.QueryError, match="cannot be on"):
         store.sql(f"CREATE INDEX i ON t (({key}))")
 
@@ -99,7 +101,7 @@ def test_a_key_that_could_change_is_refused(store, key):
     [
         "FROM orders WHERE id = 4711",
         "FROM orders WHERE id IN (1, 5, 7, 9, 11, 13, 99999999)",
-        "FROM orders WHERE customer = 17 AND amount > 3",
+        "FROM orders WHERE customer = 17 AND amount > 0",
         "FROM orders WHERE upper(note) = 'N77'",
         "FROM totals WHERE customer = 17",
         "FROM totals WHERE total = 1",
@@ -119,7 +121,7 @@ def test_a_read_by_a_key_or_an_index_is_a_look_up(twin, query):
     twin.run("UPDATE orders SET amount = id // 27000 WHERE customer IN (17, 3, 20)", "DELETE FROM orders WHERE id = 5")
     assert twin.refresh("totals") == "incremental"
     shown = plan(twin.store, query)
-    assert shown.count("Keys") == shown.count("Table:") > 0, shown
+    assert shown.count("Keys: ") == shown.count("Table:") > 0, shown
     for _ in range(3):
         assert sorted(twin.store.sql(query).fetchall()) == sorted(twin.duck.sql(query).fetchall()) != []
 
@@ -189,7 +191,9 @@ def test_adding_and_widening_columns_leave_the_index(store, tmp_path, narrow, wi
 
 
 def test_an_index_takes_a_few_bytes_for_each_row(store):
-    store.sql("CREATE TABLE t (k VARCHAR PRIMARY KEY, x INT); INSERT INTO t SELECT md5(i::VARCHAR), i FROM range(200000) r(i)")
+    store.sql(
+        "CREATE TABLE t (k VARCHAR PRIMARY KEY, x INT); INSERT INTO t SELECT md5(i::VARCHAR), i FROM range(200000) r(i)"
+    )
     store.sql("CALL compact()")
     assert index_bytes(store, "t") < 6 * 200000
 

@@ -64,8 +64,7 @@ def test_a_continuous_table_gets_its_state_back_and_writes_no_row_twice():
 
 
 def test_damaged_history_is_cut_off_and_later_history_stays():
-    deltaic.open("s").sql(f"CREATE TABLE t AS {ROWS}")
-    spoil_new_files("DELETE FROM t; INSERT INTO t VALUES (1, 'a')", "cols")
+    spoil_new_files(f"CREATE TABLE t AS {ROWS}; DELETE FROM t; INSERT INTO t VALUES (1, 'a')", "cols")
     with deltaic.open("s") as store:
         with pytest.warns(UserWarning, match="starts at version 2"):
             store.sql("REFRESH t FULL; CALL verify()")

@@ -15,7 +15,14 @@ def one(engine, query):
 
 
 @pytest.mark.parametrize(
-    "options", ["", "START 7 INCREMENT 5", "INCREMENT -2", "MINVALUE 3 MAXVALUE 9 INCREMENT 4 CYCLE", "INCREMENT -1 MINVALUE 1 MAXVALUE 3 CYCLE"]
+    "options",
+    [
+        "",
+        "START 7 INCREMENT 5",
+        "INCREMENT -2",
+        "MINVALUE 3 MAXVALUE 9 INCREMENT 4 CYCLE",
+        "INCREMENT -1 MINVALUE 1 MAXVALUE 3 CYCLE",
+    ],
 )
 def test_the_values_are_those_of_duckdb(twin, options):
     twin.run(f"CREATE SEQUENCE s {options}", "CREATE TABLE t (id BIGINT DEFAULT nextval('s'), x INT)")
@@ -53,7 +60,10 @@ store.sql("CREATE SEQUENCE IF NOT EXISTS s; BEGIN")
 for count in (1, 1, int(sys.argv[1])):
     print(*[value for (value,) in store.sql(f"SELECT nextval('s') FROM range({count})").fetchall()], flush=True)
 os.kill(os.getpid(), 9)"""
-    runs = [subprocess.run([sys.executable, "-c", program, str(n)], capture_output=True, text=True) for n in (1, 40, 5000, 1)]
+    runs = [
+        subprocess.run([sys.executable, "-c", program, str(n)], capture_output=True, text=True)
+        for n in (1, 40, 5000, 1)
+    ]
     values = [int(value) for run in runs for value in run.stdout.split()]
     assert len(values) == 5050
     assert values == sorted(set(values))
@@ -85,7 +95,10 @@ def test_a_sequence_stays_while_a_table_draws_on_it(store):
 def test_a_reader_cannot_draw_and_a_backup_goes_on_past_the_original(store, tmp_path):
     store.sql("CREATE SEQUENCE s; CREATE TEMP SEQUENCE own; SELECT nextval('s')")
     assert one(store, "SELECT nextval('own')") == 1
-    with deltaic.open(tmp_path / "store", read_only=True) as reader, pytest.raises(deltaic.StoreError, match="read-only"):
+    with (
+        deltaic.open(tmp_path / "store", read_only=True) as reader,
+        pytest.raises(deltaic.StoreError, match="read-only"),
+    ):
         reader.sql("SELECT nextval('s')")
     store.backup(tmp_path / "copy")
     with deltaic.open(tmp_path / "copy") as copy:

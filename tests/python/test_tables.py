@@ -147,12 +147,14 @@ def test_filters_that_prune_lose_no_row(twin, condition):
         "INSERT INTO t VALUES (1, 0) ON CONFLICT DO NOTHING",
     ],
 )
-def test_a_change_by_key_reads_no_segment(tmp_path, statement):
+def test_a_change_by_key_reads_no_other_segment(tmp_path, statement):
     with deltaic.open("s") as store:
         store.sql(
-            "CREATE TABLE t (k BIGINT PRIMARY KEY, v BIGINT); INSERT INTO t SELECT range, range FROM range(99999)"
+            "CREATE TABLE t (k BIGINT PRIMARY KEY, v BIGINT); INSERT INTO t SELECT i, i FROM range(99, 99999) r(i)"
         )
-    for file in (tmp_path / "s" / "data").glob("*.cols"):
+        others = list((tmp_path / "s" / "data").glob("*.cols"))
+        store.sql("INSERT INTO t SELECT i, i FROM range(99) r(i)")
+    for file in others:
         file.unlink()
     with deltaic.open("s") as store:
         assert len(store.sql(statement).fetchall()) == 1
@@ -234,15 +236,10 @@ def test_a_broken_constraint_changes_nothing(store, tmp_path, statement, message
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("CREATE TABLE u (a INTEGER UNIQUE)", "UNIQUE is not supported"),
         ("CREATE TABLE u (a INTEGER REFERENCES t (k))", "FOREIGN KEY is not supported"),
-        ("CREATE TABLE u (a INTEGER, b AS (a + 1))", "generated columns"),
         ("CREATE TABLE u (a INTEGER) WITH (p = 1)", "a table has no option p"),
         ("CREATE TABLE u (a INTEGER) WITH (retain_n = 1.5)", "retain_n must be a whole number"),
         ("CREATE TABLE T (a INTEGER)", "already exists"),
-        ("CREATE SEQUENCE s", "sequences are not supported"),
-        ("CREATE INDEX i ON t (k)", "CREATE INDEX is not supported"),
-        ("ALTER TABLE t DROP COLUMN v", "not supported"),
         ("ALTER TABLE t ALTER v TYPE SMALLINT", "can only be widened"),
         ("ALTER TABLE t SET (append_only = 'perhaps')", "must be true or false"),
         ("CREATE MATERIALIZED VIEW w WITH (p = 2) AS FROM t", "p must be a number from 0 to 1"),

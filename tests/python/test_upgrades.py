@@ -56,6 +56,25 @@ def test_a_kept_store_is_read_changed_and_refreshed(fixture, tmp_path, monkeypat
     assert go_on() == expected
 
 
+def test_reading_a_kept_store_changes_nothing_and_the_first_write_says_that_it_upgrades():
+    unpack("format-1", ".")
+
+    def files():
+        return {file: file.read_bytes() for file in [Path("store/catalog.db"), *Path("store/data").iterdir()]}
+
+    kept = files()
+    for read_only in (True, False):
+        with deltaic.open("store", read_only=read_only) as store:
+            rows = contents(store)
+            assert store.sql("SELECT count(*) FROM orders WHERE id = 7").fetchall() == [(1,)]
+        assert files() == kept
+    with deltaic.open("store") as store:
+        with pytest.warns(UserWarning, match="upgrading the store .* to format 2"):
+            store.sql("CREATE SCHEMA new")
+        assert contents(store) == rows
+    assert not list(Path("store/data").glob("*.parquet"))
+
+
 @pytest.mark.xdist_group("kafka")
 @pytest.mark.parametrize("fixture", ["format-1-kafka"])
 def test_a_kept_source_and_sink_go_on_from_their_places_in_kafka(fixture, tmp_path, monkeypatch, request):

@@ -112,7 +112,7 @@ TEST_P(RemovedSync, IsCaught) {
 
 INSTANTIATE_TEST_SUITE_P(
     , RemovedSync,
-    testing::Values(Removal{kCommit, "rows", ".cols"}, Removal{kCommit, "run", ".run"},
+    testing::Values(Removal{kCommit, "rows", ".cols"}, Removal{kFirstBuild, "run", ".run"},
                     Removal{kCommit, "data_folder", "/data"}, Removal{kCommit, "log", "-wal"},
                     Removal{kCommit, "catalog", "catalog.db"}, Removal{kCommit, "store_folder", "/shop"},
                     Removal{kCreation, "parent_folder", "stores"}, Removal{kSinks, "sink", ".csv"},
