@@ -164,7 +164,7 @@ class DELTAIC_API Store {
 
   /// Starts a chain (see builder.hpp). Its view is rebuilt when more than the share `p` of this source
   /// changed.
-  Builder trickle(const std::string& name, double p = 0.3);
+  Builder trickle(const std::string& name, std::optional<double> p = {});
   /// These start a chain of functions (see chain.hpp). `uri` is a folder, a file or a glob.
   Chain read_storage(const std::string& uri, const ReadOptions& options);
   Chain read_dataset(const std::string& name, std::optional<std::uint64_t> version,

@@ -97,7 +97,7 @@ class Tables(Handle):
         with self._turn:
             return Delta(self._native.read_delta(name, since))
 
-    def trickle(self, name: str, *, p: float = 0.3) -> Builder:
+    def trickle(self, name: str, *, p: float | None = None) -> Builder:
         """Starts a chain. Its view is rebuilt when more than the share `p` of this source changed; 1 means never."""
         with self._turn:
             return Builder(self._native.trickle(name, p), self._native, self._turn)

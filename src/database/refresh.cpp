@@ -46,7 +46,8 @@ RefreshReport measure(const store::Object& object, const std::function<RefreshRe
                          object.name() + ": ");
   }
   report.name = object.name();
-  report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  // Some of it may have been done beforehand, beside that of other views.
+  report.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return report;
 }
 
@@ -207,21 +208,39 @@ bool RefreshRun::read_sources(store::Transaction& transaction) {
 
 void RefreshRun::refresh_views(store::Transaction& transaction, const std::vector<ObjectId>& views,
                                bool may_rebuild) {
+  // Each of them holds its results in memory until all have run.
+  constexpr std::size_t kMostTogether = 128;
+  const auto refresh = [&](ObjectId id) { refresh_in_turn(transaction, id, may_rebuild); };
+  std::vector<ObjectId> together;
+  const auto flush = [&] {
+    together.size() == 1 ? refresh(together[0])
+                         : connection_.views().refresh_together(transaction, together, refresh);
+    together.clear();
+  };
   for (const ObjectId id : views) {
     const store::ObjectPtr view = transaction.get(id);
-    if (std::ranges::any_of(view->definition->dependencies,
-                            [&](ObjectId input) { return held_.contains(input); }))
-      held_.insert(id);
+    const auto& inputs = view->definition->dependencies;
+    if (request_.full || std::ranges::find_first_of(inputs, together) != inputs.end() ||
+        together.size() == kMostTogether)
+      flush();
+    if (std::ranges::any_of(inputs, [&](ObjectId input) { return held_.contains(input); })) held_.insert(id);
     if (held_.contains(id)) continue;
-    const bool full = may_rebuild && request_.full &&
-                      (request_.name ? id == named_ : views::can_be_rebuilt(transaction, *view));
     // Failing to get the writer's lock is no fault of this view's.
-    if (full || is_behind(transaction, *view)) transaction.prepare_to_write();
-    const bool mends =
-        full || (may_rebuild && request_.full && !request_.name && view->kind().is_append_only());
-    attempt(transaction, id,
-            [&] { return (mends ? mend_view : refresh_view)(connection_, transaction, id, full); });
+    if (is_behind(transaction, *view)) transaction.prepare_to_write();
+    together.push_back(id);
   }
+  flush();
+}
+
+void RefreshRun::refresh_in_turn(store::Transaction& transaction, ObjectId id, bool may_rebuild) {
+  const store::ObjectPtr view = transaction.get(id);
+  const bool full = may_rebuild && request_.full &&
+                    (request_.name ? id == named_ : views::can_be_rebuilt(transaction, *view));
+  if (full) transaction.prepare_to_write();
+  const bool mends =
+      full || (may_rebuild && request_.full && !request_.name && view->kind().is_append_only());
+  attempt(transaction, id,
+          [&] { return (mends ? mend_view : refresh_view)(connection_, transaction, id, full); });
 }
 
 /// Lets rows expire where every view that reads them is in scope and well, and has those take it in.

@@ -60,6 +60,7 @@ class RefreshRun {
   bool read_sources(store::Transaction& transaction);
   void refresh_views(store::Transaction& transaction, const std::vector<store::ObjectId>& views,
                      bool may_rebuild);
+  void refresh_in_turn(store::Transaction& transaction, store::ObjectId id, bool may_rebuild);
   void expire(store::Transaction& transaction);
   void feed_sinks();
   /// Runs one object's work under a savepoint of its own.

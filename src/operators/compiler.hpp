@@ -58,6 +58,7 @@ OperatorPtr make(plan::Unnest& unnest, plan::Node& node, Compiler& compiler);
 OperatorPtr make(plan::Lateral& lateral, plan::Node& node, Compiler& compiler);
 OperatorPtr make(plan::Union& branches, plan::Node& node, Compiler& compiler);
 OperatorPtr make(plan::Join& join, plan::Node& node, Compiler& compiler);
+OperatorPtr make(plan::DeltaJoin& join, plan::Node& node, Compiler& compiler);
 OperatorPtr make(plan::Threshold& join, plan::Node& node, Compiler& compiler);
 OperatorPtr make(plan::AsofJoin& join, plan::Node& node, Compiler& compiler);
 OperatorPtr make(plan::Distinct& distinct, plan::Node& node, Compiler& compiler);

@@ -63,6 +63,8 @@ struct Streams {
       reject;
 };
 
+class DecodedChanges;
+
 /// One refresh of one view.
 struct Step {
   const store::Transaction& transaction;
@@ -77,6 +79,8 @@ struct Step {
   /// Null unless the plan has a stream.
   const Streams* streams = nullptr;
 
+  /// Null unless other views read the same changes at the same time.
+  DecodedChanges* changes = nullptr;
   /// Why parts were computed again from whole inputs.
   std::vector<std::string> recomputed;
   /// The changes of shared subplans that have run, by their numbers.

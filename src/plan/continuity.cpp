@@ -1,5 +1,6 @@
 #include "plan/continuity.hpp"
 
+#include "base/check.hpp"
 #include "plan/properties.hpp"
 #include "plan/time_trace.hpp"
 #include "store/rows/event_time.hpp"
@@ -401,6 +402,10 @@ class Analysis {
           "either time of a FULL JOIN can be NULL; write a LEFT JOIN, UNION ALL an ANTI JOIN the other way");
     }
     return joined(*inputs[0], *inputs[1], *left_ahead, *right_ahead, join.kind == JoinKind::kInner);
+  }
+
+  static Result follow(DeltaJoin&, Node&, std::vector<Result>&) {
+    fail_internally("a continuous table has a delta join");
   }
 
   Result follow(AsofJoin& join, Node& node, std::vector<Result>& inputs) {

@@ -1,6 +1,7 @@
 #include "plan/describe.hpp"
 
 #include "plan/properties.hpp"
+#include "plan/stored_input.hpp"
 
 namespace deltaic::plan {
 namespace {
@@ -45,6 +46,8 @@ class Describer {
     const bool recomputed = part != nullptr && !part->reason.empty();
     text_ += std::string(2 * depth, ' ') + line.what + (recomputed ? "  [recomputed; " : "  [incremental; ") +
              (line.state.empty() ? "no state" : "keeps " + line.state) + "]\n";
+    for (std::size_t i = 0; node.as<DeltaJoin>() != nullptr && i < node.inputs.size(); ++i)
+      text_ += std::string(2 * depth + 2, ' ') + "- " + chain(node, i) + "\n";
     for (const NodePtr& input : node.inputs) write(*input, depth + 1);
   }
 
@@ -66,6 +69,11 @@ class Describer {
   std::string show(const JoinKeys& keys) const {
     return keys.left.empty() ? "" : " on (" + show(keys.left) + ") = (" + show(keys.right) + ")";
   }
+  std::string show(const Equality& equality) const {
+    return show(equality.left) + (equality.matches_null ? " IS NOT DISTINCT FROM " : " = ") +
+           show(equality.right);
+  }
+
   std::string show(const Inequality& test) const {
     return " where " + show(test.left) + (test.descending ? " <" : " >") + (test.strict ? " " : "= ") +
            show(test.right);
@@ -111,6 +119,38 @@ class Describer {
                 (counts ? ", and each row's number of matches" : "") + in_shared_index(join, 0) +
                 in_shared_index(join, 1)};
   }
+  static std::string input_name(const Node& join, std::size_t input) {
+    const Node* scan = scan_under(*join.inputs[input]);
+    return scan != nullptr ? scan->as<Scan>()->table->name() : "input " + std::to_string(input + 1);
+  }
+
+  std::string chain(const Node& node, std::size_t input) const {
+    const DeltaJoin& join = *node.as<DeltaJoin>();
+    const auto probe = [&](const DeltaJoin::Probe& each) {
+      const DeltaJoin::Access& access = join.accesses[each.access];
+      return input_name(node, access.input) + " by (" + show(access.key) + ")";
+    };
+    return "a change of " + input_name(node, input) + " probes " +
+           listed(join.chains[input].probes, probe, ", then ");
+  }
+
+  Line describe(const DeltaJoin& join, const Node& node) const {
+    Line line{"delta join" + clause(" on ", show(join.equalities, " AND "))};
+    for (std::size_t i = 0; i < join.inputs.size(); ++i) {
+      const DeltaJoin::Input& input = join.inputs[i];
+      if (input.kind == JoinKind::kInner) continue;
+      line.what += std::string(", ") + to_string(input.kind) + " join " + input_name(node, i) + " on " +
+                   show(input.keys, " AND ") + clause(" AND ", show(input.conditions, " AND "));
+    }
+    line.what += clause(" where ", show(join.conditions, " AND "));
+    for (const DeltaJoin::Access& access : join.accesses) {
+      if (join.inputs[access.input].is_stored) continue;
+      line.state += (line.state.empty() ? "a private index of " : ", one of ") +
+                    input_name(node, access.input) + " by (" + show(access.key) + ")";
+    }
+    return line;
+  }
+
   static std::string in_shared_index(const Join& join, std::size_t side) {
     const auto number = join.shared_index.at(side);
     if (!number) return "";

@@ -92,6 +92,12 @@ Columns columns_in(const duckdb::Expression& expression) {
   return united({}, columns);
 }
 
+Columns columns_in(const std::vector<Expr>& expressions) {
+  Columns read;
+  for (const Expr& expression : expressions) read = united(std::move(read), columns_in(*expression));
+  return read;
+}
+
 Expr resolve(const duckdb::Expression& expression, const Columns& columns) {
   Expr copy = expression.Copy();
   ExpressionIterator::VisitExpressionMutable<BoundColumnRefExpression>(

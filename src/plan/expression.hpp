@@ -31,6 +31,7 @@ Expr reference(ColumnId column, const duckdb::LogicalType& type, const std::stri
 /// The column, if the expression is nothing but a reference to it.
 std::optional<ColumnId> as_column(const duckdb::Expression& expression);
 Columns columns_in(const duckdb::Expression& expression);
+Columns columns_in(const std::vector<Expr>& expressions);
 /// A copy that can be evaluated on chunks which hold `columns`.
 Expr resolve(const duckdb::Expression& expression, const Columns& columns);
 

@@ -73,6 +73,15 @@ class StructureWriter {
     all(join.kind, join.keys, join.conditions, join.band, join.look_up, join.shared_index[0],
         join.shared_index[1]);
   }
+  void add(const Equality& equality) { all(equality.left, equality.right, equality.matches_null); }
+  /// The order of probes is no part of the state, but the keys of the inputs that the view keeps are.
+  void add(const DeltaJoin& join) {
+    all(join.equalities, join.conditions);
+    for (const DeltaJoin::Input& input : join.inputs) all(input.kind, input.keys, input.conditions);
+    for (const DeltaJoin::Access& access : join.accesses) {
+      if (!join.inputs[access.input].is_stored) all(access.input, access.key);
+    }
+  }
   void add(const Threshold& join) { all(join.kind, join.keys, join.inequality); }
   void add(const AsofJoin& join) { all(join.kind, join.keys, join.inequality, join.look_up, join.ties); }
   void add(const Distinct& distinct) { all(distinct.keys); }

@@ -98,17 +98,13 @@ class Orderer {
     });
   }
 
-  /// An empty table gives no sign of its size to come, but the shape of the query does: a table that refers
-  /// to many others is a table of facts.
   static void guess_sizes(Group& group) {
-    constexpr double kDimensionRows = 1000;
-    constexpr double kGrowthForEachReference = 6;
     for (Part& part : group.parts) {
       const auto references = std::ranges::count_if(group.classes, [&](const EqualColumns& equal) {
         const Columns own = only(equal.columns, part.node->columns);
         return !own.empty() && !is_unique_on(*part.node, own);
       });
-      part.size = estimate(*part.node, kDimensionRows * std::pow(kGrowthForEachReference, references));
+      part.size = estimate(*part.node, rows_if_empty(references));
     }
   }
 

@@ -110,6 +110,72 @@ struct Join {
   std::array<std::optional<std::size_t>, 2> shared_index;
 };
 
+/// Two columns that a join makes equal.
+struct Equality {
+  ColumnId left = 0;
+  ColumnId right = 0;
+  /// As by IS NOT DISTINCT FROM.
+  bool matches_null = false;
+};
+
+/// Joins all its inputs at once, and keeps no result in between. Each input has a chain of probes, which
+/// takes its changes through the others.
+struct DeltaJoin {
+  struct Input {
+    /// Any other kind makes it the right side of such a join, whose left is the inner inputs and the earlier
+    /// of these. The `left` of each of its keys is a column of an inner input.
+    JoinKind kind = JoinKind::kInner;
+    std::vector<Equality> keys;
+    std::vector<Expr> conditions;
+    ColumnId mark = 0;
+    /// Its rows are found through its table's shared indexes. Otherwise the view keeps them.
+    bool is_stored = false;
+    /// One of its rows can be in several results.
+    bool fans_out = false;
+  };
+
+  /// A key by which an input is probed.
+  struct Access {
+    std::size_t input = 0;
+    Columns key;
+    /// For a stored input: the index, and the part of `key` behind each of its columns.
+    store::IndexKey index;
+    std::vector<std::size_t> indexed;
+
+    bool operator==(const Access&) const = default;
+  };
+
+  struct Probe {
+    std::size_t access = 0;
+    /// The columns that give the key, and those of them in which a NULL matches nothing.
+    Columns from;
+    Columns never_null;
+    /// What is tested afterwards, and the columns that go on.
+    std::vector<Expr> conditions;
+    Columns columns;
+    /// A guess of the rows that it reads for each row that the chain's input reads.
+    double reads = 0;
+  };
+
+  struct Chain {
+    /// Some columns of an inner input. Any other starts with its distinct keys, which have these columns.
+    Columns start;
+    std::vector<Probe> probes;
+  };
+
+  /// One for each of the node's.
+  std::vector<Input> inputs;
+  /// Among the inner inputs, all of which they connect.
+  std::vector<Equality> equalities;
+  std::vector<Expr> conditions;
+
+  // The rest comes last of all planning.
+  std::vector<Access> accesses;
+  std::vector<Chain> chains;
+  /// A guess of its result's size.
+  double rows = 0;
+};
+
 /// `left > right`, or `>=` unless `strict`; the other way round if `descending`.
 struct Inequality {
   ColumnId left = 0;
@@ -316,7 +382,7 @@ struct RangeStart {
 
 using Operation =
     std::variant<Scan, Unit, Filter, Extend, Unnest, Lateral, Union, Join, Threshold, AsofJoin, Distinct,
-                 Aggregate, TopN, RunningWindow, FrameWindow, Shared, Recompute, Gate, RangeStart>;
+                 Aggregate, TopN, RunningWindow, FrameWindow, Shared, Recompute, Gate, RangeStart, DeltaJoin>;
 
 struct Node {
   Operation operation;

@@ -4,6 +4,8 @@
 
 #include <duckdb/planner/operator/logical_get.hpp>
 #include "plan/continuity.hpp"
+#include "plan/join_chains.hpp"
+#include "plan/join_groups.hpp"
 #include "plan/lower_join.hpp"
 #include "plan/prune.hpp"
 #include "plan/share_indexes.hpp"
@@ -47,6 +49,16 @@ void refuse_calls_on_statistics(const Plan& plan) {
   });
 }
 
+/// A view that cannot be rebuilt keeps the rows that it joins: they may leave their tables, or must be met as
+/// they once were.
+bool can_probe_inputs(const Plan& plan, const store::Transaction& transaction, const store::Kind& kind) {
+  return kind.is<store::View>() && kind.refreshing().ivm &&
+         std::ranges::all_of(inputs_of(plan), [&](store::ObjectId id) {
+           const store::ObjectPtr input = transaction.get(id);
+           return input->kind().keeps_rows() && !input->contents.timeline.has_dropped_rows;
+         });
+}
+
 /// Adds the nodes from `node` down to the first scan of the input, each with the side that leads there.
 bool find_path_to(store::ObjectId input, Node& node, std::vector<std::pair<Node*, std::size_t>>& path) {
   path.emplace_back(&node, 0);
@@ -62,7 +74,7 @@ bool find_path_to(store::ObjectId input, Node& node, std::vector<std::pair<Node*
 }  // namespace
 
 Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::Transaction& transaction,
-               const store::Kind& kind, JoinOrder& order, Statistics& statistics) {
+               const store::Kind& kind, Choices& choices, Statistics& statistics) {
   Plan plan;
   Builder build(plan, context);
   Relation result =
@@ -78,7 +90,8 @@ Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::T
   plan.for_each_node(recognize_top_n);
   // In a continuous table, a semi join's place decides when a row meets a look-up.
   if (!kind.is<store::ContinuousTable>()) plan.for_each_node(push_down_semi_join);
-  order_joins(build, order, [&](const ColumnInfo& column) {
+  if (can_probe_inputs(plan, transaction, kind)) group_joins(build);
+  order_joins(build, choices.join_order, [&](const ColumnInfo& column) {
     return statistics.distinct_values(transaction, *column.table, column.table_column);
   });
   plan.for_each_node(drop_needless_distinct);
@@ -93,6 +106,8 @@ Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::T
   plan.for_each_node([](NodePtr& node) { use_threshold(*node); });
   // A continuous table drops an index's entries by what its one reader still needs.
   if (!kind.is<store::ContinuousTable>()) share_indexes(build);
+  Guesses guesses(context, transaction, statistics, choices.guesses);
+  plan_chains(build, guesses);
   return plan;
 }
 

@@ -5,11 +5,18 @@
 
 namespace deltaic::plan {
 
-/// Makes our plan of a bound query, which it takes apart. The same query and `order` give the same plan,
-/// whatever the tables hold; choices that `order` lacks are made from `statistics` and added to it.
+/// What a plan takes from the rows that the tables hold.
+struct Choices {
+  JoinOrder join_order;
+  /// As `Guesses` keeps them.
+  std::vector<double> guesses;
+};
+
+/// Makes our plan of a bound query, which it takes apart. The same query and `choices` give the same plan,
+/// whatever the tables hold; what `choices` lacks is taken from `statistics` and added to it.
 /// For a continuous table it throws `NotContinuous` unless the query can be one.
 Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::Transaction& transaction,
-               const store::Kind& kind, JoinOrder& order, Statistics& statistics);
+               const store::Kind& kind, Choices& choices, Statistics& statistics);
 
 /// The tables and views whose changes the plan reads, in the order of their ids.
 std::vector<store::ObjectId> inputs_of(const Plan& plan);

@@ -1,4 +1,5 @@
 #include "plan/properties.hpp"
+#include "plan/equal_columns.hpp"
 
 namespace deltaic::plan {
 namespace {
@@ -38,6 +39,30 @@ bool join_is_unique_on(const Node& node, const Join& join, const Columns& column
   }
 }
 
+/// Once the columns determine an inner input's row, they determine all that is equal to its columns.
+bool delta_join_is_unique_on(const Node& node, const DeltaJoin& join, Columns columns) {
+  const std::vector<EqualSet> sets = equal_sets(join.equalities);
+  std::set<std::size_t> determined;
+  for (std::size_t before = SIZE_MAX; std::exchange(before, determined.size()) != determined.size();) {
+    for (const EqualSet& equal : sets) {
+      if (!only(equal.columns, columns).empty()) columns = united(columns, equal.columns);
+    }
+    for (std::size_t i = 0; i < join.inputs.size(); ++i) {
+      if (join.inputs[i].kind != JoinKind::kInner || determined.contains(i) ||
+          !is_unique_on(*node.inputs[i], columns))
+        continue;
+      determined.insert(i);
+      columns = united(columns, node.inputs[i]->columns);
+    }
+  }
+  for (std::size_t i = 0; i < join.inputs.size(); ++i) {
+    for (const Equality& key : join.inputs[i].keys) columns.push_back(key.right);
+    if (join.inputs[i].kind == JoinKind::kInner && !determined.contains(i)) return false;
+    if (join.inputs[i].kind == JoinKind::kLeft && !is_unique_on(*node.inputs[i], columns)) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 bool is_unique_on(const Node& node, const Columns& columns) {
@@ -49,6 +74,7 @@ bool is_unique_on(const Node& node, const Columns& columns) {
                         [&](const Filter&) { return like_input(); },
                         [&](const Extend& extend) { return extend.variants.size() == 1 && like_input(); },
                         [&](const Join& join) { return join_is_unique_on(node, join, columns); },
+                        [&](const DeltaJoin& join) { return delta_join_is_unique_on(node, join, columns); },
                         [&](const Threshold&) { return like_input(); },
                         [&](const AsofJoin&) { return like_input(); },
                         [&](const Distinct& distinct) { return contains_all(columns, distinct.keys); },
@@ -91,6 +117,12 @@ bool is_append_only(const Node& node) {
           [&](const Join& join) {
             return join.look_up ||
                    ((join.kind == JoinKind::kInner || join.kind == JoinKind::kSemi) && like_inputs());
+          },
+          [&](const DeltaJoin& join) {
+            const auto only_adds = [](JoinKind kind) {
+              return kind == JoinKind::kInner || kind == JoinKind::kSemi;
+            };
+            return std::ranges::all_of(join.inputs, only_adds, &DeltaJoin::Input::kind) && like_inputs();
           },
           [&](const AsofJoin& join) { return join.look_up.has_value(); },
           [&](const Gate&) { return true; },

@@ -15,12 +15,6 @@ void keep_needed(std::vector<Item>& items, const Columns& columns, const Columns
   items = std::move(kept);
 }
 
-Columns read_by(const std::vector<Expr>& expressions) {
-  Columns read;
-  for (const Expr& expression : expressions) read = united(std::move(read), columns_in(*expression));
-  return read;
-}
-
 Columns keep_needed_calls(std::vector<Call>& calls, const Columns& needed) {
   std::erase_if(calls, [&](const Call& call) { return !contains(needed, call.result); });
   Columns read;
@@ -32,8 +26,14 @@ Columns read_by(const JoinKeys& keys, const Inequality& inequality) {
   return united(united(keys.left, keys.right), {inequality.left, inequality.right});
 }
 
+Columns read_by(const std::vector<Equality>& equalities) {
+  Columns read;
+  for (const Equality& equality : equalities) read = united(std::move(read), {equality.left, equality.right});
+  return read;
+}
+
 Columns read_by(const Join& join) {
-  Columns read = united(united(join.keys.left, join.keys.right), read_by(join.conditions));
+  Columns read = united(united(join.keys.left, join.keys.right), columns_in(join.conditions));
   if (!join.band) return read;
   return united(read, {join.band->point, join.band->low.value_or(join.band->point),
                        join.band->high.value_or(join.band->point)});
@@ -80,12 +80,12 @@ class Pruner {
   static Columns trim(Gate& gate, const Node&, const Columns&) { return {gate.time}; }
   static Columns trim(RangeStart&, const Node&, const Columns&) { return {}; }
   static Columns trim(Unit&, const Node&, const Columns&) { return {}; }
-  static Columns trim(Filter& filter, const Node&, const Columns&) { return read_by(filter.conditions); }
+  static Columns trim(Filter& filter, const Node&, const Columns&) { return columns_in(filter.conditions); }
   static Columns trim(Extend& extend, const Node&, const Columns& needed) {
     Columns read;
     for (auto& variant : extend.variants) {
       keep_needed(variant, extend.targets, needed);
-      read = united(std::move(read), read_by(variant));
+      read = united(std::move(read), columns_in(variant));
     }
     extend.targets = only(extend.targets, needed);
     return read;
@@ -101,6 +101,13 @@ class Pruner {
     return read;
   }
   static Columns trim(Join& join, const Node&, const Columns&) { return read_by(join); }
+  static Columns trim(DeltaJoin& join, const Node&, const Columns&) {
+    Columns read = united(read_by(join.equalities), columns_in(join.conditions));
+    for (const DeltaJoin::Input& input : join.inputs)
+      read = united(united(read, read_by(input.keys)), columns_in(input.conditions));
+    return read;
+  }
+
   static Columns trim(Threshold& join, const Node&, const Columns&) {
     return read_by(join.keys, join.inequality);
   }
@@ -122,7 +129,7 @@ class Pruner {
     keep_needed(window.functions, window.results, needed);
     window.results = only(window.results, needed);
     Columns read = united(united(window.partition, columns_of(followed_by(window.order, window.ties))),
-                          read_by(window.functions));
+                          columns_in(window.functions));
     for (const Reach& reach : {window.behind, window.ahead}) {
       if (reach.unit == Reach::Unit::kRange) read.push_back(reach.bound);
     }

@@ -181,6 +181,11 @@ class ShapeWriter {
     return "join " + show(join.kind, join.keys) + show(names(join.conditions)) +
            std::to_string(join.look_up.value_or(2));
   }
+  /// A view that has one can be rebuilt, so its state is never converted.
+  std::string line(const DeltaJoin&, const Node&) {
+    is_known_ = false;
+    return "";
+  }
   std::string line(const Threshold& join, const Node&) {
     if (join.kind == JoinKind::kMark) name_result(join.mark, "mark");
     return "threshold " + show(join.kind, join.keys) + show(join.inequality);

@@ -3,6 +3,11 @@
 #include <duckdb/common/types/hyperloglog.hpp>
 #include <duckdb/common/vector_operations/vector_operations.hpp>
 
+#include <cmath>
+#include <duckdb/execution/expression_executor.hpp>
+#include <numbers>
+#include "plan/stored_input.hpp"
+#include "store/rows/row_fetcher.hpp"
 #include "store/rows/table_scan.hpp"
 
 namespace deltaic::plan {
@@ -77,7 +82,75 @@ Estimate estimate(const Node& node, double rows_if_empty) {
     const Estimate next = estimate(*input, rows_if_empty);
     largest = {std::max(largest.rows, next.rows), std::max(largest.table_rows, next.table_rows)};
   }
+  if (const auto* join = node.as<DeltaJoin>(); join != nullptr && join->rows > 0)
+    return {join->rows, largest.table_rows};
   return {std::max(1.0, largest.rows * share_kept(node)), largest.table_rows};
+}
+
+double rows_if_empty(std::ptrdiff_t references) {
+  constexpr double kDimensionRows = 1000;
+  constexpr double kGrowthForEachReference = 6;
+  return kDimensionRows * std::pow(kGrowthForEachReference, references);
+}
+
+double Guesses::recall(const std::function<double()>& find_out) {
+  if (next_ == kept_.size()) kept_.push_back(find_out());
+  return kept_[next_++];
+}
+
+double Guesses::distinct_values(const store::Object& table, std::size_t column) {
+  return recall([&] { return statistics_.distinct_values(transaction_, table, column); });
+}
+
+Estimate Guesses::size_of(const Node& node, double rows_if_empty) {
+  const Estimate guess = estimate(node, rows_if_empty);
+  const bool is_stored = scan_under(node) != nullptr;
+  const double all = std::max(1.0, recall([&] { return guess.table_rows; }));
+  const double rows = recall([&] {
+    const auto share = is_stored ? share_passing(node) : std::nullopt;
+    return share ? *share * all : guess.rows;
+  });
+  // What a view keeps for itself has been filtered already.
+  return {std::max(rows, 0.5), is_stored ? all : std::max(rows, 0.5)};
+}
+
+std::optional<double> Guesses::share_passing(const Node& node) const try {
+  const Node& scan = *scan_under(node);
+  const store::Object& table = *scan.as<Scan>()->table;
+  Expr all;
+  double unknown = 1;
+  for (const Node* above = &node; above != &scan; above = above->inputs[0].get()) {
+    for (std::size_t i = 0; above->as<Filter>() != nullptr && i < above->as<Filter>()->conditions.size();
+         ++i) {
+      const duckdb::Expression& condition = *above->as<Filter>()->conditions[i];
+      if (contains_all(scan.columns, columns_in(condition))) {
+        all = both(resolve(condition, scan.columns), std::move(all));
+      } else {
+        unknown *= selectivity(condition);
+      }
+    }
+  }
+  if (!all) return unknown;
+
+  // Steps of the golden ratio spread evenly, and fall in with no period of the rows.
+  store::RowFetcher fetcher(table, scan.as<Scan>()->sources);
+  const auto& segments = table.contents.segments;
+  const store::RowId first = segments.empty() ? 0 : segments.front().piece.first_row_id;
+  const auto span = static_cast<double>(table.contents.position.next_row_id - first);
+  std::set<store::RowId> ids;
+  for (std::size_t i = 0; i < std::min<std::uint64_t>(kBatchRows, 4 * table.contents.rows); ++i) {
+    const auto id =
+        first + static_cast<store::RowId>(span * std::fmod(static_cast<double>(i) * std::numbers::phi, 1));
+    if (fetcher.find_live(id)) ids.insert(id);
+  }
+  if (ids.empty()) return std::nullopt;
+  duckdb::SelectionVector passing(kBatchRows);
+  const auto passed = duckdb::ExpressionExecutor(context_, *all)
+                          .SelectExpression(fetcher.fetch(std::vector(ids.begin(), ids.end())), passing);
+  return unknown * std::max(0.5, static_cast<double>(passed)) / static_cast<double>(ids.size());
+} catch (const duckdb::Exception&) {
+  // Whether such a row matters is for the query to find out.
+  return std::nullopt;
 }
 
 }  // namespace deltaic::plan

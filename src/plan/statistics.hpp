@@ -1,4 +1,4 @@
-// Guesses about the rows that the tables hold now. They choose the order of joins, and nothing else.
+// Guesses about the rows that the tables hold now. They choose how joins are done, and change no result.
 #pragma once
 
 #include <map>
@@ -30,5 +30,33 @@ struct Estimate {
 
 /// An empty table counts as `rows_if_empty`.
 Estimate estimate(const Node& node, double rows_if_empty);
+
+/// An empty table gives no sign of its size to come, but the shape of the query does: a table that refers to
+/// many others is a table of facts.
+double rows_if_empty(std::ptrdiff_t references);
+
+/// Answers from `kept` as far as that goes, and adds to it what it has to find out. So the same questions get
+/// the same answers later, whatever the tables then hold.
+class Guesses {
+ public:
+  Guesses(duckdb::ClientContext& context, const store::Transaction& transaction, Statistics& statistics,
+          std::vector<double>& kept)
+      : context_(context), transaction_(transaction), statistics_(statistics), kept_(kept) {}
+
+  /// Zero for an empty table.
+  double distinct_values(const store::Object& table, std::size_t column);
+  /// It tries the filters of stored rows on a sample.
+  Estimate size_of(const Node& node, double rows_if_empty);
+
+ private:
+  double recall(const std::function<double()>& find_out);
+  std::optional<double> share_passing(const Node& node) const;
+
+  duckdb::ClientContext& context_;
+  const store::Transaction& transaction_;
+  Statistics& statistics_;
+  std::vector<double>& kept_;
+  std::size_t next_ = 0;
+};
 
 }  // namespace deltaic::plan

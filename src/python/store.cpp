@@ -94,7 +94,7 @@ void bind_store(nb::module_& module) {
       .def("apply_zset", write<&Store::apply_zset>)
       .def("read_table", read_table)
       .def("read_delta", read_delta, nb::arg("name"), nb::arg("since").none())
-      .def("trickle", &Store::trickle, released)
+      .def("trickle", &Store::trickle, nb::arg(), nb::arg().none(), released)
       .def("backup", back_up)
       .def("version", &Store::version, released)
       .def(

@@ -32,8 +32,8 @@ std::string options_text(const store::Object& object) {
   add_span("expire_after", kind.timing().expire_after);
   add_span("range", kind.refreshing().range);
   add(is_table && !kind.keeps_rows(), "keep_rows", "false");
-  add(kind.refreshing().p != store::Refreshing().p && !kind.is<store::ContinuousTable>(), "p",
-      duckdb::Value::DOUBLE(kind.refreshing().p).ToString());
+  add(kind.refreshing().p && !kind.is<store::ContinuousTable>(), "p",
+      duckdb::Value::DOUBLE(kind.refreshing().p.value_or(0)).ToString());
   add(!kind.refreshing().ivm, "ivm", "false");
   add(kind.refreshing().on_commit, "refresh", "'on_commit'");
   add(continuous != nullptr && continuous->skips_failing_rows, "on_error", "'skip'");

@@ -103,7 +103,9 @@ void replace_options(store::Transaction& transaction, const store::Object& objec
   const store::Kind before = object.definition->kind;
   transaction.edit_definition(object.id, [&](store::Definition& definition) { definition.kind = after; });
   // Readers of an append-only table keep too little state to see a delete.
-  if (before.is_append_only() && !after.is_append_only()) transaction.invalidate_readers(object.id);
+  // Joins must keep the rows that their input no longer will.
+  if ((before.is_append_only() && !after.is_append_only()) || before.keeps_rows() != after.keeps_rows())
+    transaction.invalidate_readers(object.id);
   for (const store::ObjectPtr& reader : transaction.readers_of(object.id)) {
     const auto follows = [&](const store::InputCursor& cursor) {
       return cursor.input == object.id && cursor.watermark;

@@ -21,8 +21,8 @@ class OptionReader {
     return is_reset() ? by_default : cast(LogicalType::BOOLEAN, "true or false").GetValue<bool>();
   }
 
-  double share(double by_default) const {
-    if (is_reset()) return by_default;
+  std::optional<double> share() const {
+    if (is_reset()) return std::nullopt;
     const char* expected = "a number from 0 to 1";
     const auto value = cast(LogicalType::DOUBLE, expected).GetValue<double>();
     if (std::isnan(value) || value < 0 || value > 1) refuse(expected);
@@ -130,7 +130,7 @@ bool set_own_option(store::Kind& kind, const std::string& name, const OptionRead
   } else if (timing != nullptr && name == "expire_after") {
     timing->expire_after = value.span(false);
   } else if (refreshing != nullptr && name == "p") {
-    refreshing->p = value.share(store::Refreshing().p);
+    refreshing->p = value.share();
   } else if (refreshing != nullptr && name == "ivm") {
     refreshing->ivm = value.flag(true);
   } else if (refreshing != nullptr && name == "refresh") {

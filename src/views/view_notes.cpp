@@ -66,10 +66,12 @@ std::string ViewNotes::encode() const {
     for (const std::uint64_t number : {id, std::uint64_t{input.columns}, input.rows})
       write_number(out, number);
   }
-  write_number(out, join_order.size());
-  for (const std::uint32_t number : join_order) write_number(out, number);
+  write_number(out, choices.join_order.size());
+  for (const std::uint32_t number : choices.join_order) write_number(out, number);
   write_number(out, named_columns);
   write_text(out, ordered_stream);
+  write_number(out, choices.guesses.size());
+  for (const double guess : choices.guesses) write_number(out, std::bit_cast<std::uint64_t>(guess));
   return out;
 }
 
@@ -84,10 +86,12 @@ ViewNotes ViewNotes::decode(const std::string& bytes) {
     Input& input = notes.inputs[take_varint(in)];
     input = {take_varint(in), take_varint(in)};
   }
-  notes.join_order.resize(take_varint(in));
-  for (std::uint32_t& number : notes.join_order) number = static_cast<std::uint32_t>(take_varint(in));
+  notes.choices.join_order.resize(take_varint(in));
+  for (std::uint32_t& number : notes.choices.join_order) number = static_cast<std::uint32_t>(take_varint(in));
   notes.named_columns = take_varint(in);
   if (in < bytes.data() + bytes.size()) notes.ordered_stream = take_text(in);
+  if (in < bytes.data() + bytes.size()) notes.choices.guesses.resize(take_varint(in));
+  for (double& guess : notes.choices.guesses) guess = std::bit_cast<double>(take_varint(in));
   return notes;
 }
 

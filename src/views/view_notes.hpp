@@ -2,13 +2,14 @@
 //
 // The format is varints, and texts as a varint size and bytes: the number of settings, then each one's name
 // and value; the number of inputs, then each one's id, columns and rows; the length of the join order, then
-// its numbers; the number of named columns; the ordered stream. Fields may be added at the end.
+// its numbers; the number of named columns; the ordered stream; the number of guesses, then the bits of each.
+// Fields may be added at the end.
 #pragma once
 
 #include <map>
 #include <string>
 
-#include "plan/join_order.hpp"
+#include "plan/planner.hpp"
 
 namespace deltaic::views {
 
@@ -27,7 +28,7 @@ struct ViewNotes {
   /// Those that change what a query means, such as the time zone.
   Settings settings;
   std::map<store::ObjectId, Input> inputs;
-  plan::JoinOrder join_order;
+  plan::Choices choices;
   /// How many of the first columns have their names from the statement, not from the query.
   std::size_t named_columns = 0;
   /// For a job: the name of its stream. Rows then count in the order in which they came, as in a plain run.

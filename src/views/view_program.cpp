@@ -4,6 +4,7 @@
 #include "plan/continuity.hpp"
 #include "plan/describe.hpp"
 #include "plan/fingerprint.hpp"
+#include "plan/join_chains.hpp"
 #include "plan/planner.hpp"
 #include "plan/properties.hpp"
 #include "sql/binding.hpp"
@@ -33,6 +34,7 @@ bool has_fold(const plan::Plan& plan) {
 void note_properties(const plan::Plan& plan, ViewProgram& program) {
   program.inputs = plan::inputs_of(plan);
   program.key = plan::implied_key(plan);
+  program.probed = plan::indexes_probed(plan);
   program.watermarked = plan::watermarks_followed(plan);
   program.continuity = plan.continuity;
   program.fingerprint = plan::fingerprint(plan);
@@ -97,7 +99,7 @@ ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std
           id, ViewNotes::Input{object->contents.layout().ids.back() + 1, object->contents.rows});
     }
   }
-  plan::Plan plan = plan::make_plan(context, bound, transaction, kind, program.notes.join_order, statistics_);
+  plan::Plan plan = plan::make_plan(context, bound, transaction, kind, program.notes.choices, statistics_);
   program.format_1_fingerprint = plan::format_1_fingerprint(plan);
   if (kind.enriched_input() != 0 && plan::make_look_ups(plan, kind.enriched_input()))
     program.enriched_input = kind.enriched_input();
@@ -126,13 +128,15 @@ ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std
 
 store::Progress ViewRunner::run(const store::Transaction& transaction, const ViewProgram& program,
                                 const store::Progress* progress, const Consumer& out,
-                                std::vector<std::string>& recomputed, const operators::Streams* streams) try {
+                                std::vector<std::string>& recomputed, const operators::Streams* streams,
+                                operators::DecodedChanges* changes) try {
   // Expressions took their settings when they were bound, but what DuckDB runs is bound again.
   std::optional<SettingsScope> settings;
   if (program.uses_duckdb) settings.emplace(connection(), program.notes.settings);
   const ReadingScope reading(connection());
 
-  operators::Step step{.transaction = transaction, .connection = connection(), .streams = streams};
+  operators::Step step{
+      .transaction = transaction, .connection = connection(), .streams = streams, .changes = changes};
   if (progress != nullptr) {
     step.indexes = progress->indexes;
     auto& cursors = step.cursors.emplace();

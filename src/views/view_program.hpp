@@ -39,6 +39,8 @@ struct ViewProgram {
   std::set<std::pair<store::ObjectId, std::size_t>> columns_read;
   /// Columns of its own on which its rows are unique, if there are such.
   std::vector<std::size_t> key;
+  /// The indexes of its inputs that must be there when it runs.
+  std::vector<store::SharedIndex> probed;
   /// Those inputs whose watermarks it follows.
   std::set<store::ObjectId> watermarked;
   std::optional<plan::Continuity> continuity;
@@ -105,10 +107,12 @@ class ViewRunner {
                       const store::Kind& kind, const store::Snapshot* before_widening = nullptr);
 
   /// Gives the change since `progress`, or every row if that is null. Returns the progress afterwards, and
-  /// adds to `recomputed` why any part was computed from whole inputs.
+  /// adds to `recomputed` why any part was computed from whole inputs. Programs that use no DuckDB query may
+  /// run at once, inside one `ReadingScope`.
   store::Progress run(const store::Transaction& transaction, const ViewProgram& program,
                       const store::Progress* progress, const Consumer& out,
-                      std::vector<std::string>& recomputed, const operators::Streams* streams = nullptr);
+                      std::vector<std::string>& recomputed, const operators::Streams* streams = nullptr,
+                      operators::DecodedChanges* changes = nullptr);
 
   duckdb::Connection& connection() { return connection_; }
 

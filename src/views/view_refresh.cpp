@@ -1,12 +1,12 @@
 // Bringing a view up to date: by its changes, or by a rebuild.
 #include <cmath>
 
-#include "store/rows/table_writer.hpp"
+#include "operators/decoded_changes.hpp"
 #include "views/chain_views.hpp"
 #include "views/continuous.hpp"
 #include "views/irreplaceable.hpp"
+#include "views/refresh_costs.hpp"
 #include "views/view_columns.hpp"
-#include "views/view_conflicts.hpp"
 #include "views/view_widening.hpp"
 #include "views/views.hpp"
 
@@ -15,7 +15,6 @@ namespace {
 
 using store::ObjectId;
 using store::Transaction;
-using Mode = store::TableWriter::Mode;
 
 /// Joins are ordered again when an input has this many rows, and this many times what it had.
 constexpr std::uint64_t kLargeInputRows = 100'000;
@@ -30,12 +29,18 @@ void check_streams(const store::Object& table, const plan::Continuity& continuit
   if (followed != continuity.streams) throw ConflictError("it would no longer follow the same streams");
 }
 
-bool has_outgrown_plan(const Transaction& transaction, const ViewNotes& notes) {
-  return notes.join_order.size() > 2 && std::ranges::any_of(notes.inputs, [&](const auto& input) {
-           const store::ObjectPtr object = transaction.find(input.first);
-           return object &&
-                  object->contents.rows >= std::max(kLargeInputRows, kGrowthToReplan * input.second.rows);
-         });
+/// Whether to choose its joins again, which may mean a rebuild.
+bool has_outgrown_plan(const Transaction& transaction, const store::Object& view,
+                       const ViewProgram& program) {
+  const plan::Choices& choices = program.notes.choices;
+  if (choices.join_order.size() <= 2 && choices.guesses.empty()) return false;
+  const auto has_grown = [&](const auto& input) {
+    const store::ObjectPtr object = transaction.find(input.first);
+    return object && object->contents.rows >= std::max(kLargeInputRows, kGrowthToReplan * input.second.rows);
+  };
+  return (!program.fits(view.progress.fingerprint) && !choices.guesses.empty()) ||
+         (view.kind().refreshing().p != 1 && std::ranges::any_of(program.notes.inputs, has_grown) &&
+          !passing_input(transaction, program.inputs));
 }
 
 /// Why the pending changes cannot or should not be applied one by one; nothing if they can.
@@ -45,7 +50,7 @@ std::optional<std::string> why_rebuild(const Transaction& transaction, const sto
   if (!program.fits(view.progress.fingerprint)) return "its plan has changed";
   const store::Kind& kind = view.definition->kind;
   for (const auto& [id, since, watermark] : view.progress.cursors) {
-    const double p =
+    const auto chosen =
         kind.refreshing().input_p.contains(id) ? kind.refreshing().input_p.at(id) : kind.refreshing().p;
     const store::ObjectPtr input = transaction.get(id);
     if (id == program.enriched_input || (program.continuity && program.continuity->streams.contains(id)))
@@ -53,12 +58,9 @@ std::optional<std::string> why_rebuild(const Transaction& transaction, const sto
     if (!input->has_history_since(since)) return "the changes of " + input->name() + " are no longer kept";
     if (input->kind().is_append_only() && !input->has_only_grown_since(since))
       return "rows left " + input->name() + " before it became append-only";
-    // An update is a delete and an insert, and counts once.
-    const store::Position& now = input->contents.position;
-    const auto inserted = static_cast<double>(now.next_row_id - since.next_row_id);
-    const double deleted = static_cast<double>(now.changed_rows - since.changed_rows) - inserted;
-    const double rows = static_cast<double>(input->contents.rows) + std::max(0.0, deleted - inserted);
-    if (p < 1 && std::max(inserted, deleted) > p * rows && !passing_input(transaction, program.inputs)) {
+    const double share = changed_share(*input, since);
+    const double p = chosen ? *chosen : break_even(transaction, view, program);
+    if (p < 1 && share > p && !passing_input(transaction, program.inputs)) {
       return "more than " + std::to_string(std::lround(100 * p)) + "% of " + input->name() + " changed";
     }
   }
@@ -90,37 +92,66 @@ void Views::refuse_rebuild_without_rows(const Transaction& transaction, const st
 
 RefreshReport Views::advance(Transaction& transaction, ObjectId view, const ViewProgram& program,
                              Start start) {
-  const store::ObjectPtr before = transaction.get(view);
-  const store::Progress* progress = start == Start::kState ? &before->progress : nullptr;
-  if (program.continuity) return advance_continuous(runner_, transaction, view, program, progress == nullptr);
-  Mode mode = program.is_append_only ? Mode::kInsert : Mode::kChange;
-  if (progress == nullptr) mode = before->contents.rows == 0 ? Mode::kInsert : Mode::kReplace;
-  const store::Kind kind = before->definition->kind;
-  if (kind.is_append_only() && mode == Mode::kInsert && before->definition->has_reliable_key())
-    mode = Mode::kChange;
-  store::TableWriter writer(transaction, view, mode, !program.is_append_only && !kind.is_append_only());
-  ViewConflicts conflicts(user_context(), transaction, view);
-  if (kind.is_append_only())
-    writer.divert_conflicts([&](Worker, const Batch& batch) { conflicts.add(batch); });
-  std::vector<std::string> recomputed;
-  const Consumer write = [&](Worker worker, const Batch& batch) { writer.apply(worker, batch); };
-  operators::Streams streams;
-  if (const ObjectId input = program.enriched_input; input != 0) {
-    const auto& cursors = before->progress.cursors;
-    const auto cursor = std::ranges::find(cursors, input, &store::InputCursor::input);
-    const bool goes_on = start != Start::kFirstRows && cursor != cursors.end();
-    streams.parts[input] = {goes_on ? cursor->position.next_row_id : 0,
-                            transaction.get(input)->contents.position.next_row_id};
+  if (program.continuity)
+    return advance_continuous(runner_, transaction, view, program, start != Start::kState);
+  if (const auto ahead = ahead_.extract(view);
+      ahead && ahead.mapped().program.get() == &program && start == Start::kState) {
+    RefreshReport report = ahead.mapped().step->finish();
+    report.seconds = ahead.mapped().step->seconds();
+    return report;
   }
-  store::Progress next = runner_.run(transaction, program, progress, write, recomputed, &streams);
-  const store::WriteCounts counts = writer.finish();
-  conflicts.finish();
-  transaction.edit_progress(view, [&](store::Progress& stored) { stored = std::move(next); });
+  ViewStep step(runner_, transaction, view, program, start);
+  step.run();
+  return step.finish();
+}
 
-  RefreshReport report{.strategy = recomputed.empty() ? Strategy::kIncremental : Strategy::kPartial,
-                       .rows_out = counts.inserted + counts.deleted};
-  for (const std::string& reason : recomputed) report.reason += (report.reason.empty() ? "" : "; ") + reason;
-  return report;
+Views::ProgramPtr Views::program_to_run_ahead(const Transaction& transaction, const store::Object& view) {
+  if (!view.kind().is<store::View>() || view.progress.fingerprint == 0 || view.progress.always_stale ||
+      pending_rows(transaction, view) == 0 || waits_for_save(user_context(), transaction, view))
+    return nullptr;
+  const ProgramPtr program = program_of(transaction, view);
+  const bool can =
+      !program->uses_duckdb && program->callbacks.empty() && is_adopted(*view.definition, *program) &&
+      !has_outgrown_plan(transaction, view, *program) && !why_rebuild(transaction, view, *program);
+  return can ? program : nullptr;
+}
+
+void Views::refresh_together(Transaction& transaction, std::span<const ObjectId> views,
+                             const std::function<void(ObjectId)>& each) try {
+  // Whatever fails here fails again in `refresh`, whose caller knows what to do about it.
+  const auto succeeds = [](const std::function<void()>& work) {
+    try {
+      work();
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  };
+  std::vector<std::pair<ObjectId, ViewStep*>> steps;
+  for (const ObjectId id : views) {
+    succeeds([&] {
+      const ProgramPtr program = program_to_run_ahead(transaction, *transaction.get(id));
+      if (!program) return;
+      auto step = std::make_unique<ViewStep>(runner_, transaction, id, *program, Start::kState);
+      steps.emplace_back(id, step.get());
+      ahead_[id] = {program, std::move(step)};
+    });
+  }
+  if (!steps.empty()) {
+    const ReadingScope reading(runner_.connection());
+    operators::DecodedChanges changes(transaction);
+    parallel_for(steps.size(), true, [&](Worker, std::size_t i) {
+      if (!succeeds([&] { steps[i].second->run(&changes); })) steps[i].second = nullptr;
+    });
+  }
+  for (const auto& [id, step] : steps) {
+    if (step == nullptr) ahead_.erase(id);
+  }
+  std::ranges::for_each(views, each);
+  ahead_.clear();
+} catch (...) {
+  ahead_.clear();
+  throw;
 }
 
 RefreshReport Views::refresh(Transaction& transaction, ObjectId id, bool full) {
@@ -139,10 +170,7 @@ RefreshReport Views::refresh(Transaction& transaction, ObjectId id, bool full) {
       transaction.edit_progress(id, [](store::Progress& progress) { progress.error.clear(); });
     return {};
   }
-  const auto has_outgrown = [&](const ViewProgram& program) {
-    return has_outgrown_plan(transaction, program.notes) && !passing_input(transaction, program.inputs);
-  };
-  if (invalidated || (view->kind().refreshing().p < 1 && has_outgrown(*program_of(transaction, *view)))) {
+  if (invalidated || has_outgrown_plan(transaction, *view, *program_of(transaction, *view))) {
     replan(transaction, *view, !invalidated);
     view = transaction.get(id);
   }
@@ -150,7 +178,7 @@ RefreshReport Views::refresh(Transaction& transaction, ObjectId id, bool full) {
   const auto program = program_to_run(transaction, *view);
   if (!program->can_run_here())
     return {.reason = "it calls a function that only the program which defined it has"};
-  if (view->definition->implied_key != key_for(*view->definition, *program)) adopt(transaction, id, program);
+  if (!is_adopted(*view->definition, *program)) adopt(transaction, id, program);
   if (program->continuity) check_streams(*view, *program->continuity);
   const auto rebuild = full ? "FULL was asked for" : why_rebuild(transaction, *view, *program);
   if (rebuild) refuse_rebuild_without_rows(transaction, *view, *program, *rebuild);

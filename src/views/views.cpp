@@ -1,6 +1,7 @@
 // The compiled programs of views, and what they tell.
 #include "views/views.hpp"
 
+#include "store/rows/row_index.hpp"
 #include "views/irreplaceable.hpp"
 #include "views/view_check.hpp"
 #include "views/view_columns.hpp"
@@ -9,6 +10,24 @@ namespace deltaic::views {
 
 using store::ObjectId;
 using store::Transaction;
+
+namespace {
+
+/// A line that says who shares it.
+std::string describe(const Transaction& transaction, const store::SharedIndex& index) {
+  const store::ObjectPtr table = transaction.get(index.object);
+  duckdb::vector<std::string> columns;
+  for (const std::size_t column : store::columns_of(*table, index.key))
+    columns.push_back(table->definition->columns[column].name);
+  duckdb::vector<std::string> users;
+  for (const store::ObjectPtr& reader : transaction.readers_of(index.object)) {
+    if (std::ranges::binary_search(reader->definition->probed, index)) users.push_back(reader->name());
+  }
+  return "shared index of " + table->name() + " by (" + duckdb::StringUtil::Join(columns, ", ") +
+         "), used by " + (users.empty() ? "no view yet" : duckdb::StringUtil::Join(users, ", ")) + "\n";
+}
+
+}  // namespace
 
 Views::ProgramPtr Views::compile(const Transaction& transaction, const std::string& query, ViewNotes notes,
                                  const store::Kind& kind) {
@@ -53,6 +72,7 @@ void Views::adopt(Transaction& transaction, ObjectId view, const ProgramPtr& pro
       if (!store::has_rows(dependency->kind.category())) text += "\n" + dependency->sql;
     }
     definition.implied_key = key_for(definition, *program);
+    definition.probed = program->probed;
     ViewNotes notes = program->notes;
     keep_variables_used(notes.settings, text);
     definition.plan_notes = notes.encode();
@@ -65,7 +85,7 @@ void Views::adopt(Transaction& transaction, ObjectId view, const ProgramPtr& pro
 
 void Views::replan(Transaction& transaction, const store::Object& view, bool keep_columns) {
   ViewNotes notes = ViewNotes::decode(view.definition->plan_notes);
-  notes.join_order.clear();
+  notes.choices = {};
   // A new macro may read a variable that the view had no use for.
   notes.settings.merge(settings_of(user_context()));
   std::erase_if(notes.inputs, [&](const auto& input) { return !transaction.find(input.first); });
@@ -78,6 +98,7 @@ void Views::replan(Transaction& transaction, const store::Object& view, bool kee
 
 Explanation Views::explain(const Transaction& transaction, const ViewProgram& program) {
   Explanation explanation = program.explanation;
+  for (const store::SharedIndex& index : program.probed) explanation.plan += describe(transaction, index);
   try {
     const auto continuity =
         program.continuity

@@ -10,6 +10,7 @@
 #include "sql/statement.hpp"
 #include "store/catalog/transaction.hpp"
 #include "views/view_program.hpp"
+#include "views/view_step.hpp"
 
 namespace deltaic::views {
 
@@ -28,6 +29,10 @@ class Views {
                                     const std::string& ordered_stream = {});
   /// Brings one view up to date with its inputs as they are. The caller rolls back if it throws.
   RefreshReport refresh(store::Transaction& transaction, store::ObjectId id, bool full);
+  /// The same for several that do not read each other, on all cores. `each` is called for them in turn, and
+  /// calls `refresh`, which by then has only to store most of the results.
+  void refresh_together(store::Transaction& transaction, std::span<const store::ObjectId> views,
+                        const std::function<void(store::ObjectId)>& each);
   /// Gives a view that has lost its plan the columns that its next refresh will.
   void replan(store::Transaction& transaction, store::ObjectId id);
 
@@ -58,9 +63,6 @@ class Views {
     ProgramPtr program;
     std::shared_ptr<const store::Definition> definition;
   };
-  /// What a step starts from. Without its state, a view that enriches rows still knows which it has met.
-  enum class Start : std::uint8_t { kState, kNothing, kFirstRows };
-
   duckdb::ClientContext& user_context() const { return runner_.session().context(); }
   ProgramPtr compile(const store::Transaction& transaction, const std::string& query, ViewNotes notes,
                      const store::Kind& kind);
@@ -69,10 +71,15 @@ class Views {
   /// The same for one refresh. What it reads outside the store, such as a file, is bound again.
   ProgramPtr program_to_run(const store::Transaction& transaction, const store::Object& view);
   static std::vector<std::size_t> key_for(const store::Definition& view, const ViewProgram& program);
+  static bool is_adopted(const store::Definition& view, const ViewProgram& program) {
+    return view.implied_key == key_for(view, program) && view.probed == program.probed;
+  }
   /// Stores what the program was made from.
   void adopt(store::Transaction& transaction, store::ObjectId view, const ProgramPtr& program);
   /// Plans the view again from the inputs as they are now.
   void replan(store::Transaction& transaction, const store::Object& view, bool keep_columns);
+  /// Null unless all that the view needs is a step from its state, which can run beside others.
+  ProgramPtr program_to_run_ahead(const store::Transaction& transaction, const store::Object& view);
   /// Runs one step, and stores its rows and state.
   RefreshReport advance(store::Transaction& transaction, store::ObjectId view, const ViewProgram& program,
                         Start start);
@@ -86,6 +93,12 @@ class Views {
   ViewRunner runner_;
   std::map<store::ObjectId, Cached> programs_;
   std::size_t next_sweep_ = 0;
+  /// The steps that `refresh_together` has run.
+  struct Ahead {
+    ProgramPtr program;
+    std::unique_ptr<ViewStep> step;
+  };
+  std::map<store::ObjectId, Ahead> ahead_;
 };
 
 }  // namespace deltaic::views

@@ -79,8 +79,8 @@ void register_fold(const std::shared_ptr<const acc::Fold>& fold) {
 
 Builder::Builder(State state) : state_(std::make_shared<const State>(std::move(state))) {}
 
-Builder::State Builder::State::over(Store::Impl& store, const std::string& name, double p) {
-  if (std::isnan(p) || p < 0 || p > 1) throw QueryError("p must be between 0 and 1");
+Builder::State Builder::State::over(Store::Impl& store, const std::string& name, std::optional<double> p) {
+  if (p && (std::isnan(*p) || p < 0 || p > 1)) throw QueryError("p must be between 0 and 1");
   const auto parsed = sql::parse_name(name);
   return store.call([&](database::Connection& connection) {
     const auto object = frames::find_object(connection, parsed);
@@ -148,7 +148,7 @@ Builder::State Builder::State::over_query(const std::string& query) const {
   return state;
 }
 
-Builder Store::trickle(const std::string& name, double p) {
+Builder Store::trickle(const std::string& name, std::optional<double> p) {
   return Builder(Builder::State::over(*impl_, name, p));
 }
 

@@ -9,11 +9,11 @@ namespace deltaic {
 struct Builder::State {
   struct Source {
     store::ObjectPtr object;
-    double p;
+    std::optional<double> p;
   };
 
   /// The start of a chain.
-  static State over(Store::Impl& store, const std::string& name, double p);
+  static State over(Store::Impl& store, const std::string& name, std::optional<double> p);
   /// A copy for the next call to change.
   State next() const;
   /// The same, but reading only this query, which was made from it.
@@ -29,7 +29,7 @@ struct Builder::State {
   /// What `sql` calls the rows. Empty after a join.
   std::string alias;
   /// Of the first source, and of those that `sources` lacks.
-  double p;
+  std::optional<double> p;
   /// Whether a SQL view or `sql` reads objects that `sources` lacks.
   bool hides_sources = false;
   std::vector<Source> sources;

@@ -88,7 +88,8 @@ Builder Builder::output(const std::string& name, const OutputOptions& options, b
   } else {
     store::View view{{.p = state.p, .ivm = options.ivm}};
     for (const auto& source : state.sources) {
-      if (source.p != state.p) view.refreshing.input_p[source.object->id] = source.p;
+      if (source.p != state.p)
+        view.refreshing.input_p[source.object->id] = source.p.value_or(store::Refreshing::kUsualP);
     }
     output.kind = view;
   }

@@ -82,8 +82,11 @@ struct History {
 
 /// When and how a view is refreshed.
 struct Refreshing {
-  /// Rebuild when more than this share of an input changed; 1 means never.
-  double p = 0.3;
+  /// What 0.1.0 stored for no choice. It still serves until a view knows its costs.
+  static constexpr double kUsualP = 0.3;
+
+  /// Rebuild when more than this share of an input changed; 1 means never. Without one, costs decide.
+  std::optional<double> p;
   /// In place of `p`, for these inputs.
   std::map<ObjectId, double> input_p;
   bool ivm = true;

@@ -63,6 +63,25 @@ struct DeclaredIndex {
   bool operator==(const DeclaredIndex&) const = default;
 };
 
+/// What an index of rows is on.
+struct IndexKey {
+  /// As in `Layout`. With expressions, these are the columns that they read.
+  std::vector<std::size_t> column_ids;
+  std::vector<std::string> expressions;
+  /// Whether it has the rows with a NULL in their key.
+  bool has_nulls = false;
+
+  auto operator<=>(const IndexKey&) const = default;
+};
+
+/// An index of another object's rows that a view's joins probe.
+struct SharedIndex {
+  ObjectId object = 0;
+  IndexKey key;
+
+  auto operator<=>(const SharedIndex&) const = default;
+};
+
 /// What an object is, apart from what it holds.
 struct Definition {
   Kind kind;
@@ -87,6 +106,8 @@ struct Definition {
   std::vector<std::size_t> implied_key;
   /// By the names of their columns. That of the object itself has an empty one.
   std::map<std::string, std::string> comments;
+  /// Of a view, in order.
+  std::vector<SharedIndex> probed;
 
   Types types() const;
   /// The numbers of the columns that are not generated.
@@ -191,23 +212,14 @@ struct Change {
   std::uint64_t bytes() const;
 };
 
-/// What an index of rows is on.
-struct IndexKey {
-  /// As in `Layout`. With expressions, these are the columns that they read.
-  std::vector<std::size_t> column_ids;
-  std::vector<std::string> expressions;
-  /// Whether it has the rows with a NULL in their key.
-  bool has_nulls = false;
-
-  bool operator==(const IndexKey&) const = default;
-};
-
 /// Gives the ids of the rows whose key has some hash (see index/id_run.hpp). It has each live row below its
 /// end, and others until a merge drops them.
 struct RowIndex {
   IndexKey key;
   Index entries;
   RowId end_row_id = 0;
+  /// Some view probes it, so it stays whatever the definition calls for.
+  bool is_shared = false;
 };
 
 /// How far event time has come in one object.
@@ -287,6 +299,14 @@ struct InputCursor {
   std::optional<Time> watermark;
 };
 
+/// What a view has seen of the price of its work. Zero is unknown.
+struct Costs {
+  /// Of its last build, for each row of its inputs.
+  double build_seconds_per_row = 0;
+  /// The share of its inputs whose change takes as long as a build.
+  double break_even = 0;
+};
+
 /// What a view keeps between refreshes.
 struct Progress {
   std::vector<InputCursor> cursors;
@@ -302,6 +322,7 @@ struct Progress {
   bool always_stale = false;
   /// How far a source has read, or a sink has written. The store does not look inside.
   std::string bookmark;
+  Costs costs;
 };
 
 struct Object {

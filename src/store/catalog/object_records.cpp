@@ -97,7 +97,7 @@ std::string options_record(const Kind& kind) {
   const auto* continuous = kind.as<ContinuousTable>();
   RecordWriter out;
   out.number(kind.is_append_only() ? 1 : 0);
-  out.number(std::bit_cast<std::uint64_t>(refreshing.p));
+  out.number(std::bit_cast<std::uint64_t>(refreshing.p.value_or(Refreshing::kUsualP)));
   out.number(refreshing.ivm ? 1 : 0);
   out.number(refreshing.on_commit ? 1 : 0);
   out.optional_number(kind.history().versions);
@@ -116,6 +116,7 @@ std::string options_record(const Kind& kind) {
   out.number(kind.connector() != nullptr ? 1 : 0);
   if (kind.connector() != nullptr) write_connector(out, *kind.connector());
   out.optional_number(timing.max_ahead);
+  out.number(refreshing.p ? 1 : 0);
   if (const auto* sequence = kind.as<Sequence>()) {
     for (const std::int64_t number :
          {sequence->start, sequence->increment, sequence->least, sequence->greatest})
@@ -143,6 +144,8 @@ Kind read_kind(Category category, RecordReader in) {
   const bool keeps_rows = !in.flag();
   const auto connector = in.flag() ? std::optional(read_connector(in)) : std::nullopt;
   timing.max_ahead = static_cast<Time>(in.optional_number().value_or(kOneDay));
+  if (const bool is_chosen = in.flag(); !is_chosen && refreshing.p == Refreshing::kUsualP)
+    refreshing.p.reset();
 
   switch (category) {
     case Category::kTable:
@@ -169,6 +172,14 @@ Kind read_kind(Category category, RecordReader in) {
   }
 }
 
+void write_key(RecordWriter& out, const IndexKey& key) {
+  write_numbers(out, key.column_ids);
+  out.list(key.expressions, write_text);
+  out.number(key.has_nulls ? 1 : 0);
+}
+
+IndexKey read_key(RecordReader& in) { return {read_numbers(in), in.list(read_text), in.flag()}; }
+
 Definition read_definition(RecordReader& in) {
   const auto category = static_cast<Category>(in.number());
   Definition definition{.name = {in.text(), in.text()},
@@ -183,6 +194,7 @@ Definition read_definition(RecordReader& in) {
   definition.indexes = in.list(read_declared_index);
   definition.implied_key = read_numbers(in);
   definition.comments = read_texts_by_name(in);
+  definition.probed = in.list([](RecordReader& item) { return SharedIndex{item.number(), read_key(item)}; });
   return definition;
 }
 
@@ -257,11 +269,10 @@ void write_later_fields(RecordWriter& out, const Contents& contents) {
     item.number(past.last_death);
   });
   out.list(contents.indexes, [](RecordWriter& item, const RowIndex& index) {
-    write_numbers(item, index.key.column_ids);
-    item.list(index.key.expressions, write_text);
-    item.number(index.key.has_nulls ? 1 : 0);
+    write_key(item, index.key);
     write_index(item, index.entries);
     item.number(index.end_row_id);
+    item.number(index.is_shared ? 1 : 0);
   });
   if (timeline.outlived == kNoTime) return;
   out.optional_number(timeline.outlived_column);
@@ -279,8 +290,7 @@ void read_later_fields(RecordReader& in, Contents& contents, const BlobOpener& o
   contents.history = in.list(
       [&](RecordReader& item) { return HistoryPiece{read_piece(item, open), item.number(), item.number()}; });
   contents.indexes = in.list([&](RecordReader& item) {
-    return RowIndex{
-        {read_numbers(item), item.list(read_text), item.flag()}, read_index(item, open), read_row_id(item)};
+    return RowIndex{read_key(item), read_index(item, open), read_row_id(item), item.flag()};
   });
   if (const auto column = in.optional_number()) {
     timeline.outlived_column = *column;
@@ -360,6 +370,8 @@ std::string progress_record(const Progress& progress) {
   out.bytes(progress.error);
   out.number(progress.always_stale ? 1 : 0);
   out.bytes(progress.bookmark);
+  for (const double cost : {progress.costs.build_seconds_per_row, progress.costs.break_even})
+    out.number(std::bit_cast<std::uint64_t>(cost));
   return out.finish();
 }
 
@@ -372,7 +384,8 @@ Progress read_progress(RecordReader in, const BlobOpener& open) {
           .fingerprint = in.number(),
           .error = in.text(),
           .always_stale = in.flag(),
-          .bookmark = in.text()};
+          .bookmark = in.text(),
+          .costs = {std::bit_cast<double>(in.number()), std::bit_cast<double>(in.number())}};
 }
 
 }  // namespace
@@ -395,6 +408,10 @@ std::string definition_record(const Object& object) {
   out.list(definition.indexes, write_declared_index);
   write_numbers(out, definition.implied_key);
   write_texts_by_name(out, definition.comments);
+  out.list(definition.probed, [](RecordWriter& item, const SharedIndex& index) {
+    item.number(index.object);
+    write_key(item, index.key);
+  });
   return out.finish();
 }
 

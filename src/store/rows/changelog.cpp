@@ -2,6 +2,7 @@
 
 #include <duckdb/common/vector/flat_vector.hpp>
 
+#include "base/check.hpp"
 #include "deltaic/error.hpp"
 #include "store/catalog/storage.hpp"
 
@@ -138,6 +139,16 @@ void add_changes(Scan& scan, const Transaction& transaction, const Object& objec
     }
   }
   add_rows_at(scan, transaction, object, to, {.first = from.next_row_id});
+}
+
+void add_changes_since(Scan& scan, const Transaction& transaction, const Position& since) {
+  const Object& object = scan.object();
+  check(object.has_history_since(since), "changes were read from before the start of a changelog");
+  if (object.has_deletes_since(since)) {
+    for (const Change& change : changes_since(transaction, object, since))
+      scan.add_deleted_rows(change, {.end = since.next_row_id}, -1);
+  }
+  scan.add_current_rows({.first = since.next_row_id});
 }
 
 void add_rows_ever(Scan& scan, const Transaction& transaction, const Object& object) {

@@ -34,6 +34,9 @@ void add_rows_at(Scan& scan, const Transaction& transaction, const Object& objec
 void add_changes(Scan& scan, const Transaction& transaction, const Object& object, const Position& from,
                  const Position& to);
 
+/// The same up to now, with the rows that have expired among the deleted ones. Those come first.
+void add_changes_since(Scan& scan, const Transaction& transaction, const Position& since);
+
 /// Adds to a scan every row that its object holds or that its history does.
 void add_rows_ever(Scan& scan, const Transaction& transaction, const Object& object);
 

@@ -95,7 +95,8 @@ IndexKey row_key(const Object& object) {
   if (!definition.implied_key.empty()) return whole_key(object, definition.implied_key);
   // One from before a column was added will do.
   const auto& indexes = object.contents.indexes;
-  const auto known = std::ranges::find_if(indexes, [](const RowIndex& index) { return index.key.has_nulls; });
+  const auto known = std::ranges::find_if(
+      indexes, [](const RowIndex& index) { return index.key.has_nulls && !index.is_shared; });
   return known != indexes.end() ? known->key
                                 : IndexKey{.column_ids = object.contents.layout().ids, .has_nulls = true};
 }
@@ -113,6 +114,10 @@ void fit_indexes(Transaction& transaction, ObjectId id, bool finds_rows) {
   if (IndexKey key = row_key(*object); std::ranges::count(wanted, key, &Wanted::key) == 0 &&
                                        (finds_rows || find_index(*object, key) != nullptr))
     wanted.push_back({std::move(key)});
+  for (const RowIndex& index : present) {
+    if (index.is_shared && std::ranges::count(wanted, index.key, &Wanted::key) == 0)
+      wanted.push_back({index.key});
+  }
   if (std::ranges::equal(wanted, present, {}, &Wanted::key, &RowIndex::key)) return;
 
   transaction.prepare_to_write();
@@ -174,12 +179,47 @@ std::uint64_t index_new_rows(const Transaction& transaction, const std::shared_p
 void index_appended_rows(Transaction& transaction, ObjectId id) {
   if (!transaction.get(id)->contents.indexes.empty()) {
     const auto object = std::make_shared<Object>(*transaction.get(id));
-    std::erase_if(object->contents.indexes, [](const RowIndex& index) { return index.key.has_nulls; });
+    std::erase_if(object->contents.indexes,
+                  [](const RowIndex& index) { return index.key.has_nulls && !index.is_shared; });
     index_new_rows(transaction, object);
     transaction.edit_contents(
         id, [&](Contents& contents) { contents.indexes = std::move(object->contents.indexes); });
   }
   fit_indexes(transaction, id);
+}
+
+bool is_shared(const Object& object, const IndexKey& key) {
+  const RowIndex* index = find_index(object, key);
+  return index != nullptr && index->is_shared;
+}
+
+void share_index(Transaction& transaction, const SharedIndex& index) {
+  const ObjectPtr object = transaction.get(index.object);
+  if (is_shared(*object, index.key)) return;
+  transaction.prepare_to_write();
+  const RowIndex* known = find_index(*object, index.key);
+  Index entries = known != nullptr ? known->entries : index_rows(transaction, object, index.key);
+  transaction.edit_contents(index.object, [&](Contents& contents) {
+    const auto place = std::ranges::find(contents.indexes, index.key, &RowIndex::key);
+    (place != contents.indexes.end() ? *place : contents.indexes.emplace_back()) = {
+        index.key, std::move(entries), contents.position.next_row_id, true};
+  });
+}
+
+void release_index(Transaction& transaction, const SharedIndex& index) {
+  const ObjectPtr object = transaction.find(index.object);
+  const auto probes_it = [&](const ObjectPtr& reader) {
+    return std::ranges::binary_search(reader->definition->probed, index);
+  };
+  if (!object || !is_shared(*object, index.key) ||
+      std::ranges::any_of(transaction.readers_of(index.object), probes_it))
+    return;
+  const bool stays = std::ranges::count(wanted_indexes(*object), index.key, &Wanted::key) > 0;
+  transaction.edit_contents(index.object, [&](Contents& contents) {
+    const auto own = std::ranges::find(contents.indexes, index.key, &RowIndex::key);
+    own->is_shared = false;
+    if (!stays) contents.indexes.erase(own);
+  });
 }
 
 void change_key(Transaction& transaction, ObjectId object, std::vector<std::size_t> key) {

@@ -1,5 +1,5 @@
-// Which indexes an object's rows have, and how they are built. Keys, `UNIQUE`, `CREATE INDEX` and retractions
-// by value all use the one sort, `RowIndex`.
+// Which indexes an object's rows have, and how they are built. Keys, `UNIQUE`, `CREATE INDEX`, joins and
+// retractions by value all use the one sort, `RowIndex`.
 #pragma once
 
 #include "store/catalog/transaction.hpp"
@@ -34,6 +34,13 @@ std::uint64_t index_new_rows(const Transaction& transaction, const std::shared_p
 
 /// The same for rows that did not go through a `RowWriter`.
 void index_appended_rows(Transaction& transaction, ObjectId id);
+
+/// Whether it is there, and kept for views.
+bool is_shared(const Object& object, const IndexKey& key);
+/// Makes it so.
+void share_index(Transaction& transaction, const SharedIndex& index);
+/// Undoes that, unless some view still probes it.
+void release_index(Transaction& transaction, const SharedIndex& index);
 
 /// A `ConflictError` unless the rows fit the new key.
 void change_key(Transaction& transaction, ObjectId object, std::vector<std::size_t> key);

@@ -39,6 +39,8 @@ class Scan {
 
   const Object& object() const { return *object_; }
   std::size_t parts() const { return parts_.size(); }
+  /// +1 or -1, for each of its rows.
+  Weight weight_of(std::size_t part) const { return parts_[part].weight; }
   /// About how many the parts have.
   std::uint64_t rows() const { return rows_; }
 

@@ -32,7 +32,8 @@ bool SmallChange::suits(const Object& object) {
   const Contents& contents = object.contents;
   if (contents.rows > sizes().inline_rows || definition.has_reliable_key() || !definition.indexes.empty() ||
       definition.kind.is_append_only() || !definition.kind.timing().event_time.empty() ||
-      std::ranges::any_of(definition.columns, &Column::not_null))
+      std::ranges::any_of(definition.columns, &Column::not_null) ||
+      std::ranges::any_of(contents.indexes, &RowIndex::is_shared))
     return false;
   std::uint64_t bytes = 0;
   return std::ranges::all_of(contents.segments, [&](const Segment& segment) {

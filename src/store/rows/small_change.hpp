@@ -12,7 +12,7 @@ namespace deltaic::store {
 /// less than keeping an index, and rows move as bytes, with no sort and no decoding.
 class SmallChange {
  public:
-  /// Whether the object's rows are few, inline, and under no constraint.
+  /// Whether the object's rows are few, inline, under no constraint, and probed by no view.
   static bool suits(const Object& object);
 
   /// Takes one batch of rows in their exact encoding. Returns false, and takes none, if the change would no

@@ -27,14 +27,8 @@ void scan_rows(const Transaction& transaction, const Object& object, std::span<c
 
 void scan_changes(const Transaction& transaction, const ObjectPtr& object, const Position& since,
                   std::span<const std::size_t> columns, const Consumer& consumer) {
-  check(object->has_history_since(since), "changes were read from before the start of a changelog");
   Scan scan(transaction, object, columns);
-  if (object->has_deletes_since(since)) {
-    for (const Change& change : changes_since(transaction, *object, since)) {
-      scan.add_deleted_rows(change, {.end = since.next_row_id}, -1);
-    }
-  }
-  scan.add_current_rows({.first = since.next_row_id});
+  add_changes_since(scan, transaction, since);
   scan.run(consumer);
 }
 

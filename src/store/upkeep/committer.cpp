@@ -3,6 +3,7 @@
 #include "base/check.hpp"
 #include "store/catalog/storage.hpp"
 #include "store/rows/event_time.hpp"
+#include "store/rows/row_index.hpp"
 #include "store/upkeep/compaction.hpp"
 #include "store/upkeep/index_merger.hpp"
 
@@ -16,6 +17,7 @@ bool differ_for_users(const Definition& before, Definition after) {
   after.plan_notes = before.plan_notes;
   after.dependencies = before.dependencies;
   after.implied_key = before.implied_key;
+  after.probed = before.probed;
   return before != after;
 }
 
@@ -23,6 +25,22 @@ bool is_new_version(const Object* before, const Object& after) {
   if (after.category() == Category::kNote) return false;
   if (before == nullptr || before->contents.position != after.contents.position) return true;
   return before->definition != after.definition && differ_for_users(*before->definition, *after.definition);
+}
+
+/// A shared index goes with its last user.
+void release_indexes(Transaction& transaction) {
+  std::set<SharedIndex> unused;
+  transaction.objects().for_each_change(
+      transaction.base().objects, [&](const ObjectPtr& old, const ObjectPtr& now) {
+        if (old && (!now || old->definition != now->definition))
+          unused.insert(old->definition->probed.begin(), old->definition->probed.end());
+        // Its view may have come and gone within the transaction.
+        for (std::size_t i = 0; now && i < now->contents.indexes.size(); ++i) {
+          const RowIndex& index = now->contents.indexes[i];
+          if (index.is_shared && !(old && is_shared(*old, index.key))) unused.insert({now->id, index.key});
+        }
+      });
+  for (const SharedIndex& index : unused) release_index(transaction, index);
 }
 
 class CommitBuilder {
@@ -179,6 +197,7 @@ class CommitBuilder {
 
 Journal::Ticket Committer::stage(Transaction& transaction, std::span<const RewrittenChange> rewritten) {
   transaction.prepare_to_write();
+  release_indexes(transaction);
   Snapshot after = *transaction.savepoint();
   Commit commit{.refreshes = transaction.take_refreshes()};
   background_.install_finished(after);

@@ -1,0 +1,71 @@
+#include "views/view_step.hpp"
+
+#include <chrono>
+#include "store/rows/row_index.hpp"
+#include "views/refresh_costs.hpp"
+
+namespace deltaic::views {
+namespace {
+
+using Mode = store::TableWriter::Mode;
+using Clock = std::chrono::steady_clock;
+
+Mode mode_for(const store::Object& view, const ViewProgram& program, Start start) {
+  Mode mode = program.is_append_only ? Mode::kInsert : Mode::kChange;
+  if (start != Start::kState) mode = view.contents.rows == 0 ? Mode::kInsert : Mode::kReplace;
+  const bool checks_key = view.kind().is_append_only() && view.definition->has_reliable_key();
+  return checks_key && mode == Mode::kInsert ? Mode::kChange : mode;
+}
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+}  // namespace
+
+ViewStep::ViewStep(ViewRunner& runner, store::Transaction& transaction, store::ObjectId view,
+                   const ViewProgram& program, Start start)
+    : runner_(runner),
+      transaction_(transaction),
+      before_(transaction.get(view)),
+      program_(program),
+      start_(start),
+      writer_(transaction, view, mode_for(*before_, program, start),
+              !program.is_append_only && !before_->kind().is_append_only()),
+      conflicts_(runner.session().context(), transaction, view) {
+  if (before_->kind().is_append_only())
+    writer_.divert_conflicts([this](Worker, const Batch& batch) { conflicts_.add(batch); });
+  for (const store::SharedIndex& index : program.probed) store::share_index(transaction, index);
+}
+
+void ViewStep::run(operators::DecodedChanges* changes) {
+  const auto began = Clock::now();
+  operators::Streams streams;
+  if (const store::ObjectId input = program_.enriched_input; input != 0) {
+    const auto& cursors = before_->progress.cursors;
+    const auto cursor = std::ranges::find(cursors, input, &store::InputCursor::input);
+    const bool goes_on = start_ != Start::kFirstRows && cursor != cursors.end();
+    streams.parts[input] = {goes_on ? cursor->position.next_row_id : 0,
+                            transaction_.get(input)->contents.position.next_row_id};
+  }
+  const Consumer write = [&](Worker worker, const Batch& batch) { writer_.apply(worker, batch); };
+  next_ = runner_.run(transaction_, program_, start_ == Start::kState ? &before_->progress : nullptr, write,
+                      recomputed_, &streams, changes);
+  seconds_ = seconds_since(began);
+}
+
+RefreshReport ViewStep::finish() {
+  const auto began = Clock::now();
+  const store::WriteCounts counts = writer_.finish();
+  conflicts_.finish();
+  next_.costs =
+      costs_after(transaction_, *before_, program_, start_ != Start::kState, seconds_ + seconds_since(began));
+  transaction_.edit_progress(before_->id, [&](store::Progress& stored) { stored = std::move(next_); });
+
+  RefreshReport report{.strategy = recomputed_.empty() ? Strategy::kIncremental : Strategy::kPartial,
+                       .rows_out = counts.inserted + counts.deleted};
+  for (const std::string& reason : recomputed_) report.reason += (report.reason.empty() ? "" : "; ") + reason;
+  return report;
+}
+
+}  // namespace deltaic::views
