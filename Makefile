@@ -78,7 +78,9 @@ bench: build build/datachain/bin/datachain
 	python bench/footprint.py
 	python bench/rebuild.py
 	python bench/serving.py
-	python bench/tpch.py
+	python bench/warehouse.py tpch
+	python bench/warehouse.py tpch --also customer part
+	python bench/warehouse.py tpcds
 	python bench/nexmark.py
 	python bench/peers.py
 	python bench/builder.py

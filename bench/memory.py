@@ -19,6 +19,7 @@ VIEWS = {
     "join that multiplies rows": "SELECT id, day, amount FROM events JOIN days USING (shop)",
     "one join key": "SELECT sum(xor(id, s.shop)) AS n FROM events, (FROM shops WHERE shop < 2) s",
     "one group": "SELECT median(id * amount) AS middle, count(DISTINCT id) AS ids FROM events",
+    "one group's mode": "SELECT mode(id) AS commonest FROM events",
     "one running window": "SELECT id, sum(amount) OVER (ORDER BY id) AS so_far FROM events",
     "one sliding window": "SELECT id, lag(amount, 2) OVER (ORDER BY id) AS earlier FROM events",
     "one window without a bound": "SELECT id, ntile(100) OVER (ORDER BY id) AS part FROM events",

@@ -1,32 +1,35 @@
-"""Finds the share of changed rows at which a rebuild is quicker than applying the change, which is where to set `p`.
+"""Shows when a rebuild is quicker than applying the change, and how well a view without a `p` chooses.
 
-Each figure is an incremental refresh's processor time over a rebuild's, after that share of the orders was updated.
+Each figure is an incremental refresh's time over a rebuild's, after that share of the orders was updated. It is in bold
+where the view rebuilt itself. A choice is good if the way that it took is within 20% of the quicker one.
 """
 
 import argparse
 import tempfile
 from pathlib import Path
 
-from measure import header, processor_seconds, row
+from measure import figure, header, row, seconds
 from refresh import WORKLOADS
 from shop import Shop
 
-PERCENTAGES = (1, 10, 20, 30, 50, 100)
+PERCENTAGES = (1, 3, 10, 20, 30, 50, 100)
 
 
-def ratios(query: str, rows: int) -> list[float]:
+def measure(query: str, rows: int) -> list[tuple[float, bool]]:
+    """For each share: the ratio, and whether the view chose to rebuild."""
     with tempfile.TemporaryDirectory() as folder:
         shop = Shop(Path(folder), rows)
         with shop.store as store:
-            for view in ("v", "rebuilt"):
-                store.sql(f"CREATE MATERIALIZED VIEW {view} WITH (p = 1) AS {query}")
+            for view in ("refreshed WITH (p = 1)", "rebuilt", "v"):
+                store.sql(f"CREATE MATERIALIZED VIEW {view} AS {query}")
             found = []
             for percentage in PERCENTAGES:
                 update = f"UPDATE orders SET quantity = quantity % 50 + 1 WHERE hash(order_id, 2) % 100 < {percentage}"
                 store.sql(update)
                 shop.duck.execute(update)
-                incremental = processor_seconds(store.refresh, "v")
-                found.append(incremental / processor_seconds(store.refresh, "rebuilt", full=True))
+                rebuilds = store.refresh("v")[0].strategy == "full"
+                ratio = seconds(store.refresh, "refreshed") / seconds(store.refresh, "rebuilt", full=True)
+                found.append((ratio, rebuilds))
             shop.check(query)
             return found
 
@@ -35,9 +38,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rows", type=int, default=2_000_000)
     args = parser.parse_args()
-    header("Workload", *(f"{percentage}%" for percentage in PERCENTAGES))
+    header("Workload", *(f"{percentage}%" for percentage in PERCENTAGES), "Good choices")
     for name in ("revenue", "priced", "extremes", "distinct", "median"):
-        row(f"`{name}`", *ratios(WORKLOADS[name].view, args.rows))
+        found = measure(WORKLOADS[name].view, args.rows)
+        good = sum((1 / ratio if rebuilds else ratio) <= 1.2 for ratio, rebuilds in found)
+        cells = (f"**{figure(ratio)}**" if rebuilds else ratio for ratio, rebuilds in found)
+        row(f"`{name}`", *cells, f"{good} of {len(found)}")
 
 
 if __name__ == "__main__":

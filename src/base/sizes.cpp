@@ -26,6 +26,7 @@ Sizes tiny_sizes(std::uint64_t seed) {
           .inline_run_bytes = from(256),
           .bytes_merged_in_commit = from(64),
           .bytes_removed_in_commit = from(256),
+          .sampled_rows = 2 + seed % 2,
           .slice_rows = from(2),
           .window_query_rows = from(8),
           .open_group_rows = from(2)};

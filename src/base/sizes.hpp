@@ -43,6 +43,10 @@ struct Sizes {
   /// Removing a file takes time in proportion to its size, so more than this goes on a thread of its own.
   std::uint64_t bytes_removed_in_commit = 4 << 20;
 
+  /// One row in so many shows where a table's values lie. A table of fewer rows than its square is not
+  /// sampled.
+  std::uint64_t sampled_rows = 256;
+
   /// A shorter stretch of a sliding window is not cut into slices.
   std::uint64_t slice_rows = 4096;
   /// The slices that DuckDB evaluates in one query have about this many rows.

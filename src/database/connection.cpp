@@ -2,6 +2,7 @@
 
 #include "base/check.hpp"
 #include "database/refresh.hpp"
+#include "sql/errors.hpp"
 #include "sql/table_expressions.hpp"
 #include "store/format_1/upgrade.hpp"
 #include "store/upkeep/compaction.hpp"
@@ -149,8 +150,12 @@ void Connection::upgrade_format() {
     storage().become_writer(client_);
     warn("upgrading the store " + storage().folder().string() +
          " to format 2, which earlier releases cannot open");
-    store::upgrade(storage(), committer(), client_,
-                   [&](const store::Object& object) { work_on("the upgrade of " + object.name()); });
+    try {
+      store::upgrade(storage(), committer(), client_,
+                     [&](const store::Object& object) { work_on("the upgrade of " + object.name()); });
+    } catch (...) {
+      sql::rethrow_current("the store stays in format 1, as its upgrade failed: ");
+    }
     work_on("");
   }
   database_->is_upgraded = storage().journal().is_writer();

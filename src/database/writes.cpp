@@ -13,6 +13,7 @@
 #include "sql/catalog.hpp"
 #include "sql/definitions.hpp"
 #include "sql/row_rules.hpp"
+#include "sql/table_expressions.hpp"
 #include "store/rows/row_writer.hpp"
 #include "views/readers.hpp"
 
@@ -98,13 +99,28 @@ const Weight* read_weights(const store::Name& table, duckdb::Vector& column, duc
   return values.data();
 }
 
+/// The values that have been generated from a column would change with its type.
+void check_generated_inputs(duckdb::ClientContext& context, const store::Definition& before,
+                            const store::Definition& after) {
+  for (std::size_t i = 0; i < before.columns.size(); ++i) {
+    if (before.columns[i].type == after.columns[i].type) continue;
+    if (const store::Column* generated = sql::generated_from(context, before, i)) {
+      throw InputError(before.name.to_string() + ": " + before.columns[i].name + " must stay " +
+                       before.columns[i].type.ToString() + ", as " + generated->name +
+                       " is generated from it; cast the rows first");
+    }
+  }
+}
+
 bool write(duckdb::ClientContext& context, store::Transaction& transaction, const WriteRequest& request,
            Rows rows) {
   sql::ArrowReader reader(context, std::move(rows));
   std::vector<InputColumn> input = input_columns(reader.names(), reader.types());
   std::optional<std::size_t> weight_column;
   if (request.kind == WriteKind::kZset) weight_column = take_weight_column(request.table, input);
+  const store::ObjectPtr old = transaction.find(request.table);
   const store::ObjectPtr table = transaction.get(prepare_table(transaction, request, input));
+  if (old) check_generated_inputs(context, *old->definition, *table->definition);
   StepInputs::note_write(context, table->id);
   ColumnMatch match(*table->definition, input);
   std::optional<sql::RowRules> rules;
@@ -163,9 +179,20 @@ Result sync_table(Connection& connection, const sql::Sync& statement) {
       if (!table->definition->find_column(column.name)) columns.push_back(new_column(column));
     }
     const std::vector<std::size_t> written = table->definition->written_columns();
-    const bool by_name =
-        columns.size() - table->definition->columns.size() + written.size() == shape.names.size();
     std::vector<InputColumn> input = input_columns(shape.names, shape.types);
+    // Generated columns are computed anew.
+    std::string generated;
+    for (const InputColumn& column : input) {
+      if (const auto number = table->definition->find_column(column.name);
+          number && columns[*number].is_generated())
+        generated += (generated.empty() ? "" : ", ") + sql_identifier(column.name);
+    }
+    const bool by_name = std::ranges::all_of(written, [&](std::size_t column) {
+      return std::ranges::any_of(input, [&](const InputColumn& given) {
+        return table->definition->find_column(given.name) == column;
+      });
+    });
+    const std::string select = by_name && !generated.empty() ? "SELECT * EXCLUDE (" + generated + ") " : "";
     for (std::size_t i = 0; !by_name && i < input.size() && i < written.size(); ++i)
       input[i].name = columns[written[i]].name;
     if (by_name) transaction.set_columns(table->id, std::move(columns));
@@ -174,8 +201,9 @@ Result sync_table(Connection& connection, const sql::Sync& statement) {
     sql::Session& session = connection.session();
     session.synced_table = table->id;
     const std::shared_ptr<void> syncing(nullptr, [&](void*) { session.synced_table = 0; });
-    const auto done = sql::run(user, "INSERT INTO " + sql::qualified(table->definition->name) +
-                                         (by_name ? " BY NAME FROM (" : " FROM (") + statement.query + ")");
+    const auto done =
+        sql::run(user, "INSERT INTO " + sql::qualified(table->definition->name) +
+                           (by_name ? " BY NAME " : " ") + select + "FROM (" + statement.query + ")");
     result = ResultBuilder::of(connection.context(), *done);
   });
   return *result;

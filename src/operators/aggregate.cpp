@@ -1,4 +1,3 @@
-#include <deque>
 
 #include "base/hash.hpp"
 #include "operators/emitter.hpp"
@@ -45,9 +44,7 @@ class Aggregate final : public Operator {
       }
       compiler.enter(call);
       const auto make_summary = call.method == plan::Method::kExtreme ? make_extreme : make_holistic;
-      summaries_.push_back(
-          {make_summary(call, node, compiler),
-           call.filter ? std::optional(plan::position_of(input, *call.filter)) : std::nullopt});
+      summaries_.push_back(make_summary(call, node, compiler));
     }
     compiler.format(slot_).kind = IndexFormat::Kind::kSums;
     compiler.format(slot_).width = width_;
@@ -63,22 +60,16 @@ class Aggregate final : public Operator {
   }
 
  private:
-  struct FilteredSummary {
-    std::unique_ptr<Summary> summary;
-    std::optional<std::size_t> filter;
-  };
-
   /// Returns the change's partial sums, which name every touched group, and advances the summaries.
   Index read_input(Step& step, std::vector<Revision>& summarized) const {
     Sorter sorter(step.blobs());
     PerWorker<PartialSums> partials;
-    std::deque<Collector> collectors;
-    for (const auto& each : summaries_) collectors.emplace_back(each.summary->rows(), step.blobs());
+    std::vector<Summary::Run> runs;
+    for (const auto& summary : summaries_) runs.push_back(summary->start(step));
     input_->run(step, [&](Worker worker, const Batch& batch) {
       step.transaction.check_interrupt();
       partials.get(worker, keys_, accumulators_, width_, sorter, worker).add(batch);
-      for (std::size_t i = 0; i < summaries_.size(); ++i)
-        collectors[i].add(worker, batch, summaries_[i].filter);
+      for (const Summary::Run& run : runs) run.add(worker, batch);
     });
     partials.for_each([](Worker, PartialSums& partial) { partial.flush(); });
     partials.clear();
@@ -87,9 +78,7 @@ class Aggregate final : public Operator {
       Sums(width_, 1).write(0, zeros);
       sorter.add(0, {hash32(""), zeros, 1});
     }
-    for (std::size_t i = 0; i < summaries_.size(); ++i) {
-      summarized.push_back(summaries_[i].summary->advance(step, collectors[i].finish()));
-    }
+    for (const Summary::Run& run : runs) summarized.push_back(run.finish());
     return sorter.finish();
   }
 
@@ -160,7 +149,7 @@ class Aggregate final : public Operator {
 
     void finish_summaries(const Key& key) {
       for (std::size_t i = 0; i < summaries_.size(); ++i) {
-        const Summary& summary = *owner_.summaries_[i].summary;
+        const Summary& summary = *owner_.summaries_[i];
         std::string_view before = summary.value_of_nothing();
         std::string_view after = before;
         Group& results = summaries_[i];
@@ -193,7 +182,7 @@ class Aggregate final : public Operator {
   Slot slot_;
   Sums::Width width_;
   std::vector<Accumulator> accumulators_;
-  std::vector<FilteredSummary> summaries_;
+  std::vector<std::unique_ptr<Summary>> summaries_;
 };
 
 }  // namespace

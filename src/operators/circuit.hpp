@@ -18,6 +18,7 @@ class Circuit {
   OperatorPtr root_;
   Projection outputs_;
   std::size_t indexes_ = 0;
+  std::size_t optional_indexes_ = 0;
   std::vector<Staleness> staleness_;
 };
 

@@ -27,6 +27,10 @@ class Compiler {
   /// The same for one whose entries start with rows of `input` in this layout, and can go when those are
   /// stale.
   Slot add_index(const Layout& layout, const plan::Node& input, bool keeps_newest = false);
+  /// For an index that may as well be empty, as it is in a state of format 1. Find it with
+  /// `Step::optional_index`.
+  std::size_t add_optional_index() { return optional_indexes_++; }
+  std::size_t optional_indexes() const { return optional_indexes_; }
   /// The same slot for every input of a join that has this number.
   Slot shared_index(std::size_t number, const Layout& layout);
   /// Says which call of the present `Aggregate` the next indexes are for.
@@ -43,6 +47,7 @@ class Compiler {
   const plan::Node* node_ = nullptr;
   const plan::Call* call_ = nullptr;
   std::size_t indexes_ = 0;
+  std::size_t optional_indexes_ = 0;
   std::vector<IndexFormat> formats_;
   std::vector<Staleness> staleness_;
   std::map<std::size_t, OperatorPtr> shared_;

@@ -1,7 +1,7 @@
 #include <deque>
 #include "operators/compiler.hpp"
 #include "operators/emitter.hpp"
-#include "operators/hashed_rows.hpp"
+#include "operators/hashed_cache.hpp"
 #include "operators/probe.hpp"
 #include "operators/projection.hpp"
 #include "operators/stored_rows.hpp"
@@ -80,6 +80,7 @@ class DeltaJoin final : public Operator {
     plan::DeltaJoin::Access plan;
     Layout layout;
     Slot slot = 0;
+    mutable HashedCache cache;
   };
 
   /// The join in one step.
@@ -232,7 +233,8 @@ class DeltaJoin final : public Operator {
     MakeFinder finders(const Access& access, const Revision& rows, double most) const {
       const Columns& columns = inputs_[access.plan.input].columns;
       if (static_cast<double>(rows.before.stored_entries() + rows.change.stored_entries()) <= most) {
-        if (auto hashed = hash(access, [&](HashedRows& table) { table.add(rows, access.layout, columns); }))
+        if (auto hashed =
+                hash(access, UINT64_MAX, [&](HashedRows& table) { table.add(rows, access.layout, columns); }))
           return HashedRows::finders(std::move(hashed));
       }
       return find_in_index(rows, access.layout, columns);
@@ -244,23 +246,24 @@ class DeltaJoin final : public Operator {
       const store::ObjectPtr table = step_.transaction.get(stored.table());
       const store::Position since =
           step_.is_first() ? table->contents.position : step_.cursors.value().at(table->id);
-      if (since.next_row_id == table->contents.position.next_row_id &&
-          static_cast<double>(table->contents.rows) <= most) {
-        Step whole{.transaction = step_.transaction, .connection = step_.connection};
-        const auto fill = [&](HashedRows& rows) {
-          input.source->run(whole, [&](Worker, const Batch& batch) { rows.add(batch.rows); });
-        };
-        if (auto hashed = hash(access, fill)) return HashedRows::finders(std::move(hashed));
+      const auto fill = [&](HashedRows& rows) {
+        Step whole = step_.from_nothing();
+        input.source->run(whole, [&](Worker, const Batch& batch) { rows.add(batch.rows); });
+      };
+      if (since.next_row_id == table->contents.position.next_row_id) {
+        if (auto hashed = access.cache.get(step_, table, most,
+                                           [&](std::uint64_t bytes) { return hash(access, bytes, fill); }))
+          return HashedRows::finders(std::move(hashed));
       }
       return stored.finders(step_, access.plan, since.next_row_id);
     }
 
-    std::shared_ptr<const HashedRows> hash(const Access& access,
+    std::shared_ptr<const HashedRows> hash(const Access& access, std::uint64_t most_bytes,
                                            const std::function<void(HashedRows&)>& fill) const {
       const Input& input = inputs_[access.plan.input];
       std::vector<std::size_t> key;
       for (const ColumnId column : access.plan.key) key.push_back(plan::position_of(input.columns, column));
-      return HashedRows::of(input.types, key, step_.memory(), fill);
+      return HashedRows::of(input.types, key, step_.memory(), most_bytes, fill);
     }
 
     const std::deque<Input>& inputs_;

@@ -13,11 +13,12 @@ class Extreme final : public Summary {
       : layout_(compiler.plan(), node.inputs[0]->columns, node.as<plan::Aggregate>()->keys, call.order,
                 call.arguments),
         value_part_(layout_.part_of(call.arguments[0])),
-        ranking_(1, layout_, *node.inputs[0], compiler) {}
+        ranking_(1, layout_, *node.inputs[0], compiler, call.filter) {}
 
-  const Layout& rows() const override { return layout_; }
-  Revision advance(Step& step, Index change) const override {
-    return ranking_.advance(step, layout_, std::move(change));
+  Run start(Step& step) const override {
+    const auto intake = std::make_shared<Ranking::Intake>(ranking_, step);
+    return {[intake](Worker worker, const Batch& batch) { intake->add(worker, batch); },
+            [intake] { return intake->finish(); }};
   }
   std::string_view value(std::string_view result) const override { return layout_.part(result, value_part_); }
   std::string_view value_of_nothing() const override { return {layout_.nulls(), 1}; }

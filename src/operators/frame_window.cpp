@@ -9,6 +9,7 @@
 #include "operators/duckdb_part.hpp"
 #include "operators/emitter.hpp"
 #include "operators/exact_frames.hpp"
+#include "operators/place_functions.hpp"
 #include "operators/slices.hpp"
 #include "plan/order_observers.hpp"
 
@@ -104,6 +105,7 @@ class FrameWindow final : public Operator {
         order_parts_(window.order.size()),
         behind_(window.behind),
         ahead_(window.ahead),
+        by_place_(PlaceFunctions::of(window)),
         rows_(compiler.add_index(layout_, *node.inputs[0])),
         results_(compiler.add_index(layout_, *node.inputs[0])) {
     compiler.format(results_).layout = layout_.followed_by(results_layout_);
@@ -147,6 +149,10 @@ class FrameWindow final : public Operator {
         for (old.seek_key(key.hash, key.bytes, slice.from);
              old.valid() && old.entry().bytes.substr(0, slice.to.size()) <= slice.to; old.next()) {
           results.add(0, {key.hash, old.entry().bytes, -old.entry().weight});
+        }
+        if (by_place_) {
+          by_place_->evaluate(slice.rows, layout_, layout_.key_parts() + order_parts_, results);
+          continue;
         }
         const auto number = static_cast<std::int64_t>(pending.size());
         for (std::size_t i = 0; i < slice.rows.size(); ++i) {
@@ -223,6 +229,7 @@ class FrameWindow final : public Operator {
   std::size_t order_parts_;
   plan::Reach behind_;
   plan::Reach ahead_;
+  std::optional<PlaceFunctions> by_place_;
   Slot rows_;
   Slot results_;
   std::vector<plan::Expr> functions_;

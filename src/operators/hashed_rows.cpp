@@ -54,15 +54,16 @@ class HashedRows::Search final : public Finder {
   std::array<Start, kBatchRows> starts_;
 };
 
-HashedRows::HashedRows(const Types& types, std::vector<std::size_t> key, MemoryBudget& memory)
-    : key_(std::move(key)), claim_(memory), links_(1) {
+HashedRows::HashedRows(const Types& types, std::vector<std::size_t> key, MemoryBudget& memory,
+                       std::uint64_t most_bytes)
+    : key_(std::move(key)), claim_(memory), most_bytes_(most_bytes), links_(1) {
   for (const duckdb::LogicalType& type : types) rows_.data.emplace_back(type, 16);
 }
 
 std::shared_ptr<const HashedRows> HashedRows::of(const Types& types, const std::vector<std::size_t>& key,
-                                                 MemoryBudget& memory,
+                                                 MemoryBudget& memory, std::uint64_t most_bytes,
                                                  const std::function<void(HashedRows&)>& fill) try {
-  auto rows = std::make_shared<HashedRows>(types, key, memory);
+  auto rows = std::make_shared<HashedRows>(types, key, memory, most_bytes);
   fill(*rows);
   rows->link();
   return rows;
@@ -82,7 +83,8 @@ void HashedRows::add(const duckdb::DataChunk& rows, const Weight* before, const 
   const std::uint64_t bytes = 2 * rows.GetDataSize() + kBytesBesideARow * count;
 
   const std::lock_guard lock(mutex_);
-  if (links_.size() + count > INT32_MAX || !claim_.grow_to(bytes_ += bytes)) throw NoRoom();
+  bytes_ += bytes;
+  if (links_.size() + count > INT32_MAX || bytes_ > most_bytes_ || !claim_.grow_to(bytes_)) throw NoRoom();
   for (std::size_t i = 0; i < rows.ColumnCount(); ++i)
     rows_.data[i].Append(rows.data[i], count, duckdb::VectorAppendMode::ALLOW_RESIZE);
   for (const std::uint32_t hash : hashes.hashes()) links_.push_back({hash, 0});

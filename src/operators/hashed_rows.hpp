@@ -9,11 +9,12 @@ namespace deltaic::operators {
 class HashedRows {
  public:
   /// `key` has places among the columns.
-  HashedRows(const Types& types, std::vector<std::size_t> key, MemoryBudget& memory);
+  HashedRows(const Types& types, std::vector<std::size_t> key, MemoryBudget& memory,
+             std::uint64_t most_bytes);
 
-  /// Null if they do not fit in memory.
+  /// Null if they do not fit in memory, or in so many bytes.
   static std::shared_ptr<const HashedRows> of(const Types& types, const std::vector<std::size_t>& key,
-                                              MemoryBudget& memory,
+                                              MemoryBudget& memory, std::uint64_t most_bytes,
                                               const std::function<void(HashedRows&)>& fill);
 
   /// For `fill`. Workers may call at once. Without weights, each row is there once before and after the step.
@@ -39,6 +40,7 @@ class HashedRows {
   std::vector<std::size_t> key_;
   std::mutex mutex_;
   MemoryBudget::Claim claim_;
+  std::uint64_t most_bytes_;
   std::uint64_t bytes_ = 0;
   duckdb::DataChunk rows_;
   std::vector<std::pair<Weight, Weight>> weights_;

@@ -112,18 +112,29 @@ class Holistic final : public Summary {
         rows_(compiler.add_index(layout_, *node.inputs[0])),
         results_(compiler.add_index(layout_, *node.inputs[0])) {
     compiler.format(results_).layout = layout_.key_followed_by(Layout::plain(compiler.plan(), {call.result}));
+    if (call.filter) filter_ = plan::position_of(node.inputs[0]->columns, *call.filter);
+    const duckdb::LogicalType& type = function().GetReturnType();
+    is_plain_mode_ = call.name == "mode" &&
+                     plan::contains_all(call.arguments, plan::columns_of(call.order)) && !type.IsNested() &&
+                     equal_means_identical(type);
     States states(function(), MemoryBudget::unlimited());
     states.add_group();
     value_of_nothing_ = states.finish().row(0);
   }
 
-  const Layout& rows() const override { return layout_; }
   std::string_view value(std::string_view result) const override {
     return result.substr(layout_.key(result).size());
   }
   std::string_view value_of_nothing() const override { return value_of_nothing_; }
 
-  Revision advance(Step& step, Index change) const override {
+  Run start(Step& step) const override {
+    const auto rows = std::make_shared<Collector>(layout_, step.blobs());
+    return {[this, rows](Worker worker, const Batch& batch) { rows->add(worker, batch, filter_); },
+            [this, rows, &step] { return advance(step, rows->finish()); }};
+  }
+
+ private:
+  Revision advance(Step& step, Index change) const {
     const Revision rows = step.revise(rows_, std::move(change));
     Sorter results(step.blobs());
     for_each_range(rows.change.stored_entries(),
@@ -131,9 +142,19 @@ class Holistic final : public Summary {
     return step.revise(results_, results.finish());
   }
 
- private:
   const duckdb::BoundAggregateExpression& function() const {
     return function_->Cast<duckdb::BoundAggregateExpression>();
+  }
+
+  /// DuckDB's `mode` would count each value in memory of its own. The index has counted them already.
+  Row commonest(Group& group) const {
+    const std::size_t part = layout_.part_of(read_[0]);
+    Row best;
+    for (group.seek(); group.valid(); group.next()) {
+      const bool is_null = layout_.part(group.row().bytes, part)[0] == static_cast<char>(tag::kNull);
+      if (!is_null && group.row().after > best.after) best = group.row();
+    }
+    return best;
   }
 
   void summarize(const Step& step, const Revision& rows, Worker worker, HashRange range,
@@ -164,13 +185,18 @@ class Holistic final : public Summary {
       old.seek_key(group.key().hash, group.key().bytes);
       if (old.valid()) results.add(worker, {group.key().hash, old.entry().bytes, -1});
       data_ptr_t state = nullptr;
-      for (group.seek(); group.valid(); group.next()) {
-        for (Weight copy = 0; copy < group.row().after; ++copy) {
+      const auto feed = [&](std::string_view row, Weight copies) {
+        for (; copies > 0; --copies, ++open_rows) {
           if (state == nullptr) state = states.add_group();
           state_of_row.push_back(state);
-          ++open_rows;
-          emitter.emit(1, group.row().bytes.data());
+          emitter.emit(1, row.data());
         }
+      };
+      if (is_plain_mode_) {
+        const Row row = commonest(group);
+        feed(row.bytes, std::min<Weight>(row.after, 1));
+      } else {
+        for (group.seek(); group.valid(); group.next()) feed(group.row().bytes, group.row().after);
       }
       if (state != nullptr) keys.push_back(group.key());
       if (keys.size() == kBatchRows || open_rows >= sizes().open_group_rows) finish_groups();
@@ -184,6 +210,8 @@ class Holistic final : public Summary {
   Projection arguments_;
   Slot rows_;
   Slot results_;
+  std::optional<std::size_t> filter_;
+  bool is_plain_mode_ = false;
   std::string value_of_nothing_;
 };
 

@@ -71,25 +71,15 @@ std::string_view Layout::part(std::string_view entry, std::size_t part) const {
   return {start, skip_value(start, parts_[part].type, parts_[part].descending)};
 }
 
-[[gnu::flatten]] void Collector::add(Worker worker, const Batch& batch, std::optional<std::size_t> filter) {
-  constexpr std::size_t kEntriesAtOnce = 128;
-  RowEncoder& encoder = encoders_.get(worker, layout_.encoder());
-  encoder.encode(batch.rows);
+void Collector::add(Worker worker, const Batch& batch, std::optional<std::size_t> filter) {
   const Flags wanted(batch.rows, filter);
-  std::array<Entry, kEntriesAtOnce> entries;
-  for (std::size_t i = 0, count = batch.size(); i < count;) {
-    std::size_t taken = 0;
-    for (; i < count && taken < entries.size(); ++i) {
-      if (wanted[i]) entries[taken++] = {hash32(encoder.key(i)), encoder.row(i), batch.weights[i]};
-    }
-    sorter_.add(worker, std::span(entries).first(taken));
-  }
+  add_if(worker, batch, [&](const Entry&, std::string_view, std::size_t row) { return wanted[row]; });
 }
 
-void Collector::subtract(const Index& index) {
+void Collector::add(const Index& index, Weight sign) {
   Cursor cursor(index);
   for (cursor.seek(0); cursor.valid(); cursor.next()) {
-    sorter_.add(0, {cursor.entry().hash, cursor.entry().bytes, -cursor.entry().weight});
+    sorter_.add(0, {cursor.entry().hash, cursor.entry().bytes, sign * cursor.entry().weight});
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/hash.hpp"
 #include "index/sorter.hpp"
 #include "operators/operator.hpp"
 #include "plan/node.hpp"
@@ -67,8 +68,24 @@ class Collector {
 
   /// Takes only the rows in which the column at `filter`, if any, is true.
   void add(Worker worker, const Batch& batch, std::optional<std::size_t> filter = std::nullopt);
-  /// Takes away every entry of an index of the same layout.
-  void subtract(const Index& index);
+  /// Takes only the rows that are `wanted`, which is told the entry, its key and its number in the batch.
+  template <class Wanted>
+  [[gnu::flatten]] void add_if(Worker worker, const Batch& batch, Wanted wanted) {
+    constexpr std::size_t kEntriesAtOnce = 128;
+    RowEncoder& encoder = encoders_.get(worker, layout_.encoder());
+    encoder.encode(batch.rows);
+    std::array<Entry, kEntriesAtOnce> entries;
+    for (std::size_t i = 0, count = batch.size(); i < count;) {
+      std::size_t taken = 0;
+      for (; i < count && taken < entries.size(); ++i) {
+        entries[taken] = {hash32(encoder.key(i)), encoder.row(i), batch.weights[i]};
+        taken += wanted(entries[taken], encoder.key(i), i) ? 1 : 0;
+      }
+      sorter_.add(worker, std::span(entries).first(taken));
+    }
+  }
+  /// Takes every entry of an index of the same layout, times +1 or -1.
+  void add(const Index& index, Weight sign);
   Index finish() { return sorter_.finish(); }
 
  private:

@@ -4,7 +4,8 @@
 // consumer. The first build is a step like any other, whose change is every row.
 //
 // - An operator is immutable. All that it remembers is in the step's indexes, so a step that throws is undone
-//   by dropping them, and a store that reopens needs only the same plan.
+//   by dropping them, and a store that reopens needs only the same plan. A cache of what
+//   a table holds is no exception, as it changes no result.
 // - It is run once in each step, and never from inside `parallel_for`. It may call its consumer from several
 //   workers, and must expect the same of its inputs.
 // - Its change need not be consolidated, but each row in it is in the result before the step or after it.
@@ -63,7 +64,7 @@ struct Streams {
       reject;
 };
 
-class DecodedChanges;
+struct SharedReads;
 
 /// One refresh of one view.
 struct Step {
@@ -80,7 +81,10 @@ struct Step {
   const Streams* streams = nullptr;
 
   /// Null unless other views read the same changes at the same time.
-  DecodedChanges* changes = nullptr;
+  SharedReads* reads = nullptr;
+  /// The size of the hash tables that all views keep from one step to the next. Null if this one may keep
+  /// none.
+  std::atomic<std::uint64_t>* cached_bytes = nullptr;
   /// Why parts were computed again from whole inputs.
   std::vector<std::string> recomputed;
   /// The changes of shared subplans that have run, by their numbers.
@@ -92,6 +96,10 @@ struct Step {
   BlobSpace& blobs() const { return transaction.blobs(); }
   /// For any list that can grow with the rows of one key.
   MemoryBudget& memory() const { return blobs().memory(); }
+
+  Index& optional_index(std::size_t number) { return indexes[indexes.size() - 1 - number]; }
+  /// For an operator without state, which then gives all its rows as they are now.
+  Step from_nothing() const { return {.transaction = transaction, .connection = connection}; }
 
   /// Adds the change to the view's state.
   Revision revise(Slot slot, Index change) {

@@ -81,7 +81,7 @@ class Recompute final : public Operator {
     } else {
       run_in_duckdb(step, part_.query, types_, outputs_.before(add));
     }
-    difference.subtract(step.indexes[slot_]);
+    difference.add(step.indexes[slot_], -1);
     emit_all(step.revise(slot_, difference.finish()).change, results_, columns_, out);
   }
 

@@ -1,6 +1,6 @@
 #include "store/rows/scan.hpp"
 #include "operators/compiler.hpp"
-#include "operators/decoded_changes.hpp"
+#include "operators/shared_reads.hpp"
 #include "store/rows/table_scan.hpp"
 
 namespace deltaic::operators {
@@ -29,7 +29,7 @@ class Scan final : public Operator {
     } else if (!step.cursors) {
       store::scan_rows(step.transaction, *table, sources_, hint_pointers_, out);
     } else if (const store::Position& since = step.cursors->at(table_); since != table->contents.position) {
-      if (step.changes == nullptr || !step.changes->give(table, since, sources_, out))
+      if (step.reads == nullptr || !step.reads->changes.give(table, since, sources_, out))
         store::scan_changes(step.transaction, table, since, sources_, out);
     }
   }

@@ -3,6 +3,7 @@
 #include <deque>
 #include <numeric>
 #include "operators/predicate.hpp"
+#include "operators/shared_reads.hpp"
 #include "store/rows/index_probe.hpp"
 #include "store/rows/key_hash.hpp"
 #include "store/rows/row_fetcher.hpp"
@@ -14,11 +15,12 @@ class StoredRows::Search final : public Finder {
  public:
   Search(Candidates& found, Visit visit_found, const StoredRows& input, duckdb::ClientContext& context,
          const store::Object& table, const Index& entries, const std::vector<std::size_t>& indexed,
-         store::RowId end)
+         store::RowId end, KnownProbes* known)
       : Finder(found, std::move(visit_found)),
         input_(input),
         indexed_(indexed),
         end_(end),
+        known_(known),
         probe_(entries),
         fetcher_(table, input.sources_) {
     for (const Stage& stage : input.stages_)
@@ -39,31 +41,47 @@ class StoredRows::Search final : public Finder {
       if (key == 0 || hashes_.hashes()[key] != distinct.back()) distinct.push_back(hashes_.hashes()[key]);
       probe_of_key_[key] = static_cast<std::uint32_t>(distinct.size() - 1);
     }
-    probe_.look_up(distinct);
+    if (known_ != nullptr) found_before_ = known_->find(distinct, probe_, fetcher_, end_, known_rows_);
+    if (known_ == nullptr ||
+        std::ranges::count(found_before_, KnownProbes::Rows::kTooMany, &KnownProbes::Rows::count) > 0)
+      probe_.look_up(distinct);
   }
 
   Keys find(const Keys& keys, Window window) override {
     Keys rest;
     for (const duckdb::sel_t key : keys) {
-      std::size_t number = 0;
-      probe_.for_each_id(probe_of_key_[key], [&](store::RowId id) {
-        if (id >= end_) return false;
-        if (number == window.end) {
-          rest.push_back(key);
-          return false;
-        }
-        if (const auto row = number++ < window.first ? std::nullopt : fetcher_.find_live(id)) {
-          live_.emplace_back(*row).label = key;
-          if (live_.size() == kBatchRows) fetch();
-        }
-        return true;
-      });
+      const std::uint32_t number = probe_of_key_[key];
+      const bool is_known = known_ != nullptr && found_before_[number].count != KnownProbes::Rows::kTooMany;
+      if (is_known ? add_known(key, found_before_[number], window) : add_probed(key, number, window))
+        rest.push_back(key);
     }
     fetch();
     return rest;
   }
 
  private:
+  /// These two return whether there is more beyond the window.
+  bool add_known(duckdb::sel_t key, KnownProbes::Rows rows, Window window) {
+    for (std::size_t i = window.first; i < std::min<std::size_t>(rows.count, window.end); ++i)
+      add(key, known_rows_[rows.first + i]);
+    return rows.count > window.end;
+  }
+
+  bool add_probed(duckdb::sel_t key, std::size_t probe, Window window) {
+    std::size_t number = 0;
+    probe_.for_each_id(probe, [&](store::RowId id) {
+      if (id >= end_ || ++number > window.end) return false;
+      if (const auto row = number <= window.first ? std::nullopt : fetcher_.find_live(id)) add(key, *row);
+      return true;
+    });
+    return number > window.end;
+  }
+
+  void add(duckdb::sel_t key, const store::Found& row) {
+    live_.emplace_back(row).label = key;
+    if (live_.size() == kBatchRows) fetch();
+  }
+
   void fetch() {
     fetcher_.group(live_);
     for (std::span<const store::Found> rest = live_; !rest.empty();) {
@@ -105,6 +123,9 @@ class StoredRows::Search final : public Finder {
   const StoredRows& input_;
   const std::vector<std::size_t>& indexed_;
   store::RowId end_;
+  KnownProbes* known_;
+  std::vector<KnownProbes::Rows> found_before_;
+  std::vector<store::Found> known_rows_;
   store::KeyHashes hashes_;
   std::vector<std::uint32_t> probe_of_key_;
   store::IndexProbe probe_;
@@ -144,10 +165,11 @@ MakeFinder StoredRows::finders(const Step& step, const plan::DeltaJoin::Access& 
   Index entries =
       shared != nullptr ? shared->entries : store::index_rows(step.transaction, table, access.index);
   std::erase_if(entries.runs, [&](const RunPtr& run) { return IdRun(*run).shape().first_id >= end; });
-  return [this, &step, &access, table, entries = std::move(entries), end](Candidates& found,
-                                                                          Finder::Visit visit) {
+  KnownProbes* known = step.reads != nullptr ? &step.reads->probes.of(table_, access.index, end) : nullptr;
+  return [this, &step, &access, table, entries = std::move(entries), end, known](Candidates& found,
+                                                                                 Finder::Visit visit) {
     return std::make_unique<Search>(found, std::move(visit), *this, *step.connection.context, *table, entries,
-                                    access.indexed, end);
+                                    access.indexed, end, known);
   };
 }
 

@@ -11,10 +11,14 @@ class Summary {
  public:
   virtual ~Summary() = default;
 
-  /// How it wants the rows of the change, keyed by their group.
-  virtual const Layout& rows() const = 0;
-  /// Takes that change, and returns the one of its results: at most one entry for each key.
-  virtual Revision advance(Step& step, Index change) const = 0;
+  /// Its work in one step.
+  struct Run {
+    /// Takes the aggregate's input. Workers may call at once.
+    Consumer add;
+    /// Returns the change of its results. Each is an entry that starts with its group's key.
+    std::function<Revision()> finish;
+  };
+  virtual Run start(Step& step) const = 0;
   /// The encoded value in such an entry.
   virtual std::string_view value(std::string_view result) const = 0;
   /// The encoded value for a group without one.

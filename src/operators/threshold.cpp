@@ -1,4 +1,7 @@
+#include <bitset>
 #include "operators/join_input.hpp"
+#include "operators/projection.hpp"
+#include "operators/threshold_band.hpp"
 
 namespace deltaic::operators {
 namespace {
@@ -7,7 +10,9 @@ namespace {
 ///
 /// Rule:  a changed row is tested against the threshold before and after. When the threshold moves, only the
 ///        rows between its two values change sides.
-/// State: the left rows by key and value, and each key's threshold.
+/// State: the left rows by key and value, and each key's threshold. With one threshold, and an input that can
+/// be read
+///        again, only the rows near it.
 /// Cost:  the changed rows, plus those that the threshold passes over.
 class Threshold final : public Operator {
  public:
@@ -18,11 +23,18 @@ class Threshold final : public Operator {
                {}),
         lone_(compiler.plan(), join.kind, join.mark, right_.layout),
         columns_(node.columns),
-        strict_(join.inequality.strict) {}
+        strict_(join.inequality.strict),
+        is_semi_(join.kind == plan::JoinKind::kSemi) {
+    if (join.keys.left.empty() && join.kind != plan::JoinKind::kMark)
+      input_ = Rereadable::of(*node.inputs[0], compiler);
+    if (!input_) return;
+    band_ = compiler.add_optional_index();
+    outputs_.emplace(node.inputs[0]->columns, node.columns);
+  }
 
   void run(Step& step, const Consumer& out) const override {
-    const Revision left = left_.advance(step);
     const Revision right = right_.advance(step);
+    const Revision left = input_ ? advance_near(step, right, out) : left_.advance(step);
     for_each_range(left.change.stored_entries() + right.change.stored_entries(),
                    [&](Worker worker, HashRange range) {
                      Emitter emitter(left_.layout, &lone_.companion(), columns_, worker, std::cref(out));
@@ -43,7 +55,8 @@ class Threshold final : public Operator {
     return strict_ ? order > 0 : order >= 0;
   }
 
-  void emit_key(Group& rows, Group& thresholds, Emitter& out) const {
+  /// Before the step and after it.
+  std::pair<Value, Value> values_of(Group& thresholds) const {
     Value before;
     Value after;
     for (thresholds.seek(); thresholds.valid(); thresholds.next()) {
@@ -52,6 +65,59 @@ class Threshold final : public Operator {
       if (thresholds.row().before > 0) before = value;
       if (thresholds.row().after > 0) after = value;
     }
+    return {before, after};
+  }
+
+  /// Keeps the left rows in a band around the threshold. The others cannot change sides, so it gives their
+  /// changes at once.
+  Revision advance_near(Step& step, const Revision& right, const Consumer& out) const {
+    Group thresholds(right, right_.layout, {});
+    thresholds.enter({hash32(""), ""});
+    const auto [before, after] = values_of(thresholds);
+    const bool refills = move_band(step, step.is_first() ? after : before, after) && !step.is_first();
+    const ThresholdBand band(step.optional_index(band_));
+
+    Collector near(left_.layout, step.blobs());
+    const Consumer project = outputs_.value().before(out);
+    left_.source->run(step, [&, threshold = after](Worker worker, const Batch& batch) {
+      std::bitset<kBatchRows> given;
+      near.add_if(worker, batch, [&](const Entry& row, std::string_view, std::size_t number) {
+        const bool is_near = band.has(row.bytes);
+        given[number] = !is_near && passes(row.bytes, threshold) == is_semi_;
+        return is_near;
+      });
+      if (given.any())
+        send_rows_if(worker, batch, [&](std::size_t number) { return given[number]; }, project);
+    });
+    Index change = near.finish();
+    if (refills) {
+      input_.value().read(step, [&](Worker worker, const Batch& batch) {
+        near.add_if(worker, batch,
+                    [&](const Entry& row, std::string_view, std::size_t) { return band.has(row.bytes); });
+      });
+      near.add(change, -1);
+      step.indexes[left_.slot] = near.finish();
+    }
+    return step.revise(left_.slot, std::move(change));
+  }
+
+  /// Makes the band take in both values, and returns whether that has changed it.
+  bool move_band(Step& step, const Value& before, const Value& after) const {
+    Index& stored = step.optional_index(band_);
+    const ThresholdBand band(stored);
+    if (!step.is_first() && (band.is_whole() || (after && band.has(*after)))) return false;
+    // Without a threshold on one side, any row may change sides.
+    stored = !before || !after
+                 ? Index{}
+                 : ThresholdBand::choose(input_.value().sample(step, left_.layout), left_.layout,
+                                         std::min(*before, *after), std::max(*before, *after), step.blobs());
+    return true;
+  }
+
+  void emit_key(Group& rows, Group& thresholds, Emitter& out) const {
+    const auto values = values_of(thresholds);
+    const Value& before = values.first;
+    const Value& after = values.second;
     for (const Entry& change : rows.changes()) {
       const bool passed = passes(change.bytes, before);
       if (passed == passes(change.bytes, after))
@@ -71,6 +137,10 @@ class Threshold final : public Operator {
   LoneRows lone_;
   Columns columns_;
   bool strict_;
+  bool is_semi_;
+  std::optional<Rereadable> input_;
+  std::size_t band_ = 0;
+  std::optional<Projection> outputs_;
 };
 
 }  // namespace

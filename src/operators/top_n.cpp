@@ -21,7 +21,12 @@ class TopN final : public Operator {
         ranking_(end_, layout_, *node.inputs[0], compiler) {}
 
   void run(Step& step, const Consumer& out) const override {
-    const Revision winners = ranking_.advance(step, layout_, collect(step, *input_, layout_));
+    Ranking::Intake intake(ranking_, step);
+    input_->run(step, [&](Worker worker, const Batch& batch) {
+      step.transaction.check_interrupt();
+      intake.add(worker, batch);
+    });
+    const Revision winners = intake.finish();
     for_each_range(winners.change.stored_entries(), [&](Worker worker, HashRange range) {
       Emitter emitter(layout_, nullptr, columns_, worker, std::cref(out));
       for (Group group(winners, layout_, range); group.enter_next();) {

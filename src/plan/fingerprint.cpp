@@ -1,5 +1,7 @@
 #include "plan/fingerprint.hpp"
 
+#include <duckdb/planner/expression/bound_columnref_expression.hpp>
+#include <duckdb/planner/expression_iterator.hpp>
 #include "base/hash.hpp"
 #include "plan/properties.hpp"
 
@@ -13,7 +15,7 @@ constexpr int kStateFormat = 1;
 class StructureWriter {
  public:
   explicit StructureWriter(const Plan& plan) : plan_(plan) {
-    all(kStateFormat, *plan.root, plan.outputs);
+    all(kStateFormat, plan.can_read_again, *plan.root, plan.outputs);
     for (const auto& shared : plan.shared) all(shared->number, *shared->root);
   }
 
@@ -39,6 +41,12 @@ class StructureWriter {
   void add(const std::optional<Item>& item) {
     if (item) add(*item);
   }
+  /// By the order in which they appear here, since their ids also count the columns that nothing reads.
+  void add(ColumnId column) { add(number_of(column)); }
+  std::size_t number_of(ColumnId column) {
+    return numbers_.try_emplace(column, numbers_.size()).first->second;
+  }
+
   void add(const std::string& text) { bytes += text; }
   void add(const NodePtr& node) { add(*node); }
   void add(const Node& node) {
@@ -52,7 +60,15 @@ class StructureWriter {
     std::visit([&](const auto& operation) { add(operation); }, node.operation);
   }
 
-  void add(const Expr& expression) { all(expression->ToString(), columns_in(*expression)); }
+  void add(const Expr& expression) {
+    Expr numbered = expression->Copy();
+    duckdb::ExpressionIterator::VisitExpressionMutable<duckdb::BoundColumnRefExpression>(
+        numbered, [&](const duckdb::Expression& column, Expr& owner) {
+          owner = reference(0, column.GetReturnType(),
+                            "#" + std::to_string(number_of(as_column(column).value())));
+        });
+    add(numbered->ToString());
+  }
   void add(const SortKey& key) { all(key.column, key.descending, key.nulls_first); }
   void add(const JoinKeys& keys) { all(keys.left, keys.right); }
   void add(const Inequality& test) { all(test.left, test.right, test.strict, test.descending); }
@@ -97,6 +113,7 @@ class StructureWriter {
   void add(const RangeStart& start) { all(start.span); }
 
   const Plan& plan_;
+  std::map<ColumnId, std::size_t> numbers_;
 };
 
 }  // namespace

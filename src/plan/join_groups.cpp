@@ -253,8 +253,12 @@ class Grouper {
     std::vector<Comparison> keys;
     for (Expr& condition : join.conditions) {
       const auto comparison = across(*node, condition);
-      comparison&& can_be_key(*comparison) ? keys.push_back(*comparison)
-                                           : input.conditions.push_back(std::move(condition));
+      const auto repeats = [&](const Comparison& key) { return key.right->Equals(*comparison->right); };
+      if (comparison && can_be_key(*comparison) && std::ranges::none_of(keys, repeats)) {
+        keys.push_back(*comparison);
+      } else {
+        input.conditions.push_back(std::move(condition));
+      }
     }
     NodePtr left = std::move(node->inputs[0]);
     // Anything more could fail on a row that the joins below would have left out.

@@ -438,6 +438,8 @@ struct Plan {
   /// The query's columns, among the root's.
   Columns outputs;
   std::optional<Continuity> continuity;
+  /// Its tables keep their rows, so an operator need not keep what it can read from them again.
+  bool can_read_again = false;
 
   const duckdb::LogicalType& type(ColumnId column) const { return columns[column].type; }
   Types types(const Columns& of) const;

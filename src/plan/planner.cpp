@@ -51,7 +51,7 @@ void refuse_calls_on_statistics(const Plan& plan) {
 
 /// A view that cannot be rebuilt keeps the rows that it joins: they may leave their tables, or must be met as
 /// they once were.
-bool can_probe_inputs(const Plan& plan, const store::Transaction& transaction, const store::Kind& kind) {
+bool can_read_again(const Plan& plan, const store::Transaction& transaction, const store::Kind& kind) {
   return kind.is<store::View>() && kind.refreshing().ivm &&
          std::ranges::all_of(inputs_of(plan), [&](store::ObjectId id) {
            const store::ObjectPtr input = transaction.get(id);
@@ -90,7 +90,8 @@ Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::T
   plan.for_each_node(recognize_top_n);
   // In a continuous table, a semi join's place decides when a row meets a look-up.
   if (!kind.is<store::ContinuousTable>()) plan.for_each_node(push_down_semi_join);
-  if (can_probe_inputs(plan, transaction, kind)) group_joins(build);
+  plan.can_read_again = can_read_again(plan, transaction, kind);
+  if (plan.can_read_again) group_joins(build);
   order_joins(build, choices.join_order, [&](const ColumnInfo& column) {
     return statistics.distinct_values(transaction, *column.table, column.table_column);
   });

@@ -103,7 +103,7 @@ class TableAlterer {
     });
     transaction_.drop_column(
         table_.id, transaction_.get(table_.id)->definition->find_column(columns_[column].name).value());
-    note_sequences();
+    note_dependencies();
   }
 
   void rename_column(const duckdb::RenameColumnInfo& info) {
@@ -180,9 +180,9 @@ class TableAlterer {
                : generated[0] + " is generated from it; drop that first, or add CASCADE";
   }
 
-  void note_sequences() {
+  void note_dependencies() {
     transaction_.edit_definition(
-        table_.id, [&](store::Definition& table) { table.dependencies = sequences_of(context_, table); });
+        table_.id, [&](store::Definition& table) { table.dependencies = dependencies_of(context_, table); });
   }
 
   std::size_t number_of(const duckdb::vector<duckdb::Identifier>& path) const {
@@ -200,7 +200,7 @@ class TableAlterer {
 
   void save() {
     transaction_.set_columns(table_.id, columns_, true);
-    note_sequences();
+    note_dependencies();
     store::fit_indexes(transaction_, table_.id);
   }
 

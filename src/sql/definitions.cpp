@@ -86,7 +86,7 @@ store::Definition table_definition(duckdb::ClientContext& context, const store::
     }
     if (!column.Comment().IsNull()) table.comments[own.name] = column.Comment().ToString();
   }
-  table.dependencies = sequences_of(context, table);
+  table.dependencies = dependencies_of(context, table);
   for (const auto& constraint : info.constraints) add_constraint(table, *constraint, info.columns);
   for (const auto& [option, value] : info.options) {
     Option given = evaluate_option(context, option, value.get());

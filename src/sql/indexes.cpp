@@ -29,28 +29,16 @@ class StoreIndex final : public duckdb::IndexCatalogEntry {
   duckdb::Identifier table_;
 };
 
-/// A value with a time zone is taken apart by the zone of the connection.
-bool reads_time_zone(const duckdb::Expression& expression) {
-  bool reads = false;
-  duckdb::ExpressionIterator::EnumerateChildren(expression, [&](const duckdb::Expression& child) {
-    reads |= child.GetReturnType().id() == duckdb::LogicalTypeId::TIMESTAMP_TZ ||
-             expression.GetReturnType().id() == duckdb::LogicalTypeId::TIMESTAMP_TZ || reads_time_zone(child);
-  });
-  return reads;
-}
-
 /// A row's key must stay the same for as long as the row does.
 void check_expression(duckdb::ClientContext& context, const store::Definition& table,
                       const store::DeclaredIndex& index, const std::string& sql) {
   const BindingScope scope(context);
-  const ClockWatch clock(true);
-  const auto bound = bind_over(context, sql, table, index.columns);
+  const char* varies = why_it_varies(context, sql, table);
   const auto is_macro = [&](store::ObjectId id) {
     return transaction_of(context).get(id)->kind().is<store::Macro>();
   };
-  const char* flaw = index.columns.empty()                    ? "it reads no column"
-                     : !bound->IsConsistent() || clock.seen() ? "its value can change"
-                     : reads_time_zone(*bound)                ? "it depends on the time zone"
+  const char* flaw = index.columns.empty() ? "it reads no column"
+                     : varies != nullptr   ? varies
                      : std::ranges::any_of(scope.objects(), is_macro)
                          ? "it calls a macro, which could be replaced"
                          : nullptr;

@@ -8,6 +8,12 @@
 #include <duckdb/planner/operator/logical_get.hpp>
 #include <duckdb/planner/planner.hpp>
 
+#include <duckdb/parser/expression/cast_expression.hpp>
+#include <duckdb/parser/expression/parameter_expression.hpp>
+#include <duckdb/parser/expression/subquery_expression.hpp>
+#include <duckdb/parser/parsed_expression_iterator.hpp>
+#include <duckdb/parser/query_node/list.hpp>
+#include <duckdb/parser/statement/list.hpp>
 #include "sql/binding.hpp"
 #include "sql/clock_watch.hpp"
 #include "sql/direct_plan.hpp"
@@ -42,10 +48,44 @@ void add_outline(const duckdb::Expression& expression, std::string& outline) {
 /// What a plan does and in which types, without its constants and parameters.
 std::string outline_of(duckdb::LogicalOperator& plan) {
   std::string outline(1, static_cast<char>(plan.type));
-  duckdb::LogicalOperatorVisitor::EnumerateExpressions(
-      plan, [&](duckdb::unique_ptr<duckdb::Expression>* expression) { add_outline(**expression, outline); });
+  // A constant limit is no expression.
+  if (plan.type != duckdb::LogicalOperatorType::LOGICAL_LIMIT) {
+    duckdb::LogicalOperatorVisitor::EnumerateExpressions(
+        plan,
+        [&](duckdb::unique_ptr<duckdb::Expression>* expression) { add_outline(**expression, outline); });
+  }
   for (const auto& child : plan.children) outline += outline_of(*child);
   return outline + ')';
+}
+
+duckdb::QueryNode& node_of(duckdb::SQLStatement& statement) {
+  switch (statement.type) {
+    case StatementType::INSERT_STATEMENT:
+      return *statement.Cast<duckdb::InsertStatement>().node;
+    case StatementType::UPDATE_STATEMENT:
+      return *statement.Cast<duckdb::UpdateStatement>().node;
+    case StatementType::DELETE_STATEMENT:
+      return *statement.Cast<duckdb::DeleteStatement>().node;
+    case StatementType::MERGE_INTO_STATEMENT:
+      return *statement.Cast<duckdb::MergeIntoStatement>().node;
+    default:
+      return *statement.Cast<duckdb::SelectStatement>().node;
+  }
+}
+
+/// Casts each parameter to the type that it has been given. Nothing else tells that of `id + ?`.
+void state_types(duckdb::QueryNode& query, const Parameters& parameters) {
+  using Parsed = duckdb::unique_ptr<duckdb::ParsedExpression>;
+  const std::function<void(Parsed&)> visit = [&](Parsed& part) {
+    duckdb::ParsedExpressionIterator::EnumerateChildren(*part, visit);
+    if (part->GetExpressionClass() == duckdb::ExpressionClass::SUBQUERY)
+      state_types(*part->Cast<duckdb::SubqueryExpression>().SubqueryMutable()->node, parameters);
+    if (part->GetExpressionClass() != duckdb::ExpressionClass::PARAMETER) return;
+    const duckdb::Value& given =
+        parameters.at(part->Cast<duckdb::ParameterExpression>().Identifier()).GetValue();
+    if (!given.IsNull()) part = duckdb::make_uniq<duckdb::CastExpression>(given.type(), std::move(part));
+  };
+  duckdb::ParsedExpressionIterator::EnumerateQueryNodeChildren(query, visit);
 }
 
 /// False if the plan reads anything but the current rows of the store's tables.
@@ -107,19 +147,29 @@ struct PreparedStatement::Form {
   void bind(Session& session, const duckdb::SQLStatement& statement, Parameters& parameters) {
     duckdb::ClientContext& context = session.context();
     duckdb::PreparedStatement::VerifyParameters(parameters, statement.named_param_map);
-    duckdb::Planner planner(context);
     const ClockWatch clock(false);
-    planner.CreatePlan(statement.Copy());
+    duckdb::Planner with_constants(context);
+    with_constants.parameter_data = parameters;
+    with_constants.CreatePlan(statement.Copy());
     std::vector<store::ObjectId> tables;
-    if (clock.seen() || !planner.properties.bound_all_parameters ||
-        !add_scanned_tables(*planner.plan, tables))
-      return;
-    if (!parameters.empty()) {
-      duckdb::Planner with_constants(context);
-      with_constants.parameter_data = parameters;
-      with_constants.CreatePlan(statement.Copy());
-      if (!with_constants.plan || outline_of(*with_constants.plan) != outline_of(*planner.plan)) return;
+    if (clock.seen() || !with_constants.plan || !add_scanned_tables(*with_constants.plan, tables)) return;
+    if (parameters.empty()) return keep(session, statement, parameters, with_constants, tables);
+    for (const bool states_types : {false, true}) {
+      auto copy = statement.Copy();
+      if (states_types) state_types(node_of(*copy), parameters);
+      duckdb::Planner planner(context);
+      planner.CreatePlan(std::move(copy));
+      if (!planner.properties.bound_all_parameters ||
+          outline_of(*planner.plan) != outline_of(*with_constants.plan))
+        continue;
+      planner.names = with_constants.names;
+      return keep(session, statement, parameters, planner, tables);
     }
+  }
+
+  void keep(Session& session, const duckdb::SQLStatement& statement, const Parameters& parameters,
+            duckdb::Planner& planner, const std::vector<store::ObjectId>& tables) {
+    duckdb::ClientContext& context = session.context();
     values = planner.value_map;
     if (tries_direct) direct = DirectPlan::of(context, planner.plan);
     if (direct && !direct->can_run_again()) direct.reset();

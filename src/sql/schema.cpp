@@ -160,6 +160,11 @@ StoreSchema::Entry StoreSchema::define(duckdb::ClientContext& context, const duc
           .entry_for(context, *writing.get(writing.create(std::move(definition))))
           .get();
     if (definition != *existing->definition) {
+      for (const store::ObjectPtr& reader : writing.readers_of(existing->id)) {
+        if (reader->category() == Category::kTable && definition.sql != existing->definition->sql)
+          throw ConflictError("cannot replace " + existing->name() + ": a generated column of " +
+                              reader->name() + " calls it; drop that column first");
+      }
       writing.edit_definition(existing->id,
                               [&](store::Definition& edited) { edited = std::move(definition); });
       writing.invalidate_readers(existing->id);

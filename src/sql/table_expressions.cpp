@@ -4,10 +4,13 @@
 #include <duckdb/parser/parsed_expression_iterator.hpp>
 #include <duckdb/parser/parser.hpp>
 #include <duckdb/planner/binder.hpp>
+#include <duckdb/planner/expression/bound_cast_expression.hpp>
 #include <duckdb/planner/expression/list.hpp>
 #include <duckdb/planner/expression_binder/constant_binder.hpp>
 #include <duckdb/planner/expression_iterator.hpp>
+#include "deltaic/error.hpp"
 #include "sql/binding.hpp"
+#include "sql/clock_watch.hpp"
 #include "sql/session.hpp"
 #include "store/rows/row_index.hpp"
 
@@ -28,6 +31,16 @@ duckdb::unique_ptr<duckdb::ParsedExpression> visit_columns(
         if (const auto column = table.find_column(path[0].GetIdentifierName())) visit(*column, path[0]);
       });
   return parsed;
+}
+
+/// A value with a time zone is taken apart by the zone of the connection.
+bool reads_time_zone(const duckdb::Expression& expression) {
+  bool reads = false;
+  duckdb::ExpressionIterator::EnumerateChildren(expression, [&](const duckdb::Expression& child) {
+    reads |= child.GetReturnType().id() == duckdb::LogicalTypeId::TIMESTAMP_TZ ||
+             expression.GetReturnType().id() == duckdb::LogicalTypeId::TIMESTAMP_TZ || reads_time_zone(child);
+  });
+  return reads;
 }
 
 void refer_by_place(duckdb::unique_ptr<duckdb::Expression>& expression) {
@@ -75,18 +88,46 @@ std::string with_column_renamed(duckdb::ClientContext& context, const std::strin
   return visit_columns(context, sql, table, rename)->ToString();
 }
 
-std::vector<store::ObjectId> sequences_of(duckdb::ClientContext& context, const store::Definition& table) {
-  const BindingScope scope(context);
+const char* why_it_varies(duckdb::ClientContext& context, const std::string& sql,
+                          const store::Definition& table, const duckdb::LogicalType* cast_to) {
+  const ClockWatch clock(true);
+  auto bound = bind_over(context, sql, table, columns_in(context, sql, table));
+  if (cast_to != nullptr)
+    bound = duckdb::BoundCastExpression::AddCastToType(context, std::move(bound), *cast_to);
+  if (!bound->IsConsistent() || clock.seen()) return "its value can change";
+  return reads_time_zone(*bound) ? "it depends on the time zone" : nullptr;
+}
+
+std::vector<store::ObjectId> dependencies_of(duckdb::ClientContext& context, const store::Definition& table) {
+  for (const std::string& check : table.checks)
+    bind_over(context, check, table, columns_in(context, check, table));
+  std::set<store::ObjectId> found;
   for (const store::Column& column : table.columns) {
-    if (column.default_sql.empty()) continue;
-    auto parsed = duckdb::Parser(context).ParseSingleExpression(column.default_sql);
-    duckdb::ConstantBinder(*duckdb::Binder::CreateBinder(context), context, "A default").Bind(parsed);
+    const BindingScope scope(context);
+    if (column.is_generated()) {
+      // A query computes it, and a change has it stored. The two must agree.
+      if (const char* flaw = why_it_varies(context, column.generated_sql, table, &column.type))
+        throw QueryError(table.name.to_string() + ": " + column.name + " cannot be generated, as " + flaw +
+                         "; give it a DEFAULT, or compute it in a view");
+    } else if (!column.default_sql.empty()) {
+      auto parsed = duckdb::Parser(context).ParseSingleExpression(column.default_sql);
+      duckdb::ConstantBinder(*duckdb::Binder::CreateBinder(context), context, "A default").Bind(parsed);
+    }
+    for (const store::ObjectId id : scope.objects()) {
+      const store::Kind& kind = transaction_of(context).get(id)->kind();
+      if (column.is_generated() ? kind.is<store::Macro>() : kind.is<store::Sequence>()) found.insert(id);
+    }
   }
-  std::vector<store::ObjectId> sequences = scope.objects();
-  std::erase_if(sequences, [&](store::ObjectId id) {
-    return !transaction_of(context).get(id)->kind().is<store::Sequence>();
+  return {found.begin(), found.end()};
+}
+
+const store::Column* generated_from(duckdb::ClientContext& context, const store::Definition& table,
+                                    std::size_t column) {
+  const auto found = std::ranges::find_if(table.columns, [&](const store::Column& other) {
+    return other.is_generated() &&
+           std::ranges::binary_search(columns_in(context, other.generated_sql, table), column);
   });
-  return sequences;
+  return found != table.columns.end() ? &*found : nullptr;
 }
 
 store::KeyFunction bind_key(Session& session, const store::Object& table, const store::IndexKey& key) {

@@ -23,8 +23,17 @@ std::string with_column_renamed(duckdb::ClientContext& context, const std::strin
                                 const store::Definition& table, std::optional<std::size_t> column = {},
                                 const std::string& name = {});
 
-/// The sequences that its defaults draw on. Binding them also finds their mistakes.
-std::vector<store::ObjectId> sequences_of(duckdb::ClientContext& context, const store::Definition& table);
+/// Why it may give another value for the same row at another time, or null if it cannot.
+const char* why_it_varies(duckdb::ClientContext& context, const std::string& sql,
+                          const store::Definition& table, const duckdb::LogicalType* cast_to = nullptr);
+
+/// The sequences that its defaults draw on, and the macros that its generated columns call. It binds all of
+/// the table's expressions, and so finds their mistakes.
+std::vector<store::ObjectId> dependencies_of(duckdb::ClientContext& context, const store::Definition& table);
+
+/// A generated column that reads this one, or null.
+const store::Column* generated_from(duckdb::ClientContext& context, const store::Definition& table,
+                                    std::size_t column);
 
 /// For `store::Client::bind_key`. It uses a connection of its own, so a statement may be running.
 class Session;

@@ -48,7 +48,11 @@ void Views::check_lost_columns(store::Transaction& transaction, const store::Sna
     }
     if (now->columns_read != then->columns_read || now->columns != then->columns)
       refuse(table, lost.begin()->second, view);
-    if (now->fingerprint != then->fingerprint) forget_plan();
+    if (now->fingerprint != then->fingerprint) return forget_plan();
+    // That of format 1 counted the columns that it does not read.
+    if (then->fits(view.progress.fingerprint))
+      transaction.edit_progress(view.id,
+                                [&](store::Progress& progress) { progress.fingerprint = now->fingerprint; });
   };
 
   const store::Transaction::Savepoint after = transaction.savepoint();

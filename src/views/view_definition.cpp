@@ -46,6 +46,19 @@ void check_time_column(const store::Object& table, const std::string& time, cons
                       "; drop it first, or choose another name");
 }
 
+/// An index follows its columns by name, and goes with one that is lost. A check must not end so.
+void check_unique_indexes(const store::Object& view, const std::vector<store::Column>& columns) {
+  const store::Definition next{.columns = columns};
+  for (const store::DeclaredIndex& index : view.definition->indexes) {
+    for (const std::size_t column : index.columns) {
+      const std::string& name = view.definition->columns[column].name;
+      if (index.is_unique && !next.find_column(name))
+        throw ConflictError(view.name() + " must keep its column " + name + ", as the unique index " +
+                            index.name + " is on it; drop that first");
+    }
+  }
+}
+
 }  // namespace
 
 std::optional<std::string> Views::create(Transaction& transaction,
@@ -107,6 +120,7 @@ std::optional<std::string> Views::create(Transaction& transaction,
       definition.sql = statement.query;
     });
     if (same_rows) return std::nullopt;
+    check_unique_indexes(*existing, columns);
     // The old rows need not fit a new key.
     if (old.primary_key != key) store::change_key(transaction, view, {});
     refuse_rebuild_without_rows(transaction, *existing, *program, "its query has changed");

@@ -129,14 +129,17 @@ ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std
 store::Progress ViewRunner::run(const store::Transaction& transaction, const ViewProgram& program,
                                 const store::Progress* progress, const Consumer& out,
                                 std::vector<std::string>& recomputed, const operators::Streams* streams,
-                                operators::DecodedChanges* changes) try {
+                                operators::SharedReads* reads) try {
   // Expressions took their settings when they were bound, but what DuckDB runs is bound again.
   std::optional<SettingsScope> settings;
   if (program.uses_duckdb) settings.emplace(connection(), program.notes.settings);
   const ReadingScope reading(connection());
 
-  operators::Step step{
-      .transaction = transaction, .connection = connection(), .streams = streams, .changes = changes};
+  operators::Step step{.transaction = transaction,
+                       .connection = connection(),
+                       .streams = streams,
+                       .reads = reads,
+                       .cached_bytes = progress != nullptr ? &cached_bytes_ : nullptr};
   if (progress != nullptr) {
     step.indexes = progress->indexes;
     auto& cursors = step.cursors.emplace();

@@ -112,7 +112,7 @@ class ViewRunner {
   store::Progress run(const store::Transaction& transaction, const ViewProgram& program,
                       const store::Progress* progress, const Consumer& out,
                       std::vector<std::string>& recomputed, const operators::Streams* streams = nullptr,
-                      operators::DecodedChanges* changes = nullptr);
+                      operators::SharedReads* reads = nullptr);
 
   duckdb::Connection& connection() { return connection_; }
 
@@ -120,6 +120,8 @@ class ViewRunner {
   sql::Session* session_ = nullptr;
   duckdb::Connection connection_;
   plan::Statistics statistics_;
+  /// As in a `Step`. So the programs that it has run must go before it does.
+  std::atomic<std::uint64_t> cached_bytes_ = 0;
 };
 
 }  // namespace deltaic::views

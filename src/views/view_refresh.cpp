@@ -1,7 +1,7 @@
 // Bringing a view up to date: by its changes, or by a rebuild.
 #include <cmath>
 
-#include "operators/decoded_changes.hpp"
+#include "operators/shared_reads.hpp"
 #include "views/chain_views.hpp"
 #include "views/continuous.hpp"
 #include "views/irreplaceable.hpp"
@@ -137,15 +137,19 @@ void Views::refresh_together(Transaction& transaction, std::span<const ObjectId>
       ahead_[id] = {program, std::move(step)};
     });
   }
+  // A long one that started last would leave the other cores idle.
+  std::ranges::stable_sort(steps, std::greater(),
+                           [&](const auto& step) { return programs_[step.first].seconds; });
   if (!steps.empty()) {
     const ReadingScope reading(runner_.connection());
-    operators::DecodedChanges changes(transaction);
+    operators::SharedReads reads(transaction);
     parallel_for(steps.size(), true, [&](Worker, std::size_t i) {
-      if (!succeeds([&] { steps[i].second->run(&changes); })) steps[i].second = nullptr;
+      if (!succeeds([&] { steps[i].second->run(&reads); })) steps[i].second = nullptr;
     });
   }
   for (const auto& [id, step] : steps) {
     if (step == nullptr) ahead_.erase(id);
+    if (step != nullptr) programs_[id].seconds = step->seconds();
   }
   std::ranges::for_each(views, each);
   ahead_.clear();

@@ -38,7 +38,7 @@ ViewStep::ViewStep(ViewRunner& runner, store::Transaction& transaction, store::O
   for (const store::SharedIndex& index : program.probed) store::share_index(transaction, index);
 }
 
-void ViewStep::run(operators::DecodedChanges* changes) {
+void ViewStep::run(operators::SharedReads* reads) {
   const auto began = Clock::now();
   operators::Streams streams;
   if (const store::ObjectId input = program_.enriched_input; input != 0) {
@@ -50,7 +50,7 @@ void ViewStep::run(operators::DecodedChanges* changes) {
   }
   const Consumer write = [&](Worker worker, const Batch& batch) { writer_.apply(worker, batch); };
   next_ = runner_.run(transaction_, program_, start_ == Start::kState ? &before_->progress : nullptr, write,
-                      recomputed_, &streams, changes);
+                      recomputed_, &streams, reads);
   seconds_ = seconds_since(began);
 }
 

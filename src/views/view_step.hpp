@@ -17,7 +17,7 @@ class ViewStep {
   ViewStep(ViewRunner& runner, store::Transaction& transaction, store::ObjectId view,
            const ViewProgram& program, Start start);
 
-  void run(operators::DecodedChanges* changes = nullptr);
+  void run(operators::SharedReads* reads = nullptr);
   /// Stores its rows and state.
   RefreshReport finish();
 

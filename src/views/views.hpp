@@ -62,6 +62,8 @@ class Views {
   struct Cached {
     ProgramPtr program;
     std::shared_ptr<const store::Definition> definition;
+    /// Of its last step beside others.
+    double seconds = 0;
   };
   duckdb::ClientContext& user_context() const { return runner_.session().context(); }
   ProgramPtr compile(const store::Transaction& transaction, const std::string& query, ViewNotes notes,

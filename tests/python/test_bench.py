@@ -16,7 +16,7 @@ BENCH = Path(__file__).resolve().parents[2] / "bench"
         ("refresh.py --rows 20000 --rounds 3 --only revenue reprice top_n", 3),
         ("rebuild.py --rows 10000", 5),
         ("serving.py --rows 1000 --writes 64 --views 16", 4),
-        ("tpch.py --scale 0.01 --rounds 2 --only 2 18", 3),
+        ("warehouse.py tpch --scale 0.01 --rounds 2 --also part", 8),
     ],
 )
 def test_a_benchmark_agrees_with_duckdb(command, rows):

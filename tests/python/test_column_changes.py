@@ -197,3 +197,42 @@ def test_a_comment_does_not_rebuild_a_view(store):
     assert [report.strategy for report in store.refresh()] == ["incremental"]
     assert store.sql("SELECT comment FROM duckdb_columns() WHERE table_name = 'v'").fetchall() == [("sum",)]
     assert store.sql("SELECT comment FROM duckdb_tables() WHERE table_name = 'v'").fetchall() == [("all",)]
+
+
+@pytest.mark.parametrize("value", ["random()", "now()", "ts::DATE", "nextval('s')"])
+def test_a_generated_column_cannot_have_another_value_at_another_time(store, value):
+    with pytest.raises(deltaic.QueryError, match="g cannot be generated"):
+        store.sql(f"CREATE SEQUENCE s; CREATE TABLE w (ts TIMESTAMPTZ, g AS ({value}))")
+
+
+def test_what_a_generated_column_is_made_of_stays(store):
+    store.sql("CREATE MACRO f(x) AS x + 1; CREATE TABLE w (a INT, b AS (f(a))); INSERT INTO w VALUES (1)")
+    for statement in ("DROP MACRO f", "CREATE OR REPLACE MACRO f(x) AS x + 2"):
+        with pytest.raises(deltaic.ConflictError, match=r"\bw\b"):
+            store.sql(statement)
+    with pytest.raises(deltaic.InputError, match="a must stay INTEGER"):
+        store.append_table("w", pa.table({"a": [0.5]}))
+    store.sql("CREATE OR REPLACE MACRO f(x) AS x + 1; SYNC w FROM (FROM w UNION ALL SELECT 5, 6)")
+    assert store.sql("FROM w ORDER BY a").fetchall() == [(1, 2), (5, 6)]
+    store.sql("ALTER TABLE w DROP COLUMN b; DROP MACRO f")
+
+
+def test_a_type_that_a_check_cannot_take_is_refused(store):
+    store.sql("CREATE TABLE w (a INT CHECK (a & 1 = 0))")
+    with pytest.raises(deltaic.QueryError):
+        store.sql("ALTER TABLE w ALTER a TYPE DOUBLE")
+    store.sql("INSERT INTO w VALUES (2)")
+
+
+def test_a_column_that_only_passes_through_a_subquery_is_dropped_without_a_rebuild(store):
+    store.sql("""CREATE TABLE w AS SELECT 1 AS a, 2 AS b, 3 AS c; CREATE VIEW every AS FROM w;
+                 CREATE MATERIALIZED VIEW sums WITH (p = 1) AS SELECT a, sum(c + 1) FROM every GROUP BY a;
+                 ALTER TABLE w DROP COLUMN b; INSERT INTO w VALUES (1, 5)""")
+    assert [report.strategy for report in store.refresh()] == ["incremental"]
+    assert store.sql("FROM sums").fetchall() == [(1, 10)]
+
+
+def test_replacing_a_view_does_not_end_a_unique_index(store):
+    store.sql("CREATE MATERIALIZED VIEW one AS SELECT 1 AS a; CREATE UNIQUE INDEX once ON one (a)")
+    with pytest.raises(deltaic.ConflictError, match="the unique index once"):
+        store.sql("CREATE OR REPLACE MATERIALIZED VIEW one AS SELECT 1 AS b")

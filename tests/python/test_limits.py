@@ -91,7 +91,7 @@ def test_spilled_work_gives_the_same_rows(store, query):
 
 def test_state_larger_than_the_limit_is_built_within_it():
     bench = Path(__file__).parents[2] / "bench/memory.py"
-    command = [sys.executable, bench, "--rows=500000", "--limit=150MB", "--view=large state"]
+    command = [sys.executable, bench, "--rows=700000", "--limit=150MB", "--view=large state"]
     row = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()[-1]
     state, *peaks = (int(cell.split()[0]) for cell in row.split("|")[3:6])
     assert max(peaks) <= 150 < state / 2

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from pathlib import Path
 
 import pytest
 
@@ -253,10 +254,14 @@ def test_ties_are_numbered_only_where_two_nodes_could_disagree(store, calls, key
         ("c.k = b.k AND c.k < 5 AND c.s <> ''", False),
     ],
 )
-def test_joins_share_an_index_of_the_same_rows_by_the_same_key(twin, second, is_shared):
+def test_joins_that_keep_their_rows_share_those_with_the_same_key(twin, second, is_shared):
+    Path("once.csv").write_text("one\n1\n")
+    twin.store.sql("CREATE SOURCE once FROM 'once.csv' WITH (keep_rows = false)")
+    twin.duck.sql("CREATE TABLE once AS FROM 'once.csv'")
     twin.run(f"CREATE TABLE a AS {rows(0, 300, 100)}", f"CREATE TABLE b AS {rows(0, 40, 100)}")
     first = "a.v = b.v AND a.s <> '' AND a.k < 5"
-    twin.view("v", f"SELECT b.id, a.x, c.s FROM b LEFT JOIN a ON {first} LEFT JOIN a c ON {second}")
+    twin.view("v", f"SELECT b.id, a.x, c.s FROM b LEFT JOIN a ON {first} LEFT JOIN a c ON {second}, once")
+    twin.refresh("v")
     plan = twin.store.sql("EXPLAIN INCREMENTAL v").fetchall()[0][-1]
     assert plan.count("the right in shared index 1") == (2 if is_shared else 0)
     twin.run("UPDATE a SET x = x + 1, v = v + id % 2 WHERE id % 3 = 0", "DELETE FROM b WHERE id % 7 = 0")
@@ -265,12 +270,12 @@ def test_joins_share_an_index_of_the_same_rows_by_the_same_key(twin, second, is_
 
 
 @pytest.mark.parametrize(("column", "moves"), [("a.id", True), ("a.s::INTEGER", False)])
-def test_a_semi_join_moves_below_an_inner_join_unless_its_key_could_fail(twin, column, moves):
+def test_a_semi_join_is_one_with_an_inner_join_unless_its_key_could_fail(twin, column, moves):
     twin.run(
         "CREATE TABLE a AS FROM (VALUES (1, '1'), (2, 'two')) t(id, s)",
         "CREATE TABLE b AS SELECT 1 AS id",
     )
     twin.view("v", f"SELECT s FROM a JOIN b USING (id) SEMI JOIN b c ON {column} = c.id")
     plan = twin.store.sql("EXPLAIN INCREMENTAL v").arrow()["plan"][0].as_py()
-    assert (plan.index("inner join") < plan.index("semi join")) == moves
+    assert plan.count("delta join") == (1 if moves else 2)
     assert twin.store.sql("FROM v").fetchall() == [("1",)]

@@ -46,9 +46,14 @@ def first_fault(queries, history):
                 if step == 2:
                     twin.store.sql("CALL compact()")
                     twin.reopen()
+                if step == len(history) - 1 and step > 0 and len(statements) % 2 == 0:
+                    if wrong := [it for it in twin.store.refresh() if it.strategy in ("partial", "full")]:
+                        return int(wrong[0].name[1:]), f"step {step} was {wrong[0].strategy}: {wrong[0].reason}"
                 for number, query in enumerate(queries):
                     if step == 0:
                         twin.view(f"v{number}", query.sql())
+                    elif step < len(history) - 1 and (number + step) % 3 == 0:
+                        continue  # It falls behind the others that share its indexes.
                     elif (report := records(twin.store.sql(f"REFRESH v{number}"))[0])["strategy"] in (
                         "partial",
                         "full",

@@ -33,14 +33,17 @@ def contents(store):
     return rows | {file: sorted(Path(file).read_text().splitlines()) for file in ("minutes.csv", "top.ndjson")}
 
 
-def go_on():
+def go_on(rebuilt):
     with deltaic.open("store") as store:
         before = contents(store)
         every_object.add_input(1)
         store.sql(CHANGE)
         assert every_object.run_python_steps(store) == 1
         strategies = {report.name: report.strategy for report in store.refresh()}
-        assert {strategies[name] for name in [*every_object.VIEWS, "minutes", "mirrored"]} == {"incremental"}
+        assert {
+            name for name in [*every_object.VIEWS, "minutes", "mirrored"] if strategies[name] != "incremental"
+        } == rebuilt
+        assert "shared index of shops" in store.sql("EXPLAIN INCREMENTAL joined").fetchall()[0][-1]
         store.sql("CALL verify()")
         with pytest.raises(deltaic.ConflictError, match="CHECK"):
             store.sql("INSERT INTO shops (shop, name) VALUES (-1, '')")
@@ -50,10 +53,11 @@ def go_on():
 @pytest.mark.parametrize("fixture", ["format-1"])
 def test_a_kept_store_is_read_changed_and_refreshed(fixture, tmp_path, monkeypatch):
     every_object.create()
-    expected = go_on()
+    expected = go_on(rebuilt=set())
     unpack(fixture, tmp_path / "kept")
     monkeypatch.chdir(tmp_path / "kept")
-    assert go_on() == expected
+    # Its join comes to use the shared indexes.
+    assert go_on(rebuilt={"joined"}) == expected
 
 
 def test_reading_a_kept_store_changes_nothing_and_the_first_write_says_that_it_upgrades():

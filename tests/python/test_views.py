@@ -237,7 +237,7 @@ def test_keys_and_append_only_inputs_keep_less_state(store):
 def test_joins_over_empty_tables_need_no_cross_product(store):
     store.sql("CREATE TABLE f (a INT, b INT, c INT); CREATE TABLE d (k INT, name VARCHAR)")
     query = "SELECT 1 FROM d x, d y, d z, f WHERE x.k = a AND y.k = b AND z.k = c AND x.name <> y.name"
-    joins = [
-        line for line in records(store.sql(f"EXPLAIN INCREMENTAL {query}"))[0]["plan"].splitlines() if "join" in line
-    ]
-    assert len(joins) == 3 and all(" on (" in line for line in joins)
+    plan = records(store.sql(f"EXPLAIN INCREMENTAL {query}"))[0]["plan"]
+    assert plan.count("join") == 1
+    assert "a change of d probes f by (a), then d by (k), then d by (k)" in plan
+    assert "private index" not in plan

@@ -48,7 +48,9 @@ std::string digest(Store& store, const std::string& relation) {
 
 Digests digests(Store& store) {
   Digests all;
-  for (const auto& row : store.sql("SELECT name FROM deltaic_objects() WHERE kind <> 'sink'").fetchall())
+  for (const auto& row :
+       store.sql("SELECT name FROM deltaic_objects() WHERE kind <> 'sink' AND name NOT LIKE '_chains.%'")
+           .fetchall())
     all[std::get<std::string>(row[0])] = digest(store, std::get<std::string>(row[0]));
   return all;
 }

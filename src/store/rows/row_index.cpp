@@ -159,10 +159,20 @@ std::uint64_t index_new_rows(const Transaction& transaction, const std::shared_p
   if (contents.indexes.empty()) return 0;
   const std::vector<Wanted> wanted = wanted_indexes(*object);
   const std::uint64_t rows = contents.rows;
-  for (RowIndex& index : contents.indexes) {
+  // More rows than these take all cores, and all the memory, for one index at a time.
+  const auto count =
+      static_cast<std::uint64_t>(contents.position.next_row_id - contents.indexes.front().end_row_id);
+  std::vector<Index> all_added(contents.indexes.size());
+  parallel_for(all_added.size(), count >= kBatchRows && count <= sizes().piece_rows,
+               [&](Worker, std::size_t i) {
+                 all_added[i] =
+                     index_rows(transaction, object, contents.indexes[i].key, contents.indexes[i].end_row_id);
+               });
+  for (std::size_t i = 0; i < all_added.size(); ++i) {
+    RowIndex& index = contents.indexes[i];
+    const Index& added = all_added[i];
     if (contents.rows == 0) index.entries = {};
     if (contents.is_covered_by(index)) continue;
-    const Index added = index_rows(transaction, object, index.key, index.end_row_id);
     if (const auto own = std::ranges::find(wanted, index.key, &Wanted::key);
         own != wanted.end() && own->is_unique) {
       const bool skips = skips_repeats && own == wanted.begin() && object->definition->has_reliable_key();

@@ -6,6 +6,7 @@
 #include "store/rows/event_time.hpp"
 #include "streams/host/open.hpp"
 #include "streams/sources/appends.hpp"
+#include "streams/sources/last_rows.hpp"
 #include "streams/sources/missed_deletes.hpp"
 #include "streams/sources/pace.hpp"
 #include "streams/sources/upserts.hpp"
@@ -197,23 +198,23 @@ std::optional<store::WriteCounts> SourceReader::read_afresh(store::Transaction& 
   views::RejectWriter rejects(host_.context(), transaction, id_);
   store::TableWriter writer(transaction, id_,
                             source->contents.rows == 0 ? WriterMode::kInsert : WriterMode::kReplace, false);
-  Arrivals keyed;
+  LastRows keyed(*source->definition, transaction.blobs());
   records = 0;
   for (bool is_at_end = false; !is_at_end;) {
     Intake::Taken taken = intake.take(*input, rejects);
     if (transaction.get(id_)->definition->columns != source->definition->columns) return std::nullopt;
     is_at_end = taken.is_at_end;
     records += count_records(taken.arrivals);
-    for (Arrival& arrival : taken.arrivals) {
+    for (const Arrival& arrival : taken.arrivals) {
       if (!source->definition->primary_key.empty()) {
-        keyed.push_back(std::move(arrival));
+        keyed.add(arrival.decoded);
         continue;
       }
       for (const auto& rows : arrival.decoded.rows) writer.apply(0, {*rows, insert_weights()});
     }
   }
   input->bookmark();
-  Upserts(*source->definition, keyed).add_new(writer);
+  keyed.finish(writer);
   const store::WriteCounts counts = writer.finish();
   // Files that were only touched have no bad records that are news.
   if (counts.changed() || !state.has_been_read || settings_.mode == SourceMode::kMirror) rejects.finish();
