@@ -16,7 +16,7 @@ demo: system
 	build/command/bin/deltaic demo
 
 # The random and kill tests again, with the tiny sizes of work that a seed picks: see src/base/sizes.hpp.
-TINY_TESTS := model random_queries time_soundness large_jobs sink_copies sinks mirrors wild_times
+TINY_TESTS := model random_queries shared_indexes time_soundness large_jobs sink_copies sinks mirrors wild_times
 define with_tiny_sizes
 	DELTAIC_TINY_SIZES=$(1) $(BUILD)/deltaic_torture --gtest_brief=1 --gtest_filter='Kill*'
 	DELTAIC_TINY_SIZES=$(1) pytest -n auto $(TINY_TESTS:%=tests/python/test_%.py)

@@ -94,13 +94,12 @@ def report(warehouse: Warehouse, files: list[Path], rounds: int) -> None:
         row(label, ours * unit, theirs * unit, theirs / ours)
 
     store, folder = warehouse.store, warehouse.folder
-    queries = {file.stem: warehouse.read_query(file) for file in files}
+    views = {f"v{file.stem}": warehouse.read_query(file) for file in files}
     header("Work", "Deltaic", "DuckDB", "DuckDB over Deltaic")
     compare("loading the tables, s", *warehouse.load_times)
     compare("the tables on disk, MB", megabytes(folder / "store"), megabytes(folder / "peer.duckdb"))
-    once = min(warehouse.recompute(queries.items()) for _ in range(2))
-    compare("each as a plain query, s", sum(seconds(store.sql, query) for query in queries.values()), once)
-    views = {f"v{name}": query for name, query in queries.items()}
+    once = min(warehouse.recompute(views.items()) for _ in range(2))
+    compare("each as a plain query, s", sum(seconds(store.sql, query) for query in views.values()), once)
     build = sum(seconds(store.sql, f"CREATE MATERIALIZED VIEW {name} AS {query}") for name, query in views.items())
     compare("building the views, s", build, once)
 

@@ -26,6 +26,8 @@ struct Candidates {
 
   /// It has the input's columns.
   const duckdb::DataChunk* table = nullptr;
+  /// Whether each row is known to have its key.
+  bool are_sure = false;
   std::size_t count = 0;
   /// The numbers of the key in its batch and of the row in `table`, and the row's weights around the step.
   std::array<duckdb::sel_t, kBatchRows> keys;
@@ -56,7 +58,8 @@ class Finder {
 
  protected:
   Candidates& found() { return found_; }
-  void visit(const duckdb::DataChunk& table) {
+  void visit(const duckdb::DataChunk& table, bool are_sure) {
+    found_.are_sure = are_sure;
     found_.table = &table;
     if (found_.count > 0) visit_(found_);
     found_.count = 0;

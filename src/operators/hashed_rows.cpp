@@ -10,6 +10,31 @@ namespace {
 /// Ends the filling.
 struct NoRoom {};
 
+/// Calls `use` with the number and the value of each row that is not NULL. False unless they are integers of
+/// 32 or 64 bits.
+template <class Use>
+bool for_each_integer(const duckdb::Vector& column, std::size_t count, Use use) {
+  const auto visit = [&]<class T>(T /*value*/) {
+    duckdb::UnifiedVectorFormat format;
+    column.ToUnifiedFormat(format);
+    const auto* values = reinterpret_cast<const T*>(format.data);
+    const bool is_plain = !format.sel->IsSet() && !format.validity.CanHaveNull();
+    for (std::size_t row = 0; is_plain && row < count; ++row) use(row, values[row]);
+    for (std::size_t row = 0; !is_plain && row < count; ++row) {
+      if (const std::size_t at = format.sel->get_index(row); format.validity.RowIsValid(at))
+        use(row, values[at]);
+    }
+    return true;
+  };
+  const duckdb::PhysicalType type = column.GetType().InternalType();
+  return (type == duckdb::PhysicalType::INT32 && visit(std::int32_t{})) ||
+         (type == duckdb::PhysicalType::INT64 && visit(std::int64_t{}));
+}
+
+std::uint64_t distance(std::int64_t from, std::int64_t to) {
+  return static_cast<std::uint64_t>(to) - static_cast<std::uint64_t>(from);
+}
+
 }  // namespace
 
 class HashedRows::Search final : public Finder {
@@ -17,29 +42,43 @@ class HashedRows::Search final : public Finder {
   Search(Candidates& found, Visit visit_found, const HashedRows& rows)
       : Finder(found, std::move(visit_found)), rows_(rows) {}
 
-  void look_up(const duckdb::DataChunk& keys) override { hashes_.compute(keys, keys.ColumnCount()); }
+  void look_up(const duckdb::DataChunk& keys) override {
+    if (!rows_.least_) {
+      hashes_.compute(keys, keys.ColumnCount());
+      std::ranges::transform(hashes_.hashes(), buckets_.begin(),
+                             [&](std::uint32_t hash) { return rows_.bucket_of(hash); });
+      return;
+    }
+    const std::uint64_t empty = rows_.buckets_.size() - 1;
+    std::fill_n(buckets_.begin(), keys.size(), empty);
+    for_each_integer(keys.data[0], keys.size(),
+                     [this, empty, least = rows_.least_.value()](std::size_t row, std::int64_t value) {
+                       buckets_[row] = static_cast<std::uint32_t>(std::min(distance(least, value), empty));
+                     });
+  }
 
   Keys find(const Keys& keys, Window window) override {
     // This loop has no branch, so its misses of the cache overlap, and most keys without a match end here.
     const std::uint32_t* hashes = hashes_.hashes().data();
+    const bool by_value = rows_.least_.has_value();
     std::size_t count = 0;
     for (const duckdb::sel_t key : keys) {
-      starts_[count] = {key, rows_.buckets_[rows_.bucket_of(hashes[key])]};
+      starts_[count] = {key, rows_.buckets_[buckets_[key]]};
       __builtin_prefetch(rows_.links_.data() + starts_[count].next);
       count += starts_[count].next != 0 ? 1 : 0;
     }
     Keys rest;
     for (auto [key, next] : std::span(starts_).first(count)) {
       for (std::size_t number = 0; next != 0 && number < window.end; next = rows_.links_[next].next) {
-        if (rows_.links_[next].hash != hashes[key] || number++ < window.first) continue;
+        if ((!by_value && rows_.links_[next].hash != hashes[key]) || number++ < window.first) continue;
         const auto [before, after] =
             rows_.weights_.empty() ? std::pair<Weight, Weight>(1, 1) : rows_.weights_[next - 1];
         found().add(key, next - 1, before, after);
-        if (found().is_full()) visit(rows_.rows_);
+        if (found().is_full()) visit(rows_.rows_, by_value);
       }
       if (next != 0) rest.push_back(key);
     }
-    visit(rows_.rows_);
+    visit(rows_.rows_, by_value);
     return rest;
   }
 
@@ -51,6 +90,7 @@ class HashedRows::Search final : public Finder {
 
   const HashedRows& rows_;
   store::KeyHashes hashes_;
+  std::array<std::uint32_t, kBatchRows> buckets_;
   std::array<Start, kBatchRows> starts_;
 };
 
@@ -65,7 +105,7 @@ std::shared_ptr<const HashedRows> HashedRows::of(const Types& types, const std::
                                                  const std::function<void(HashedRows&)>& fill) try {
   auto rows = std::make_shared<HashedRows>(types, key, memory, most_bytes);
   fill(*rows);
-  rows->link();
+  if (!rows->link_by_value()) rows->link();
   return rows;
 } catch (const NoRoom&) {
   return nullptr;
@@ -107,6 +147,35 @@ void HashedRows::add(const Revision& rows, const Layout& layout, const plan::Col
     emitter.emit(1, row.bytes.data());
   }
   emitter.flush();
+}
+
+bool HashedRows::link_by_value() {
+  constexpr std::uint64_t kBucketsForARow = 64;
+  constexpr std::uint64_t kFewBuckets = 1 << 18;
+  const duckdb::Vector& key = rows_.data[key_[0]];
+  const std::size_t count = links_.size() - 1;
+  std::size_t values = 0;
+  std::int64_t least = INT64_MAX;
+  std::int64_t greatest = INT64_MIN;
+  const auto note = [&](std::size_t, std::int64_t value) {
+    ++values;
+    least = std::min(least, value);
+    greatest = std::max(greatest, value);
+  };
+  if (key_.size() > 1 || count == 0 || !for_each_integer(key, count, note) || values < count) return false;
+  const std::uint64_t span = distance(least, greatest);
+  const std::uint64_t bytes = bytes_ + span * sizeof(std::uint32_t);
+  if (span >
+          std::min<std::uint64_t>(INT32_MAX, kBucketsForARow * count + std::min(kFewBuckets, 1024 * count)) ||
+      bytes > most_bytes_ || !claim_.grow_to(bytes))
+    return false;
+  bytes_ = bytes;
+  least_ = least;
+  buckets_.resize(span + 2);
+  return for_each_integer(key, count, [&](std::size_t row, std::int64_t value) {
+    links_[row + 1].next =
+        std::exchange(buckets_[distance(least, value)], static_cast<std::uint32_t>(row + 1));
+  });
 }
 
 void HashedRows::link() {

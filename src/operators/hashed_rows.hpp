@@ -35,6 +35,7 @@ class HashedRows {
   };
 
   void link();
+  bool link_by_value();
   std::size_t bucket_of(std::uint32_t hash) const { return hash >> shift_; }
 
   std::vector<std::size_t> key_;
@@ -47,6 +48,8 @@ class HashedRows {
   std::vector<Link> links_;
   std::vector<std::uint32_t> buckets_;
   int shift_ = 0;
+  /// If present, the key is an integer, and each value from this one on has a bucket. The last is empty.
+  std::optional<std::int64_t> least_;
 };
 
 }  // namespace deltaic::operators

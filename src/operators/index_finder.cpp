@@ -19,7 +19,8 @@ class IndexFinder final : public Finder {
       : Finder(found, std::move(visit_found)),
         encoder_(key_fields(layout), layout.key_parts()),
         walk_(rows),
-        emitter_(layout, nullptr, columns, 0, [this](Worker, const Batch& batch) { visit(batch.rows); }) {}
+        emitter_(layout, nullptr, columns, 0,
+                 [this](Worker, const Batch& batch) { visit(batch.rows, true); }) {}
 
   void look_up(const duckdb::DataChunk& keys) override { encoder_.encode(keys); }
 

@@ -122,7 +122,7 @@ void Probe::Run::take(Candidates& found) {
 }
 
 void Probe::Run::keep_matches(Candidates& found) {
-  for (std::size_t part = 0; part < probe_.key_.size() && found.count > 0; ++part) {
+  for (std::size_t part = 0; !found.are_sure && part < probe_.key_.size() && found.count > 0; ++part) {
     const duckdb::Vector wanted(batch_->rows.data[probe_.from_[part]],
                                 duckdb::SelectionVector(found.keys.data(), found.count), found.count);
     const duckdb::Vector own(found.table->data[probe_.key_[part]],

@@ -98,7 +98,7 @@ class StoredRows::Search final : public Finder {
       duckdb::DataChunk wanted;
       for (const std::size_t place : input_.places_)
         wanted.data.push_back(duckdb::Vector::Ref(rows.data[place]));
-      visit(wanted);
+      visit(wanted, false);
     }
     live_.clear();
   }

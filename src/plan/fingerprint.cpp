@@ -4,6 +4,7 @@
 #include <duckdb/planner/expression_iterator.hpp>
 #include "base/hash.hpp"
 #include "plan/properties.hpp"
+#include "plan/stored_input.hpp"
 
 namespace deltaic::plan {
 namespace {
@@ -15,7 +16,7 @@ constexpr int kStateFormat = 1;
 class StructureWriter {
  public:
   explicit StructureWriter(const Plan& plan) : plan_(plan) {
-    all(kStateFormat, plan.can_read_again, *plan.root, plan.outputs);
+    all(kStateFormat, *plan.root, plan.outputs);
     for (const auto& shared : plan.shared) all(shared->number, *shared->root);
   }
 
@@ -56,6 +57,9 @@ class StructureWriter {
          std::ranges::count(node.as<Aggregate>()->calls, Method::kExtreme, &Call::method) > 0) ||
         node.as<TopN>() != nullptr;
     all(node.operation.index(), keeps_less && is_append_only(*node.inputs[0]), node.columns, node.inputs);
+    // Or on whether it can read them again.
+    if (keeps_less || node.as<Threshold>() != nullptr)
+      all(plan_.can_read_again && scan_under(*node.inputs[0]) != nullptr);
     for (const ColumnId column : node.columns) all(plan_.type(column).ToString());
     std::visit([&](const auto& operation) { add(operation); }, node.operation);
   }

@@ -27,6 +27,7 @@ struct ViewProgram {
   /// Whether a state with this fingerprint is one that it can go on from.
   bool fits(std::uint64_t stored) const { return stored == fingerprint || stored == format_1_fingerprint; }
   bool can_run_here() const;
+  bool has_delta_join() const { return !notes.choices.guesses.empty(); }
 
   std::string query;
   ViewNotes notes;

@@ -32,13 +32,12 @@ void check_streams(const store::Object& table, const plan::Continuity& continuit
 /// Whether to choose its joins again, which may mean a rebuild.
 bool has_outgrown_plan(const Transaction& transaction, const store::Object& view,
                        const ViewProgram& program) {
-  const plan::Choices& choices = program.notes.choices;
-  if (choices.join_order.size() <= 2 && choices.guesses.empty()) return false;
+  if (program.notes.choices.join_order.size() <= 2 && !program.has_delta_join()) return false;
   const auto has_grown = [&](const auto& input) {
     const store::ObjectPtr object = transaction.find(input.first);
     return object && object->contents.rows >= std::max(kLargeInputRows, kGrowthToReplan * input.second.rows);
   };
-  return (!program.fits(view.progress.fingerprint) && !choices.guesses.empty()) ||
+  return (!program.fits(view.progress.fingerprint) && program.has_delta_join()) ||
          (view.kind().refreshing().p != 1 && std::ranges::any_of(program.notes.inputs, has_grown) &&
           !passing_input(transaction, program.inputs));
 }
@@ -184,9 +183,18 @@ RefreshReport Views::refresh(Transaction& transaction, ObjectId id, bool full) {
     return {.reason = "it calls a function that only the program which defined it has"};
   if (!is_adopted(*view->definition, *program)) adopt(transaction, id, program);
   if (program->continuity) check_streams(*view, *program->continuity);
-  const auto rebuild = full ? "FULL was asked for" : why_rebuild(transaction, *view, *program);
+  auto rebuild = full ? "FULL was asked for" : why_rebuild(transaction, *view, *program);
   if (rebuild) refuse_rebuild_without_rows(transaction, *view, *program, *rebuild);
-  RefreshReport report = advance(transaction, id, *program, rebuild ? Start::kNothing : Start::kState);
+  RefreshReport report;
+  try {
+    if (!rebuild) report = advance(transaction, id, *program, Start::kState);
+  } catch (const QueryError& error) {
+    // Each chain of a delta join meets the rows in its own order. So an expression can fail on a row that is
+    // going, and that no earlier step had met. Only a build tells whether the query itself fails.
+    if (!program->has_delta_join()) throw;
+    rebuild = std::string("its change could not be applied: ") + error.what();
+  }
+  if (rebuild) report = advance(transaction, id, *program, Start::kNothing);
   report.rows_in = pending;
   if (rebuild) {
     report.strategy = Strategy::kFull;

@@ -113,6 +113,14 @@ def test_no_expression_meets_rows_that_never_existed_together(twin):
         assert twin.check("v")
 
 
+@pytest.mark.parametrize("refresh", ["manual", "on_commit"])
+def test_a_bad_row_that_no_probe_has_met_can_be_mended(store, refresh):
+    store.sql(f"""CREATE TABLE f (k INT); CREATE TABLE d AS FROM (VALUES (1, '1'), (2, 'n/a')) t(k, s);
+                  CREATE MATERIALIZED VIEW v WITH (p = 1, refresh = '{refresh}') AS FROM f JOIN d USING (k) WHERE s::INT > 0;
+                  UPDATE d SET s = '2' WHERE k = 2; INSERT INTO f VALUES (2); REFRESH""")
+    assert store.sql("FROM v").fetchall() == [(2, "2")]
+
+
 def test_a_failing_view_holds_back_no_other_of_its_round(store):
     store.sql(SHOP.format(sales=200))
     for view, value in (("a", "n"), ("b", "(note || n)::INT"), ("c", "p")):
@@ -150,11 +158,13 @@ def test_expiry_and_retention_reach_a_join(store):
         assert store.sql("SELECT count(*) FROM v").fetchall() == [(3,)]
 
 
-def test_a_join_keeps_the_rows_of_a_source_that_stops_keeping_them(store):
+@pytest.mark.parametrize("first", ["REFRESH", "REFRESH s"])
+def test_a_join_keeps_the_rows_of_a_source_that_stops_keeping_them(store, first):
     Path("s.csv").write_text("c,n\n1,10\n")
     store.sql("""CREATE SOURCE s FROM 's.csv'; CREATE TABLE customer AS SELECT 1::BIGINT AS c, 'a' AS name;
                  CREATE MATERIALIZED VIEW v WITH (p = 1) AS SELECT name, n FROM s JOIN customer USING (c); REFRESH;
-                 ALTER SOURCE s SET (keep_rows = false); REFRESH; UPDATE customer SET name = 'b'; REFRESH""")
+                 ALTER SOURCE s SET (keep_rows = false)""")
+    store.sql(f"{first}; REFRESH; UPDATE customer SET name = 'b'; REFRESH")
     assert store.sql("SELECT count(*) FROM s").fetchall() == [(0,)]
     assert store.sql("FROM v").fetchall() == [("b", 10)]
 
@@ -165,7 +175,7 @@ def test_a_join_keeps_the_rows_of_a_source_that_stops_keeping_them(store):
         "SELECT g, min(id), max(id) FROM t GROUP BY g",
         "SELECT id FROM t ORDER BY id LIMIT 5 OFFSET 2",
         "SELECT count(*), sum(id) FROM t WHERE id > (SELECT avg(id) FROM t)",
-        "SELECT count(*), sum(id) FROM t WHERE NOT EXISTS (FROM (SELECT max(x) AS x FROM bar) WHERE id <= x)",
+        "SELECT count(*), sum(id) FROM t ANTI JOIN (SELECT max(x) AS x FROM bar) ON id <= x",
     ],
 )
 def test_a_view_keeps_only_a_reserve_of_a_large_table_and_reads_more_when_it_must(twin, query):

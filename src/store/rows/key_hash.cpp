@@ -62,6 +62,10 @@ void for_each_value(const duckdb::Vector& column, std::size_t count, Use use, Us
   duckdb::UnifiedVectorFormat format;
   column.ToUnifiedFormat(format);
   const auto visit = [&](auto value_at) {
+    if (!format.sel->IsSet() && !format.validity.CanHaveNull()) {
+      for (std::size_t row = 0, rows = count; row < rows; ++row) use(row, value_at(row, row));
+      return;
+    }
     for (std::size_t row = 0; row < count; ++row) {
       const std::size_t at = format.sel->get_index(row);
       format.validity.RowIsValid(at) ? use(row, value_at(row, at)) : use_null(row);
@@ -87,7 +91,7 @@ void for_each_value(const duckdb::Vector& column, std::size_t count, Use use, Us
           return of_text(duckdb::EnumType::GetString(type, values[at]));
         });
     }
-    visit([&](std::size_t /*row*/, std::size_t at) { return of_value(values[at], scale); });
+    visit([values, scale](std::size_t /*row*/, std::size_t at) { return of_value(values[at], scale); });
   });
 }
 

@@ -41,7 +41,10 @@ class UnwrittenReader final : public RowReader {
 /// The place that every reader has reached. None without readers.
 std::optional<Position> read_by_all(const Transaction& transaction, ObjectId id) {
   std::optional<Position> least;
+  const bool has_all_rows = !transaction.get(id)->contents.timeline.has_dropped_rows;
   for (const ObjectPtr& reader : transaction.readers_of(id)) {
+    // It is about to be rebuilt, and needs them all.
+    if (has_all_rows && reader->kind().is<View>() && reader->progress.fingerprint == 0) return std::nullopt;
     for (const InputCursor& cursor : reader->progress.cursors) {
       if (cursor.input == id && (!least || cursor.position.next_row_id < least->next_row_id))
         least = cursor.position;
