@@ -30,8 +30,8 @@ def connect_duckdb(file: str = ":memory:") -> duckdb.DuckDBPyConnection:
 def check_same(store: deltaic.Store, duck: duckdb.DuckDBPyConnection, table: str, label: str) -> None:
     """Compares the rows in any order. Doubles count to nine digits, because DuckDB's sums depend on the order."""
     values = ", ".join(
-        f"format('{{:.8e}}', \"{name}\")" if kind == "DOUBLE" else f'"{name}"::VARCHAR'
-        for name, kind, *_ in duck.sql(f"DESCRIBE {table}").fetchall()
+        f"format('{{:.8e}}', #{place})" if kind == "DOUBLE" else f"#{place}::VARCHAR"
+        for place, (_, kind, *_) in enumerate(duck.sql(f"DESCRIBE {table}").fetchall(), 1)
     )
     digest = f"SELECT count(*), sum(hash([{values}]::VARCHAR)) FROM {table}"
     if store.sql(digest).fetchall() != duck.sql(digest).fetchall():

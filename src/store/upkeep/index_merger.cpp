@@ -55,8 +55,9 @@ void merge_due_runs(Object& object, BlobFolder& blobs, BackgroundUpkeep& backgro
     const auto first = first_due(object, index, form, first_free_run(index, background));
     if (!first) return;
     const Index due{{index.runs.begin() + static_cast<std::ptrdiff_t>(*first), index.runs.end()}};
-    if (due.stored_bytes() <=
-        std::max(sizes().bytes_merged_in_commit, kMergedForEachNewByte * uncommitted_bytes(due)))
+    // A run of ids has several times as many entries in its bytes.
+    const std::uint64_t work = due.stored_bytes() * (form == IndexForm::kIds ? 4 : 1);
+    if (work <= std::max(sizes().bytes_merged_in_commit, kMergedForEachNewByte * uncommitted_bytes(due)))
       return splice(index, due.runs, merge(object, form, due.runs, blobs, true));
 
     const Object then = form == IndexForm::kIds ? Object{.contents = object.contents} : Object{};
