@@ -1,6 +1,7 @@
 """Keys, UNIQUE and CREATE INDEX: what they refuse, and what they make quick."""
 
 import random
+from contextlib import nullcontext
 
 import duckdb
 import pytest
@@ -205,3 +206,20 @@ def test_few_of_many_equal_rows_are_retracted(twin):
         twin.run(f"DELETE FROM t WHERE i BETWEEN {first} AND {first + 1200}")
         assert twin.refresh("kinds") == "incremental"
     assert twin.check("kinds")
+
+
+@pytest.mark.parametrize(
+    ("keys", "conflicts"),
+    [
+        ("FROM range(10_000, 20_000)", False),
+        ("FROM range(9_999, 20_000)", True),
+        ("FROM range(10_000, 20_000) UNION ALL SELECT 5", True),
+        ("FROM range(10_000, 20_000) UNION ALL SELECT 15_000", True),
+        ("SELECT NULL UNION ALL FROM range(9_999, 20_000)", True),
+    ],
+)
+def test_many_rising_keys_are_checked_like_any_others(store, keys, conflicts):
+    store.sql("CREATE TABLE rising (k BIGINT UNIQUE); INSERT INTO rising FROM range(10_000)")
+    with pytest.raises(deltaic.ConflictError) if conflicts else nullcontext():
+        store.sql(f"INSERT INTO rising {keys}")
+    assert store.sql("SELECT count(*) FROM rising").fetchall() == [(10_000 if conflicts else 20_000,)]

@@ -1,6 +1,7 @@
 #include "store/rows/row_index.hpp"
 
 #include <duckdb/common/vector/flat_vector.hpp>
+#include <duckdb/common/vector_operations/vector_operations.hpp>
 #include "base/sizes.hpp"
 #include "index/id_sorter.hpp"
 #include "store/rows/key_check.hpp"
@@ -46,6 +47,44 @@ RowIdRange next_slice(const Contents& contents, RowId first, std::uint64_t most_
     slice.end = std::min(segment->piece.end_row_id, slice.first + IdSorter::kWidestRange);
   }
   return slice;
+}
+
+/// Whether the rows from an id on are above all earlier ones in a column of integers, as new ids and times
+/// mostly are. The bounds of blocks tell that sooner than a look-up of each key would, if the keys are many.
+bool are_above_earlier_rows(const Transaction& transaction, const ObjectPtr& object, std::size_t column,
+                            RowId first) {
+  const duckdb::LogicalType& type = object->definition->columns[column].type;
+  const auto count = static_cast<std::uint64_t>(object->contents.position.next_row_id - first);
+  const bool is_counted = type.IsIntegral() || type == duckdb::LogicalType::TIMESTAMP;
+  if (!is_counted || count < sizes().inline_rows || count * kBatchRows < object->contents.rows) return false;
+
+  // The first new row is the bound, if none of the others is below it.
+  std::optional<duckdb::Value> bound;
+  const auto has_any = [&](Scan& scan, auto select) {
+    duckdb::SelectionVector found(kBatchRows);
+    for (std::size_t part = 0; part < scan.parts(); ++part) {
+      const auto reader = scan.open(part);
+      while (const duckdb::DataChunk* rows = reader->next()) {
+        if (!bound) bound = rows->GetValue(0, 0);
+        if (bound->IsNull() || select(rows->data[0], duckdb::Vector(*bound, duckdb::count_t(rows->size())),
+                                      rows->size(), found) > 0)
+          return true;
+      }
+    }
+    return false;
+  };
+  Scan added(transaction, object, std::array{column});
+  added.add_current_rows({.first = first});
+  const auto below = [](const auto& values, const auto& least, std::size_t size, auto& found) {
+    return duckdb::VectorOperations::LessThan(values, least, nullptr, size, &found, nullptr);
+  };
+  if (has_any(added, below) || !bound) return false;
+  Scan earlier(transaction, object, std::array{column},
+               {{column, duckdb::ExpressionType::COMPARE_GREATERTHANOREQUALTO, {*bound}}});
+  earlier.add_current_rows({.end = first});
+  return !has_any(earlier, [](const auto& values, const auto& least, std::size_t size, auto& found) {
+    return duckdb::VectorOperations::GreaterThanEquals(values, least, nullptr, size, &found, nullptr);
+  });
 }
 
 /// Hashes keys for a sorter, on one thread.
@@ -176,8 +215,12 @@ std::uint64_t index_new_rows(const Transaction& transaction, const std::shared_p
     if (const auto own = std::ranges::find(wanted, index.key, &Wanted::key);
         own != wanted.end() && own->is_unique) {
       const bool skips = skips_repeats && own == wanted.begin() && object->definition->has_reliable_key();
+      const bool are_new = index.key.expressions.empty() &&
+                           are_above_earlier_rows(transaction, object, columns_of(*object, index.key).front(),
+                                                  index.end_row_id);
+      const Index stored = are_new ? Index{} : index.entries;
       // A skipped row is in no change, so no reader ever sees it.
-      mark_dead(contents, check_keys(transaction, *object, {index.key, added, index.entries, skips}), 0,
+      mark_dead(contents, check_keys(transaction, *object, {index.key, added, stored, skips}), 0,
                 transaction.blobs());
     }
     index.entries.add(added);
