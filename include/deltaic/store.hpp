@@ -163,7 +163,7 @@ class DELTAIC_API Store {
   Delta read_delta(const std::string& name, std::optional<std::uint64_t> since = {});
 
   /// Starts a chain (see builder.hpp). Its view is rebuilt when more than the share `p` of this source
-  /// changed.
+  /// changed, or without one when that is quicker.
   Builder trickle(const std::string& name, std::optional<double> p = {});
   /// These start a chain of functions (see chain.hpp). `uri` is a folder, a file or a glob.
   Chain read_storage(const std::string& uri, const ReadOptions& options);

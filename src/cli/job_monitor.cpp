@@ -38,7 +38,7 @@ bool nobody_reads_output() {
 JobMonitor::JobMonitor(bool prints_rows) : prints_rows_(prints_rows) {
 #ifdef __GLIBC__
   // Each round frees what the next one needs, and getting it back from the kernel would cost a tenth of the
-  // time.
+  // time. jemalloc is quicker still, but what it keeps would break `memory_limit`.
   mallopt(M_MMAP_THRESHOLD, 4 << 20);
   mallopt(M_TRIM_THRESHOLD, 128 << 20);
   mallopt(M_TOP_PAD, 16 << 20);

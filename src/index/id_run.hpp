@@ -2,11 +2,9 @@
 // little-endian.
 //
 //   run        entry..., directory, an `IdRunShape`
-//   directory  for each bucket, and once more: the number of entries before it, in 5 bytes. A hash's bucket
-//   is
-//              its top bits
-//   entry      the other bits of the hash, and below them the id less the least, in as few bytes as those
-//   need
+//   directory  for each bucket, and once more: the number of entries before it, in 5 bytes. A hash's
+//              bucket is its top bits
+//   entry      the other bits of the hash, and below them the id less the least, in as few bytes as fit
 #pragma once
 
 #include <functional>

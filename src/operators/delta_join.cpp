@@ -21,13 +21,11 @@ constexpr double kMuchSmaller = 8;
 /// Joins any number of inputs: inner ones, and the right sides of left, semi, anti and mark joins.
 ///
 /// Rule:  the inputs are put in an order. The change of each meets the earlier ones as far as they stay the
-/// same,
-///        and the later ones as they were, if the row goes, or as they are, if it comes. So each result comes
-///        once, and exists before or after the step. An input that is not inner changes by its keys: for each
-///        left row with such a key, by what it gives that row now less what it gave before.
+///        same, and the later ones as they were, if the row goes, or as they are, if it comes. So each result
+///        comes once, and exists before or after the step. An input that is not inner changes by its keys:
+///        for each left row with such a key, by what it gives that row now less what it gave before.
 /// State: none for an input of stored rows. Its table's shared index has those that stay, and its change has
-/// the
-///        rest. Any other input is kept by each key that it is probed by.
+///        the rest. Any other input is kept by each key that it is probed by.
 /// Cost:  a probe of each further input for each changed row, plus the rows found.
 class DeltaJoin final : public Operator {
  public:

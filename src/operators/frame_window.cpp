@@ -90,8 +90,7 @@ plan::Order order_with_bounds(const plan::FrameWindow& window) {
 /// Rule:  cut out the rows whose frames a change reaches, with the rows that those frames take in. DuckDB
 ///        evaluates all such slices in one query, and their results replace the stored ones.
 /// State: the rows by partition and order, and the same with their results.
-/// Cost:  twice the frame for each change, and one query. A frame without a bound reaches its whole
-/// partition.
+/// Cost:  twice the frame for each change, and one query. A frame without a bound is its whole partition.
 class FrameWindow final : public Operator {
  public:
   FrameWindow(const plan::FrameWindow& window, plan::Node& node, Compiler& compiler)

@@ -4,10 +4,10 @@
 // consumer. The first build is a step like any other, whose change is every row.
 //
 // - An operator is immutable. All that it remembers is in the step's indexes, so a step that throws is undone
-//   by dropping them, and a store that reopens needs only the same plan. A cache of what
-//   a table holds is no exception, as it changes no result.
-// - It is run once in each step, and never from inside `parallel_for`. It may call its consumer from several
-//   workers, and must expect the same of its inputs.
+//   by dropping them, and a store that reopens needs only the same plan. Beside that it may only cache what a
+//   table holds.
+// - One with state is run once in each step, and none from inside its own view's `parallel_for`. It may call
+//   its consumer from several workers, and must expect the same of its inputs.
 // - Its change need not be consolidated, but each row in it is in the result before the step or after it.
 //   So no expression ever sees a row that never existed, such as a new order with a deleted product.
 // - Its work is in proportion to the rows that the change reaches, not to its state.

@@ -11,8 +11,7 @@ namespace deltaic::operators {
 /// Rule:  the new winners come from the old ones and the change. Only if those fall short, because winners
 ///        have left, are more fetched from behind the last old winner.
 /// State: the winners, with their whole weights; and all rows, unless the input is append-only. If the input
-/// can be
-///        read again, a large key has only its first rows.
+///        can be read again, a large key has only its first rows.
 /// Cost:  the winners of each changed key. Deleted rows that merging has not yet removed are not met again.
 class Ranking {
  public:

@@ -11,8 +11,7 @@ namespace {
 /// Rule:  a changed row is tested against the threshold before and after. When the threshold moves, only the
 ///        rows between its two values change sides.
 /// State: the left rows by key and value, and each key's threshold. With one threshold, and an input that can
-/// be read
-///        again, only the rows near it.
+///        be read again, only the rows near it.
 /// Cost:  the changed rows, plus those that the threshold passes over.
 class Threshold final : public Operator {
  public:

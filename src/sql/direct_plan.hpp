@@ -39,7 +39,7 @@ class DirectPlan {
   void restrict(duckdb::ClientContext& context, const duckdb::LogicalGet& scan,
                 duckdb::LogicalOperator& filter);
   std::optional<store::Scan> find_rows(store::Transaction& transaction) const;
-  void push(duckdb::DataChunk& rows, const Consume& consume);
+  void push(duckdb::DataChunk& given, const Consume& consume);
 
   duckdb::unique_ptr<duckdb::LogicalOperator> root_;
   /// The values, or null for a scan.

@@ -23,7 +23,7 @@ std::shared_ptr<duckdb::CatalogEntry> make_index_entry(duckdb::ClientContext& co
                                                        const IndexPlace& place);
 
 /// These run inside a statement of the context.
-void create_index(duckdb::ClientContext& context, store::ObjectId table, const duckdb::CreateIndexInfo& info);
+void create_index(duckdb::ClientContext& context, store::ObjectId id, const duckdb::CreateIndexInfo& info);
 void drop_index(store::Transaction& transaction, const IndexPlace& place);
 
 /// Whether the store has that index already. One that only has its name is dropped, unless it has `IF NOT

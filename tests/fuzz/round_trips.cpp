@@ -5,6 +5,7 @@
 #include "index/cursor.hpp"
 #include "index/sorter.hpp"
 #include "store/columns/column_file.hpp"
+#include "store/rows/inline_piece.hpp"
 #include "store/rows/piece_format.hpp"
 #include "zset/encoding.hpp"
 
@@ -90,10 +91,14 @@ void check_piece(const duckdb::DataChunk& rows, bool as_columns) {
   lent.SetCardinalityUnsafe(rows.size());
   collection.Append(lent);
   store::Storage& storage = connection().storage();
-  const store::Piece piece{as_columns ? store::write_column_file(storage.scratch(), collection)
-                                      : store::write_piece_blob(storage.scratch(), {collection, 0}),
-                           rows.size(), 0, static_cast<store::RowId>(rows.size())};
-  const auto reader = store::read_piece(storage, piece, types, {{0}});
+  store::InlineWriter inline_rows;
+  store::RowId id = 0;
+  for (const std::string& row : encoded(rows, Field::exact(0))) inline_rows.add({id++, row});
+  const store::Piece piece =
+      as_columns ? store::Piece{store::write_column_file(storage.scratch(), collection), rows.size(), 0, id}
+                 : inline_rows.finish(storage.scratch(), 0);
+  const store::Layout layout{types, {0}};
+  const auto reader = store::read_piece(storage, piece, layout, {{0}});
   const duckdb::DataChunk& read = *reader->next();
   check(encoded(read, Field::exact(0)) == encoded(rows, Field::exact(0)), "a piece gives other bits");
   for (std::size_t i = 0; i < rows.size(); ++i)

@@ -192,7 +192,8 @@ def test_comments_are_kept_and_listed_as_in_duckdb(twin):
 
 def test_a_comment_does_not_rebuild_a_view(store):
     view = "CREATE OR REPLACE MATERIALIZED VIEW v WITH (p = 1) AS SELECT sum(x) AS s FROM t"
-    store.sql(f"""CREATE TABLE t (x INT); {view}; COMMENT ON MATERIALIZED VIEW v IS 'all'; COMMENT ON COLUMN v.s IS 'sum';
+    store.sql(f"""CREATE TABLE t (x INT); {view};
+                  COMMENT ON MATERIALIZED VIEW v IS 'all'; COMMENT ON COLUMN v.s IS 'sum';
                   COMMENT ON COLUMN t.x IS 'part'; INSERT INTO t VALUES (1); {view}""")
     assert [report.strategy for report in store.refresh()] == ["incremental"]
     assert store.sql("SELECT comment FROM duckdb_columns() WHERE table_name = 'v'").fetchall() == [("sum",)]

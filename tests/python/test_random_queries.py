@@ -46,9 +46,10 @@ def first_fault(queries, history):
                 if step == 2:
                     twin.store.sql("CALL compact()")
                     twin.reopen()
-                if step == len(history) - 1 and step > 0 and len(statements) % 2 == 0:
-                    if wrong := [it for it in twin.store.refresh() if it.strategy in ("partial", "full")]:
-                        return int(wrong[0].name[1:]), f"step {step} was {wrong[0].strategy}: {wrong[0].reason}"
+                is_together = 0 < step == len(history) - 1 and len(statements) % 2 == 0
+                for it in twin.store.refresh() if is_together else []:
+                    if it.strategy in ("partial", "full"):
+                        return int(it.name[1:]), f"step {step} was {it.strategy}: {it.reason}"
                 for number, query in enumerate(queries):
                     if step == 0:
                         twin.view(f"v{number}", query.sql())

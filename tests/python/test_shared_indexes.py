@@ -116,7 +116,8 @@ def test_no_expression_meets_rows_that_never_existed_together(twin):
 @pytest.mark.parametrize("refresh", ["manual", "on_commit"])
 def test_a_bad_row_that_no_probe_has_met_can_be_mended(store, refresh):
     store.sql(f"""CREATE TABLE f (k INT); CREATE TABLE d AS FROM (VALUES (1, '1'), (2, 'n/a')) t(k, s);
-                  CREATE MATERIALIZED VIEW v WITH (p = 1, refresh = '{refresh}') AS FROM f JOIN d USING (k) WHERE s::INT > 0;
+                  CREATE MATERIALIZED VIEW v WITH (p = 1, refresh = '{refresh}') AS
+                  FROM f JOIN d USING (k) WHERE s::INT > 0;
                   UPDATE d SET s = '2' WHERE k = 2; INSERT INTO f VALUES (2); REFRESH""")
     assert store.sql("FROM v").fetchall() == [(2, "2")]
 
@@ -146,7 +147,8 @@ def test_a_rolled_back_change_leaves_no_trace_in_what_a_view_has_cached(twin):
 
 
 def test_expiry_and_retention_reach_a_join(store):
-    store.sql("""CREATE TABLE visit (ts TIMESTAMP, c INT) WITH (event_time = 'ts', expire_after = '1 hour', retain_n = 1);
+    store.sql("""CREATE TABLE visit (ts TIMESTAMP, c INT)
+                 WITH (event_time = 'ts', expire_after = '1 hour', retain_n = 1);
                  CREATE TABLE customer AS SELECT i::INT AS c, 0 AS region FROM range(3) r(i)""")
     query = "SELECT ts, region FROM visit JOIN customer USING (c)"
     store.sql(f"CREATE MATERIALIZED VIEW v WITH (p = 1) AS {query}")

@@ -41,6 +41,7 @@ struct Client {
 };
 
 /// Lets one client of a process write at a time, in the order in which they asked. Safe from any thread.
+/// Those in line sleep, as spinning takes a core from the writer.
 class Turns {
  public:
   /// Waits out any statement, but an open transaction only for the client's timeout: a `ConflictError`.

@@ -2,14 +2,12 @@
 //
 //   file     its columns; the place of each one's head; 16 zero bytes; the numbers of rows and of columns
 //   column   its symbols or its dictionary, if it has either; its blocks; a `ColumnHead`; their `BlockEntry`s
-//   block    if it has NULLs, a bit for each row, set for a value; packed integers (see packing.hpp); any
-//   more
+//   block    if it has NULLs, a bit for each row, set for a value; packed integers (packing.hpp); any more
 //
 // What the integers are, and what follows them, goes by the column:
 //
 //   numbers  the values. For 128 bits they are the first 64, and a `Packing` and the others follow. With
-//   scale 0
-//            a float is its bits, and otherwise an integer over 10^(scale - 1)
+//            scale 0 a float is its bits, and otherwise an integer over 10^(scale - 1)
 //   texts    their ends in the bytes that follow, which FSST may have compressed one by one
 //   codes    places in the dictionary, which is one block of texts. The place after it means NULL
 //

@@ -288,13 +288,13 @@ void change_key(Transaction& transaction, ObjectId object, std::vector<std::size
   fit_indexes(transaction, object);
 }
 
-void declare_index(Transaction& transaction, ObjectId id, const DeclaredIndex& index) {
-  const ObjectPtr before = transaction.get(id);
+void declare_index(Transaction& transaction, ObjectId object, const DeclaredIndex& index) {
+  const ObjectPtr before = transaction.get(object);
   const IndexKey key = key_of(*before, index);
   if (const RowIndex* known = index.is_unique ? find_index(*before, key) : nullptr)
     check_keys(transaction, *before, {key, known->entries});
-  transaction.edit_definition(id, [&](Definition& definition) { definition.indexes.push_back(index); });
-  fit_indexes(transaction, id);
+  transaction.edit_definition(object, [&](Definition& definition) { definition.indexes.push_back(index); });
+  fit_indexes(transaction, object);
 }
 
 }  // namespace deltaic::store
