@@ -74,5 +74,27 @@ TEST(Threads, ReadersAndInterruptsMeetAWriterThatMerges) {
   is_done = true;
 }
 
+TEST(Threads, ViewsThatAreRefreshedTogetherShareTheirReads) {
+  const auto folder =
+      std::filesystem::temp_directory_path() / ("deltaic-together-" + std::to_string(getpid()));
+  Store store = Store::open(folder);
+  store.sql(R"(CREATE TABLE shop AS SELECT i AS shop, i % 7 AS region FROM range(20000) r(i);
+               CREATE TABLE sale AS SELECT i AS id, i % 20000 AS shop, 'note ' || i AS note FROM range(40000) r(i))");
+  for (int view = 0; view < 6; ++view) {
+    store.sql("CREATE MATERIALIZED VIEW v" + std::to_string(view) +
+              " WITH (p = 1) AS SELECT region, max(note) FROM shop " + (view % 2 == 0 ? "LEFT" : "") +
+              " JOIN sale USING (shop) WHERE region <> " + std::to_string(view) + " GROUP BY region");
+  }
+  for (const char* change :
+       {"UPDATE sale SET note = 'z' || note WHERE id % 9 = 0", "DELETE FROM sale WHERE id % 5 = 1",
+        "UPDATE shop SET region = 9 WHERE shop % 11 = 0; DELETE FROM sale WHERE id % 13 = 0"}) {
+    store.sql(change);
+    for (const RefreshReport& report : store.refresh()) EXPECT_EQ(report.strategy, Strategy::kIncremental);
+  }
+  EXPECT_NO_THROW(store.sql("CALL verify()"));
+  store.close();
+  std::filesystem::remove_all(folder);
+}
+
 }  // namespace
 }  // namespace deltaic
