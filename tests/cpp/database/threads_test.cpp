@@ -75,9 +75,7 @@ TEST(Threads, ReadersAndInterruptsMeetAWriterThatMerges) {
 }
 
 TEST(Threads, ViewsThatAreRefreshedTogetherShareTheirReads) {
-  const auto folder =
-      std::filesystem::temp_directory_path() / ("deltaic-together-" + std::to_string(getpid()));
-  Store store = Store::open(folder);
+  Store store = Store::temporary();
   store.sql(R"(CREATE TABLE shop AS SELECT i AS shop, i % 7 AS region FROM range(20000) r(i);
                CREATE TABLE sale AS SELECT i AS id, i % 20000 AS shop, 'note ' || i AS note FROM range(40000) r(i))");
   for (int view = 0; view < 6; ++view) {
@@ -92,8 +90,6 @@ TEST(Threads, ViewsThatAreRefreshedTogetherShareTheirReads) {
     for (const RefreshReport& report : store.refresh()) EXPECT_EQ(report.strategy, Strategy::kIncremental);
   }
   EXPECT_NO_THROW(store.sql("CALL verify()"));
-  store.close();
-  std::filesystem::remove_all(folder);
 }
 
 }  // namespace
