@@ -288,3 +288,20 @@ def test_an_unchanged_value_that_the_stored_row_lacks_is_a_bad_record(store, has
     append("s.ndjson", event("u", after={"id": 1, "content": UNAVAILABLE}, **({"content": TEXT} if has_schema else {})))
     with pytest.raises(deltaic.InputError, match="line 3: it leaves out content as unchanged"):
         store.refresh()
+
+
+@pytest.mark.parametrize("is_read_between", [False, True])
+def test_after_a_snapshot_an_update_that_changes_another_key_than_the_tables_is_refused(store, is_read_between):
+    def snapshot(place, **row):
+        return {"op": "r", "after": row, "source": {"snapshot": place}}
+
+    append("s.ndjson", snapshot("first", id=1, email="a", n=0), snapshot("last", id=2, email="b", n=0))
+    append("s.ndjson", event("u", after={"id": 2, "email": "b", "n": 1}))
+    store.sql("CREATE SOURCE s FROM 's.ndjson' WITH (format = 'debezium', key = 'email')")
+    if is_read_between:
+        assert read(store) == [(1, "a", 0), (2, "b", 1)]
+    append("s.ndjson", event("u", after={"id": 1, "email": "new", "n": 0}))
+    with pytest.raises(deltaic.InputError, match="line 4: it updates a row without telling its former email"):
+        store.refresh()
+    create(store)
+    assert read(store) == [(1, "new", 0), (2, "b", 1)]

@@ -109,3 +109,15 @@ def test_a_default_is_not_taken_for_the_key_of_a_delete(broker, store):
     deleted = ({"id": 1}, {"op": "d", "before": {"id": 1, "email": "none", "state": "new"}})
     with pytest.raises(deltaic.InputError, match="offset 2: it deletes a row without telling its email"):
         follow(broker, store, "defaults", "email", *users, deleted)
+
+
+def test_a_compacted_topic_needs_the_key_of_the_table(broker, store):
+    broker.create("compacted", cleanup_policy="compact")
+    producer = broker.producer()
+    key, value = created(id=1, email="a")
+    producer.produce("compacted", json.dumps(value), key=json.dumps(key))
+    assert producer.flush(120) == 0
+    source = f"CREATE OR REPLACE SOURCE s FROM '{broker.uri('compacted')}' WITH (format = 'debezium', key = '{{}}')"
+    with pytest.raises(deltaic.InputError, match=r"compacted by id.*set key = 'id'"):
+        store.sql(source.format("email") + "; REFRESH")
+    assert store.sql(source.format("id") + "; REFRESH; FROM s").fetchall() == [(1, "a")]

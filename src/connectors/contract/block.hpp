@@ -42,6 +42,8 @@ struct Block {
   std::vector<Record> records;
   /// Empty, or one for each record.
   std::vector<Message> messages;
+  /// Whether its topic may keep only the last message of each key.
+  bool is_compacted = false;
   /// Null for JSON.
   std::shared_ptr<const CsvLayout> layout;
 

@@ -28,6 +28,8 @@ struct Spellings {
   std::set<std::string> found_columns;
   /// Change events without a schema have written a number as a string that cannot be base64.
   bool has_decimals_as_text = false;
+  /// It has read a snapshot and every change event since, so an update must find its row.
+  bool has_whole_table = false;
   /// False for a source of release 0.1, which must go on as it began. Its text columns hold Debezium's values
   /// undecoded, its folders add no columns, and its listed columns count as found.
   bool is_complete = true;

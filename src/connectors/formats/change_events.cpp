@@ -18,6 +18,7 @@ class Envelope final : public ValueTarget {
   struct Source final : ValueTarget {
     ValueTarget& field(std::string_view key) override {
       if (key == "ts_ms") return time;
+      if (key == "snapshot") return snapshot;
       if (key == "pos" || key == "scn") return other_position;
       return key == "lsn" ? static_cast<ValueTarget&>(position) : discard;
     }
@@ -31,6 +32,7 @@ class Envelope final : public ValueTarget {
       return {number(time.json), std::max(number(position.json), number(other_position.json))};
     }
     Text time;
+    Text snapshot;
     /// In PostgreSQL's log.
     Text position;
     /// In MySQL's or Oracle's.
@@ -69,6 +71,8 @@ bool has_key_schema(const JsonValue& key) {
   return key.parts.size() == 2 && key["payload"].form == JsonValue::Form::kObject &&
          find_member(key, "schema") != nullptr;
 }
+
+const JsonValue& columns_of_key(const JsonValue& key) { return has_key_schema(key) ? key["payload"] : key; }
 
 /// What Debezium writes in a delete for a NOT NULL column that the log does not have, and that has no
 /// default.
@@ -116,9 +120,8 @@ void ChangeEvents::walk(std::string_view text, std::string_view message_key, Row
   }
   // It may also have changed a key that is not the table's own, unless that still finds the same row.
   const JsonValue message = parse_key(operation == "u" && !has_old_key ? message_key : "");
-  const JsonValue& own = has_key_schema(message) ? message["payload"] : message;
-  const bool is_doubtful =
-      std::ranges::any_of(key_, [&](const std::string& name) { return find_member(own, name) == nullptr; });
+  const JsonValue& own = columns_of_key(message);
+  const bool is_doubtful = !is_covered_by(own);
   ValueTarget& row = rows.begin_row(false);
   for (const JsonValue& value : event.after.parts) {
     const JsonValue& known = is_unavailable(value) ? event.before[value.key] : value;
@@ -128,6 +131,8 @@ void ChangeEvents::walk(std::string_view text, std::string_view message_key, Row
     if (is_kept) rows.keep_value(value.key);
     if (is_doubtful && find_member(own, value.key) != nullptr) rows.claim_value(value.key, true);
   }
+  if (operation == "u" && !has_old_key && own.parts.empty()) rows.expect_row();
+  if (event.source.snapshot.json.starts_with("\"last")) rows.end_snapshot();
   // PostgreSQL's change of key comes as a delete and a create.
   if (lacks_values && (operation == "c" || (has_old_key && changes_key(event.before, event.after))))
     rows.link_row(change);
@@ -138,6 +143,18 @@ void ChangeEvents::walk_tombstone(std::string_view message_key, RowTarget& rows)
   delete_message_key(message_key, std::nullopt, rows);
 } catch (const BadRecord&) {
   return;
+}
+
+void ChangeEvents::check_compaction_key(std::string_view message_key) {
+  const JsonValue message = parse_key(message_key);
+  const JsonValue& own = columns_of_key(message);
+  if (own.parts.empty() || is_covered_by(own)) return;
+  std::string names;
+  for (const JsonValue& column : own.parts) names += (names.empty() ? "" : ", ") + column.key;
+  throw BadRecord("its topic is compacted by " + names +
+                      ", which can hide changes of the source's key; set key = '" + names +
+                      "', and use CREATE INDEX to find rows by other columns",
+                  BadRecord::Cause::kAmbiguous);
 }
 
 void ChangeEvents::learn_schema(std::string_view text) {
@@ -182,12 +199,12 @@ bool ChangeEvents::may_be_filler(const JsonValue& value) const {
 bool ChangeEvents::delete_old_row(const JsonValue& before, std::string_view message_key,
                                   std::optional<std::string_view> change, RowTarget& rows) {
   const JsonValue message = parse_key(message_key);
-  const JsonValue& own = has_key_schema(message) ? message["payload"] : message;
+  const JsonValue& own = columns_of_key(message);
   const auto is_own = [&](const std::string& name) { return find_member(own, name) != nullptr; };
   Claims claims{.needs_row = std::ranges::any_of(key_, [&](const std::string& name) {
                   return !is_own(name) && may_be_filler(*find_member(before, name));
                 })};
-  const bool is_doubtful = own.parts.empty() ? claims.needs_row : !std::ranges::all_of(key_, is_own);
+  const bool is_doubtful = own.parts.empty() ? claims.needs_row : !is_covered_by(own);
   for (std::size_t i = 0; is_doubtful && i < before.parts.size(); ++i) {
     const JsonValue& value = before.parts[i];
     const auto is_it = [&](const std::string& name) { return find_member(before, name) == &value; };
@@ -202,6 +219,11 @@ bool ChangeEvents::delete_old_row(const JsonValue& before, std::string_view mess
   }
   delete_key(before, schema_.type, change, rows, claims);
   return true;
+}
+
+bool ChangeEvents::is_covered_by(const JsonValue& own) const {
+  return std::ranges::all_of(key_,
+                             [&](const std::string& name) { return find_member(own, name) != nullptr; });
 }
 
 JsonValue ChangeEvents::parse_key(std::string_view message_key) {

@@ -19,6 +19,10 @@ class ChangeEvents {
   /// the source's key deletes too. Any other is ignored.
   void walk_tombstone(std::string_view message_key, RowTarget& rows);
 
+  /// Compaction takes the events that tell how a row's other columns changed. So this throws `BadRecord` if
+  /// the source's key has a column that the message's lacks.
+  void check_compaction_key(std::string_view message_key);
+
  private:
   /// The types of a message, kept for as long as its schema is spelled the same.
   struct KnownSchema {
@@ -40,6 +44,8 @@ class ChangeEvents {
   /// Returns false if `before` cannot tell the source's key.
   bool delete_old_row(const JsonValue& before, std::string_view message_key,
                       std::optional<std::string_view> change, RowTarget& rows);
+  /// Whether the table's own key, as a message has it, has all columns of the source's.
+  bool is_covered_by(const JsonValue& own) const;
   JsonValue parse_key(std::string_view message_key);
   void delete_key(const JsonValue& row, const ConnectType& type, std::optional<std::string_view> change,
                   RowTarget& rows, const Claims& claims) const;

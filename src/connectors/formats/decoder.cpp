@@ -110,6 +110,7 @@ ValueTarget& Decoder::begin_row(bool deletes) {
   partial_.kept.clear();
   partial_.change.reset();
   partial_.claimed.clear();
+  partial_.expects_row = partial_.ends_snapshot = false;
   writer_.begin(rows_);
   return writer_;
 }
@@ -119,7 +120,8 @@ void Decoder::end_row() {
   if (const auto reason = missing_value(*chunk_, rows_, deletes_)) throw BadRecord(*reason);
   if (!schema_.key.empty()) {
     partial_.row = decoded_.deletes.size();
-    if (partial_.change || !partial_.kept.empty() || !partial_.claimed.empty())
+    if (partial_.change || !partial_.kept.empty() || !partial_.claimed.empty() || partial_.expects_row ||
+        partial_.ends_snapshot)
       decoded_.partials.push_back(partial_);
     decoded_.deletes.push_back(deletes_);
   }

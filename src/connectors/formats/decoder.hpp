@@ -47,6 +47,9 @@ struct Decoded {
     /// See `RowTarget::claim_value`.
     std::vector<std::size_t> claimed;
     bool needs_row = false;
+    /// See `RowTarget::expect_row` and `end_snapshot`.
+    bool expects_row = false;
+    bool ends_snapshot = false;
   };
   /// In order.
   std::vector<Partial> partials;
@@ -79,6 +82,8 @@ class Decoder final : private RowTarget {
   void keep_value(std::string_view key) override;
   void place_change(const LogPlace& place) override { logged_ = place; }
   void claim_value(std::string_view key, bool needs_row) override;
+  void expect_row() override { partial_.expects_row = true; }
+  void end_snapshot() override { partial_.ends_snapshot = true; }
   void link_row(std::string_view change) override { partial_.change = change; }
 
   const SourceSettings& settings_;

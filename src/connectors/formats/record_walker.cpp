@@ -41,6 +41,8 @@ class RecordWalker::WithExtras final : public RowTarget, private ValueTarget {
   void keep_value(std::string_view key) override { rows_.keep_value(key); }
   void place_change(const LogPlace& place) override { rows_.place_change(place); }
   void claim_value(std::string_view key, bool needs_row) override { rows_.claim_value(key, needs_row); }
+  void expect_row() override { rows_.expect_row(); }
+  void end_snapshot() override { rows_.end_snapshot(); }
   void link_row(std::string_view change) override { rows_.link_row(change); }
 
  private:
@@ -94,8 +96,11 @@ void RecordWalker::walk(const Block& block, std::size_t record, RowTarget& rows)
 void RecordWalker::walk_record(const Block& block, std::size_t record, RowTarget& rows) {
   const std::string_view text = block.text(block.records[record].text);
   const Block::Message* message = block.messages.empty() ? nullptr : &block.messages[record];
-  if (events_)
-    return events_->walk(text, message != nullptr && message->key ? block.text(*message->key) : "", rows);
+  if (events_) {
+    const std::string_view key = message != nullptr && message->key ? block.text(*message->key) : "";
+    if (block.is_compacted) events_->check_compaction_key(key);
+    return events_->walk(text, key, rows);
+  }
   if (message != nullptr && message->is_tombstone) {
     if (settings_.key.empty()) return;
     walk_tombstone(block, *message, rows.begin_row(true));

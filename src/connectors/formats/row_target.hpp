@@ -32,6 +32,10 @@ class RowTarget {
   /// The change that has begun is only for a row with the value that it shows for this key. With
   /// `needs_row`, its own key means nothing unless there is such a row.
   virtual void claim_value(std::string_view /*key*/, bool /*needs_row*/) {}
+  /// The row that has begun updates one, and nothing but its own key tells which.
+  virtual void expect_row() {}
+  /// The row that has begun is the last of a snapshot of the whole table.
+  virtual void end_snapshot() {}
   /// The row that has begun may be one half of a change of key. The two halves have the same `change`.
   virtual void link_row(std::string_view /*change*/) {}
 };

@@ -314,9 +314,18 @@ class KafkaInput final : public Input {
   }
 
   /// Moves the place past a block.
+  bool is_compacted() {
+    if (!is_compacted_) {
+      const auto configuration = admin_.configuration(address_.topic);
+      is_compacted_ = configuration && configuration->is_compacted;
+    }
+    return *is_compacted_;
+  }
+
   Block accept(KafkaFetcher::Fetched fetched) {
     Block& block = fetched.block;
     block.layout = layout_;
+    block.is_compacted = settings_.format == InputFormat::kDebezium && is_compacted();
     std::vector<std::optional<std::size_t>> lasts(partitions());
     for (std::size_t i = 0; i < block.records.size(); ++i) {
       const Block::Message& message = block.messages[i];
@@ -363,6 +372,7 @@ class KafkaInput final : public Input {
 
   std::optional<KafkaFetcher> fetcher_;
   std::optional<KafkaProbe> probe_;
+  std::optional<bool> is_compacted_;
   bool has_probed_ = false;
   bool has_read_ = false;
   bool has_met_gap_ = false;

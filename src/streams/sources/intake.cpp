@@ -149,7 +149,8 @@ void Intake::relate_rows(connectors::Input& input, Taken& taken) {
     taken.spared = order_across_partitions(transaction_, *source, taken.arrivals);
   }
   const store::ObjectPtr source = transaction_.get(source_);
-  fill_unchanged_values(transaction_, *source, earlier, taken.arrivals, host_.context());
+  fill_unchanged_values(transaction_, *source, earlier, taken.arrivals, spellings_.has_whole_table,
+                        host_.context());
 }
 
 Intake::Taken Intake::take(connectors::Input& input, views::RejectWriter& rejects) {

@@ -18,6 +18,7 @@ SourceState SourceState::of(const store::Object& source) {
   const auto read_text = [](store::RecordReader& item) { return item.text(); };
   spellings.is_complete = in.flag();
   spellings.has_decimals_as_text = in.flag();
+  spellings.has_whole_table = in.flag();
   for (std::string& key : in.list(read_text)) spellings.twin_keys.insert(std::move(key));
   for (std::string& path : in.list(read_text)) spellings.found_columns.insert(std::move(path));
   for (auto& column : in.list([](store::RecordReader& item) {
@@ -45,6 +46,7 @@ std::string SourceState::encode() const {
   const auto write_text = [](store::RecordWriter& item, const std::string& text) { item.bytes(text); };
   out.number(spellings.is_complete ? 1 : 0);
   out.number(spellings.has_decimals_as_text ? 1 : 0);
+  out.number(spellings.has_whole_table ? 1 : 0);
   out.list(spellings.twin_keys, write_text);
   out.list(spellings.found_columns, write_text);
   out.list(spellings.untyped_parts, [](store::RecordWriter& item, const auto& column) {

@@ -25,6 +25,8 @@ struct ChangedRow {
 
   bool lacks_values() const { return partial != nullptr && !deletes && !partial->kept.empty(); }
   bool is_doubtful() const { return partial != nullptr && !partial->claimed.empty(); }
+  bool expects_row() const { return partial != nullptr && partial->expects_row; }
+  bool ends_snapshot() const { return partial != nullptr && partial->ends_snapshot; }
   /// Empty if it does not name one.
   std::string change() const { return partial != nullptr ? partial->change.value_or("") : ""; }
   std::int32_t partition() const {
@@ -128,13 +130,14 @@ class KeyImages {
     for (auto& image : images_) image.second = {};
   }
 
-  void apply(const ChangedRow& row, bool is_open_half) {
+  void apply(const ChangedRow& row, bool is_open_half, bool has_whole_table) {
     if (row.lacks_values() && !fill(row)) {
       return refuse(row, "it leaves out " + source_.definition->columns[row.partial->kept[0]].name +
                              " as unchanged, but the source has no earlier value to take; have "
                              "Debezium take a snapshot, or give the table REPLICA IDENTITY FULL");
     }
-    if (row.is_doubtful() && !finds_its_row(row)) {
+    if ((row.is_doubtful() && !finds_its_row(row)) ||
+        (has_whole_table && row.expects_row() && !holds(row.key))) {
       std::string key;
       for (const std::size_t column : source_.definition->primary_key)
         key += (key.empty() ? "" : " and ") + source_.definition->columns[column].name;
@@ -201,6 +204,11 @@ class KeyImages {
     return std::ranges::max(row.partial->kept) < types.size();
   }
 
+  bool holds(const std::string& key) const {
+    const KeyImage& image = images_.at(key);
+    return image.chunk != nullptr && !image.is_deleted;
+  }
+
   /// A stored NULL may be from before its column was added.
   bool finds_its_row(const ChangedRow& row) const {
     const KeyImage& old = images_.at(row.key);
@@ -235,15 +243,23 @@ class KeyImages {
 }  // namespace
 
 void fill_unchanged_values(store::Transaction& transaction, const store::Object& source, EarlierRows earlier,
-                           Arrivals& arrivals, duckdb::ClientContext& context) {
+                           Arrivals& arrivals, bool& has_whole_table, duckdb::ClientContext& context) {
+  // An update may also be for a row that was skipped, or has expired.
+  const bool may_lack_rows =
+      source.kind().timing().expire_after != 0 ||
+      std::ranges::any_of(arrivals, [](const Arrival& arrival) { return !arrival.decoded.faults.empty(); });
+  has_whole_table &= !may_lack_rows && earlier != EarlierRows::kNone;
   if (std::ranges::all_of(arrivals, [](const Arrival& arrival) { return arrival.decoded.partials.empty(); }))
     return;
   std::vector<ChangedRow> rows = list_changed_rows(*source.definition, arrivals);
   pair_halves(rows);
   const auto open = open_halves(rows, earlier);
   KeyImages images(source, context);
+  const bool checks_updates = has_whole_table || std::ranges::any_of(rows, &ChangedRow::ends_snapshot);
   for (const ChangedRow& row : rows) {
-    if (row.lacks_values() || row.is_doubtful() || open.contains(&row)) images.watch(row.old_key());
+    if (row.lacks_values() || row.is_doubtful() || open.contains(&row) ||
+        (checks_updates && row.expects_row()))
+      images.watch(row.old_key());
   }
   if (earlier != EarlierRows::kNone) images.read_stored(transaction);
   for (const ChangedRow* row : deletes_before_creates(rows)) {
@@ -251,7 +267,8 @@ void fill_unchanged_values(store::Transaction& transaction, const store::Object&
     if (earlier != EarlierRows::kStoredFromPartitions &&
         std::ranges::binary_search(row->arrival->decoded.truncates, row->number))
       images.truncate();
-    images.apply(*row, open.contains(row));
+    images.apply(*row, open.contains(row), has_whole_table);
+    has_whole_table |= row->ends_snapshot() && !may_lack_rows;
   }
   images.note_open_halves(transaction);
 }
