@@ -1,6 +1,8 @@
 """A store that an earlier release wrote goes on like one that this release wrote."""
 
 import json
+import runpy
+import subprocess
 import tarfile
 from pathlib import Path
 
@@ -77,6 +79,40 @@ def test_reading_a_kept_store_changes_nothing_and_the_first_write_says_that_it_u
             store.sql("CREATE SCHEMA new")
         assert contents(store) == rows
     assert not list(Path("store/data").glob("*.parquet"))
+
+
+def check_large_store(read_only):
+    """It has 3 million rows of 200 letters and a number below 1,000, less those whose number divides by 3."""
+    numbers = [k for k in range(1000) if k % 3]
+    with deltaic.open("large", read_only=read_only) as store:
+        for rows, each in (("t", numbers), ("t AT (VERSION => 1)", range(1000))):
+            expected = (3000 * sum(each), 3000 * sum(200 + len(str(k)) for k in each))
+            assert store.sql(f"SELECT sum(k), sum(length(s)) FROM {rows}").fetchall() == [expected]
+        if not read_only:
+            assert [report.strategy for report in store.refresh()] == ["incremental"]
+            assert store.sql("SELECT k, n FROM v ORDER BY k").fetchall() == [(k, 3000) for k in numbers]
+
+
+def test_an_upgrade_stays_within_the_memory_limit():
+    unpack("format-1-large", ".")
+    measure = runpy.run_path(Path(__file__).parents[2] / "bench/memory.py")["run"]
+    megabytes, _, _ = measure(Path("large"), "80MB", "CREATE SCHEMA new")
+    assert 0 < megabytes <= 80
+    assert not list(Path("large/data").glob("*.parquet"))
+    check_large_store(read_only=False)
+
+
+def test_an_upgrade_that_is_killed_leaves_format_1():
+    unpack("format-1-large", ".")
+    kept = {file: file.read_bytes() for file in Path("large/data").iterdir()}
+    with subprocess.Popen(["deltaic", "sql", "--store", "large", "--memory-limit", "80MB", "CREATE SCHEMA new"]) as run:
+        while run.poll() is None and len(list(Path("large/data").iterdir())) < len(kept) + 2:
+            continue
+        run.kill()
+    assert run.returncode < 0
+    assert {file: file.read_bytes() for file in Path("large/data").glob("*.parquet")} == kept
+    check_large_store(read_only=True)
+    check_large_store(read_only=False)
 
 
 @pytest.mark.xdist_group("kafka")
