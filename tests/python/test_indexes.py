@@ -223,3 +223,18 @@ def test_many_rising_keys_are_checked_like_any_others(store, keys, conflicts):
     with pytest.raises(deltaic.ConflictError) if conflicts else nullcontext():
         store.sql(f"INSERT INTO rising {keys}")
     assert store.sql("SELECT count(*) FROM rising").fetchall() == [(10_000 if conflicts else 20_000,)]
+
+
+@pytest.mark.parametrize("key", ["(i - 9)::INTEGER", "i::BIGINT", "TIMESTAMP '2026-01-01' + to_seconds(i)"])
+def test_keys_that_ascend_are_still_checked_against_earlier_ones(twin, key):
+    def insert(first, end):
+        return f"INSERT INTO t SELECT {key} FROM range({first}, {end}) r(i)"
+
+    kind = twin.duck.sql(f"SELECT typeof({key}) FROM range(1) r(i)").fetchall()[0][0]
+    twin.run(f"CREATE TABLE t (k {kind} PRIMARY KEY)", insert(5, 9))
+    for taken, free in [((8, 12), (9, 12)), ((0, 6), (0, 5)), ((11, 5000), (12, 5000)), ((4999, 5000), (5000, 5001))]:
+        with pytest.raises(deltaic.ConflictError, match="duplicate key"):
+            twin.store.sql(insert(*taken))
+        twin.run(insert(*free))
+        twin.reopen()
+    assert len(twin.check("t")) == 5001

@@ -220,6 +220,8 @@ struct RowIndex {
   RowId end_row_id = 0;
   /// Some view probes it, so it stays whatever the definition calls for.
   bool is_shared = false;
+  /// If known: no row has a greater integer or time in the key's first column.
+  std::optional<std::int64_t> ceiling;
 };
 
 /// How far event time has come in one object.

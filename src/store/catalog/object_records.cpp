@@ -273,6 +273,8 @@ void write_later_fields(RecordWriter& out, const Contents& contents) {
     write_index(item, index.entries);
     item.number(index.end_row_id);
     item.number(index.is_shared ? 1 : 0);
+    item.number(index.ceiling ? 1 : 0);
+    if (index.ceiling) item.number(static_cast<std::uint64_t>(*index.ceiling));
   });
   if (timeline.outlived == kNoTime) return;
   out.optional_number(timeline.outlived_column);
@@ -290,7 +292,8 @@ void read_later_fields(RecordReader& in, Contents& contents, const BlobOpener& o
   contents.history = in.list(
       [&](RecordReader& item) { return HistoryPiece{read_piece(item, open), item.number(), item.number()}; });
   contents.indexes = in.list([&](RecordReader& item) {
-    return RowIndex{read_key(item), read_index(item, open), read_row_id(item), item.flag()};
+    return RowIndex{read_key(item), read_index(item, open), read_row_id(item), item.flag(),
+                    item.flag() ? std::optional(static_cast<std::int64_t>(item.number())) : std::nullopt};
   });
   if (const auto column = in.optional_number()) {
     timeline.outlived_column = *column;

@@ -14,6 +14,12 @@ class IndexProbe {
   /// Returns how many ids there are for them in all.
   std::uint64_t look_up(std::span<const std::uint32_t> hashes);
 
+  /// The same for one of the hashes.
+  std::uint64_t count(std::size_t probe) const {
+    std::uint64_t ids = 0;
+    for (std::size_t at = probe; at < found_.size(); at += probes_) ids += found_[at].end - found_[at].first;
+    return ids;
+  }
   /// Gives those of one of the hashes, in ascending order and for as long as `visit` returns true.
   template <class Visit>
   void for_each_id(std::size_t probe, Visit visit) const {

@@ -49,52 +49,44 @@ RowIdRange next_slice(const Contents& contents, RowId first, std::uint64_t most_
   return slice;
 }
 
-/// Whether the rows from an id on are above all earlier ones in a column of integers, as new ids and times
-/// mostly are. The bounds of blocks tell that sooner than a look-up of each key would, if the keys are many.
-bool are_above_earlier_rows(const Transaction& transaction, const ObjectPtr& object, std::size_t column,
-                            RowId first) {
-  const duckdb::LogicalType& type = object->definition->columns[column].type;
-  const auto count = static_cast<std::uint64_t>(object->contents.position.next_row_id - first);
-  const bool is_counted = type.IsIntegral() || type == duckdb::LogicalType::TIMESTAMP;
-  if (!is_counted || count < sizes().inline_rows || count * kBatchRows < object->contents.rows) return false;
+/// The least and the greatest value of a key's first column, if it has integers or times.
+struct KeyBounds {
+  static std::optional<KeyBounds> for_key(const Object& object, const IndexKey& key) {
+    if (!key.expressions.empty() || key.column_ids.empty()) return std::nullopt;
+    using enum duckdb::LogicalTypeId;
+    const duckdb::LogicalTypeId type = object.definition->columns[columns_of(object, key).front()].type.id();
+    return type == INTEGER || type == BIGINT || type == TIMESTAMP ? std::optional(KeyBounds()) : std::nullopt;
+  }
 
-  // The first new row is the bound, if none of the others is below it.
-  std::optional<duckdb::Value> bound;
-  const auto has_any = [&](Scan& scan, auto select) {
-    duckdb::SelectionVector found(kBatchRows);
-    for (std::size_t part = 0; part < scan.parts(); ++part) {
-      const auto reader = scan.open(part);
-      while (const duckdb::DataChunk* rows = reader->next()) {
-        if (!bound) bound = rows->GetValue(0, 0);
-        if (bound->IsNull() || select(rows->data[0], duckdb::Vector(*bound, duckdb::count_t(rows->size())),
-                                      rows->size(), found) > 0)
-          return true;
-      }
+  template <class T>
+  void add(const duckdb::Vector& column) {
+    for (const auto value : column.Values<T>()) {
+      // Rows with a NULL can be equal too.
+      least = std::min<std::int64_t>(least, value.IsValid() ? value.GetValue() : INT64_MIN);
+      if (value.IsValid()) greatest = std::max<std::int64_t>(greatest, value.GetValue());
     }
-    return false;
-  };
-  Scan added(transaction, object, std::array{column});
-  added.add_current_rows({.first = first});
-  const auto below = [](const auto& values, const auto& least, std::size_t size, auto& found) {
-    return duckdb::VectorOperations::LessThan(values, least, nullptr, size, &found, nullptr);
-  };
-  if (has_any(added, below) || !bound) return false;
-  Scan earlier(transaction, object, std::array{column},
-               {{column, duckdb::ExpressionType::COMPARE_GREATERTHANOREQUALTO, {*bound}}});
-  earlier.add_current_rows({.end = first});
-  return !has_any(earlier, [](const auto& values, const auto& least, std::size_t size, auto& found) {
-    return duckdb::VectorOperations::GreaterThanEquals(values, least, nullptr, size, &found, nullptr);
-  });
-}
+  }
+
+  std::int64_t least = INT64_MAX;
+  std::int64_t greatest = INT64_MIN;
+};
 
 /// Hashes keys for a sorter, on one thread.
 class KeyFeeder {
  public:
-  KeyFeeder(const Transaction& transaction, const Object& object, const IndexKey& key)
-      : key_(key), compute_(key.expressions.empty() ? nullptr : transaction.client().bind_key(object, key)) {}
+  KeyFeeder(const Transaction& transaction, const Object& object, const IndexKey& key,
+            std::optional<KeyBounds> no_rows)
+      : bounds(no_rows),
+        key_(key),
+        compute_(key.expressions.empty() ? nullptr : transaction.client().bind_key(object, key)) {}
 
   /// `rows` has the key's columns, and then the ids.
   void feed(Worker worker, duckdb::DataChunk& rows, IdSorter& sorter) {
+    if (bounds) {
+      const duckdb::Vector& first = rows.data.front();
+      first.GetType().id() == duckdb::LogicalTypeId::INTEGER ? bounds->add<std::int32_t>(first)
+                                                             : bounds->add<std::int64_t>(first);
+    }
     hashes_.compute(compute_ ? compute_(rows) : rows,
                     compute_ ? key_.expressions.size() : key_.column_ids.size());
     rows.data.back().Flatten();
@@ -110,11 +102,44 @@ class KeyFeeder {
     sorter.add(worker, kept, kept_ids.data());
   }
 
+  std::optional<KeyBounds> bounds;
+
  private:
   const IndexKey& key_;
   KeyFunction compute_;
   KeyHashes hashes_;
 };
+
+struct IndexedRows {
+  Index entries;
+  std::optional<KeyBounds> bounds;
+};
+
+/// It finds the bounds only for a key that `is_unique`.
+IndexedRows index_with_bounds(const Transaction& transaction, const ObjectPtr& object, const IndexKey& key,
+                              RowId first, bool is_unique) {
+  // Sorting may take a pair's 8 bytes twice, and an eighth of the limit.
+  const std::uint64_t most_rows = std::min(sizes().sorted_ids, transaction.blobs().memory().limit() / 128);
+  std::vector<std::size_t> columns = columns_of(*object, key);
+  columns.push_back(kRowIdColumn);
+  PerWorker<KeyFeeder> feeders;
+  IndexedRows all{.bounds = is_unique ? KeyBounds::for_key(*object, key) : std::nullopt};
+  for (RowIdRange slice = next_slice(object->contents, first, most_rows); slice.first < slice.end;
+       slice = next_slice(object->contents, slice.end, most_rows)) {
+    IdSorter sorter(transaction.blobs(), slice.first, slice.end);
+    Scan scan(transaction, object, columns);
+    scan.add_current_rows(slice);
+    scan.run([&](Worker worker, const Batch& batch) {
+      feeders.get(worker, transaction, *object, key, all.bounds).feed(worker, batch.rows, sorter);
+    });
+    if (RunPtr run = sorter.finish()) all.entries.runs.push_back(std::move(run));
+  }
+  feeders.for_each([&](Worker, const KeyFeeder& feeder) {
+    if (const auto& own = feeder.bounds; own && all.bounds)
+      all.bounds = {std::min(all.bounds->least, own->least), std::max(all.bounds->greatest, own->greatest)};
+  });
+  return all;
+}
 
 }  // namespace
 
@@ -166,30 +191,16 @@ void fit_indexes(Transaction& transaction, ObjectId id, bool finds_rows) {
       indexes.push_back(*known);
       continue;
     }
-    indexes.push_back({key, index_rows(transaction, object, key), object->contents.position.next_row_id});
-    if (is_unique) check_keys(transaction, *object, {key, indexes.back().entries});
+    const auto [entries, bounds] = index_with_bounds(transaction, object, key, 0, is_unique);
+    indexes.push_back({key, entries, object->contents.position.next_row_id});
+    if (bounds) indexes.back().ceiling = bounds->greatest;
+    if (is_unique) check_keys(transaction, *object, {key, entries});
   }
   transaction.edit_contents(id, [&](Contents& contents) { contents.indexes = std::move(indexes); });
 }
 
-Index index_rows(const Transaction& transaction, const ObjectPtr& object, const IndexKey& key, RowId first) {
-  // Sorting may take a pair's 8 bytes twice, and an eighth of the limit.
-  const std::uint64_t most_rows = std::min(sizes().sorted_ids, transaction.blobs().memory().limit() / 128);
-  std::vector<std::size_t> columns = columns_of(*object, key);
-  columns.push_back(kRowIdColumn);
-  PerWorker<KeyFeeder> feeders;
-  Index entries;
-  for (RowIdRange slice = next_slice(object->contents, first, most_rows); slice.first < slice.end;
-       slice = next_slice(object->contents, slice.end, most_rows)) {
-    IdSorter sorter(transaction.blobs(), slice.first, slice.end);
-    Scan scan(transaction, object, columns);
-    scan.add_current_rows(slice);
-    scan.run([&](Worker worker, const Batch& batch) {
-      feeders.get(worker, transaction, *object, key).feed(worker, batch.rows, sorter);
-    });
-    if (RunPtr run = sorter.finish()) entries.runs.push_back(std::move(run));
-  }
-  return entries;
+Index index_rows(const Transaction& transaction, const ObjectPtr& object, const IndexKey& key) {
+  return index_with_bounds(transaction, object, key, 0, false).entries;
 }
 
 std::uint64_t index_new_rows(const Transaction& transaction, const std::shared_ptr<Object>& object,
@@ -201,23 +212,29 @@ std::uint64_t index_new_rows(const Transaction& transaction, const std::shared_p
   // More rows than these take all cores, and all the memory, for one index at a time.
   const auto count =
       static_cast<std::uint64_t>(contents.position.next_row_id - contents.indexes.front().end_row_id);
-  std::vector<Index> all_added(contents.indexes.size());
-  parallel_for(all_added.size(), count >= kBatchRows && count <= sizes().piece_rows,
-               [&](Worker, std::size_t i) {
-                 all_added[i] =
-                     index_rows(transaction, object, contents.indexes[i].key, contents.indexes[i].end_row_id);
-               });
+  const auto is_unique = [&](const RowIndex& index) {
+    const auto own = std::ranges::find(wanted, index.key, &Wanted::key);
+    return own != wanted.end() && own->is_unique;
+  };
+  std::vector<IndexedRows> all_added(contents.indexes.size());
+  parallel_for(
+      all_added.size(), count >= kBatchRows && count <= sizes().piece_rows, [&](Worker, std::size_t i) {
+        const RowIndex& index = contents.indexes[i];
+        all_added[i] = index_with_bounds(transaction, object, index.key, index.end_row_id, is_unique(index));
+      });
   for (std::size_t i = 0; i < all_added.size(); ++i) {
     RowIndex& index = contents.indexes[i];
-    const Index& added = all_added[i];
+    const auto& [added, bounds] = all_added[i];
     if (contents.rows == 0) index.entries = {};
     if (contents.is_covered_by(index)) continue;
-    if (const auto own = std::ranges::find(wanted, index.key, &Wanted::key);
-        own != wanted.end() && own->is_unique) {
-      const bool skips = skips_repeats && own == wanted.begin() && object->definition->has_reliable_key();
-      const bool are_new = index.key.expressions.empty() &&
-                           are_above_earlier_rows(transaction, object, columns_of(*object, index.key).front(),
-                                                  index.end_row_id);
+    if (index.entries.runs.empty()) index.ceiling = INT64_MIN;
+    // New ids and times are mostly above all earlier ones, and then need no look-up.
+    const bool are_new = bounds && index.ceiling && bounds->least > *index.ceiling;
+    index.ceiling =
+        bounds && index.ceiling ? std::optional(std::max(*index.ceiling, bounds->greatest)) : std::nullopt;
+    if (is_unique(index)) {
+      const bool skips =
+          skips_repeats && index.key == wanted.front().key && object->definition->has_reliable_key();
       const Index stored = are_new ? Index{} : index.entries;
       // A skipped row is in no change, so no reader ever sees it.
       mark_dead(contents, check_keys(transaction, *object, {index.key, added, stored, skips}), 0,
@@ -251,11 +268,13 @@ void share_index(Transaction& transaction, const SharedIndex& index) {
   if (is_shared(*object, index.key)) return;
   transaction.prepare_to_write();
   const RowIndex* known = find_index(*object, index.key);
-  Index entries = known != nullptr ? known->entries : index_rows(transaction, object, index.key);
+  RowIndex shared = known != nullptr ? *known
+                                     : RowIndex{index.key, index_rows(transaction, object, index.key),
+                                                object->contents.position.next_row_id};
+  shared.is_shared = true;
   transaction.edit_contents(index.object, [&](Contents& contents) {
     const auto place = std::ranges::find(contents.indexes, index.key, &RowIndex::key);
-    (place != contents.indexes.end() ? *place : contents.indexes.emplace_back()) = {
-        index.key, std::move(entries), contents.position.next_row_id, true};
+    (place != contents.indexes.end() ? *place : contents.indexes.emplace_back()) = std::move(shared);
   });
 }
 

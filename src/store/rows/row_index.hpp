@@ -22,9 +22,8 @@ const RowIndex* find_index(const Object& object, const IndexKey& key);
 /// there, and is built if it `finds_rows`. A `ConflictError` if the rows break a new one that is unique.
 void fit_indexes(Transaction& transaction, ObjectId id, bool finds_rows = false);
 
-/// Entries for the live rows from an id on.
-Index index_rows(const Transaction& transaction, const ObjectPtr& object, const IndexKey& key,
-                 RowId first = 0);
+/// Entries for the live rows.
+Index index_rows(const Transaction& transaction, const ObjectPtr& object, const IndexKey& key);
 
 /// Adds the new rows to each index, and checks those that are unique. If it `skips_repeats`, a row that is
 /// identical to an earlier one with its primary key is no conflict, but dead from the start. Returns how many
