@@ -22,6 +22,8 @@ VIEWS = {
     "one group's mode": "SELECT mode(id) AS commonest FROM events",
     "one running window": "SELECT id, sum(amount) OVER (ORDER BY id) AS so_far FROM events",
     "one sliding window": "SELECT id, lag(amount, 2) OVER (ORDER BY id) AS earlier FROM events",
+    "one frame to the end": """SELECT id, sum(amount) OVER (
+        ORDER BY id ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING) AS rest FROM events""",
     "one window without a bound": "SELECT id, ntile(100) OVER (ORDER BY id) AS part FROM events",
 }
 CHANGE = """

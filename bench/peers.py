@@ -78,10 +78,11 @@ def measure(rows: int) -> dict[str, float]:
 
 
 def compare_with_dbsp(rows: int) -> None:
+    """Deltaic writes and refreshes in one commit."""
     header("Workload", "Deltaic, ms", "dbsp, ms", "Speedup")
     builds = []
     for name, change in DBSP_CHANGES.items():
-        ours = refresh.measure(refresh.WORKLOADS[name], rows, ROUNDS)
+        ours = refresh.measure(refresh.WORKLOADS[name], rows, ROUNDS, "WITH (refresh = 'on_commit')")
         theirs = report_of(DBSP, rows, f"{change}={len(ours.refreshes)}")
         mean = statistics.mean(ours.refreshes)
         row(f"`{name}`", mean * 1e3, theirs[change] * 1e3, theirs[change] / mean)

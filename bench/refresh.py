@@ -63,11 +63,11 @@ def read_ratio(shop: Shop, folder: Path) -> float:
     return ours / min(seconds(lambda: shop.duck.sql(f"{scan} '{folder}/orders.parquet'").fetchall()) for _ in range(3))
 
 
-def measure(workload: Workload, rows: int, rounds: int) -> Figures:
+def measure(workload: Workload, rows: int, rounds: int, options: str = "") -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         shop = Shop(Path(folder), rows)
         baseline = shop.recompute(workload.view)
-        build = seconds(shop.store.sql, f"CREATE MATERIALIZED VIEW v AS {workload.view}")
+        build = seconds(shop.store.sql, f"CREATE MATERIALIZED VIEW v {options} AS {workload.view}")
         turns = range(min(rounds, workload.most_rounds or rounds))
         refreshes = [workload.change(shop, turn) + seconds(shop.store.refresh) for turn in turns]
         shop.check(workload.view)

@@ -188,6 +188,15 @@ class FrameWindow final : public Operator {
   }
 
   void evaluate(const Step& step, std::span<const Pending> pending, Sorter& results) const {
+    // What DuckDB takes for a partition without counting it.
+    constexpr std::uint64_t kUncountedBytesForARow = 16;
+    MemoryBudget::Claim uncounted(step.memory());
+    if (!uncounted.grow_to(kUncountedBytesForARow * pending.size()) &&
+        pending.size() > 2 * Sizes().window_query_rows) {
+      throw QueryError("a window's frame has no bound, and its partition of " +
+                       std::to_string(pending.size()) +
+                       " rows does not fit in memory_limit; raise that, or bound the frame");
+    }
     auto window = duckdb::make_uniq<duckdb::LogicalWindow>(kWindow);
     window->AddChild(
         duckdb::make_uniq<duckdb::LogicalColumnDataGet>(kInput, input_types_, decode(step, pending)));

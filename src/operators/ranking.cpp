@@ -5,11 +5,12 @@
 namespace deltaic::operators {
 
 Ranking::Ranking(std::uint64_t rows, const Layout& layout, plan::Node& input, Compiler& compiler,
-                 std::optional<plan::ColumnId> filter)
-    : rows_(rows), layout_(layout), winners_(compiler.add_index(layout, input)) {
+                 std::optional<plan::ColumnId> filter, std::optional<std::size_t> peer_parts)
+    : rows_(rows), layout_(layout), peer_parts_(peer_parts), winners_(compiler.add_index(layout, input)) {
   if (filter) filter_ = plan::position_of(input.columns, *filter);
   if (!plan::is_append_only(input)) all_ = compiler.add_index(layout, input);
-  if (!filter) input_ = Rereadable::of(input, compiler);
+  // A horizon could part rows that tie.
+  if (!filter && !peer_parts) input_ = Rereadable::of(input, compiler);
   if (input_) horizons_ = compiler.add_optional_index();
 }
 
@@ -61,7 +62,7 @@ std::optional<Index> Ranking::rank(const Step& step, const Revision& candidates,
     Cursor all_rows(all_ ? step.indexes[*all_] : Index{});
     Group group(candidates, layout_, range);
     // Where rows only come, each change is at least one row, so later ones cannot win.
-    if (step.is_first() || !all_) group.take_only_first(rows_);
+    if ((step.is_first() || !all_) && !peer_parts_) group.take_only_first(rows_);
     const std::function<void(std::string_view, Weight)> change_winner = [&](std::string_view row,
                                                                             Weight weight) {
       if (weight != 0) sorter.add(worker, {group.key().hash, row, weight});
@@ -79,10 +80,18 @@ bool Ranking::rank_key(Group& candidates, Cursor& all_rows,
   std::uint64_t old_rows = 0;
   std::uint64_t new_rows = 0;
   std::string_view last;
-  // Once the old winners are used up, a change is no longer sure to be the next row.
-  for (candidates.seek(); candidates.valid() && old_rows < rows_; candidates.next()) {
+  const auto ties_with_last = [&](std::string_view row) {
+    return peer_parts_ && !last.empty() && row.starts_with(layout_.prefix(last, *peer_parts_));
+  };
+  bool is_winning = true;
+  for (candidates.seek(); candidates.valid(); candidates.next()) {
     const Row& row = candidates.row();
-    const Weight wins = new_rows < rows_ ? row.after : 0;
+    if (!ties_with_last(row.bytes)) {
+      // Once the old winners are used up, a change is no longer sure to be the next row.
+      if (old_rows >= rows_) break;
+      is_winning = new_rows < rows_;
+    }
+    const Weight wins = is_winning ? row.after : 0;
     change(row.bytes, wins - row.before);
     old_rows += static_cast<std::uint64_t>(row.before);
     new_rows += static_cast<std::uint64_t>(wins);
@@ -90,9 +99,11 @@ bool Ranking::rank_key(Group& candidates, Cursor& all_rows,
   }
   if (old_rows < rows_ || new_rows >= rows_) return new_rows < rows_;
   const Key& key = candidates.key();
-  for (all_rows.seek_key(key.hash, key.bytes, last); all_rows.valid() && new_rows < rows_; all_rows.next()) {
+  for (all_rows.seek_key(key.hash, key.bytes, last);
+       all_rows.valid() && (new_rows < rows_ || ties_with_last(all_rows.entry().bytes)); all_rows.next()) {
     if (all_rows.entry().bytes == last) continue;
-    change(all_rows.entry().bytes, all_rows.entry().weight);
+    last = all_rows.entry().bytes;
+    change(last, all_rows.entry().weight);
     new_rows += static_cast<std::uint64_t>(all_rows.entry().weight);
   }
   return new_rows < rows_;

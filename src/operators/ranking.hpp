@@ -16,9 +16,11 @@ namespace deltaic::operators {
 class Ranking {
  public:
   /// Winners are the fewest first entries that make up `rows` rows. The layout must outlive it. It takes only
-  /// the rows in which the column `filter`, if any, is true.
+  /// the rows in which the column `filter`, if any, is true. With `peer_parts`, the entries that have as many
+  /// first parts in common with a winner win too.
   Ranking(std::uint64_t rows, const Layout& layout, plan::Node& input, Compiler& compiler,
-          std::optional<plan::ColumnId> filter = std::nullopt);
+          std::optional<plan::ColumnId> filter = std::nullopt,
+          std::optional<std::size_t> peer_parts = std::nullopt);
 
   /// Takes the input's change in one step.
   class Intake {
@@ -50,6 +52,7 @@ class Ranking {
   std::uint64_t rows_;
   const Layout& layout_;
   std::optional<std::size_t> filter_;
+  std::optional<std::size_t> peer_parts_;
   Slot winners_;
   std::optional<Slot> all_;
   std::optional<Rereadable> input_;

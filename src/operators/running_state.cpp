@@ -5,17 +5,31 @@ namespace {
 
 using plan::Method;
 
-Layout layout_of(const plan::Plan& plan, const plan::Node& node) {
-  const auto& window = *node.as<plan::RunningWindow>();
-  const plan::Columns& input = node.inputs[0]->columns;
-  plan::Order order = plan::followed_by(window.order, window.ties);
-  plan::Columns kept = plan::only(node.columns, input);
-  for (const plan::Call& call : window.calls) {
-    if (call.method == Method::kExtreme) order.insert(order.end(), call.order.begin(), call.order.end());
+plan::Columns kept_by(const plan::Node& node) {
+  plan::Columns kept = plan::only(node.columns, node.inputs[0]->columns);
+  for (const plan::Call& call : node.as<plan::RunningWindow>()->calls) {
     kept = plan::united(std::move(kept), call.arguments);
     if (call.filter) kept.push_back(*call.filter);
   }
-  return {plan, input, window.partition, order, kept};
+  return kept;
+}
+
+plan::Order order_of_rows(const plan::Node& node) {
+  const auto& window = *node.as<plan::RunningWindow>();
+  plan::Order order = plan::followed_by(window.order, window.ties);
+  if (window.is_reversed) {
+    for (const plan::ColumnId column : kept_by(node)) order.push_back(plan::SortKey{column}.reversed());
+  }
+  return order;
+}
+
+Layout layout_of(const plan::Plan& plan, const plan::Node& node) {
+  const auto& window = *node.as<plan::RunningWindow>();
+  plan::Order order = order_of_rows(node);
+  for (const plan::Call& call : window.calls) {
+    if (call.method == Method::kExtreme) order.insert(order.end(), call.order.begin(), call.order.end());
+  }
+  return {plan, node.inputs[0]->columns, window.partition, order, kept_by(node)};
 }
 
 plan::Columns results_of(const plan::Node& node) {
@@ -41,7 +55,7 @@ RunningCalls::RunningCalls(const plan::Plan& plan, const plan::Node& node)
     : layout_(layout_of(plan, node)),
       results_(Layout::plain(plan, results_of(node))),
       peer_parts_(layout_.key_parts() + node.as<plan::RunningWindow>()->order.size()) {
-  std::size_t next_order = peer_parts_ + node.as<plan::RunningWindow>()->ties.size();
+  std::size_t next_order = layout_.key_parts() + order_of_rows(node).size();
   for (const plan::Call& planned : node.as<plan::RunningWindow>()->calls) {
     Call& call = calls_.emplace_back(Call{planned.method, planned.takes_peers});
     for (const plan::ColumnId argument : planned.arguments)

@@ -25,7 +25,8 @@ void KnownProbes::make_room(std::size_t more) {
 std::vector<KnownProbes::Rows> KnownProbes::find(std::span<const std::uint32_t> hashes,
                                                  store::IndexProbe& probe, store::RowFetcher& fetcher,
                                                  store::RowId end, std::vector<store::Found>& rows) {
-  constexpr std::size_t kMostIds = 64;
+  // Of more, a probe often wants only the first that matches.
+  constexpr std::size_t kMostIds = 10;
   const std::lock_guard lock(mutex_);
   make_room(hashes.size());
   std::vector<std::uint32_t> unknown;
@@ -36,16 +37,15 @@ std::vector<KnownProbes::Rows> KnownProbes::find(std::span<const std::uint32_t> 
     Slot& slot = slot_of(unknown[i]);
     if (slot.is_used) continue;
     const auto first = static_cast<std::uint32_t>(rows_.size());
-    std::size_t ids = 0;
+    const bool are_many = probe.count(i) > kMostIds;
     probe.for_each_id(i, [&](store::RowId id) {
-      if (id >= end || ++ids > kMostIds) return false;
+      if (are_many || id >= end) return false;
       if (const auto row = fetcher.find_live(id)) rows_.push_back(*row);
       return true;
     });
-    if (ids > kMostIds) rows_.resize(first);
     slot = {unknown[i],
             true,
-            {first, ids > kMostIds ? Rows::kTooMany : static_cast<std::uint32_t>(rows_.size() - first)}};
+            {first, are_many ? Rows::kTooMany : static_cast<std::uint32_t>(rows_.size() - first)}};
     ++used_;
   }
 

@@ -4,8 +4,8 @@
 namespace deltaic::operators {
 namespace {
 
-/// `LIMIT` and `OFFSET`, `DISTINCT ON`, and a bound on `row_number()`. Ties go to the row whose other columns
-/// are least, so they break the same way on every run.
+/// `LIMIT` and `OFFSET`, `DISTINCT ON`, and a bound on `row_number()` or `rank()`. But for the last, ties go
+/// to the row whose other columns are least, so they break the same way on every run.
 ///
 /// Rule:  a winner changes by how many of its copies fall between the offset and the limit.
 /// State: that of a `Ranking`.
@@ -17,8 +17,9 @@ class TopN final : public Operator {
         layout_(compiler.plan(), node.inputs[0]->columns, top.partition, top.order, node.columns),
         columns_(node.columns),
         first_(top.offset),
-        end_(top.offset + top.limit),
-        ranking_(end_, layout_, *node.inputs[0], compiler) {}
+        end_(top.with_ties ? UINT64_MAX : top.offset + top.limit),
+        ranking_(top.offset + top.limit, layout_, *node.inputs[0], compiler, std::nullopt,
+                 top.with_ties ? std::optional(layout_.key_parts() + top.order.size()) : std::nullopt) {}
 
   void run(Step& step, const Consumer& out) const override {
     Ranking::Intake intake(ranking_, step);

@@ -179,7 +179,7 @@ class Describer {
     return {"aggregate " + show(aggregate.calls) + clause(" for each ", show(aggregate.keys)), state};
   }
   Line describe(const TopN& top, const Node& node) const {
-    return {"top " + std::to_string(top.limit) +
+    return {"top " + std::to_string(top.limit) + (top.with_ties ? " with ties" : "") +
                 (top.offset > 0 ? " after " + std::to_string(top.offset) : "") +
                 over(top.partition, top.order),
             is_append_only(*node.inputs[0]) ? "the winners" : "the winners, and all rows in order"};

@@ -106,8 +106,10 @@ class StructureWriter {
   void add(const AsofJoin& join) { all(join.kind, join.keys, join.inequality, join.look_up, join.ties); }
   void add(const Distinct& distinct) { all(distinct.keys); }
   void add(const Aggregate& aggregate) { all(aggregate.keys, aggregate.calls); }
-  void add(const TopN& top) { all(top.partition, top.order, top.limit, top.offset); }
-  void add(const RunningWindow& window) { all(window.partition, window.order, window.ties, window.calls); }
+  void add(const TopN& top) { all(top.partition, top.order, top.limit, top.offset, top.with_ties); }
+  void add(const RunningWindow& window) {
+    all(window.partition, window.order, window.ties, window.is_reversed, window.calls);
+  }
   void add(const FrameWindow& window) { all(window.partition, window.order, window.ties, window.functions); }
   void add(const Shared& shared) { all(shared.plan->number); }
   void add(const Recompute& part) {

@@ -2,8 +2,10 @@
 
 #include <numeric>
 #include "plan/equal_columns.hpp"
+#include "plan/inner_joins.hpp"
 #include "plan/properties.hpp"
 #include "plan/stored_input.hpp"
+#include "plan/union_joins.hpp"
 
 namespace deltaic::plan {
 namespace {
@@ -12,10 +14,6 @@ using duckdb::ExpressionType;
 
 /// A join has a probe for each pair of its inputs.
 constexpr std::size_t kMostInputs = 32;
-
-bool is_inner(const Node& node) {
-  return node.as<Join>() != nullptr && node.as<Join>()->kind == JoinKind::kInner;
-}
 
 bool leads_to_join(const Node& node) {
   return node.as<Join>() != nullptr || (node.as<Filter>() != nullptr && leads_to_join(*node.inputs[0]));
@@ -67,13 +65,10 @@ bool needs_no_order(const Node& input, const Columns& key) {
   return scan_under(input) != nullptr && is_unique_on(input, key);
 }
 
-/// Adjacent inner joins, taken apart.
-class InnerJoins {
+/// Puts adjacent inner joins together again.
+class InnerJoins : private JoinParts {
  public:
-  explicit InnerJoins(Builder& build) : build_(build) {}
-
-  std::vector<NodePtr> parts;
-  std::vector<Expr> conditions;
+  InnerJoins(Builder& build, JoinParts joins) : JoinParts(std::move(joins)), build_(build) {}
 
   /// Makes one join of each set of parts that equalities connect, and crosses those.
   NodePtr assemble() {
@@ -204,24 +199,19 @@ class Grouper {
       for (NodePtr& input : node->inputs) visit(input);
       return;
     }
-    InnerJoins joins(build_);
-    take_apart(std::move(node), joins);
-    node = joins.assemble();
+    const auto opens = [](const Node& at) {
+      return is_inner_join(at) || (at.as<Filter>() != nullptr && leads_to_join(at));
+    };
+    JoinParts joins = take_apart(std::move(node), opens, [&](NodePtr& part) {
+      for (NodePtr& input : part->inputs) visit(input);
+      if (part->as<Join>() != nullptr && can_attach(*part)) attach(part);
+    });
+    const auto assemble = [&](JoinParts own) { return InnerJoins(build_, std::move(own)).assemble(); };
+    node = join_each_branch(build_, joins, assemble);
+    if (!node) node = assemble(std::move(joins));
   }
 
  private:
-  void take_apart(NodePtr node, InnerJoins& joins) {
-    if (is_inner(*node) || (node->as<Filter>() != nullptr && leads_to_join(*node))) {
-      for (NodePtr& input : node->inputs) take_apart(std::move(input), joins);
-      std::ranges::move(is_inner(*node) ? node->as<Join>()->conditions : node->as<Filter>()->conditions,
-                        std::back_inserter(joins.conditions));
-      return;
-    }
-    for (NodePtr& input : node->inputs) visit(input);
-    if (node->as<Join>() != nullptr && can_attach(*node)) attach(node);
-    joins.parts.push_back(std::move(node));
-  }
-
   static std::optional<Comparison> across(const Node& join, const Expr& condition) {
     return as_comparison_across(*condition, join.inputs[0]->columns, join.inputs[1]->columns);
   }

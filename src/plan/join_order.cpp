@@ -2,15 +2,13 @@
 
 #include <cmath>
 
+#include "plan/equal_columns.hpp"
+#include "plan/inner_joins.hpp"
 #include "plan/lower_join.hpp"
 #include "plan/properties.hpp"
 
 namespace deltaic::plan {
 namespace {
-
-bool is_inner_join(const Node& node) {
-  return node.as<Join>() != nullptr && node.as<Join>()->kind == JoinKind::kInner;
-}
 
 bool starts_group(const Node& node) {
   return is_inner_join(node) || (node.as<Filter>() != nullptr && starts_group(*node.inputs[0]));
@@ -50,8 +48,9 @@ class Orderer {
 
   void visit(NodePtr& node) {
     if (starts_group(*node)) {
-      Group group;
-      flatten(std::move(node), group);
+      JoinParts joins = take_apart(std::move(node), starts_group, [&](NodePtr& part) { visit(part); });
+      Group group{.conditions = std::move(joins.conditions)};
+      for (NodePtr& part : joins.parts) group.parts.push_back({std::move(part)});
       node = join_all(group);
       return;
     }
@@ -66,36 +65,19 @@ class Orderer {
     std::vector<EqualColumns> classes;
   };
 
-  void flatten(NodePtr node, Group& group) {
-    if (!starts_group(*node)) {
-      visit(node);
-      group.parts.push_back({std::move(node)});
-      return;
-    }
-    for (NodePtr& input : node->inputs) flatten(std::move(input), group);
-    for (Expr& condition :
-         is_inner_join(*node) ? node->as<Join>()->conditions : node->as<Filter>()->conditions) {
-      group.conditions.push_back(std::move(condition));
-    }
-  }
-
   /// Moves the equalities between plain columns to classes, from which any two members can be joined.
   static void gather_classes(Group& group) {
+    std::vector<Equality> equalities;
     std::erase_if(group.conditions, [&](const Expr& condition) {
       const auto comparison = as_comparison(*condition);
       if (!comparison || comparison->type != duckdb::ExpressionType::COMPARE_EQUAL) return false;
       const auto left = as_column(*comparison->left);
       const auto right = as_column(*comparison->right);
       if (!left || !right || left == right) return false;
-      EqualColumns merged{{*left, *right}};
-      std::erase_if(group.classes, [&](const EqualColumns& known) {
-        if (!contains(known.columns, *left) && !contains(known.columns, *right)) return false;
-        merged.columns = united(known.columns, merged.columns);
-        return true;
-      });
-      group.classes.push_back(std::move(merged));
+      equalities.push_back({*left, *right});
       return true;
     });
+    for (EqualSet& equal : equal_sets(equalities)) group.classes.push_back({std::move(equal.columns)});
   }
 
   static void guess_sizes(Group& group) {

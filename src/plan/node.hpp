@@ -26,6 +26,7 @@ struct SortKey {
   bool descending = false;
   bool nulls_first = false;
 
+  SortKey reversed() const { return {column, !descending, !nulls_first}; }
   bool operator==(const SortKey&) const = default;
 };
 using Order = std::vector<SortKey>;
@@ -291,6 +292,8 @@ struct TopN {
   Order order;
   std::uint64_t limit = 0;
   std::uint64_t offset = 0;
+  /// Also the rows that tie with the last of those. There is then no offset.
+  bool with_ties = false;
 };
 
 /// Window functions whose value follows from the rows so far.
@@ -300,6 +303,8 @@ struct RunningWindow {
   std::vector<Call> calls;
   /// The order among the rows that tie in `order`. They remain peers.
   Order ties;
+  /// Both orders are the reverse of the query's, so rows that still tie are met from the greatest down.
+  bool is_reversed = false;
 };
 
 /// How far a window function looks in one direction.

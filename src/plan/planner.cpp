@@ -11,6 +11,7 @@
 #include "plan/share_indexes.hpp"
 #include "plan/simplify.hpp"
 #include "plan/translator.hpp"
+#include "sql/binding.hpp"
 #include "sql/scan_function.hpp"
 
 namespace deltaic::plan {
@@ -51,9 +52,10 @@ void refuse_calls_on_statistics(const Plan& plan) {
 
 /// A view that cannot be rebuilt keeps the rows that it joins: they may leave their tables, or must be met as
 /// they once were.
-bool can_read_again(const Plan& plan, const store::Transaction& transaction, const store::Kind& kind) {
+bool can_read_again(const std::vector<store::ObjectId>& inputs, const store::Transaction& transaction,
+                    const store::Kind& kind) {
   return kind.is<store::View>() && kind.refreshing().ivm &&
-         std::ranges::all_of(inputs_of(plan), [&](store::ObjectId id) {
+         std::ranges::all_of(inputs, [&](store::ObjectId id) {
            const store::ObjectPtr input = transaction.get(id);
            return input->kind().keeps_rows() && !input->contents.timeline.has_dropped_rows;
          });
@@ -77,21 +79,28 @@ Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::T
                const store::Kind& kind, Choices& choices, Statistics& statistics) {
   Plan plan;
   Builder build(plan, context);
+  std::vector<store::ObjectId> tables;
+  const bool can_rebuild =
+      query.root && sql::add_scanned_tables(*query.root, tables) && can_read_again(tables, transaction, kind);
   Relation result =
       query.folded_clock
           ? whole_query(build, query, *query.folded_clock)
-          : Translator(build, query, transaction, kind.refreshing().range).translate(query.root);
+          : Translator(build, query, transaction, kind.refreshing().range, can_rebuild).translate(query.root);
   for (std::size_t i = 0; i < query.types.size(); ++i) {
     plan.outputs.push_back(
         build.compute(result.node, build.cast(build.ref(result.columns[i]), query.types[i])));
   }
   plan.root = std::move(result.node);
 
-  plan.for_each_node(recognize_top_n);
+  plan.for_each_node([](NodePtr& node) { recognize_top_n(node, false); });
   // In a continuous table, a semi join's place decides when a row meets a look-up.
   if (!kind.is<store::ContinuousTable>()) plan.for_each_node(push_down_semi_join);
-  plan.can_read_again = can_read_again(plan, transaction, kind);
-  if (plan.can_read_again) group_joins(build);
+  plan.can_read_again = can_read_again(inputs_of(plan), transaction, kind);
+  // Any other view must keep the plan that its state was stored for, perhaps by an earlier release.
+  if (plan.can_read_again) {
+    plan.for_each_node([](NodePtr& node) { recognize_top_n(node, true); });
+    group_joins(build);
+  }
   order_joins(build, choices.join_order, [&](const ColumnInfo& column) {
     return statistics.distinct_values(transaction, *column.table, column.table_column);
   });

@@ -67,30 +67,30 @@ bool delta_join_is_unique_on(const Node& node, const DeltaJoin& join, Columns co
 
 bool is_unique_on(const Node& node, const Columns& columns) {
   const auto like_input = [&] { return is_unique_on(*node.inputs[0], columns); };
-  return std::visit(Overloaded{
-                        [&](const Scan& scan) { return scan_is_unique_on(node, scan, columns); },
-                        [&](const Unit&) { return true; },
-                        [&](const RangeStart&) { return true; },
-                        [&](const Filter&) { return like_input(); },
-                        [&](const Extend& extend) { return extend.variants.size() == 1 && like_input(); },
-                        [&](const Join& join) { return join_is_unique_on(node, join, columns); },
-                        [&](const DeltaJoin& join) { return delta_join_is_unique_on(node, join, columns); },
-                        [&](const Threshold&) { return like_input(); },
-                        [&](const AsofJoin&) { return like_input(); },
-                        [&](const Distinct& distinct) { return contains_all(columns, distinct.keys); },
-                        [&](const Aggregate& aggregate) { return contains_all(columns, aggregate.keys); },
-                        [&](const TopN& top) {
-                          return (top.limit <= 1 && contains_all(columns, top.partition)) || like_input();
-                        },
-                        [&](const RunningWindow&) { return like_input(); },
-                        [&](const FrameWindow&) { return like_input(); },
-                        [&](const Shared& shared) {
-                          return is_unique_on(*shared.plan->root,
-                                              sources_of(columns, node.columns, shared.sources));
-                        },
-                        [&](const auto&) { return false; },
-                    },
-                    node.operation);
+  return std::visit(
+      Overloaded{
+          [&](const Scan& scan) { return scan_is_unique_on(node, scan, columns); },
+          [&](const Unit&) { return true; },
+          [&](const RangeStart&) { return true; },
+          [&](const Filter&) { return like_input(); },
+          [&](const Extend& extend) { return extend.variants.size() == 1 && like_input(); },
+          [&](const Join& join) { return join_is_unique_on(node, join, columns); },
+          [&](const DeltaJoin& join) { return delta_join_is_unique_on(node, join, columns); },
+          [&](const Threshold&) { return like_input(); },
+          [&](const AsofJoin&) { return like_input(); },
+          [&](const Distinct& distinct) { return contains_all(columns, distinct.keys); },
+          [&](const Aggregate& aggregate) { return contains_all(columns, aggregate.keys); },
+          [&](const TopN& top) {
+            return (top.limit <= 1 && !top.with_ties && contains_all(columns, top.partition)) || like_input();
+          },
+          [&](const RunningWindow&) { return like_input(); },
+          [&](const FrameWindow&) { return like_input(); },
+          [&](const Shared& shared) {
+            return is_unique_on(*shared.plan->root, sources_of(columns, node.columns, shared.sources));
+          },
+          [&](const auto&) { return false; },
+      },
+      node.operation);
 }
 
 std::vector<std::size_t> implied_key(const Plan& plan) {

@@ -31,23 +31,23 @@ std::optional<RowLimit> as_row_limit(const duckdb::Expression& condition) {
 
 }  // namespace
 
-void recognize_top_n(NodePtr& node) {
+void recognize_top_n(NodePtr& node, bool with_ties) {
   auto* filter = node->as<Filter>();
   if (filter == nullptr) return;
   Node* below = node->inputs[0].get();
   while (below->as<Extend>() != nullptr || below->as<Filter>() != nullptr) below = below->inputs[0].get();
   const auto* window = below->as<RunningWindow>();
-  if (window == nullptr || std::ranges::any_of(window->calls, &Call::takes_peers)) return;
+  if (window == nullptr || (!with_ties && std::ranges::any_of(window->calls, &Call::takes_peers))) return;
 
   std::erase_if(filter->conditions, [&](const Expr& condition) {
     const auto limit = as_row_limit(*condition);
     const auto numbers_rows = [&](const Call& call) {
-      return call.method == Method::kRowNumber && call.result == limit->column;
+      return call.method == (with_ties ? Method::kRank : Method::kRowNumber) && call.result == limit->column;
     };
     if (!limit || std::ranges::none_of(window->calls, numbers_rows)) return false;
     NodePtr& input = below->inputs[0];
-    auto top =
-        std::make_unique<Node>(Node{TopN{window->partition, window->order, limit->rows}, {}, input->columns});
+    auto top = std::make_unique<Node>(
+        Node{TopN{window->partition, window->order, limit->rows, 0, with_ties}, {}, input->columns});
     top->inputs.push_back(std::move(input));
     input = std::move(top);
     return limit->exact;

@@ -6,7 +6,8 @@
 namespace deltaic::plan {
 
 /// Puts a `TopN` under a `row_number()` that a filter bounds, so that only the winners are numbered.
-void recognize_top_n(NodePtr& node);
+/// `with_ties` does the same for `rank()` instead.
+void recognize_top_n(NodePtr& node, bool with_ties);
 
 /// Removes a `Distinct` whose input has no repeats.
 void drop_needless_distinct(NodePtr& node);

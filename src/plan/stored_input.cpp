@@ -11,28 +11,6 @@ bool only_filters_scan(const Node& node) {
   return node.as<Scan>() != nullptr || (node.as<Filter>() != nullptr && only_filters_scan(*node.inputs[0]));
 }
 
-/// `copies` has the new column for each old one, and gets those that it lacks.
-NodePtr copy_of(Builder& build, const Node& node, std::map<ColumnId, ColumnId>& copies) {
-  if (const auto* scan = node.as<Scan>()) {
-    auto copy = std::make_unique<Node>(Node{*scan});
-    for (const ColumnId column : node.columns) {
-      if (!copies.contains(column)) copies[column] = build.copy_column(column);
-      copy->columns.push_back(copies[column]);
-    }
-    return copy;
-  }
-  NodePtr copy = copy_of(build, *node.inputs[0], copies);
-  for (const Expr& original : node.as<Filter>()->conditions) {
-    Expr condition = original->Copy();
-    duckdb::ExpressionIterator::VisitExpressionMutable<duckdb::BoundColumnRefExpression>(
-        condition, [&](const duckdb::Expression& column, Expr& owner) {
-          owner = build.ref(copies.at(as_column(column).value()));
-        });
-    Builder::filter(copy, std::move(condition));
-  }
-  return copy;
-}
-
 }  // namespace
 
 const Node* scan_under(const Node& node) {
@@ -63,13 +41,42 @@ std::optional<ColumnId> as_widened_column(const duckdb::Expression& expression) 
                                                                             : std::nullopt;
 }
 
+Expr over_copies(const Builder& build, const duckdb::Expression& expression, const Copies& copies) {
+  Expr copy = expression.Copy();
+  duckdb::ExpressionIterator::VisitExpressionMutable<duckdb::BoundColumnRefExpression>(
+      copy, [&](const duckdb::Expression& column, Expr& owner) {
+        owner = build.ref(copies.at(as_column(column).value()));
+      });
+  return copy;
+}
+
+NodePtr copy_stored_input(Builder& build, const Node& node, Copies& copies) {
+  if (const auto* scan = node.as<Scan>()) {
+    auto copy = std::make_unique<Node>(Node{*scan});
+    for (const ColumnId column : node.columns) {
+      if (!copies.contains(column)) copies[column] = build.copy_column(column);
+      copy->columns.push_back(copies[column]);
+    }
+    return copy;
+  }
+  NodePtr copy = copy_stored_input(build, *node.inputs[0], copies);
+  if (const auto* extend = node.as<Extend>()) {
+    for (std::size_t i = 0; i < extend->targets.size(); ++i)
+      copies[extend->targets[i]] = build.compute(copy, over_copies(build, *extend->variants[0][i], copies));
+    return copy;
+  }
+  for (const Expr& condition : node.as<Filter>()->conditions)
+    Builder::filter(copy, over_copies(build, *condition, copies));
+  return copy;
+}
+
 void copy_shared_scans(Builder& build) {
   build.plan().for_each_node([&](NodePtr& node) {
     const auto* shared = node->as<Shared>();
     if (shared == nullptr || !only_filters_scan(*shared->plan->root)) return;
-    std::map<ColumnId, ColumnId> copies;
+    Copies copies;
     for (std::size_t i = 0; i < shared->sources.size(); ++i) copies[shared->sources[i]] = node->columns[i];
-    if (copies.size() == shared->sources.size()) node = copy_of(build, *shared->plan->root, copies);
+    if (copies.size() == shared->sources.size()) node = copy_stored_input(build, *shared->plan->root, copies);
   });
 }
 

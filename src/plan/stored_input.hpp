@@ -15,6 +15,12 @@ std::optional<std::size_t> stored_column(const Node& node, ColumnId column);
 /// The column, if the expression gives its values in the same or a wider type. That cannot fail.
 std::optional<ColumnId> as_widened_column(const duckdb::Expression& expression);
 
+/// The new column for each old one.
+using Copies = std::map<ColumnId, ColumnId>;
+/// A copy of such a node. `copies` gets the columns that it lacks.
+NodePtr copy_stored_input(Builder& build, const Node& node, Copies& copies);
+Expr over_copies(const Builder& build, const duckdb::Expression& expression, const Copies& copies);
+
 /// Has each reader of a subplan that only filters a scan do so by itself.
 void copy_shared_scans(Builder& build);
 

@@ -123,7 +123,7 @@ bool Translator::classify_extreme(NodePtr& node, Call& call) {
     if (name == "any_value" && !call.order.empty())
       require(node, call, is_not_null(build_.ref(arguments[0])));
     for (SortKey& key : call.order) {
-      if (name == "last") key = {key.column, !key.descending, !key.nulls_first};
+      if (name == "last") key = key.reversed();
     }
   } else if (arguments.size() == 2 && (name.starts_with("arg") || is_one_of(name, {"min_by", "max_by"}))) {
     if (!name.ends_with("_nulls_last")) {

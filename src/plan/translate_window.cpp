@@ -1,5 +1,6 @@
 #include <duckdb/execution/expression_executor.hpp>
 
+#include <numeric>
 #include "plan/translator.hpp"
 #include "sql/folds.hpp"
 
@@ -32,6 +33,12 @@ bool frames_whole_partition(const BoundWindowExpression& function) {
   return function.WindowStart() == WindowBoundary::UNBOUNDED_PRECEDING &&
          (function.WindowEnd() == WindowBoundary::UNBOUNDED_FOLLOWING ||
           (ends_at_peers(function) && function.OrderBy().empty()));
+}
+
+bool is_partition_aggregate(const BoundWindowExpression& function, const Order& order) {
+  return function.AggregateFunction() && has_plain_frame(function) && frames_whole_partition(function) &&
+         (order.empty() || function.AggregateFunction()->GetOrderDependent() !=
+                               duckdb::AggregateOrderDependent::ORDER_DEPENDENT);
 }
 
 /// The reach of `lag` or `lead`, which have no frame.
@@ -84,7 +91,15 @@ Relation Translator::window(duckdb::LogicalWindow& op) {
     windows.push_back({united({}, partition), compute(relation, function.OrderBy())});
     calls.push_back({&function});
   }
-  for (std::size_t i = 0; i < calls.size(); ++i) {
+  // One changed row changes such an aggregate in every row of its partition, so no other window should keep
+  // it.
+  std::vector<std::size_t> turns(calls.size());
+  std::iota(turns.begin(), turns.end(), 0);
+  std::ranges::stable_partition(turns, [&](std::size_t i) {
+    const BoundWindowExpression& function = *calls[i].function;
+    return !can_rebuild_ || sees_ties(function) || !is_partition_aggregate(function, windows[i].order);
+  });
+  for (const std::size_t i : turns) {
     if (calls[i].result) continue;
     if (!sees_ties(*calls[i].function)) {
       calls[i].result = window_function(relation, *calls[i].function, windows[i]);
@@ -101,23 +116,28 @@ Relation Translator::window(duckdb::LogicalWindow& op) {
 }
 
 ColumnId Translator::window_function(Relation& input, const BoundWindowExpression& function,
-                                     const Window& over) {
-  if (function.AggregateFunction() && has_plain_frame(function) && frames_whole_partition(function) &&
-      (over.order.empty() || function.AggregateFunction()->GetOrderDependent() !=
-                                 duckdb::AggregateOrderDependent::ORDER_DEPENDENT)) {
-    return partition_aggregate(input, function, over);
-  }
+                                     const Window& given) {
+  if (is_partition_aggregate(function, given.order)) return partition_aggregate(input, function, given);
+  Window over = given;
+  std::optional<Call> call = running_call(input, function);
+  if (!call && can_rebuild_) call = as_running_call(input, function, over);
   const auto same_window = [&](const auto& known) {
     return known.partition == over.partition && known.order == over.order &&
            (known.ties.empty() || over.ties.empty() || known.ties == over.ties);
   };
 
-  if (std::optional<Call> call = running_call(input, function)) {
+  if (call) {
     const ColumnId result = call->result;
-    auto* window = window_to_join<RunningWindow>(
-        *input.node, united(columns_read(*call), columns_of(over.ties)), result, same_window);
+    auto* window =
+        window_to_join<RunningWindow>(*input.node, united(columns_read(*call), columns_of(over.ties)), result,
+                                      [&](const RunningWindow& known) {
+                                        return same_window(known) && known.is_reversed == over.is_reversed;
+                                      });
     if (window == nullptr) {
-      Builder::stack(input.node, RunningWindow{over.partition, over.order}, {result});
+      Builder::stack(
+          input.node,
+          RunningWindow{.partition = over.partition, .order = over.order, .is_reversed = over.is_reversed},
+          {result});
       window = input.node->as<RunningWindow>();
     }
     if (window->ties.empty()) window->ties = over.ties;
@@ -222,6 +242,38 @@ std::optional<Call> Translator::running_call(Relation& input, const BoundWindowE
     return std::nullopt;
   }
   call.takes_peers = ends_at_peers(function);
+  return call;
+}
+
+/// For a frame that ends with its partition. Most are a running call from that end, for which `over` is
+/// turned round.
+std::optional<Call> Translator::as_running_call(Relation& input, const BoundWindowExpression& function,
+                                                Window& over) {
+  using enum WindowBoundary;
+  if (function.WindowEnd() != UNBOUNDED_FOLLOWING) return std::nullopt;
+  const ExpressionType type = function.GetExpressionType();
+  const bool takes_first = type == ExpressionType::WINDOW_FIRST_VALUE;
+  const bool takes_value = takes_first || type == ExpressionType::WINDOW_LAST_VALUE;
+  const bool takes_an_end =
+      takes_value && function.WindowStart() == UNBOUNDED_PRECEDING && !function.IgnoreNulls();
+  const bool turns = !(takes_an_end && takes_first);
+  const Expr copy = function.Copy();
+  auto& running = copy->Cast<BoundWindowExpression>();
+  running.WindowEndMutable() = takes_an_end ? CURRENT_ROW_ROWS : function.WindowStart();
+  running.WindowStartMutable() = UNBOUNDED_PRECEDING;
+  if (takes_value && turns)
+    running.SetExpressionTypeUnsafe(takes_first ? ExpressionType::WINDOW_LAST_VALUE
+                                                : ExpressionType::WINDOW_FIRST_VALUE);
+  std::optional<Call> call = running_call(input, running);
+  // The others can tell in which direction they met the rows.
+  if (!call ||
+      !(takes_value || call->method == Method::kLinear || call->name == "min" || call->name == "max"))
+    return std::nullopt;
+  if (!turns) return call;
+  over.is_reversed = true;
+  for (Order* order : {&over.order, &over.ties}) {
+    for (SortKey& key : *order) key = key.reversed();
+  }
   return call;
 }
 

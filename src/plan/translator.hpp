@@ -35,13 +35,15 @@ bool sees_ties(const duckdb::BoundWindowExpression& function);
 
 class Translator {
  public:
-  /// With a `range`, only the rows within that span of their table's watermark count.
+  /// With a `range`, only the rows within that span of their table's watermark count. Unless the view
+  /// `can_rebuild`, its windows get the operators that every release has given them.
   Translator(Builder& builder, const BoundQuery& query, const store::Transaction& transaction,
-             store::Time range)
+             store::Time range, bool can_rebuild)
       : build_(builder),
         binder_(*query.binder),
         transaction_(transaction),
         range_(range),
+        can_rebuild_(can_rebuild),
         has_row_order_(query.has_row_order) {}
 
   /// Takes the operator apart.
@@ -59,6 +61,8 @@ class Translator {
     Order order;
     /// The order among the rows that tie in `order`.
     Order ties;
+    /// As in a `RunningWindow`.
+    bool is_reversed = false;
 
     bool operator==(const Window&) const = default;
   };
@@ -107,8 +111,10 @@ class Translator {
   // translate_window.cpp
   Relation window(duckdb::LogicalWindow& op);
   ColumnId window_function(Relation& input, const duckdb::BoundWindowExpression& function,
-                           const Window& over);
+                           const Window& given);
   std::optional<Call> running_call(Relation& input, const duckdb::BoundWindowExpression& function);
+  std::optional<Call> as_running_call(Relation& input, const duckdb::BoundWindowExpression& function,
+                                      Window& over);
   WantedCall window_aggregate(Relation& input, const duckdb::BoundWindowExpression& function);
   ColumnId partition_aggregate(Relation& input, const duckdb::BoundWindowExpression& function,
                                const Window& over);
@@ -134,6 +140,7 @@ class Translator {
   duckdb::Binder& binder_;
   const store::Transaction& transaction_;
   store::Time range_;
+  bool can_rebuild_;
   bool has_row_order_;
   std::map<duckdb::idx_t, Cte> ctes_;
   /// Whether something above the present operator shows the order of its rows, so that the elements of a list

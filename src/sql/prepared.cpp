@@ -88,17 +88,6 @@ void state_types(duckdb::QueryNode& query, const Parameters& parameters) {
   duckdb::ParsedExpressionIterator::EnumerateQueryNodeChildren(query, visit);
 }
 
-/// False if the plan reads anything but the current rows of the store's tables.
-bool add_scanned_tables(duckdb::LogicalOperator& plan, std::vector<store::ObjectId>& tables) {
-  if (plan.type == duckdb::LogicalOperatorType::LOGICAL_GET) {
-    const auto table = scanned_table(plan.Cast<duckdb::LogicalGet>());
-    if (!table) return false;
-    tables.push_back(*table);
-  }
-  return std::ranges::all_of(plan.children,
-                             [&](const auto& child) { return add_scanned_tables(*child, tables); });
-}
-
 /// DuckDB leaves hash tables and the like in a plan until it runs again.
 void drop_states(const duckdb::PhysicalOperator& plan) {
   const_cast<duckdb::PhysicalOperator&>(plan).sink_state.reset();

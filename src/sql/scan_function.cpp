@@ -246,4 +246,14 @@ std::optional<store::ObjectId> scanned_table(const duckdb::LogicalGet& get) {
   return data.version ? std::nullopt : std::optional(data.table->id());
 }
 
+bool add_scanned_tables(duckdb::LogicalOperator& plan, std::vector<store::ObjectId>& tables) {
+  if (plan.type == duckdb::LogicalOperatorType::LOGICAL_GET) {
+    const auto table = scanned_table(plan.Cast<duckdb::LogicalGet>());
+    if (!table) return false;
+    tables.push_back(*table);
+  }
+  return std::ranges::all_of(plan.children,
+                             [&](const auto& child) { return add_scanned_tables(*child, tables); });
+}
+
 }  // namespace deltaic::sql

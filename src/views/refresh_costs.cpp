@@ -37,7 +37,12 @@ store::Costs costs_after(const store::Transaction& transaction, const store::Obj
   const double rows = rows_read(transaction, program);
   if (rows < kRowsWorthTiming) return costs;
   if (was_build) {
-    // A rebuild also compares its rows with the stored ones, so it can take longer than the first build did.
+    // A rebuild also compares its rows with the stored ones. If those are many, the first build tells little
+    // of it.
+    constexpr double kManyRows = 0.1;
+    if (view.contents.rows == 0 &&
+        static_cast<double>(transaction.get(view.id)->contents.rows) > kManyRows * rows)
+      return costs;
     if (costs.build_seconds_per_row > 0) costs.break_even *= seconds / rows / costs.build_seconds_per_row;
     costs.build_seconds_per_row = seconds / rows;
     return costs;

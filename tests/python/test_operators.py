@@ -31,6 +31,13 @@ SHAPES = {
     "except_all": "SELECT v FROM a EXCEPT ALL SELECT v FROM b",
     "top_n": "SELECT id FROM a ORDER BY id LIMIT 300 OFFSET 5",
     "latest": "SELECT v, id FROM a QUALIFY row_number() OVER (PARTITION BY v ORDER BY id DESC) = 1",
+    "top_ranks": "SELECT id, rank() OVER w r, count(x) OVER w n FROM a"
+    " WINDOW w AS (PARTITION BY k ORDER BY v // 3 DESC) QUALIFY r <= 20",
+    "one_rank": "SELECT k, v FROM b QUALIFY rank() OVER (ORDER BY id // 9) = 1",
+    "remaining": "SELECT id, sum(x) OVER w t, max(s) OVER w m, first_value(k IGNORE NULLS) OVER w f FROM a"
+    " WINDOW w AS (ORDER BY id ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)",
+    "both_ends": "SELECT id, first_value(v) OVER w f, last_value(v) OVER w l FROM a"
+    " WINDOW w AS (PARTITION BY k ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)",
     "running": "SELECT id, sum(x) OVER w t, row_number() OVER w n FROM a"
     " WINDOW w AS (ORDER BY id ROWS UNBOUNDED PRECEDING)",
     "running_max": "SELECT id, max(v) OVER (PARTITION BY k ORDER BY id) m FROM a",
@@ -137,6 +144,14 @@ def test_frames_span_the_cuts_in_a_long_stretch_of_changes(twin, window):
         (
             "last_value(id) OVER (ORDER BY k GROUPS CURRENT ROW) - lag(id) OVER (ORDER BY k)",
             "max(id) OVER (PARTITION BY k) - lag(id) OVER (ORDER BY k, id)",
+        ),
+        (
+            "sum(id) OVER (ORDER BY k ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)",
+            "sum(id) OVER (ORDER BY k, id ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)",
+        ),
+        (
+            "last_value(id) OVER (ORDER BY k RANGE BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)",
+            "arg_max(id, (k, id)) OVER ()",
         ),
     ],
 )

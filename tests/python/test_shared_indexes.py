@@ -22,6 +22,8 @@ QUERIES = [
     "FROM customer WHERE NOT EXISTS (FROM sale WHERE sale.c = customer.c AND n <> region AND id % 7 = 0)",
     "SELECT id, p IN (SELECT p FROM product WHERE price % 3 = 0) FROM sale SEMI JOIN customer USING (c)",
     "SELECT a.n, count(*) FROM sale a JOIN sale b ON a.id = b.c JOIN sale d ON d.id = b.id + 1 GROUP BY a.n",
+    """SELECT region, note, sum(n) FROM (SELECT c, n FROM sale UNION ALL SELECT p, price FROM product
+       UNION ALL SELECT c, count(*) FROM sale GROUP BY c) JOIN customer USING (c) WHERE n <> region GROUP BY ALL""",
     "SELECT c, total FROM customer JOIN (SELECT c, sum(n) AS total FROM sale GROUP BY c) USING (c) WHERE region = 1",
 ]
 
@@ -94,6 +96,14 @@ def test_a_view_keeps_the_few_rows_that_pass_a_filter_under_a_wide_key(twin):
     twin.run("UPDATE customer SET region = 9 WHERE c % 2 = 0", "DELETE FROM sale WHERE id < 3000")
     assert twin.refresh("v") == "incremental"
     assert twin.check("v")
+
+
+def test_a_union_of_tables_is_joined_through_their_indexes(store):
+    store.sql(SHOP.format(sales=6000))
+    store.sql("""CREATE MATERIALIZED VIEW v AS SELECT n, region
+                 FROM (SELECT c, n FROM sale UNION ALL SELECT p, price FROM product) JOIN customer USING (c)""")
+    assert all(f"shared index of {table}" in plan_of(store, "v") for table in ("sale", "product", "customer"))
+    assert sizes(store, "v")[1] == 0
 
 
 def test_no_expression_meets_rows_that_never_existed_together(twin):
