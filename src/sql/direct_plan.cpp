@@ -11,6 +11,7 @@
 #include <duckdb/planner/expression/list.hpp>
 #include "base/sizes.hpp"
 #include "sql/binding.hpp"
+#include "sql/clock_watch.hpp"
 #include "sql/entries.hpp"
 #include "sql/scan_function.hpp"
 #include "sql/sequences.hpp"
@@ -25,10 +26,13 @@ using duckdb::LogicalOperatorType;
 
 /// A volatile function, such as `current_query`, may need a running query.
 bool needs_only_a_row(const duckdb::Expression& expression) {
-  const bool draws_on_sequence =
-      expression.GetExpressionClass() == duckdb::ExpressionClass::BOUND_FUNCTION &&
-      is_sequence_function(expression.Cast<duckdb::BoundFunctionExpression>().Function().GetName());
-  if (draws_on_sequence || !expression.IsVolatile()) return !expression.HasSubquery();
+  if (!expression.IsVolatile()) return !expression.HasSubquery();
+  if (expression.GetExpressionClass() == duckdb::ExpressionClass::BOUND_FUNCTION) {
+    const auto& call = expression.Cast<duckdb::BoundFunctionExpression>();
+    const duckdb::Identifier& name = call.Function().GetName();
+    if (is_sequence_function(name) || (call.GetChildren().empty() && reads_clock(name, 0)))
+      return !expression.HasSubquery();
+  }
   return duckdb::BoundCastExpression::IsCast(expression) &&
          needs_only_a_row(
              duckdb::BoundCastExpression::Child(expression.Cast<duckdb::BoundFunctionExpression>()));

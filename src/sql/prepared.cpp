@@ -136,12 +136,13 @@ struct PreparedStatement::Form {
   void bind(Session& session, const duckdb::SQLStatement& statement, Parameters& parameters) {
     duckdb::ClientContext& context = session.context();
     duckdb::PreparedStatement::VerifyParameters(parameters, statement.named_param_map);
-    const ClockWatch clock(false);
+    const ClockWatch clock(true);
     duckdb::Planner with_constants(context);
     with_constants.parameter_data = parameters;
     with_constants.CreatePlan(statement.Copy());
     std::vector<store::ObjectId> tables;
-    if (clock.seen() || !with_constants.plan || !add_scanned_tables(*with_constants.plan, tables)) return;
+    if (!with_constants.plan || !add_scanned_tables(*with_constants.plan, tables)) return;
+    reads_clock = clock.seen().has_value();
     if (parameters.empty()) return keep(session, statement, parameters, with_constants, tables);
     for (const bool states_types : {false, true}) {
       auto copy = statement.Copy();
@@ -164,7 +165,9 @@ struct PreparedStatement::Form {
     if (direct && !direct->can_run_again()) direct.reset();
     names = duckdb::IdentifiersToStrings(planner.names);
     const auto is_ours = [](const auto& database) { return database.first == kCatalogName; };
-    if (!planner.plan || planner.properties.always_require_rebind || values.size() > kMostPlannedParameters ||
+    // With the time as a constant, a scan can skip blocks, which saves more than the binding costs.
+    if (reads_clock || !planner.plan || planner.properties.always_require_rebind ||
+        values.size() > kMostPlannedParameters ||
         !std::ranges::all_of(planner.properties.modified_databases, is_ours))
       return;
 
@@ -228,6 +231,7 @@ struct PreparedStatement::Form {
   /// Of the definitions that it was bound against.
   std::optional<std::uint64_t> stamp;
   bool tries_direct = true;
+  bool reads_clock = false;
   duckdb::bound_parameter_map_t values;
   std::vector<std::string> names;
   std::unique_ptr<DirectPlan> direct;

@@ -20,10 +20,10 @@ class RepeatedStatement : public testing::TestWithParam<const char*> {
         .RegisterFunction(duckdb::ScalarFunction("counted", Types{duckdb::LogicalType::BIGINT},
                                                  duckdb::LogicalType::BIGINT,
                                                  duckdb::ScalarFunction::NopFunction, bind));
-    run_script(
-        connection_,
-        "CREATE TABLE t (id BIGINT PRIMARY KEY, n BIGINT); INSERT INTO t SELECT i, i FROM range(5000) r(i)",
-        {});
+    run_script(connection_,
+               "CREATE TABLE t (id BIGINT PRIMARY KEY, n BIGINT, seen TIMESTAMP DEFAULT now()); INSERT INTO "
+               "t (id, n) SELECT i, i FROM range(5000) r(i)",
+               {});
   }
 
   void run(std::int64_t parameter) { run_script(connection_, GetParam(), {.params = {parameter}}); }
@@ -47,7 +47,9 @@ INSTANTIATE_TEST_SUITE_P(Statements, RepeatedStatement,
                                          "SELECT counted(n), id + ? FROM t",
                                          "SELECT counted(n) FROM t ORDER BY id LIMIT ?",
                                          "SELECT n % 3, sum(counted(n)) FROM t WHERE n > ? GROUP BY ALL",
-                                         "INSERT INTO t VALUES (5000 + ?, counted(1))",
+                                         "INSERT INTO t VALUES (5000 + ?, counted(1), NULL)",
+                                         "INSERT INTO t (id, n) VALUES (5000 + ?, counted(1))",
+                                         "UPDATE t SET n = counted(n), seen = now() WHERE id = ?",
                                          "UPDATE t SET n = counted(n) + 1 WHERE id = ?",
                                          "DELETE FROM t WHERE counted(n) = ?"));
 
