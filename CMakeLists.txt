@@ -26,7 +26,7 @@ foreach(layer IN ITEMS
         streams/host streams/sinks streams/sources
         database
         frames/compiler frames/builder frames/chains
-        jobs server)
+        jobs projects server)
   deltaic_layer(${layer})
 endforeach()
 target_link_libraries(deltaic_store_columns PRIVATE fsst)

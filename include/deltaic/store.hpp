@@ -174,6 +174,8 @@ class DELTAIC_API Store {
   /// Makes the store match a script and refreshes it, in one transaction (see pipeline.hpp). An unchanged
   /// `CREATE` does nothing, a changed one replaces but never drops a table's rows, and others run each time.
   void run(const std::string& script, const ScriptOptions& options);
+  /// The same for files, and folders of them. The store remembers which objects each file has made.
+  void run_project(const std::vector<std::filesystem::path>& paths, const ScriptOptions& options);
 
   /// Commits all that `body` does to this store at once, or nothing if it throws. Other threads on this
   /// connection wait. Unless it `writes`, other writers go on until its first write, which is a

@@ -10,7 +10,7 @@ from deltaic._file import File
 from deltaic._pipeline import Run, step
 from deltaic._query import Stream, query
 from deltaic._result import Delta, Result
-from deltaic._store import RefreshReport, Store, open
+from deltaic._store import ModelReport, RefreshReport, Store, open
 
 __all__ = [
     "Builder",
@@ -20,6 +20,7 @@ __all__ = [
     "Error",
     "File",
     "InputError",
+    "ModelReport",
     "QueryError",
     "RefreshReport",
     "Result",

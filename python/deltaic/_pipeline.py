@@ -1,16 +1,20 @@
-"""Steps, and what `deltaic run pipeline.py` does with them."""
+"""Steps, and what `deltaic run` does with them."""
 
 from __future__ import annotations
 
+import inspect
 import os
+import re
 import runpy
 import signal
 import sys
 import threading
 import traceback
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from types import CodeType, FunctionType
 from typing import Any, TypeVar, overload
 
 from deltaic import _core
@@ -71,6 +75,24 @@ class _Step:
     def identify(self) -> Identity:
         return identify_step(self.function) if self.version is None else Identity(f"version {self.version}", [])
 
+    def words(self) -> set[str]:
+        """Those in its text, and in that of the project's functions and constants that it names."""
+        words: set[str] = set()
+        seen: set[CodeType] = set()
+
+        def visit(value: object, names: dict[str, object]) -> None:
+            if isinstance(value, str):
+                words.update(re.findall(r"\w+", value), value.split("."))
+            elif isinstance(value, FunctionType) and not is_installed(value.__code__.co_filename):
+                visit(value.__code__, value.__globals__)
+            elif isinstance(value, CodeType) and value not in seen:
+                seen.add(value)
+                for part in (*value.co_consts, *map(names.get, value.co_names)):
+                    visit(part, names)
+
+        visit(inspect.unwrap(self.function), {})
+        return {word for word in words if word.isprintable()}
+
 
 _declared: list[_Step] = []
 
@@ -94,67 +116,99 @@ def step(function: Any = None, /, *, always: bool = False, version: object = Non
     return declare if function is None else declare(function)
 
 
-def _load(file: Path) -> dict[str, _Step]:
-    sys.path[0] = str(file.resolve().parent)
-    sys.argv = [str(file)]
-    runpy.run_path(str(file), run_name="pipeline")
-    steps: dict[str, _Step] = {}
-    for declared in _declared:
-        if steps.setdefault(declared.function.__name__, declared) is not declared:
-            raise _core.InputError(f"{file} has two steps named {declared.function.__name__}; rename one")
-    if not steps:
-        raise _core.InputError(f"{file} has no step; put @step above a function")
-    return steps
+class _Project:
+    """What the store asks of Python during a run: see src/python/pipeline.cpp."""
 
+    def __init__(self, store: Store, files: list[Path], stand_ins: set[str]) -> None:
+        self._store = store
+        self._files = {file.resolve() for file in files}
+        self._stand_ins = stand_ins
+        self._steps: dict[tuple[str, str], _Step] = {}
+        #: Of the steps that are still to come, by file.
+        self._identities: dict[Path, dict[str, Identity]] = {}
+        self._stop = threading.Event()
 
-def _run_steps(store: Store, file: Path, stand_ins: set[str]) -> None:
-    steps = _load(file)
-    # Those of the steps that are still to come.
-    identities = {name: declared.identify() for name, declared in steps.items()}
-    for name, declared in steps.items():
-        code, unknown = identities.pop(name)
+    def load(self, file: Path) -> list[tuple[str, list[str]]]:
+        """The names of a file's steps, each with its words."""
+        self._enter(file)
+        _declared.clear()
+        runpy.run_path(str(file), run_name="pipeline")
+        # A file of the project that this one imports has a turn of its own.
+        others = self._files - {file.resolve()}
+        own = [each for each in _declared if _home_of(each.function) not in others]
+        if not own:
+            raise _core.InputError(f"{file} has no step; put @step above a function")
+        for declared in own:
+            name = declared.function.__name__
+            if self._steps.setdefault((file.stem, name), declared) is not declared:
+                raise _core.InputError(f"{file.name} has two steps named {name}; rename one")
+        self._identities[file] = {declared.function.__name__: declared.identify() for declared in own}
+        return [(declared.function.__name__, sorted(declared.words())) for declared in own]
+
+    def run(self, file: Path, name: str) -> _core.StepReport:
+        self._enter(file)
+        declared, store = self._steps[file.stem, name], self._store
+        code, unknown = self._identities[file].pop(name)
         with store._turn:
             native = _core.Step(store._native, file.stem, name, code, declared.always or bool(unknown))
         try:
-            run = Run(store, native, stand_ins)
+            run = Run(store, native, self._stand_ins)
             reason = f"{cannot_be_compared(unknown)}; pin it with @step(version=...)" if unknown else ""
             if native.is_needed():
-                with OpenedFiles() as opened:
-                    declared.function(run)
-                before, identities = identities, {later: steps[later].identify() for later in identities}
-                if opened.read and not run._has_other_inputs:
-                    reason = f"it reads {os.path.relpath(next(iter(opened.read)))}"
-                # Were this step skipped, a later one would not find what it has left in a variable.
-                elif helped := [later for later in identities if identities[later] != before[later]]:
-                    reason = f"it changes a value that {helped[0]} uses"
-            line = native.commit(store._native, bool(reason) or run._has_other_inputs, run._skipped)
-            print(f"{line}  always runs: {reason}" if reason and not declared.always else line, flush=True)
+                reason = self._call(file, declared, run) or reason
+            told = f"always runs: {reason}" if reason and not declared.always else ""
+            return native.commit(store._native, bool(reason) or run._has_other_inputs, run._skipped, told)
         except BaseException:
             native.roll_back()
             print(f"deltaic: error: step {name} failed, and nothing that it wrote was kept", file=sys.stderr)
             raise
+        finally:
+            sys.stdout.flush()
+
+    def before_following(self) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: self._stop.set())
+
+    def should_stop(self) -> bool:
+        return self._stop.is_set()
+
+    def _call(self, file: Path, declared: _Step, run: Run) -> str:
+        """Runs a step's function, and returns why it must run next time too, if so."""
+        with OpenedFiles() as opened:
+            declared.function(run)
+        before = self._identities[file]
+        after = self._identities[file] = {later: self._steps[file.stem, later].identify() for later in before}
+        if opened.read and not run._has_other_inputs:
+            return f"it reads {os.path.relpath(next(iter(opened.read)))}"
+        # Were this step skipped, a later one would not find what it has left in a variable.
+        helped = [later for later in after if after[later] != before[later]]
+        return f"it changes a value that {helped[0]} uses" if helped else ""
+
+    @staticmethod
+    def _enter(file: Path) -> None:
+        sys.path[0] = str(file.resolve().parent)
+        sys.argv = [str(file)]
 
 
-def _follow(store: Store) -> None:
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
-    store.follow(stop)
+def _home_of(function: Callable[[Run], object]) -> Path | None:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return Path(code.co_filename).resolve() if code else None
 
 
-def main(file: str, folder: str, mode: str, *stand_ins: str) -> int:
-    """The arguments come from the native command: `mode` is `once` or `follow`, and each stand-in is `NAME=FILE`."""
-    files = dict(stand_in.split("=", 1) for stand_in in stand_ins)
+def main(*words: str) -> int:
+    """The native command hands over its arguments, each as `key=value`."""
+    given = defaultdict(list)
+    for word in words:
+        key, value = word.split("=", 1)
+        given[key].append(value)
+    stand_ins = dict(stand_in.split("=", 1) for stand_in in given["stand_in"])
+    if given["format"] == ["ndjson"]:
+        # What the steps print must not come between the records.
+        sys.stdout = sys.stderr
     try:
-        with Store(None if files else folder) as store:
-            for name, sample in files.items():
-                _core.load_stand_in(store._native, name, sample)
-            _run_steps(store, Path(file), {name.lower() for name in files})
-            if mode == "follow":
-                _follow(store)
-                return 0
-            for line in _core.finish_pipeline(store._native, bool(files)):
-                print(line)
+        with Store(None if stand_ins else given["store"][0]) as store:
+            project = _Project(store, _core.project_files(given["path"]), {name.lower() for name in stand_ins})
+            _core.run_project(store._native, project, given["path"], stand_ins, given["format"][0], given["flag"])
     except KeyboardInterrupt:
         return 130
     except Exception as error:

@@ -25,6 +25,18 @@ class RefreshReport(NamedTuple):
     seconds: float
 
 
+class ModelReport(NamedTuple):
+    """What `Store.define` did with one statement, or in one refresh."""
+
+    name: str
+    kind: str
+    #: Such as `created`, `replaced`, `unchanged`, `incremental` or `rebuilt`.
+    outcome: str
+    reason: str
+    rows: int
+    seconds: float
+
+
 class Store(Tables):
     """A connection to a folder of tables and views, from `deltaic.open` or `connect`.
 
@@ -47,6 +59,15 @@ class Store(Tables):
         """Brings sources, views and sinks up to date, or only `name` and what it reads. `full` rebuilds it."""
         with self._turn:
             return [RefreshReport(*row) for row in self._native.refresh(name, full)]
+
+    def define(self, script: str, *, dry_run: bool = False) -> list[ModelReport]:
+        """Makes one model what `script` says, as `deltaic run` would, and brings it and its inputs up to date.
+
+        It may replace any table. A view that was defined in this way, and cannot follow the change, is a plain table
+        until it is defined again.
+        """
+        with self._turn:
+            return [ModelReport(*row) for row in _core.define(self._native, script, dry_run)]
 
     def follow(self, stop: threading.Event | None = None) -> None:
         """Refreshes whenever a source has more, until `stop` is set, the store is closed or every source has ended.

@@ -24,9 +24,16 @@ void graph(const Common& common, GraphFormat format);
 void serve(const Common& common, const ServeOptions& options);
 void backup(const Common& common, const std::filesystem::path& folder);
 
-/// `stand_ins` maps tables to the files that take their place.
-void run(const Common& common, const std::filesystem::path& pipeline,
-         const std::map<std::string, std::string>& stand_ins, bool follow);
+struct RunArguments {
+  std::vector<std::filesystem::path> paths;
+  /// Tables, and the files that take their place.
+  std::map<std::string, std::string> stand_ins;
+  bool follow = false;
+  bool dry_run = false;
+  bool prune = false;
+  bool force = false;
+};
+void run(const Common& common, const RunArguments& arguments);
 struct MapArguments {
   std::string folder;
   std::string name;
@@ -42,7 +49,6 @@ void shell(Store& store, Format format);
 /// Prints the rows of each query. With `takes_ctrl_c`, Ctrl-C stops only the statement.
 void run_script(Store& store, const std::string& script, Format format, bool takes_ctrl_c = false);
 void list_objects(Store& store, Format format);
-std::string read_script(const std::filesystem::path& file);
 /// Writes to standard error, as `deltaic: label: message`.
 void report(std::string_view label, std::string_view message);
 void warn(const std::string& message);

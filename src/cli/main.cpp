@@ -97,14 +97,21 @@ class CommandLine {
     auto* statements = sql.add_option("statements", script_, "One or more, separated by semicolons");
     sql.add_option("-f,--file", file_, "Read the statements from a file")->excludes(statements);
 
-    auto& run =
-        add_command("run", "Make the store match a pipeline, and refresh it",
-                    {"pipeline.sql", "pipeline.sql --follow", "pipeline.py --stand-in orders=sample.csv"});
-    run.add_option("pipeline", file_, "A .sql or .py file")->required();
-    auto* follow = run.add_flag("--follow", follow_, "Go on refreshing as the sources get more");
+    auto& run = add_command("run", "Make the store match a project, and refresh it",
+                            {"models", "models --dry-run --prune", "pipeline.sql --follow",
+                             "pipeline.py --stand-in orders=sample.csv"});
+    run.add_option("project", run_.paths, ".sql and .py files, or folders of them")
+        ->required()
+        ->type_name("PATH");
+    auto* follow = run.add_flag("--follow", run_.follow, "Go on refreshing as the sources get more");
+    auto* dry_run =
+        run.add_flag("--dry-run", run_.dry_run, "Report what would happen and why, and change nothing")
+            ->excludes(follow);
+    auto* prune = run.add_flag("--prune", run_.prune, "Drop the objects that the project no longer defines");
+    run.add_flag("--force", run_.force, "Let --prune drop rows that cannot be had again")->needs(prune);
     run.add_option("--stand-in", stand_ins_,
                    "Run in a scratch store, with a file in place of a table or source")
-        ->excludes(follow)
+        ->excludes(follow, dry_run)
         ->type_name("NAME=FILE")
         ->allow_extra_args(false);
 
@@ -156,7 +163,8 @@ class CommandLine {
     } else if (command == "sql") {
       sql(common_, file_ ? read_script(*file_) : script_);
     } else if (command == "run") {
-      cli::run(common_, *file_, assignments("--stand-in", stand_ins_), follow_);
+      run_.stand_ins = assignments("--stand-in", stand_ins_);
+      cli::run(common_, run_);
     } else if (command == "map") {
       cli::map(common_, map_);
     } else if (command == "status") {
@@ -177,10 +185,10 @@ class CommandLine {
   CLI::App app_{"Deltaic keeps SQL results current for the price of the change.", "deltaic"};
   std::optional<FromCommand> from_;
   Common common_;
+  RunArguments run_;
   MapArguments map_;
   std::string command_store_;
   ServeOptions serve_;
-  bool follow_ = false;
   bool mermaid_ = false;
   std::optional<std::string> script_;
   std::optional<std::string> file_;

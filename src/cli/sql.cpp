@@ -1,27 +1,12 @@
 /// The commands that print the rows of queries.
 #include <unistd.h>
 
-#include <cstring>
-#include <fstream>
 #include <iostream>
-#include <sstream>
 
 #include "call_monitor.hpp"
 #include "commands.hpp"
 
 namespace deltaic::cli {
-namespace {
-
-std::string read_text(std::istream& in, const std::string& name) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  std::ostringstream buffer;
-  buffer << in.rdbuf();
-  auto text = std::move(buffer).str();
-  if (text.find('\0') != std::string::npos) throw InputError(name + " is not UTF-8 text; save it as UTF-8");
-  return text.starts_with(kByteOrderMark) ? text.substr(kByteOrderMark.size()) : text;
-}
-
-}  // namespace
 
 void run_script(Store& store, const std::string& script, Format format, bool takes_ctrl_c) {
   CallMonitor monitor(store, takes_ctrl_c);
@@ -37,24 +22,18 @@ void list_objects(Store& store, Format format) {
   store.sql("FROM deltaic_objects() ORDER BY name").write(std::cout, format);
 }
 
-std::string read_script(const std::filesystem::path& file) {
-  std::ifstream in(file, std::ios::binary);
-  if (!in || std::filesystem::is_directory(file)) {
-    throw InputError("cannot read " + file.string() + ": " + std::strerror(in ? EISDIR : errno));
-  }
-  return read_text(in, file.string());
-}
-
 void sql(const Common& common, const std::optional<std::string>& script) {
   auto store = Store::open(common.store);
   const auto format = common.format.value_or(Format::kTable);
   if (!script && isatty(STDIN_FILENO) != 0) return shell(store, format);
-  run_script(store, script ? *script : read_text(std::cin, "standard input"), format);
+  run_script(store, script ? *script : read_script(std::cin, "standard input"), format);
 }
 
 void status(const Common& common) {
   Store store = Store::open(common.store, {.read_only = true});
   list_objects(store, common.format.value_or(Format::kTable));
+  const auto failing = store.sql("FROM deltaic_objects() WHERE error IS NOT NULL").row_count();
+  if (failing > 0) throw Error(std::to_string(failing) + " failing");
 }
 
 void graph(const Common& common, GraphFormat format) {

@@ -206,6 +206,7 @@ void Connection::begin_read_only() {
 
 void Connection::commit() {
   if (!in_transaction()) throw QueryError("there is no transaction to commit");
+  if (is_running_as_one()) throw QueryError("a run is one transaction, and cannot commit a part");
   transaction_->start_reading();
   stage();
   finish();
@@ -213,6 +214,7 @@ void Connection::commit() {
 
 void Connection::roll_back() {
   if (!in_transaction()) throw QueryError("there is no transaction to roll back");
+  if (is_running_as_one()) throw QueryError("a run is one transaction, and cannot roll back a part");
   end();
 }
 
@@ -299,6 +301,11 @@ Connection::Scripts& Connection::scripts() {
 void Connection::forget_scripts(bool everywhere) {
   scripts_.clear();
   makes_outside_change_ |= everywhere;
+}
+
+void Connection::leave_out(std::set<store::ObjectId> objects) {
+  left_out_ = std::move(objects);
+  refresh_scope.reset();
 }
 
 views::Views& Connection::views() {

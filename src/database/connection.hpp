@@ -46,6 +46,7 @@ class Connection {
   void read(const Body& body) { run(Intent::kReads, body); }
   /// Runs `body`, which may run many statements, as one: views need to fit their inputs only at its end.
   void run_as_one(const std::function<void()>& body);
+  bool is_running_as_one() const { return !checks_readers_; }
 
   /// With `kWrites` no later statement of the transaction can conflict with another's commit.
   void begin(Intent intent = Intent::kReads);
@@ -125,6 +126,9 @@ class Connection {
   /// Call before a statement that may change their meaning, and with `everywhere` that of other connections'.
   void forget_scripts(bool everywhere);
   bool has_temporary_objects = false;
+  /// Objects that a refresh of everything passes over. No other may read them.
+  const std::set<store::ObjectId>& left_out() const { return left_out_; }
+  void leave_out(std::set<store::ObjectId> objects);
   /// That of its last refresh of everything.
   std::shared_ptr<const RefreshScope> refresh_scope;
 
@@ -158,6 +162,7 @@ class Connection {
   std::uint64_t outside_changes_seen_ = 0;
   bool makes_outside_change_ = false;
   std::uint64_t own_commits_ = 0;
+  std::set<store::ObjectId> left_out_;
 
   std::mutex activity_mutex_;
   std::string active_object_;

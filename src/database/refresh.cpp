@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "database/endpoints.hpp"
+#include "database/violations.hpp"
 #include "sql/definitions.hpp"
 #include "store/rows/passing_rows.hpp"
 #include "store/upkeep/expiry.hpp"
@@ -70,6 +71,7 @@ RefreshScope scope_of(const store::Transaction& transaction, const std::vector<O
   for (const ObjectId id : scope.views) {
     const store::ObjectPtr view = transaction.get(id);
     reached.insert(view->definition->dependencies.begin(), view->definition->dependencies.end());
+    if (view->kind().is_test()) scope.tests.push_back(id);
     scope.places[id] = scope.skipped.size();
     scope.skipped.push_back({.name = view->name(), .reason = kNothingChanged});
   }
@@ -79,13 +81,6 @@ RefreshScope scope_of(const store::Transaction& transaction, const std::vector<O
     if (object->kind().is<store::Sink>()) scope.sinks.push_back(id);
   }
   return scope;
-}
-
-std::vector<RefreshReport> reports_of(RefreshRun run) {
-  run.finish();
-  std::vector<RefreshReport> reports;
-  for (const RefreshReport* report : run.reports()) reports.push_back(*report);
-  return reports;
 }
 
 RefreshReport refresh_view(Connection& connection, store::Transaction& transaction, ObjectId id, bool full) {
@@ -109,40 +104,96 @@ RefreshReport mend_view(Connection& connection, store::Transaction& transaction,
 
 }  // namespace
 
+void store_error(store::Transaction& transaction, ObjectId id, const std::string& error) {
+  transaction.edit_progress(id, [&](store::Progress& progress) { progress.error = error; });
+  transaction.log_refresh({transaction.get(id)->name(), "failed", error});
+}
+
 bool RefreshRun::round() {
   bool has_more = false;
   connection_.run(Connection::Intent::kMayWrite, [&](store::Transaction& transaction) {
     find_scope(transaction);
     if (request_.only_sinks) return;
-    if (is_first_round_ && request_.full) {
-      const store::Transaction::Savepoint before = transaction.savepoint();
-      for (const auto& [id, object] : before->objects) {
-        if (object->category() == store::Category::kTable && (!request_.name || id == named_))
-          mend_table(connection_, transaction, id);
-      }
+    if (tests(transaction, true).empty()) {
+      has_more = advance(transaction);
+    } else {
+      advance_under_tests(transaction);
     }
-    const bool has_news = read_sources(transaction) || !is_first_round_ || !request_.needs_news;
-    has_more = std::ranges::any_of(scope_->sources,
-                                   [&](ObjectId id) { return !ended_.contains(id) && !held_.contains(id); });
-    if (has_news) {
-      const std::vector<ObjectId> due = due_views(transaction);
-      refresh_views(transaction, has_more ? streams::views_keeping_pace(transaction, due) : due, !has_more);
+    for (const store::ObjectPtr& test : tests(transaction, false)) {
+      if (!has_more && has_violations(*test) && reports_.contains(test->id) &&
+          reports_[test->id].rows_out > 0)
+        connection_.warn(describe_violations(connection_, *test));
     }
-    for (const ObjectId id : scope_->sources) {
-      if (!transaction.get(id)->kind().keeps_rows()) store::release_rows(transaction, id);
-    }
-    if (has_news && !has_more) expire(transaction);
   });
-  is_first_round_ = false;
   if (request_.feeds_sinks) feed_sinks();
   return has_more;
 }
 
+bool RefreshRun::advance(store::Transaction& transaction) {
+  const bool is_first_round = std::exchange(is_first_round_, false);
+  if (is_first_round && request_.full) {
+    const store::Transaction::Savepoint before = transaction.savepoint();
+    for (const auto& [id, object] : before->objects) {
+      if (object->category() == store::Category::kTable && (!request_.name || id == named_))
+        mend_table(connection_, transaction, id);
+    }
+  }
+  const bool has_news = read_sources(transaction) || !is_first_round || !request_.needs_news;
+  const bool has_more = std::ranges::any_of(
+      scope_->sources, [&](ObjectId id) { return !ended_.contains(id) && !held_.contains(id); });
+  if (has_news) {
+    const std::vector<ObjectId> due = due_views(transaction);
+    refresh_views(transaction, has_more ? streams::views_keeping_pace(transaction, due) : due, !has_more);
+  }
+  for (const ObjectId id : scope_->sources) {
+    if (!transaction.get(id)->kind().keeps_rows())
+      (request_.holds_rows ? store::write_passing_rows : store::release_rows)(transaction, id);
+  }
+  if (has_news && !has_more && !request_.holds_rows) expire(transaction);
+  return has_more;
+}
+
+void RefreshRun::advance_under_tests(store::Transaction& transaction) {
+  const store::Transaction::Savepoint before = transaction.savepoint();
+  const std::size_t logged = transaction.logged_refreshes();
+  for (const store::ObjectPtr& test : tests(transaction, true))
+    request_.needs_news &= test->progress.error.empty();
+  while (advance(transaction)) transaction.check_interrupt();
+
+  std::map<ObjectId, std::string> errors;
+  for (const store::ObjectPtr& test : tests(transaction, true)) {
+    // One that could not run vouches for nothing.
+    if (held_.contains(test->id) || has_violations(*test)) request_.feeds_sinks = false;
+    if (held_.contains(test->id) || !has_violations(*test)) continue;
+    errors[test->id] = describe_violations(connection_, *test);
+    violations_ += (violations_.empty() ? "" : "\n") + errors[test->id];
+  }
+  if (errors.empty()) return;
+  for (const ObjectId id : held_) errors[id] = transaction.get(id)->progress.error;
+  transaction.roll_back_to(before);
+  transaction.unlog_refreshes_after(logged);
+  reports_.clear();
+  for (const auto& [id, error] : errors) {
+    // A follower meets the same rows again and again.
+    if (error != transaction.get(id)->progress.error) store_error(transaction, id, error);
+  }
+}
+
+std::vector<store::ObjectPtr> RefreshRun::tests(const store::Transaction& transaction, bool strict) const {
+  std::vector<store::ObjectPtr> found;
+  if (!request_.checks_tests || !request_.is_for_all()) return found;
+  for (const ObjectId id : scope_->tests) {
+    if (store::ObjectPtr test = transaction.get(id); is_strict_test(*test) == strict)
+      found.push_back(std::move(test));
+  }
+  return found;
+}
+
 void RefreshRun::find_scope(const store::Transaction& transaction) {
   const store::Objects objects = transaction.objects();
-  if (!scope_ && !request_.name) scope_ = connection_.refresh_scope;
+  if (!scope_ && request_.is_for_all()) scope_ = connection_.refresh_scope;
   if (scope_ && scope_->stamp == objects.stamp()) return;
-  std::vector<ObjectId> roots;
+  std::vector<ObjectId> roots = request_.roots;
   if (request_.name) {
     store::ObjectPtr named =
         transaction.find(*request_.name) ? nullptr : transaction.find(*request_.name, store::Category::kSink);
@@ -157,11 +208,13 @@ void RefreshRun::find_scope(const store::Transaction& transaction) {
     named_ = named->id;
     roots = named->definition->dependencies;
     roots.push_back(named_);
-  } else {
-    for (const auto& [id, object] : objects) roots.push_back(id);
+  } else if (request_.is_for_all()) {
+    for (const auto& [id, object] : objects) {
+      if (!connection_.left_out().contains(id)) roots.push_back(id);
+    }
   }
   scope_ = std::make_shared<const RefreshScope>(scope_of(transaction, roots));
-  if (!request_.name) connection_.refresh_scope = scope_;
+  if (request_.is_for_all()) connection_.refresh_scope = scope_;
   connection_.endpoints().keep_only(objects);
 }
 
@@ -250,13 +303,16 @@ void RefreshRun::expire(store::Transaction& transaction) {
   };
   const auto keeps_up = [&](const store::ObjectPtr& reader) {
     return reader->category() != store::Category::kMaterializedView || reader->kind().is_append_only() ||
+           connection_.left_out().contains(reader->id) ||
            (is_refreshed(reader) && !held_.contains(reader->id));
   };
   std::map<ObjectId, store::Position> expired;
   for (const ObjectId id : transaction.objects().members(store::Objects::Group::kExpiring)) {
     const store::ObjectPtr object = transaction.get(id);
     const std::vector<store::ObjectPtr> readers = transaction.readers_of(id);
-    const bool is_in_scope = !request_.name || id == named_ || std::ranges::any_of(readers, is_refreshed);
+    const bool is_in_scope = request_.is_for_all() || id == named_ ||
+                             std::ranges::count(request_.roots, id) > 0 ||
+                             std::ranges::any_of(readers, is_refreshed);
     if (is_in_scope && std::ranges::all_of(readers, keeps_up) && store::expire_rows(transaction, id) > 0)
       expired[id] = object->contents.position;
   }
@@ -299,9 +355,8 @@ void RefreshRun::attempt(store::Transaction& transaction, ObjectId id,
     connection_.work_on(transaction.get(id)->name());
     const RefreshReport report = measure(*transaction.get(id), [&] {
       RefreshReport done = work();
-      // New columns that a reader cannot follow fail this object, and no other.
       if (transaction.get(id)->definition != savepoint->objects.find(id)->definition)
-        streams::check_change(connection_.host(), transaction, *savepoint);
+        check_new_columns(transaction, *savepoint);
       return done;
     });
     log_work(transaction, report);
@@ -314,9 +369,20 @@ void RefreshRun::attempt(store::Transaction& transaction, ObjectId id,
   }
 }
 
+/// New columns that a reader cannot follow fail this object, and no other. In a run of many statements that
+/// reader may yet be replaced, so the check at its end decides.
+void RefreshRun::check_new_columns(store::Transaction& transaction, const store::Snapshot& before) {
+  const store::Transaction::Savepoint unchecked = transaction.savepoint();
+  try {
+    streams::check_change(connection_.host(), transaction, before);
+  } catch (const ConflictError&) {
+    if (!connection_.is_running_as_one()) throw;
+    transaction.roll_back_to(unchecked);
+  }
+}
+
 void RefreshRun::note_failure(store::Transaction& transaction, ObjectId id, const Error& error) {
-  transaction.edit_progress(id, [&](store::Progress& progress) { progress.error = error.what(); });
-  transaction.log_refresh({transaction.get(id)->name(), "failed", error.what()});
+  store_error(transaction, id, error.what());
   held_.insert(id);
   if (!first_error_) first_error_ = std::current_exception();
 }
@@ -337,6 +403,7 @@ void RefreshRun::finish() {
   while (round()) {
   }
   throw_first_failure();
+  if (!violations_.empty()) throw ConflictError(violations_);
 }
 
 void RefreshRun::throw_first_failure() const {
@@ -361,28 +428,45 @@ std::vector<const RefreshReport*> RefreshRun::reports() const {
   return all;
 }
 
+std::vector<std::pair<ObjectId, RefreshReport>> RefreshRun::work_done() const {
+  std::vector<std::pair<ObjectId, RefreshReport>> done;
+  for (const auto* ids : {&scope_->sources, &scope_->views, &scope_->sinks}) {
+    for (const ObjectId id : *ids) {
+      const auto report = reports_.find(id);
+      if (report != reports_.end() && report->second.strategy != Strategy::kSkipped)
+        done.emplace_back(*report);
+    }
+  }
+  return done;
+}
+
 bool RefreshRun::has_read_rows() const {
   return std::ranges::any_of(reports_, [](const auto& report) { return report.second.rows_in > 0; });
 }
 
 std::vector<RefreshReport> refresh(Connection& connection, const std::optional<store::Name>& name,
                                    bool full) {
-  return reports_of({connection, {name, full}});
-}
-
-std::vector<RefreshReport> feed_sinks(Connection& connection) {
-  return reports_of({connection, {.only_sinks = true}});
+  RefreshRun run(connection, {name, full});
+  run.finish();
+  std::vector<RefreshReport> reports;
+  for (const RefreshReport* report : run.reports()) reports.push_back(*report);
+  return reports;
 }
 
 void refresh_on_commit(Connection& connection, store::Transaction& transaction) {
   const store::Objects objects = transaction.objects();
   std::vector<ObjectId> roots;
   std::ranges::copy_if(objects.downstream_of(objects.members(store::Objects::Group::kBehindOnCommit)),
-                       std::back_inserter(roots),
-                       [&](ObjectId id) { return objects.find(id)->kind().refreshing().on_commit; });
-  for (const ObjectId id : views::views_in_order(transaction, roots))
+                       std::back_inserter(roots), [&](ObjectId id) {
+                         return objects.find(id)->kind().refreshing().on_commit &&
+                                !connection.left_out().contains(id);
+                       });
+  for (const ObjectId id : views::views_in_order(transaction, roots)) {
     log_work(transaction,
              measure(*transaction.get(id), [&] { return refresh_view(connection, transaction, id, false); }));
+    if (const store::ObjectPtr view = transaction.get(id); is_strict_test(*view) && has_violations(*view))
+      throw ConflictError(describe_violations(connection, *view));
+  }
 }
 
 }  // namespace deltaic::database

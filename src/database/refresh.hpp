@@ -13,9 +13,20 @@ struct RefreshRequest {
   std::optional<store::Name> name;
   bool full = false;
   bool feeds_sinks = true;
+  /// For the end of a transaction, inside which no sink is fed.
   bool only_sinks = false;
   /// Leaves the views alone if no source has moved.
   bool needs_news = false;
+  /// In place of a name: only these and what they read.
+  std::vector<store::ObjectId> roots;
+  /// Sources that are taken as they are.
+  std::set<store::ObjectId> unread;
+  /// Lets no row expire or pass, as a reader is yet to be defined.
+  bool holds_rows = false;
+  /// Only a refresh of everything does.
+  bool checks_tests = true;
+
+  bool is_for_all() const { return !name && roots.empty(); }
 };
 
 /// The objects that a refresh takes in.
@@ -29,24 +40,33 @@ struct RefreshScope {
   std::vector<RefreshReport> skipped;
   std::vector<store::ObjectId> sources;
   std::vector<store::ObjectId> sinks;
+  /// These are among the views.
+  std::vector<store::ObjectId> tests;
 };
 
 /// One `REFRESH`, in rounds. Each reads a bounded amount from the sources, commits it together with the work
 /// of the readers that must keep pace, and then feeds the sinks. The last brings every view up to date.
 ///
 /// An object that fails keeps its rows and holds back its readers. The rest go on.
+///
+/// A test can only judge whole inputs. So with a strict one all rounds are one commit, which its violations
+/// hold back.
 class RefreshRun {
  public:
   RefreshRun(Connection& connection, RefreshRequest request)
-      : connection_(connection), request_(std::move(request)) {}
+      : connection_(connection), request_(std::move(request)), ended_(request_.unread) {}
 
   /// False if that was the last.
   bool round();
   /// Runs all the rounds. Failures are thrown once the rest is committed.
   void finish();
   void throw_first_failure() const;
+  /// What the tests found that held it back, or empty. Only `finish` throws this.
+  const std::string& violations() const { return violations_; }
   /// Sources, then views, then sinks.
   std::vector<const RefreshReport*> reports() const;
+  /// The same without those that were skipped, each with its object.
+  std::vector<std::pair<store::ObjectId, RefreshReport>> work_done() const;
   bool has_read_rows() const;
   std::uint64_t rows_read_by(store::ObjectId id) const {
     return reports_.contains(id) ? reports_.at(id).rows_in : 0;
@@ -54,6 +74,11 @@ class RefreshRun {
 
  private:
   void find_scope(const store::Transaction& transaction);
+  /// The work of one round, and whether there is more.
+  bool advance(store::Transaction& transaction);
+  void advance_under_tests(store::Transaction& transaction);
+  /// The strict ones, or the others, that it is to check.
+  std::vector<store::ObjectPtr> tests(const store::Transaction& transaction, bool strict) const;
   /// The views in scope that may have work, in order.
   std::vector<store::ObjectId> due_views(const store::Transaction& transaction) const;
   /// Whether any source moved.
@@ -66,6 +91,7 @@ class RefreshRun {
   /// Runs one object's work under a savepoint of its own.
   void attempt(store::Transaction& transaction, store::ObjectId id,
                const std::function<RefreshReport()>& work);
+  void check_new_columns(store::Transaction& transaction, const store::Snapshot& before);
   void note_failure(store::Transaction& transaction, store::ObjectId id, const Error& error);
   void add_report(store::ObjectId id, const RefreshReport& report);
 
@@ -79,15 +105,16 @@ class RefreshRun {
   std::set<store::ObjectId> ended_;
   std::set<store::ObjectId> held_;
   std::exception_ptr first_error_;
+  std::string violations_;
   std::map<store::ObjectId, RefreshReport> reports_;
 };
 
+/// From here a failure reaches `status`, the server and `deltaic_history()`.
+void store_error(store::Transaction& transaction, store::ObjectId id, const std::string& error);
+
 std::vector<RefreshReport> refresh(Connection& connection, const std::optional<store::Name>& name, bool full);
 
-/// A refresh inside a transaction cannot do this, as sinks get only what is committed.
-std::vector<RefreshReport> feed_sinks(Connection& connection);
-
-/// Brings the views with `refresh = 'on_commit'` up to date. Any failure is thrown at once.
+/// Brings the views with `refresh = 'on_commit'` up to date. Any failure or violation is thrown at once.
 void refresh_on_commit(Connection& connection, store::Transaction& transaction);
 
 }  // namespace deltaic::database

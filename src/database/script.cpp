@@ -15,6 +15,7 @@
 #include "database/result_builder.hpp"
 #include "database/statement_sorts.hpp"
 #include "database/trial.hpp"
+#include "database/violations.hpp"
 #include "database/watermark_reset.hpp"
 #include "database/writes.hpp"
 #include "sql/alter.hpp"
@@ -121,6 +122,10 @@ class Dispatcher {
       if (statement.kind.is<store::ContinuousTable>())
         connection_.endpoints().load_look_ups(transaction, statement.query);
       warning = connection_.views().create(transaction, statement);
+      // A run tells of all its tests at its end.
+      if (const store::ObjectPtr view = transaction.find(statement.name);
+          has_violations(*view) && !connection_.is_running_as_one())
+        warning = describe_violations(connection_, *view);
     });
     if (warning) connection_.warn(*warning, true);
     return result;
@@ -154,7 +159,9 @@ class Dispatcher {
 
   Result operator()(const sql::Drop& statement) {
     return change([&](store::Transaction& transaction) {
-      const auto kind = statement.kind == "sink" ? store::Category::kSink : store::Category::kTable;
+      const auto kind = statement.kind == "sink"  ? store::Category::kSink
+                        : statement.kind == "run" ? store::Category::kRun
+                                                  : store::Category::kTable;
       if (statement.if_exists && !transaction.find(statement.name, kind)) return;
       const store::ObjectPtr object = sql::require(transaction, statement.name, kind);
       if (object->kind().name() != statement.kind)

@@ -45,6 +45,7 @@ Store::Impl::Following::Following(Impl& store) : store_(store) {
     if (parent.in_transaction() && parent.was_begun_on_this_thread())
       throw QueryError("a store cannot be followed inside a transaction");
     connection = parent.connect();
+    connection->leave_out(parent.left_out());
     sql::copy_settings(parent.context(), connection->context());
     const std::lock_guard lock(store.interrupting);
     store.followers.push_back(this);

@@ -107,7 +107,7 @@ void write_answer(database::Connection& connection, const Result::Data& answer, 
     writer.finish();
     streams::create_sink(connection.host(), transaction, output_statement(sink, std::nullopt));
   });
-  database::feed_sinks(connection);
+  database::RefreshRun(connection, {.only_sinks = true}).finish();
 }
 
 }  // namespace deltaic::jobs

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "connectors/contract/uri.hpp"
 #include "database/endpoints.hpp"
 #include "database/store_impl.hpp"
 #include "store/rows/event_time.hpp"
@@ -67,11 +68,17 @@ bool Follower::round() {
     has_more = run_->round();
     run_->throw_first_failure();
     idle_work_ = run_->has_read_rows() ? SteadyClock::duration{} : SteadyClock::now() - start;
+    is_held_back_ = !run_->violations().empty();
+    if (is_held_back_)
+      connection_.warn("new rows are held back until the tests pass, as " + run_->violations());
     ending = look_around(!has_more);
   } catch (const Interrupted&) {
     if (should_stop()) return false;
     throw;
   }
+  // Either no later row can come to mend it, or the rows that were held back could not be read again.
+  if (is_held_back_ && (!mode_.is_following || ending.sources || ending.has_pipe))
+    throw ConflictError(run_->violations());
   if (!has_more) run_.reset();
   bool& is_final = connection_.job.is_final;
   const bool has_all = !has_more && (!mode_.is_following || ending.sources);
@@ -100,6 +107,7 @@ Follower::Ending Follower::look_around(bool ends_refresh) {
     std::ranges::copy(transaction.objects().members(store::Objects::Group::kSources),
                       std::back_inserter(ids));
     for (const store::ObjectId id : ids) {
+      if (connection_.left_out().contains(id)) continue;
       const store::ObjectPtr object = transaction.get(id);
       if (object->kind().is<store::Sink>()) {
         has_sink = true;
@@ -112,6 +120,9 @@ Follower::Ending Follower::look_around(bool ends_refresh) {
           has_stream = true;
           ending.sources &= backlog.is_last;
         }
+        const std::string& uri = reader.settings().uri;
+        std::error_code unknown;
+        ending.has_pipe |= uri == connectors::kStandardStream || std::filesystem::is_fifo(uri, unknown);
         status.rows_in += run_->rows_read_by(id);
         status.lag_bytes += backlog.bytes;
         status.lag_messages += backlog.messages;
@@ -125,13 +136,15 @@ Follower::Ending Follower::look_around(bool ends_refresh) {
     status.watermark = store::describe_time(watermark);
   if (ends_refresh) totals_ = {status.rows_in, status.rows_out};
   if (options_.on_status) options_.on_status(status);
-  return {ending.sources || !has_stream, ending.sinks && has_sink};
+  return {ending.sources || !has_stream, ending.sinks && has_sink, ending.has_pipe};
 }
 
 void Follower::pause() const {
-  // Listing a large folder again and again should not keep a core busy.
+  // Neither listing a large folder again and again, nor reading rows that are held back, should keep a core
+  // busy.
+  const SteadyClock::duration rest = std::max<SteadyClock::duration>(4 * idle_work_, kShortestPause);
   const auto until =
-      SteadyClock::now() + std::clamp<SteadyClock::duration>(4 * idle_work_, kShortestPause, kLongestPause);
+      SteadyClock::now() + (is_held_back_ ? rest : std::min<SteadyClock::duration>(rest, kLongestPause));
   while (SteadyClock::now() < until && !(options_.should_stop && options_.should_stop())) {
     connection_.check_interrupt();
     std::this_thread::sleep_for(kShortestPause);

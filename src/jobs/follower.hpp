@@ -35,7 +35,8 @@ class Follower {
   /// Takes the writer's lock. `options` must outlive it.
   Follower(database::Connection& connection, const FollowOptions& options, Mode mode);
 
-  /// Waits a moment if there was nothing to do. False once it is over. The first failure ends it.
+  /// Waits a moment if there was nothing to do. False once it is over. The first failure ends it, but a
+  /// test's violations only hold rounds back.
   bool round();
   void run();
 
@@ -44,6 +45,7 @@ class Follower {
   struct Ending {
     bool sources = false;
     bool sinks = false;
+    bool has_pipe = false;
   };
   Ending look_around(bool ends_refresh);
   void pause() const;
@@ -57,6 +59,7 @@ class Follower {
   /// At the start of the last refresh.
   std::optional<std::uint64_t> others_commits_;
   bool is_over_ = false;
+  bool is_held_back_ = false;
   /// How long the last refresh took, if it found nothing.
   std::chrono::steady_clock::duration idle_work_{};
   /// Of the refreshes that are over.

@@ -34,6 +34,7 @@ std::string options_text(const store::Object& object) {
   add(is_table && !kind.keeps_rows(), "keep_rows", "false");
   add(kind.refreshing().p && !kind.is<store::ContinuousTable>(), "p",
       duckdb::Value::DOUBLE(kind.refreshing().p.value_or(0)).ToString());
+  add(kind.severity() == store::Severity::kWarn, "severity", "'warn'");
   add(!kind.refreshing().ivm, "ivm", "false");
   add(kind.refreshing().on_commit, "refresh", "'on_commit'");
   add(continuous != nullptr && continuous->skips_failing_rows, "on_error", "'skip'");
@@ -65,6 +66,7 @@ std::string columns_text(const store::Definition& table) {
 
 std::string definition_text(const store::Transaction& transaction, const store::Object& object) {
   const store::Definition& definition = *object.definition;
+  if (object.kind().is<store::FailedRun>()) return "deltaic run " + object.name();
   const std::string start = "CREATE " + duckdb::StringUtil::Upper(object.kind().name()) + " " + object.name();
   if (object.category() == store::Category::kMaterializedView)
     return start + options_text(object) + " AS\n" + definition.sql;

@@ -124,14 +124,18 @@ void drop_object(store::Transaction& transaction, const store::Object& object, b
     if (transaction.find(dependent->id)) drop_object(transaction, *dependent, true);
   }
   if (const auto rejects = find_rejects_table(transaction, object.id)) transaction.drop(rejects->id);
-  if (const auto note =
-          transaction.find({"", script_note(object.category(), object.definition->name)}, Category::kNote))
-    transaction.drop(note->id);
+  forget_script_note(transaction, object);
   transaction.drop(object.id);
 }
 
 std::string script_note(Category kind, const store::Name& name) {
   return std::string("script ") + to_string(kind) + " " + name.to_sql();
+}
+
+void forget_script_note(store::Transaction& transaction, const store::Object& object) {
+  if (const auto note =
+          transaction.find({"", script_note(object.category(), object.definition->name)}, Category::kNote))
+    transaction.drop(note->id);
 }
 
 }  // namespace deltaic::sql

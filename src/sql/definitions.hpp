@@ -17,8 +17,9 @@ store::ObjectPtr require(const store::Transaction& transaction, const store::Nam
 store::ObjectPtr require_rows(const store::Transaction& transaction, const store::Name& name);
 void expect_kind(const store::Object& object, store::Category kind);
 
-/// Whether lists of a store's objects show it: tables, sources, materialized views and sinks.
+/// Whether lists of a store's objects show it: tables, sources, materialized views, sinks and failed runs.
 inline bool is_listed(const store::Object& object) {
+  if (object.kind().is<store::FailedRun>()) return true;
   return (store::has_rows(object.category()) || object.category() == store::Category::kSink) &&
          !object.definition->name.schema.empty();
 }
@@ -40,5 +41,6 @@ void drop_object(store::Transaction& transaction, const store::Object& object, b
 
 /// The key of the note in which a pipeline keeps the statement that made an object. It goes with the object.
 std::string script_note(store::Category kind, const store::Name& name);
+void forget_script_note(store::Transaction& transaction, const store::Object& object);
 
 }  // namespace deltaic::sql

@@ -137,6 +137,9 @@ bool set_own_option(store::Kind& kind, const std::string& name, const OptionRead
     refreshing->on_commit = value.is_word("manual", "on_commit");
   } else if (refreshing != nullptr && name == "range") {
     refreshing->range = value.span(false);
+  } else if (kind.is_test() && name == "severity") {
+    kind.as<store::View>()->severity =
+        value.is_word("error", "warn") ? store::Severity::kWarn : store::Severity::kError;
   } else if (continuous != nullptr && name == "on_error") {
     continuous->skips_failing_rows = value.is_word("fail", "skip");
   } else if (source != nullptr && name == "keep_rows") {
@@ -179,6 +182,7 @@ void set_option(store::Kind& kind, const store::Name& object, const Option& opti
   }
   const char* options = kind.is<store::Table>() ? "append_only, event_time, lateness, max_ahead, expire_after"
                         : kind.is<store::ContinuousTable>() ? "on_error, expire_after"
+                        : kind.is_test()                    ? "severity, p, ivm, refresh, range"
                                                             : "p, ivm, refresh, range";
   throw QueryError(object.to_string() + ": a " + kind.name() + " has no option " + option.name + "; it has " +
                    options + ", retain_n and retain_t");

@@ -4,24 +4,23 @@
 
 #include "sql/errors.hpp"
 #include "sql/options.hpp"
+#include "sql/test_forms.hpp"
 #include "sql/tokens.hpp"
 
 namespace deltaic::sql {
 namespace {
 
-/// Outside quotes, a byte-order mark and other Unicode spaces become plain ones, as in DuckDB's parser.
-std::string with_plain_spaces(const std::string& text) {
-  std::string plain;
-  return duckdb::Parser::StripUnicodeSpaces(text, plain) ? plain : text;
+/// Moves past the words for a kind of object that has rows, and that DuckDB does not have.
+bool accept_our_kind(TokenReader& in) {
+  return in.accept({"materialized", "view"}) || in.accept({"continuous", "table"}) || in.accept({"source"}) ||
+         in.accept({"test"});
 }
 
 /// To DuckDB, all that has rows is a table.
 std::string in_their_words(std::span<const std::string_view> tokens) {
   TokenReader in(tokens);
-  const bool names_ours =
-      in.accept({"comment", "on"}) &&
-      (in.accept({"materialized", "view"}) || in.accept({"continuous", "table"}) || in.accept({"source"}));
-  return names_ours ? "COMMENT ON TABLE " + in.rest("a name") : text_of(tokens);
+  const std::string verb = in.accept({"comment", "on"}) ? "COMMENT ON" : in.accept({"alter"}) ? "ALTER" : "";
+  return !verb.empty() && accept_our_kind(in) ? verb + " TABLE " + in.rest("a name") : text_of(tokens);
 }
 
 class StatementParser {
@@ -34,10 +33,16 @@ class StatementParser {
     for (const bool continuous : {false, true}) {
       const char* first = continuous ? "continuous" : "materialized";
       const char* second = continuous ? "table" : "view";
-      if (in_.accept({"create", first, second})) return create_view(false, continuous);
-      if (in_.accept({"create", "or", "replace", first, second})) return create_view(true, continuous);
+      const auto kind = continuous ? store::Kind(store::ContinuousTable{}) : store::Kind(store::View{});
+      if (in_.accept({"create", first, second})) return create_view(false, kind);
+      if (in_.accept({"create", "or", "replace", first, second})) return create_view(true, kind);
       if (in_.accept({"drop", first, second})) return drop(std::string(first) + " " + second);
     }
+    const store::View test{.severity = store::Severity::kError};
+    if (in_.accept({"create", "test"})) return create_view(false, test);
+    if (in_.accept({"create", "or", "replace", "test"})) return create_view(true, test);
+    if (in_.accept({"drop", "test"})) return drop("test");
+    if (in_.accept({"drop", "run"})) return drop("run");
     for (const bool is_sink : {false, true}) {
       const char* kind = is_sink ? "sink" : "source";
       if (in_.accept({"create", kind})) return create_connector(false, is_sink);
@@ -51,27 +56,33 @@ class StatementParser {
     if (in_.accept({"sync"})) return sync();
     if (in_.accept({"call", "compact", "("})) return procedure(Procedure::kCompact);
     if (in_.accept({"call", "verify", "("})) return procedure(Procedure::kVerify);
-    if (in_.accept({"alter", "materialized", "view"}) || in_.accept({"alter", "continuous", "table"}) ||
-        in_.accept({"alter", "source"})) {
-      auto statement = set_options();
-      if (!statement) in_.fail("SET (...) or RESET (...)");
-      return statement;
-    }
-    const bool alters = in_.accept({"alter", "table"}) || in_.accept({"alter", "view"});
+    if (!in_.accept({"alter"})) return std::nullopt;
+    if (accept_our_kind(in_)) return alter();
+    const bool alters = in_.accept({"table"}) || in_.accept({"view"});
     return alters && in_.sees_identifier() ? set_options() : std::nullopt;
   }
 
  private:
-  CreateMaterializedView create_view(bool or_replace, bool continuous) {
-    CreateMaterializedView view{.or_replace = or_replace, .if_not_exists = if_not_exists(or_replace)};
-    if (continuous) view.kind = store::ContinuousTable{};
+  /// None for a renaming, which DuckDB parses.
+  std::optional<Statement> alter() {
+    const bool if_exists = in_.accept({"if", "exists"});
+    auto statement = set_options();
+    if (statement && if_exists) throw QueryError("IF EXISTS goes only with RENAME TO");
+    if (!statement && !in_.sees({"rename", "to"})) in_.fail("SET (...), RESET (...) or RENAME TO");
+    return statement;
+  }
+
+  CreateMaterializedView create_view(bool or_replace, const store::Kind& kind) {
+    CreateMaterializedView view{
+        .or_replace = or_replace, .if_not_exists = if_not_exists(or_replace), .kind = kind};
     view.name = in_.name();
     if (in_.sees({"("})) list([&] { view.column_aliases.push_back(in_.identifier()); });
     if (in_.accept({"with"})) {
       list([&] { set_option(view.kind, view.name, option()); });
     }
-    in_.expect("as");
-    view.query = query(in_.rest("a query"));
+    const bool is_short = kind.is_test() && in_.accept({"on"});
+    if (!is_short) in_.expect("as");
+    view.query = query(is_short ? violations_query(in_) : in_.rest("a query"));
     return view;
   }
 
@@ -216,6 +227,11 @@ class StatementParser {
 };
 
 }  // namespace
+
+std::string with_plain_spaces(const std::string& text) {
+  std::string plain;
+  return duckdb::Parser::StripUnicodeSpaces(text, plain) ? plain : text;
+}
 
 std::vector<std::string> split_script(const std::string& text) {
   std::vector<std::string> statements;

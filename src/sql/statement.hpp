@@ -18,7 +18,7 @@ struct Option {
   duckdb::Value value;
 };
 
-/// Also `CREATE CONTINUOUS TABLE`, as its kind says.
+/// Also `CREATE CONTINUOUS TABLE` and `CREATE TEST`, as its kind says.
 struct CreateMaterializedView {
   store::Name name;
   bool or_replace = false;
@@ -94,6 +94,9 @@ using ForDuckDb = PreparedStatement;
 using Statement =
     std::variant<ForDuckDb, CreateMaterializedView, Refresh, ExplainIncremental, Sync, CreateConnector, Drop,
                  SetOptions, Procedure, AdvanceWatermark, ResetWatermark>;
+
+/// Outside quotes, a byte-order mark and other Unicode spaces become plain ones, as in DuckDB's parser.
+std::string with_plain_spaces(const std::string& text);
 
 /// Each statement's own text, without its semicolon or the comments around it.
 std::vector<std::string> split_script(const std::string& text);

@@ -37,20 +37,6 @@ class ViewOrder {
   std::vector<ObjectId> order_;
 };
 
-void bind_again(sql::Session& session, store::Transaction& transaction, const store::Object& view) {
-  QueryShape shape;
-  try {
-    const auto connection = session.connect();
-    const SettingsScope settings(*connection, ViewNotes::decode(view.definition->plan_notes).settings);
-    shape = bind_query(*connection, view.definition->sql);
-  } catch (const QueryError& error) {
-    throw ConflictError("this change would break the " + std::string(view.kind().name()) + " " + view.name() +
-                        "; drop or replace that first. " + error.what());
-  }
-  transaction.edit_definition(
-      view.id, [&](store::Definition& definition) { definition.dependencies = shape.objects; });
-}
-
 bool hides_function(sql::Session& session, const store::Object& macro) {
   const auto connection = session.connect();
   duckdb::ClientContext& context = *connection->context;
@@ -107,6 +93,20 @@ std::set<ObjectId> affected_since(const store::Transaction& transaction, const s
           changed.push_back(now->id);
       });
   return after->objects.downstream_of(std::move(changed));
+}
+
+void bind_again(sql::Session& session, store::Transaction& transaction, const store::Object& view) {
+  QueryShape shape;
+  try {
+    const auto connection = session.connect();
+    const SettingsScope settings(*connection, ViewNotes::decode(view.definition->plan_notes).settings);
+    shape = bind_query(*connection, view.definition->sql);
+  } catch (const QueryError& error) {
+    throw ConflictError("this change would break the " + std::string(view.kind().name()) + " " + view.name() +
+                        "; drop or replace that first. " + error.what());
+  }
+  transaction.edit_definition(
+      view.id, [&](store::Definition& definition) { definition.dependencies = shape.objects; });
 }
 
 void check_readers(sql::Session& session, store::Transaction& transaction, const store::Snapshot& before) {

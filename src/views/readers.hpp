@@ -16,6 +16,9 @@ std::vector<store::ObjectId> views_in_order(const store::Transaction& transactio
 std::set<store::ObjectId> affected_since(const store::Transaction& transaction,
                                          const store::Snapshot& before);
 
+/// Finds what a view reads now. A `ConflictError` if its query no longer binds.
+void bind_again(sql::Session& session, store::Transaction& transaction, const store::Object& view);
+
 /// Call after a statement that changed `before`. Throws a `ConflictError` that names the reader if a view can
 /// no longer be bound, would read itself, or refreshes on commit but reads a view that does not.
 void check_readers(sql::Session& session, store::Transaction& transaction, const store::Snapshot& before);

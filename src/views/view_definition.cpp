@@ -96,7 +96,7 @@ std::optional<std::string> Views::create(Transaction& transaction,
   if (existing) {
     view = existing->id;
     const store::Definition& old = *existing->definition;
-    if (old.kind.is<store::ContinuousTable>() != kind.is<store::ContinuousTable>()) {
+    if (std::string_view(old.kind.name()) != kind.name()) {
       throw QueryError(existing->name() + " already exists as a " + existing->kind().name() +
                        "; drop it first, or choose another name");
     }

@@ -33,7 +33,7 @@ constexpr auto kConnectorOf = [](const auto& kind) -> decltype(&kind.connector) 
 
 const char* to_string(Category category) {
   constexpr std::array kNames{"table", "materialized view", "view", "macro", "type", "schema", "note",
-                              "sink",  "sequence"};
+                              "sink",  "sequence",          "run"};
   return kNames.at(static_cast<std::size_t>(category));
 }
 
@@ -49,6 +49,7 @@ Category Kind::category() const {
 
 const char* Kind::name() const {
   if (is<Source>()) return "source";
+  if (is_test()) return "test";
   return is<ContinuousTable>() ? "continuous table" : to_string(category());
 }
 
@@ -66,6 +67,8 @@ bool Kind::keeps_rows() const {
 ObjectId Kind::enriched_input() const {
   return is<InsertOnlyView>() ? as<InsertOnlyView>()->enriched_input : 0;
 }
+
+Severity Kind::severity() const { return is<View>() ? as<View>()->severity : Severity::kNone; }
 
 const Timing& Kind::timing() const { return or_defaults(part_of<Timing>(*this, kTimingOf)); }
 

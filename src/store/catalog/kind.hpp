@@ -33,7 +33,8 @@ enum class Category : std::uint8_t {
   kSchema,
   kNote,
   kSink,
-  kSequence
+  kSequence,
+  kRun
 };
 
 /// As `deltaic_objects()` and errors show it.
@@ -44,6 +45,9 @@ inline bool share_names(Category a, Category b) { return a == b || std::max(a, b
 
 /// What becomes of a row that would change the past of an insert-only view. These numbers are stored.
 enum class OnConflict : std::uint8_t { kFail, kReject, kIgnore };
+
+/// What the rows of a test lead to. These numbers are stored.
+enum class Severity : std::uint8_t { kNone, kWarn, kError };
 
 /// Where a source reads or a sink writes. The store does not look at the settings.
 struct Connector {
@@ -121,6 +125,8 @@ struct Source {
 struct View {
   Refreshing refreshing;
   History history;
+  /// With one, it is a test, and each of its rows is a violation.
+  Severity severity = Severity::kNone;
 
   bool operator==(const View&) const = default;
 };
@@ -180,9 +186,11 @@ using Macro = Text<Category::kMacro>;
 using UserType = Text<Category::kType>;
 using Schema = Text<Category::kSchema>;
 using Note = Text<Category::kNote>;
+/// Stands for a project while its last run has failed, and holds the error. Like a note, it makes no version.
+using FailedRun = Text<Category::kRun>;
 
 class Kind : public std::variant<Table, Source, View, InsertOnlyView, ContinuousTable, Sink, SqlView, Macro,
-                                 UserType, Schema, Note, Sequence> {
+                                 UserType, Schema, Note, Sequence, FailedRun> {
  public:
   using variant::variant;
 
@@ -210,6 +218,8 @@ class Kind : public std::variant<Table, Source, View, InsertOnlyView, Continuous
   bool keeps_rows() const;
   /// Zero if there is none.
   ObjectId enriched_input() const;
+  Severity severity() const;
+  bool is_test() const { return severity() != Severity::kNone; }
 
   /// A kind without such a part answers with the defaults.
   const Timing& timing() const;

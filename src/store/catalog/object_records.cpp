@@ -117,6 +117,7 @@ std::string options_record(const Kind& kind) {
   if (kind.connector() != nullptr) write_connector(out, *kind.connector());
   out.optional_number(timing.max_ahead);
   out.number(refreshing.p ? 1 : 0);
+  if (kind.is_test()) out.number(static_cast<std::uint64_t>(kind.severity()));
   if (const auto* sequence = kind.as<Sequence>()) {
     for (const std::int64_t number :
          {sequence->start, sequence->increment, sequence->least, sequence->greatest})
@@ -154,7 +155,7 @@ Kind read_kind(Category category, RecordReader in) {
     case Category::kMaterializedView:
       if (is_continuous) return ContinuousTable{skips_failing_rows, keeps_rows, timing, history};
       if (append_only) return InsertOnlyView{refreshing, on_conflict, enriched_input, history};
-      return View{refreshing, history};
+      return View{refreshing, history, static_cast<Severity>(in.number())};
     case Category::kSink:
       return Sink{connector.value_or(Connector{})};
     case Category::kSqlView:
@@ -167,6 +168,8 @@ Kind read_kind(Category category, RecordReader in) {
       return Schema{};
     case Category::kSequence:
       return Sequence{read_time(in), read_time(in), read_time(in), read_time(in), in.flag(), in.number()};
+    case Category::kRun:
+      return FailedRun{};
     default:
       return Note{};
   }

@@ -71,6 +71,9 @@ class Transaction {
 
   /// Adds a line to `deltaic_history()` when it commits.
   void log_refresh(RefreshEntry entry) { refreshes_.push_back(std::move(entry)); }
+  /// No savepoint covers those lines, since they also tell of work that has failed.
+  std::size_t logged_refreshes() const { return refreshes_.size(); }
+  void unlog_refreshes_after(std::size_t count) { refreshes_.resize(count); }
   std::vector<RefreshEntry> take_refreshes() { return std::move(refreshes_); }
 
   /// Becomes the writer, as every change does. A `ConflictError` if others have committed since its base.

@@ -22,7 +22,7 @@ bool differ_for_users(const Definition& before, Definition after) {
 }
 
 bool is_new_version(const Object* before, const Object& after) {
-  if (after.category() == Category::kNote) return false;
+  if (after.kind().is<Note>() || after.kind().is<FailedRun>()) return false;
   if (before == nullptr || before->contents.position != after.contents.position) return true;
   return before->definition != after.definition && differ_for_users(*before->definition, *after.definition);
 }
@@ -56,7 +56,7 @@ class CommitBuilder {
   bool makes_version() const { return makes_version_; }
 
   void drop(const Object& object) {
-    makes_version_ = true;
+    makes_version_ |= !object.kind().is<FailedRun>();
     release_history(object, object.contents.position.changed_rows);
     commit_.garbage.history.push_back({object.id, kAllHistory});
     exchange_blobs(blobs_of(object), {});

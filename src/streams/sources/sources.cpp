@@ -212,10 +212,7 @@ bool must_read_again(const store::Transaction& transaction, const store::Object&
 /// In this order of preference, the source goes on as it is, is read again, or carries its rows over.
 void replace_source(Host& host, store::Transaction& transaction, const store::Object& existing,
                     store::Definition source, Sample sample) {
-  const auto can_read_again = [&] {
-    const SourceSettings settings = SourceSettings::of(*existing.definition);
-    return connectors::open_input(settings, input_bookmark(existing), host.surroundings())->can_repeat();
-  };
+  const auto can_read_again = [&] { return can_be_read_again(host, existing); };
   const std::optional<std::string> bookmark = bookmark_at(existing, source, false);
   const bool is_at_other_files = source.kind.connector()->uri.starts_with('/') &&
                                  SourceSettings::of(source).table.empty() &&
@@ -253,6 +250,11 @@ void replace_source(Host& host, store::Transaction& transaction, const store::Ob
 }
 
 }  // namespace
+
+bool can_be_read_again(Host& host, const store::Object& source) {
+  const SourceSettings settings = SourceSettings::of(*source.definition);
+  return connectors::open_input(settings, input_bookmark(source), host.surroundings())->can_repeat();
+}
 
 void create_source(Host& host, store::Transaction& transaction, const sql::CreateConnector& statement,
                    Sample sample) {

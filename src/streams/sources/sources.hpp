@@ -8,6 +8,9 @@ namespace deltaic::streams {
 /// How much of its input tells a source's columns.
 enum class Sample : std::uint8_t { kStart, kAll };
 
+/// Whether all that it has read is still in its input, as `views::why_irreplaceable` asks.
+bool can_be_read_again(Host& host, const store::Object& source);
+
 /// Reads no rows. Replacing a source keeps its rows and its place if the new definition can go on from them.
 /// Otherwise it starts again if its rows can be had again, and else carries them over or is refused.
 void create_source(Host& host, store::Transaction& transaction, const sql::CreateConnector& statement,

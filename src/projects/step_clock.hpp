@@ -5,16 +5,16 @@
 #include "database/connection.hpp"
 #include "deltaic/pipeline.hpp"
 
-namespace deltaic::jobs {
+namespace deltaic::projects {
 
 /// Measures what an open transaction does from now on.
 class StepClock {
  public:
   explicit StepClock(database::Connection& connection) : transaction_(connection.session().transaction()) {}
 
-  StepReport report(std::string name) const {
+  StepReport report(std::string name, std::string kind) const {
     const auto now = transaction_.savepoint();
-    StepReport report{.name = std::move(name), .outcome = "unchanged"};
+    StepReport report{.name = std::move(name), .outcome = "unchanged", .kind = std::move(kind)};
     now->objects.for_each_change(
         before_->objects, [&](const store::ObjectPtr& old, const store::ObjectPtr& object) {
           if (object && object->kind().is<store::Note>()) return;
@@ -38,4 +38,4 @@ class StepClock {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
-}  // namespace deltaic::jobs
+}  // namespace deltaic::projects

@@ -1,4 +1,4 @@
-#include "jobs/redefine_table.hpp"
+#include "projects/redefine_table.hpp"
 
 #include "database/script.hpp"
 #include "deltaic/text.hpp"
@@ -6,7 +6,7 @@
 #include "store/catalog/column_types.hpp"
 #include "store/rows/row_index.hpp"
 
-namespace deltaic::jobs {
+namespace deltaic::projects {
 namespace {
 
 store::Definition definition_by(database::Connection& connection, const store::Object& table,
@@ -66,11 +66,13 @@ std::vector<std::string> alterations(const store::Column* stored, const store::C
 
 }  // namespace
 
-void redefine_table(database::Connection& connection, const store::Object& table,
-                    const std::string& statement) {
+void redefine_table(database::Connection& connection, const store::Object& table, const std::string& body,
+                    bool may_replace) {
   const auto& stored = *table.definition;
-  const auto wanted = definition_by(connection, table, statement);
+  const auto wanted = definition_by(connection, table, "CREATE " + body);
   if (const auto cause = obstacle(stored, wanted); !cause.empty()) {
+    if (may_replace)
+      return static_cast<void>(database::run_script(connection, "CREATE OR REPLACE " + body, {}));
     throw ConflictError("cannot change the table " + table.name() + " and keep its rows: " + cause +
                         "; drop it first, or choose another name");
   }
@@ -88,4 +90,4 @@ void redefine_table(database::Connection& connection, const store::Object& table
   sql::replace_options(transaction, *transaction.get(table.id), wanted.kind);
 }
 
-}  // namespace deltaic::jobs
+}  // namespace deltaic::projects

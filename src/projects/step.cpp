@@ -2,8 +2,9 @@
 #include "database/delta.hpp"
 #include "database/step_inputs.hpp"
 #include "database/store_impl.hpp"
-#include "jobs/step_clock.hpp"
-#include "jobs/varying_calls.hpp"
+#include "projects/staged_files.hpp"
+#include "projects/step_clock.hpp"
+#include "projects/varying_calls.hpp"
 #include "sql/definitions.hpp"
 #include "store/files/record.hpp"
 
@@ -82,10 +83,12 @@ struct Step::Impl {
   LastRun last;
   bool is_needed = true;
   std::map<store::ObjectId, store::Position> cursors;
-  std::optional<jobs::StepClock> clock;
+  std::optional<projects::StepClock> clock;
   /// Present while the step is open.
   std::optional<database::StepInputs> inputs;
-  std::optional<jobs::VaryingCalls> varying;
+  std::optional<projects::VaryingCalls> varying;
+  /// Absent in a run that is one transaction, which commits and publishes for it.
+  std::optional<projects::StagedFiles> files;
 
   template <class Body>
   void run(Body body) {
@@ -106,7 +109,7 @@ struct Step::Impl {
       if (!object) continue;
       now.used.push_back({{id, object->contents.position}, hash_of(*object->definition)});
       // A plain view or a macro.
-      if (!store::has_rows(object->category()) && jobs::names_the_clock(object->definition->sql))
+      if (!store::has_rows(object->category()) && projects::names_the_clock(object->definition->sql))
         now.may_skip = false;
     }
     for (const auto& [id, position] : cursors) {
@@ -118,6 +121,7 @@ struct Step::Impl {
   void end() {
     inputs.reset();
     varying.reset();
+    files.reset();
     clock.reset();
     turn = {};
   }
@@ -128,7 +132,10 @@ Step::Step(Store& store, const std::string& pipeline, const std::string& name, c
     : impl_(new Impl{*store.impl_, std::unique_lock(store.impl_->turns), name,
                      "step " + pipeline + "/" + name, code}) {
   impl_->store.call([&](database::Connection& connection) {
-    connection.begin(Connection::Intent::kWrites);
+    if (!connection.is_running_as_one()) {
+      connection.begin(Connection::Intent::kWrites);
+      impl_->files.emplace(connection.session());
+    }
     const auto& transaction = connection.session().transaction();
     const auto& last = impl_->last = LastRun::decode(transaction.note(impl_->note_key));
     impl_->is_needed =
@@ -164,7 +171,7 @@ Delta Step::read_delta(const std::string& table) {
 }
 
 StepReport Step::commit(bool read_files) {
-  StepReport report{.name = impl_->name, .outcome = "skipped"};
+  StepReport report{.name = impl_->name, .outcome = "skipped", .kind = "step"};
   impl_->run([&](database::Connection&, store::Transaction& transaction) {
     if (!impl_->is_needed) return;
     // A table that changed after its delta was read has more for the next run.
@@ -173,9 +180,12 @@ StepReport Step::commit(bool read_files) {
       return object && object->contents.position != cursor.second;
     };
     impl_->save(transaction, read_files || std::ranges::any_of(impl_->cursors, is_behind));
-    report = impl_->clock->report(impl_->name);
+    report = impl_->clock->report(impl_->name, "step");
   });
-  impl_->store.call([](database::Connection& connection) { connection.commit(); });
+  if (impl_->files) {
+    impl_->store.call([](database::Connection& connection) { connection.commit(); });
+    impl_->files->publish();
+  }
   report.seconds = impl_->clock->seconds();
   impl_->end();
   return report;
@@ -186,7 +196,7 @@ void Step::roll_back() {
   const auto turn = std::move(impl_->turn);
   impl_->end();
   impl_->store.call([](database::Connection& connection) {
-    if (connection.in_transaction()) connection.roll_back();
+    if (connection.in_transaction() && !connection.is_running_as_one()) connection.roll_back();
   });
 }
 

@@ -5,7 +5,7 @@
 #include <duckdb/main/client_context.hpp>
 #include "sql/session.hpp"
 
-namespace deltaic::jobs {
+namespace deltaic::projects {
 
 /// Whether SQL calls a function such as `now()`. DuckDB's binder folds those, so that no plan shows them.
 bool names_the_clock(std::string_view sql);
@@ -24,4 +24,4 @@ class VaryingCalls {
   sql::Session::Watching watching_;
 };
 
-}  // namespace deltaic::jobs
+}  // namespace deltaic::projects

@@ -1,7 +1,6 @@
 /// What pipelines in both languages share.
 #include "deltaic/pipeline.hpp"
 
-#include <iomanip>
 #include <sstream>
 
 #include "database/store_impl.hpp"
@@ -11,14 +10,6 @@
 #include "sql/statement.hpp"
 
 namespace deltaic {
-
-std::string to_string(const StepReport& report) {
-  std::ostringstream line;
-  line << std::left << std::setw(24) << printable(report.name) << ' ' << std::setw(11) << report.outcome
-       << std::right << std::setw(11) << report.rows << (report.rows == 1 ? " row " : " rows")
-       << std::setw(10) << std::fixed << std::setprecision(1) << report.seconds * 1000 << " ms";
-  return std::move(line).str();
-}
 
 std::vector<StepReport> refresh_pipeline(Store& store) {
   std::vector<StepReport> reports;

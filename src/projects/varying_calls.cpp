@@ -1,10 +1,10 @@
-#include "jobs/varying_calls.hpp"
+#include "projects/varying_calls.hpp"
 
 #include <duckdb/main/client_context_state.hpp>
 
 #include "plan/volatility.hpp"
 
-namespace deltaic::jobs {
+namespace deltaic::projects {
 namespace {
 
 constexpr const char* kVaryingCallsKey = "deltaic_varying_calls";
@@ -62,4 +62,4 @@ VaryingCalls::VaryingCalls(sql::Session& session)
 
 bool VaryingCalls::any() const { return seen_->any; }
 
-}  // namespace deltaic::jobs
+}  // namespace deltaic::projects
