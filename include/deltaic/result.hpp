@@ -18,6 +18,16 @@ enum class Format : std::uint8_t { kTable, kNdjson, kCsv };
 
 inline constexpr std::uint64_t kAllRows = UINT64_MAX;
 
+/// How much of a result a table for a person shows.
+struct TableLimits {
+  std::uint64_t rows = kAllRows;
+  /// Whether half of those are the last rows.
+  bool shows_end = false;
+  /// In characters; zero is no limit. Long cells are cut, and then the middle columns are left out.
+  std::size_t width = 0;
+  std::size_t cell_width = 0;
+};
+
 class CellVisitor;
 
 /// The rows of one statement. It can be read any number of times, also after its store has closed.
@@ -41,6 +51,7 @@ class DELTAIC_API Result {
   void visit(CellVisitor& visitor, std::uint64_t limit = kAllRows) const;
   /// Writes the first `limit` rows. NDJSON and CSV are spelled as DuckDB's `COPY TO` spells them.
   void write(std::ostream& out, Format format, std::uint64_t limit = kAllRows) const;
+  void write_table(std::ostream& out, const TableLimits& limits) const;
 
  private:
   friend class QueryStream;

@@ -184,6 +184,8 @@ class DELTAIC_API Store {
 
   /// Which objects read which, from sources to sinks.
   std::string graph(GraphFormat format = GraphFormat::kText);
+  /// The `CREATE` statements, for a person to read, of the objects whose names this glob takes.
+  std::string schema(const std::string& glob = "*");
   /// Copies the newest version and its history into a missing or empty folder, which then opens as a store.
   /// Another process may write meanwhile. Returns that version.
   std::uint64_t backup(const std::filesystem::path& folder);

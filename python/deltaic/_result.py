@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _ROWS_SHOWN = 40
+_CELL_WIDTH = 100
 
 
 class Result:
@@ -94,15 +95,19 @@ class Result:
         return self._native.row_count()
 
     def __repr__(self) -> str:
-        return self._native.as_table(_ROWS_SHOWN).rstrip("\n")
+        return self._native.as_table(_ROWS_SHOWN, _CELL_WIDTH).rstrip("\n")
 
     def _repr_html_(self) -> str:
         from html import escape
 
+        def cell(value: object) -> str:
+            text = str(value)
+            return escape(text if len(text) <= _CELL_WIDTH else text[: _CELL_WIDTH - 1] + "…")
+
         columns = zip(self.columns, self.types, strict=True)
         head = "".join(f"<th>{escape(name)}<br><small>{escape(kind)}</small></th>" for name, kind in columns)
         body = "".join(
-            "<tr>" + "".join(f"<td>{'<i>NULL</i>' if v is None else escape(str(v))}</td>" for v in row) + "</tr>"
+            "<tr>" + "".join(f"<td>{'<i>NULL</i>' if v is None else cell(v)}</td>" for v in row) + "</tr>"
             for row in self._native.fetch(_ROWS_SHOWN)
         )
         shown = f"first {_ROWS_SHOWN} of " if len(self) > _ROWS_SHOWN else ""

@@ -46,8 +46,8 @@ void demo();
 void write_demo(const std::filesystem::path& folder);
 
 void shell(Store& store, Format format);
-/// Prints the rows of each query. With `takes_ctrl_c`, Ctrl-C stops only the statement.
-void run_script(Store& store, const std::string& script, Format format, bool takes_ctrl_c = false);
+/// Of the terminal on standard output; zero if that is none.
+std::size_t terminal_width();
 void list_objects(Store& store, Format format);
 /// Writes to standard error, as `deltaic: label: message`.
 void report(std::string_view label, std::string_view message);

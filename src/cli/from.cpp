@@ -15,17 +15,20 @@ struct SourceFlag {
   const char* help;
 };
 
-constexpr std::array<SourceFlag, 22> kSourceFlags{{
+constexpr std::array<SourceFlag, 24> kSourceFlags{{
     {"--input-format", "format", "FORMAT", "ndjson, json, csv, tsv, parquet or debezium"},
     {"--mode", "mode", "MODE", "append (default) or mirror"},
     {"--key", "key", "COLUMNS", "A later record replaces the earlier one with this key"},
+    {"--order-by", "order_by", "COLUMN", "The record of a key with the greatest value here wins"},
     {"--event-time", "event_time", "COLUMN", "The time column, if the query does not tell it"},
     {"--lateness", "lateness", "SPAN", "How far behind a row may arrive, such as 10s"},
     {"--max-ahead", "max_ahead", "SPAN", "How far ahead of the clock a row may move the watermark, or none"},
     {"--idle-timeout", "idle_timeout", "SPAN", "When a quiet partition stops holding back the others"},
     {"--on-error", "on_error", "ACTION", "For a bad record: fail (default) or skip"},
     {"--new-columns", "new_columns", "ACTION", "For a new key: add (default), ignore or fail"},
-    {"--on-replace", "on_replace", "ACTION", "For a truncated or edited file: fail (default) or reread"},
+    {"--on-replace", "on_replace", "ACTION",
+     "For a truncated or edited file: fail (default), replace or reread"},
+    {"--on-copy", "on_copy", "ACTION", "For a file with the bytes of another: fail (default), read or skip"},
     {"--on-lost-offsets", "on_lost_offsets", "ACTION", "fail (default), or go on from the earliest"},
     {"--encoding", "encoding", "NAME", "The input's encoding, such as latin1"},
     {"--delimiter", "delimiter", "CHAR", "The character between the fields of a CSV file"},

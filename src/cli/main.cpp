@@ -49,12 +49,28 @@ class CommandLine {
       return 0;
     } catch (const CLI::ParseError& error) {
       if (error.get_exit_code() == 0) return app_.exit(error);
-      report("usage", std::string(error.what()) + "\nRun `deltaic --help` for the commands and options.");
+      // What follows a mistyped command is not to blame.
+      const bool is_unknown = app_.get_subcommands().empty() && !from_->is_chosen() && !first_word().empty();
+      report("usage", (is_unknown ? unknown_command(first_word()) : error.what()) +
+                          "\nRun `deltaic --help` for the commands and options.");
       return kWrongUsage;
     }
   }
 
  private:
+  /// That is no option or value of one, or empty.
+  std::string first_word() {
+    const auto words = app_.get_option("query")->results();
+    return words.empty() ? "" : words.front();
+  }
+
+  std::string unknown_command(const std::string& word) {
+    std::string names;
+    for (const CLI::App* command : app_.get_subcommands({}))
+      names += (names.empty() ? "" : ", ") + command->get_name();
+    return "there is no command " + word + "; the commands are " + names;
+  }
+
   /// On the program and on each command, so that they may come before or after its name.
   void add_common(CLI::App& app) {
     static const std::map<std::string, Format> kFormats{
@@ -159,7 +175,7 @@ class CommandLine {
       if (!command.empty() || query.empty()) throw CLI::ValidationError("--from", "give one query after it");
       from_->run(common_);
     } else if (!query.empty() || command.empty()) {
-      throw CLI::ValidationError(query.empty() ? "give a command, or --from" : "unknown command: " + query);
+      throw CLI::ValidationError(query.empty() ? "give a command, or --from" : unknown_command(query));
     } else if (command == "sql") {
       sql(common_, file_ ? read_script(*file_) : script_);
     } else if (command == "run") {

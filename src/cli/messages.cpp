@@ -1,4 +1,5 @@
 // What goes to standard error.
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <cmath>
@@ -24,6 +25,11 @@ bool is_terminal() {
 }
 
 }  // namespace
+
+std::size_t terminal_width() {
+  winsize size{};
+  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
+}
 
 std::string short_number(double value) {
   std::ostringstream text;

@@ -1,131 +1,191 @@
 // `deltaic sql` on a terminal.
-#include <histedit.h>
-
-#include <clocale>
-#include <csignal>
+#include <array>
+#include <charconv>
+#include <iomanip>
 #include <iostream>
+#include <sstream>
 
+#include "call_monitor.hpp"
 #include "commands.hpp"
+#include "line_editor.hpp"
 
 namespace deltaic::cli {
 namespace {
 
-constexpr int kStatementsRemembered = 1000;
+constexpr std::uint64_t kRowsShownAtFirst = 40;
 
-constexpr const char* kShellHelp =
-    R"(End each statement with a semicolon. Ctrl-C drops or stops one, and Ctrl-D leaves.
-  CREATE MATERIALIZED VIEW v AS SELECT ...;    REFRESH;    EXPLAIN INCREMENTAL v;
-  .status   the store's objects       .graph   which reads which       .quit
-)";
+/// The words that complete `$1`: the store's own names if any do, and else functions and keywords. After a
+/// dot that is not part of a table's name, they are columns.
+constexpr const char* kCompletions = R"sql(
+  WITH columns AS (
+    FROM duckdb_columns() WHERE NOT internal AND schema_name <> '_chains'
+  ), names(rank, path) AS (
+    SELECT 0, CASE schema_name WHEN 'main' THEN [table_name] ELSE [schema_name, table_name] END FROM columns
+    UNION SELECT (strpos($1, '.') > 0)::INT, string_split($1, '.')[:-2] || [column_name] FROM columns
+  ), words(rank, typed, word) AS (
+    SELECT rank, array_to_string(path, '.'),
+      array_to_string([CASE WHEN regexp_full_match(part, '[\pL_][\pL\pN_]*') THEN part
+                            ELSE '"' || replace(part, '"', '""') || '"' END FOR part IN path], '.')
+    FROM names
+    UNION SELECT 2, word, CASE $1 WHEN lower($1) THEN word ELSE upper(word) END
+    FROM (SELECT keyword_name AS word FROM duckdb_keywords()
+          UNION FROM unnest(['continuous', 'forget', 'incremental', 'refresh', 'sink', 'source', 'sync']))
+    UNION SELECT 3, function_name, function_name FROM duckdb_functions()
+  )
+  SELECT DISTINCT word FROM words WHERE starts_with(lower(typed), lower($1))
+  QUALIFY rank = min(rank) OVER () ORDER BY word)sql";
 
-/// Empty if there is no place for it.
-std::filesystem::path history_file() {
-  if (const char* chosen = std::getenv("DELTAIC_HISTORY")) return chosen;
-  const char* state = std::getenv("XDG_STATE_HOME");
-  const char* home = std::getenv("HOME");
-  if (state == nullptr && home == nullptr) return {};
-  return (state != nullptr ? state : std::filesystem::path(home) / ".local/state") / "deltaic/history";
-}
-
-class LineEditor {
+class Shell {
  public:
-  LineEditor() {
-    std::setlocale(LC_CTYPE, "");
-    // Without a UTF-8 locale, libedit drops every character beyond ASCII.
-    if (MB_CUR_MAX == 1) std::setlocale(LC_CTYPE, "C.UTF-8");
-    editor_.reset(el_init("deltaic", stdin, stderr, stderr));
-    el_set(editor_.get(), EL_EDITOR, "emacs");
-    el_set(editor_.get(), EL_CLIENTDATA, this);
-    el_set(
-        editor_.get(), EL_PROMPT, +[](EditLine* editor) {
-          LineEditor* self = nullptr;
-          el_get(editor, EL_CLIENTDATA, &self);
-          return self->prompt_;
-        });
-    el_set(editor_.get(), EL_HIST, history, history_.get());
-    el_set(editor_.get(), EL_BIND, "^R", "em-inc-search-prev", nullptr);
-    el_source(editor_.get(), nullptr);
-    tell_history(H_SETSIZE, kStatementsRemembered);
-    tell_history(H_SETUNIQUE, 1);
-    tell_history(H_LOAD, file_.c_str());
-  }
+  Shell(Store& store, Format format) : store_(store), format_(format) {}
 
-  struct Input {
-    std::optional<std::string> line;
-    /// Without a line: Ctrl-C, and not the end of the input.
-    bool is_cancelled = false;
-  };
-  Input read(const char* prompt) {
-    prompt_ = prompt;
-    struct sigaction interrupt{};
-    interrupt.sa_handler = [](int) {};
-    sigaction(SIGINT, &interrupt, nullptr);
-    int size = 0;
-    errno = 0;
-    if (const char* line = el_gets(editor_.get(), &size)) return {line};
-    return {.is_cancelled = size < 0 && errno == EINTR};
-  }
-
-  /// The history is only a convenience, so a file that cannot be written is no error.
-  void remember(const std::string& statement) {
-    tell_history(H_ENTER, statement.substr(0, statement.find_last_not_of('\n') + 1).c_str());
-    std::error_code ignored;
-    create_directories(file_.parent_path(), ignored);
-    tell_history(H_SAVE, file_.c_str());
+  void run() {
+    std::cerr << "Deltaic " DELTAIC_VERSION ". End each statement with a semicolon; .help says more.\n";
+    LineEditor editor(
+        [this](const std::string& start, bool starts_line) { return complete(start, starts_line); });
+    std::string script;
+    while (std::cout.flush() && !has_quit_) {
+      const auto [line, is_cancelled] = editor.read(script.empty() ? "deltaic> " : "     ... ");
+      if (!line) {
+        std::cerr << '\n';
+        if (!is_cancelled) break;
+        script.clear();
+        continue;
+      }
+      const bool is_command = script.empty() && line->starts_with('.');
+      script += *line;
+      if (!is_command && !is_complete_sql(script)) continue;
+      if (script.find_first_not_of(" \t\n") != std::string::npos) editor.remember(script);
+      try {
+        is_command ? run_command(script) : run_statements(script);
+      } catch (const Error& error) {
+        report("error", error.what());
+      }
+      script.clear();
+    }
+    if (!script.empty()) warn("the last statement had no semicolon, and was not run");
   }
 
  private:
-  void tell_history(int operation, auto argument) {
-    HistEvent event;
-    history(history_.get(), &event, operation, argument);
+  struct Command {
+    const char* name;
+    const char* argument;
+    /// Null for another name of the one before.
+    const char* help;
+    void (Shell::*run)(const std::string& argument);
+  };
+  static const std::array<Command, 10> kCommands;
+
+  void run_statements(const std::string& script) {
+    CallMonitor monitor(store_, true);
+    auto start = std::chrono::steady_clock::now();
+    const auto print = [&](const Result& result) {
+      const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+      monitor.print([&] {
+        if (result.is_query()) show(result);
+        std::cout.flush();
+        if (shows_times_)
+          std::cerr << "Time: " << std::fixed << std::setprecision(3) << elapsed.count() << " s\n";
+      });
+      start = std::chrono::steady_clock::now();
+    };
+    store_.sql(script, {.on_result = print, .on_warning = warn});
   }
 
-  std::filesystem::path file_ = history_file();
-  std::unique_ptr<History, void (*)(History*)> history_{history_init(), history_end};
-  std::unique_ptr<EditLine, void (*)(EditLine*)> editor_{nullptr, el_end};
-  const char* prompt_ = "";
+  void show(const Result& result) const {
+    if (format_ != Format::kTable) return result.write(std::cout, format_);
+    result.write_table(std::cout, {.rows = most_rows_, .shows_end = true, .width = terminal_width()});
+  }
+
+  void run_command(const std::string& line) {
+    const std::string text = line.substr(0, line.find_last_not_of(" \t\n;") + 1);
+    const std::string name = text.substr(0, text.find_first_of(" \t"));
+    std::string argument = text.substr(std::min(text.find_first_not_of(" \t", name.size()), text.size()));
+    if (argument.size() > 1 && argument.find_first_of("'\"") == 0 && argument.back() == argument.front())
+      argument = argument.substr(1, argument.size() - 2);
+    const auto* command = std::ranges::find(kCommands, name, &Command::name);
+    if (command == kCommands.end()) throw QueryError("there is no command " + name + "; .help lists them");
+    (this->*command->run)(argument);
+  }
+
+  std::vector<std::string> complete(const std::string& start, bool starts_line) {
+    std::vector<std::string> words;
+    if (starts_line && start.starts_with('.')) {
+      for (const Command& command : kCommands) {
+        if (std::string_view(command.name).starts_with(start)) words.emplace_back(command.name);
+      }
+      return words;
+    }
+    try {
+      for (auto& row : store_.sql(kCompletions, {.params = {start}}).fetchall())
+        words.push_back(std::get<std::string>(std::move(row[0])));
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next statement reports it.
+    }
+    return words;
+  }
+
+  void status(const std::string& /*argument*/) { list_objects(store_, format_); }
+  void graph(const std::string& /*argument*/) { std::cout << store_.graph(); }
+  void quit(const std::string& /*argument*/) { has_quit_ = true; }
+
+  void schema(const std::string& glob) {
+    const std::string text = store_.schema(glob.empty() ? "*" : glob);
+    if (text.empty() && !glob.empty()) throw QueryError("no object is named " + glob);
+    std::cout << printable(text);
+  }
+
+  void read(const std::string& file) {
+    if (file.empty()) throw QueryError(".read takes the name of a file");
+    run_statements(read_script(file));
+  }
+
+  void timer(const std::string& state) {
+    if (state != "on" && state != "off") throw QueryError(".timer takes on or off");
+    shows_times_ = state == "on";
+  }
+
+  void most_rows(const std::string& text) {
+    std::uint64_t count = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+    if (error != std::errc{} || *end != '\0') throw QueryError(".maxrows takes a number, or 0 for all");
+    most_rows_ = count == 0 ? kAllRows : count;
+  }
+
+  // NOLINTNEXTLINE(readability-convert-member-functions-to-static): it is one of the commands.
+  void help(const std::string& /*argument*/) {
+    std::ostringstream text;
+    text << "End each statement with a semicolon. Tab completes a name. Ctrl-C drops or stops a statement.\n"
+            "  CREATE MATERIALIZED VIEW v AS SELECT ...;    REFRESH;    EXPLAIN INCREMENTAL v;\n";
+    for (const Command& command : kCommands) {
+      if (command.help == nullptr) continue;
+      text << "  " << std::left << std::setw(18) << std::string(command.name) + " " + command.argument
+           << command.help << '\n';
+    }
+    std::cerr << text.str();
+  }
+
+  Store& store_;
+  Format format_;
+  std::uint64_t most_rows_ = kRowsShownAtFirst;
+  bool shows_times_ = false;
+  bool has_quit_ = false;
 };
 
-/// False for the command that leaves.
-bool run_dot_command(Store& store, const std::string& line, Format format) {
-  const std::string command = line.substr(0, line.find_first_of(" ;\n"));
-  if (command == ".status" || command == ".tables") {
-    list_objects(store, format);
-  } else if (command == ".graph") {
-    std::cout << store.graph();
-  } else if (command != ".quit" && command != ".exit") {
-    std::cerr << kShellHelp;
-  }
-  return command != ".quit" && command != ".exit";
-}
+const std::array<Shell::Command, 10> Shell::kCommands{{
+    {".status", "", "the store's objects", &Shell::status},
+    {".tables", "", nullptr, &Shell::status},
+    {".schema", "[GLOB]", "their definitions", &Shell::schema},
+    {".graph", "", "which reads which", &Shell::graph},
+    {".read", "FILE", "runs the statements of a file", &Shell::read},
+    {".timer", "on|off", "shows how long each statement takes", &Shell::timer},
+    {".maxrows", "N", "shows so many rows of a result, or with 0 all", &Shell::most_rows},
+    {".help", "", "this text", &Shell::help},
+    {".quit", "", "leaves, as does Ctrl-D", &Shell::quit},
+    {".exit", "", nullptr, &Shell::quit},
+}};
 
 }  // namespace
 
-void shell(Store& store, Format format) {
-  std::cerr << "Deltaic " DELTAIC_VERSION ". End each statement with a semicolon; .help says more.\n";
-  LineEditor editor;
-  std::string script;
-  while (std::cout.flush()) {
-    const auto [line, is_cancelled] = editor.read(script.empty() ? "deltaic> " : "     ... ");
-    if (!line) {
-      std::cerr << '\n';
-      if (!is_cancelled) break;
-      script.clear();
-      continue;
-    }
-    const bool is_command = script.empty() && line->starts_with('.');
-    script += *line;
-    if (!is_command && !is_complete_sql(script)) continue;
-    if (script.find_first_not_of(" \t\n") != std::string::npos) editor.remember(script);
-    try {
-      if (is_command && !run_dot_command(store, script, format)) return;
-      if (!is_command) run_script(store, script, format, true);
-    } catch (const Error& error) {
-      report("error", error.what());
-    }
-    script.clear();
-  }
-  if (!script.empty()) warn("the last statement had no semicolon, and was not run");
-}
+void shell(Store& store, Format format) { Shell(store, format).run(); }
 
 }  // namespace deltaic::cli

@@ -8,25 +8,28 @@
 
 namespace deltaic::cli {
 
-void run_script(Store& store, const std::string& script, Format format, bool takes_ctrl_c) {
-  CallMonitor monitor(store, takes_ctrl_c);
+void sql(const Common& common, const std::optional<std::string>& script) {
+  auto store = Store::open(common.store);
+  const auto format = common.format.value_or(Format::kTable);
+  const auto is_missing = [&] { return !std::filesystem::exists(common.store); };
+  if (!script && isatty(STDIN_FILENO) != 0) {
+    if (is_missing()) warn("there is no store in " + common.store + "; the first write makes one");
+    return shell(store, format);
+  }
+  CallMonitor monitor(store);
   const auto print = [&](const Result& result) {
     monitor.print([&] {
       if (result.is_query()) result.write(std::cout, format);
     });
   };
-  store.sql(script, {.on_result = print, .on_warning = warn});
-}
-
-void list_objects(Store& store, Format format) {
-  store.sql("FROM deltaic_objects() ORDER BY name").write(std::cout, format);
-}
-
-void sql(const Common& common, const std::optional<std::string>& script) {
-  auto store = Store::open(common.store);
-  const auto format = common.format.value_or(Format::kTable);
-  if (!script && isatty(STDIN_FILENO) != 0) return shell(store, format);
-  run_script(store, script ? *script : read_script(std::cin, "standard input"), format);
+  try {
+    store.sql(script ? *script : read_script(std::cin, "standard input"),
+              {.on_result = print, .on_warning = warn});
+  } catch (const QueryError& error) {
+    if (!is_missing() || std::string_view(error.what()).find("does not exist") == std::string_view::npos)
+      throw;
+    throw QueryError("there is no store in " + common.store + ": " + error.what());
+  }
 }
 
 void status(const Common& common) {

@@ -1,6 +1,7 @@
 #include "database/database.hpp"
 
 #include <pthread.h>
+#include "database/status_function.hpp"
 #include "store/format_1/upgrade.hpp"
 
 namespace deltaic::database {
@@ -43,6 +44,7 @@ std::shared_ptr<Database> Database::temporary() {
 Database::Database(const std::filesystem::path& folder, FileSystem& files)
     : storage_(folder, *duckdb_, files) {
   store::read_format_1(storage_, *duckdb_);
+  register_status_function(*duckdb_);
 }
 
 void Database::enter(const store::Client& client) {

@@ -26,23 +26,25 @@ std::string rows_were(std::uint64_t count) {
 
 OddRows::OddRows(const store::Transaction& transaction) {
   const store::Contents none;
-  transaction.objects().for_each_change(
-      transaction.base().objects, [&](const store::ObjectPtr& old, const store::ObjectPtr& object) {
-        if (!object) return;
-        const store::Contents& before = old ? old->contents : none;
-        const store::Contents& after = object->contents;
-        if (after.position == before.position) return;
-        if (after.timeline.rows_ahead > before.timeline.rows_ahead) {
-          counts_[object->name()].ahead = after.timeline.rows_ahead - before.timeline.rows_ahead;
-          counts_[object->name()].all_ahead = after.timeline.rows_ahead;
-        }
-        // A chain's save tells of its failures itself.
-        if (const store::ObjectPtr owner = sql::owner_of_rejects(transaction, *object);
-            owner && after.rows > before.rows && !views::is_dataset(transaction, *owner)) {
-          counts_[owner->name()].rejected = after.rows - before.rows;
-          counts_[owner->name()].last_rejected = last_reject(transaction, *object);
-        }
-      });
+  transaction.objects().for_each_change(transaction.base().objects, [&](const store::ObjectPtr& old,
+                                                                        const store::ObjectPtr& object) {
+    if (!object) return;
+    const store::Contents& before = old ? old->contents : none;
+    const store::Contents& after = object->contents;
+    if (after.position == before.position) return;
+    if (after.timeline.rows_ahead > before.timeline.rows_ahead) {
+      counts_[object->name()].ahead = after.timeline.rows_ahead - before.timeline.rows_ahead;
+      counts_[object->name()].all_ahead = after.timeline.rows_ahead;
+    }
+    // The rejects of a replaced file leave as those of its new text come.
+    const auto added = static_cast<std::uint64_t>(after.position.next_row_id - before.position.next_row_id);
+    // A chain's save tells of its failures itself.
+    if (const store::ObjectPtr owner = sql::owner_of_rejects(transaction, *object);
+        owner && added > 0 && after.rows > 0 && !views::is_dataset(transaction, *owner)) {
+      counts_[owner->name()].rejected = std::min(added, after.rows);
+      counts_[owner->name()].last_rejected = last_reject(transaction, *object);
+    }
+  });
 }
 
 void OddRows::add(OddRows later) {

@@ -73,17 +73,8 @@ std::vector<std::vector<Value>> Result::fetchall() const {
 }
 
 void Result::write(std::ostream& out, Format format, std::uint64_t limit) const {
+  if (format == Format::kTable) return write_table(out, {.rows = limit});
   auto& context = *data_->context;
-  if (format == Format::kTable) {
-    connectors::TextTable table(context, columns(), data_->rows->Types());
-    for_first_rows(*data_->rows, limit, [&](auto& chunk) {
-      table.append(chunk);
-      return true;
-    });
-    table.write(out, row_count());
-    if (out && limit >= row_count()) data_->note_read();
-    return;
-  }
   const auto formatter = format == Format::kCsv ? connectors::csv_formatter(context, columns())
                                                 : connectors::ndjson_formatter(context, columns());
   out << formatter->header();
@@ -94,6 +85,11 @@ void Result::write(std::ostream& out, Format format, std::uint64_t limit) const 
     return static_cast<bool>(out << text);
   });
   if (out && limit >= row_count()) data_->note_read();
+}
+
+void Result::write_table(std::ostream& out, const TableLimits& limits) const {
+  connectors::write_text_table(out, *data_->context, columns(), *data_->rows, limits);
+  if (out && limits.rows >= row_count()) data_->note_read();
 }
 
 }  // namespace deltaic

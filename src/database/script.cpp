@@ -24,6 +24,7 @@
 #include "sql/prepared.hpp"
 #include "store/rows/event_time.hpp"
 #include "streams/sinks/sinks.hpp"
+#include "streams/sources/forgetting.hpp"
 #include "streams/sources/sources.hpp"
 
 namespace deltaic::database {
@@ -176,6 +177,13 @@ class Dispatcher {
       object->definition->is_source()
           ? streams::alter_source(connection_.host(), transaction, *object, statement.options)
           : sql::set_options(transaction, *object, statement.options);
+    });
+  }
+
+  Result operator()(const sql::ForgetFiles& statement) {
+    return change([&](store::Transaction& transaction) {
+      streams::forget_files(connection_.host(), transaction,
+                            *sql::require_rows(transaction, statement.source), statement.glob);
     });
   }
 

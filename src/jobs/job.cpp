@@ -45,7 +45,8 @@ class JobBuilder {
 
     Endpoint sink = query_.sink;
     const bool is_continuous = transaction_.find(views::output_name())->kind().is<store::ContinuousTable>();
-    if (!is_continuous && !sink.options.contains("key")) sink.options.try_emplace("weights", "true");
+    if (!is_continuous && !sink.options.contains("key") && !sink.uri.ends_with(".parquet"))
+      sink.options.try_emplace("weights", "true");
     const std::string identity = sql_ + " of " + stream_;
     const sql::CreateConnector statement =
         output_statement(sink, query_.checkpoint ? std::optional(identity) : std::nullopt);

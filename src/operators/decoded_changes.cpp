@@ -49,9 +49,7 @@ bool DecodedChanges::decode(Change& change, const store::ObjectPtr& table, const
   store::add_changes_since(scan, transaction_, since);
   std::vector<duckdb::Vector> decoded;
   for (const std::size_t column : missing) {
-    decoded.emplace_back(
-        column == store::kRowIdColumn ? duckdb::LogicalType::BIGINT : table->definition->columns[column].type,
-        std::max<std::uint64_t>(1, scan.rows()));
+    decoded.emplace_back(store::column_type(*table, column), std::max<std::uint64_t>(1, scan.rows()));
   }
   std::size_t count = 0;
   for (std::size_t part = 0; part < scan.parts(); ++part) {

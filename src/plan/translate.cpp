@@ -4,6 +4,7 @@
 #include "plan/row_order.hpp"
 #include "plan/translator.hpp"
 #include "sql/binding.hpp"
+#include "sql/entries.hpp"
 #include "store/rows/event_time.hpp"
 #include "store/rows/table_scan.hpp"
 
@@ -173,9 +174,10 @@ Relation Translator::scan(duckdb::LogicalGet& get, store::ObjectId table) {
   const auto& wanted = get.GetColumnIds();
   const Columns columns = add_columns(get.types);
   for (std::size_t i = 0; i < columns.size(); ++i) {
-    const std::size_t source = i < wanted.size() ? wanted[i].GetPrimaryIndex() : store::kRowIdColumn;
+    const std::size_t source =
+        i < wanted.size() ? sql::StoreTable::stored_column(wanted[i].GetPrimaryIndex()) : store::kRowIdColumn;
     const bool stored = source < defined.size();
-    scan.sources.push_back(stored ? source : store::kRowIdColumn);
+    scan.sources.push_back(stored || source == store::kFileColumn ? source : store::kRowIdColumn);
     if (stored) build_.plan().columns[columns[i]] = {defined[source].name, get.types[i], scan.table, source};
   }
   Relation relation{std::make_unique<Node>(Node{std::move(scan), {}, columns}), columns};

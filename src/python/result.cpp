@@ -117,9 +117,9 @@ nb::capsule stream_capsule(const Result& result) {
           }};
 }
 
-std::string as_table(const Result& result, std::uint64_t limit) {
+std::string as_table(const Result& result, std::uint64_t limit, std::size_t cell_width) {
   std::ostringstream out;
-  result.write(out, Format::kTable, limit);
+  result.write_table(out, {.rows = limit, .cell_width = cell_width});
   return std::move(out).str();
 }
 

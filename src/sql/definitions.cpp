@@ -4,8 +4,8 @@
 
 #include <duckdb/parser/expression/cast_expression.hpp>
 #include "sql/options.hpp"
-#include "sql/rejects.hpp"
 #include "sql/session.hpp"
+#include "sql/side_tables.hpp"
 #include "sql/table_expressions.hpp"
 
 namespace deltaic::sql {
@@ -123,7 +123,7 @@ void drop_object(store::Transaction& transaction, const store::Object& object, b
     }
     if (transaction.find(dependent->id)) drop_object(transaction, *dependent, true);
   }
-  if (const auto rejects = find_rejects_table(transaction, object.id)) transaction.drop(rejects->id);
+  drop_side_tables(transaction, object.id);
   forget_script_note(transaction, object);
   transaction.drop(object.id);
 }

@@ -133,7 +133,16 @@ StoreTable::StoreTable(duckdb::SchemaCatalogEntry& owner, duckdb::CreateTableInf
       columns_(std::move(info.columns)) {}
 
 std::size_t StoreTable::stored_column(duckdb::column_t column) {
+  if (column == duckdb::VIRTUAL_COLUMN_START) return store::kFileColumn;
   return column == duckdb::COLUMN_IDENTIFIER_ROW_ID ? store::kRowIdColumn : column;
+}
+
+duckdb::virtual_column_map_t StoreTable::GetVirtualColumns() const {
+  duckdb::virtual_column_map_t columns = TableCatalogEntry::GetVirtualColumns();
+  const store::Connector* connector = definition_->kind.connector();
+  if (connector != nullptr && connector->uri.starts_with('/') && !connector->settings.contains("table"))
+    columns.try_emplace(duckdb::VIRTUAL_COLUMN_START, Identifier("_file"), duckdb::LogicalType::VARCHAR);
+  return columns;
 }
 
 duckdb::unique_ptr<duckdb::BaseStatistics> StoreTable::GetStatistics(duckdb::ClientContext& /*context*/,

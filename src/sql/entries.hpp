@@ -16,10 +16,12 @@ class StoreTable final : public duckdb::TableCatalogEntry, public std::enable_sh
 
   store::ObjectId id() const { return id_; }
   const store::Definition& definition() const { return *definition_; }
-  /// The store's number for one of DuckDB's column ids, or for `rowid`.
+  /// The store's number for one of DuckDB's column ids, or for `rowid` or `_file`.
   static std::size_t stored_column(duckdb::column_t column);
 
   const duckdb::ColumnList& GetColumns() const override { return columns_; }
+  /// Those that `*` leaves out.
+  duckdb::virtual_column_map_t GetVirtualColumns() const override;
   /// None, so that no plan depends on the rows that happen to be there.
   duckdb::unique_ptr<duckdb::BaseStatistics> GetStatistics(duckdb::ClientContext& context,
                                                            duckdb::column_t column) override;

@@ -4,6 +4,7 @@
 #include "sql/catalog.hpp"
 #include "sql/definitions.hpp"
 #include "sql/errors.hpp"
+#include "sql/side_tables.hpp"
 #include "sql/statement.hpp"
 #include "store/rows/scan.hpp"
 #include "store/rows/table_scan.hpp"
@@ -11,11 +12,9 @@
 namespace deltaic::sql {
 namespace {
 
-constexpr std::string_view kRejectsPrefix = "rejects of ";
-
 store::Definition rejects_definition(store::ObjectId owner) {
   using duckdb::LogicalType;
-  return {.name = {"", std::string(kRejectsPrefix) + std::to_string(owner)},
+  return {.name = side_table_name(SideTable::kRejects, owner),
           .columns = {{"reason", LogicalType::VARCHAR},
                       {"position", LogicalType::VARCHAR},
                       {"record", LogicalType::JSON()},
@@ -78,10 +77,10 @@ store::ObjectPtr find_rejects_table(const store::Transaction& transaction, store
 
 store::ObjectPtr owner_of_rejects(const store::Transaction& transaction, const store::Object& table) {
   const store::Name& name = table.definition->name;
-  if (table.category() != store::Category::kTable || !name.schema.empty() ||
-      !name.name.starts_with(kRejectsPrefix))
+  const std::string prefix = side_table_prefix(SideTable::kRejects);
+  if (table.category() != store::Category::kTable || !name.schema.empty() || !name.name.starts_with(prefix))
     return nullptr;
-  return transaction.find(std::stoull(name.name.substr(kRejectsPrefix.size())));
+  return transaction.find(std::stoull(name.name.substr(prefix.size())));
 }
 
 void hand_over_rejects(store::Transaction& transaction, store::ObjectId from, store::ObjectId to) {

@@ -57,6 +57,7 @@ class StatementParser {
     if (in_.accept({"call", "compact", "("})) return procedure(Procedure::kCompact);
     if (in_.accept({"call", "verify", "("})) return procedure(Procedure::kVerify);
     if (!in_.accept({"alter"})) return std::nullopt;
+    if (auto forget = forget_files()) return forget;
     if (accept_our_kind(in_)) return alter();
     const bool alters = in_.accept({"table"}) || in_.accept({"view"});
     return alters && in_.sees_identifier() ? set_options() : std::nullopt;
@@ -164,6 +165,17 @@ class StatementParser {
     in_.expect(")");
     in_.expect_end();
     return called;
+  }
+
+  /// Takes no token unless it is that.
+  std::optional<Statement> forget_files() {
+    TokenReader ahead = in_;
+    if (!ahead.accept({"source"}) || !ahead.sees_identifier()) return std::nullopt;
+    store::Name source = ahead.name();
+    if (!ahead.accept({"forget"})) return std::nullopt;
+    std::string glob = ahead.text("a glob in quotes");
+    ahead.expect_end();
+    return ForgetFiles{std::move(source), std::move(glob)};
   }
 
   std::optional<Statement> set_options() {

@@ -74,6 +74,12 @@ struct SetOptions {
   std::vector<Option> options;
 };
 
+/// `ALTER SOURCE name FORGET 'glob'`.
+struct ForgetFiles {
+  store::Name source;
+  std::string glob;
+};
+
 /// `CALL` of one of our procedures.
 enum class Procedure : std::uint8_t { kCompact, kVerify };
 
@@ -93,7 +99,7 @@ using ForDuckDb = PreparedStatement;
 
 using Statement =
     std::variant<ForDuckDb, CreateMaterializedView, Refresh, ExplainIncremental, Sync, CreateConnector, Drop,
-                 SetOptions, Procedure, AdvanceWatermark, ResetWatermark>;
+                 SetOptions, ForgetFiles, Procedure, AdvanceWatermark, ResetWatermark>;
 
 /// Outside quotes, a byte-order mark and other Unicode spaces become plain ones, as in DuckDB's parser.
 std::string with_plain_spaces(const std::string& text);

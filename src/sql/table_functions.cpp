@@ -80,23 +80,6 @@ void next_changes(ClientContext& /*context*/, duckdb::TableFunctionInput& input,
   output.SetChildCardinality(batch->size());
 }
 
-/// The rows of a function that lists a few things.
-struct Listing final : duckdb::GlobalTableFunctionState {
-  std::vector<std::vector<Value>> rows;
-  std::size_t next = 0;
-};
-
-void next_listed(ClientContext& /*context*/, duckdb::TableFunctionInput& input, duckdb::DataChunk& output) {
-  auto& listing = input.global_state->Cast<Listing>();
-  const std::size_t count = std::min(listing.rows.size() - listing.next, kBatchRows);
-  for (std::size_t i = 0; i < count; ++i, ++listing.next) {
-    for (std::size_t column = 0; column < output.ColumnCount(); ++column) {
-      output.data[column].Append(listing.rows[listing.next][column]);
-    }
-  }
-  output.SetChildCardinality(count);
-}
-
 Value number(std::uint64_t value) { return Value::BIGINT(static_cast<std::int64_t>(value)); }
 Value text_or_null(const std::string& text) {
   return text.empty() ? Value(LogicalType::VARCHAR) : Value(text);
@@ -164,6 +147,17 @@ State list_history(ClientContext& context, duckdb::TableFunctionInitInput& /*inp
 }
 
 }  // namespace
+
+void next_listed(ClientContext& /*context*/, duckdb::TableFunctionInput& input, duckdb::DataChunk& output) {
+  auto& listing = input.global_state->Cast<Listing>();
+  const std::size_t count = std::min(listing.rows.size() - listing.next, kBatchRows);
+  for (std::size_t i = 0; i < count; ++i, ++listing.next) {
+    for (std::size_t column = 0; column < output.ColumnCount(); ++column) {
+      output.data[column].Append(listing.rows[listing.next][column]);
+    }
+  }
+  output.SetChildCardinality(count);
+}
 
 void register_table_functions(duckdb::ExtensionLoader& loader) {
   duckdb::FunctionSignature signature;

@@ -4,6 +4,7 @@
 
 #include "connectors/formats/formatter.hpp"
 #include "sql/rejects.hpp"
+#include "store/rows/origin_writer.hpp"
 #include "store/rows/table_writer.hpp"
 
 namespace deltaic::views {
@@ -22,8 +23,10 @@ std::vector<std::string> as_records(duckdb::ClientContext& context, const std::v
   return records;
 }
 
-void RejectWriter::add(std::string_view reason, std::string_view position, std::string_view record) {
+void RejectWriter::add(std::string_view reason, std::string_view position, std::string_view record,
+                       const store::Origin& origin) {
   const std::scoped_lock lock(mutex_);
+  origins_.add(origin, 1);
   if (!rows_) {
     rows_.emplace(context_, Types{LogicalType::VARCHAR, LogicalType::VARCHAR, LogicalType::JSON(),
                                   LogicalType::BIGINT});
@@ -50,12 +53,21 @@ void RejectWriter::flush() {
 void RejectWriter::finish() {
   if (!rows_) return;
   flush();
-  store::TableWriter writer(transaction_, sql::make_rejects_table(transaction_, owner_),
-                            store::TableWriter::Mode::kInsert, false);
+  const store::ObjectId table = sql::make_rejects_table(transaction_, owner_);
+  store::TableWriter writer(transaction_, table, store::TableWriter::Mode::kInsert, false);
   for (auto& rows : rows_->Chunks()) writer.apply(0, {rows, insert_weights()});
   writer.finish();
+  origins_.save(transaction_, table);
   rows_.reset();
   pending_.Destroy();
+}
+
+void forget_rejects(store::Transaction& transaction, store::ObjectId owner, const store::FileSet& files) {
+  const store::ObjectPtr table = files.empty() ? nullptr : sql::find_rejects_table(transaction, owner);
+  if (!table) return;
+  store::OriginWriter writer(transaction, table->id);
+  writer.erase_files(files);
+  writer.finish();
 }
 
 }  // namespace deltaic::views

@@ -4,7 +4,7 @@
 
 #include <duckdb/common/types/column/column_data_collection.hpp>
 
-#include "store/catalog/transaction.hpp"
+#include "store/rows/origins.hpp"
 
 namespace deltaic::views {
 
@@ -19,7 +19,8 @@ class RejectWriter {
       : context_(context), transaction_(transaction), owner_(owner) {}
 
   /// Workers may call at once. An empty `position` is NULL.
-  void add(std::string_view reason, std::string_view position, std::string_view record);
+  void add(std::string_view reason, std::string_view position, std::string_view record,
+           const store::Origin& origin = {});
   /// Call when no worker is running.
   void finish();
 
@@ -33,6 +34,10 @@ class RejectWriter {
   duckdb::DataChunk pending_;
   std::size_t count_ = 0;
   std::optional<duckdb::ColumnDataCollection> rows_;
+  store::OriginLog origins_;
 };
+
+/// Takes the records of some files out of `rejects(name)`.
+void forget_rejects(store::Transaction& transaction, store::ObjectId owner, const store::FileSet& files);
 
 }  // namespace deltaic::views

@@ -42,6 +42,32 @@ def test_status_shows_what_is_stale(cli):
     assert [(row["name"], row["rows"], row["stale"]) for row in rows] == [("copy_of_t", 0, True), ("t", 1, False)]
 
 
+def test_status_shows_plain_views_refreshes_rows_written_and_unread_files(cli):
+    Path("in").mkdir()
+    Path("in/1.csv").write_text("n\n1\n2\n")
+    cli("sql", "CREATE SOURCE s FROM 'in'; CREATE VIEW plain AS FROM s; CREATE SINK k FROM s TO 'out.csv'; REFRESH")
+    cli("map", "in", "--name", "d", "--exec", "true {}")
+    Path("in/2.csv").write_text("n\n3\n")
+    Path("in/3.csv").write_text("n\nmany\n")
+    table = [[cell.strip() for cell in line.split("│")] for line in cli("status").stdout.splitlines()]
+    assert [(row[0], row[1], row[2], row[5]) for row in table[2:-1]] == [
+        ("d", "materialized view", "1", "current"),
+        ("k", "sink", "2", "current"),
+        ("plain", "view", "NULL", "current"),
+        ("s", "source", "2", "2 files unread"),
+    ]
+    assert table[5][4] == "just now"
+    cli("sql", "REFRESH", status=1)
+    shown = subprocess.run(["deltaic", "status"], capture_output=True, text=True).stdout
+    assert "failing" in shown
+    assert "s: cannot refresh s: in/3.csv line 2" in shown
+
+
+def test_a_mistyped_store_or_command_is_named(cli):
+    assert "there is no store in nope" in cli("sql", "--store", "nope", "FROM orders", status=1).stderr
+    assert "there is no command sqll; the commands are sql" in cli("sqll", "FROM orders", status=2).stderr
+
+
 def test_reading_makes_no_store(cli):
     assert cli("sql", "--format", "csv", "SELECT 1 AS v").stdout == "v\n1\n"
     assert list(Path().iterdir()) == []

@@ -158,7 +158,8 @@ def test_a_short_year_that_may_be_first_or_last_needs_the_order(order, day):
 @pytest.mark.parametrize(
     ("content", "options"),
     [
-        ('k,n\na,7\nb,"1,500"\n', {}),
+        ('k,n\n2.5,7\n3,"1,500"\n', {}),
+        ('k,n\n"1,234,567",7\n3,"1,500"\n', {}),
         ('k,n\na,7\nb,"1,500"\n', {"decimal_separator": "."}),
         ("k;n\na;7\nb;1.500\n", {"decimal_separator": ","}),
         ("k;n\n2,5;7\n3;1.500\n", {}),
@@ -168,6 +169,20 @@ def test_a_short_year_that_may_be_first_or_last_needs_the_order(order, day):
 )
 def test_thousands_are_read_once_the_separator_is_known(content, options):
     assert answer(content, "SELECT max(n), typeof(max(n)) FROM s", **options) == [(1500, "BIGINT")]
+
+
+def test_a_comma_that_may_mark_thousands_or_a_fraction_is_not_guessed(store):
+    content = 'k,n\na,"9,500"\nb,"12,000"\n'
+    with pytest.warns(UserWarning, match="n is read as text.*set decimal_separator to '.' or ','"):
+        assert answer(content, "SELECT n FROM s") == [("9,500",), ("12,000",)]
+    assert answer(content, "SELECT n FROM s", decimal_separator=",") == [(9.5,), (12,)]
+    append("later.csv", "k,n\na,7\n")
+    store.sql("CREATE SOURCE s FROM 'later.csv' WITH (on_error = 'skip'); REFRESH")
+    append("later.csv", 'b,"9,500"\n')
+    with pytest.raises(deltaic.InputError, match=r"line 3: 9,500 in n .* set decimal_separator"):
+        store.refresh()
+    store.sql("ALTER SOURCE s SET (decimal_separator = '.')")
+    assert read(store, "SELECT n FROM s") == [(7,), (9500,)]
 
 
 def test_a_separator_is_no_longer_known_once_the_other_shows(store):

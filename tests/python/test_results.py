@@ -191,3 +191,11 @@ def test_a_result_reads_well_and_shows_text_as_text(store):
     assert "<b>" not in result._repr_html_()
     assert "&lt;b&gt;" in result._repr_html_()
     assert repr(store.sql("FROM range(5000)")).endswith("39\n(first 40 of 5000 rows)")
+
+
+def test_the_repr_cuts_long_cells(store):
+    result = store.sql("SELECT repeat('é', 5000) AS text, repeat('a' || chr(10), 5000) AS lines FROM range(3)")
+    assert "é" * 99 + "…" in repr(result)
+    assert len(repr(result)) < 25_000
+    assert len(result._repr_html_()) < 2000
+    assert result.fetchall()[0][0] == "é" * 5000

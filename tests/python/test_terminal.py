@@ -72,6 +72,52 @@ def test_the_shell_edits_lines_joins_them_and_remembers():
         shell.leave()
 
 
+def test_tab_completes_names_columns_keywords_and_commands(cli):
+    cli("sql", """CREATE TABLE orders AS SELECT 4200 AS "unit price", 1 AS amount; CREATE TABLE order_lines (n INT)""")
+    with Terminal("sql", "--format", "csv") as shell:
+        shell.type("SELE\t o.uni\t + amo\t FROM ord\t\t")
+        shell.expect("order_lines  orders")
+        shell.type("s o;\n", prompt=None)
+        shell.expect("4201")
+        shell.type(".sch\t orders\n")
+        assert "order_lines" not in shell.expect("CREATE TABLE orders (")
+        shell.leave()
+
+
+def test_the_shell_reads_files_times_statements_and_names_a_wrong_command():
+    Path("my script.sql").write_text("CREATE VIEW v AS SELECT 6 * 7 AS n;\nFROM v;")
+    with Terminal("sql") as shell:
+        shell.expect("there is no store in .deltaic")
+        shell.type(".timer on\n")
+        shell.type(".read 'my script.sql'\n")
+        shell.expect("42")
+        shell.expect("Time: 0.")
+        shell.type(".schema\n")
+        shell.expect("CREATE VIEW v AS SELECT")
+        shell.type(".shcema\n")
+        shell.expect("there is no command .shcema")
+        shell.leave()
+
+
+def test_long_results_and_the_status_fit_the_terminal(cli):
+    cli("sql", f"CREATE MATERIALIZED VIEW {'long_' * 20} AS SELECT 1")
+    wide = ", ".join(f"repeat('x', 200) AS c{i}" for i in range(30))
+    with Terminal("sql") as shell:
+        termios.tcsetwinsize(shell.device, (24, 80))
+        shell.type(f"SELECT i * 1000000007 AS n, {wide} FROM range(5000) t(i);\n")
+        lines = shell.expect("(40 of 5000 rows, 5 of 31 columns)").splitlines()[-43:]
+        assert [line.split()[0] for line in lines[21:24]] == ["19000000133", "·", "4980000034860"]
+        shell.type(".status\n")
+        lines += shell.expect("(1 row)").splitlines()[-3:]
+        assert "…" in lines[-1]
+        assert lines[-1].endswith("current")
+        assert max(map(len, lines)) <= 80
+        shell.type(".maxrows 0\n")
+        shell.type("FROM range(50);\n")
+        shell.expect("(50 rows)")
+        shell.leave()
+
+
 def test_the_shell_runs_nothing_inside_a_comment_of_several_lines():
     with Terminal("sql", "--format", "csv") as shell:
         shell.type("CREATE TABLE t AS SELECT 6 * 700 AS n; /*\n")

@@ -148,6 +148,22 @@ def test_a_kept_project_goes_on_in_another_folder(cli):
     assert (ids_in("out.ndjson"), ids_in("job-out.ndjson")) == ([1, 2, 3], [1, 2])
 
 
+def test_a_kept_source_knows_the_files_of_its_new_rows_only():
+    unpack("format-1-project", ".")
+    append("inbox/3.ndjson", {"id": 3})
+    with deltaic.open(".deltaic") as store:
+        rows = store.sql("DROP SINK k; DROP CONTINUOUS TABLE c; REFRESH; SELECT id, _file FROM s").fetchall()
+        assert rows == [(1, None), (2, None), (3, "3.ndjson")]
+        with pytest.raises(deltaic.ConflictError, match="did not note which rows"):
+            store.sql("ALTER SOURCE s FORGET '*'")
+        store.sql("ALTER SOURCE s SET (on_replace = 'replace')")
+        Path("inbox/3.ndjson").write_text('{"id": 4}\n')
+        assert store.sql("REFRESH; FROM s").fetchall() == [(1,), (2,), (4,)]
+        Path("inbox/2.ndjson").write_text('{"id": 5}\n')
+        with pytest.raises(deltaic.InputError, match="did not note which rows"):
+            store.refresh()
+
+
 def test_a_kept_store_recovers_from_a_wild_time_and_an_unsent_delete():
     """A row of the year 2926 has made two others late. A table became append-only between a delete and its sink."""
     unpack("format-1-project", ".")

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "store/catalog/object.hpp"
+#include "store/catalog/origin.hpp"
 
 namespace deltaic::connectors {
 
@@ -36,6 +37,9 @@ struct Block {
   /// What precedes a place in a message, such as `orders.csv line` or `orders partition`.
   std::string origin;
   std::size_t partition = 0;
+  /// Its file, if it is from one, and whether it has that file's first records.
+  store::Origin file;
+  bool starts_file = false;
 
   /// Ends with `kBlockPadding` bytes that belong to no record.
   std::string bytes;
@@ -66,6 +70,8 @@ struct Block {
     return origin + " " + (messages.empty() ? "" : std::to_string(messages[record].partition) + " offset ") +
            std::to_string(records[record].place);
   }
+  /// Its file or topic, as a message names it.
+  std::string place() const { return origin.substr(0, origin.rfind(' ')); }
   /// Adds text to `bytes`.
   Span keep(std::string_view text) {
     bytes += text;

@@ -6,6 +6,13 @@
 
 namespace deltaic::connectors {
 
+/// The files whose earlier text no longer counts. What they hold now, if anything, comes in later blocks.
+struct ReplacedFiles {
+  /// Those whose rows go, and those whose rejects do.
+  store::FileSet rows;
+  store::FileSet rejects;
+};
+
 /// Where a source's records come from. Threads may take turns with one. Its failures are `InputError`s, after
 /// which it must be opened again.
 class Input {
@@ -22,6 +29,10 @@ class Input {
 
   /// Finds the present end.
   virtual void look() = 0;
+  /// What the looks since the last call have found.
+  virtual ReplacedFiles take_replaced_files() { return {}; }
+  /// Has every file count as replaced, and looks again.
+  virtual void start_over() {}
   /// The next records before that end, of about this many bytes. There may be none in a block.
   virtual std::optional<Block> read(std::size_t bytes) = 0;
   /// Whether the blocks since the last call may lack deletes that the input no longer has. A key is then gone

@@ -31,9 +31,14 @@ class Output {
   /// If the delivery that was begun with the bookmark of `open_output` had arrived: the bookmark after it.
   virtual std::optional<std::string> has_arrived() const { return std::nullopt; }
 
-  /// `key` numbers some of the columns. There is no bookmark if the output cannot tell what arrived anyway.
-  virtual std::optional<std::string> begin(const std::vector<std::string>& columns,
-                                           const std::vector<std::size_t>& key) = 0;
+  struct Columns {
+    std::vector<std::string> names;
+    Types types;
+    /// Numbers some of them.
+    std::vector<std::size_t> key;
+  };
+  /// There is no bookmark if the output cannot tell what arrived anyway.
+  virtual std::optional<std::string> begin(const Columns& columns) = 0;
   /// With `deletes`, only the key's columns matter.
   virtual void write(duckdb::DataChunk& rows, bool deletes) = 0;
   virtual std::string finish() = 0;

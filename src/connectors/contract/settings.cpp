@@ -114,9 +114,15 @@ void check_together(const SettingsReader& in, const SourceSettings& source, cons
   const bool appends = source.mode == SourceSettings::Mode::kAppend;
   if (source.format == InputFormat::kDebezium && source.key.empty())
     in.refuse("format = 'debezium' needs a key; name its columns with the option key");
-  if (!kind.keeps_rows() && !(appends && source.key.empty()))
+  if (!kind.keeps_rows() && !source.only_adds_rows()) {
     in.refuse(
-        "keep_rows = false needs mode = 'append' and no key, since a row must be known to be retracted");
+        "keep_rows = false needs mode = 'append', no key and no on_replace = 'replace', since a row must be "
+        "known to be retracted");
+  }
+  if (!source.order_by.empty() && source.key.empty())
+    in.refuse("order_by decides among the rows of a key; name its columns with the option key");
+  if (!source.order_by.empty() && (is_kafka(source.uri) || source.format == InputFormat::kDebezium))
+    in.refuse("order_by is for files of rows; messages and change events have an order of their own");
   if (!kind.keeps_rows() &&
       (kind.history().versions || kind.history().microseconds || kind.timing().expire_after != 0))
     in.refuse("with keep_rows = false there is nothing to retain or to expire");
@@ -161,6 +167,7 @@ SourceSettings SourceSettings::of(const store::Definition& source_definition) {
       in.choice<Mode>("mode", {{"append", Mode::kAppend}, {"mirror", Mode::kMirror}, {"fixed", Mode::kFixed}})
           .value_or(Mode::kAppend);
   source.key = in.names("key");
+  source.order_by = in.text("order_by").value_or("");
   source.skips_bad_records = in.choice<bool>("on_error", {{"fail", false}, {"skip", true}}).value_or(false);
   const auto new_columns = in.choice<NewColumns>(
       "new_columns",
@@ -171,8 +178,14 @@ SourceSettings SourceSettings::of(const store::Definition& source_definition) {
   source.idle_timeout = in.span("idle_timeout");
   read_spellings(in, source);
   source.files_are_complete = in.flag("complete_files").value_or(false) || source.mode != Mode::kAppend;
-  source.rereads_replaced_files =
-      in.choice<bool>("on_replace", {{"fail", false}, {"reread", true}}).value_or(!source.key.empty());
+  source.on_replace = in.choice<OnReplace>(
+      "on_replace",
+      {{"fail", OnReplace::kFail}, {"reread", OnReplace::kReread}, {"replace", OnReplace::kReplace}});
+  source.on_copy =
+      in.choice<OnCopy>("on_copy",
+                        {{"fail", OnCopy::kFail}, {"read", OnCopy::kRead}, {"skip", OnCopy::kSkip}})
+          .value_or(OnCopy::kFail);
+  source.is_of_format_1 = !source_definition.kind.connector()->former_uri.empty();
   source.has_metadata = in.flag("metadata").value_or(false);
   source.skips_lost_offsets =
       in.choice<bool>("on_lost_offsets", {{"fail", false}, {"earliest", true}}).value_or(false);
@@ -196,19 +209,35 @@ SinkSettings SinkSettings::of(const store::Definition& sink_definition) {
   SinkSettings sink{.name = sink_definition.name.to_string(), .uri = sink_definition.kind.connector()->uri};
   const std::string extension =
       is_kafka(sink.uri) ? "" : StringUtil::Lower(std::filesystem::path(sink.uri).extension());
-  const auto is_csv = in.choice<bool>("format", {{"ndjson", false}, {"csv", true}});
-  sink.is_csv = is_csv.value_or(extension == ".csv");
+  const auto format = in.choice<OutputFormat>(
+      "format",
+      {{"ndjson", OutputFormat::kJson}, {"csv", OutputFormat::kCsv}, {"parquet", OutputFormat::kParquet}});
+  const auto replaces_all = in.choice<bool>("mode", {{"append", false}, {"replace", true}});
+  sink.partition_by = in.names("partition_by");
+  sink.format = format.value_or(extension == ".parquet" || !sink.partition_by.empty() ? OutputFormat::kParquet
+                                : extension == ".csv"                                 ? OutputFormat::kCsv
+                                                                                      : OutputFormat::kJson);
+  const bool is_parquet = sink.format == OutputFormat::kParquet;
+  sink.replaces_all =
+      replaces_all.value_or(is_parquet && extension == ".parquet" && sink.partition_by.empty());
   sink.key = in.names("key");
   sink.has_weights = in.flag("weights").value_or(false);
   sink.kafka = in.with_prefix("kafka.");
   in.finish("sink", "");
-  for (const char* other : {".parquet", ".gz", ".zst", ".tsv", ".xlsx"}) {
-    if (extension == other && !is_csv)
-      in.refuse("a sink writes plain NDJSON or CSV, not " + extension + "; use COPY TO for that");
+  for (const char* other : {".gz", ".zst", ".tsv", ".xlsx"}) {
+    if (extension == other && !format)
+      in.refuse("a sink writes plain NDJSON, CSV or Parquet, not " + extension + "; use COPY TO for that");
   }
+  if (!is_parquet && (sink.replaces_all || !sink.partition_by.empty()))
+    in.refuse("mode = 'replace' and partition_by are for Parquet only");
+  if (is_parquet && (!sink.uri.starts_with('/') || sink.uri == "/dev/stdout"))
+    in.refuse("Parquet is written to a file or a folder");
+  if (sink.replaces_all && (sink.has_weights || !sink.key.empty() || !sink.partition_by.empty()))
+    in.refuse("a file that is replaced whole takes no key, weights or partition_by; name a folder for those");
   if (is_http(sink.uri)) in.refuse("a sink writes to a file, a pipe or a topic");
   if (sink.has_weights && !sink.key.empty()) in.refuse("give a key or weights, not both");
-  if (is_kafka(sink.uri) && sink.is_csv) in.refuse("messages are written as JSON only");
+  if (is_kafka(sink.uri) && sink.format != OutputFormat::kJson)
+    in.refuse("messages are written as JSON only");
   if (!is_kafka(sink.uri) && !sink.kafka.empty()) in.refuse("kafka.* is for Kafka topics only");
   return sink;
 }

@@ -19,11 +19,15 @@ struct SourceSettings {
     kFixed,
   };
   enum class NewColumns : std::uint8_t { kAdd, kIgnore, kFail };
+  enum class OnReplace : std::uint8_t { kFail, kReread, kReplace };
+  enum class OnCopy : std::uint8_t { kFail, kRead, kSkip };
 
   std::string uri;
   std::optional<InputFormat> format;
   Mode mode = Mode::kAppend;
   std::vector<std::string> key;
+  /// The column whose greatest value wins among the rows of a key, or empty.
+  std::string order_by;
   bool skips_bad_records = false;
   NewColumns new_columns = NewColumns::kAdd;
   bool has_chosen_new_columns = false;
@@ -47,7 +51,12 @@ struct SourceSettings {
   std::optional<bool> has_decimals_as_text;
   /// No file is ever half written.
   bool files_are_complete = false;
-  bool rereads_replaced_files = false;
+  /// For a file that no longer starts with what was read of it, if the user has chosen.
+  std::optional<OnReplace> on_replace;
+  /// For a new file with the bytes of another.
+  OnCopy on_copy = OnCopy::kFail;
+  /// Release 0.1 defined it, and so its defaults are those of then.
+  bool is_of_format_1 = false;
 
   bool has_metadata = false;
   bool skips_lost_offsets = false;
@@ -61,14 +70,24 @@ struct SourceSettings {
   /// The names of the columns, if they were declared.
   std::vector<std::string> declared;
 
+  /// Whether a row stays for good once it has been read.
+  bool only_adds_rows() const {
+    return mode == Mode::kAppend && key.empty() && on_replace != OnReplace::kReplace;
+  }
+
   /// An option that is unknown, wrong, or at odds with another is a `QueryError` that names the source.
   static SourceSettings of(const store::Definition& source);
 };
 
+enum class OutputFormat : std::uint8_t { kJson, kCsv, kParquet };
+
 struct SinkSettings {
   std::string name;
   std::string uri;
-  bool is_csv = false;
+  OutputFormat format = OutputFormat::kJson;
+  /// It writes all the rows of its input in place of those before, and not their changes.
+  bool replaces_all = false;
+  std::vector<std::string> partition_by;
   std::vector<std::string> key;
   bool has_weights = false;
   Settings kafka;

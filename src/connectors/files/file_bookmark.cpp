@@ -12,6 +12,7 @@ FileBookmark FileBookmark::decode(const std::string& bytes) {
   for (FileMark& mark : in.list(FileMark::from)) bookmark.marks.emplace(mark.path, mark);
   bookmark.uri = in.text();
   bookmark.has_lost_files = in.flag();
+  bookmark.last_number = in.number();
   return bookmark;
 }
 
@@ -20,6 +21,7 @@ std::string FileBookmark::encode() const {
   out.list(marks, [](store::RecordWriter& item, const auto& entry) { entry.second.write(item); });
   out.bytes(uri);
   out.number(has_lost_files ? 1 : 0);
+  out.number(last_number);
   return out.finish();
 }
 
@@ -57,6 +59,14 @@ FileBookmark::Found FileBookmark::find_in(const std::string& listed_uri) const {
     has_all &= is_there;
   }
   return has_all ? Found::kAll : has_any ? Found::kSome : Found::kNone;
+}
+
+std::uint64_t FileBookmark::count_unread() const {
+  return std::ranges::count_if(list_files(uri).value_or(Listing{}), [&](const Listing::value_type& file) {
+    const auto mark = marks.find(file.first);
+    return file.second.size > 0 &&
+           (mark == marks.end() || !mark->second.is_done || mark->second.status != file.second);
+  });
 }
 
 std::string upgrade_file_bookmark(const std::string& bookmark, const std::string& uri, std::uint64_t rows) {

@@ -16,6 +16,7 @@ struct FileBookmark {
   std::string uri;
   /// Records were read that no mark stands for any more.
   bool has_lost_files = false;
+  store::FileNumber last_number = 0;
 
   static FileBookmark decode(const std::string& bytes);
   std::string encode() const;
@@ -26,6 +27,8 @@ struct FileBookmark {
   enum class Found : std::uint8_t { kNone, kSome, kAll };
   /// How much of what was read is still among the files of a URI.
   Found find_in(const std::string& listed_uri) const;
+  /// How many of the files at `uri` are new, have changed, or have not been read to their end.
+  std::uint64_t count_unread() const;
 };
 
 /// A bookmark of format 1 tells neither its URI nor whether files were lost. This fills in both, from what

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "connectors/contract/uri.hpp"
+#include "connectors/files/copies.hpp"
 #include "connectors/files/file_reader.hpp"
 #include "connectors/files/rotated_names.hpp"
 #include "connectors/files/rotation.hpp"
@@ -31,14 +32,13 @@ class FileInput final : public Input {
   FileInput(const SourceSettings& settings, const std::string& bookmark, Surroundings& surroundings)
       : settings_(settings), surroundings_(surroundings), bookmark_(FileBookmark::decode(bookmark)) {
     bookmark_.move_to(settings.uri);
-    const auto status =
-        settings.uri == kStandardStream ? FileStatus{.is_regular = false} : status_of(settings.uri);
-    if (!status || status->is_regular || status->is_folder) return;
+    if (!is_pipe(settings.uri)) return;
     std::shared_ptr<Spool>& spool = surroundings.spools[settings.uri];
     if (!spool) spool = std::make_shared<Spool>(settings.uri);
     spool_ = spool;
     bookmark_.has_lost_files = true;
-    if (marks_[settings.uri].status.inode != spool_->identity()) marks_[settings.uri] = {settings.uri};
+    FileMark& mark = marks_.try_emplace(settings.uri, FileMark{settings.uri}).first->second;
+    if (mark.status.inode != spool_->identity()) mark = mark.restarted();
   }
 
   void look() override {
@@ -55,13 +55,22 @@ class FileInput final : public Input {
     std::ranges::sort(queue_.begin(), live.begin(), {}, [&](const auto& file) {
       return std::tuple(!marks_.at(file.first).has_records, rotation_order(file.first));
     });
-    if (!spool_ && !surroundings_.is_following) wait_for_the_next_tick();
+    if (!spool_ && (!surroundings_.is_following || is_mirror())) wait_for_the_next_tick();
     std::erase_if(waiting_, [&](const auto& file) { return !files.contains(file.first); });
     for (const auto& [path, since] : waiting_) {
       if (std::chrono::steady_clock::now() - since > kPatienceWithWriters &&
           files.at(path) == marks_.at(path).status)
         report_waiting(path);
     }
+  }
+
+  ReplacedFiles take_replaced_files() override { return std::exchange(replaced_, {}); }
+
+  void start_over() override {
+    current_.reset();
+    for (auto& [path, mark] : marks_) mark = mark.restarted();
+    replaced_.rows.has_all = replaced_.rejects.has_all = true;
+    look();
   }
 
   std::optional<Block> read(std::size_t bytes) override {
@@ -72,8 +81,14 @@ class FileInput final : public Input {
       mark.status = status;
       mark.is_done = false;
       current_->has_moved = true;
+      const bool starts_file = !mark.has_records;
       if (auto block = current_->reader->read(bytes, is_whole(mark))) {
         check_format(mark);
+        if (mark.origin.file == 0)
+          mark.origin = {++bookmark_.last_number,
+                         name_in(settings_.uri, mark.is_rotated ? mark.former_path : path)};
+        block->file = mark.origin;
+        block->starts_file = starts_file;
         return block;
       }
       mark.is_done = !current_->reader->is_waiting();
@@ -125,6 +140,8 @@ class FileInput final : public Input {
     bool has_moved = false;
   };
 
+  bool is_mirror() const { return settings_.mode != SourceSettings::Mode::kAppend; }
+
   Listing look_at_pipe() {
     settle();
     const FileMark& mark = marks_.at(settings_.uri);
@@ -140,9 +157,14 @@ class FileInput final : public Input {
     settle();
     std::optional<Listing> files = list_files(settings_.uri);
     // A file that is being rotated is gone for a moment.
-    if (!files && !(surroundings_.is_following && marks_.contains(settings_.uri)))
+    if (!files && !(surroundings_.is_following && !is_mirror() && marks_.contains(settings_.uri)))
       throw InputError("there is no file or folder " + shown_path(settings_.uri));
     if (!files) files.emplace();
+    if (is_mirror()) {
+      current_.reset();
+      compare_files(bookmark_, *files, replaced_);
+      return *files;
+    }
     // The open file's reader refers to its mark, which stays only while the file has just grown.
     if (current_) {
       const auto now = files->find(current_->mark->path);
@@ -152,12 +174,13 @@ class FileInput final : public Input {
       }
     }
     // A mark is made anew if nothing has been read of its file.
-    if (current_ && current_->mark->read.size == 0) current_.reset();
+    if (current_ && !current_->mark->has_records) current_.reset();
     const std::string open_path = current_ ? current_->mark->path : "";
     const auto start = std::chrono::steady_clock::now();
     const bool checks_all = !surroundings_.is_following || start >= next_check_;
-    follow_files(bookmark_, *files, settings_, surroundings_.warn, checks_all);
+    follow_files(bookmark_, *files, settings_, surroundings_.warn, checks_all, replaced_);
     if (checks_all) next_check_ = start + kTimeForEachCheck * (std::chrono::steady_clock::now() - start);
+    sort_out_copies(bookmark_, *files, settings_, surroundings_);
     if (current_ && (!marks_.contains(open_path) || marks_.at(open_path).read.size == 0)) current_.reset();
     return *files;
   }
@@ -243,6 +266,7 @@ class FileInput final : public Input {
   std::shared_ptr<Spool> spool_;
   FileBookmark bookmark_;
   FileMarks& marks_ = bookmark_.marks;
+  ReplacedFiles replaced_;
   std::chrono::steady_clock::time_point next_check_;
   /// The files that have something to read, as they were at the last look.
   std::deque<std::pair<std::string, FileStatus>> queue_;

@@ -1,6 +1,9 @@
 #include "connectors/files/file_mark.hpp"
 
+#include <fcntl.h>
+
 #include "base/hash.hpp"
+#include "connectors/files/rotated_names.hpp"
 #include "connectors/files/text_stream.hpp"
 #include "deltaic/error.hpp"
 
@@ -57,6 +60,16 @@ std::optional<Digest> Digest::extended(const OpenFile& file, std::uint64_t end) 
   return next;
 }
 
+void FileMark::move_to(const std::string& new_path) {
+  // The offset is one in the text, and holds for both forms.
+  if (has_packed_name(new_path) && !has_packed_name(path) && !read.starts(OpenFile(new_path, O_RDONLY))) {
+    read = Prefix::of(OpenFile(new_path, O_RDONLY), TextStream::kTellingBytes);
+    digest = {};
+  }
+  path = new_path;
+  is_done = is_unchecked = is_gone = false;
+}
+
 void FileMark::write(store::RecordWriter& out) const {
   out.bytes(path);
   for (const std::uint64_t number : {status.inode, status.size, static_cast<std::uint64_t>(status.changed),
@@ -70,6 +83,9 @@ void FileMark::write(store::RecordWriter& out) const {
   out.number(is_unchecked ? 1 : 0);
   out.bytes(former_path);
   out.number(static_cast<std::uint64_t>(rotated_until));
+  out.number(origin.file);
+  out.bytes(origin.name);
+  for (const bool flag : {has_unknown_rows, is_gone}) out.number(flag ? 1 : 0);
 }
 
 FileMark FileMark::from(store::RecordReader& in) {
@@ -91,6 +107,9 @@ FileMark FileMark::from(store::RecordReader& in) {
   mark.is_unchecked = in.flag();
   mark.former_path = in.text();
   mark.rotated_until = static_cast<std::int64_t>(in.number());
+  mark.origin = {in.number(), in.text()};
+  for (bool* flag : {&mark.has_unknown_rows, &mark.is_gone}) *flag = in.flag();
+  mark.has_unknown_rows |= mark.has_records && mark.origin.file == 0;
   return mark;
 }
 

@@ -2,6 +2,7 @@
 
 #include "connectors/files/open_file.hpp"
 #include "connectors/formats/framing.hpp"
+#include "store/catalog/origin.hpp"
 #include "store/files/record.hpp"
 
 namespace deltaic::connectors {
@@ -59,7 +60,19 @@ struct FileMark {
   std::string former_path;
   /// When the newest of the files that were rotated away from this name, and read, last changed.
   std::int64_t rotated_until = 0;
+  /// What its rows know it as, from its first block on.
+  store::Origin origin;
+  /// Release 0.1 read some of its records, and their rows do not know their file.
+  bool has_unknown_rows = false;
+  /// It was not there at the last look.
+  bool is_gone = false;
 
+  /// Goes on in another file that has the same text, perhaps compressed since.
+  void move_to(const std::string& new_path);
+  /// The mark with which the file is read again from its start.
+  FileMark restarted() const {
+    return {.path = path, .origin = origin, .has_unknown_rows = has_unknown_rows};
+  }
   /// Whether the file starts with every byte that was read.
   bool starts(const OpenFile& file) const { return read.starts(file) && digest.starts(file); }
 

@@ -1,11 +1,11 @@
 #include "connectors/files/file_output.hpp"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "connectors/contract/uri.hpp"
 #include "connectors/files/file_mark.hpp"
+#include "connectors/files/parquet_output.hpp"
 #include "connectors/files/rotated_names.hpp"
 #include "connectors/formats/formatter.hpp"
 
@@ -20,12 +20,11 @@ class LineOutput : public Output {
   LineOutput(const SinkSettings& settings, std::unique_ptr<OpenFile> file, Surroundings& surroundings)
       : file_(std::move(file)), settings_(settings), context_(surroundings.context) {}
 
-  std::optional<std::string> begin(const std::vector<std::string>& columns,
-                                   const std::vector<std::size_t>& key) override {
-    has_key_ = !key.empty();
-    std::vector<std::string> names = columns;
+  std::optional<std::string> begin(const Columns& columns) override {
+    has_key_ = !columns.key.empty();
+    std::vector<std::string> names = columns.names;
     if (has_key_) names.emplace_back("_deleted");
-    formatter_ = (settings_.is_csv ? csv_formatter : ndjson_formatter)(context_, names);
+    formatter_ = (settings_.format == OutputFormat::kCsv ? csv_formatter : ndjson_formatter)(context_, names);
     if (header_.empty()) {
       lines_ = header_ = formatter_->header();
     } else if (header_ != formatter_->header()) {
@@ -83,11 +82,10 @@ class FileOutput final : public LineOutput {
     follow_rotation();
   }
 
-  std::optional<std::string> begin(const std::vector<std::string>& columns,
-                                   const std::vector<std::size_t>& key) override {
+  std::optional<std::string> begin(const Columns& columns) override {
     follow_rotation();
     std::string announced = encode(true);
-    LineOutput::begin(columns, key);
+    LineOutput::begin(columns);
     return announced;
   }
 
@@ -101,11 +99,8 @@ class FileOutput final : public LineOutput {
  private:
   void open() {
     file_ = std::make_unique<OpenFile>(path_, O_RDWR | O_CREAT | O_APPEND);
-    if (flock(file_->descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-      throw InputError(file_->name() + " is being written by another sink");
-    if (file_->status().size > 0) return;
-    const OpenFile folder(std::filesystem::path(path_).parent_path(), O_RDONLY);
-    folder.check(fsync(folder.descriptor()), "sync");
+    file_->lock_for_sink();
+    if (file_->status().size == 0) sync_path(std::filesystem::path(path_).parent_path());
   }
 
   /// Takes an unfinished delivery out of the file that got it, which may have been rotated since.
@@ -168,6 +163,7 @@ class FileOutput final : public LineOutput {
 
 std::unique_ptr<Output> open_file_output(const SinkSettings& settings, const std::string& bookmark,
                                          Surroundings& surroundings) {
+  if (settings.format == OutputFormat::kParquet) return open_parquet_output(settings, bookmark, surroundings);
   if (settings.uri == kStandardStream || settings.uri == "/dev/stdout")
     return std::make_unique<LineOutput>(
         settings, std::make_unique<OpenFile>(dup(STDOUT_FILENO), "standard output"), surroundings);

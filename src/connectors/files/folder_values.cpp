@@ -32,4 +32,15 @@ std::vector<Block::FolderValue> folder_values(const std::string& uri, const std:
   return values;
 }
 
+bool is_in_other_partition(const SourceSettings& settings, const std::string& from, const std::string& to) {
+  for (const auto& old : folder_values(settings.uri, from)) {
+    const auto is_it = [&](const std::string& name) { return duckdb::StringUtil::CIEquals(name, old.name); };
+    if (!settings.declared.empty() && std::ranges::none_of(settings.declared, is_it)) continue;
+    for (const auto& now : folder_values(settings.uri, to)) {
+      if (is_it(now.name) && now.text != old.text) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace deltaic::connectors

@@ -1,13 +1,10 @@
 #include "connectors/files/listing.hpp"
 
-#include <chrono>
 #include <set>
 
-#include "base/hash.hpp"
 #include "connectors/contract/uri.hpp"
 #include "connectors/files/folder_walk.hpp"
-#include "deltaic/error.hpp"
-#include "store/files/record.hpp"
+#include "connectors/formats/encoding.hpp"
 
 namespace deltaic::connectors {
 namespace {
@@ -60,31 +57,30 @@ std::optional<Listing> list_files(const std::string& uri) {
   return status_of(folder + '/') ? std::optional(listing_of(folder, pattern)) : std::nullopt;
 }
 
+bool is_pipe(const std::string& uri) {
+  if (uri == kStandardStream) return true;
+  const auto status = status_of(uri);
+  return status && !status->is_regular && !status->is_folder;
+}
+
+bool names_one_file(const std::string& uri) {
+  const auto status = status_of(uri);
+  return uri == kStandardStream || (status ? !status->is_folder : uri.find_first_of(kGlobSigns) == uri.npos);
+}
+
+std::string name_in(const std::string& uri, const std::string& path) {
+  for (const std::string& folder : {uri, split_glob(uri).first}) {
+    if (path.starts_with(folder + '/')) return as_utf8(path.substr(folder.size() + 1));
+  }
+  return as_utf8(std::filesystem::path(path).filename().string());
+}
+
 bool would_list(const std::string& uri, const std::string& path) {
   if (path == uri) return uri != kStandardStream;
   const auto [folder, pattern] = split_glob(uri);
   return has_only_data_names(uri, path) &&
          (path.starts_with(uri + '/') ||
           (path.starts_with(folder + '/') && matches(pattern, path.substr(folder.size() + 1), false)));
-}
-
-std::string listing_signature(const std::string& uri) {
-  // File times move in ticks of some milliseconds.
-  const std::chrono::nanoseconds settled =
-      std::chrono::system_clock::now().time_since_epoch() - std::chrono::milliseconds(20);
-  if (uri == kStandardStream) return uri;
-  const std::optional<Listing> files = list_files(uri);
-  if (!files) throw InputError("there is no file or folder " + shown_path(uri));
-  store::RecordWriter out;
-  for (const auto& [path, status] : *files) {
-    if (!status.is_regular) return uri;
-    if (std::abs(status.changed - settled.count()) < 2'000'000'000 && status.changed > settled.count())
-      return "";
-    out.bytes(path);
-    for (const std::uint64_t number : {status.inode, status.size, static_cast<std::uint64_t>(status.changed)})
-      out.number(number);
-  }
-  return std::to_string(hash64(out.finish()));
 }
 
 }  // namespace deltaic::connectors

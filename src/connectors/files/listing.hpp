@@ -13,11 +13,14 @@ using Listing = std::map<std::string, FileStatus>;
 /// still being written, count only if named alone. None if the file or the folder is not there.
 std::optional<Listing> list_files(const std::string& uri);
 
+/// Whether it is standard input or another stream that can be read only once.
+bool is_pipe(const std::string& uri);
+/// Whether it is a pipe or a file, and neither a folder nor a glob.
+bool names_one_file(const std::string& uri);
+/// The path of one of a URI's files below the URI's folder, as `_file` gives it.
+std::string name_in(const std::string& uri, const std::string& path);
+
 /// Whether a file at `path`, which need not be there yet, would be among those. Both are absolute.
 bool would_list(const std::string& uri, const std::string& path);
-
-/// Changes whenever one of those files does. Empty if one is so new that it could change again unnoticed. A
-/// file or folder that is not there is an `InputError`.
-std::string listing_signature(const std::string& uri);
 
 }  // namespace deltaic::connectors

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -94,6 +95,16 @@ void OpenFile::check(long result, const char* action) const {
   if (result >= 0) return;
   const std::string cause = std::strerror(errno);
   throw InputError(std::string("cannot ") + action + " " + name_ + ": " + cause);
+}
+
+void OpenFile::lock_for_sink() const {
+  if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    throw InputError(name_ + " is being written by another sink");
+}
+
+void sync_path(const std::string& path) {
+  const OpenFile file(path, O_RDONLY);
+  file.check(fsync(file.descriptor()), "sync");
 }
 
 }  // namespace deltaic::connectors

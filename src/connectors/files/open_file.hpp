@@ -47,6 +47,8 @@ class OpenFile {
   std::string read_at(std::uint64_t offset, std::size_t size) const;
   /// Throws `OutputClosed` if it is a pipe that nobody reads.
   void write(std::string_view bytes) const;
+  /// Keeps other sinks away for as long as it is open.
+  void lock_for_sink() const;
   /// Throws for the failure in `errno`, unless `result` is one of success.
   void check(long result, const char* action) const;
 
@@ -54,5 +56,8 @@ class OpenFile {
   std::string name_;
   int descriptor_;
 };
+
+/// Makes a file's bytes, or the names in a folder, durable.
+void sync_path(const std::string& path);
 
 }  // namespace deltaic::connectors

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "connectors/contract/uri.hpp"
+#include "connectors/files/copies.hpp"
 #include "connectors/files/folder_values.hpp"
 #include "connectors/files/rotated_names.hpp"
 #include "connectors/files/text_stream.hpp"
@@ -27,27 +28,10 @@ bool is_packed_later(const FileMark& mark, const std::string& path) {
          path.starts_with(stem_of(mark.path)) && mark.framing.kind != Framing::Kind::kParquet;
 }
 
-/// Whether `path` is a copy of `plain`, perhaps compressed, or may become that once it is written to its end.
-bool is_copy(const std::string& path, const std::string& plain) {
-  constexpr std::size_t kComparedBytes = 64 << 10;
-  if (!status_of(path) || !status_of(plain)) return false;
-  const OpenFile copy(path, O_RDONLY);
-  if (copy.status().size < TextStream::kTellingBytes) return true;
-  std::string start;
-  TextStream(copy, "utf8").read(start, kComparedBytes, copy.status().size);
-  return start == OpenFile(plain, O_RDONLY).read_at(0, start.size());
-}
-
-/// Whether the two paths give a column of the source different values, through folders such as `day=1`.
-bool is_in_other_partition(const SourceSettings& settings, const std::string& from, const std::string& to) {
-  for (const auto& old : folder_values(settings.uri, from)) {
-    const auto is_it = [&](const std::string& name) { return duckdb::StringUtil::CIEquals(name, old.name); };
-    if (!settings.declared.empty() && std::ranges::none_of(settings.declared, is_it)) continue;
-    for (const auto& now : folder_values(settings.uri, to)) {
-      if (is_it(now.name) && now.text != old.text) return true;
-    }
-  }
-  return false;
+/// An editor keeps the old text of a corrected file under such a name.
+bool is_backup(const std::string& path) {
+  return std::ranges::any_of(std::array{"~", ".bak", ".orig"},
+                             [&](const char* end) { return path.ends_with(end); });
 }
 
 class Follower {
@@ -90,15 +74,10 @@ class Follower {
   std::optional<std::string> follow(FileMark mark, bool name_is_taken) {
     for (const std::string& path : candidates(mark, name_is_taken)) {
       const auto status = marks_.contains(path) ? std::nullopt : status_of(path);
+      if (is_backup(path) && !files_.contains(path)) continue;
       if (!status || !status->is_regular || !is_same_file(mark, path, *status, name_is_taken)) continue;
-      // The offset is one in the text, and holds for both forms.
-      if (is_packed_later(mark, path)) {
-        mark.read = Prefix::of(OpenFile(path, O_RDONLY), TextStream::kTellingBytes);
-        mark.digest = {};
-      }
       if (name_is_taken && !std::exchange(mark.is_rotated, true)) mark.former_path = mark.path;
-      mark.path = path;
-      mark.is_done = mark.is_unchecked = false;
+      mark.move_to(path);
       files_.emplace(path, *status);
       marks_.emplace(path, std::move(mark));
       return path;
@@ -229,23 +208,49 @@ class Follower {
   std::map<std::string, std::int64_t> rotated_until_;
 };
 
-void report_replaced(const FileMark& mark, const std::string& how, const SourceSettings& settings,
-                     const Warn& warn) {
+using OnReplace = SourceSettings::OnReplace;
+
+/// With a key, the files of a folder are states, whose rows a correction swaps. Change events, and the one
+/// file that is written anew with each batch, add to what came before.
+OnReplace default_on_replace(const SourceSettings& settings) {
+  if (settings.key.empty()) return OnReplace::kFail;
+  const bool adds =
+      settings.format == InputFormat::kDebezium || settings.is_of_format_1 || names_one_file(settings.uri);
+  return adds ? OnReplace::kReread : OnReplace::kReplace;
+}
+
+/// Does as the settings say about a file whose text is not the one that was read, and which is now at `path`.
+void restart(FileBookmark& bookmark, const FileMark& mark, const std::string& path, const std::string& how,
+             const SourceSettings& settings, const Warn& warn, ReplacedFiles& replaced) {
   const std::string what =
       shown_path(mark.path) + how + " after " + std::to_string(mark.read.size) + " bytes of it had been read";
-  if (!settings.rereads_replaced_files) {
-    throw InputError(
-        what +
-        "; to add all that it holds now, set on_replace = 'reread', or to have the rows always equal "
-        "the files, use mode = 'mirror'");
+  const OnReplace action = settings.on_replace.value_or(default_on_replace(settings));
+  if (action == OnReplace::kFail) {
+    throw InputError(what +
+                     "; if it was corrected, set on_replace = 'replace', or to add all that it holds now to "
+                     "its old rows, on_replace = 'reread'");
   }
-  warn(what + ", and is read again from its start");
+  if (action == OnReplace::kReplace && mark.has_unknown_rows) {
+    throw InputError(what +
+                     ", but Deltaic 0.1 did not note which rows were its own; drop the source and create " +
+                     "it again, or set on_replace = 'reread'");
+  }
+  FileMark& fresh = bookmark.marks[path] = mark.restarted();
+  fresh.path = path;
+  if (mark.origin.file != 0) replaced.rejects.files.insert(mark.origin.file);
+  if (action == OnReplace::kReread) {
+    bookmark.has_lost_files = true;
+    return warn(what + ", and is read again from its start");
+  }
+  if (mark.origin.file != 0) replaced.rows.files.insert(mark.origin.file);
+  if (path != mark.path) fresh.origin = {};
+  if (!settings.on_replace) warn(what + ", so what it holds now takes the place of its old rows");
 }
 
 }  // namespace
 
 void follow_files(FileBookmark& bookmark, Listing& files, const SourceSettings& settings, const Warn& warn,
-                  bool checks_all) {
+                  bool checks_all, ReplacedFiles& replaced) {
   Follower follower(bookmark, files);
   std::vector<FileMark> gone;
   std::vector<std::pair<FileMark, std::optional<std::string>>> taken;
@@ -255,14 +260,14 @@ void follow_files(FileBookmark& bookmark, Listing& files, const SourceSettings& 
     const auto found = mark.read.size > 0 ? follower.follow(mark, name_is_taken) : std::nullopt;
     if (name_is_taken && !found && mark.read.size > 0) {
       const bool is_shorter = file->second.size < mark.read.size;
-      report_replaced(mark, is_shorter ? " was truncated or replaced" : " was edited or replaced", settings,
-                      warn);
-      bookmark.has_lost_files = true;
+      restart(bookmark, mark, mark.path,
+              is_shorter ? " was truncated or replaced" : " was edited or replaced", settings, warn,
+              replaced);
     } else if (found && mark.has_records && is_in_other_partition(settings, mark.path, *found)) {
-      report_replaced(mark, " was moved to another partition, as " + shown_path(*found) + ",", settings,
-                      warn);
-      bookmark.has_lost_files = true;
-      bookmark.marks.erase(*found);
+      restart(bookmark, mark, *found, " was moved to another partition, as " + shown_path(*found) + ",",
+              settings, warn, replaced);
+    } else if (name_is_taken && !found && mark.origin.file != 0) {
+      bookmark.marks[mark.path] = mark.restarted();
     }
     if (name_is_taken && !mark.is_rotated && mark.status != FileStatus{})
       taken.emplace_back(std::move(mark), found);
@@ -272,6 +277,26 @@ void follow_files(FileBookmark& bookmark, Listing& files, const SourceSettings& 
   for (const auto& [mark, found] : taken) follower.add_unseen_rotations(mark, found);
   for (FileMark& mark : gone) bookmark.marks.emplace(mark.path, mark);
   follower.finish();
+}
+
+void compare_files(FileBookmark& bookmark, const Listing& files, ReplacedFiles& replaced) {
+  for (auto entry = bookmark.marks.begin(); entry != bookmark.marks.end();) {
+    FileMark& mark = entry->second;
+    const auto file = files.find(mark.path);
+    const bool is_same = file != files.end() && (file->second == mark.status ||
+                                                 (mark.is_done && file->second.size == mark.read.size &&
+                                                  is_marked_file(mark, mark.path, file->second)));
+    if (!is_same && mark.origin.file != 0) {
+      replaced.rows.files.insert(mark.origin.file);
+      replaced.rejects.files.insert(mark.origin.file);
+    }
+    if (is_same) {
+      mark.status = file->second;
+    } else {
+      mark = mark.restarted();
+    }
+    entry = file == files.end() ? bookmark.marks.erase(entry) : std::next(entry);
+  }
 }
 
 }  // namespace deltaic::connectors

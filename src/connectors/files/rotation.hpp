@@ -1,7 +1,6 @@
 #pragma once
 
-#include "connectors/contract/settings.hpp"
-#include "connectors/contract/surroundings.hpp"
+#include "connectors/contract/input.hpp"
 #include "connectors/files/file_bookmark.hpp"
 #include "connectors/files/listing.hpp"
 
@@ -10,9 +9,12 @@ namespace deltaic::connectors {
 /// Makes the marks fit the files as they are now. A mark follows its file to a new name, also when a copy
 /// took the old bytes there. Such a file joins `files` until it has been read, as do those that were rotated
 /// before they were ever seen. A file that no longer starts with what was read of it is an `InputError`, or
-/// loses its mark if the settings say so. Without `checks_all`, a file that has only grown gets just the
-/// quick test, and its mark says so.
+/// is noted in `replaced` and read again if the settings say so. Without `checks_all`, a file that has only
+/// grown gets just the quick test, and its mark says so.
 void follow_files(FileBookmark& bookmark, Listing& files, const SourceSettings& settings, const Warn& warn,
-                  bool checks_all);
+                  bool checks_all, ReplacedFiles& replaced);
+
+/// The same for a mirror, to which a file that has changed in any way, or has gone, is replaced.
+void compare_files(FileBookmark& bookmark, const Listing& files, ReplacedFiles& replaced);
 
 }  // namespace deltaic::connectors

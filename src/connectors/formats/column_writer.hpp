@@ -78,6 +78,11 @@ class FieldsWriter final : public ValueTarget {
   void bind(duckdb::vector<duckdb::Vector>& vectors);
   void seal();
   void add_sightings(Sightings& sightings) const;
+  /// How many objects it has been shown, and whether a field was in any after so many.
+  std::uint64_t objects() const { return objects_; }
+  bool has_come_since(std::size_t field, std::uint64_t objects) const {
+    return fields_[field].last_object > objects;
+  }
   /// The number of a key's field, or else of all the fields.
   std::size_t find(std::string_view key);
 

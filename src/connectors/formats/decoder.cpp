@@ -52,6 +52,7 @@ Decoder::Decoder(const SourceSettings& settings, const Schema& schema, duckdb::C
 Decoded Decoder::decode(const Block& block) {
   if (block.layout && block.messages.empty()) check_names(block, block.layout->columns);
   const std::size_t most_rows = settings_.format == InputFormat::kDebezium ? kMostRowsOfARecord : 1;
+  const std::uint64_t earlier_objects = writer_.objects();
   for (std::size_t i = 0; i < block.records.size(); ++i) {
     if (rows_ + most_rows > capacity_) {
       end_chunk();
@@ -69,6 +70,16 @@ Decoded Decoder::decode(const Block& block) {
     first += rows->size();
   }
   if (!block.layout) writer_.add_sightings(decoded_.sightings);
+  std::vector<bool> is_given(types_.size());
+  const auto note_given = [&](const std::string& name) {
+    if (const std::size_t column = writer_.find(name); column < types_.size()) is_given[column] = true;
+  };
+  for (const store::Column& given : block.columns) note_given(given.name);
+  if (block.layout) std::ranges::for_each(block.layout->columns, note_given);
+  for (std::size_t column = 0; column < types_.size(); ++column) {
+    if (!is_given[column] && !writer_.has_come_since(column, earlier_objects))
+      decoded_.absent.push_back(column);
+  }
   return std::exchange(decoded_, {});
 }
 
@@ -78,8 +89,7 @@ void Decoder::check_names(const Block& block, const std::vector<std::string>& na
     if (std::ranges::any_of(names, is_it) ||
         std::ranges::any_of(block.folder_values, is_it, &Block::FolderValue::name))
       continue;
-    throw InputError(block.origin.substr(0, block.origin.rfind(' ')) + " has no column " + declared +
-                     "; it has " +
+    throw InputError(block.place() + " has no column " + declared + "; it has " +
                      duckdb::StringUtil::Join(duckdb::vector<std::string>(names.begin(), names.end()), ", "));
   }
 }

@@ -34,6 +34,8 @@ struct Decoded {
   std::vector<Stamp> stamps;
   std::vector<Fault> faults;
   Sightings sightings;
+  /// The numbers of the columns that none of its records has, not even as NULL.
+  std::vector<std::size_t> absent;
 
   /// Rows are numbered through the block. One that depends on an earlier row, or may be half of a change
   /// of key.

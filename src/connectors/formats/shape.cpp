@@ -120,11 +120,8 @@ Shape::Sort Shape::classify_number(const Number& parsed, const Scalar& value) {
   if (written.proves != 0) (written.proves == ',' ? evidence_.comma : evidence_.point) = true;
   if (written.needs_separator)
     (value.may_group_with(parsed.separator) ? evidence_.needs_separator : evidence_.suggests_point) = true;
-  if (parsed.separator == number.separator) {
-    shows_point_ |= parsed.separator != 0 || parsed.group_mark() != 0;
-  } else if (!written.needs_separator && !settings_.decimal_separator && first_grouped_.empty()) {
-    first_grouped_ = number.whole;
-  }
+  if (written.is_ambiguous && !value.may_have_decimal_comma() && first_doubtful_.empty())
+    first_doubtful_ = number.whole;
   whole_digits_ = std::max(whole_digits_, number.whole.size());
   fraction_digits_ = std::max(fraction_digits_, number.fraction.size());
   has_exponent_ |= !number.exponent.empty();
@@ -191,18 +188,13 @@ LogicalType Shape::type(const Warn& warn) const {
   if (saw_only(kBoolean)) return LogicalType::BOOLEAN;
   if (saw_only(kTimeOfDay)) return has_nanoseconds_ ? LogicalType::TIME_NS : LogicalType::TIME;
   std::optional<LogicalType> exact;
-  if (saw_only(kNumbers)) exact = type_of_numbers();
+  if (saw_only(kNumbers) && first_doubtful_.empty()) exact = type_of_numbers();
   if (saw_only(kTimes)) exact = type_of_times();
   // Versions such as 1.1 and 1.10 must stay apart.
   if (saw_only(kQuotedNumber) && fraction_digits_ > 0 && whole_digits_ + fraction_digits_ <= kDecimalDigits &&
       (least_fraction_digits_ == fraction_digits_ || !has_trailing_zero_))
     exact = LogicalType::DECIMAL(kDecimalDigits, static_cast<std::uint8_t>(fraction_digits_));
-  if (!exact) {
-    warn_of_text(warn);
-  } else if (!first_grouped_.empty() && !shows_point_) {
-    warn("column " + name_ + " has " + first_grouped_ +
-         ", whose comma is taken to mark thousands; if it marks a fraction, set decimal_separator = ','");
-  }
+  if (!exact) warn_of_text(warn);
   return exact.value_or(LogicalType::VARCHAR);
 }
 
@@ -213,6 +205,9 @@ void Shape::warn_of_text(const Warn& warn) const {
   if (!has_sure_values()) {
     if (!first_text_.empty())
       warn(start + "it holds only '" + first_text_ + "'; if that stands for NULL, set nullstr");
+  } else if (saw_only(kNumbers) && !first_doubtful_.empty()) {
+    warn(start + first_doubtful_ +
+         " may be a fraction or have a thousands separator; set decimal_separator to '.' or ','");
   } else if (has_text && texts_are_amounts_) {
     const auto number = parse_number(first_text_);
     const bool has_comma = number && (number->separator == ',' || number->group_mark() == '.');

@@ -101,15 +101,13 @@ class Shape final : public ValueTarget {
   unsigned seen_ = 0;
   Evidence evidence_;
   std::string first_text_;
+  /// A number such as 9,500 in a file with commas, whose source has not shown its decimal separator.
+  std::string first_doubtful_;
   /// What every text so far looks like.
   bool texts_are_amounts_ = true;
   bool texts_are_base64_ = true;
   bool has_base64_padding_ = false;
   bool has_digits_as_text_ = false;
-  /// A cell such as 1,500 in a file of commas, which is taken for a whole number; and whether one had a
-  /// point.
-  std::string first_grouped_;
-  bool shows_point_ = false;
 
   std::size_t whole_digits_ = 0;
   std::size_t fraction_digits_ = 0;

@@ -31,7 +31,14 @@ WrittenNumber read_marks(const Number& number, const Scalar& value, std::optiona
   if (!number.may_be_grouped()) {
     const char separator = number.separator != 0 ? number.separator : other_mark(group);
     if (is_open) return {number, separator};
-    return separator == given.value_or('.') ? WrittenNumber{number} : WrittenNumber{};
+    if (separator != given.value_or('.')) return {};
+    return {number, !given && value.kind == Scalar::Kind::kCell ? '.' : '\0'};
+  }
+  // Quotes let a decimal comma into a file that commas divide, so 9,500 needs a value that shows a point.
+  if (!given && !is_open && value.kind == Scalar::Kind::kCell && number.separator == ',') {
+    return {.number = number.as_grouped(),
+            .needs_separator = true,
+            .is_ambiguous = spellings.decimal_separator != '.'};
   }
   std::optional<char> known = is_open ? spellings.decimal_separator : given.value_or('.');
   const bool has_both = known == Spellings::kBothSeparators;

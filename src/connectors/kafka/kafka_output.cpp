@@ -75,12 +75,11 @@ class KafkaOutput final : public Output {
     return has_arrived_ ? std::optional(encode()) : std::nullopt;
   }
 
-  std::optional<std::string> begin(const std::vector<std::string>& columns,
-                                   const std::vector<std::size_t>& key) override {
-    key_ = key;
+  std::optional<std::string> begin(const Columns& columns) override {
+    key_ = columns.key;
     std::vector<std::string> key_names;
-    for (const std::size_t column : key) key_names.push_back(columns[column]);
-    values_ = ndjson_formatter(surroundings_.context, columns);
+    for (const std::size_t column : key_) key_names.push_back(columns.names[column]);
+    values_ = ndjson_formatter(surroundings_.context, columns.names);
     keys_ = ndjson_formatter(surroundings_.context, key_names);
     check_topic();
     check(KafkaError(rd_kafka_begin_transaction(producer_->get())));

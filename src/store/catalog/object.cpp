@@ -96,7 +96,7 @@ Footprint::Footprint(const Object& object) : history(object.contents.changelog_b
     rows += bytes - of_dead_rows;
     history += of_dead_rows;
   }
-  rows += contents.dead.stored_bytes();
+  rows += contents.dead.stored_bytes() + contents.origins.stored_bytes();
   for (const HistoryPiece& past : contents.history) history += past.piece.blob->size();
   for (const RowIndex& index : contents.indexes) indexes += index.entries.stored_bytes();
   for (const Index& index : object.progress.indexes) state += index.stored_bytes();

@@ -277,6 +277,8 @@ struct Contents {
   std::vector<Segment> segments;
   /// The ids of deleted rows that segments still hold.
   Index dead;
+  /// Which file each row came from (see origins.hpp).
+  Index origins;
   std::vector<HistoryPiece> history;
   /// One that is missing is built when it is needed (see row_index.hpp).
   std::vector<RowIndex> indexes;
@@ -370,6 +372,7 @@ enum class IndexForm : std::uint8_t { kZSet, kIds };
 template <class MaybeConstObject, class Visit>
 void for_each_index(MaybeConstObject& object, Visit visit) {
   visit(object.contents.dead, IndexForm::kZSet);
+  visit(object.contents.origins, IndexForm::kZSet);
   for (auto& index : object.contents.indexes) visit(index.entries, IndexForm::kIds);
   for (auto& index : object.progress.indexes) visit(index, IndexForm::kZSet);
 }

@@ -279,6 +279,7 @@ void write_later_fields(RecordWriter& out, const Contents& contents) {
     item.number(index.ceiling ? 1 : 0);
     if (index.ceiling) item.number(static_cast<std::uint64_t>(*index.ceiling));
   });
+  write_index(out, contents.origins);
   if (timeline.outlived == kNoTime) return;
   out.optional_number(timeline.outlived_column);
   write_time(out, timeline.outlived);
@@ -298,6 +299,7 @@ void read_later_fields(RecordReader& in, Contents& contents, const BlobOpener& o
     return RowIndex{read_key(item), read_index(item, open), read_row_id(item), item.flag(),
                     item.flag() ? std::optional(static_cast<std::int64_t>(item.number())) : std::nullopt};
   });
+  contents.origins = read_index(in, open);
   if (const auto column = in.optional_number()) {
     timeline.outlived_column = *column;
     timeline.outlived = read_time(in);

@@ -4,10 +4,12 @@
 
 namespace deltaic::store {
 
+class OriginFinder;
+
 /// Makes an object's wanted columns, in their current types, out of what a piece of some layout has.
 class Projection {
  public:
-  /// `wanted` may hold `kRowIdColumn`, and repeats.
+  /// `wanted` may hold `kRowIdColumn`, `kFileColumn`, and repeats.
   Projection(const Object& object, std::span<const std::size_t> wanted, const Layout& layout);
 
   /// The places in the layout to read, in ascending order, and whether the row id must follow them.
@@ -22,6 +24,8 @@ class Projection {
     /// Among the columns that are read.
     std::optional<std::size_t> column;
     bool is_cast = false;
+    /// Set if the column is the name of the file, which follows from the id.
+    std::shared_ptr<OriginFinder> origins;
     duckdb::Value backfill;
   };
 

@@ -22,6 +22,12 @@ std::string_view RowFormat::first_fields(std::string_view bytes, std::size_t cou
   return {bytes.data(), end};
 }
 
+std::string_view RowFormat::value_of(std::string_view row, std::size_t column) const {
+  const std::size_t field = std::ranges::find(fields_, column, &Field::column) - fields_.begin();
+  const char* start = row.data() + first_fields(row, field).size();
+  return {start, skip_value(start, types_[column])};
+}
+
 void RowFormat::decode(std::span<const char*> positions, std::span<const std::size_t> columns,
                        duckdb::DataChunk& out) const {
   out.Reset();

@@ -16,6 +16,8 @@ class RowFormat {
   /// The key, and the row, that some bytes start with.
   std::string_view key_of(std::string_view bytes) const { return first_fields(bytes, key_fields_); }
   std::string_view row_of(std::string_view bytes) const { return first_fields(bytes, fields_.size()); }
+  /// The bytes of one column in a row.
+  std::string_view value_of(std::string_view row, std::size_t column) const;
 
   /// Decodes one row at each position into the `columns` of `out`, which is reset. Columns ascend. Each
   /// position is left at the end of its row.

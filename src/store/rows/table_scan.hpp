@@ -11,6 +11,14 @@ namespace deltaic::store {
 
 /// Among the wanted columns, this stands for the row's id, a BIGINT.
 inline constexpr std::size_t kRowIdColumn = SIZE_MAX;
+/// And this for the name of the file that the row came from, a VARCHAR.
+inline constexpr std::size_t kFileColumn = SIZE_MAX - 1;
+
+/// The type of a wanted column.
+inline duckdb::LogicalType column_type(const Object& object, std::size_t column) {
+  if (column == kRowIdColumn) return duckdb::LogicalType::BIGINT;
+  return column == kFileColumn ? duckdb::LogicalType::VARCHAR : object.definition->columns[column].type;
+}
 
 /// Conditions that the caller will apply to the rows. A scan may use them to leave out rows that fail one.
 /// Each `BoundReferenceExpression` in them counts among the wanted columns.

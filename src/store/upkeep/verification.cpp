@@ -47,6 +47,7 @@ Damage damage_in(const Transaction& transaction, const Contents& contents, const
 
 Damage damage_in_rows(const Transaction& transaction, const Contents& contents) {
   if (Damage damage = damage_in(transaction, contents.dead)) return damage;
+  if (Damage damage = damage_in(transaction, contents.origins)) return damage;
   return damage_in(transaction, contents.segments,
                    [](const Segment& segment) -> const Blob& { return *segment.piece.blob; });
 }

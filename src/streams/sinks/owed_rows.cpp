@@ -56,6 +56,7 @@ Shipment next_shipment(const store::Transaction& transaction, const store::Objec
   const store::Position& cursor = sink.progress.cursors.front().position;
   const store::ObjectPtr input = transaction.get(sink.progress.cursors.front().input);
   Shipment shipment{ShipmentKind::kNetted, input->contents.position, input->contents.layouts->size() - 1};
+  if (settings.replaces_all) return {ShipmentKind::kWhole, shipment.stop, shipment.layout};
   const bool is_first = cursor == store::Position{};
   // What leaves an append-only input has only expired.
   const bool only_grows = is_first ? input->kind().is_append_only() : input->has_only_grown_since(cursor);
@@ -93,7 +94,8 @@ OwedRows::OwedRows(const store::Transaction& transaction, const store::Object& s
     types_.emplace_back(duckdb::LogicalType::BIGINT);
   }
   if (!key_.empty()) keys_.emplace(transaction, sink, object, key_, shipment);
-  if (shipment.kind == ShipmentKind::kNewRows) return;
+  if (shipment.kind == ShipmentKind::kWhole) cursor_.position = {};
+  if (shipment.goes_by_ids()) return;
   sort_changes(transaction, object);
   fill();
   read(transaction, std::exchange(shipment_.sent, 0), [](duckdb::DataChunk&, bool) {});
@@ -191,7 +193,7 @@ std::uint64_t OwedRows::row_bytes(const store::Transaction& transaction) const {
 
 std::uint64_t OwedRows::read(const store::Transaction& transaction, std::uint64_t end,
                              const Consume& consume) {
-  if (shipment_.kind == ShipmentKind::kNewRows) return read_new_rows(transaction, end, consume);
+  if (shipment_.goes_by_ids()) return read_new_rows(transaction, end, consume);
   const std::uint64_t start = shipment_.sent;
   for (; shipment_.sent < end && ready_; fill()) {
     transaction.check_interrupt();
@@ -231,7 +233,7 @@ std::uint64_t OwedRows::read_new_rows(const store::Transaction& transaction, std
 }
 
 bool OwedRows::is_done() const {
-  if (shipment_.kind != ShipmentKind::kNewRows) return !ready_;
+  if (!shipment_.goes_by_ids()) return !ready_;
   return std::cmp_greater_equal(shipment_.sent, shipment_.stop.next_row_id - cursor_.position.next_row_id);
 }
 

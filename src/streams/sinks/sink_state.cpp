@@ -13,6 +13,7 @@ SinkState SinkState::of(const store::Transaction& transaction, const store::Obje
   if (kind) state.shipment = {static_cast<Shipment::Kind>(*kind), stop, in.number(), in.number()};
   state.begun = in.optional_number();
   state.layout = in.optional_number();
+  state.rows_written = in.number();
   if (has_shipment && !kind) {
     // In format 1 each shipment is one delivery.
     const store::ObjectPtr input = transaction.get(sink.definition->dependencies.front());
@@ -37,6 +38,7 @@ void SinkState::save(store::Transaction& transaction, store::ObjectId sink) cons
   }
   out.optional_number(begun);
   out.optional_number(layout);
+  out.number(rows_written);
   transaction.edit_progress(sink, [&](store::Progress& progress) { progress.bookmark = out.finish(); });
 }
 

@@ -18,14 +18,18 @@ struct Shipment {
     /// For a sink with a key: the keys that are gone, and then every row, after the other columns have
     /// changed.
     kAllAgain,
+    /// Every row, in the order of the ids, for an output that replaces all it has.
+    kWhole,
   };
 
   Kind kind = Kind::kNewRows;
   store::Position stop;
   /// Of the input, as in `store::Contents::layouts`.
   std::size_t layout = 0;
-  /// How much of it has arrived: ids for `kNewRows`, and otherwise rows.
+  /// How much of it has arrived: ids if it goes by those, and otherwise rows.
   std::uint64_t sent = 0;
+
+  bool goes_by_ids() const { return kind == Kind::kNewRows || kind == Kind::kWhole; }
 };
 
 /// What a sink keeps in `Progress::bookmark`.
@@ -39,6 +43,8 @@ struct SinkState {
   std::optional<std::uint64_t> begun;
   /// That of the rows up to the cursor.
   std::optional<std::size_t> layout;
+  /// How many rows have arrived, or in an output that is replaced whole, how many it has.
+  std::uint64_t rows_written = 0;
 
   static SinkState of(const store::Transaction& transaction, const store::Object& sink);
   void save(store::Transaction& transaction, store::ObjectId sink) const;

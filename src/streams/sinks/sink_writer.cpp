@@ -2,6 +2,7 @@
 
 #include "base/sizes.hpp"
 #include "connectors/contract/uri.hpp"
+#include "connectors/files/open_file.hpp"
 #include "store/catalog/storage.hpp"
 #include "streams/host/open.hpp"
 
@@ -62,7 +63,7 @@ std::optional<std::uint64_t> SinkWriter::deliver(int failures) {
     rows = owed_->read(transaction, state.begun.value(),
                        [&](duckdb::DataChunk& chunk, bool deletes) { output_->write(chunk, deletes); });
     transaction.check_reads();
-    settle(transaction, state, output_->finish());
+    settle(transaction, state, output_->finish(), rows);
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     if (rows > 0)
       transaction.log_refresh(
@@ -79,6 +80,7 @@ bool SinkWriter::begin(store::Transaction& transaction, SinkState& state, int fa
     const store::ObjectPtr input = transaction.get(cursor.input);
     return !state.has_started || state.shipment || !sink->progress.error.empty() ||
            input->has_moved_since(cursor) ||
+           (settings_.replaces_all && !connectors::status_of(settings_.uri)) ||
            (state.layout && *state.layout + 1 != input->contents.layouts->size());
   };
   // A job should fail at its start, not at its first row.
@@ -100,7 +102,9 @@ bool SinkWriter::begin(store::Transaction& transaction, SinkState& state, int fa
   const std::uint64_t rows =
       std::min(sizes().delivery_rows, sizes().delivery_bytes / owed_->row_bytes(transaction));
   state.begun = state.shipment->sent + std::max<std::uint64_t>(1, rows >> failures);
-  if (auto announced = output_->begin(owed_->names(), owed_->key())) {
+  // Parquet spills, and its readers must not see part of a change.
+  if (settings_.format == connectors::OutputFormat::kParquet) state.begun = INT64_MAX;
+  if (auto announced = output_->begin({owed_->names(), owed_->types(), owed_->key()})) {
     state.bookmark = std::move(*announced);
     state.save(transaction, id_);
   }
@@ -119,13 +123,15 @@ void SinkWriter::open(store::Transaction& transaction, SinkState& state) {
   output_ = connectors::open_output(settings_, state.bookmark, host_.surroundings());
   const std::optional<std::string> after = output_->has_arrived();
   if (!after) return;
-  state.shipment.value().sent = state.begun.value();
-  owed_.emplace(transaction, *transaction.get(id_), *state.shipment);
-  settle(transaction, state, *after);
+  owed_.emplace(transaction, *transaction.get(id_), state.shipment.value());
+  const std::uint64_t rows = owed_->read(transaction, state.begun.value(), [](duckdb::DataChunk&, bool) {});
+  settle(transaction, state, *after, rows);
 }
 
-void SinkWriter::settle(store::Transaction& transaction, SinkState& state, std::string bookmark) {
-  state = {std::move(bookmark), true, owed_->shipment(), std::nullopt, state.layout};
+void SinkWriter::settle(store::Transaction& transaction, SinkState& state, std::string bookmark,
+                        std::uint64_t rows) {
+  if (!settings_.replaces_all) rows += state.rows_written;
+  state = {std::move(bookmark), true, owed_->shipment(), std::nullopt, state.layout, rows};
   if (owed_->is_done()) {
     owed_->finish(transaction);
     owed_.reset();

@@ -26,8 +26,8 @@ class SinkWriter {
   /// Announces the next delivery, and returns whether there is one.
   bool begin(store::Transaction& transaction, SinkState& state, int failures);
   void open(store::Transaction& transaction, SinkState& state);
-  /// Notes that the delivery which was begun has arrived.
-  void settle(store::Transaction& transaction, SinkState& state, std::string bookmark);
+  /// Notes that the delivery which was begun has arrived, with so many rows.
+  void settle(store::Transaction& transaction, SinkState& state, std::string bookmark, std::uint64_t rows);
   /// As `Host::transact`, but an output's errors keep their class.
   void commit(const std::function<void(store::Transaction&)>& body);
 

@@ -26,6 +26,14 @@ std::string obstacle_to(const store::Definition& sink, const store::Object& inpu
     if (!input.definition->find_column(column))
       return "its key names " + column + ", which " + input.name() + " does not have";
   }
+  for (const std::string& column : settings.partition_by) {
+    if (!input.definition->find_column(column))
+      return "partition_by names " + column + ", which " + input.name() + " does not have";
+  }
+  if (settings.partition_by.size() >= input.definition->columns.size())
+    return "partition_by leaves no column for the files";
+  if (settings.replaces_all)
+    return kind.keeps_rows() ? "" : input.name() + " does not keep its rows, so only a folder can take them";
   const char* added = settings.has_weights ? "_weight" : "_deleted";
   if ((settings.has_weights || !settings.key.empty()) && input.definition->find_column(added))
     return input.name() + " has a column named " + added;
@@ -35,7 +43,11 @@ std::string obstacle_to(const store::Definition& sink, const store::Object& inpu
 }
 
 /// Rows that a sink wrote where its own source reads would go round for ever.
-void refuse_loop(const store::Transaction& transaction, const std::string& uri, store::ObjectId input) {
+void refuse_loop(const store::Transaction& transaction, const SinkSettings& sink, store::ObjectId input) {
+  const std::string& uri = sink.uri;
+  std::string file = uri;
+  for (const std::string& column : sink.partition_by) file += "/" + column + "=0";
+  if (sink.format == connectors::OutputFormat::kParquet && !sink.replaces_all) file += "/part-0.parquet";
   const auto place = [](const std::string& of) {
     return connectors::is_kafka(of) ? of : connectors::shown_path(of);
   };
@@ -44,7 +56,7 @@ void refuse_loop(const store::Transaction& transaction, const std::string& uri, 
     const store::ObjectPtr object = transaction.get(left.back());
     left.pop_back();
     const auto& source = object->kind().connector();
-    if (source && connectors::would_list(source->uri, uri)) {
+    if (source && (connectors::would_list(source->uri, uri) || connectors::would_list(source->uri, file))) {
       throw QueryError("a sink cannot write to " + place(uri) + ", since its source " + object->name() +
                        " would read those rows again; name another place");
     }
@@ -59,9 +71,9 @@ bool writes_the_same(const store::Definition& before, const store::Definition& a
     SinkSettings settings = SinkSettings::of(sink);
     const std::string place =
         connectors::is_kafka(settings.uri) ? "topic " + connectors::stream_name(settings.uri) : settings.uri;
-    const bool is_csv = settings.is_csv && settings.uri != connectors::kStandardStream;
-    return std::tuple(place, is_csv, settings.key, settings.has_weights, settings.kafka["transactional.id"],
-                      sink.dependencies);
+    if (settings.uri == connectors::kStandardStream) settings.format = {};
+    return std::tuple(place, settings.format, settings.replaces_all, settings.partition_by, settings.key,
+                      settings.has_weights, settings.kafka["transactional.id"], sink.dependencies);
   };
   return essence(before) == essence(after);
 }
@@ -69,9 +81,10 @@ bool writes_the_same(const store::Definition& before, const store::Definition& a
 /// A sink that starts again writes every row, which it cannot do behind those that it wrote before.
 void refuse_written_file(const store::Object& sink, const std::string& uri) {
   if (uri != sink.kind().connector()->uri || !uri.starts_with('/') || uri == "/dev/stdout") return;
-  if (const auto file = connectors::status_of(uri); file && file->is_regular && file->size > 0) {
+  const auto file = connectors::status_of(uri);
+  if (file && (file->is_folder ? !std::filesystem::is_empty(uri) : file->is_regular && file->size > 0)) {
     throw ConflictError("with another input, key or format the sink " + sink.name() + " starts again, but " +
-                        connectors::shown_path(uri) + " is not empty; remove it, or name another file");
+                        connectors::shown_path(uri) + " is not empty; remove it, or name another");
   }
 }
 
@@ -82,7 +95,7 @@ bool only_grows(Host& host, store::Transaction& transaction, const store::Object
 
 bool writes_plain_rows(const store::Object& sink) {
   const SinkSettings settings = SinkSettings::of(*sink.definition);
-  return !settings.has_weights && settings.key.empty();
+  return !settings.has_weights && settings.key.empty() && !settings.replaces_all;
 }
 
 /// Gives the views the columns that their next refresh will, and for plain rows also the rows.
@@ -109,6 +122,7 @@ std::string obstacle_after(Host& host, store::Transaction& transaction, const st
                            const SinkState& state, const store::Snapshot& before) {
   const store::InputCursor& cursor = sink.progress.cursors.front();
   const store::ObjectPtr input = transaction.get(sink.definition->dependencies.front());
+  if (SinkSettings::of(*sink.definition).replaces_all) return obstacle_to(*sink.definition, *input);
   const bool is_new = !has_written(sink, state);
   const store::Position since =
       cursor.position == store::Position{} && state.shipment ? state.shipment->stop : cursor.position;
@@ -129,8 +143,8 @@ std::string obstacle_after(Host& host, store::Transaction& transaction, const st
       return "it has written its rows without the new column's default, and plain rows cannot be corrected";
   }
   const bool is_wider = input->definition->columns.size() > old->definition->columns.size();
-  if (SinkSettings::of(*sink.definition).is_csv && state.has_started && is_wider &&
-      !gains_columns_by_itself(*input, *old))
+  if (SinkSettings::of(*sink.definition).format == connectors::OutputFormat::kCsv && state.has_started &&
+      is_wider && !gains_columns_by_itself(*input, *old))
     return "its file has a header without the new column";
   return {};
 }
@@ -143,6 +157,14 @@ void refuse_repeated_key(const store::Transaction& transaction, const store::Obj
   throw ConflictError(sink.name() + ": several rows of " +
                       transaction.get(sink.progress.cursors.front().input)->name() + " have the key " + key +
                       "; name a key that is unique, or set weights = true");
+}
+
+/// For a sink that replaces all that it wrote, and so can follow any change to its input.
+void owe_all_again(store::Transaction& transaction, store::ObjectId id) {
+  const store::ObjectPtr sink = transaction.get(id);
+  SinkState{SinkState::of(transaction, *sink).bookmark}.save(transaction, id);
+  transaction.edit_progress(
+      id, [&](store::Progress& progress) { progress.cursors = {{sink->definition->dependencies.front()}}; });
 }
 
 }  // namespace
@@ -158,10 +180,12 @@ void create_sink(Host& host, store::Transaction& transaction, const sql::CreateC
                          .dependencies = {input->id}};
   for (const sql::Option& option : statement.options) sql::set_option(sink.kind, sink.name, option);
 
-  refuse_loop(transaction, sink.kind.connector()->uri, input->id);
   auto& settings = sink.kind.connector()->settings;
+  if (statement.uri.ends_with('/')) settings.insert({{"format", "parquet"}, {"mode", "append"}});
+  const SinkSettings given = SinkSettings::of(sink);
+  refuse_loop(transaction, given, input->id);
   advise_on_secrets(host, sink);
-  if (!settings.contains("key") && !only_grows(host, transaction, *input))
+  if (!given.replaces_all && !settings.contains("key") && !only_grows(host, transaction, *input))
     settings.try_emplace("weights", "true");
   if (const std::string obstacle = obstacle_to(sink, *input); !obstacle.empty())
     throw QueryError(sink.name.to_string() + ": " + obstacle);
@@ -174,6 +198,12 @@ void create_sink(Host& host, store::Transaction& transaction, const sql::CreateC
     sink.kind.connector()->home = existing->kind().connector()->home;
     return transaction.edit_definition(existing->id,
                                        [&](store::Definition& definition) { definition = sink; });
+  }
+  if (existing && given.replaces_all && SinkSettings::of(*existing->definition).replaces_all &&
+      existing->kind().connector()->uri == given.uri) {
+    sink.kind.connector()->home = existing->kind().connector()->home;
+    transaction.edit_definition(existing->id, [&](store::Definition& definition) { definition = sink; });
+    return owe_all_again(transaction, existing->id);
   }
   if (existing) refuse_written_file(*existing, sink.kind.connector()->uri);
   if (existing) transaction.drop(existing->id);
@@ -193,7 +223,8 @@ void check_sinks(Host& host, store::Transaction& transaction, const store::Snaps
     };
     const bool needs_trial = std::ranges::any_of(views, is_unsettled);
     const auto old = before.objects.find(input);
-    if (!needs_trial && old && old->definition == transaction.get(input)->definition) continue;
+    const bool is_as_before = old && old->definition == transaction.get(input)->definition;
+    if (!needs_trial && is_as_before) continue;
 
     SinkState state = SinkState::of(transaction, *sink);
     if (!state.layout && has_written(*sink, state) && old) {
@@ -208,6 +239,7 @@ void check_sinks(Host& host, store::Transaction& transaction, const store::Snaps
     if (!obstacle.empty())
       throw ConflictError("this change would break the sink " + sink->name() + ": " + obstacle +
                           "; drop that first");
+    if (!is_as_before && SinkSettings::of(*sink->definition).replaces_all) owe_all_again(transaction, id);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/sizes.hpp"
 #include "store/rows/event_time.hpp"
+#include "store/rows/origins.hpp"
 #include "store/rows/passing_rows.hpp"
 #include "store/rows/piece_writer.hpp"
 #include "store/rows/row_index.hpp"
@@ -37,6 +38,7 @@ Appended append_arrivals(store::Transaction& transaction, store::ObjectId source
   std::vector<store::Timeline::Restraint> restraints;
   std::uint64_t rows_ahead = 0;
   Appended appended;
+  store::OriginLog origins;
   std::uint64_t& rows = appended.rows;
   const auto next_id = [&] {
     return before->contents.position.next_row_id + static_cast<store::RowId>(rows);
@@ -44,6 +46,7 @@ Appended append_arrivals(store::Transaction& transaction, store::ObjectId source
   for (const auto& [block, decoded] : arrivals) {
     const store::RowId first = next_id();
     for (const auto& chunk : decoded.rows) rows += chunk->size();
+    origins.add(block.file, next_id() - first);
     if (!time_column || decoded.rows.empty()) continue;
     store::Time& own = latest.at(block.partition);
     const store::Time held_at = hold(block);
@@ -65,6 +68,7 @@ Appended append_arrivals(store::Transaction& transaction, store::ObjectId source
   store::append_passing_rows(
       transaction, source,
       divide(arrivals, rows, kind.keeps_rows() ? sizes().piece_rows : 2 * kRowsWorthAThread));
+  origins.save(transaction, source);
   if (kind.keeps_rows()) store::write_passing_rows(transaction, source);
   transaction.edit_contents(source, [&](store::Contents& contents) {
     std::erase_if(contents.timeline.advances, [&](const auto& old) { return old.first_row < unread; });

@@ -5,6 +5,7 @@
 
 #include "base/sizes.hpp"
 #include "connectors/formats/inference.hpp"
+#include "streams/sources/lacking_files.hpp"
 #include "streams/sources/partition_order.hpp"
 #include "streams/sources/source_state.hpp"
 #include "streams/sources/unchanged_values.hpp"
@@ -105,8 +106,7 @@ void Intake::check_listed_names(const Arrivals& arrivals) {
     for (const auto& [column, key] : decoded.sightings.near_keys) {
       if (found.contains(column)) continue;
       throw InputError(transaction_.get(source_)->name() + " lists the column " + column +
-                       ", which no record has, but " + block.origin.substr(0, block.origin.rfind(' ')) +
-                       " has " + key +
+                       ", which no record has, but " + block.place() + " has " + key +
                        "; correct the list, or set new_columns = 'ignore' if those are two columns");
     }
   }
@@ -157,6 +157,7 @@ Intake::Taken Intake::take(connectors::Input& input, views::RejectWriter& reject
   Taken taken;
   read_and_adapt(input, taken);
   if (!settings_.key.empty() && !taken.arrivals.empty()) relate_rows(input, taken);
+  report_lacking_files(host_, *transaction_.get(source_), settings_, spellings_, taken);
   for (Arrival& arrival : taken.arrivals) {
     for (const connectors::Fault& fault : arrival.decoded.faults) {
       // Skipping what an option would settle could lose most of a file.
@@ -166,9 +167,9 @@ Intake::Taken Intake::take(connectors::Input& input, views::RejectWriter& reject
                          (fault.reason.find("; ") == std::string::npos ? "; mend it" : "") +
                          ", or set on_error = 'skip'");
       }
-      rejects.add(fault.reason, fault.position, fault.json);
+      rejects.add(fault.reason, fault.position, fault.json, arrival.block.file);
     }
-    arrival.block = {.partition = arrival.block.partition};
+    arrival.block = {.partition = arrival.block.partition, .file = std::move(arrival.block.file)};
   }
   return taken;
 }

@@ -6,9 +6,9 @@
 #include "sql/rejects.hpp"
 #include "store/rows/event_time.hpp"
 #include "store/rows/exact_cast.hpp"
-#include "store/rows/row_writer.hpp"
-#include "store/rows/scan.hpp"
+#include "store/rows/origin_writer.hpp"
 #include "streams/sources/source_reader.hpp"
+#include "streams/sources/superseded.hpp"
 
 namespace deltaic::streams {
 namespace {
@@ -33,13 +33,36 @@ std::optional<std::string> file_bookmark_at(const store::Object& source, const s
   return (where_they_were > at_new_place ? stayed : moved).encode();
 }
 
+void copy_by_name(store::Transaction& transaction, const store::Object& from, const store::Object& to) {
+  store::OriginWriter writer(transaction, to.id);
+  const auto copy = [&](const store::Origin& origin, duckdb::DataChunk& rows) {
+    duckdb::DataChunk carried;
+    for (const store::Column& column : to.definition->columns) {
+      const auto old = from.definition->find_column(column.name);
+      if (!old) {
+        carried.data.emplace_back(duckdb::Value(column.type), duckdb::count_t(rows.size()));
+        continue;
+      }
+      carried.data.push_back(store::cast_exactly(rows.data[*old], column.type, [&](std::size_t row) {
+        throw ConflictError(rows.GetValue(*old, row).ToSQLString() + " does not fit " + column.name + " (" +
+                            column.type.ToString() + ")");
+      }));
+    }
+    carried.SetChildCardinality(rows.size());
+    writer.insert(origin, carried);
+  };
+  store::read_rows_from(transaction, std::make_shared<const store::Object>(from), {.has_all = true},
+                        store::all_columns(from), copy);
+  writer.finish();
+}
+
 }  // namespace
 
 bool keeps_the_same_rows(const store::Definition& before, const store::Definition& after) {
   const auto essence = [](const store::Definition& source) {
     const auto settings = connectors::SourceSettings::of(source);
-    return std::tuple(settings.table.empty(), settings.key, settings.mode, settings.has_metadata,
-                      settings.format == connectors::InputFormat::kDebezium);
+    return std::tuple(settings.table.empty(), settings.key, settings.order_by, settings.mode,
+                      settings.has_metadata, settings.format == connectors::InputFormat::kDebezium);
   };
   return essence(before) == essence(after);
 }
@@ -73,27 +96,15 @@ std::optional<std::string> bookmark_at(const store::Object& source, const store:
 
 void carry_rows(store::Transaction& transaction, const store::Object& from, store::ObjectId to) {
   const store::ObjectPtr target = transaction.get(to);
-  const std::vector<store::Column>& columns = target->definition->columns;
-  store::RowWriter writer(transaction, to);
-  store::Scan scan(transaction, from, store::all_columns(from));
-  scan.add_current_rows();
-  scan.read_in_order([&](duckdb::DataChunk& rows) {
-    duckdb::DataChunk carried;
-    for (const store::Column& column : columns) {
-      const auto old = from.definition->find_column(column.name);
-      if (!old) {
-        carried.data.emplace_back(duckdb::Value(column.type), duckdb::count_t(rows.size()));
-        continue;
-      }
-      carried.data.push_back(store::cast_exactly(rows.data[*old], column.type, [&](std::size_t row) {
-        throw ConflictError(rows.GetValue(*old, row).ToSQLString() + " does not fit " + column.name + " (" +
-                            column.type.ToString() + ")");
-      }));
-    }
-    carried.SetChildCardinality(rows.size());
-    writer.insert(0, carried);
-  });
-  writer.finish();
+  copy_by_name(transaction, from, *target);
+  const auto key_of = [](const store::Object& source) {
+    return connectors::SourceSettings::of(*source.definition).key;
+  };
+  for (const sql::SideTable table : kSupersededTables) {
+    const store::ObjectPtr rows = transaction.find(sql::side_table_name(table, from.id));
+    if (rows && key_of(from) == key_of(*target))
+      copy_by_name(transaction, *rows, *superseded_table(transaction, to, table, true));
+  }
   const bool keeps_time = from.kind().timing().event_time == target->kind().timing().event_time;
   transaction.edit_contents(to, [&](store::Contents& contents) {
     const store::Timeline& old = from.contents.timeline;
@@ -102,6 +113,7 @@ void carry_rows(store::Transaction& transaction, const store::Object& from, stor
     if (keeps_time) contents.timeline.watermark = old.watermark;
   });
   sql::hand_over_rejects(transaction, from.id, to);
+  sql::drop_side_tables(transaction, from.id);
 }
 
 }  // namespace deltaic::streams

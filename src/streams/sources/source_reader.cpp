@@ -4,9 +4,10 @@
 #include "connectors/files/file_bookmark.hpp"
 #include "connectors/files/listing.hpp"
 #include "store/rows/event_time.hpp"
+#include "store/rows/net_change.hpp"
 #include "streams/host/open.hpp"
 #include "streams/sources/appends.hpp"
-#include "streams/sources/last_rows.hpp"
+#include "streams/sources/file_writer.hpp"
 #include "streams/sources/missed_deletes.hpp"
 #include "streams/sources/pace.hpp"
 #include "streams/sources/upserts.hpp"
@@ -15,7 +16,6 @@ namespace deltaic::streams {
 namespace {
 
 using SourceMode = connectors::SourceSettings::Mode;
-using WriterMode = store::TableWriter::Mode;
 
 std::uint64_t count_records(const Arrivals& arrivals) {
   std::uint64_t records = 0;
@@ -30,7 +30,10 @@ std::uint64_t count_records(const Arrivals& arrivals) {
 
 std::string input_bookmark(const store::Object& source) {
   const store::Connector& connector = *source.kind().connector();
-  std::string bookmark = SourceState::of(source).bookmark;
+  const SourceState state = SourceState::of(source);
+  const std::string& bookmark = state.bookmark;
+  if (connectors::SourceSettings::of(*source.definition).mode != SourceMode::kAppend)
+    return state.mirrored_with.empty() ? "" : bookmark;
   if (connector.former_uri.empty() || connectors::is_kafka(connector.uri)) return bookmark;
   const bool has_key = !source.definition->primary_key.empty();
   const auto rows =
@@ -79,7 +82,15 @@ SourceReader::Round SourceReader::read_on(store::Transaction& transaction, Sourc
         !schema.event_time.empty() && !surroundings.is_final && is_stream(transaction, id_);
     holds_ = has_late_rows ? FileHolds(*input_, settings_, schema, host_.context()) : FileHolds();
   }
+  const connectors::ReplacedFiles replaced = input_->take_replaced_files();
+  if (!replaced.rows.empty()) {
+    const std::optional<Round> round = revise(transaction, state, *input_, replaced);
+    if (!round) input_.reset();
+    bookmark_ = state.bookmark;
+    return round ? *round : read_on(transaction, state, true);
+  }
   if (input_->backlog().bytes + input_->backlog().messages > 0) transaction.prepare_to_write();
+  views::forget_rejects(transaction, id_, replaced.rejects);
 
   views::RejectWriter rejects(host_.context(), transaction, id_);
   auto [arrivals, is_at_end, spared] =
@@ -108,8 +119,13 @@ SourceReader::Round SourceReader::read_on(store::Transaction& transaction, Sourc
         });
     round.report.rows_out = appended.rows;
     raise_watermark(transaction, state, appended.watermark, is_at_end);
-  } else if (round.report.rows_in > 0) {
+  } else if (round.report.rows_in > 0 && connectors::is_kafka(settings_.uri)) {
     round.report.rows_out = write_upserts(transaction, id_, arrivals, spared);
+  } else if (round.report.rows_in > 0) {
+    const auto writer = write_files(transaction, id_, settings_, state, replaced.rows);
+    for (const Arrival& arrival : arrivals) writer->add(arrival);
+    const store::WriteCounts counts = writer->finish();
+    round.report.rows_out = counts.inserted + counts.deleted;
   }
   if (may_have_missed_deletes) {
     round.report.rows_out += apply_missed_deletes(host_, transaction, id_, settings_, state.spellings);
@@ -171,54 +187,68 @@ SourceReader::Round SourceReader::pull_from_store(store::Transaction& transactio
 }
 
 SourceReader::Round SourceReader::mirror(store::Transaction& transaction, SourceState& state) {
-  std::string signature = connectors::listing_signature(settings_.uri);
-  for (const auto& [name, value] : connector_.settings)
-    signature += signature.empty() ? "" : " " + name + "=" + value;
-  if (!signature.empty() && signature == state.bookmark) return {};
-  transaction.prepare_to_write();
-  Round round{{.strategy = Strategy::kFull, .reason = "its files have changed"}};
-  std::optional<store::WriteCounts> counts;
-  while (!counts) counts = read_afresh(transaction, state, round.report.rows_in);
-  if (settings_.mode == SourceMode::kFixed && state.has_been_read && counts->changed()) {
+  if (state.has_been_read && connectors::is_pipe(settings_.uri)) return {};
+  const store::Transaction::Savepoint before = transaction.savepoint();
+  const store::ObjectPtr source = transaction.get(id_);
+  std::string manner = "(" + source->definition->sql + ")";
+  for (const auto& [name, value] : connector_.settings) manner += " " + name + "=" + value;
+  const bool must_stay = settings_.mode == SourceMode::kFixed && state.has_been_read;
+  std::optional<Round> round;
+  while (!round) {
+    const auto input = connectors::open_input(settings_, input_bookmark(*source), host_.surroundings());
+    input->look();
+    connectors::ReplacedFiles replaced = input->take_replaced_files();
+    if (manner == state.mirrored_with && input->backlog().bytes == 0 && replaced.rows.empty()) {
+      state.bookmark = input->bookmark();
+      return {};
+    }
+    // A change event builds on those before it.
+    if (manner != state.mirrored_with || must_stay ||
+        settings_.format == connectors::InputFormat::kDebezium) {
+      input->start_over();
+      replaced = input->take_replaced_files();
+    }
+    round = revise(transaction, state, *input, replaced);
+  }
+  state.mirrored_with = std::move(manner);
+  if (!must_stay) return *round;
+  const store::ObjectPtr after = transaction.get(id_);
+  if (store::net_change(transaction, *after, source->contents.position, store::all_columns(*after)).next()) {
     throw ConflictError(connectors::shown_path(settings_.uri) +
                         " has changed since rows were joined with it; put it back, or start again with a new "
                         "checkpoint or source");
   }
-  state.bookmark = std::move(signature);
-  round.report.rows_out = counts->inserted + counts->deleted;
-  return round;
+  // The same rows may be in other files.
+  transaction.roll_back_to(before);
+  round->report.rows_out = 0;
+  return *round;
 }
 
-std::optional<store::WriteCounts> SourceReader::read_afresh(store::Transaction& transaction,
-                                                            SourceState& state, std::uint64_t& records) {
+std::optional<SourceReader::Round> SourceReader::revise(store::Transaction& transaction, SourceState& state,
+                                                        connectors::Input& input,
+                                                        const connectors::ReplacedFiles& replaced) {
+  transaction.prepare_to_write();
   const store::ObjectPtr source = transaction.get(id_);
-  const auto input = connectors::open_input(settings_, "", host_.surroundings());
-  input->look();
   Intake intake(host_, transaction, id_, settings_, state.spellings);
   views::RejectWriter rejects(host_.context(), transaction, id_);
-  store::TableWriter writer(transaction, id_,
-                            source->contents.rows == 0 ? WriterMode::kInsert : WriterMode::kReplace, false);
-  LastRows keyed(*source->definition, transaction.blobs());
-  records = 0;
+  const auto writer = write_files(transaction, id_, settings_, state, replaced.rows);
+  Round round{{.strategy = Strategy::kIncremental}};
+  if (replaced.rows.has_all)
+    round.report = {.strategy = Strategy::kFull, .reason = "all its files were read"};
   for (bool is_at_end = false; !is_at_end;) {
-    Intake::Taken taken = intake.take(*input, rejects);
+    const Intake::Taken taken = intake.take(input, rejects);
     if (transaction.get(id_)->definition->columns != source->definition->columns) return std::nullopt;
     is_at_end = taken.is_at_end;
-    records += count_records(taken.arrivals);
-    for (const Arrival& arrival : taken.arrivals) {
-      if (!source->definition->primary_key.empty()) {
-        keyed.add(arrival.decoded);
-        continue;
-      }
-      for (const auto& rows : arrival.decoded.rows) writer.apply(0, {*rows, insert_weights()});
-    }
+    round.report.rows_in += count_records(taken.arrivals);
+    for (const Arrival& arrival : taken.arrivals) writer->add(arrival);
   }
-  input->bookmark();
-  keyed.finish(writer);
-  const store::WriteCounts counts = writer.finish();
-  // Files that were only touched have no bad records that are news.
-  if (counts.changed() || !state.has_been_read || settings_.mode == SourceMode::kMirror) rejects.finish();
-  return counts;
+  state.bookmark = input.bookmark();
+  state.lag_bytes = 0;
+  const store::WriteCounts counts = writer->finish();
+  round.report.rows_out = counts.inserted + counts.deleted;
+  views::forget_rejects(transaction, id_, replaced.rejects);
+  rejects.finish();
+  return round;
 }
 
 }  // namespace deltaic::streams

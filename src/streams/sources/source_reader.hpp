@@ -11,7 +11,7 @@
 
 namespace deltaic::streams {
 
-/// With which to open the input of a source that appends.
+/// With which to open the input of a source.
 std::string input_bookmark(const store::Object& source);
 
 /// Brings one source's table up to its input. It keeps the input open for as long as that is where the store
@@ -44,9 +44,10 @@ class SourceReader {
   Round read_on(store::Transaction& transaction, SourceState& state, bool looks);
   Round pull_from_store(store::Transaction& transaction, SourceState& state);
   Round mirror(store::Transaction& transaction, SourceState& state);
-  /// None if the columns changed meanwhile, so that it must start again.
-  std::optional<store::WriteCounts> read_afresh(store::Transaction& transaction, SourceState& state,
-                                                std::uint64_t& records);
+  /// Reads an input that has looked to its end, in one change with the replaced files. None if the columns
+  /// changed meanwhile, so that it must start again.
+  std::optional<Round> revise(store::Transaction& transaction, SourceState& state, connectors::Input& input,
+                              const connectors::ReplacedFiles& replaced);
   void raise_watermark(store::Transaction& transaction, const SourceState& state, store::Time reached,
                        bool is_at_end) const;
   bool is_idle(std::size_t partition) const;

@@ -28,6 +28,9 @@ SourceState SourceState::of(const store::Object& source) {
        }))
     spellings.untyped_parts.insert(std::move(column));
   for (std::string& column : in.list(read_text)) spellings.marker_columns.insert(std::move(column));
+  state.mirrored_with = in.text();
+  state.truncating_files =
+      in.list([](store::RecordReader& item) { return store::Origin{item.number(), item.text()}; });
   return state;
 }
 
@@ -54,6 +57,11 @@ std::string SourceState::encode() const {
     item.list(column.second, [](store::RecordWriter& part, std::uint64_t number) { part.number(number); });
   });
   out.list(spellings.marker_columns, write_text);
+  out.bytes(mirrored_with);
+  out.list(truncating_files, [](store::RecordWriter& item, const store::Origin& origin) {
+    item.number(origin.file);
+    item.bytes(origin.name);
+  });
   return out.finish();
 }
 

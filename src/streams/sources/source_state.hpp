@@ -1,13 +1,14 @@
 #pragma once
 
 #include "connectors/contract/schema.hpp"
+#include "store/catalog/origin.hpp"
 #include "store/catalog/transaction.hpp"
 
 namespace deltaic::streams {
 
 /// What a source keeps in `Progress::bookmark`, and so commits with its rows.
 struct SourceState {
-  /// That of its input; for a mirror, what the files were like when they were last read.
+  /// That of its input.
   std::string bookmark;
   bool has_been_read = false;
   connectors::Spellings spellings;
@@ -16,6 +17,11 @@ struct SourceState {
   /// What was still unread then, for those who watch the store.
   std::uint64_t lag_bytes = 0;
   std::uint64_t lag_messages = 0;
+  /// Of a mirror of files: the options and columns that it read them with. Release 0.1 noted none, and its
+  /// bookmark is of no use.
+  std::string mirrored_with;
+  /// The files of change events that have a truncate.
+  std::vector<store::Origin> truncating_files;
 
   static SourceState of(const store::Object& source);
   std::string encode() const;

@@ -5,7 +5,6 @@
 #include "sql/alter.hpp"
 #include "sql/definitions.hpp"
 #include "sql/options.hpp"
-#include "sql/rejects.hpp"
 #include "store/rows/event_time.hpp"
 #include "store/rows/exact_cast.hpp"
 #include "store/rows/passing_rows.hpp"
@@ -14,6 +13,7 @@
 #include "streams/sources/sampling.hpp"
 #include "streams/sources/source_change.hpp"
 #include "streams/sources/source_reader.hpp"
+#include "streams/sources/superseded.hpp"
 #include "streams/sources/widening.hpp"
 #include "views/irreplaceable.hpp"
 #include "views/job_notes.hpp"
@@ -73,8 +73,7 @@ store::Definition describe_source(Host& host, store::Transaction& transaction,
   }
   for (const sql::Option& option : statement.options) sql::set_option(source.kind, source.name, option);
   const SourceSettings settings = SourceSettings::of(source);
-  source.kind.as<store::Source>()->append_only &=
-      settings.key.empty() && settings.mode == SourceSettings::Mode::kAppend;
+  source.kind.as<store::Source>()->append_only &= settings.only_adds_rows();
   return source;
 }
 
@@ -91,6 +90,7 @@ void apply_types_and_key(Host& host, store::Definition& source) {
     source.primary_key.push_back(column);
     source.columns[column].not_null = true;
   }
+  if (!settings.order_by.empty()) require_column(source, settings.order_by, "order_by");
   store::check_time_options(source);
 }
 
@@ -127,7 +127,7 @@ bool redefine_in_place(Host& host, store::Transaction& transaction, const store:
     const duckdb::LogicalType& type = wanted.columns[i].type;
     // Digits that were read as a number or a time may have been written in another way.
     const bool may_convert = store::are_alike(was.type, type) || existing.contents.timeline.has_dropped_rows;
-    if (was.type != type && !(may_convert && store::values_fit(transaction, existing, i, type))) return false;
+    if (was.type != type && !(may_convert && all_values_fit(transaction, existing, i, type))) return false;
   }
   if (wanted.columns != old.columns) retype_source(host, transaction, existing.id, wanted.columns);
   transaction.edit_definition(existing.id,
@@ -225,6 +225,8 @@ void replace_source(Host& host, store::Transaction& transaction, const store::Ob
     return set_place(transaction, existing, *bookmark);
 
   const std::optional<std::string> why = views::why_irreplaceable(transaction, existing, can_read_again);
+  if (why && SourceSettings::of(source).order_by != SourceSettings::of(*existing.definition).order_by)
+    refuse_loss(existing, *why, "another order_by needs all the records again");
   if (why && !bookmark) {
     const bool may_have_moved =
         is_at_other_files && SourceSettings::of(source).mode == SourceSettings::Mode::kAppend;
@@ -238,7 +240,7 @@ void replace_source(Host& host, store::Transaction& transaction, const store::Ob
   const SourceState state = find_columns(host, source, sample, why ? &existing : nullptr);
   const store::ObjectId id = put_in_place(transaction, existing, std::move(source));
   if (!why) {
-    if (const auto rejects = sql::find_rejects_table(transaction, existing.id)) transaction.drop(rejects->id);
+    sql::drop_side_tables(transaction, existing.id);
     return state.save(transaction, id);
   }
   try {
@@ -293,6 +295,8 @@ void alter_source(Host& host, store::Transaction& transaction, const store::Obje
         source.name() +
         ": this option decides which rows a source has; change it with CREATE OR REPLACE SOURCE");
   }
+  if (const SourceSettings settings = SourceSettings::of(after); settings.table.empty())
+    after.kind.as<store::Source>()->append_only &= settings.only_adds_rows();
   advise_on_secrets(host, after);
   sql::replace_options(transaction, source, after.kind);
   set_place(transaction, source, *bookmark);

@@ -1,8 +1,8 @@
 #include "streams/sources/widening.hpp"
 
-#include "store/rows/exact_cast.hpp"
 #include "streams/sinks/change_check.hpp"
 #include "streams/sinks/sinks.hpp"
+#include "streams/sources/superseded.hpp"
 #include "views/job_notes.hpp"
 #include "views/readers.hpp"
 #include "views/view_notes.hpp"
@@ -84,7 +84,7 @@ bool widen_source(Host& host, store::Transaction& transaction, store::ObjectId s
   for (std::size_t i = 0; i < old.size(); ++i) {
     // Text gives way to another type only if it has held nothing but what stands for NULL.
     if (old[i].type != duckdb::LogicalType::VARCHAR &&
-        !store::values_fit(transaction, *before, i, wanted[i].type))
+        !all_values_fit(transaction, *before, i, wanted[i].type))
       wanted[i].type = old[i].type;
   }
   if (wanted == old) return false;
