@@ -2,6 +2,7 @@
 
 #include "projects/change_kind.hpp"
 #include "views/irreplaceable.hpp"
+#include "views/readers.hpp"
 
 namespace deltaic::projects {
 namespace {
@@ -151,6 +152,12 @@ void Refresher::refresh_views_among(const std::set<ObjectId>& objects, std::set<
     return all.find(id)->definition->is_source() ? !unread.contains(id) : all.is_behind(*all.find(id));
   };
   if (std::ranges::none_of(objects, has_work)) return;
+  // A plain view that one reads may have other inputs now, which must be refreshed before it.
+  for (const ObjectId id : objects) {
+    const store::ObjectPtr view = all.find(id);
+    if (view->category() == store::Category::kMaterializedView && view->progress.fingerprint == 0)
+      views::bind_again(run_.connection.session(), run_.transaction(), *view);
+  }
   refresh({.roots = {objects.begin(), objects.end()},
            .unread = std::move(unread),
            .holds_rows = definitions_left_ > 0});

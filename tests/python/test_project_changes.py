@@ -195,3 +195,13 @@ def test_models_that_are_defined_one_by_one_give_way_to_each_other(store):
     assert store.sql("FROM top").fetchall() == [(1,)]
     [report] = store.define("CREATE MATERIALIZED VIEW top AS SELECT sum(b) FROM base")
     assert (report.outcome, store.sql("FROM top").fetchall()) == ("replaced", [(2,)])
+
+
+def test_a_view_made_by_hand_follows_a_model_to_other_inputs():
+    put("in/1.csv", "a\n1\n")
+    later = "CREATE MATERIALIZED VIEW later AS SELECT 10 * a AS a FROM s;"
+    run(SOURCE + "CREATE VIEW stg AS FROM s")
+    stored("CREATE MATERIALIZED VIEW by_hand AS SELECT max(a) FROM stg")
+    run(SOURCE + later + "CREATE VIEW stg AS FROM s")
+    put("in/2.csv", "a\n2\n")
+    assert run(SOURCE + later + "CREATE VIEW stg AS FROM later; FROM by_hand").results == [[(20,)]]
