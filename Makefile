@@ -22,11 +22,15 @@ define with_tiny_sizes
 	DELTAIC_TINY_SIZES=$(1) pytest -n auto $(TINY_TESTS:%=tests/python/test_%.py)
 endef
 
-test: build
+# dbt has requirements of its own, so it gets an environment of its own. It must send no statistics.
+DBT := DO_NOT_TRACK=1 PYTHONPATH=$(PYTHONPATH):$(CURDIR)/dbt-deltaic build/dbt/bin/python
+
+test: build build/dbt/installed
 	$(BUILD)/deltaic_tests --gtest_brief=1
 	$(BUILD)/deltaic_torture --gtest_brief=1
 	pytest -n auto --dist loadgroup
 	$(call with_tiny_sizes,1)
+	$(DBT) -m pytest -n auto --dist loadscope dbt-deltaic/tests
 
 # The long forms of the proofs in docs/reliability.md. Any of these sizes can be given on the command line.
 torture: export TORTURE_POINTS ?= 1000000
@@ -70,7 +74,7 @@ clang: tools
 
 # The stores go on the checkout's disk, since the usual temporary folder may be in memory, where a sync is free.
 bench: export TMPDIR := $(CURDIR)/build/bench
-bench: build build/datachain/bin/datachain
+bench: build build/datachain/bin/datachain build/dbt/installed
 	mkdir -p $(TMPDIR)
 	python -m pip install --quiet --disable-pip-version-check -r bench/requirements.txt
 	python bench/refresh.py
@@ -87,6 +91,7 @@ bench: build build/datachain/bin/datachain
 	python bench/continuous.py
 	PYTHONPATH=$(PYTHONPATH):$(CURDIR)/tests/python python bench/streams.py
 	python bench/files.py --datachain build/datachain/bin/python
+	$(DBT) bench/dbt_build.py
 
 # This peer has requirements of its own, so it gets an environment of its own.
 build/datachain/bin/datachain: | system
@@ -102,11 +107,12 @@ bench-pathway: system
 	python3 -m venv build/pathway
 	build/pathway/bin/python -m pip install --quiet --disable-pip-version-check pathway==0.33.0 'opentelemetry-sdk<1.40'
 
-lint: configure
+lint: configure build/dbt/installed
 	clang-format --dry-run --Werror $(CPP_FILES)
 	ruff format --check
 	ruff check
 	mypy
+	MYPYPATH=dbt-deltaic mypy --cache-dir build/dbt/mypy --python-executable build/dbt/bin/python -p dbt.adapters.deltaic
 	python scripts/tidy.py $(BUILD)
 
 format: tools
@@ -136,4 +142,9 @@ build/tools-installed: requirements-dev.txt
 	scripts/setup.sh tests
 	test -x build/venv/bin/python || python3 -m venv build/venv
 	build/venv/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+build/dbt/installed: dbt-deltaic/requirements-dev.txt | system
+	test -x build/dbt/bin/python || python3 -m venv build/dbt
+	build/dbt/bin/python -m pip install --quiet --disable-pip-version-check -r $<
 	touch $@
