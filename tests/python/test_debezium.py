@@ -305,3 +305,32 @@ def test_after_a_snapshot_an_update_that_changes_another_key_than_the_tables_is_
         store.refresh()
     create(store)
     assert read(store) == [(1, "new", 0), (2, "b", 1)]
+
+
+@pytest.mark.parametrize("sizes", [1, 2])
+def test_a_mirror_builds_on_the_events_of_its_earlier_rounds(cli, monkeypatch, sizes):
+    monkeypatch.setenv("DELTAIC_TINY_SIZES", str(sizes))
+    rng, table, events = random.Random(sizes), {}, []
+    for lsn in range(3000):
+        key = rng.randrange(200)
+        if lsn == 1000:
+            table.clear()
+            events.append(event("t"))
+        elif key not in table:
+            table[key] = (key, f"text {lsn}", lsn)
+            events.append(event("c", after={"id": key, "v": f"text {lsn}", "n": lsn}, lsn=lsn))
+        elif lsn % 5 == 0:
+            events.append(event("d", before={"id": table.pop(key)[0]}, lsn=lsn))
+        else:
+            table[key] = (*table[key][:2], lsn)
+            later = {"extra": None if lsn < 2500 else 1}
+            events.append(event("u", after={"id": key, "v": UNAVAILABLE, "n": lsn, **later}, lsn=lsn))
+    append("s.ndjson", *events)
+    cli(
+        "sql",
+        "--store",
+        "s",
+        "CREATE SOURCE s FROM 's.ndjson' WITH (format = 'debezium', key = 'id', mode = 'mirror'); REFRESH",
+    )
+    with deltaic.open("s") as store:
+        assert store.sql("SELECT id, v, n FROM s ORDER BY id").fetchall() == sorted(table.values())

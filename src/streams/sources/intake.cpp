@@ -27,9 +27,6 @@ constexpr std::size_t kFewColumns = 32;
 void Intake::read_and_decode(connectors::Input& input, const connectors::Schema& schema, Taken& taken) const {
   const auto deadline = std::chrono::steady_clock::now() + kRoundTime;
   const std::size_t block_bytes = sizes().block_bytes / (1 + schema.columns.size() / kFewColumns);
-  // A mirror's stored rows are those of its last read, so an event can build only on those read with it.
-  const bool takes_all = settings_.format == connectors::InputFormat::kDebezium &&
-                         settings_.mode != connectors::SourceSettings::Mode::kAppend;
   std::mutex mutex;
   std::size_t bytes = 0;
   std::size_t values = 0;
@@ -38,7 +35,7 @@ void Intake::read_and_decode(connectors::Input& input, const connectors::Schema&
     const std::scoped_lock lock(mutex);
     const bool is_full = bytes >= sizes().round_bytes || values >= sizes().round_values ||
                          (values > 0 && std::chrono::steady_clock::now() > deadline);
-    if ((is_full && !takes_all) || taken.is_at_end || std::exchange(has_failed, true)) return nullptr;
+    if (is_full || taken.is_at_end || std::exchange(has_failed, true)) return nullptr;
     transaction_.check_interrupt();
     std::optional<connectors::Block> block = input.read(block_bytes);
     has_failed = false;
@@ -132,10 +129,7 @@ void Intake::read_and_adapt(connectors::Input& input, Taken& taken) {
 }
 
 void Intake::relate_rows(connectors::Input& input, Taken& taken) {
-  EarlierRows earlier =
-      settings_.mode == connectors::SourceSettings::Mode::kAppend ? EarlierRows::kStored : EarlierRows::kNone;
   if (input.partitions() > 1) {
-    earlier = EarlierRows::kStoredFromPartitions;
     const auto deadline = std::chrono::steady_clock::now() + kPatienceWithHalves;
     while (awaits_other_half(*transaction_.get(source_), taken.arrivals) &&
            std::chrono::steady_clock::now() < deadline) {
@@ -149,13 +143,22 @@ void Intake::relate_rows(connectors::Input& input, Taken& taken) {
     taken.spared = order_across_partitions(transaction_, *source, taken.arrivals);
   }
   const store::ObjectPtr source = transaction_.get(source_);
-  fill_unchanged_values(transaction_, *source, earlier, taken.arrivals, spellings_.has_whole_table,
-                        host_.context());
+  if (!so_far_ && settings_.format == connectors::InputFormat::kDebezium &&
+      settings_.mode != connectors::SourceSettings::Mode::kAppend) {
+    so_far_.emplace(*source->definition, transaction_.blobs());
+    spellings_.has_whole_table = false;
+  }
+  fill_unchanged_values(transaction_, *source, {so_far_ ? &*so_far_ : nullptr, input.partitions() > 1},
+                        taken.arrivals, spellings_.has_whole_table, host_.context());
+  if (!so_far_ || taken.is_at_end) return;
+  for (const Arrival& arrival : taken.arrivals) so_far_->add(arrival.decoded);
+  so_far_->end_round();
 }
 
 Intake::Taken Intake::take(connectors::Input& input, views::RejectWriter& rejects) {
   Taken taken;
   read_and_adapt(input, taken);
+  if (so_far_ && so_far_->types() != transaction_.get(source_)->definition->types()) return taken;
   if (!settings_.key.empty() && !taken.arrivals.empty()) relate_rows(input, taken);
   report_lacking_files(host_, *transaction_.get(source_), settings_, spellings_, taken);
   for (Arrival& arrival : taken.arrivals) {

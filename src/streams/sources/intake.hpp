@@ -5,6 +5,7 @@
 #include "connectors/contract/input.hpp"
 #include "connectors/formats/decoder.hpp"
 #include "streams/host/host.hpp"
+#include "streams/sources/rows_so_far.hpp"
 #include "views/reject_writer.hpp"
 
 namespace deltaic::streams {
@@ -33,6 +34,7 @@ class Intake {
     SparedKeys spared;
   };
   /// As much as one round takes. A bad record goes to `rejects` or is an `InputError`, as the settings say.
+  /// If a mirror's columns have changed by then, it must start again.
   Taken take(connectors::Input& input, views::RejectWriter& rejects);
 
  private:
@@ -52,6 +54,8 @@ class Intake {
   store::ObjectId source_;
   const connectors::SourceSettings& settings_;
   connectors::Spellings& spellings_;
+  /// For a mirror of change events.
+  std::optional<RowsSoFar> so_far_;
 };
 
 }  // namespace deltaic::streams

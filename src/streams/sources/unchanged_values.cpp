@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include <ranges>
 #include "store/files/record.hpp"
 #include "streams/sources/recent_notes.hpp"
 #include "streams/sources/upserts.hpp"
@@ -99,10 +100,8 @@ std::vector<const ChangedRow*> deletes_before_creates(const std::vector<ChangedR
 /// The deletes whose create may be yet to come. In one partition it would be the next row.
 std::unordered_set<const ChangedRow*> open_halves(const std::vector<ChangedRow>& rows, EarlierRows earlier) {
   std::unordered_set<const ChangedRow*> open;
-  if (earlier == EarlierRows::kNone) return open;
   for (const ChangedRow& row : rows) {
-    if (earlier == EarlierRows::kStored && !open.empty() && (!row.deletes || !row.change().empty()))
-      open = {};
+    if (!earlier.are_from_partitions && !open.empty() && (!row.deletes || !row.change().empty())) open = {};
     if (row.deletes && !row.change().empty()) open.insert(&row);
   }
   for (const ChangedRow& row : rows) open.erase(row.other_half);
@@ -116,16 +115,22 @@ class KeyImages {
       : source_(source), context_(context), notes_(source, RecentNotes::Kind::kDeletedRows) {}
 
   void watch(const std::string& key) { images_.try_emplace(key); }
-  void read_stored(const store::Transaction& transaction) {
+  void read_earlier(const store::Transaction& transaction, EarlierRows earlier) {
     RowEncoder keys = key_encoder(*source_.definition);
-    read_rows_with_keys(transaction, source_, images_, [&](const Batch& batch) {
+    const auto keep = [&](duckdb::DataChunk& rows) {
       duckdb::DataChunk& copy = *stored_.emplace_back(std::make_unique<duckdb::DataChunk>());
-      copy.Initialize(duckdb::Allocator::DefaultAllocator(), batch.rows.GetTypes(), batch.rows.size());
-      batch.rows.Copy(copy);
+      copy.Initialize(duckdb::Allocator::DefaultAllocator(), rows.GetTypes(), rows.size());
+      rows.Copy(copy);
       keys.encode(copy);
       for (std::size_t i = 0; i < copy.size(); ++i) images_[std::string(keys.key(i))] = {&copy, i};
-    });
+    };
+    if (earlier.so_far == nullptr)
+      return read_rows_with_keys(transaction, source_, images_,
+                                 [&](const Batch& batch) { keep(batch.rows); });
+    const auto watched = std::views::keys(images_);
+    earlier.so_far->read(std::vector<std::string_view>(watched.begin(), watched.end()), keep);
   }
+
   void truncate() {
     for (auto& image : images_) image.second = {};
   }
@@ -248,7 +253,7 @@ void fill_unchanged_values(store::Transaction& transaction, const store::Object&
   const bool may_lack_rows =
       source.kind().timing().expire_after != 0 ||
       std::ranges::any_of(arrivals, [](const Arrival& arrival) { return !arrival.decoded.faults.empty(); });
-  has_whole_table &= !may_lack_rows && earlier != EarlierRows::kNone;
+  has_whole_table &= !may_lack_rows;
   if (std::ranges::all_of(arrivals, [](const Arrival& arrival) { return arrival.decoded.partials.empty(); }))
     return;
   std::vector<ChangedRow> rows = list_changed_rows(*source.definition, arrivals);
@@ -261,10 +266,10 @@ void fill_unchanged_values(store::Transaction& transaction, const store::Object&
         (checks_updates && row.expects_row()))
       images.watch(row.old_key());
   }
-  if (earlier != EarlierRows::kNone) images.read_stored(transaction);
+  images.read_earlier(transaction, earlier);
   for (const ChangedRow* row : deletes_before_creates(rows)) {
     // Rows of other partitions may be later than a truncate that they precede.
-    if (earlier != EarlierRows::kStoredFromPartitions &&
+    if (!earlier.are_from_partitions &&
         std::ranges::binary_search(row->arrival->decoded.truncates, row->number))
       images.truncate();
     images.apply(*row, open.contains(row), has_whole_table);

@@ -5,12 +5,11 @@
 namespace deltaic::streams {
 
 /// What the rows of a round can build on.
-enum class EarlierRows : std::uint8_t {
-  /// Only earlier arrivals.
-  kNone,
-  kStored,
-  /// The same, and the halves of a change of key may come in any order.
-  kStoredFromPartitions,
+struct EarlierRows {
+  /// Null for the stored ones.
+  const RowsSoFar* so_far = nullptr;
+  /// The halves of a change of key may then come in any order.
+  bool are_from_partitions = false;
 };
 
 /// Gives the rows of change events the values that they left out as unchanged, from the row that each
