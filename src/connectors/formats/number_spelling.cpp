@@ -141,8 +141,8 @@ std::optional<bool> parse_boolean(std::string_view text) {
 }
 
 bool is_missing_marker(std::string_view text) {
-  constexpr std::array<std::string_view, 8> kMarkers{"NA",  "N/A",  "n/a",  "#N/A",
-                                                     "\\N", "NULL", "null", "None"};
+  // What programs write for NULL. What people type, such as N/A, may be a mistake, and is left to `nullstr`.
+  constexpr std::array<std::string_view, 6> kMarkers{"NA", "#N/A", "\\N", "NULL", "null", "None"};
   return std::ranges::find(kMarkers, text) != kMarkers.end();
 }
 
