@@ -67,6 +67,24 @@ void change_columns(Transaction& transaction, const store::Object& view, std::ve
   if (columns == old) return;
   const bool keeps_rows = view.kind().is_append_only() || can_keep_rows_for_sinks(transaction, view, columns);
   transaction.set_columns(view.id, std::move(columns), keeps_rows);
+  show_rearranged_columns(transaction, view);
+}
+
+void show_rearranged_columns(Transaction& transaction, const store::Object& before) {
+  const store::ObjectPtr after = transaction.get(before.id);
+  const std::vector<store::Column>& old = before.definition->columns;
+  if (std::ranges::mismatch(old, after->definition->columns, {}, &store::Column::name, &store::Column::name)
+          .in1 == old.end())
+    return;
+  for (const store::ObjectPtr& reader : transaction.readers_of(before.id)) {
+    if (reader->category() != store::Category::kMaterializedView) continue;
+    ViewNotes notes = ViewNotes::decode(reader->definition->plan_notes);
+    const auto input = notes.inputs.find(before.id);
+    if (input == notes.inputs.end()) continue;
+    input->second.columns = after->contents.layout().ids.back() + 1;
+    transaction.edit_definition(
+        reader->id, [&](store::Definition& definition) { definition.plan_notes = notes.encode(); });
+  }
 }
 
 }  // namespace deltaic::views

@@ -17,4 +17,8 @@ std::vector<store::Column> columns_of(const ViewProgram& program, const store::O
 void change_columns(store::Transaction& transaction, const store::Object& view,
                     std::vector<store::Column> columns, bool follows_input);
 
+/// Call when an object has other columns than `before`. Its readers do not see those that are only added at
+/// the end, but after any other change nothing tells the new ones from the old, and they see all.
+void show_rearranged_columns(store::Transaction& transaction, const store::Object& before);
+
 }  // namespace deltaic::views

@@ -90,8 +90,15 @@ void Views::replan(Transaction& transaction, const store::Object& view, bool kee
   notes.settings.merge(settings_of(user_context()));
   std::erase_if(notes.inputs, [&](const auto& input) { return !transaction.find(input.first); });
   for (auto& [id, input] : notes.inputs) input.rows = transaction.get(id)->contents.rows;
-  const ProgramPtr program =
-      compile(transaction, view.definition->sql, std::move(notes), view.definition->kind);
+  ProgramPtr program;
+  try {
+    program = compile(transaction, view.definition->sql, notes, view.definition->kind);
+  } catch (const QueryError&) {
+    // A plain view or a macro that it uses may have been replaced by one that needs a later column of an
+    // input.
+    notes.inputs.clear();
+    program = compile(transaction, view.definition->sql, notes, view.definition->kind);
+  }
   if (!keep_columns) change_columns(transaction, view, columns_of(*program, view), true);
   adopt(transaction, view.id, program);
 }

@@ -241,3 +241,20 @@ def test_joins_over_empty_tables_need_no_cross_product(store):
     assert plan.count("join") == 1
     assert "a change of d probes f by (a), then d by (k), then d by (k)" in plan
     assert "private index" not in plan
+
+
+def test_readers_keep_their_columns_when_a_view_gains_one_before_those(store):
+    store.sql("""CREATE TABLE t AS SELECT 1 AS a, 2 AS b, 3 AS c;
+                 CREATE MATERIALIZED VIEW v AS SELECT a, c FROM t;
+                 CREATE MATERIALIZED VIEW named AS SELECT c FROM v; CREATE MATERIALIZED VIEW star AS FROM v;
+                 CREATE OR REPLACE MATERIALIZED VIEW v AS SELECT a, b, c FROM t; REFRESH""")
+    assert store.sql("FROM named, star").fetchall() == [(3, 1, 2, 3)]
+
+
+def test_a_replaced_plain_view_may_use_a_column_that_came_after_its_readers(store):
+    store.sql("""CREATE TABLE t AS SELECT 1 AS a; CREATE VIEW staged AS SELECT a FROM t;
+                 CREATE MATERIALIZED VIEW v WITH (p = 1) AS SELECT sum(a) FROM staged;
+                 ALTER TABLE t ADD COLUMN b INT DEFAULT 10;
+                 CREATE OR REPLACE VIEW staged AS SELECT a + b AS a FROM t; REFRESH; INSERT INTO t VALUES (2, 20)""")
+    assert [report.strategy for report in store.refresh()] == ["incremental"]
+    assert store.sql("FROM v").fetchall() == [(33,)]

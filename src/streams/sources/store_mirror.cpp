@@ -7,6 +7,7 @@
 #include "streams/sinks/change_check.hpp"
 #include "streams/sources/outlived_rows.hpp"
 #include "views/irreplaceable.hpp"
+#include "views/view_columns.hpp"
 
 namespace deltaic::streams {
 namespace {
@@ -35,6 +36,7 @@ void make_room(store::Transaction& transaction, store::ObjectId source, const Tr
   if (before->contents.rows > 0 && (has_cursor || !head.append_only))
     set_append_only(transaction, source, false);
   transaction.set_columns(source, head.columns, before->contents.timeline.outlived != store::kNoTime);
+  views::show_rearranged_columns(transaction, *before);
 }
 
 /// Adds and widens columns as an append-only original has, whose old rows are not sent again.
