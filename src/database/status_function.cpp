@@ -61,6 +61,8 @@ duckdb::unique_ptr<duckdb::GlobalTableFunctionState> list_status(duckdb::ClientC
     auto listing = duckdb::make_uniq<sql::Listing>();
     for (const auto& [id, object] : transaction.objects()) {
       if (!is_users_own(*object)) continue;
+      // One of its name may have been materialized.
+      if (object->kind().is<store::SqlView>()) refreshed.erase(object->name());
       listing->rows.push_back(
           {duckdb::Value(object->name()), duckdb::Value(object->kind().name()),
            refreshed.try_emplace(object->name(), duckdb::LogicalType::TIMESTAMP_TZ).first->second,

@@ -47,6 +47,7 @@ def test_status_shows_plain_views_refreshes_rows_written_and_unread_files(cli):
     Path("in/1.csv").write_text("n\n1\n2\n")
     cli("sql", "CREATE SOURCE s FROM 'in'; CREATE VIEW plain AS FROM s; CREATE SINK k FROM s TO 'out.csv'; REFRESH")
     cli("map", "in", "--name", "d", "--exec", "true {}")
+    Path("in/1.csv").touch()
     Path("in/2.csv").write_text("n\n3\n")
     Path("in/3.csv").write_text("n\nmany\n")
     table = [[cell.strip() for cell in line.split("│")] for line in cli("status").stdout.splitlines()]

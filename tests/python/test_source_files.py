@@ -136,6 +136,14 @@ def test_a_corrected_file_is_swapped_and_an_archived_one_stays(store):
     assert read(store) == [(0.5,), (2,), (7,)]
 
 
+def test_a_backup_beside_a_corrected_file_is_not_its_rotation(store):
+    put("a.csv", "n\n1\n2\n")
+    store.sql("CREATE SOURCE s FROM 'a.csv' WITH (on_replace = 'replace'); REFRESH")
+    shutil.copy("a.csv", "a.csv.old")
+    put("a.csv", "n\n1\n3\n")
+    assert read(store) == [(1,), (3,)]
+
+
 @pytest.mark.parametrize("options", ["on_replace = 'replace'", "on_replace = 'reread'", "mode = 'mirror'"])
 def test_rejects_forget_the_records_of_a_replaced_file(store, options):
     put("in/1.csv", "n\n1\nbad\n")

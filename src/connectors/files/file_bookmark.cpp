@@ -63,9 +63,14 @@ FileBookmark::Found FileBookmark::find_in(const std::string& listed_uri) const {
 
 std::uint64_t FileBookmark::count_unread() const {
   return std::ranges::count_if(list_files(uri).value_or(Listing{}), [&](const Listing::value_type& file) {
-    const auto mark = marks.find(file.first);
-    return file.second.size > 0 &&
-           (mark == marks.end() || !mark->second.is_done || mark->second.status != file.second);
+    const auto& [path, status] = file;
+    const auto found = marks.find(path);
+    if (found == marks.end()) return status.size > 0;
+    const FileMark& mark = found->second;
+    // One that was only touched, or copied with its project, has nothing new.
+    const bool is_same =
+        mark.status == status || (mark.status.size == status.size && mark.starts(OpenFile(path, O_RDONLY)));
+    return status.size > 0 && !(mark.is_done && is_same);
   });
 }
 

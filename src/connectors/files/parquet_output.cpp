@@ -227,9 +227,9 @@ class ParquetFolder final : public ParquetOutput {
       if (fs::is_directory(file)) continue;
       const fs::path to = (path_ / file.lexically_relative(from)).replace_extension(".parquet");
       if (fs::exists(to)) throw InputError(shown_path(to) + " is in the way of this sink; move it away");
-      make_folder(to.parent_path());
+      fs::create_directories(to.parent_path());
       fs::rename(file, to);
-      folders.insert(to.parent_path());
+      for (fs::path folder = to; folder != path_;) folders.insert(folder = folder.parent_path());
     }
     for (const fs::path& folder : folders) sync_path(folder);
     for (const fs::path& folder : entries) fs::remove_all(folder);

@@ -28,16 +28,24 @@ bool is_packed_later(const FileMark& mark, const std::string& path) {
          path.starts_with(stem_of(mark.path)) && mark.framing.kind != Framing::Kind::kParquet;
 }
 
-/// An editor keeps the old text of a corrected file under such a name.
-bool is_backup(const std::string& path) {
-  return std::ranges::any_of(std::array{"~", ".bak", ".orig"},
-                             [&](const char* end) { return path.ends_with(end); });
+using OnReplace = SourceSettings::OnReplace;
+
+/// With a key, the files of a folder are states, whose rows a correction swaps. Change events, and the one
+/// file that is written anew with each batch, add to what came before.
+OnReplace on_replace(const SourceSettings& settings) {
+  if (settings.on_replace || settings.key.empty()) return settings.on_replace.value_or(OnReplace::kFail);
+  const bool adds =
+      settings.format == InputFormat::kDebezium || settings.is_of_format_1 || names_one_file(settings.uri);
+  return adds ? OnReplace::kReread : OnReplace::kReplace;
 }
 
 class Follower {
  public:
-  Follower(FileBookmark& bookmark, Listing& files)
-      : bookmark_(bookmark), marks_(bookmark.marks), files_(files) {}
+  Follower(FileBookmark& bookmark, Listing& files, const SourceSettings& settings)
+      : bookmark_(bookmark),
+        marks_(bookmark.marks),
+        files_(files),
+        expects_corrections_(on_replace(settings) == OnReplace::kReplace) {}
 
   /// Takes out the marks that do not fit the file of their name.
   std::vector<FileMark> take_strays(bool checks_all) {
@@ -74,7 +82,7 @@ class Follower {
   std::optional<std::string> follow(FileMark mark, bool name_is_taken) {
     for (const std::string& path : candidates(mark, name_is_taken)) {
       const auto status = marks_.contains(path) ? std::nullopt : status_of(path);
-      if (is_backup(path) && !files_.contains(path)) continue;
+      if (is_backup(mark, path)) continue;
       if (!status || !status->is_regular || !is_same_file(mark, path, *status, name_is_taken)) continue;
       if (name_is_taken && !std::exchange(mark.is_rotated, true)) mark.former_path = mark.path;
       mark.move_to(path);
@@ -131,6 +139,14 @@ class Follower {
   std::optional<FileStatus> listed(const std::string& path) const {
     const auto file = files_.find(path);
     return file == files_.end() ? std::nullopt : std::optional(file->second);
+  }
+
+  /// Whether `path` would only keep the old text of a file that was corrected, and not be its rotation.
+  bool is_backup(const FileMark& mark, const std::string& path) const {
+    if (files_.contains(path)) return false;
+    const auto ends_path = [&](const char* end) { return path.ends_with(end); };
+    return std::ranges::any_of(std::array{"~", ".bak", ".orig"}, ends_path) ||
+           (expects_corrections_ && !mark.is_rotated && rotation_of(mark.path, path) == Rotation::kNone);
   }
 
   static bool fits(FileMark& mark, const FileStatus& status, bool checks_all) {
@@ -199,6 +215,7 @@ class Follower {
   FileBookmark& bookmark_;
   FileMarks& marks_;
   Listing& files_;
+  bool expects_corrections_;
   std::vector<FileMark> retired_;
   bool has_few_strays_ = true;
   /// The listed files that had no mark once the strays were taken out.
@@ -208,23 +225,12 @@ class Follower {
   std::map<std::string, std::int64_t> rotated_until_;
 };
 
-using OnReplace = SourceSettings::OnReplace;
-
-/// With a key, the files of a folder are states, whose rows a correction swaps. Change events, and the one
-/// file that is written anew with each batch, add to what came before.
-OnReplace default_on_replace(const SourceSettings& settings) {
-  if (settings.key.empty()) return OnReplace::kFail;
-  const bool adds =
-      settings.format == InputFormat::kDebezium || settings.is_of_format_1 || names_one_file(settings.uri);
-  return adds ? OnReplace::kReread : OnReplace::kReplace;
-}
-
 /// Does as the settings say about a file whose text is not the one that was read, and which is now at `path`.
 void restart(FileBookmark& bookmark, const FileMark& mark, const std::string& path, const std::string& how,
              const SourceSettings& settings, const Warn& warn, ReplacedFiles& replaced) {
   const std::string what =
       shown_path(mark.path) + how + " after " + std::to_string(mark.read.size) + " bytes of it had been read";
-  const OnReplace action = settings.on_replace.value_or(default_on_replace(settings));
+  const OnReplace action = on_replace(settings);
   if (action == OnReplace::kFail) {
     throw InputError(what +
                      "; if it was corrected, set on_replace = 'replace', or to add all that it holds now to "
@@ -251,7 +257,7 @@ void restart(FileBookmark& bookmark, const FileMark& mark, const std::string& pa
 
 void follow_files(FileBookmark& bookmark, Listing& files, const SourceSettings& settings, const Warn& warn,
                   bool checks_all, ReplacedFiles& replaced) {
-  Follower follower(bookmark, files);
+  Follower follower(bookmark, files, settings);
   std::vector<FileMark> gone;
   std::vector<std::pair<FileMark, std::optional<std::string>>> taken;
   for (FileMark& mark : follower.take_strays(checks_all)) {

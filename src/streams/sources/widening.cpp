@@ -10,14 +10,12 @@
 namespace deltaic::streams {
 namespace {
 
-void tell_changes(Host& host, const store::Object& before, const std::vector<store::Column>& after,
-                  bool is_in_job) {
+void tell_changes(Host& host, const store::Object& before, const std::vector<store::Column>& after) {
   const std::vector<store::Column>& old = before.definition->columns;
   for (std::size_t i = 0; i < after.size(); ++i) {
     const std::string type = after[i].type.ToString();
     if (i >= old.size()) {
-      host.warn(before.name() + " has a new column, " + after[i].name + " " + type +
-                (is_in_job ? "" : "; views that exist keep their columns"));
+      host.warn(before.name() + " has a new column, " + after[i].name + " " + type);
     } else if (old[i].type != after[i].type && !old[i].is_untyped) {
       host.warn(before.name() + ": " + after[i].name + " is widened from " + old[i].type.ToString() + " to " +
                 type);
@@ -105,7 +103,7 @@ bool widen_source(Host& host, store::Transaction& transaction, store::ObjectId s
     transaction.set_columns(source, wanted);
   }
   if (wanted.size() > old.size() && views::is_job(transaction)) follow_new_columns(host, transaction);
-  tell_changes(host, *before, wanted, views::is_job(transaction));
+  tell_changes(host, *before, wanted);
   return wanted != old;
 }
 
