@@ -68,7 +68,9 @@ void Orphans::find(const std::vector<Task>& tasks) {
   };
   for (const Task& task : tasks) {
     std::vector<ObjectId> used = run_.inputs.of(task);
-    if (const auto target = task.writes_rows() ? transaction.find(task.target.value()) : nullptr)
+    // One that is renamed may be defined under its new name.
+    const bool uses_target = task.writes_rows() || task.new_name.has_value();
+    if (const auto target = uses_target ? transaction.find(task.target.value()) : nullptr)
       used.push_back(target->id);
     for (const auto& orphan : orphans_) {
       if (task.may_use(transaction.get(orphan.first)->definition->name)) used.push_back(orphan.first);
