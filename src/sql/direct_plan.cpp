@@ -151,7 +151,8 @@ std::optional<std::uint64_t> DirectPlan::write(duckdb::ClientContext& context,
   duckdb::DataChunk nothing;
   nothing.SetCardinalityUnsafe(1);
   if (values.size() == 1) {
-    take(Evaluator(context, values[0])(nothing));
+    if (!only_row_) only_row_ = std::make_unique<Evaluator>(context, values[0]);
+    take((*only_row_)(nothing));
     return writer.finish();
   }
   duckdb::DataChunk rows;

@@ -44,6 +44,7 @@ class DirectPlan {
   duckdb::unique_ptr<duckdb::LogicalOperator> root_;
   /// The values, or null for a scan.
   const duckdb::LogicalOperator* values_ = nullptr;
+  std::unique_ptr<Evaluator> only_row_;
   store::ObjectId scanned_ = 0;
   std::vector<std::size_t> scanned_columns_;
   std::vector<store::Restriction> restrictions_;

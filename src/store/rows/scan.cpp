@@ -213,21 +213,25 @@ bool Scan::add_rows_by_key() {
 bool Scan::add_rows_with_hashes(const RowIndex& index, std::vector<std::uint32_t> hashes) {
   std::ranges::sort(hashes);
   hashes.erase(std::unique(hashes.begin(), hashes.end()), hashes.end());
-  IndexProbe probe(index.entries);
-  RowFetcher finder(*object_, {});
-  std::vector<Found> found;
-  std::uint64_t ids = 0;
-  for (std::size_t first = 0; first < hashes.size(); first += kBatchRows) {
-    const std::size_t count = std::min(kBatchRows, hashes.size() - first);
-    ids += probe.look_up(std::span(hashes).subspan(first, count));
-    if (ids > most_look_ups(*object_)) return false;
+  std::vector<std::vector<Found>> batches((hashes.size() + kBatchRows - 1) / kBatchRows);
+  std::atomic<std::uint64_t> ids = 0;
+  const std::uint64_t most = most_look_ups(*object_);
+  parallel_for(batches.size(), batches.size() > 1, [&](Worker, std::size_t batch) {
+    const std::size_t count = std::min(kBatchRows, hashes.size() - batch * kBatchRows);
+    IndexProbe probe(index.entries);
+    if (ids > most || (ids += probe.look_up(std::span(hashes).subspan(batch * kBatchRows, count))) > most)
+      return;
+    RowFetcher finder(*object_, {});
     for (std::size_t i = 0; i < count; ++i) {
       probe.for_each_id(i, [&](RowId id) {
-        if (const auto row = finder.find_live(id)) found.push_back(*row);
+        if (const auto row = finder.find_live(id)) batches[batch].push_back(*row);
         return true;
       });
     }
-  }
+  });
+  if (ids > most) return false;
+  std::vector<Found> found;
+  for (const std::vector<Found>& batch : batches) found.insert(found.end(), batch.begin(), batch.end());
   std::ranges::sort(found, {}, &Found::id);
   add_found(std::move(found));
   return true;
