@@ -196,8 +196,8 @@ def test_forget_is_refused_where_it_cannot_be_followed(store, setup, glob, messa
 @pytest.mark.parametrize(
     "options",
     [
-        "key = 'id'",
-        "key = 'id', order_by = 'at'",
+        "key = 'id', on_replace = 'replace'",
+        "key = 'id', order_by = 'at', on_replace = 'replace'",
         "key = 'id', mode = 'mirror'",
         "on_replace = 'replace'",
         "mode = 'mirror'",
@@ -398,3 +398,33 @@ def test_a_follower_sees_a_move_through():
         put("in/c.csv", "id,n\n5,5\n")
         assert [row["id"] for row in job.wait_for_rows(5)] == [1, 2, 3, 4, 5]
         job.stop()
+
+
+def test_a_name_that_each_batch_takes_loses_no_key_by_default(store):
+    for day in range(3):
+        put("in/orders.csv", f"id,day\n{day},{day}\n9,{day}\n")
+        store.sql("CREATE SOURCE IF NOT EXISTS s FROM 'in' WITH (key = 'id'); REFRESH")
+        Path("in/orders.csv").rename(f"archived-{day}.csv")
+    assert read(store) == [(0, 0), (1, 1), (2, 2), (9, 2)]
+
+
+@pytest.mark.parametrize(("choice", "expected"), [("replace", [(6,)]), ("fail", [(5,), (6,)])])
+@pytest.mark.parametrize("archive", ["in/0/1.csv", "in/done/1.csv"])
+def test_a_file_that_is_archived_over_another_is_not_read_again(store, archive, choice, expected):
+    Path(archive).parent.mkdir(parents=True)
+    for value in (5, 6):
+        put("in/1.csv", f"n\n{value}\n")
+        store.sql(f"CREATE SOURCE IF NOT EXISTS s FROM 'in' WITH (on_replace = '{choice}'); REFRESH")
+        Path("in/1.csv").rename(archive)
+        store.refresh()
+    assert read(store) == expected
+
+
+def test_a_renamed_file_takes_the_place_of_its_new_name(store):
+    put("in/0-upload.csv", "id,v\n1,renamed\n")
+    put("in/2026-03-02.csv", "id,v\n1,other\n")
+    store.sql("CREATE SOURCE s FROM 'in' WITH (key = 'id'); REFRESH")
+    Path("in/0-upload.csv").rename("in/2026-03-03.csv")
+    assert read(store, "SELECT v, _file FROM s") == [("renamed", "2026-03-03.csv")]
+    Path("in/2026-03-03.csv").rename("in/2026-03-01.csv")
+    assert read(store, "SELECT v, _file FROM s") == [("other", "2026-03-02.csv")]

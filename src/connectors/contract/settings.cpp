@@ -185,7 +185,7 @@ SourceSettings SourceSettings::of(const store::Definition& source_definition) {
       in.choice<OnCopy>("on_copy",
                         {{"fail", OnCopy::kFail}, {"read", OnCopy::kRead}, {"skip", OnCopy::kSkip}})
           .value_or(OnCopy::kFail);
-  source.is_of_format_1 = !source_definition.kind.connector()->former_uri.empty();
+
   source.has_metadata = in.flag("metadata").value_or(false);
   source.skips_lost_offsets =
       in.choice<bool>("on_lost_offsets", {{"fail", false}, {"earliest", true}}).value_or(false);

@@ -55,8 +55,6 @@ struct SourceSettings {
   std::optional<OnReplace> on_replace;
   /// For a new file with the bytes of another.
   OnCopy on_copy = OnCopy::kFail;
-  /// Release 0.1 defined it, and so its defaults are those of then.
-  bool is_of_format_1 = false;
 
   bool has_metadata = false;
   bool skips_lost_offsets = false;

@@ -157,8 +157,8 @@ class FileInput final : public Input {
     settle();
     std::optional<Listing> files = list_files(settings_.uri);
     // A file that is being rotated is gone for a moment.
-    if (!files && !(surroundings_.is_following && !is_mirror() && marks_.contains(settings_.uri)))
-      throw InputError("there is no file or folder " + shown_path(settings_.uri));
+    const bool may_return = surroundings_.is_following && !is_mirror() && marks_.contains(settings_.uri);
+    if (!files && !may_return) throw InputError("there is no file or folder " + shown_path(settings_.uri));
     if (!files) files.emplace();
     if (is_mirror()) {
       current_.reset();

@@ -85,7 +85,7 @@ void FileMark::write(store::RecordWriter& out) const {
   out.number(static_cast<std::uint64_t>(rotated_until));
   out.number(origin.file);
   out.bytes(origin.name);
-  for (const bool flag : {has_unknown_rows, is_gone}) out.number(flag ? 1 : 0);
+  for (const bool flag : {has_unknown_rows, is_gone, has_former_rows}) out.number(flag ? 1 : 0);
 }
 
 FileMark FileMark::from(store::RecordReader& in) {
@@ -108,7 +108,7 @@ FileMark FileMark::from(store::RecordReader& in) {
   mark.former_path = in.text();
   mark.rotated_until = static_cast<std::int64_t>(in.number());
   mark.origin = {in.number(), in.text()};
-  for (bool* flag : {&mark.has_unknown_rows, &mark.is_gone}) *flag = in.flag();
+  for (bool* flag : {&mark.has_unknown_rows, &mark.is_gone, &mark.has_former_rows}) *flag = in.flag();
   mark.has_unknown_rows |= mark.has_records && mark.origin.file == 0;
   return mark;
 }

@@ -66,12 +66,17 @@ struct FileMark {
   bool has_unknown_rows = false;
   /// It was not there at the last look.
   bool is_gone = false;
+  /// Some of its rows are from a text that it no longer has.
+  bool has_former_rows = false;
 
   /// Goes on in another file that has the same text, perhaps compressed since.
   void move_to(const std::string& new_path);
   /// The mark with which the file is read again from its start.
   FileMark restarted() const {
-    return {.path = path, .origin = origin, .has_unknown_rows = has_unknown_rows};
+    return {.path = path,
+            .origin = origin,
+            .has_unknown_rows = has_unknown_rows,
+            .has_former_rows = has_former_rows};
   }
   /// Whether the file starts with every byte that was read.
   bool starts(const OpenFile& file) const { return read.starts(file) && digest.starts(file); }

@@ -30,13 +30,25 @@ bool is_packed_later(const FileMark& mark, const std::string& path) {
 
 using OnReplace = SourceSettings::OnReplace;
 
-/// With a key, the files of a folder are states, whose rows a correction swaps. Change events, and the one
-/// file that is written anew with each batch, add to what came before.
+/// A file may be written anew with each batch, so its old rows leave only if the user says so.
 OnReplace on_replace(const SourceSettings& settings) {
-  if (settings.on_replace || settings.key.empty()) return settings.on_replace.value_or(OnReplace::kFail);
-  const bool adds =
-      settings.format == InputFormat::kDebezium || settings.is_of_format_1 || names_one_file(settings.uri);
-  return adds ? OnReplace::kReread : OnReplace::kReplace;
+  return settings.on_replace.value_or(settings.key.empty() ? OnReplace::kFail : OnReplace::kReread);
+}
+
+/// Whether a file of a source with a key must be read again under its new name, for its place among the
+/// others. One that is archived, rotated or compressed keeps the place that it had.
+bool takes_another_place(const SourceSettings& settings, const FileMark& mark,
+                         const std::filesystem::path& path) {
+  return !settings.key.empty() && settings.format != InputFormat::kDebezium && mark.origin.file != 0 &&
+         !mark.has_unknown_rows && !mark.has_former_rows && !mark.is_rotated &&
+         path.parent_path() == std::filesystem::path(mark.path).parent_path() &&
+         !path.string().starts_with(mark.path) && rotation_of(mark.path, path) == Rotation::kNone;
+}
+
+void take_rows_back(const FileMark& mark, ReplacedFiles& replaced) {
+  if (mark.origin.file == 0) return;
+  replaced.rows.files.insert(mark.origin.file);
+  replaced.rejects.files.insert(mark.origin.file);
 }
 
 class Follower {
@@ -243,14 +255,15 @@ void restart(FileBookmark& bookmark, const FileMark& mark, const std::string& pa
   }
   FileMark& fresh = bookmark.marks[path] = mark.restarted();
   fresh.path = path;
-  if (mark.origin.file != 0) replaced.rejects.files.insert(mark.origin.file);
-  if (action == OnReplace::kReread) {
-    bookmark.has_lost_files = true;
-    return warn(what + ", and is read again from its start");
+  if (action == OnReplace::kReplace) {
+    if (path != mark.path) fresh.origin = {};
+    fresh.has_former_rows = false;
+    return take_rows_back(mark, replaced);
   }
-  if (mark.origin.file != 0) replaced.rows.files.insert(mark.origin.file);
-  if (path != mark.path) fresh.origin = {};
-  if (!settings.on_replace) warn(what + ", so what it holds now takes the place of its old rows");
+  if (mark.origin.file != 0) replaced.rejects.files.insert(mark.origin.file);
+  bookmark.has_lost_files = fresh.has_former_rows = true;
+  warn(what + ", and is read again from its start" +
+       (settings.on_replace ? "" : "; the keys that it no longer has stay, unless on_replace = 'replace'"));
 }
 
 }  // namespace
@@ -260,18 +273,30 @@ void follow_files(FileBookmark& bookmark, Listing& files, const SourceSettings& 
   Follower follower(bookmark, files, settings);
   std::vector<FileMark> gone;
   std::vector<std::pair<FileMark, std::optional<std::string>>> taken;
+  // All are followed first, since one may have been moved over another.
+  std::vector<std::tuple<FileMark, bool, std::optional<std::string>>> strays;
   for (FileMark& mark : follower.take_strays(checks_all)) {
-    const auto file = files.find(mark.path);
-    const bool name_is_taken = file != files.end();
-    const auto found = mark.read.size > 0 ? follower.follow(mark, name_is_taken) : std::nullopt;
-    if (name_is_taken && !found && mark.read.size > 0) {
-      const bool is_shorter = file->second.size < mark.read.size;
+    const bool name_is_taken = files.contains(mark.path);
+    auto found = mark.read.size > 0 ? follower.follow(mark, name_is_taken) : std::nullopt;
+    strays.emplace_back(std::move(mark), name_is_taken, std::move(found));
+  }
+  for (auto& [mark, name_is_taken, found] : strays) {
+    if (name_is_taken && !found && bookmark.marks.contains(mark.path)) {
+      const bool is_corrected =
+          on_replace(settings) == OnReplace::kReplace && !mark.is_rotated && !mark.has_unknown_rows;
+      if (is_corrected) take_rows_back(mark, replaced);
+      bookmark.has_lost_files |= !is_corrected && mark.has_records;
+    } else if (name_is_taken && !found && mark.read.size > 0) {
+      const bool is_shorter = files.at(mark.path).size < mark.read.size;
       restart(bookmark, mark, mark.path,
               is_shorter ? " was truncated or replaced" : " was edited or replaced", settings, warn,
               replaced);
     } else if (found && mark.has_records && is_in_other_partition(settings, mark.path, *found)) {
       restart(bookmark, mark, *found, " was moved to another partition, as " + shown_path(*found) + ",",
               settings, warn, replaced);
+    } else if (found && !name_is_taken && takes_another_place(settings, mark, *found)) {
+      take_rows_back(mark, replaced);
+      bookmark.marks[*found] = {*found};
     } else if (name_is_taken && !found && mark.origin.file != 0) {
       bookmark.marks[mark.path] = mark.restarted();
     }
@@ -292,13 +317,10 @@ void compare_files(FileBookmark& bookmark, const Listing& files, ReplacedFiles& 
     const bool is_same = file != files.end() && (file->second == mark.status ||
                                                  (mark.is_done && file->second.size == mark.read.size &&
                                                   is_marked_file(mark, mark.path, file->second)));
-    if (!is_same && mark.origin.file != 0) {
-      replaced.rows.files.insert(mark.origin.file);
-      replaced.rejects.files.insert(mark.origin.file);
-    }
     if (is_same) {
       mark.status = file->second;
     } else {
+      take_rows_back(mark, replaced);
       mark = mark.restarted();
     }
     entry = file == files.end() ? bookmark.marks.erase(entry) : std::next(entry);
