@@ -211,8 +211,8 @@ bool Scan::add_rows_by_key() {
 }
 
 bool Scan::add_rows_with_hashes(const RowIndex& index, std::vector<std::uint32_t> hashes) {
-  std::ranges::sort(hashes);
   hashes.erase(std::unique(hashes.begin(), hashes.end()), hashes.end());
+  constexpr std::size_t kFewBatches = 16;
   std::vector<std::vector<Found>> batches((hashes.size() + kBatchRows - 1) / kBatchRows);
   std::atomic<std::uint64_t> ids = 0;
   const std::uint64_t most = most_look_ups(*object_);
@@ -228,11 +228,16 @@ bool Scan::add_rows_with_hashes(const RowIndex& index, std::vector<std::uint32_t
         return true;
       });
     }
+    std::ranges::sort(batches[batch], {}, &Found::id);
   });
   if (ids > most) return false;
   std::vector<Found> found;
-  for (const std::vector<Found>& batch : batches) found.insert(found.end(), batch.begin(), batch.end());
-  std::ranges::sort(found, {}, &Found::id);
+  for (const std::vector<Found>& batch : batches) {
+    const auto added = found.insert(found.end(), batch.begin(), batch.end());
+    if (batches.size() <= kFewBatches) std::ranges::inplace_merge(found, added, {}, &Found::id);
+  }
+  if (batches.size() > kFewBatches) std::ranges::sort(found, {}, &Found::id);
+  found.erase(std::ranges::unique(found, {}, &Found::id).begin(), found.end());
   add_found(std::move(found));
   return true;
 }
