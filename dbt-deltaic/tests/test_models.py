@@ -31,7 +31,7 @@ TOTALS = """select region, sum(amount)::int as total
 class TestDays:
     @pytest.fixture(scope="class")
     def project_config_update(self):
-        return {"on-run-start": "create source if not exists raw.orders from 'inbox/'"}
+        return {"on-run-start": "create or replace source raw.orders from 'inbox/'"}
 
     @pytest.fixture(scope="class")
     def seeds(self):
@@ -142,3 +142,34 @@ class TestOtherModels:
         assert rows(project, "select key from deltaic_objects() where name like '%.keyed'") == [(["id"],)]
         assert rows(project, "select comment from duckdb_tables() where table_name = 'keyed'") == [("it's keyed",)]
         assert rows(project, "from hooked") == []
+
+
+class TestSourcesWithoutModels:
+    @pytest.fixture(scope="class")
+    def project_config_update(self):
+        return {"on-run-start": "create or replace source raw.orders from 'inbox/' with (on_replace = 'replace')"}
+
+    @pytest.fixture(scope="class")
+    def models(self):
+        table = "{name: orders, columns: [{name: id, data_tests: [unique]}]}"
+        return {"sources.yml": f"sources: [{{name: raw, tables: [{table}]}}]", "staged.sql": model("ephemeral", ORDERS)}
+
+    @pytest.fixture(scope="class")
+    def snapshots(self):
+        config = "config(strategy='check', unique_key='id', check_cols='all')"
+        return {"past.sql": f"{{% snapshot past %}}{{{{ {config} }}}} from {{{{ ref('staged') }}}}{{% endsnapshot %}}"}
+
+    def test_tests_and_snapshots_read_the_new_files(self, project):
+        def drop(name, line):
+            Path(project.project_root, "inbox").mkdir(exist_ok=True)
+            Path(project.project_root, "inbox", name).write_text(f"id,shop,amount\n{line}\n")
+
+        drop("1.csv", "1,1,5")
+        run_dbt(["snapshot"])
+        drop("2.csv", "1,1,6")
+        run_dbt(["test"], expect_pass=False)
+        drop("2.csv", "2,1,6")
+        run_dbt(["test"])
+        drop("3.csv", "3,1,7")
+        run_dbt(["snapshot"])
+        assert rows(project, "select id from {schema}.past order by id") == [(1,), (2,), (3,)]

@@ -115,6 +115,13 @@ class DeltaicAdapter(SQLAdapter):
         return AdapterResponse(_message=f"{outcome} {rows}", code=outcome, rows_affected=rows)
 
     @available
+    def read_source(self, relation: str) -> None:
+        """Brings it up to date, as for any statement of a run that reads it."""
+        statement = f"FROM {relation} LIMIT 0"
+        with self.connections.exception_handler(statement), self._handle.writing(), _warnings_logged():
+            self._handle.store.define(statement)
+
+    @available
     def would_change(self, statement: str) -> bool:
         """Call it before the model's transaction has written."""
         with self.connections.exception_handler(statement), self._handle.turn:

@@ -51,8 +51,7 @@
   {% set relation = this.incorporate(type='view') %}
   {% call deltaic_model(relation) %}
     {% do deltaic_check_contract(sql) %}
-    {# An unchanged view is not bound again, so the DESCRIBE finds out whether its inputs still fit it. #}
-    {% do deltaic_define(relation, 'create view ' ~ relation ~ ' as (\n' ~ sql ~ '\n);\ndescribe ' ~ relation) %}
+    {% do deltaic_define(relation, 'create view ' ~ relation ~ ' as (\n' ~ sql ~ '\n)') %}
   {% endcall %}
   {{ return({'relations': [relation]}) }}
 {% endmaterialization %}
