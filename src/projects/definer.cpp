@@ -106,8 +106,9 @@ void Definer::define_connector(const Task& task) {
   store::Transaction& transaction = run_.transaction();
   streams::Host& host = run_.connection.host();
   if (statement.input) {
-    if (run_.options.stand_ins.empty()) streams::create_sink(host, transaction, statement);
-    return;
+    if (!run_.options.stand_ins.empty()) return;
+    if (!transaction.find(statement.name, Category::kSink)) orphans_.rename_sink(statement);
+    return streams::create_sink(host, transaction, statement);
   }
   if (const std::string* file = stand_in_for(run_.options, statement.name))
     stand_in_for_source(statement, *file);
@@ -151,6 +152,10 @@ void Definer::define_object(const Creation& creation) {
   } else if (const std::string note = transaction.note(key);
              note != creation.note_for(*existing) || creation.follows_query) {
     change(creation, *existing, !note.empty());
+  } else if (creation.category == Category::kSqlView &&
+             (run_.options.is_one_model || transaction.objects().stamp() != run_.start->objects.stamp())) {
+    // What it reads may no longer fit it.
+    execute("DESCRIBE " + sql::qualified(creation.name));
   }
   if (const auto created = transaction.find(creation.name, creation.category); created && !is_view)
     transaction.set_note(key, creation.note_for(*created));

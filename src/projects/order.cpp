@@ -17,6 +17,7 @@ class TaskGraph {
     for (std::size_t i = 0; i < tasks.size(); ++i) link_relations(i);
     for (std::size_t i = 0; i < tasks.size(); ++i) link_others(i);
     for (std::size_t i = 0; i < tasks.size(); ++i) link_actions(i);
+    for (std::size_t i = 0; i < tasks.size(); ++i) link_filled_models(i);
   }
 
   const Places& needs(std::size_t task) const { return needs_[task]; }
@@ -40,6 +41,18 @@ class TaskGraph {
                            [&](std::size_t next) { return seen.insert(next).second; });
     }
     return false;
+  }
+
+  /// At any remove, with itself.
+  std::set<std::size_t> all_needs(std::size_t task) const {
+    std::set<std::size_t> seen{task};
+    for (Places left{task}; !left.empty();) {
+      const Places& needs = needs_[left.back()];
+      left.pop_back();
+      std::ranges::copy_if(needs, std::back_inserter(left),
+                           [&](std::size_t next) { return seen.insert(next).second; });
+    }
+    return seen;
   }
 
  private:
@@ -121,8 +134,8 @@ class TaskGraph {
   /// behind their writes too.
   void link_actions(std::size_t place) {
     const Task& task = tasks_[place];
-    if (task.sort != Sort::kDefinition) return;
-    const bool takes_rows = task.creation && task.creation->has_query;
+    if (task.sort != Sort::kDefinition && !task.fills_model) return;
+    const bool takes_rows = task.fills_model || (task.creation && task.creation->has_query);
     std::vector<store::Name> names;
     for (const std::size_t reader : takes_rows ? all_needs(place) : std::set{place})
       std::ranges::copy(relations_of(reader), std::back_inserter(names));
@@ -130,23 +143,26 @@ class TaskGraph {
     for (const store::Name& name : names) {
       for (const std::size_t changer : changers(name)) {
         const Task& change = tasks_[changer];
-        const bool is_input = takes_rows && name != task.creation->name;
+        const bool is_input = takes_rows && (task.fills_model || name != task.creation->name);
         const bool matters = change.writes_rows() ? is_input : change.verb != "comment";
         if (changer < place && change.sort == Sort::kAction && matters) needs_[place].push_back(changer);
       }
     }
   }
 
-  /// At any remove, with itself.
-  std::set<std::size_t> all_needs(std::size_t task) const {
-    std::set<std::size_t> seen{task};
-    for (Places left{task}; !left.empty();) {
-      const Places& needs = needs_[left.back()];
-      left.pop_back();
-      std::ranges::copy_if(needs, std::back_inserter(left),
-                           [&](std::size_t next) { return seen.insert(next).second; });
+  /// What takes rows from a model sees those of this run, whichever file has its `SYNC`.
+  void link_filled_models(std::size_t place) {
+    const Task& task = tasks_[place];
+    if (task.sort == Sort::kDefinition && !(task.creation && task.creation->has_query)) return;
+    for (const std::size_t reader : all_needs(place)) {
+      for (const store::Name& name : relations_of(reader)) {
+        for (const std::size_t changer : changers(name)) {
+          if (tasks_[changer].fills_model && tasks_[changer].file != task.file &&
+              !all_needs(changer).contains(place))
+            needs_[place].push_back(changer);
+        }
+      }
     }
-    return seen;
   }
 
   const std::vector<Task>& tasks_;
@@ -167,8 +183,9 @@ void find_synced_tables(std::vector<Task>& tasks, const MayDefine& may_define) {
     const Places& creators = graph.creators(table);
     for (const std::size_t creator : creators) tasks[creator].creation.value().is_synced = true;
     const auto writes = [&](std::size_t changer) { return tasks[changer].writes_rows(); };
-    if (!creators.empty() || std::ranges::count_if(graph.changers(table), writes) > 1 || !may_define(table))
-      continue;
+    if (std::ranges::count_if(graph.changers(table), writes) > 1) continue;
+    task.fills_model = !creators.empty();
+    if (task.fills_model || !may_define(table)) continue;
     task.sort = Sort::kDefinition;
     task.creation = {.category = store::Category::kTable,
                      .kind = "table",
@@ -219,8 +236,25 @@ class Scheduler {
   /// Whether it could run now, with the definitions that it needs.
   bool is_free(std::size_t task, std::set<std::size_t>& seen) const {
     if (is_placed_[task] || !seen.insert(task).second) return true;
-    return is_definition(task) &&
+    return (is_definition(task) || tasks_[task].fills_model) &&
            std::ranges::all_of(graph_.needs(task), [&](std::size_t need) { return is_free(need, seen); });
+  }
+
+  /// It would fail, or see the rows of the last run.
+  void refuse_early_reader(std::size_t task) const {
+    const Task& reader = tasks_[task];
+    const auto is_placed = [&](std::size_t need) -> bool { return is_placed_[need]; };
+    if (reader.sort != Sort::kAction || reader.mentions.relations.empty() ||
+        std::ranges::all_of(graph_.needs(task), is_placed))
+      return;
+    for (const std::size_t need : graph_.all_needs(task)) {
+      const Task& later = tasks_[need];
+      if (is_placed(need) || is_definition(need) || later.fills_model || later.file == reader.file) continue;
+      throw QueryError(
+          "the statement on " + reader.place() + " needs the rows that " +
+          (later.step ? "the step " + later.name() + " of " + later.file.string() : later.place()) +
+          " writes later; statements that act keep their order, so move it to a file that comes after");
+    }
   }
 
   void place_if_free(std::size_t task) {
@@ -234,10 +268,15 @@ class Scheduler {
       if (earlier < task && tasks_[earlier].sort == Sort::kSetting) place(earlier);
     }
     for (const std::size_t need : graph_.needs(task)) is_definition(task) ? place(need) : place_if_free(need);
-    for (std::size_t other = 0; tasks_[task].step && other < tasks_.size(); ++other) {
-      if (const auto& creation = tasks_[other].creation; creation && tasks_[task].may_use(creation->name))
+    const bool may_read_any = !is_definition(task) && tasks_[task].mentions.may_read_any;
+    for (std::size_t other = 0; (tasks_[task].step || may_read_any) && other < tasks_.size(); ++other) {
+      const Task& model = tasks_[other];
+      const bool is_elsewhere = model.fills_model && model.file != tasks_[task].file;
+      if (may_read_any ? model.creation || is_elsewhere
+                       : model.creation && tasks_[task].may_use(model.creation->name))
         place_if_free(other);
     }
+    refuse_early_reader(task);
     // A setting that it drew forward may have needed it.
     if (is_placed_[task]) return;
     is_placed_[task] = true;

@@ -1,7 +1,9 @@
 #include "projects/orphans.hpp"
 
+#include "connectors/contract/uri.hpp"
 #include "projects/change_kind.hpp"
 #include "sql/definitions.hpp"
+#include "streams/host/addresses.hpp"
 #include "streams/sinks/change_check.hpp"
 #include "streams/sources/sources.hpp"
 #include "views/irreplaceable.hpp"
@@ -80,6 +82,11 @@ void Orphans::find(const std::vector<Task>& tasks) {
   for (const auto& [id, object] : transaction.objects()) {
     if (!orphans_.contains(id) && !defined.contains(id)) keep(run_.inputs.of(*object), object->name());
   }
+  // No later run would end such a failure.
+  for (const ObjectId id : unneeded) {
+    if (!transaction.get(id)->progress.error.empty())
+      run_.transaction().edit_progress(id, [](store::Progress& progress) { progress.error.clear(); });
+  }
   giving_way_ = unneeded;
   run_.connection.leave_out(std::move(unneeded));
 }
@@ -133,6 +140,20 @@ void Orphans::set_aside(const store::Object& orphan) {
       run_.connection.warn(orphan.name() + " is a plain table until it is defined again, as " + cause);
     }
   }
+}
+
+void Orphans::rename_sink(const sql::CreateConnector& sink) {
+  store::Transaction& transaction = run_.transaction();
+  const std::string place = streams::connector_at(transaction, sink.uri).uri;
+  const auto same = std::ranges::find_if(giving_way_, [&](ObjectId id) {
+    const store::ObjectPtr orphan = transaction.find(id);
+    return orphan && orphan->kind().is<store::Sink>() && orphan->kind().connector()->uri == place;
+  });
+  if (same == giving_way_.end() || connectors::is_kafka(place)) return;
+  transaction.edit_definition(*same, [&](store::Definition& definition) { definition.name = sink.name; });
+  orphans_.erase(*same);
+  giving_way_.erase(same);
+  run_.connection.leave_out(giving_way_);
 }
 
 void Orphans::prune() {

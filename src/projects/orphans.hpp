@@ -20,6 +20,9 @@ class Orphans {
   /// The same for all that read this object, and whether there were any.
   bool clear_readers_of(store::ObjectId input);
   const std::set<store::ObjectId>& giving_way() const { return giving_way_; }
+  /// If an orphan writes to the file or folder of this new sink, it goes on as that.
+  void rename_sink(const sql::CreateConnector& sink);
+
   void prune();
   /// Throws unless all other objects can follow what the run has changed. An orphan that cannot is set aside.
   void check_change();

@@ -77,9 +77,7 @@ void Refresher::finish() {
   } else if (run_.options.follow) {
     std::vector<ObjectId> tests;
     for (const auto& [id, object] : run_.transaction().objects()) {
-      if (object->kind().is_test() && !run_.connection.left_out().contains(id) &&
-          !run_.start->objects.contains(id))
-        tests.push_back(id);
+      if (object->kind().is_test() && !run_.connection.left_out().contains(id)) tests.push_back(id);
     }
     const std::set<ObjectId> upstream = run_.inputs.upstream_of(std::move(tests));
     refresh_views_among(upstream, upstream);

@@ -54,13 +54,23 @@ class Run {
       throw;
     } catch (const Error& error) {
       if (is_own_transaction && !options.dry_run && !options.is_one_model) record_failure(run_, error.what());
-      run_.tell({.name = run_.paths.name(), .outcome = "failed", .kind = "run", .reason = error.what()});
+      tell_of_failure(error);
       throw;
     }
-    if (!options.dry_run && !options.follow && !options.is_one_model) refresher_.feed_sinks();
+    if (!options.dry_run && !options.follow && !options.is_one_model) feed_sinks();
   }
 
  private:
+  void tell_of_failure(const Error& error) const {
+    run_.tell({.name = run_.paths.name(), .outcome = "failed", .kind = "run", .reason = error.what()});
+  }
+
+  /// A sink stores its own failure.
+  void feed_sinks() try { refresher_.feed_sinks(); } catch (const Error& error) {
+    tell_of_failure(error);
+    throw;
+  }
+
   void refuse_upgrade() {
     if (!run_.connection.storage().lease(run_.connection.client()).snapshot->needs_upgrade) return;
     throw StoreError("a dry run would have to upgrade this store; do that first, with CALL compact()");
@@ -139,6 +149,10 @@ class Run {
                         .kind = task.creation ? task.creation->kind : "statement",
                         .reason = reason});
     }
+    if (run_.options.follow && task.verb == "sync")
+      run_.connection.warn(
+          task.target.value().to_string() +
+          " is filled once, as a follower runs no SYNC; make it a materialized view to keep it current");
     if (!task.creation && !task.creates_index) return act(task);
     const StepReport report = definer_.define(task);
     if (report.kind != "test" || report.outcome != "unchanged") run_.tell(report);
@@ -183,7 +197,12 @@ class Run {
     const StepClock clock(connection);
     const Result result = database::run_script(connection, task.text, {});
     if (task.verb == "alter") refresher_.look_again();
-    if (!result.is_query()) return run_.tell(clock.report(task.name(), "statement"));
+    if (!result.is_query()) {
+      StepReport report = clock.report(task.name(), "statement");
+      if (task.verb == "copy" && !task.target && !run_.options.dry_run && run_.options.stand_ins.empty())
+        report.outcome = "written";
+      return run_.tell(report);
+    }
     if (run_.options.dry_run) return;
     if (run_.options.on_rows) return run_.options.on_rows(result);
     run_.tell({task.place(), "read", result.row_count(), clock.seconds(), "query", "", result});

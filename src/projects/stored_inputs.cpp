@@ -7,6 +7,11 @@ namespace deltaic::projects {
 std::vector<store::ObjectId> StoredInputs::of(const Mentions& mentions, const std::string& first_schema) {
   const store::Transaction& transaction = connection_.session().transaction();
   std::vector<store::ObjectId> inputs;
+  if (mentions.may_read_any) {
+    for (const auto& [id, object] : transaction.objects()) {
+      if (store::has_rows(object->category()) && !connection_.left_out().contains(id)) inputs.push_back(id);
+    }
+  }
   const auto exists = [&](const store::Name& name) { return transaction.find(name) != nullptr; };
   for (const store::Name& relation : mentions.relations) {
     for (const std::string& schema : {first_schema, std::string(store::kDefaultSchema)}) {

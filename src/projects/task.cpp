@@ -86,8 +86,11 @@ void add_named_objects(Tokens tokens, Mentions& mentions) {
     const bool is_call = in.accept({"("});
     if (seen.insert(name.to_sql() + (is_call ? "(" : "")).second)
       mentions.others.emplace_back(is_call ? Category::kMacro : Category::kType, name);
-    if (!is_call || in.at_end() || !tokens[i + 2].starts_with('\'') || tokens[i + 2] == "''") continue;
+    if (!is_call || in.at_end()) continue;
     const std::string function = lower(name.name);
+    const bool has_text = tokens[i + 2].starts_with('\'') && tokens[i + 2] != "''";
+    mentions.may_read_any |= function == "query" || (function == "query_table" && !has_text);
+    if (!has_text) continue;
     if (function == "nextval" || function == "currval")
       mentions.others.emplace_back(Category::kSequence, sql::parse_name(in.text("a name")));
     if (std::ranges::count(kTakeRelations, function) > 0)

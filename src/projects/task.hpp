@@ -34,6 +34,8 @@ struct Mentions {
   std::vector<store::Name> relations;
   /// Each may be a macro, a type or a sequence, or only look like one.
   std::vector<std::pair<store::Category, store::Name>> others;
+  /// It makes a query or a name out of text, and so may read any relation.
+  bool may_read_any = false;
 };
 
 struct Task {
@@ -57,6 +59,8 @@ struct Task {
   /// `CREATE OR REPLACE TABLE` has one too, but is an action.
   std::optional<Creation> creation;
   bool creates_index = false;
+  /// A `SYNC` that alone fills a table of the project's. The readers in other files can draw it forward.
+  bool fills_model = false;
   /// The object whose rows it writes, or which it alters or drops.
   std::optional<store::Name> target;
   /// Of a renaming.

@@ -10,7 +10,7 @@ std::string deltaic::Store::schema(const std::string& glob) {
     connection.read([&](const store::Transaction& transaction) {
       for (const auto& [id, object] : transaction.objects()) {
         const bool is_its_own_text = object->kind().is<store::SqlView>() || object->kind().is<store::Macro>();
-        if (!(is_its_own_text || database::is_users_own(*object)) ||
+        if (!(is_its_own_text || database::is_users_own(*object)) || object->kind().is<store::FailedRun>() ||
             fnmatch(glob.c_str(), object->name().c_str(), FNM_CASEFOLD) != 0)
           continue;
         text += is_its_own_text ? object->definition->sql : server::definition_text(transaction, *object);

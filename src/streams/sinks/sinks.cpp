@@ -79,11 +79,11 @@ bool writes_the_same(const store::Definition& before, const store::Definition& a
 }
 
 /// A sink that starts again writes every row, which it cannot do behind those that it wrote before.
-void refuse_written_file(const store::Object& sink, const std::string& uri) {
+void refuse_written_file(const store::Object& sink, const std::string& uri, const std::string& cause) {
   if (uri != sink.kind().connector()->uri || !uri.starts_with('/') || uri == "/dev/stdout") return;
   const auto file = connectors::status_of(uri);
   if (file && (file->is_folder ? !std::filesystem::is_empty(uri) : file->is_regular && file->size > 0)) {
-    throw ConflictError("with another input, key or format the sink " + sink.name() + " starts again, but " +
+    throw ConflictError(cause + " the sink " + sink.name() + " starts again, but " +
                         connectors::shown_path(uri) + " is not empty; remove it, or name another");
   }
 }
@@ -185,8 +185,17 @@ void create_sink(Host& host, store::Transaction& transaction, const sql::CreateC
   const SinkSettings given = SinkSettings::of(sink);
   refuse_loop(transaction, given, input->id);
   advise_on_secrets(host, sink);
-  if (!given.replaces_all && !settings.contains("key") && !only_grows(host, transaction, *input))
-    settings.try_emplace("weights", "true");
+  if (!given.replaces_all && !settings.contains("key") && !settings.contains("weights")) {
+    const bool goes_on = existing && existing->kind().connector()->uri == sink.kind.connector()->uri &&
+                         existing->definition->dependencies == sink.dependencies;
+    if ((goes_on && SinkSettings::of(*existing->definition).has_weights) ||
+        !only_grows(host, transaction, *input))
+      settings["weights"] = "true";
+    if (goes_on && writes_plain_rows(*existing) && settings.contains("weights")) {
+      refuse_written_file(*existing, sink.kind.connector()->uri,
+                          "rows could now leave " + input->name() + ", which plain rows cannot say, so");
+    }
+  }
   if (const std::string obstacle = obstacle_to(sink, *input); !obstacle.empty())
     throw QueryError(sink.name.to_string() + ": " + obstacle);
   views::Settings now = views::settings_of(host.context());
@@ -205,7 +214,8 @@ void create_sink(Host& host, store::Transaction& transaction, const sql::CreateC
     transaction.edit_definition(existing->id, [&](store::Definition& definition) { definition = sink; });
     return owe_all_again(transaction, existing->id);
   }
-  if (existing) refuse_written_file(*existing, sink.kind.connector()->uri);
+  if (existing)
+    refuse_written_file(*existing, sink.kind.connector()->uri, "with another input, key or format");
   if (existing) transaction.drop(existing->id);
   const store::ObjectId id = transaction.create(std::move(sink));
   transaction.edit_progress(id, [&](store::Progress& progress) { progress.cursors = {{input->id}}; });
