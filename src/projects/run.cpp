@@ -195,7 +195,7 @@ class Run {
       refresher_.release(target->id);
     refresher_.before_reading(task.verb == "export" ? defined_ : run_.inputs.of(task));
     const StepClock clock(connection);
-    const Result result = database::run_script(connection, task.text, {});
+    const Result result = task.new_name ? rename(task) : database::run_script(connection, task.text, {});
     if (task.verb == "alter") refresher_.look_again();
     if (!result.is_query()) {
       StepReport report = clock.report(task.name(), "statement");
@@ -206,6 +206,23 @@ class Run {
     if (run_.options.dry_run) return;
     if (run_.options.on_rows) return run_.options.on_rows(result);
     run_.tell({task.place(), "read", result.row_count(), clock.seconds(), "query", "", result});
+  }
+
+  /// Sinks go on under the new name. The run defines them again, and so finds any that still has the old one.
+  Result rename(const Task& task) {
+    store::Transaction& transaction = run_.transaction();
+    const store::ObjectPtr target = target_of(task);
+    std::vector<store::ObjectPtr> sinks =
+        target ? transaction.readers_of(target->id) : std::vector<store::ObjectPtr>();
+    std::erase_if(sinks, [](const store::ObjectPtr& reader) { return !reader->kind().is<store::Sink>(); });
+    for (const store::ObjectPtr& sink : sinks)
+      transaction.edit_definition(sink->id,
+                                  [](store::Definition& definition) { definition.dependencies.clear(); });
+    Result result = database::run_script(run_.connection, task.text, {});
+    for (const store::ObjectPtr& sink : sinks)
+      transaction.edit_definition(sink->id,
+                                  [&](store::Definition& definition) { definition = *sink->definition; });
+    return result;
   }
 
   store::ObjectPtr target_of(const Task& task) const {

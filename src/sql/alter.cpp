@@ -22,11 +22,9 @@ void rename(store::Transaction& transaction, const store::Object& object, const 
     throw QueryError(std::string("a ") + to_string(taken->category()) + " named " + taken->name() +
                      " already exists");
   }
-  for (const store::ObjectPtr& reader : transaction.readers_of(object.id)) {
-    // It has no query that names its input.
-    if (reader->kind().is<store::Sink>()) continue;
-    throw ConflictError("cannot rename " + object.name() + ": the " + reader->kind().name() + " " +
-                        reader->name() + " reads it");
+  if (const auto readers = transaction.readers_of(object.id); !readers.empty()) {
+    throw ConflictError("cannot rename " + object.name() + ": the " + readers.front()->kind().name() + " " +
+                        readers.front()->name() + " reads it");
   }
   transaction.edit_definition(object.id, [&](store::Definition& definition) { definition.name = renamed; });
 }
