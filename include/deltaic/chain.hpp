@@ -101,6 +101,8 @@ class DELTAIC_API Chain {
   Chain select(const std::vector<std::string>& fields) const;
   /// One row for each value of `fields`, the least one. Without fields, each row once.
   Chain distinct(const std::vector<std::string>& fields = {}) const;
+  /// The least `count` rows, column by column. For files, those with the first paths.
+  Chain limit(std::uint64_t count) const;
   /// Each metric is a SQL aggregate, such as `agg::to_sql` gives.
   Chain group_by(const std::vector<std::string>& by, const Named<std::string>& metrics) const;
 

@@ -1,4 +1,5 @@
-/// The caller's own code in a chain (see chain.hpp). The engine picks the records and stores the results.
+/// The caller's own code, in SQL or in a chain (see chain.hpp). The engine picks the records and stores the
+/// results.
 #pragma once
 
 #include <cstdint>
@@ -50,6 +51,8 @@ struct Function {
     std::string code;
     /// If not empty, says what `code` does not cover. No result is then reused, and a warning has this text.
     std::string unknown;
+    /// Where `code` is only a label: what tells this function from others that have the same one.
+    std::string origin;
   };
 
   /// Names what `run` computes. Results are reused only for the same code.
@@ -61,6 +64,28 @@ struct Function {
   std::function<void(Work&)> run;
   /// If set, it is asked before each run of the chain, in place of `code`.
   std::function<Identity()> identify;
+};
+
+/// For `Store::create_function`. Its result must follow from its arguments, and is NULL without a call if one
+/// of those is. It is called on one thread at a time, and must not use the store.
+struct ScalarFunction {
+  /// The SQL type of each, or `ANY`.
+  std::vector<std::string> parameters;
+  std::string return_type;
+  /// Names what it computes, such as "v2". Without one, no result outlasts this registration.
+  std::string code;
+
+  // Set one of these three.
+
+  /// A value that `Value` cannot hold exactly comes, and may be given, as its SQL text.
+  std::function<Value(const std::vector<Value>& arguments)> call;
+  /// Gives one column, with a result for each row.
+  std::function<Rows(const Result& arguments)> call_batch;
+  /// As for a chain, but a record that fails ends the statement.
+  std::function<void(Work&)> run;
+
+  /// If set, it is asked now and before each refresh that is not a follower's, in place of `code`.
+  std::function<Function::Identity()> identify;
 };
 
 struct CommandOptions {

@@ -100,6 +100,8 @@ struct FollowOptions {
   std::function<bool()> should_stop;
   /// Called after each look at the sources.
   std::function<void(const StreamStatus&)> on_status;
+  /// Goes on although there is no source left and nothing waits for the clock, as others may yet write.
+  bool is_endless = false;
 };
 
 /// What a long call is doing.
@@ -115,6 +117,7 @@ enum class GraphFormat : std::uint8_t { kText, kMermaid };
 class Builder;
 class Chain;
 struct ReadOptions;
+struct ScalarFunction;
 struct ScriptOptions;
 
 /// A connection to a folder of tables and views. Calls on it from several threads take turns; with a
@@ -139,7 +142,8 @@ class DELTAIC_API Store {
   Result sql(const std::string& text, Arguments arguments = {});
   /// Reads the sources, brings every view up to date and feeds the sinks; or only `name` and what it reads.
   std::vector<RefreshReport> refresh(const std::optional<std::string>& name = {}, bool full = false);
-  /// Refreshes whenever a source has more, until it is told to stop or every source has ended. It has a
+  /// Refreshes whenever a source has more or the clock makes a view due, until it is told to stop or every
+  /// source has ended. Without a source it goes on while anything waits for the clock. It has a
   /// connection of its own, with the settings of this one, and lets other writers in between its rounds.
   void follow(const FollowOptions& options = {});
   /// Hears what the user should know although a call succeeded, unless that call has a listener of its own.
@@ -161,6 +165,10 @@ class DELTAIC_API Store {
   Result read_table(const std::string& name);
   /// Without `since`, a full one.
   Delta read_delta(const std::string& name, std::optional<std::uint64_t> since = {});
+
+  /// Lets the SQL of every connection to this store call a function (see function.hpp), until this one
+  /// closes. A materialized view stores its results, and so calls it once for each distinct argument.
+  void create_function(const std::string& name, ScalarFunction function);
 
   /// Starts a chain (see builder.hpp). Its view is rebuilt when more than the share `p` of this source
   /// changed, or without one when that is quicker.

@@ -143,7 +143,7 @@ store::Progress ViewRunner::run(const store::Transaction& transaction, const Vie
   if (progress != nullptr) {
     step.indexes = progress->indexes;
     auto& cursors = step.cursors.emplace();
-    for (const auto& [input, position, watermark] : progress->cursors) {
+    for (const auto& [input, position, watermark, awaited] : progress->cursors) {
       cursors[input] = position;
       if (watermark) step.cursor_watermarks[input] = *watermark;
     }

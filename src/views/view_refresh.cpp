@@ -48,7 +48,7 @@ std::optional<std::string> why_rebuild(const Transaction& transaction, const sto
   if (!program.keeps_state) return program.explanation.reasons;
   if (!program.fits(view.progress.fingerprint)) return "its plan has changed";
   const store::Kind& kind = view.definition->kind;
-  for (const auto& [id, since, watermark] : view.progress.cursors) {
+  for (const auto& [id, since, watermark, awaited] : view.progress.cursors) {
     const auto chosen =
         kind.refreshing().input_p.contains(id) ? kind.refreshing().input_p.at(id) : kind.refreshing().p;
     const store::ObjectPtr input = transaction.get(id);
@@ -68,7 +68,7 @@ std::optional<std::string> why_rebuild(const Transaction& transaction, const sto
 
 std::uint64_t pending_rows(const Transaction& transaction, const store::Object& view) {
   std::uint64_t rows = 0;
-  for (const auto& [input, since, watermark] : view.progress.cursors) {
+  for (const auto& [input, since, watermark, awaited] : view.progress.cursors) {
     rows += transaction.get(input)->contents.position.changed_rows - since.changed_rows;
   }
   return rows;

@@ -1,6 +1,7 @@
 #include "store/catalog/kind.hpp"
 
 #include <array>
+#include <chrono>
 
 namespace deltaic::store {
 namespace {
@@ -30,6 +31,11 @@ constexpr auto kRefreshingOf = [](const auto& kind) -> decltype(&kind.refreshing
 constexpr auto kConnectorOf = [](const auto& kind) -> decltype(&kind.connector) { return &kind.connector; };
 
 }  // namespace
+
+Time wall_clock() {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  return std::chrono::duration_cast<std::chrono::microseconds>(now).count();
+}
 
 const char* to_string(Category category) {
   constexpr std::array kNames{"table", "materialized view", "view", "macro", "type", "schema", "note",

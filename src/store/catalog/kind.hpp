@@ -22,6 +22,9 @@ inline constexpr Time kNoTime = INT64_MIN;
 inline constexpr Time kEndOfTime = INT64_MAX;
 inline constexpr Time kOneDay = 86'400'000'000;
 
+/// The time by the system's clock.
+Time wall_clock();
+
 /// The coarser sorts that statements and names go by: a source is a table, and an insert-only view or a
 /// continuous table is a materialized view. These numbers are stored.
 enum class Category : std::uint8_t {
@@ -72,6 +75,8 @@ struct Timing {
   Time expire_after = 0;
   /// A row further ahead of the wall clock does not move the watermark. `kEndOfTime` ignores the clock.
   Time max_ahead = kOneDay;
+  /// Once all input is read, the watermark also follows the wall clock.
+  bool follows_clock = false;
 
   bool operator==(const Timing&) const = default;
 };
@@ -97,6 +102,8 @@ struct Refreshing {
   bool on_commit = false;
   /// If not zero, only the rows within this span of their watermarks count.
   Time range = 0;
+  /// If not zero, a follower leaves it alone for this long after a refresh.
+  Time every = 0;
 
   bool operator==(const Refreshing&) const = default;
 };

@@ -100,6 +100,7 @@ Footprint::Footprint(const Object& object) : history(object.contents.changelog_b
   for (const HistoryPiece& past : contents.history) history += past.piece.blob->size();
   for (const RowIndex& index : contents.indexes) indexes += index.entries.stored_bytes();
   for (const Index& index : object.progress.indexes) state += index.stored_bytes();
+  for (const Index& index : object.progress.results) state += index.stored_bytes();
 }
 
 }  // namespace deltaic::store

@@ -301,6 +301,8 @@ struct InputCursor {
   Position position;
   /// Present if the reader follows the input's watermark.
   std::optional<Time> watermark;
+  /// Until the watermark reaches this, moving it alone changes none of the reader's rows.
+  Time awaited = kNoTime;
 };
 
 /// What a view has seen of the price of its work. Zero is unknown.
@@ -327,6 +329,15 @@ struct Progress {
   /// How far a source has read, or a sink has written. The store does not look inside.
   std::string bookmark;
   Costs costs;
+  /// The time of its last refresh, if it reads the clock or has `every`.
+  Time refreshed_at = kNoTime;
+  /// Present if it reads the clock: the first time after that at which its rows can be others.
+  std::optional<Time> due;
+  /// What the user's functions gave for the arguments that its rows have. Unlike its state, these outlast a
+  /// rebuild.
+  std::vector<Index> results;
+
+  bool is_due_at(Time now) const { return due && (now >= *due || now < refreshed_at); }
 };
 
 struct Object {
@@ -375,6 +386,7 @@ void for_each_index(MaybeConstObject& object, Visit visit) {
   visit(object.contents.origins, IndexForm::kZSet);
   for (auto& index : object.contents.indexes) visit(index.entries, IndexForm::kIds);
   for (auto& index : object.progress.indexes) visit(index, IndexForm::kZSet);
+  for (auto& index : object.progress.results) visit(index, IndexForm::kZSet);
 }
 
 /// The blobs of an object's pieces and indexes, without those of its changelog.

@@ -13,6 +13,13 @@ void write_number(RecordWriter& out, std::uint64_t number) { out.number(number);
 std::uint64_t read_plain_number(RecordReader& in) { return in.number(); }
 void write_time(RecordWriter& out, Time time) { out.number(zigzag(time)); }
 Time read_time(RecordReader& in) { return unzigzag(in.number()); }
+
+void write_time_if_any(RecordWriter& out, Time time) {
+  out.number(time != kNoTime ? 1 : 0);
+  if (time != kNoTime) write_time(out, time);
+}
+
+Time read_time_if_any(RecordReader& in) { return in.flag() ? read_time(in) : kNoTime; }
 void write_text(RecordWriter& out, const std::string& text) { out.bytes(text); }
 std::string read_text(RecordReader& in) { return in.text(); }
 
@@ -117,6 +124,8 @@ std::string options_record(const Kind& kind) {
   if (kind.connector() != nullptr) write_connector(out, *kind.connector());
   out.optional_number(timing.max_ahead);
   out.number(refreshing.p ? 1 : 0);
+  out.number(timing.follows_clock ? 1 : 0);
+  write_time(out, refreshing.every);
   if (kind.is_test()) out.number(static_cast<std::uint64_t>(kind.severity()));
   if (const auto* sequence = kind.as<Sequence>()) {
     for (const std::int64_t number :
@@ -147,6 +156,8 @@ Kind read_kind(Category category, RecordReader in) {
   timing.max_ahead = static_cast<Time>(in.optional_number().value_or(kOneDay));
   if (const bool is_chosen = in.flag(); !is_chosen && refreshing.p == Refreshing::kUsualP)
     refreshing.p.reset();
+  timing.follows_clock = in.flag();
+  refreshing.every = read_time(in);
 
   switch (category) {
     case Category::kTable:
@@ -372,6 +383,7 @@ std::string progress_record(const Progress& progress) {
     if (!cursor.watermark) return;
     item.number(1);
     write_time(item, *cursor.watermark);
+    write_time_if_any(item, cursor.awaited);
   });
   out.list(progress.indexes, write_index);
   out.number(progress.fingerprint);
@@ -380,20 +392,28 @@ std::string progress_record(const Progress& progress) {
   out.bytes(progress.bookmark);
   for (const double cost : {progress.costs.build_seconds_per_row, progress.costs.break_even})
     out.number(std::bit_cast<std::uint64_t>(cost));
+  write_time_if_any(out, progress.refreshed_at);
+  out.number(progress.due ? 1 : 0);
+  if (progress.due) write_time(out, *progress.due);
+  out.list(progress.results, write_index);
   return out.finish();
 }
 
 Progress read_progress(RecordReader in, const BlobOpener& open) {
   return {.cursors = in.list([](RecordReader& item) {
             return InputCursor{item.number(), read_position(item),
-                               item.flag() ? std::optional(read_time(item)) : std::nullopt};
+                               item.flag() ? std::optional(read_time(item)) : std::nullopt,
+                               read_time_if_any(item)};
           }),
           .indexes = in.list([&](RecordReader& item) { return read_index(item, open); }),
           .fingerprint = in.number(),
           .error = in.text(),
           .always_stale = in.flag(),
           .bookmark = in.text(),
-          .costs = {std::bit_cast<double>(in.number()), std::bit_cast<double>(in.number())}};
+          .costs = {std::bit_cast<double>(in.number()), std::bit_cast<double>(in.number())},
+          .refreshed_at = read_time_if_any(in),
+          .due = in.flag() ? std::optional(read_time(in)) : std::nullopt,
+          .results = in.list([&](RecordReader& item) { return read_index(item, open); })};
 }
 
 }  // namespace

@@ -85,20 +85,23 @@ void Objects::link_definition(const Object& object, bool is_linked) {
   set_link(groups_, number_of(Group::kSources), object.id, is_linked && kind.is<Source>());
   set_link(groups_, number_of(Group::kSinks), object.id, is_linked && kind.is<Sink>());
   set_link(groups_, number_of(Group::kExpiring), object.id, is_linked && kind.timing().expire_after != 0);
+  set_link(groups_, number_of(Group::kClocked), object.id, is_linked && kind.timing().follows_clock);
   set_link(groups_, number_of(group_when_behind(object)), object.id, false);
 }
 
-void Objects::note_whether_behind(const Object& reader) {
-  const bool is_view = reader.category() == Category::kMaterializedView;
-  if (!is_view && !reader.kind().is<Sink>()) return;
+bool Objects::has_work(const Object& reader) const {
   const Progress& progress = reader.progress;
   const auto has_moved = [&](const InputCursor& cursor) {
     const ObjectPtr input = find(cursor.input);
     return !input || input->has_moved_since(cursor);
   };
-  set_link(groups_, number_of(group_when_behind(reader)), reader.id,
-           (is_view && progress.fingerprint == 0) || progress.always_stale || !progress.error.empty() ||
-               std::ranges::any_of(progress.cursors, has_moved));
+  return (reader.category() == Category::kMaterializedView && progress.fingerprint == 0) ||
+         progress.always_stale || !progress.error.empty() || std::ranges::any_of(progress.cursors, has_moved);
+}
+
+void Objects::note_whether_behind(const Object& reader) {
+  if (reader.category() != Category::kMaterializedView && !reader.kind().is<Sink>()) return;
+  set_link(groups_, number_of(group_when_behind(reader)), reader.id, reader.progress.due || has_work(reader));
 }
 
 }  // namespace deltaic::store

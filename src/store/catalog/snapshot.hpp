@@ -16,6 +16,8 @@ class Objects {
     kSources,
     kSinks,
     kExpiring,
+    /// The tables whose watermarks follow the clock.
+    kClocked,
     /// The views and sinks that have work to do with their inputs as those are, by whether they refresh on
     /// commit.
     kBehind,
@@ -40,6 +42,8 @@ class Objects {
   /// These objects, and all that read them at any remove.
   std::set<ObjectId> downstream_of(std::vector<ObjectId> ids) const;
   bool is_behind(const Object& reader) const;
+  /// The same without regard to the clock. A view that reads it is always behind.
+  bool has_work(const Object& reader) const;
 
   /// Two sets of objects in one process that have the same stamp have the same definitions, apart from notes.
   std::uint64_t stamp() const { return stamp_; }

@@ -131,17 +131,28 @@ std::vector<ObjectPtr> Transaction::readers_of(ObjectId id) const {
 }
 
 bool Transaction::is_stale(const Object& view) const {
-  const Savepoint now = savepoint();
   std::set<ObjectId> seen{view.id};
   for (std::vector<ObjectId> pending{view.id}; !pending.empty();) {
     const ObjectPtr object = get(pending.back());
     pending.pop_back();
-    if (now->objects.is_behind(*object)) return true;
+    if (is_due(*object)) return true;
     for (const InputCursor& cursor : object->progress.cursors) {
       if (seen.insert(cursor.input).second) pending.push_back(cursor.input);
     }
   }
   return false;
+}
+
+bool Transaction::is_due(const Object& reader) const {
+  const Savepoint present = savepoint();
+  if (!reader.progress.due) return present->objects.is_behind(reader);
+  return present->objects.has_work(reader) || reader.progress.is_due_at(now());
+}
+
+Time Transaction::now() const {
+  const std::lock_guard lock(mutex_);
+  if (!now_) now_ = client_.clock ? client_.clock() : wall_clock();
+  return *now_;
 }
 
 ObjectId Transaction::create(Definition definition) {

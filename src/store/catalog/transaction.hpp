@@ -34,6 +34,10 @@ class Transaction {
   std::vector<ObjectPtr> readers_of(ObjectId id) const;
   /// Whether a refresh of this view, or of one that it reads, has work to do.
   bool is_stale(const Object& view) const;
+  /// The same for it alone, with its inputs as they are.
+  bool is_due(const Object& reader) const;
+  /// The client's time when this was first asked, so that all its views see one. Safe from any thread.
+  Time now() const;
 
   /// Makes the schema too, if need be. A name that is taken is a `QueryError`.
   ObjectId create(Definition definition);
@@ -117,6 +121,7 @@ class Transaction {
   /// What it has looked at before it came to write. Zero stands for the definitions.
   mutable std::set<ObjectId> seen_;
   mutable bool has_seen_all_ = false;
+  mutable std::optional<Time> now_;
 };
 
 }  // namespace deltaic::store

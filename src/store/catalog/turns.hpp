@@ -28,6 +28,8 @@ struct Client {
   std::function<void()> check_stop;
   /// For an index on expressions: makes what computes its keys from its columns, for one thread.
   std::function<KeyFunction(const Object&, const IndexKey&)> bind_key;
+  /// What its transactions take for the present time, in place of the system's clock.
+  std::function<Time()> clock;
 
   // Any thread may use these.
   std::atomic<bool> is_interrupted = false;

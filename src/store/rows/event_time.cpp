@@ -98,9 +98,11 @@ void check_time_options(const Definition& definition) {
   const std::string name = definition.name.to_string();
   const auto column = time_column(definition);
   if (timing.event_time.empty()) {
-    if (timing.lateness == 0 && timing.expire_after == 0 && timing.max_ahead == kOneDay) return;
+    if (timing.lateness == 0 && timing.expire_after == 0 && timing.max_ahead == kOneDay &&
+        !timing.follows_clock)
+      return;
     throw QueryError(
-        name + ": lateness, max_ahead and expire_after need a time column; " +
+        name + ": lateness, max_ahead, watermark and expire_after need a time column; " +
         (definition.kind.is<ContinuousTable>() ? "select one in its query" : "name one with event_time"));
   }
   if (!column)
@@ -109,11 +111,6 @@ void check_time_options(const Definition& definition) {
     throw QueryError(name + ": event_time must be a DATE or a timestamp, but " + timing.event_time + " is " +
                      type.ToString());
   }
-}
-
-Time wall_clock() {
-  const auto now = std::chrono::system_clock::now().time_since_epoch();
-  return std::chrono::duration_cast<std::chrono::microseconds>(now).count();
 }
 
 LatestTime::LatestTime(const Timing& timing) : latest_tame(wall_clock()) {

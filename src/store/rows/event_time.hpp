@@ -25,8 +25,6 @@ void check_time_options(const Definition& definition);
 inline Time watermark_after(Time time, const Timing& timing) {
   return time <= kNoTime + timing.lateness ? kNoTime : time - timing.lateness;
 }
-/// The time by the system's clock.
-Time wall_clock();
 
 /// The latest of some times, apart from those that are too far ahead of the clock to be believed.
 struct LatestTime {

@@ -52,11 +52,16 @@ Damage damage_in_rows(const Transaction& transaction, const Contents& contents) 
                    [](const Segment& segment) -> const Blob& { return *segment.piece.blob; });
 }
 
-Damage damage_in_state(const Transaction& transaction, const Progress& progress) {
-  for (const Index& index : progress.indexes) {
+Damage damage_in_any(const Transaction& transaction, const std::vector<Index>& indexes) {
+  for (const Index& index : indexes) {
     if (Damage damage = damage_in(transaction, index)) return damage;
   }
   return std::nullopt;
+}
+
+Damage damage_in_state(const Transaction& transaction, const Progress& progress) {
+  if (Damage damage = damage_in_any(transaction, progress.indexes)) return damage;
+  return damage_in_any(transaction, progress.results);
 }
 
 bool follows_from_inputs(const Object& object) {
@@ -172,9 +177,16 @@ std::vector<std::string> drop_damaged_parts(Transaction& transaction, ObjectId i
     transaction.edit_contents(id, [&](Contents& mended) { mended.indexes[i].entries = entries; });
     done.push_back(*damage + "; the index of " + object->name() + " was built again");
   }
+  if (const Damage damage = damage_in_any(transaction, object->progress.results)) {
+    transaction.edit_progress(id, [](Progress& progress) {
+      progress.results.clear();
+      progress.fingerprint = 0;
+    });
+    done.push_back(*damage + "; the functions of " + object->name() + " are called again");
+  }
   // Any other view drops its state when it is rebuilt.
   if (!object->kind().is_append_only()) return done;
-  if (const Damage damage = damage_in_state(transaction, object->progress)) {
+  if (const Damage damage = damage_in_any(transaction, object->progress.indexes)) {
     transaction.edit_progress(id, [](Progress& progress) {
       progress.indexes.clear();
       progress.fingerprint = 0;
