@@ -21,7 +21,8 @@ deltaic_layer(store/columns)
 foreach(layer IN ITEMS
         store/catalog store/rows store/upkeep store/format_1
         sql plan operators
-        connectors/contract connectors/formats connectors/files connectors/kafka connectors/stores
+        connectors/contract connectors/formats connectors/files connectors/kafka connectors/postgres
+        connectors/stores
         views
         streams/host streams/sinks streams/sources
         database
@@ -32,6 +33,7 @@ endforeach()
 target_link_libraries(deltaic_store_columns PRIVATE fsst)
 target_link_libraries(deltaic_connectors_formats PRIVATE ${SIMDJSON_LIBRARY})
 target_link_libraries(deltaic_connectors_kafka PRIVATE rdkafka::rdkafka)
+target_link_libraries(deltaic_connectors_postgres PRIVATE PkgConfig::LIBPQ)
 target_link_libraries(deltaic_connectors_stores PRIVATE PkgConfig::HTTPLIB)
 target_link_libraries(deltaic_server PRIVATE PkgConfig::HTTPLIB OpenSSL::Crypto)
 target_include_directories(deltaic_server PRIVATE ${PROJECT_BINARY_DIR}/page)

@@ -11,13 +11,14 @@ find_package(PkgConfig)
 if(PKG_CONFIG_FOUND)
   pkg_check_modules(HTTPLIB IMPORTED_TARGET cpp-httplib)
   pkg_check_modules(EDIT IMPORTED_TARGET libedit)
+  pkg_check_modules(LIBPQ IMPORTED_TARGET libpq)
 endif()
 
 foreach(found SQLite3_FOUND OPENSSL_FOUND ZLIB_FOUND CLI11_FOUND XXHASH_INCLUDE_DIR ZSTD_LIBRARY SIMDJSON_LIBRARY
-              HTTPLIB_FOUND EDIT_FOUND)
+              HTTPLIB_FOUND EDIT_FOUND LIBPQ_FOUND)
   if(NOT ${found})
     message(FATAL_ERROR "Deltaic needs pkg-config and the development packages of SQLite, OpenSSL, zlib, zstd, "
-                        "simdjson, xxHash, CLI11, cpp-httplib and libedit, but ${found} is not set. "
+                        "simdjson, xxHash, CLI11, cpp-httplib, libedit and libpq, but ${found} is not set. "
                         "On Debian or Ubuntu, run scripts/setup.sh.")
   endif()
 endforeach()

@@ -8,7 +8,8 @@ namespace {
 
 constexpr const char* kAllColumns =
     "FROM deltaic_status() LEFT JOIN deltaic_objects() o USING (name, kind) "
-    "SELECT name, kind, o.* EXCLUDE (name, kind), refreshed_at, rows_written, unread_files ORDER BY name, "
+    "SELECT name, kind, o.* EXCLUDE (name, kind), refreshed_at, rows_written, unread_files, held_log_bytes "
+    "ORDER BY name, "
     "kind";
 
 constexpr const char* kSummary = R"sql(
@@ -22,6 +23,7 @@ constexpr const char* kSummary = R"sql(
     coalesce(nullif(concat_ws(', ',
       CASE WHEN error IS NOT NULL THEN 'failing' WHEN stale THEN 'stale' END,
       nullif(unread_files, 0) || CASE unread_files WHEN 1 THEN ' file unread' ELSE ' files unread' END,
+      'holds ' || format_bytes(held_log_bytes) || ' of log',
       nullif(rejects, 0) || ' rejected',
       nullif(rows_ahead, 0) || ' ahead of the clock',
       CASE WHEN history_bytes > greatest(bytes // 2, 1 << 20) THEN 'mostly history' END), ''), 'current') AS state

@@ -233,6 +233,7 @@ void Connection::stage() {
   try {
     if (is_aborted_)
       throw QueryError("the transaction was rolled back, because one of its statements failed");
+    must_settle_sources_ = has_turn() && database_->endpoints().concerns_databases(*transaction_);
     if (transaction_->has_changes()) {
       refresh_on_commit(*this, *transaction_);
       staged_odd_rows_.emplace(*transaction_);
@@ -258,6 +259,17 @@ void Connection::finish() {
   }
   end();
   if (tallies_ == 0) tell_of_odd_rows();
+  if (std::exchange(must_settle_sources_, false)) settle_sources();
+}
+
+void Connection::settle_sources() try {
+  const KeptTurn turn(*this, Intent::kMayWrite);
+  storage().journal().drain();
+  run(Intent::kMayWrite, [&](store::Transaction& transaction) { endpoints().settle(transaction); });
+} catch (const Interrupted&) {
+  return;
+} catch (const Error& error) {
+  warn(error.what());
 }
 
 void Connection::fail(bool stays_open, const store::Journal::Ticket& seen) {
@@ -283,6 +295,7 @@ void Connection::end() {
     context().transaction.Rollback(nullptr);
     scripts_.clear();
   }
+  if (transaction_ && has_turn()) database_->endpoints().abandon_reads();
   session_.show(nullptr);
   transaction_.reset();
   client_.is_in_transaction = false;
@@ -325,6 +338,7 @@ streams::Host& Connection::host() {
   }
   host.surroundings().is_following = job.is_following;
   host.surroundings().is_final = job.is_final;
+  host.surroundings().is_trial = trial != nullptr;
   return host;
 }
 

@@ -148,6 +148,8 @@ class Connection {
   void stage();
   /// Waits until what was staged, and all that it saw, is durable.
   void finish();
+  /// Tells the databases of sources what has become durable.
+  void settle_sources();
   /// Call in a `catch` block.
   [[noreturn]] void fail(bool stays_open, const store::Journal::Ticket& seen);
   void end();
@@ -177,6 +179,7 @@ class Connection {
   std::thread::id begun_on_;
   store::Journal::Ticket ticket_;
   std::optional<OddRows> staged_odd_rows_;
+  bool must_settle_sources_ = false;
   int statements_running_ = 0;
   int turns_kept_ = 0;
   bool is_aborted_ = false;

@@ -38,6 +38,7 @@ std::shared_ptr<Database> Database::temporary() {
   auto folder = std::make_unique<store::ScratchFolder>();
   auto database = std::make_shared<Database>(folder->folder());
   database->temporary_folder_ = std::move(folder);
+  database->host_.surroundings().is_temporary = true;
   return database;
 }
 

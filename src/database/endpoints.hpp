@@ -1,6 +1,7 @@
 #pragma once
 
 #include "streams/sinks/sink_writer.hpp"
+#include "streams/sources/database_reader.hpp"
 #include "streams/sources/source_reader.hpp"
 
 namespace deltaic::database {
@@ -13,6 +14,17 @@ class Endpoints {
   /// A new one if the object's definition has changed.
   streams::SourceReader& source(const store::Object& source);
   streams::SinkWriter& sink(const store::Object& sink);
+  /// One round for a source whose settings say that it `reads_database`, and for all others of that database.
+  streams::DatabaseReader::Round read_database(store::Transaction& transaction, store::ObjectId source,
+                                               bool looks);
+
+  /// Whether some database is to be told of the transaction once it is durable.
+  bool concerns_databases(const store::Transaction& transaction) const;
+  /// Tells them how far their sources are, and which are gone. Call with no change that is not durable.
+  void settle(store::Transaction& transaction);
+  /// Call on a rollback, so that no database keeps anything for it.
+  void abandon_reads();
+
   /// Closes those whose objects are not among these.
   void keep_only(const store::Objects& objects);
 
@@ -24,6 +36,10 @@ class Endpoints {
   streams::Host& host_;
   std::map<store::ObjectId, std::unique_ptr<streams::SourceReader>> sources_;
   std::map<store::ObjectId, std::unique_ptr<streams::SinkWriter>> sinks_;
+  /// By the name of their link.
+  std::map<std::string, std::shared_ptr<streams::DatabaseReader>> databases_;
+  /// Of the definitions when dropped sources were last looked for.
+  std::uint64_t released_at_ = 0;
 };
 
 }  // namespace deltaic::database

@@ -233,8 +233,13 @@ std::vector<ObjectId> RefreshRun::due_views(const store::Transaction& transactio
 
 bool RefreshRun::read_sources(store::Transaction& transaction) {
   const store::Transaction::Savepoint before = transaction.savepoint();
+  std::set<ObjectId> read_together;
   const auto read = [&](ObjectId id) {
-    if (ended_.contains(id) || held_.contains(id)) return;
+    if (ended_.contains(id) || held_.contains(id) || read_together.contains(id)) return;
+    if (connection_.endpoints().source(*transaction.get(id)).settings().reads_database()) {
+      std::ranges::copy(read_database(transaction, id), std::inserter(read_together, read_together.end()));
+      return;
+    }
     attempt(transaction, id, [&] {
       streams::SourceReader::Round round =
           connection_.endpoints().source(*transaction.get(id)).read(transaction, begun_.insert(id).second);
@@ -257,6 +262,44 @@ bool RefreshRun::read_sources(store::Transaction& transaction) {
       streams::catch_up_with_other_streams(transaction, id);
   }
   return transaction.savepoint() != before;
+}
+
+std::vector<ObjectId> RefreshRun::read_database(store::Transaction& transaction, ObjectId source) {
+  const store::Transaction::Savepoint before = transaction.savepoint();
+  const auto start = std::chrono::steady_clock::now();
+  streams::DatabaseReader::Round round;
+  attempt(transaction, source, [&] {
+    round = connection_.endpoints().read_database(transaction, source, !begun_.contains(source));
+    if (transaction.objects().stamp() != before->objects.stamp()) check_new_columns(transaction, *before);
+    return RefreshReport{.reason = "nothing new to read"};
+  });
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  const bool has_failed = held_.contains(source);
+  std::vector<ObjectId> sources;
+  for (const store::ObjectPtr& each :
+       streams::link_of(connection_.host(), transaction, source).live_sources(transaction)) {
+    const ObjectId id = sources.emplace_back(each->id);
+    const bool is_wanted = std::ranges::count(scope_->sources, id) > 0;
+    begun_.insert(id);
+    round.is_at_end ? void(ended_.insert(id)) : void(ended_.erase(id));
+    if (has_failed) {
+      if (held_.insert(id).second) store_error(transaction, id, transaction.get(source)->progress.error);
+    } else if (round.failures.contains(id)) {
+      const InputError error("cannot refresh " + each->name() + ": " + round.failures.at(id));
+      if (each->progress.error != error.what()) store_error(transaction, id, error.what());
+      held_.insert(id);
+      if (is_wanted && !first_error_) first_error_ = std::make_exception_ptr(error);
+    } else {
+      RefreshReport& report = round.reports[id];
+      report.name = each->name();
+      if (report.strategy == Strategy::kSkipped) report.reason = "nothing new to read";
+      if (report.strategy != Strategy::kSkipped) report.seconds = elapsed.count();
+      log_work(transaction, report);
+      if (id == source) report.seconds = 0;
+      add_report(id, report);
+    }
+  }
+  return sources;
 }
 
 void RefreshRun::refresh_views(store::Transaction& transaction, const std::vector<ObjectId>& views,

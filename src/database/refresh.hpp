@@ -83,6 +83,8 @@ class RefreshRun {
   std::vector<store::ObjectId> due_views(const store::Transaction& transaction) const;
   /// Whether any source moved.
   bool read_sources(store::Transaction& transaction);
+  /// One round for all the sources of a source's database. Returns those that it has dealt with.
+  std::vector<store::ObjectId> read_database(store::Transaction& transaction, store::ObjectId source);
   void refresh_views(store::Transaction& transaction, const std::vector<store::ObjectId>& views,
                      bool may_rebuild);
   void refresh_in_turn(store::Transaction& transaction, store::ObjectId id, bool may_rebuild);

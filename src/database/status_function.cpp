@@ -8,6 +8,7 @@
 #include "sql/table_functions.hpp"
 #include "store/catalog/storage.hpp"
 #include "streams/sinks/sink_state.hpp"
+#include "streams/sources/database_links.hpp"
 #include "streams/sources/source_reader.hpp"
 #include "views/chain_views.hpp"
 
@@ -42,9 +43,9 @@ duckdb::unique_ptr<duckdb::FunctionData> bind_status(duckdb::ClientContext& /*co
                                                      duckdb::TableFunctionBindInput& /*input*/, Types& types,
                                                      duckdb::vector<duckdb::Identifier>& names) {
   using duckdb::LogicalType;
-  names = {"name", "kind", "refreshed_at", "rows_written", "unread_files"};
-  types = {LogicalType::VARCHAR, LogicalType::VARCHAR, LogicalType::TIMESTAMP_TZ, LogicalType::BIGINT,
-           LogicalType::BIGINT};
+  names = {"name", "kind", "refreshed_at", "rows_written", "unread_files", "held_log_bytes"};
+  types = {LogicalType::VARCHAR, LogicalType::VARCHAR, LogicalType::TIMESTAMP_TZ,
+           LogicalType::BIGINT,  LogicalType::BIGINT,  LogicalType::BIGINT};
   return duckdb::make_uniq<duckdb::TableFunctionData>();
 }
 
@@ -58,6 +59,7 @@ duckdb::unique_ptr<duckdb::GlobalTableFunctionState> list_status(duckdb::ClientC
       const duckdb::timestamp_tz_t time(static_cast<std::int64_t>(entry.microseconds_since_epoch));
       if (entry.strategy != "failed") refreshed[entry.name] = duckdb::Value::TIMESTAMPTZ(time);
     }
+    const std::map<store::ObjectId, std::uint64_t> held = streams::held_log_bytes(transaction);
     auto listing = duckdb::make_uniq<sql::Listing>();
     for (const auto& [id, object] : transaction.objects()) {
       if (!is_users_own(*object)) continue;
@@ -66,7 +68,8 @@ duckdb::unique_ptr<duckdb::GlobalTableFunctionState> list_status(duckdb::ClientC
       listing->rows.push_back(
           {duckdb::Value(object->name()), duckdb::Value(object->kind().name()),
            refreshed.try_emplace(object->name(), duckdb::LogicalType::TIMESTAMP_TZ).first->second,
-           count_or_null(rows_written(transaction, *object)), count_or_null(unread_files(*object))});
+           count_or_null(rows_written(transaction, *object)), count_or_null(unread_files(*object)),
+           count_or_null(held.contains(id) ? std::optional(held.at(id)) : std::nullopt)});
     }
     return listing;
   });

@@ -1,5 +1,7 @@
 #include "projects/stand_ins.hpp"
 
+#include "streams/sources/sources.hpp"
+
 namespace deltaic::projects {
 
 const std::string* stand_in_for(const ScriptOptions& options, const store::Name& table) {
@@ -10,11 +12,13 @@ const std::string* stand_in_for(const ScriptOptions& options, const store::Name&
 
 void stand_in_for_source(sql::CreateConnector& source, const std::string& file) {
   source.uri = file;
+  if (streams::names_without_types(source.columns)) source.columns.clear();
   std::erase_if(source.options, [](const sql::Option& option) {
     const bool is_format =
         option.name == "format" && !duckdb::StringUtil::CIEquals(option.value.ToString(), "debezium");
     return is_format || option.name.starts_with("kafka.") || option.name == "metadata" ||
-           option.name == "table" || option.name == "token";
+           option.name == "table" || option.name == "token" || option.name == "password" ||
+           option.name == "columns" || option.name.starts_with("schema_registry");
   });
   source.options.push_back({"complete_files", duckdb::Value::BOOLEAN(true)});
 }

@@ -20,7 +20,8 @@ std::string options_text(const store::Object& object) {
   const bool is_table = object.category() == store::Category::kTable;
   for (const auto& [name, value] : kind.connector() ? kind.connector()->settings : connectors::Settings()) {
     const bool may_be_secret =
-        (name == "token" || name.starts_with("kafka.")) && !connectors::names_a_variable(value);
+        (name == "token" || name.ends_with("password") || name.starts_with("kafka.")) &&
+        !connectors::names_a_variable(value);
     add(true, name, sql_literal(may_be_secret ? "…" : value));
   }
   add(is_table && kind.is_append_only() && !kind.connector(), "append_only", "true");

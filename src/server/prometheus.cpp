@@ -4,6 +4,7 @@
 
 #include "connectors/formats/formatter.hpp"
 #include "store/rows/table_scan.hpp"
+#include "streams/sources/database_links.hpp"
 
 namespace deltaic::server {
 namespace {
@@ -97,10 +98,14 @@ std::string prometheus_metrics(const store::Transaction& transaction) {
   });
   out.add("lag_rows", "gauge", "Changed input rows that are yet to be read.",
           [](Status s) { return only_if(!s.inputs.empty(), s.lag_rows); });
-  out.add("lag_bytes", "gauge", "Bytes of files that were unread at the last commit.",
+  out.add("lag_bytes", "gauge", "Bytes of files or of a log that were unread at the last commit.",
           [](Status s) { return only_if(s.object->definition->is_source(), s.lag_bytes); });
   out.add("lag_messages", "gauge", "Offsets of a topic that were unread at the last commit.",
           [](Status s) { return only_if(s.object->definition->is_source(), s.lag_messages); });
+  const std::map<store::ObjectId, std::uint64_t> held = streams::held_log_bytes(transaction);
+  out.add("held_log_bytes", "gauge", "Bytes of log that a source's database keeps for it.", [&](Status s) {
+    return held.contains(s.object->id) ? only_if(true, held.at(s.object->id)) : std::nullopt;
+  });
   out.add("watermark_timestamp_seconds", "gauge", "The event time before which no row is expected.",
           [](Status s) {
             const auto time = s.watermark();

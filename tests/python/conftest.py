@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 import deltaic
+import postgres_tables
 from oracle import Twin
 
 # Each example opens a store, so shrinking a failure would take minutes.
@@ -51,3 +52,18 @@ def cli():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def logical_postgres():
+    with postgres_tables.start_server() as server:
+        postgres_tables.add_odd_role(server)
+        yield server
+
+
+@pytest.fixture
+def pg(logical_postgres):
+    """An empty database for PostgreSQL sources and sinks."""
+    database = postgres_tables.Database(logical_postgres)
+    yield database
+    database.close()

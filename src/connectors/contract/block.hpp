@@ -6,13 +6,14 @@
 namespace deltaic::connectors {
 
 struct CsvLayout;
+class RecordFormat;
 
 /// simdjson may read this far past the end of a record.
 inline constexpr std::size_t kBlockPadding = 64;
 inline constexpr std::size_t kLongestRecord = std::size_t{64} << 20;
 
-/// Whole records from one file or partition, in their order: as text, or else as typed rows. For a source
-/// with a key, a block may have those of several partitions.
+/// Whole records from one file, partition or table, in their order: as text, or else as typed rows. For a
+/// source with a key, a block may have those of several partitions.
 struct Block {
   struct Span {
     std::uint32_t start = 0;
@@ -48,8 +49,13 @@ struct Block {
   std::vector<Message> messages;
   /// Whether its topic may keep only the last message of each key.
   bool is_compacted = false;
-  /// Null for JSON.
+  /// Both are null for JSON.
   std::shared_ptr<const CsvLayout> layout;
+  std::shared_ptr<const RecordFormat> format;
+
+  /// Of a `DatabaseInput`: the number of its table, and whether it has rows of that, or else changes.
+  std::size_t table = 0;
+  bool is_snapshot = false;
 
   /// What the names of its file's folders say, as in `region=north`. Each holds for all its records, in place
   /// of any value of theirs.

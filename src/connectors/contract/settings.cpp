@@ -110,6 +110,24 @@ void read_store_settings(SettingsReader& in, SourceSettings& source, const store
     in.refuse("a mirror has the columns and the rows of its original");
 }
 
+void read_database_settings(SettingsReader& in, SourceSettings& source, const store::Kind& kind) {
+  source.format = InputFormat::kPostgres;
+  source.mode = SourceSettings::Mode::kMirror;
+  source.new_columns = SourceSettings::NewColumns::kIgnore;
+  source.table = in.text("table").value_or("");
+  source.password = in.text("password").value_or("");
+  source.chosen = in.names("columns");
+  source.key = in.names("key");
+  source.types = in.with_prefix("type.");
+  source.skips_bad_records = in.choice<bool>("on_error", {{"fail", false}, {"skip", true}}).value_or(false);
+  in.finish("PostgreSQL source", ", event_time, lateness, max_ahead, retain_n and retain_t");
+  if (source.table.empty()) in.refuse("a PostgreSQL source needs the option table, such as 'public.orders'");
+  if (!kind.keeps_rows() || kind.timing().expire_after != 0)
+    in.refuse("a PostgreSQL source has the rows of its table, so it takes no keep_rows or expire_after");
+  if (!source.declared.empty() && !(source.types.empty() && source.chosen.empty()))
+    in.refuse("a list of columns with their types takes no columns or type.*");
+}
+
 void check_together(const SettingsReader& in, const SourceSettings& source, const store::Kind& kind) {
   const bool appends = source.mode == SourceSettings::Mode::kAppend;
   if (source.format == InputFormat::kDebezium && source.key.empty())
@@ -147,6 +165,10 @@ SourceSettings SourceSettings::of(const store::Definition& source_definition) {
   SourceSettings source{.uri = source_definition.kind.connector()->uri};
   if (!source_definition.sql.empty()) {
     for (const store::Column& column : source_definition.columns) source.declared.push_back(column.name);
+  }
+  if (is_postgres(source.uri)) {
+    read_database_settings(in, source, source_definition.kind);
+    return source;
   }
   using Form = std::pair<InputFormat, std::optional<char>>;
   if (const auto form = in.choice<Form>("format", {{"ndjson", {InputFormat::kJson, {}}},

@@ -8,7 +8,7 @@ namespace deltaic::connectors {
 
 using Settings = std::map<std::string, std::string>;
 
-enum class InputFormat : std::uint8_t { kJson, kCsv, kParquet, kDebezium, kStore };
+enum class InputFormat : std::uint8_t { kJson, kCsv, kParquet, kDebezium, kStore, kPostgres };
 
 struct SourceSettings {
   enum class Mode : std::uint8_t {
@@ -61,13 +61,18 @@ struct SourceSettings {
   /// For librdkafka, without the prefix.
   Settings kafka;
 
-  /// Of another store: the table, and what its server asks for.
+  /// Of another store or a database: the table, and what its server asks for.
   std::string table;
   std::string token;
+  std::string password;
+  /// The only columns of a database's table that are taken, if they were listed without types.
+  std::vector<std::string> chosen;
 
   /// The names of the columns, if they were declared.
   std::vector<std::string> declared;
 
+  /// Whether its input is a `DatabaseInput`.
+  bool reads_database() const { return format == InputFormat::kPostgres; }
   /// Whether a row stays for good once it has been read.
   bool only_adds_rows() const {
     return mode == Mode::kAppend && key.empty() && on_replace != OnReplace::kReplace;

@@ -7,11 +7,19 @@
 
 #include <duckdb.hpp>
 
+#include "deltaic/error.hpp"
+
 namespace deltaic::connectors {
 
 class Spool;
 
 using Warn = std::function<void(const std::string&)>;
+
+/// No answer, or one that broke off. Asking again later may help.
+class Unreachable : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 /// What the connectors of one open store share. It outlives them.
 struct Surroundings {
@@ -25,6 +33,10 @@ struct Surroundings {
   bool is_final = false;
   /// An output that worked a moment ago is being opened again, so silence is an outage and no mistake.
   bool is_recovering = false;
+  /// The run is a rehearsal, which must create and change nothing outside the store.
+  bool is_trial = false;
+  /// The store ends with this process, so nothing that is made for it may last longer.
+  bool is_temporary = false;
   /// By path. A pipe can be read only once, so its copy must outlast any one reader.
   std::map<std::string, std::shared_ptr<Spool>> spools;
 };

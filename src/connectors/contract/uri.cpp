@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include <duckdb/common/file_system.hpp>
+#include <duckdb/common/string_util.hpp>
 
 #include "deltaic/error.hpp"
 
@@ -12,11 +13,23 @@ namespace {
 constexpr std::string_view kKafkaScheme = "kafka://";
 constexpr std::string_view kFileScheme = "file://";
 
+bool has_password(const std::string& uri) {
+  const std::string rest = uri.substr(uri.find("://") + 3);
+  const std::size_t user_end = rest.substr(0, rest.find('/')).find('@');
+  const std::string query = rest.substr(std::min(rest.find('?'), rest.size()));
+  return (user_end != std::string::npos && rest.find(':') < user_end) ||
+         duckdb::StringUtil::URLDecode(query).find("password=") != std::string::npos;
+}
+
 }  // namespace
 
 bool is_http(const std::string& uri) { return uri.starts_with("http://") || uri.starts_with("https://"); }
 
 bool is_kafka(const std::string& uri) { return uri.starts_with(kKafkaScheme); }
+
+bool is_postgres(const std::string& uri) {
+  return uri.starts_with("postgres://") || uri.starts_with("postgresql://");
+}
 
 KafkaAddress kafka_address(const std::string& uri) {
   const std::string rest = uri.substr(kKafkaScheme.size());
@@ -36,12 +49,17 @@ KafkaAddress kafka_address(const std::string& uri) {
 std::string absolute_uri(const std::string& uri) {
   if (uri == kStandardStream) return uri;
   if (is_kafka(uri)) return kafka_address(uri).to_string();
+  if (is_postgres(uri) && has_password(uri))
+    throw InputError("a PostgreSQL address takes no password; set password = 'env:NAME', or use ~/.pgpass");
+  if (is_postgres(uri)) return uri;
   if (is_http(uri) && uri.find('@') != std::string::npos)
     throw InputError("an address takes no user name or password; use the option token");
   if (is_http(uri)) return uri.substr(0, uri.find_last_not_of('/') + 1);
   const std::string path = uri.starts_with(kFileScheme) ? uri.substr(kFileScheme.size()) : uri;
   if (path.empty() || path.find("://") != std::string::npos || path.find('\0') != std::string::npos) {
-    throw InputError("cannot use '" + uri + "': give a path, a glob, a folder, -, or kafka://broker/topic");
+    throw InputError(
+        "cannot use '" + uri +
+        "': give a path, a glob, a folder, -, kafka://broker/topic, or postgres://user@host/database");
   }
   const std::filesystem::path normal = std::filesystem::absolute(path).lexically_normal();
   return normal.has_filename() ? normal : normal.parent_path();

@@ -18,6 +18,7 @@ struct KafkaAddress {
 
 bool is_http(const std::string& uri);
 bool is_kafka(const std::string& uri);
+bool is_postgres(const std::string& uri);
 KafkaAddress kafka_address(const std::string& uri);
 
 /// The form that is stored, which means the same in every working directory: a path is bare and absolute.

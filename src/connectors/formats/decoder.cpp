@@ -2,6 +2,7 @@
 
 #include "connectors/formats/encoding.hpp"
 #include "connectors/formats/formatter.hpp"
+#include "connectors/formats/record_format.hpp"
 #include "deltaic/error.hpp"
 #include "store/rows/exact_cast.hpp"
 
@@ -10,9 +11,32 @@ namespace {
 
 constexpr std::size_t kMostRowsOfARecord = 2;
 
+/// Keeps the values of a record that is not text.
+class JsonRow final : public RowTarget {
+ public:
+  ValueTarget& begin_row(bool /*deletes*/) override {
+    row.begin_object();
+    return row;
+  }
+  void end_row() override {}
+
+  JsonValue row;
+};
+
+std::optional<std::string> values_as_json(const RecordFormat& format, std::string_view record) try {
+  JsonRow values;
+  format.walk(record, values);
+  std::string json;
+  values.row.append_text(json);
+  return json;
+} catch (const BadRecord&) {
+  return std::nullopt;
+}
+
 std::string record_as_json(const Block& block, std::string_view text, BadRecord::Cause cause,
                            duckdb::ClientContext& context) {
-  const std::string valid = as_utf8(text);
+  const std::string valid = as_utf8(
+      (block.format ? values_as_json(*block.format, text) : std::nullopt).value_or(std::string(text)));
   if (!block.layout && cause != BadRecord::Cause::kMalformed &&
       duckdb::Value(valid).TryCastAs(context, duckdb::LogicalType::JSON()))
     return valid;
@@ -128,7 +152,7 @@ ValueTarget& Decoder::begin_row(bool deletes) {
 void Decoder::end_row() {
   writer_.end();
   if (const auto reason = missing_value(*chunk_, rows_, deletes_)) throw BadRecord(*reason);
-  if (!schema_.key.empty()) {
+  if (!schema_.key.empty() || settings_.reads_database()) {
     partial_.row = decoded_.deletes.size();
     if (partial_.change || !partial_.kept.empty() || !partial_.claimed.empty() || partial_.expects_row ||
         partial_.ends_snapshot)

@@ -21,7 +21,8 @@ struct Fault {
 /// The rows of one block, in its order.
 struct Decoded {
   store::Chunks rows;
-  /// For a source with a key: whether each row is there only to delete its key.
+  /// For a source with a key: whether each row is there only to delete its key. For a database's table
+  /// without one: whether it is retracted.
   std::vector<bool> deletes;
   /// What orders a row among those of other partitions.
   struct Stamp {

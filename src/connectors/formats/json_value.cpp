@@ -6,7 +6,7 @@ namespace deltaic::connectors {
 
 void JsonValue::scalar(const Scalar& value) {
   form = Form::kScalar;
-  kind = value.kind;
+  kind = value.kind == Scalar::Kind::kText ? Scalar::Kind::kString : value.kind;
   text = value.text;
 }
 

@@ -3,6 +3,7 @@
 #include "connectors/contract/uri.hpp"
 #include "connectors/formats/csv_fields.hpp"
 #include "connectors/formats/encoding.hpp"
+#include "connectors/formats/record_format.hpp"
 
 namespace deltaic::connectors {
 namespace {
@@ -96,6 +97,7 @@ void RecordWalker::walk(const Block& block, std::size_t record, RowTarget& rows)
 void RecordWalker::walk_record(const Block& block, std::size_t record, RowTarget& rows) {
   const std::string_view text = block.text(block.records[record].text);
   const Block::Message* message = block.messages.empty() ? nullptr : &block.messages[record];
+  if (block.format) return block.format->walk(text, rows);
   if (events_) {
     const std::string_view key = message != nullptr && message->key ? block.text(*message->key) : "";
     if (block.is_compacted) events_->check_compaction_key(key);

@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include <duckdb/common/types/uuid.hpp>
 #include <duckdb/common/vector/string_vector.hpp>
 
 #include "connectors/formats/connect_values.hpp"
@@ -231,7 +232,7 @@ class TimeWriter final : public TrimmingWriter {
 
   /// A database also has the infinities, and years that have not four digits.
   bool write_far_time(std::string_view text) {
-    if (rules_.settings.format != InputFormat::kDebezium) return false;
+    if (rules_.settings.format != InputFormat::kDebezium && !rules_.settings.reads_database()) return false;
     const auto cast = duckdb::Value(std::string(text)).DefaultTryCastAs(type_, nullptr, true);
     if (cast) vector_->SetValue(row_, *cast);
     return cast.has_value();
@@ -302,10 +303,17 @@ class CastingWriter final : public ColumnWriter {
     if (type_.IsNested()) refuse(value);
     if (type_.id() == LogicalTypeId::BLOB && value.kind == Scalar::Kind::kString &&
         rules_.settings.format == InputFormat::kDebezium)
-      return vector_->SetValue(row_, duckdb::Value::BLOB_RAW(from_base64(value.text)));
+      return bytes(from_base64(value.text));
+    if (duckdb::hugeint_t id{};
+        type_.id() == LogicalTypeId::UUID && duckdb::UUID::FromString(std::string(value.text), id, true))
+      return set(id);
     const auto cast = duckdb::Value(std::string(value.text)).DefaultTryCastAs(type_, nullptr, true);
     if (!cast) return stands_for_null(value) ? null() : refuse(value);
     vector_->SetValue(row_, *cast);
+  }
+  void bytes(std::string_view value) override {
+    if (type_.id() != LogicalTypeId::BLOB) refuse("bytes", "BLOB");
+    set(duckdb::StringVector::AddStringOrBlob(*vector_, value.data(), value.size()));
   }
   void begin_object() override { refuse("an object", "JSON or a STRUCT"); }
   void begin_list() override { refuse("a list", "JSON or a list"); }

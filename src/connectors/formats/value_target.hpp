@@ -63,6 +63,9 @@ class ValueTarget {
     scalar({Scalar::Kind::kNumber, text});
   }
 
+  /// Where bytes are not wanted, they come as a scalar in base64.
+  virtual void bytes(std::string_view value);
+
   virtual void begin_object() {}
   virtual ValueTarget& field(std::string_view /*key*/) { return *this; }
   virtual void end_object() {}
@@ -86,6 +89,8 @@ class ValueTarget {
 };
 
 /// For values that nobody wants.
-class Discard final : public ValueTarget {};
+class Discard final : public ValueTarget {
+  void bytes(std::string_view /*value*/) override {}
+};
 
 }  // namespace deltaic::connectors

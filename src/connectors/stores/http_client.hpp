@@ -3,16 +3,10 @@
 #include <map>
 #include <memory>
 
+#include "connectors/contract/surroundings.hpp"
 #include "connectors/stores/frames.hpp"
-#include "deltaic/error.hpp"
 
 namespace deltaic::connectors {
-
-/// No answer, or one that broke off. Asking again later may help.
-class Unreachable : public InputError {
- public:
-  using InputError::InputError;
-};
 
 /// Asks one `deltaic serve`. It follows no redirect, so its token goes nowhere else.
 class HttpClient {

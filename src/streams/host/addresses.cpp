@@ -20,7 +20,7 @@ store::Connector connector_at(const store::Transaction& transaction, const std::
 void advise_on_secrets(Host& host, const store::Definition& definition) {
   for (const auto& [name, value] : definition.kind.connector()->settings) {
     const auto ends_name = [&setting = name](const char* end) { return setting.ends_with(end); };
-    if (std::ranges::none_of(std::array{"token", ".password", ".secret", ".key.pem", ".passphrase"},
+    if (std::ranges::none_of(std::array{"token", "password", ".secret", ".key.pem", ".passphrase"},
                              ends_name) ||
         connectors::names_a_variable(value))
       continue;

@@ -4,6 +4,7 @@
 
 #include "store/rows/table_writer.hpp"
 #include "streams/host/host.hpp"
+#include "streams/sources/database_reader.hpp"
 #include "streams/sources/file_holds.hpp"
 #include "streams/sources/intake.hpp"
 #include "streams/sources/source_state.hpp"
@@ -31,7 +32,10 @@ class SourceReader {
   /// rolls back.
   Round read(store::Transaction& transaction, bool looks);
 
+  /// For a source of a database, which that reads in place of this.
+  void show_backlog_of(std::weak_ptr<const DatabaseReader> database) { database_ = std::move(database); }
   connectors::Input::Backlog backlog() const {
+    if (const auto database = database_.lock()) return database->backlog();
     return input_ ? input_->backlog() : connectors::Input::Backlog{};
   }
   /// Whether `idle_timeout` has passed in every partition.
@@ -57,6 +61,7 @@ class SourceReader {
   store::Connector connector_;
   connectors::SourceSettings settings_;
   std::optional<StoreMirror> other_store_;
+  std::weak_ptr<const DatabaseReader> database_;
   std::unique_ptr<connectors::Input> input_;
   /// Where `input_` is.
   std::string bookmark_;

@@ -31,6 +31,7 @@ SourceState SourceState::of(const store::Object& source) {
   state.mirrored_with = in.text();
   state.truncating_files =
       in.list([](store::RecordReader& item) { return store::Origin{item.number(), item.text()}; });
+  state.table_mark = in.text();
   return state;
 }
 
@@ -62,6 +63,7 @@ std::string SourceState::encode() const {
     item.number(origin.file);
     item.bytes(origin.name);
   });
+  out.bytes(table_mark);
   return out.finish();
 }
 

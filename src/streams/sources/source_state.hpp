@@ -22,6 +22,8 @@ struct SourceState {
   std::string mirrored_with;
   /// The files of change events that have a truncate.
   std::vector<store::Origin> truncating_files;
+  /// Of a database's table: as in `connectors::FollowedTable`.
+  std::string table_mark;
 
   static SourceState of(const store::Object& source);
   std::string encode() const;

@@ -2,6 +2,7 @@
 
 #include "connectors/contract/uri.hpp"
 #include "connectors/formats/record_walker.hpp"
+#include "connectors/postgres/postgres_database.hpp"
 #include "sql/alter.hpp"
 #include "sql/definitions.hpp"
 #include "sql/options.hpp"
@@ -10,10 +11,12 @@
 #include "store/rows/passing_rows.hpp"
 #include "streams/host/addresses.hpp"
 #include "streams/host/open.hpp"
+#include "streams/sources/database_links.hpp"
 #include "streams/sources/sampling.hpp"
 #include "streams/sources/source_change.hpp"
 #include "streams/sources/source_reader.hpp"
 #include "streams/sources/superseded.hpp"
+#include "streams/sources/table_copy.hpp"
 #include "streams/sources/widening.hpp"
 #include "views/irreplaceable.hpp"
 #include "views/job_notes.hpp"
@@ -62,7 +65,10 @@ std::size_t require_column(const store::Definition& source, const std::string& c
 store::Definition describe_source(Host& host, store::Transaction& transaction,
                                   const sql::CreateConnector& statement) {
   store::Definition source{store::Source{connector_at(transaction, statement.uri)}, statement.name};
-  if (!statement.columns.empty()) {
+  const bool has_own_types = connectors::is_postgres(statement.uri);
+  if (const auto names = has_own_types ? names_without_types(statement.columns) : std::nullopt) {
+    source.kind.connector()->settings["columns"] = *names;
+  } else if (!statement.columns.empty()) {
     const store::Definition table = bind_columns(host, transaction, statement.name, statement.columns);
     source.columns = table.columns;
     source.sql = statement.columns;
@@ -82,6 +88,7 @@ void apply_types_and_key(Host& host, store::Definition& source) {
   if (settings.format == connectors::InputFormat::kStore) return store::check_time_options(source);
   for (const auto& [column, type] : settings.types)
     source.columns[require_column(source, column, "type")].type = bind_type(host, source.name, type);
+  if (settings.reads_database()) return store::check_time_options(source);
   source.primary_key.clear();
   for (const std::string& name : settings.key) {
     const std::size_t column = require_column(source, name, "key");
@@ -158,6 +165,11 @@ SourceState find_columns(Host& host, store::Definition& source, Sample sample, c
   SourceState state;
   if (settings.format == connectors::InputFormat::kStore) {
     StoreMirror(settings, *host.context().db).describe(source);
+  } else if (settings.reads_database()) {
+    connectors::TableShape shape =
+        connectors::describe_postgres_table({settings, source.columns}, host.surroundings());
+    source.columns = std::move(shape.columns);
+    source.primary_key = std::move(shape.key);
   } else if (source.columns.empty() && carried != nullptr) {
     source.columns = carried->definition->columns;
     for (store::Column& column : source.columns) column.not_null = false;
@@ -209,6 +221,33 @@ bool must_read_again(const store::Transaction& transaction, const store::Object&
                                  existing.name() + " SET (...)"));
 }
 
+bool reads_database(const store::Definition& source) { return SourceSettings::of(source).reads_database(); }
+
+/// Its rows can be had again, so any change is allowed. The next snapshot stores the difference.
+void redefine_table_copy(Host& host, store::Transaction& transaction, const store::Object& existing,
+                         store::Definition wanted) {
+  const store::Definition& old = *existing.definition;
+  const bool is_as_before = wanted.sql == old.sql &&
+                            wanted.kind.connector()->uri == old.kind.connector()->uri &&
+                            wanted.kind.connector()->settings == old.kind.connector()->settings;
+  if (!is_as_before) {
+    if (wanted.sql.empty()) wanted.columns = old.columns;
+    find_columns(host, wanted, Sample::kStart, nullptr);
+    const bool has_rejected =
+        SourceSettings::of(old).skips_bad_records && !SourceSettings::of(wanted).skips_bad_records;
+    if (wanted.columns != old.columns || has_rejected) {
+      reshape_source(transaction, existing.id, {wanted.columns, wanted.primary_key});
+      SourceState state = SourceState::of(existing);
+      state.table_mark.clear();
+      state.save(transaction, existing.id);
+    }
+    transaction.edit_definition(existing.id,
+                                [&](store::Definition& definition) { definition.sql = wanted.sql; });
+  }
+  if (wanted.kind != old.kind) sql::replace_options(transaction, *transaction.get(existing.id), wanted.kind);
+  if (!is_as_before) link_source(host, transaction, existing.id);
+}
+
 /// In this order of preference, the source goes on as it is, is read again, or carries its rows over.
 void replace_source(Host& host, store::Transaction& transaction, const store::Object& existing,
                     store::Definition source, Sample sample) {
@@ -253,6 +292,18 @@ void replace_source(Host& host, store::Transaction& transaction, const store::Ob
 
 }  // namespace
 
+std::optional<std::string> names_without_types(const std::string& list) {
+  std::string names;
+  for (std::string name :
+       duckdb::StringUtil::Split(list.empty() ? "" : list.substr(1, list.size() - 2), ',')) {
+    duckdb::StringUtil::Trim(name);
+    const bool is_quoted = name.size() > 2 && name.starts_with('"') && name.find('"', 1) == name.size() - 1;
+    if (!is_quoted && name.find_first_of(" \t\r\n\"") != std::string::npos) return std::nullopt;
+    names += (names.empty() ? "" : ", ") + (is_quoted ? name.substr(1, name.size() - 2) : name);
+  }
+  return names.empty() ? std::nullopt : std::optional(names);
+}
+
 bool can_be_read_again(Host& host, const store::Object& source) {
   const SourceSettings settings = SourceSettings::of(*source.definition);
   return connectors::open_input(settings, input_bookmark(source), host.surroundings())->can_repeat();
@@ -269,9 +320,16 @@ void create_source(Host& host, store::Transaction& transaction, const sql::Creat
   }
   store::Definition source = describe_source(host, transaction, statement);
   advise_on_secrets(host, source);
-  if (existing) return replace_source(host, transaction, *existing, std::move(source), sample);
-  const SourceState state = find_columns(host, source, sample, nullptr);
-  state.save(transaction, transaction.create(std::move(source)));
+  const bool needs_link = reads_database(source);
+  if (existing && needs_link && reads_database(*existing->definition))
+    return redefine_table_copy(host, transaction, *existing, std::move(source));
+  if (existing) {
+    replace_source(host, transaction, *existing, std::move(source), sample);
+  } else {
+    const SourceState state = find_columns(host, source, sample, nullptr);
+    state.save(transaction, transaction.create(std::move(source)));
+  }
+  if (needs_link) link_source(host, transaction, transaction.find(statement.name)->id);
 }
 
 void alter_source(Host& host, store::Transaction& transaction, const store::Object& source,
@@ -286,6 +344,10 @@ void alter_source(Host& host, store::Transaction& transaction, const store::Obje
     store::Connector moved = connector_at(transaction, option.value.IsNull() ? "" : option.value.ToString());
     moved.settings.merge(after.kind.connector()->settings);
     *after.kind.connector() = std::move(moved);
+  }
+  if (reads_database(before) && reads_database(after)) {
+    advise_on_secrets(host, after);
+    return redefine_table_copy(host, transaction, source, std::move(after));
   }
   const std::optional<std::string> bookmark = bookmark_at(source, after, true);
   if (!bookmark || !keeps_the_same_rows(before, after) ||

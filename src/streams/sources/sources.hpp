@@ -8,6 +8,9 @@ namespace deltaic::streams {
 /// How much of its input tells a source's columns.
 enum class Sample : std::uint8_t { kStart, kAll };
 
+/// A source's list of columns as the option `columns` has it, if it is of bare names.
+std::optional<std::string> names_without_types(const std::string& list);
+
 /// Whether all that it has read is still in its input, as `views::why_irreplaceable` asks.
 bool can_be_read_again(Host& host, const store::Object& source);
 
