@@ -145,9 +145,12 @@ void Orphans::set_aside(const store::Object& orphan) {
 void Orphans::rename_sink(const sql::CreateConnector& sink) {
   store::Transaction& transaction = run_.transaction();
   const std::string place = streams::connector_at(transaction, sink.uri).uri;
+  const auto option = std::ranges::find(sink.options, "table", &sql::Option::name);
+  const std::string table = option == sink.options.end() ? "" : option->value.ToString();
   const auto same = std::ranges::find_if(giving_way_, [&](ObjectId id) {
     const store::ObjectPtr orphan = transaction.find(id);
-    return orphan && orphan->kind().is<store::Sink>() && orphan->kind().connector()->uri == place;
+    return orphan && orphan->kind().is<store::Sink>() && orphan->kind().connector()->uri == place &&
+           connectors::SinkSettings::of(*orphan->definition).table == table;
   });
   if (same == giving_way_.end() || connectors::is_kafka(place)) return;
   transaction.edit_definition(*same, [&](store::Definition& definition) { definition.name = sink.name; });

@@ -18,6 +18,14 @@ class OutputClosed : public InputError {
   using InputError::InputError;
 };
 
+/// An output that `keeps_a_table` cannot go on from what it has, but can take a whole delivery.
+class NeedsAllRows : public InputError {
+ public:
+  NeedsAllRows(const std::string& why, bool has_no_rows) : InputError(why), is_empty(has_no_rows) {}
+
+  bool is_empty;
+};
+
 /// Where a sink's rows go, in deliveries that each arrive whole or not at all:
 ///
 ///   begin -> the caller commits that bookmark -> write ... -> finish -> the caller commits that one
@@ -36,6 +44,10 @@ class Output {
     Types types;
     /// Numbers some of them.
     std::vector<std::size_t> key;
+    /// Those on which the input's rows are unique now, if that is known.
+    std::vector<std::size_t> unique;
+    /// The delivery has all the rows, in place of any that were written.
+    bool is_whole = false;
   };
   /// There is no bookmark if the output cannot tell what arrived anyway.
   virtual std::optional<std::string> begin(const Columns& columns) = 0;

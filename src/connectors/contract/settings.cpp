@@ -128,6 +128,16 @@ void read_database_settings(SettingsReader& in, SourceSettings& source, const st
     in.refuse("a list of columns with their types takes no columns or type.*");
 }
 
+void read_table_settings(SettingsReader& in, SinkSettings& sink) {
+  sink.format = OutputFormat::kPostgres;
+  sink.table = in.text("table").value_or("");
+  sink.password = in.text("password").value_or("");
+  sink.key = in.names("key");
+  sink.has_weights = sink.key.empty();
+  in.finish("PostgreSQL sink", "");
+  if (sink.table.empty()) in.refuse("a PostgreSQL sink needs the option table, such as 'public.totals'");
+}
+
 void check_together(const SettingsReader& in, const SourceSettings& source, const store::Kind& kind) {
   const bool appends = source.mode == SourceSettings::Mode::kAppend;
   if (source.format == InputFormat::kDebezium && source.key.empty())
@@ -229,6 +239,10 @@ std::string resolve_setting(const std::string& name, const std::string& value) {
 SinkSettings SinkSettings::of(const store::Definition& sink_definition) {
   SettingsReader in(sink_definition);
   SinkSettings sink{.name = sink_definition.name.to_string(), .uri = sink_definition.kind.connector()->uri};
+  if (is_postgres(sink.uri)) {
+    read_table_settings(in, sink);
+    return sink;
+  }
   const std::string extension =
       is_kafka(sink.uri) ? "" : StringUtil::Lower(std::filesystem::path(sink.uri).extension());
   const auto format = in.choice<OutputFormat>(
@@ -256,7 +270,7 @@ SinkSettings SinkSettings::of(const store::Definition& sink_definition) {
     in.refuse("Parquet is written to a file or a folder");
   if (sink.replaces_all && (sink.has_weights || !sink.key.empty() || !sink.partition_by.empty()))
     in.refuse("a file that is replaced whole takes no key, weights or partition_by; name a folder for those");
-  if (is_http(sink.uri)) in.refuse("a sink writes to a file, a pipe or a topic");
+  if (is_http(sink.uri)) in.refuse("a sink writes to a file, a pipe, a topic or PostgreSQL");
   if (sink.has_weights && !sink.key.empty()) in.refuse("give a key or weights, not both");
   if (is_kafka(sink.uri) && sink.format != OutputFormat::kJson)
     in.refuse("messages are written as JSON only");

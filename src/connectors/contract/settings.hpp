@@ -82,7 +82,7 @@ struct SourceSettings {
   static SourceSettings of(const store::Definition& source);
 };
 
-enum class OutputFormat : std::uint8_t { kJson, kCsv, kParquet };
+enum class OutputFormat : std::uint8_t { kJson, kCsv, kParquet, kPostgres };
 
 struct SinkSettings {
   std::string name;
@@ -94,6 +94,12 @@ struct SinkSettings {
   std::vector<std::string> key;
   bool has_weights = false;
   Settings kafka;
+  /// Of a database.
+  std::string table;
+  std::string password;
+
+  /// Whether its output applies the changes to rows of its own, and so can also replace them all.
+  bool keeps_a_table() const { return format == OutputFormat::kPostgres; }
 
   static SinkSettings of(const store::Definition& sink);
 };

@@ -213,13 +213,15 @@ int PgConnection::process() const { return PQbackendPID(connection_.get()); }
 
 int PgConnection::version() const { return PQserverVersion(connection_.get()); }
 
+void append_pg_element(std::string_view element, std::string& array) {
+  array += '"';
+  for (const char c : element) array.append(c == '"' || c == '\\' ? 1 : 0, '\\') += c;
+  array += '"';
+}
+
 std::string pg_array(std::span<const std::string> elements) {
   std::string text;
-  for (const std::string& element : elements) {
-    text += text.empty() ? "\"" : ",\"";
-    for (const char c : element) text.append(c == '"' || c == '\\' ? 1 : 0, '\\') += c;
-    text += '"';
-  }
+  for (const std::string& element : elements) append_pg_element(element, text += text.empty() ? "" : ",");
   return '{' + text + '}';
 }
 

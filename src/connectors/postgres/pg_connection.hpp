@@ -17,9 +17,7 @@ class PgError : public InputError {
   PgError(const std::string& message, std::string sql_state)
       : InputError(message), state(std::move(sql_state)) {}
 
-  static constexpr std::string_view kNoRight = "42501";
   static constexpr std::string_view kNoTable = "42P01";
-  static constexpr std::string_view kNoColumn = "42703";
   static constexpr std::string_view kNoObject = "42704";
   static constexpr std::string_view kInUse = "55006";
   static constexpr std::string_view kOverLimit = "53400";
@@ -107,6 +105,8 @@ class PgConnection {
   bool is_running_ = false;
 };
 
+/// With its quotes.
+void append_pg_element(std::string_view element, std::string& array);
 /// The text of an array, for a parameter.
 std::string pg_array(std::span<const std::string> elements);
 /// Each with commas between.

@@ -17,13 +17,12 @@ struct BuiltInType {
 };
 
 /// These numbers are the same in every server.
-constexpr std::array<BuiltInType, 18> kBuiltInTypes{{
+constexpr std::array<BuiltInType, 17> kBuiltInTypes{{
     {16, PgForm::kBoolean, LogicalTypeId::BOOLEAN},
     {17, PgForm::kBytes, LogicalTypeId::BLOB},
     {20, PgForm::kInteger, LogicalTypeId::BIGINT},
     {21, PgForm::kInteger, LogicalTypeId::SMALLINT},
     {23, PgForm::kInteger, LogicalTypeId::INTEGER},
-    {25, PgForm::kText, LogicalTypeId::VARCHAR},
     {26, PgForm::kInteger, LogicalTypeId::BIGINT},
     {114, PgForm::kJson, LogicalTypeId::VARCHAR},
     {700, PgForm::kFloat, LogicalTypeId::FLOAT},

@@ -35,6 +35,24 @@ bool is_same_postgres_database(const SourceSettings& settings, const SourceSetti
   }
 }
 
+bool reads_postgres_sink(const SourceSettings& source, const SinkSettings& sink,
+                         Surroundings& surroundings) try {
+  PgConnection reading({source.uri, source.password}, surroundings.check_stop);
+  PgConnection writing({sink.uri, sink.password}, surroundings.check_stop);
+  if (identity_of_database(reading) != identity_of_database(writing)) return false;
+  const auto oid_of = [](PgConnection& connection, const std::string& table) {
+    return connection.run("SELECT coalesce(to_regclass($1)::oid, 0)", {table}).text(0, 0);
+  };
+  return reading
+      .run(
+          "SELECT $1::oid <> 0 AND ($1 = $2::oid OR $1 IN (SELECT pg_partition_ancestors($2)) OR $2 IN "
+          "(SELECT pg_partition_ancestors($1)))",
+          {oid_of(reading, source.table), oid_of(writing, sink.table)})
+      .flag(0, 0);
+} catch (const Unreachable&) {
+  return source.uri == sink.uri && source.table == sink.table;
+}
+
 void release_postgres_tables(const SourceSettings& settings, const std::string& name,
                              const std::vector<FollowedTable>& kept) {
   PgConnection connection({settings.uri, settings.password}, {});

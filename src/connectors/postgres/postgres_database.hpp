@@ -12,6 +12,9 @@ TableShape describe_postgres_table(const FollowedTable& source, Surroundings& su
 bool is_same_postgres_database(const SourceSettings& settings, const SourceSettings& others,
                                const std::string& name, Surroundings& surroundings);
 
+/// Whether the source would read what the sink writes. If a server is away, their texts decide.
+bool reads_postgres_sink(const SourceSettings& source, const SinkSettings& sink, Surroundings& surroundings);
+
 /// Gives up what is kept for other tables than these. With none, that is the slot and the publication.
 void release_postgres_tables(const SourceSettings& settings, const std::string& name,
                              const std::vector<FollowedTable>& kept);

@@ -6,6 +6,7 @@
 #include "connectors/kafka/kafka_input.hpp"
 #include "connectors/kafka/kafka_output.hpp"
 #include "connectors/postgres/postgres_input.hpp"
+#include "connectors/postgres/postgres_output.hpp"
 
 namespace deltaic::connectors {
 
@@ -21,6 +22,7 @@ std::unique_ptr<DatabaseInput> open_database_input(const SourceSettings& setting
 
 std::unique_ptr<Output> open_output(const SinkSettings& settings, const std::string& bookmark,
                                     Surroundings& surroundings) {
+  if (is_postgres(settings.uri)) return open_postgres_output(settings, bookmark, surroundings);
   return (is_kafka(settings.uri) ? open_kafka_output : open_file_output)(settings, bookmark, surroundings);
 }
 

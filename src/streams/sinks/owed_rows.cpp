@@ -44,6 +44,12 @@ std::unique_ptr<duckdb::DataChunk> copy_of(duckdb::DataChunk& rows) {
 
 }  // namespace
 
+bool has_let_rows_go(const store::Object& input) {
+  const store::Timeline& timeline = input.contents.timeline;
+  return timeline.has_dropped_rows ||
+         (input.kind().is_append_only() && timeline.latest_expired != store::kNoTime);
+}
+
 bool has_gained_values(const store::Object& input, std::size_t layout) {
   const auto added =
       std::span(input.definition->columns).subspan(input.contents.layouts->at(layout).types.size());
@@ -56,8 +62,9 @@ Shipment next_shipment(const store::Transaction& transaction, const store::Objec
   const store::Position& cursor = sink.progress.cursors.front().position;
   const store::ObjectPtr input = transaction.get(sink.progress.cursors.front().input);
   Shipment shipment{ShipmentKind::kNetted, input->contents.position, input->contents.layouts->size() - 1};
-  if (settings.replaces_all) return {ShipmentKind::kWhole, shipment.stop, shipment.layout};
+  const Shipment whole{ShipmentKind::kWhole, shipment.stop, shipment.layout};
   const bool is_first = cursor == store::Position{};
+  if (settings.replaces_all || (settings.keeps_a_table() && is_first)) return whole;
   // What leaves an append-only input has only expired.
   const bool only_grows = is_first ? input->kind().is_append_only() : input->has_only_grown_since(cursor);
   const bool has_deletes = !is_first && !only_grows && input->has_deletes_since(cursor);
@@ -74,6 +81,10 @@ Shipment next_shipment(const store::Transaction& transaction, const store::Objec
   const auto matched_by = settings.has_weights ? store::all_columns(*input) : key_of(settings, *input);
   // Rows that are not kept can never be retracted, and could not be written again.
   if (input->contents.timeline.has_dropped_rows) return shipment;
+  if (settings.keeps_a_table()) {
+    const bool has_other_values = has_gained || is_respelled(*input, *layout, store::all_columns(*input));
+    return has_other_values && !has_let_rows_go(*input) ? whole : shipment;
+  }
   if (is_respelled(*input, *layout, matched_by) || (has_gained && settings.has_weights))
     return {ShipmentKind::kTakeBack, cursor, *layout};
   if (has_gained || is_respelled(*input, *layout, store::all_columns(*input)))
@@ -88,6 +99,8 @@ OwedRows::OwedRows(const store::Transaction& transaction, const store::Object& s
   has_weights_ = settings.has_weights;
   key_ = key_of(settings, object);
   types_ = object.definition->types();
+  unique_ =
+      object.definition->has_reliable_key() ? object.definition->primary_key : object.definition->implied_key;
   for (const store::Column& column : object.definition->columns) names_.push_back(column.name);
   if (has_weights_) {
     names_.emplace_back("_weight");

@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "connectors/contract/settings.hpp"
+#include "connectors/contract/output.hpp"
 #include "store/rows/sorted_rows.hpp"
 #include "streams/sinks/sink_keys.hpp"
 #include "streams/sinks/sink_state.hpp"
@@ -14,6 +14,9 @@ namespace deltaic::streams {
 /// which the sink has written so far. A `ConflictError` if its kind of rows cannot say what has happened.
 Shipment next_shipment(const store::Transaction& transaction, const store::Object& sink,
                        std::optional<std::size_t> layout);
+
+/// Whether it has let rows go, which a copy may still have.
+bool has_let_rows_go(const store::Object& input);
 
 /// Whether rows that were written in an earlier layout now have a value in a column that they lacked.
 bool has_gained_values(const store::Object& input, std::size_t layout);
@@ -28,7 +31,9 @@ class OwedRows {
   /// With `_weight`, if it has one.
   const std::vector<std::string>& names() const { return names_; }
   const Types& types() const { return types_; }
-  const std::vector<std::size_t>& key() const { return key_; }
+  connectors::Output::Columns columns() const {
+    return {names_, types_, key_, unique_, shipment_.kind == Shipment::Kind::kWhole};
+  }
   const Shipment& shipment() const { return shipment_; }
   /// A guess at the size of a row.
   std::uint64_t row_bytes(const store::Transaction& transaction) const;
@@ -62,6 +67,7 @@ class OwedRows {
   std::vector<std::string> names_;
   Types types_;
   std::vector<std::size_t> key_;
+  std::vector<std::size_t> unique_;
   std::optional<SinkKeys> keys_;
   std::deque<Part> parts_;
   /// The next rows of the first part, as they are written, and how many of them have been.

@@ -18,7 +18,7 @@ struct Shipment {
     /// For a sink with a key: the keys that are gone, and then every row, after the other columns have
     /// changed.
     kAllAgain,
-    /// Every row, in the order of the ids, for an output that replaces all it has.
+    /// Every row, in the order of the ids, for an output that can replace all it has.
     kWhole,
   };
 

@@ -5,6 +5,7 @@
 #include "connectors/files/open_file.hpp"
 #include "store/catalog/storage.hpp"
 #include "streams/host/open.hpp"
+#include "streams/sinks/sinks.hpp"
 
 namespace deltaic::streams {
 namespace {
@@ -42,6 +43,10 @@ std::uint64_t SinkWriter::feed() {
       owed_.reset();
       if (++failures == kMostAttempts) throw;
       host_.warn(std::string(failure.what()) + "; finding out what arrived");
+    } catch (const connectors::NeedsAllRows& need) {
+      output_.reset();
+      owed_.reset();
+      start_over(need);
     } catch (...) {
       output_.reset();
       owed_.reset();
@@ -49,6 +54,18 @@ std::uint64_t SinkWriter::feed() {
     }
   }
   return rows;
+}
+
+void SinkWriter::start_over(const connectors::NeedsAllRows& need) {
+  commit([&](store::Transaction& transaction) {
+    const store::ObjectPtr input = transaction.get(transaction.get(id_)->definition->dependencies.front());
+    if (!need.is_empty && has_let_rows_go(*input)) {
+      throw InputError(need.what() + (", and " + input->name()) +
+                       " no longer has all its rows; empty the table, or name another");
+    }
+    owe_all_again(transaction, id_);
+  });
+  host_.warn(need.what() + (", so the sink " + settings_.name) + " writes all rows again");
 }
 
 std::optional<std::uint64_t> SinkWriter::deliver(int failures) {
@@ -102,9 +119,10 @@ bool SinkWriter::begin(store::Transaction& transaction, SinkState& state, int fa
   const std::uint64_t rows =
       std::min(sizes().delivery_rows, sizes().delivery_bytes / owed_->row_bytes(transaction));
   state.begun = state.shipment->sent + std::max<std::uint64_t>(1, rows >> failures);
-  // Parquet spills, and its readers must not see part of a change.
-  if (settings_.format == connectors::OutputFormat::kParquet) state.begun = INT64_MAX;
-  if (auto announced = output_->begin({owed_->names(), owed_->types(), owed_->key()})) {
+  // These take any number of rows, and their readers must not see part of a change.
+  if (settings_.format == connectors::OutputFormat::kParquet || settings_.keeps_a_table())
+    state.begun = INT64_MAX;
+  if (auto announced = output_->begin(owed_->columns())) {
     state.bookmark = std::move(*announced);
     state.save(transaction, id_);
   }
@@ -122,7 +140,10 @@ void SinkWriter::open(store::Transaction& transaction, SinkState& state) {
   transaction.prepare_to_write();
   output_ = connectors::open_output(settings_, state.bookmark, host_.surroundings());
   const std::optional<std::string> after = output_->has_arrived();
-  if (!after) return;
+  // Its table may not have been there when the sink was defined.
+  if (settings_.keeps_a_table()) refuse_loop(host_, transaction, *transaction.get(id_)->definition);
+  // Without a shipment, all rows have been owed again since.
+  if (!after || !state.shipment) return;
   owed_.emplace(transaction, *transaction.get(id_), state.shipment.value());
   const std::uint64_t rows = owed_->read(transaction, state.begun.value(), [](duckdb::DataChunk&, bool) {});
   settle(transaction, state, *after, rows);

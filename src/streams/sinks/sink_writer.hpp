@@ -25,6 +25,7 @@ class SinkWriter {
   std::optional<std::uint64_t> deliver(int failures);
   /// Announces the next delivery, and returns whether there is one.
   bool begin(store::Transaction& transaction, SinkState& state, int failures);
+  void start_over(const connectors::NeedsAllRows& need);
   void open(store::Transaction& transaction, SinkState& state);
   /// Notes that the delivery which was begun has arrived, with so many rows.
   void settle(store::Transaction& transaction, SinkState& state, std::string bookmark, std::uint64_t rows);

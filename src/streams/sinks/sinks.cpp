@@ -5,6 +5,8 @@
 #include "connectors/contract/uri.hpp"
 #include "connectors/files/listing.hpp"
 #include "connectors/files/open_file.hpp"
+#include "connectors/postgres/pg_copy_text.hpp"
+#include "connectors/postgres/postgres_database.hpp"
 #include "sql/definitions.hpp"
 #include "sql/options.hpp"
 #include "streams/host/addresses.hpp"
@@ -30,6 +32,10 @@ std::string obstacle_to(const store::Definition& sink, const store::Object& inpu
     if (!input.definition->find_column(column))
       return "partition_by names " + column + ", which " + input.name() + " does not have";
   }
+  for (const store::Column& column : input.definition->columns) {
+    if (settings.keeps_a_table() && !connectors::postgres_type_for(column.type))
+      return column.name + " has nanoseconds, which PostgreSQL would round; cast it to another type";
+  }
   if (settings.partition_by.size() >= input.definition->columns.size())
     return "partition_by leaves no column for the files";
   if (settings.replaces_all)
@@ -42,35 +48,26 @@ std::string obstacle_to(const store::Definition& sink, const store::Object& inpu
   return {};
 }
 
-/// Rows that a sink wrote where its own source reads would go round for ever.
-void refuse_loop(const store::Transaction& transaction, const SinkSettings& sink, store::ObjectId input) {
-  const std::string& uri = sink.uri;
-  std::string file = uri;
+bool would_read(Host& host, const store::Object& source, const SinkSettings& sink) {
+  if (sink.keeps_a_table()) {
+    const auto settings = connectors::SourceSettings::of(*source.definition);
+    return settings.reads_database() && connectors::reads_postgres_sink(settings, sink, host.surroundings());
+  }
+  std::string file = sink.uri;
   for (const std::string& column : sink.partition_by) file += "/" + column + "=0";
   if (sink.format == connectors::OutputFormat::kParquet && !sink.replaces_all) file += "/part-0.parquet";
-  const auto place = [](const std::string& of) {
-    return connectors::is_kafka(of) ? of : connectors::shown_path(of);
-  };
-  std::set<store::ObjectId> seen{input};
-  for (std::vector<store::ObjectId> left{input}; !left.empty();) {
-    const store::ObjectPtr object = transaction.get(left.back());
-    left.pop_back();
-    const auto& source = object->kind().connector();
-    if (source && (connectors::would_list(source->uri, uri) || connectors::would_list(source->uri, file))) {
-      throw QueryError("a sink cannot write to " + place(uri) + ", since its source " + object->name() +
-                       " would read those rows again; name another place");
-    }
-    for (const store::ObjectId id : object->definition->dependencies) {
-      if (seen.insert(id).second) left.push_back(id);
-    }
-  }
+  const std::string& uri = source.kind().connector()->uri;
+  return connectors::would_list(uri, sink.uri) || connectors::would_list(uri, file);
 }
 
 bool writes_the_same(const store::Definition& before, const store::Definition& after) {
   const auto essence = [](const store::Definition& sink) {
     SinkSettings settings = SinkSettings::of(sink);
-    const std::string place =
-        connectors::is_kafka(settings.uri) ? "topic " + connectors::stream_name(settings.uri) : settings.uri;
+    const std::string place = connectors::is_kafka(settings.uri)
+                                  ? "topic " + connectors::stream_name(settings.uri)
+                              // What it has noted there tells whether another address has the same table.
+                              : settings.keeps_a_table() ? "table " + settings.table
+                                                         : settings.uri;
     if (settings.uri == connectors::kStandardStream) settings.format = {};
     return std::tuple(place, settings.format, settings.replaces_all, settings.partition_by, settings.key,
                       settings.has_weights, settings.kafka["transactional.id"], sink.dependencies);
@@ -117,18 +114,30 @@ bool gains_columns_by_itself(const store::Object& input, const store::Object& be
   return input.definition->is_source() && input.definition->sql == before.definition->sql;
 }
 
+store::Position written_until(const store::Object& sink, const SinkState& state) {
+  const store::Position& cursor = sink.progress.cursors.front().position;
+  return cursor == store::Position{} && state.shipment ? state.shipment->stop : cursor;
+}
+
+/// Whether the input can still tell what has happened since the rows that the sink has written.
+bool knows_the_change(const store::Object& sink, const SinkState& state, const store::Object& input) {
+  const store::Position since = written_until(sink, state);
+  return input.id == sink.progress.cursors.front().input &&
+         (!has_written(sink, state) || input.has_only_grown_since(since) || input.has_history_since(since));
+}
+
 /// Why the sink's copy could not be kept equal to its input as that is now, or empty.
 std::string obstacle_after(Host& host, store::Transaction& transaction, const store::Object& sink,
                            const SinkState& state, const store::Snapshot& before) {
-  const store::InputCursor& cursor = sink.progress.cursors.front();
   const store::ObjectPtr input = transaction.get(sink.definition->dependencies.front());
-  if (SinkSettings::of(*sink.definition).replaces_all) return obstacle_to(*sink.definition, *input);
+  const SinkSettings settings = SinkSettings::of(*sink.definition);
+  const store::ObjectPtr former = before.objects.find(sink.progress.cursors.front().input);
+  if (settings.replaces_all || (settings.keeps_a_table() && !(former && has_let_rows_go(*former))))
+    return obstacle_to(*sink.definition, *input);
   const bool is_new = !has_written(sink, state);
-  const store::Position since =
-      cursor.position == store::Position{} && state.shipment ? state.shipment->stop : cursor.position;
+  const store::Position since = written_until(sink, state);
   const bool has_only_grown = input->has_only_grown_since(since);
-  if (input->id != cursor.input || (!is_new && !has_only_grown && !input->has_history_since(since)))
-    return "it could not take back the rows that it has written";
+  if (!knows_the_change(sink, state, *input)) return "it could not take back the rows that it has written";
   if (std::string obstacle = obstacle_to(*sink.definition, *input); !obstacle.empty()) return obstacle;
 
   const std::size_t layout = state.layout.value_or(state.shipment ? state.shipment->layout : 0);
@@ -143,8 +152,8 @@ std::string obstacle_after(Host& host, store::Transaction& transaction, const st
       return "it has written its rows without the new column's default, and plain rows cannot be corrected";
   }
   const bool is_wider = input->definition->columns.size() > old->definition->columns.size();
-  if (SinkSettings::of(*sink.definition).format == connectors::OutputFormat::kCsv && state.has_started &&
-      is_wider && !gains_columns_by_itself(*input, *old))
+  if (settings.format == connectors::OutputFormat::kCsv && state.has_started && is_wider &&
+      !gains_columns_by_itself(*input, *old))
     return "its file has a header without the new column";
   return {};
 }
@@ -159,15 +168,43 @@ void refuse_repeated_key(const store::Transaction& transaction, const store::Obj
                       "; name a key that is unique, or set weights = true");
 }
 
-/// For a sink that replaces all that it wrote, and so can follow any change to its input.
-void owe_all_again(store::Transaction& transaction, store::ObjectId id) {
-  const store::ObjectPtr sink = transaction.get(id);
-  SinkState{SinkState::of(transaction, *sink).bookmark}.save(transaction, id);
-  transaction.edit_progress(
-      id, [&](store::Progress& progress) { progress.cursors = {{sink->definition->dependencies.front()}}; });
+/// Whether both write one place, in which the new one can replace what the old one wrote.
+bool can_take_over(const SinkSettings& old, const SinkSettings& next) {
+  return old.uri == next.uri && old.table == next.table &&
+         (next.keeps_a_table() || (old.replaces_all && next.replaces_all));
 }
 
 }  // namespace
+
+/// Those rows would go round for ever.
+void refuse_loop(Host& host, const store::Transaction& transaction, const store::Definition& sink) {
+  const SinkSettings settings = SinkSettings::of(sink);
+  std::set<store::ObjectId> seen;
+  for (std::vector<store::ObjectId> left = sink.dependencies; !left.empty();) {
+    const store::ObjectPtr object = transaction.get(left.back());
+    left.pop_back();
+    if (object->definition->is_source() && would_read(host, *object, settings)) {
+      throw QueryError("a sink cannot write to " +
+                       (settings.keeps_a_table() ? settings.table : connectors::shown_path(settings.uri)) +
+                       ", since its source " + object->name() +
+                       " would read those rows again; name another place");
+    }
+    for (const store::ObjectId id : object->definition->dependencies) {
+      if (seen.insert(id).second) left.push_back(id);
+    }
+  }
+}
+
+void owe_all_again(store::Transaction& transaction, store::ObjectId id) {
+  const store::ObjectPtr sink = transaction.get(id);
+  SinkState{SinkState::of(transaction, *sink).bookmark}.save(transaction, id);
+  transaction.edit_progress(id, [&](store::Progress& progress) {
+    progress.cursors = {{sink->definition->dependencies.front()}};
+    // Its keys are counted anew.
+    progress.fingerprint = 0;
+    progress.indexes.clear();
+  });
+}
 
 void create_sink(Host& host, store::Transaction& transaction, const sql::CreateConnector& statement) {
   const store::ObjectPtr existing = transaction.find(statement.name, store::Category::kSink);
@@ -181,11 +218,13 @@ void create_sink(Host& host, store::Transaction& transaction, const sql::CreateC
   for (const sql::Option& option : statement.options) sql::set_option(sink.kind, sink.name, option);
 
   auto& settings = sink.kind.connector()->settings;
-  if (statement.uri.ends_with('/')) settings.insert({{"format", "parquet"}, {"mode", "append"}});
+  if (statement.uri.ends_with('/') && !connectors::is_postgres(statement.uri))
+    settings.insert({{"format", "parquet"}, {"mode", "append"}});
   const SinkSettings given = SinkSettings::of(sink);
-  refuse_loop(transaction, given, input->id);
+  refuse_loop(host, transaction, sink);
   advise_on_secrets(host, sink);
-  if (!given.replaces_all && !settings.contains("key") && !settings.contains("weights")) {
+  if (!given.replaces_all && !given.keeps_a_table() && !settings.contains("key") &&
+      !settings.contains("weights")) {
     const bool goes_on = existing && existing->kind().connector()->uri == sink.kind.connector()->uri &&
                          existing->definition->dependencies == sink.dependencies;
     if ((goes_on && SinkSettings::of(*existing->definition).has_weights) ||
@@ -208,11 +247,11 @@ void create_sink(Host& host, store::Transaction& transaction, const sql::CreateC
     return transaction.edit_definition(existing->id,
                                        [&](store::Definition& definition) { definition = sink; });
   }
-  if (existing && given.replaces_all && SinkSettings::of(*existing->definition).replaces_all &&
-      existing->kind().connector()->uri == given.uri) {
+  if (existing && can_take_over(SinkSettings::of(*existing->definition), given)) {
     sink.kind.connector()->home = existing->kind().connector()->home;
     transaction.edit_definition(existing->id, [&](store::Definition& definition) { definition = sink; });
-    return owe_all_again(transaction, existing->id);
+    owe_all_again(transaction, existing->id);
+    return refuse_repeated_key(transaction, *transaction.get(existing->id));
   }
   if (existing)
     refuse_written_file(*existing, sink.kind.connector()->uri, "with another input, key or format");
@@ -226,6 +265,8 @@ void check_sinks(Host& host, store::Transaction& transaction, const store::Snaps
   for (const store::ObjectId id : views::affected_since(transaction, before)) {
     const store::ObjectPtr sink = transaction.get(id);
     if (sink->category() != store::Category::kSink) continue;
+    const SinkSettings settings = SinkSettings::of(*sink->definition);
+    if (settings.keeps_a_table()) refuse_loop(host, transaction, *sink->definition);
     const store::ObjectId input = sink->definition->dependencies.front();
     const std::vector<store::ObjectId> views = views::views_in_order(transaction, std::array{input});
     const auto is_unsettled = [&](store::ObjectId view) {
@@ -249,7 +290,14 @@ void check_sinks(Host& host, store::Transaction& transaction, const store::Snaps
     if (!obstacle.empty())
       throw ConflictError("this change would break the sink " + sink->name() + ": " + obstacle +
                           "; drop that first");
-    if (!is_as_before && SinkSettings::of(*sink->definition).replaces_all) owe_all_again(transaction, id);
+    if (is_as_before || !(settings.replaces_all || settings.keeps_a_table())) continue;
+    const store::ObjectPtr now = transaction.get(input);
+    const bool has_other_names = old && !has_let_rows_go(*now) &&
+                                 std::ranges::mismatch(old->definition->columns, now->definition->columns, {},
+                                                       &store::Column::name, &store::Column::name)
+                                         .in1 != old->definition->columns.end();
+    if (settings.replaces_all || has_other_names || !knows_the_change(*sink, state, *now))
+      owe_all_again(transaction, id);
   }
 }
 
