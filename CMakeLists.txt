@@ -21,8 +21,8 @@ deltaic_layer(store/columns)
 foreach(layer IN ITEMS
         store/catalog store/rows store/upkeep store/format_1
         sql plan operators
-        connectors/contract connectors/formats connectors/files connectors/kafka connectors/postgres
-        connectors/stores
+        connectors/contract connectors/formats connectors/stores connectors/avro
+        connectors/files connectors/kafka connectors/postgres
         views
         streams/host streams/sinks streams/sources
         database
@@ -32,6 +32,7 @@ foreach(layer IN ITEMS
 endforeach()
 target_link_libraries(deltaic_store_columns PRIVATE fsst)
 target_link_libraries(deltaic_connectors_formats PRIVATE ${SIMDJSON_LIBRARY})
+target_link_libraries(deltaic_connectors_avro PRIVATE ${SNAPPY_LIBRARY})
 target_link_libraries(deltaic_connectors_kafka PRIVATE rdkafka::rdkafka)
 target_link_libraries(deltaic_connectors_postgres PRIVATE PkgConfig::LIBPQ)
 target_link_libraries(deltaic_connectors_stores PRIVATE PkgConfig::HTTPLIB)

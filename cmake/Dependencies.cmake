@@ -6,6 +6,7 @@ find_package(ZLIB)
 find_package(CLI11 CONFIG QUIET)
 find_path(XXHASH_INCLUDE_DIR xxhash.h)
 find_library(ZSTD_LIBRARY zstd)
+find_library(SNAPPY_LIBRARY snappy)
 find_library(SIMDJSON_LIBRARY simdjson)
 find_package(PkgConfig)
 if(PKG_CONFIG_FOUND)
@@ -15,10 +16,10 @@ if(PKG_CONFIG_FOUND)
 endif()
 
 foreach(found SQLite3_FOUND OPENSSL_FOUND ZLIB_FOUND CLI11_FOUND XXHASH_INCLUDE_DIR ZSTD_LIBRARY SIMDJSON_LIBRARY
-              HTTPLIB_FOUND EDIT_FOUND LIBPQ_FOUND)
+              SNAPPY_LIBRARY HTTPLIB_FOUND EDIT_FOUND LIBPQ_FOUND)
   if(NOT ${found})
     message(FATAL_ERROR "Deltaic needs pkg-config and the development packages of SQLite, OpenSSL, zlib, zstd, "
-                        "simdjson, xxHash, CLI11, cpp-httplib, libedit and libpq, but ${found} is not set. "
+                        "Snappy, simdjson, xxHash, CLI11, cpp-httplib, libedit and libpq, but ${found} is not set. "
                         "On Debian or Ubuntu, run scripts/setup.sh.")
   endif()
 endforeach()

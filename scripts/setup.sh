@@ -5,7 +5,7 @@ set -eu
 if ! command -v dpkg-query >/dev/null; then
   echo "Deltaic needs a C++20 compiler, CMake 3.24, Ninja, pkg-config, npm, Python 3.10 with pip, and the"
   echo "development packages of Python, SQLite, OpenSSL, zlib, zstd, simdjson, xxHash, CLI11, cpp-httplib, libedit,"
-  echo "Asio and libpq."
+  echo "Asio, Snappy and libpq."
   echo "Its tests also need GoogleTest, Java 17, Maven, Chromium with its driver, PostgreSQL, and patchelf."
   exit 0
 fi
@@ -20,7 +20,7 @@ test_packages=""
 # With "clang", the compiler that has the sanitizers and libFuzzer.
 [ "${1:-}" != clang ] || missing=" clang-19 libclang-rt-19-dev llvm-19"
 for package in libsqlite3-dev libxxhash-dev libcli11-dev libgtest-dev libsimdjson-dev libssl-dev zlib1g-dev \
-  libzstd-dev libcpp-httplib-dev libbrotli-dev libedit-dev libasio-dev libpq-dev $test_packages; do
+  libzstd-dev libcpp-httplib-dev libbrotli-dev libedit-dev libasio-dev libpq-dev libsnappy-dev $test_packages; do
   dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing="$missing $package"
 done
 # Tools count wherever they came from. npm only fetches DuckDB and librdkafka.

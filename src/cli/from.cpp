@@ -16,7 +16,7 @@ struct SourceFlag {
 };
 
 constexpr std::array<SourceFlag, 24> kSourceFlags{{
-    {"--input-format", "format", "FORMAT", "ndjson, json, csv, tsv, parquet or debezium"},
+    {"--input-format", "format", "FORMAT", "ndjson, json, csv, tsv, parquet, avro or debezium"},
     {"--mode", "mode", "MODE", "append (default) or mirror"},
     {"--key", "key", "COLUMNS", "A later record replaces the earlier one with this key"},
     {"--order-by", "order_by", "COLUMN", "The record of a key with the greatest value here wins"},

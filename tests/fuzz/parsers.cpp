@@ -1,6 +1,8 @@
 // Targets that read any bytes, and may refuse them.
 #include <fstream>
 
+#include "connectors/avro/avro_container.hpp"
+#include "connectors/avro/avro_writer.hpp"
 #include "connectors/contract/input.hpp"
 #include "connectors/files/file_mark.hpp"
 #include "connectors/formats/decoder.hpp"
@@ -36,14 +38,8 @@ connectors::SourceSettings choose_settings(Choices& in) {
   return settings;
 }
 
-}  // namespace
-
-/// Two digits that choose options, and then a file: through decompression, transcoding, framing, inference
-/// and decoding.
-void read_text(std::string_view bytes) {
-  Choices in(bytes);
-  const connectors::SourceSettings settings = choose_settings(in);
-  std::ofstream(settings.uri, std::ios::binary) << in.rest();
+void read_as_file(const connectors::SourceSettings& settings, std::string_view bytes) {
+  std::ofstream(settings.uri, std::ios::binary) << bytes;
   connectors::Surroundings surroundings{connection().context(), [](const std::string&) {}, [] {}};
   may_refuse<InputError>([&] {
     const auto input = connectors::open_input(settings, "", surroundings);
@@ -65,6 +61,35 @@ void read_text(std::string_view bytes) {
     }
     inference.extend(schema, true, surroundings.warn);
   });
+}
+
+}  // namespace
+
+/// Two digits that choose options, and then a file: through decompression, transcoding, framing, inference
+/// and decoding.
+void read_text(std::string_view bytes) {
+  Choices in(bytes);
+  const connectors::SourceSettings settings = choose_settings(in);
+  read_as_file(settings, in.rest());
+}
+
+/// The same for a container file. So that its framing need not be guessed, it may instead be a schema, a line
+/// feed and one record.
+void read_avro(std::string_view bytes) {
+  Choices in(bytes);
+  connectors::SourceSettings settings = choose_settings(in);
+  if (settings.format != connectors::InputFormat::kDebezium) settings.format = connectors::InputFormat::kAvro;
+  if (in.rest().starts_with(connectors::kAvroMagic)) return read_as_file(settings, in.rest());
+  const std::string marker(16, 'm');
+  std::string file(connectors::kAvroMagic);
+  connectors::append_avro_number(1, file);
+  connectors::append_avro_bytes("avro.schema", file);
+  connectors::append_avro_bytes(in.bytes(in.rest().find('\n')), file);
+  connectors::append_avro_number(0, file);
+  in.bytes(1);
+  connectors::append_avro_number(1, file += marker);
+  connectors::append_avro_bytes(in.rest(), file);
+  read_as_file(settings, file + marker);
 }
 
 void parse_statements(std::string_view bytes) {

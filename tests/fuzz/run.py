@@ -4,12 +4,18 @@ usage: run.py BUILD_FOLDER SECONDS [TARGET]...
 """
 
 import gzip
+import io
+import json
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import fastavro
 import pyarrow as pa
+
+sys.path.append(str(Path(__file__).parents[1] / "python"))
+import avro_samples as avro
 
 JSON = b"""{"id": 1, "at": "2026-01-02T03:04:05.678+01:00", "n": -1.5e3, "tags": ["a\\u00e9", null], "in": {"ok": true}}
 {"id": 18446744073709551616, "at": "2026-01-02", "n": NaN, "tags": [], "in": {"t": 1767225600123}}
@@ -23,7 +29,26 @@ STATEMENTS = [
     "CREATE SINK k FROM v TO '-' WITH (key = 'a,b'); SYNC t FROM $$f.csv$$; EXPLAIN INCREMENTAL v; CALL verify()",
     "ALTER TABLE t SET (append_only); ALTER VIEW v RESET (p); CALL advance_watermark('t', TIMESTAMP '2026-01-01')",
 ]
+
+
+def avro_record(schema, value):
+    file = io.BytesIO()
+    fastavro.schemaless_writer(file, schema, value)
+    return json.dumps(schema, separators=(",", ":")).encode() + b"\n" + file.getvalue()
+
+
+ROW = {name: value for name, (_, _, value) in avro.VALUES.items()}
+DEFAULTS = avro.record(
+    a={"type": {"type": "array", "items": avro.record("In", d=avro.logical("int", "date"))}, "default": [{"d": 1}]},
+    b={"type": avro.logical("bytes", "decimal", precision=4), "default": "a", "aliases": ["c"]},
+)
 SEEDS = {
+    "avro": [
+        b"00" + avro_record(avro.EVERYTHING, ROW),
+        b"00" + avro_record(DEFAULTS, {"a": [], "b": b"a"}),
+        *(b"30" + avro_record(avro.ENVELOPE, value) for _, value in avro.CHANGES if value),
+        *(b"00" + avro.container(DEFAULTS, [{"a": [{"d": 1}], "b": b"a"}] * 9, codec=codec) for codec in avro.CODECS),
+    ],
     "text": [
         b"00" + JSON * 3,
         b"10[" + JSON.replace(b"}\n{", b"},\n{") + b"]",

@@ -21,20 +21,18 @@ from confluent_kafka.admin import (
 )
 
 VERSION = "4.4.0"
-POM = f"""<project><modelVersion>4.0.0</modelVersion>
-<groupId>deltaic</groupId><artifactId>broker</artifactId><version>1</version>
-<dependencies><dependency>
-<groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>{VERSION}</version>
-</dependency></dependencies></project>"""
+POM = """<project><modelVersion>4.0.0</modelVersion>
+<groupId>deltaic</groupId><artifactId>tests</artifactId><version>1</version><dependencies>{}</dependencies></project>"""
+DEPENDENCY = "<dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version></dependency>"
 
 
-def class_path():
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "deltaic" / f"kafka-{VERSION}"
+def class_path(name, group, artifacts, version):
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "deltaic" / name
     cache.mkdir(parents=True, exist_ok=True)
     with (cache / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (cache / "jars").exists():
-            (cache / "pom.xml").write_text(POM)
+            (cache / "pom.xml").write_text(POM.format("".join(DEPENDENCY.format(group, each, version) for each in artifacts)))
             fetch = ["mvn", "-q", "-B", "dependency:copy-dependencies", "-DincludeScope=runtime"]
             subprocess.run([*fetch, "-DoutputDirectory=fetched"], cwd=cache, check=True)
             (cache / "fetched").rename(cache / "jars")
@@ -85,7 +83,8 @@ class Broker:
             "ssl.keystore.location": "identity.pem",
         }
         (self.folder / "server.properties").write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
-        self._java = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-cp", class_path()]
+        jars = class_path(f"kafka-{VERSION}", "org.apache.kafka", ["kafka_2.13"], VERSION)
+        self._java = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-cp", jars]
         self._java += ["-XX:TieredStopAtLevel=1"] if quick_compiler else []
         formatter = ["kafka.tools.StorageTool", "format", "-t", "ZGVsdGFpYy10ZXN0cy0wMQ", "-c", "server.properties"]
         if not (self.folder / "data").exists():

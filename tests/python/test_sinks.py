@@ -68,7 +68,7 @@ def test_a_sink_never_cuts_what_it_did_not_write():
     [
         ("DROP TABLE t", "the sink k reads it"),
         ("CREATE OR REPLACE TABLE t (n INT)", "would break the sink k"),
-        ("CREATE SINK j FROM t TO 'out.xlsx'", "NDJSON, CSV or Parquet"),
+        ("CREATE SINK j FROM t TO 'out.xlsx'", "NDJSON, CSV, Avro or Parquet"),
         ("CREATE SINK j FROM t TO 'j.csv' WITH (key = 'id')", "key names id"),
         ("CREATE SINK j FROM t TO 'out.csv'; REFRESH", "another sink"),
         ("CREATE SINK j FROM t TO 'missing/j.csv'; REFRESH", "cannot open missing/j.csv"),

@@ -98,6 +98,20 @@ void read_spellings(SettingsReader& in, SourceSettings& source) {
   source.epoch_scale = in.choice<int>("epoch_unit", {{"s", 9}, {"ms", 6}, {"us", 3}, {"ns", 0}});
 }
 
+RegistrySettings read_registry(SettingsReader& in, const std::string& uri) {
+  RegistrySettings registry{in.text("schema_registry").value_or(""),
+                            in.text("schema_registry.user").value_or(""),
+                            in.text("schema_registry.password").value_or("")};
+  if (registry.address.find('@') != std::string::npos)
+    in.refuse(
+        "schema_registry takes no user name or password; set schema_registry.user and "
+        "schema_registry.password");
+  if (!registry.address.empty() && !is_http(registry.address))
+    in.refuse("schema_registry must start with http:// or https://");
+  if (!registry.address.empty() && !is_kafka(uri)) in.refuse("schema_registry is for Kafka topics only");
+  return registry;
+}
+
 void read_store_settings(SettingsReader& in, SourceSettings& source, const store::Kind& kind) {
   source.table = in.text("table").value_or("");
   source.token = in.text("token").value_or("");
@@ -133,6 +147,8 @@ void read_table_settings(SettingsReader& in, SinkSettings& sink) {
   sink.table = in.text("table").value_or("");
   sink.password = in.text("password").value_or("");
   sink.key = in.names("key");
+  // A table has no column for them, and takes weighted rows whenever it has no key.
+  in.flag("weights");
   sink.has_weights = sink.key.empty();
   in.finish("PostgreSQL sink", "");
   if (sink.table.empty()) in.refuse("a PostgreSQL sink needs the option table, such as 'public.totals'");
@@ -163,6 +179,8 @@ void check_together(const SettingsReader& in, const SourceSettings& source, cons
   }
   if (!appends) in.refuse("a topic can only be read with mode = 'append'; for a changelog, give it a key");
   if (source.format == InputFormat::kParquet) in.refuse("a topic cannot be read as Parquet");
+  if (source.format == InputFormat::kAvro && source.registry.address.empty())
+    in.refuse("Avro messages have their schemas in a registry; set schema_registry to its address");
   if (source.format == InputFormat::kCsv && source.declared.empty())
     in.refuse("CSV messages have no header, so list the columns");
   if (source.encoding) in.refuse("messages must be UTF-8, so a topic takes no encoding");
@@ -186,6 +204,7 @@ SourceSettings SourceSettings::of(const store::Definition& source_definition) {
                                                    {"csv", {InputFormat::kCsv, {}}},
                                                    {"tsv", {InputFormat::kCsv, '\t'}},
                                                    {"parquet", {InputFormat::kParquet, {}}},
+                                                   {"avro", {InputFormat::kAvro, {}}},
                                                    {"debezium", {InputFormat::kDebezium, {}}},
                                                    {"deltaic", {InputFormat::kStore, {}}}})) {
     std::tie(source.format, source.delimiter) = *form;
@@ -222,6 +241,7 @@ SourceSettings SourceSettings::of(const store::Definition& source_definition) {
   source.skips_lost_offsets =
       in.choice<bool>("on_lost_offsets", {{"fail", false}, {"earliest", true}}).value_or(false);
   source.kafka = in.with_prefix("kafka.");
+  source.registry = read_registry(in, source.uri);
   in.finish("source", ", event_time, lateness, max_ahead, expire_after, keep_rows, retain_n and retain_t");
   check_together(in, source, source_definition.kind);
   return source;
@@ -245,12 +265,16 @@ SinkSettings SinkSettings::of(const store::Definition& sink_definition) {
   }
   const std::string extension =
       is_kafka(sink.uri) ? "" : StringUtil::Lower(std::filesystem::path(sink.uri).extension());
-  const auto format = in.choice<OutputFormat>(
-      "format",
-      {{"ndjson", OutputFormat::kJson}, {"csv", OutputFormat::kCsv}, {"parquet", OutputFormat::kParquet}});
+  const auto format = in.choice<OutputFormat>("format", {{"ndjson", OutputFormat::kJson},
+                                                         {"csv", OutputFormat::kCsv},
+                                                         {"parquet", OutputFormat::kParquet},
+                                                         {"avro", OutputFormat::kAvro}});
   const auto replaces_all = in.choice<bool>("mode", {{"append", false}, {"replace", true}});
   sink.partition_by = in.names("partition_by");
+  sink.registry = read_registry(in, sink.uri);
+  const bool has_registry = !sink.registry.address.empty();
   sink.format = format.value_or(extension == ".parquet" || !sink.partition_by.empty() ? OutputFormat::kParquet
+                                : extension == ".avro" || has_registry                ? OutputFormat::kAvro
                                 : extension == ".csv"                                 ? OutputFormat::kCsv
                                                                                       : OutputFormat::kJson);
   const bool is_parquet = sink.format == OutputFormat::kParquet;
@@ -262,7 +286,8 @@ SinkSettings SinkSettings::of(const store::Definition& sink_definition) {
   in.finish("sink", "");
   for (const char* other : {".gz", ".zst", ".tsv", ".xlsx"}) {
     if (extension == other && !format)
-      in.refuse("a sink writes plain NDJSON, CSV or Parquet, not " + extension + "; use COPY TO for that");
+      in.refuse("a sink writes plain NDJSON, CSV, Avro or Parquet, not " + extension +
+                "; use COPY TO for that");
   }
   if (!is_parquet && (sink.replaces_all || !sink.partition_by.empty()))
     in.refuse("mode = 'replace' and partition_by are for Parquet only");
@@ -272,8 +297,8 @@ SinkSettings SinkSettings::of(const store::Definition& sink_definition) {
     in.refuse("a file that is replaced whole takes no key, weights or partition_by; name a folder for those");
   if (is_http(sink.uri)) in.refuse("a sink writes to a file, a pipe, a topic or PostgreSQL");
   if (sink.has_weights && !sink.key.empty()) in.refuse("give a key or weights, not both");
-  if (is_kafka(sink.uri) && sink.format != OutputFormat::kJson)
-    in.refuse("messages are written as JSON only");
+  if (is_kafka(sink.uri) && sink.format != (has_registry ? OutputFormat::kAvro : OutputFormat::kJson))
+    in.refuse("messages are written as JSON, or with schema_registry as Avro");
   if (!is_kafka(sink.uri) && !sink.kafka.empty()) in.refuse("kafka.* is for Kafka topics only");
   return sink;
 }

@@ -8,7 +8,14 @@ namespace deltaic::connectors {
 
 using Settings = std::map<std::string, std::string>;
 
-enum class InputFormat : std::uint8_t { kJson, kCsv, kParquet, kDebezium, kStore, kPostgres };
+enum class InputFormat : std::uint8_t { kJson, kCsv, kParquet, kDebezium, kStore, kPostgres, kAvro };
+
+struct RegistrySettings {
+  /// Of a schema registry, or empty.
+  std::string address;
+  std::string user;
+  std::string password;
+};
 
 struct SourceSettings {
   enum class Mode : std::uint8_t {
@@ -60,6 +67,7 @@ struct SourceSettings {
   bool skips_lost_offsets = false;
   /// For librdkafka, without the prefix.
   Settings kafka;
+  RegistrySettings registry;
 
   /// Of another store or a database: the table, and what its server asks for.
   std::string table;
@@ -82,7 +90,7 @@ struct SourceSettings {
   static SourceSettings of(const store::Definition& source);
 };
 
-enum class OutputFormat : std::uint8_t { kJson, kCsv, kParquet, kPostgres };
+enum class OutputFormat : std::uint8_t { kJson, kCsv, kParquet, kPostgres, kAvro };
 
 struct SinkSettings {
   std::string name;
@@ -94,6 +102,7 @@ struct SinkSettings {
   std::vector<std::string> key;
   bool has_weights = false;
   Settings kafka;
+  RegistrySettings registry;
   /// Of a database.
   std::string table;
   std::string password;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "connectors/avro/avro_container.hpp"
 #include "connectors/contract/uri.hpp"
 #include "connectors/files/file_mark.hpp"
 #include "connectors/files/parquet_output.hpp"
@@ -24,7 +25,12 @@ class LineOutput : public Output {
     has_key_ = !columns.key.empty();
     std::vector<std::string> names = columns.names;
     if (has_key_) names.emplace_back("_deleted");
-    formatter_ = (settings_.format == OutputFormat::kCsv ? csv_formatter : ndjson_formatter)(context_, names);
+    Types types = columns.types;
+    if (has_key_) types.emplace_back(duckdb::LogicalType::BOOLEAN);
+    formatter_ =
+        settings_.format == OutputFormat::kAvro
+            ? avro_formatter(context_, names, types)
+            : (settings_.format == OutputFormat::kCsv ? csv_formatter : ndjson_formatter)(context_, names);
     if (header_.empty()) {
       lines_ = header_ = formatter_->header();
     } else if (header_ != formatter_->header()) {

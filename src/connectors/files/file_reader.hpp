@@ -23,6 +23,10 @@ class FileReader {
 std::unique_ptr<FileReader> read_file(const OpenFile& file, const std::string& path, FileMark& mark,
                                       const SourceSettings& settings, Surroundings& surroundings);
 
+std::unique_ptr<FileReader> read_avro_file(const OpenFile& file,
+                                           std::vector<Block::FolderValue> folder_values, FileMark& mark,
+                                           const SourceSettings& settings);
+
 std::unique_ptr<FileReader> read_parquet_file(const OpenFile& file, const std::string& path,
                                               std::vector<Block::FolderValue> folder_values, FileMark& mark,
                                               Surroundings& surroundings);

@@ -1,3 +1,4 @@
+#include "connectors/avro/avro_container.hpp"
 #include "connectors/files/file_reader.hpp"
 #include "connectors/files/folder_values.hpp"
 #include "connectors/files/text_stream.hpp"
@@ -85,7 +86,7 @@ class TextReader final : public FileReader {
     const std::size_t first_line = std::min<std::size_t>(head.find_first_of("\r\n"), kHeadSize) + 2;
     if (!settings_.encoding && head.substr(0, first_line).find('\0') != std::string_view::npos) {
       throw InputError(file_.name() +
-                       " line 1 has a NUL, so it is not UTF-8 text, gzip, zstd or Parquet; if it is "
+                       " line 1 has a NUL, so it is not UTF-8 text, gzip, zstd, Avro or Parquet; if it is "
                        "text after all, set encoding, such as to 'utf-16le'");
     }
   }
@@ -282,6 +283,10 @@ std::unique_ptr<FileReader> read_file(const OpenFile& file, const std::string& p
   const bool is_parquet = settings.format ? settings.format == InputFormat::kParquet
                                           : has_magic || extension_of(file.name()) == ".parquet";
   auto values = folder_values(settings.uri, path);
+  const bool may_be_avro = !settings.format || settings.format == InputFormat::kDebezium;
+  if (settings.format == InputFormat::kAvro ||
+      (may_be_avro && (start.starts_with(kAvroMagic) || extension_of(file.name()) == ".avro")))
+    return read_avro_file(file, std::move(values), mark, settings);
   if (is_parquet) return read_parquet_file(file, path, std::move(values), mark, surroundings);
   return std::make_unique<TextReader>(file, std::move(values), mark, settings, surroundings);
 }

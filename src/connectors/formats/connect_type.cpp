@@ -3,8 +3,6 @@
 
 #include <charconv>
 
-#include <duckdb/common/types/time.hpp>
-
 #include "connectors/formats/connect_values.hpp"
 #include "connectors/formats/spelling.hpp"
 
@@ -207,28 +205,10 @@ std::string ConnectType::spell_time(std::int64_t count) const {
     return count < kFirstDay ? "-infinity"
                              : duckdb::Date::ToString(duckdb::date_t(static_cast<std::int32_t>(count)));
   }
-  constexpr std::int64_t kInfinity = 9'223'372'036'825'200'000;
-  if (meaning_ == Meaning::kTimestamp && (count >= kInfinity || count <= -kInfinity))
+  if (meaning_ == Meaning::kTimestamp && (count >= kInfiniteTimestamp || count <= -kInfiniteTimestamp))
     return count > 0 ? "infinity" : "-infinity";
-  const Int128 all = Int128{count} * measure_;
-  const auto nanoseconds = static_cast<int>((all % 1000 + 1000) % 1000);
-  const Int128 wide = (all - nanoseconds) / 1000;
-  if (wide >= kInfinity || wide <= -kInfinity / 2) throw BadRecord("it has a time beyond the calendar");
-  const auto microseconds = static_cast<std::int64_t>(wide);
-  if (meaning_ == Meaning::kDuration) {
-    if (nanoseconds != 0) throw BadRecord("it has a span with nanoseconds; list its column as BIGINT");
-    return std::to_string(microseconds) + " microseconds";
-  }
-  // MySQL's TIME is also a span, of up to 838 hours.
-  if (meaning_ == Meaning::kTime && (microseconds < 0 || microseconds > duckdb::Interval::MICROS_PER_DAY))
-    return duckdb::Interval::ToString({0, 0, microseconds});
-  std::string text = meaning_ == Meaning::kTime
-                         ? duckdb::Time::ToString(duckdb::dtime_t(microseconds))
-                         : duckdb::Timestamp::ToString(duckdb::timestamp_t(microseconds));
-  if (nanoseconds == 0) return text;
-  if (text.find('.') == std::string::npos) text += '.';
-  text.resize(text.find('.') + 7, '0');
-  return text + std::to_string(1000 + nanoseconds).substr(1);
+  return meaning_ == Meaning::kDuration ? spell_span(count, measure_)
+                                        : spell_moment(count, measure_, meaning_ == Meaning::kTime);
 }
 
 bool is_unavailable(const JsonValue& value) {

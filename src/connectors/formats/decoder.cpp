@@ -4,6 +4,7 @@
 #include "connectors/formats/formatter.hpp"
 #include "connectors/formats/record_format.hpp"
 #include "deltaic/error.hpp"
+#include "store/catalog/column_types.hpp"
 #include "store/rows/exact_cast.hpp"
 
 namespace deltaic::connectors {
@@ -35,14 +36,36 @@ std::optional<std::string> values_as_json(const RecordFormat& format, std::strin
 
 std::string record_as_json(const Block& block, std::string_view text, BadRecord::Cause cause,
                            duckdb::ClientContext& context) {
-  const std::string valid = as_utf8(
-      (block.format ? values_as_json(*block.format, text) : std::nullopt).value_or(std::string(text)));
+  const std::string valid =
+      as_utf8((block.format && block.format->reads(text) ? values_as_json(*block.format, text) : std::nullopt)
+                  .value_or(std::string(text)));
   if (!block.layout && cause != BadRecord::Cause::kMalformed &&
       duckdb::Value(valid).TryCastAs(context, duckdb::LogicalType::JSON()))
     return valid;
   std::string quoted;
   append_json_string(valid, quoted);
   return quoted;
+}
+
+void show_value(const duckdb::Value& value, ValueTarget& target) {
+  using duckdb::LogicalTypeId;
+  const duckdb::LogicalType& type = value.type();
+  if (value.IsNull()) return target.null();
+  if (type.id() == LogicalTypeId::BLOB) return target.bytes(duckdb::StringValue::Get(value));
+  if (type.IsFloating()) return target.real(value.GetValue<double>());
+  if (type.id() == LogicalTypeId::LIST) {
+    target.begin_list();
+    for (const duckdb::Value& element : duckdb::ListValue::GetChildren(value))
+      show_value(element, target.element());
+    return target.end_list();
+  }
+  if (type.id() != LogicalTypeId::STRUCT)
+    return target.scalar({type.IsNumeric() ? Scalar::Kind::kNumber : Scalar::Kind::kText, value.ToString()});
+  target.begin_object();
+  auto field = duckdb::StructValue::GetChildren(value).begin();
+  for (const auto& named : duckdb::StructType::GetChildTypes(type))
+    show_value(*field++, target.field(named.first.GetIdentifierName()));
+  target.end_object();
 }
 
 /// Spreadsheets write such rows below a table.
@@ -67,6 +90,8 @@ Decoder::Decoder(const SourceSettings& settings, const Schema& schema, duckdb::C
       writer_("", settings.new_columns == SourceSettings::NewColumns::kIgnore, schema.spellings) {
   for (const store::Column& column : schema.columns) {
     if (column.not_null) required_.push_back(types_.size());
+    if (!column.backfill.empty())
+      defaults_.emplace_back(types_.size(), store::decode_value(column.backfill, column.type));
     writer_.add(column.name, schema.known_type(types_.size(), settings),
                 {settings, schema.spellings, context, Schema::is_declared(column.name, settings)});
     types_.push_back(column.type);
@@ -149,7 +174,21 @@ ValueTarget& Decoder::begin_row(bool deletes) {
   return writer_;
 }
 
+/// A NULL needs no column, unless the rows without the field are to have another value.
+void Decoder::declare(const std::vector<store::Column>& columns) {
+  for (const store::Column& column : columns) {
+    if (!column.backfill.empty() && settings_.new_columns != SourceSettings::NewColumns::kIgnore &&
+        !has_column(column.name))
+      throw BadRecord("there is no column for " + column.name + "; add one, or set new_columns = 'ignore'",
+                      BadRecord::Cause::kMisfit);
+  }
+}
+
 void Decoder::end_row() {
+  for (const auto& [column, value] : defaults_) {
+    if (!deletes_ && !writer_.has_come_since(column, writer_.objects() - 1))
+      show_value(value, writer_.field(schema_.columns[column].name));
+  }
   writer_.end();
   if (const auto reason = missing_value(*chunk_, rows_, deletes_)) throw BadRecord(*reason);
   if (!schema_.key.empty() || settings_.reads_database()) {

@@ -81,6 +81,8 @@ class Decoder final : private RowTarget {
 
   ValueTarget& begin_row(bool deletes) override;
   void end_row() override;
+  void declare(const std::vector<store::Column>& columns) override;
+  bool has_column(std::string_view key) override { return writer_.find(key) < types_.size(); }
   void truncate() override;
   void keep_value(std::string_view key) override;
   void place_change(const LogPlace& place) override { logged_ = place; }
@@ -95,6 +97,8 @@ class Decoder final : private RowTarget {
   Types types_;
   /// The columns that cannot be NULL.
   std::vector<std::size_t> required_;
+  /// By column: what a record that lacks it has there, unless that is NULL.
+  std::vector<std::pair<std::size_t, duckdb::Value>> defaults_;
   RecordWalker walker_;
   FieldsWriter writer_;
 

@@ -17,6 +17,7 @@ struct Framing {
     kJsonArray,
     kCsv,
     kParquet,
+    kAvro,
   };
 
   Kind kind = Kind::kUnknown;

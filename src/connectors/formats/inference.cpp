@@ -2,6 +2,7 @@
 
 #include "connectors/formats/key_names.hpp"
 #include "deltaic/error.hpp"
+#include "store/catalog/column_types.hpp"
 #include "store/rows/event_time.hpp"
 
 namespace deltaic::connectors {
@@ -13,6 +14,12 @@ class DiscardedRows final : public RowTarget {
 
   Discard discard_;
 };
+
+std::string backfill_as(const store::Column& column, const duckdb::LogicalType& type) {
+  if (column.backfill.empty() || column.type == type) return column.backfill;
+  const auto value = store::decode_value(column.backfill, column.type).DefaultTryCastAs(type);
+  return value && !value->IsNull() ? store::encode_value(*value) : "";
+}
 
 }  // namespace
 
@@ -42,9 +49,18 @@ void Inference::declare(const std::vector<store::Column>& columns) {
     if (known == declared_.end()) {
       declared_.push_back(column);
     } else {
-      known->type = common_type(known->type, column.type);
+      const duckdb::LogicalType type = common_type(known->type, column.type);
+      known->backfill = backfill_as(column.backfill.empty() ? *known : column, type);
+      known->type = type;
     }
   }
+}
+
+bool Inference::has_column(std::string_view key) {
+  const auto is_it = [&](const store::Column& column) {
+    return duckdb::StringUtil::CIEquals(column.name, std::string(key));
+  };
+  return std::ranges::any_of(columns_, is_it) || std::ranges::any_of(declared_, is_it);
 }
 
 void Inference::observe(const Block& block, std::size_t record) {
@@ -151,6 +167,10 @@ Schema Inference::extend(Schema schema, bool widens, const Warn& warn) const {
   for (std::size_t i = 0; i < names.size(); ++i) {
     if (i >= old_columns) schema.columns.push_back({names[i]});
     schema.set_known_type(i, types[i]);
+    const auto declared =
+        i < old_columns ? declared_.end() : std::ranges::find(declared_, names[i], &store::Column::name);
+    if (declared != declared_.end() && !Schema::is_declared(names[i], settings_))
+      schema.columns[i].backfill = backfill_as(*declared, schema.columns[i].type);
     schema.columns[i].is_untyped &=
         !Schema::is_declared(names[i], settings_) && !schema.spellings.marker_columns.contains(names[i]);
   }

@@ -9,9 +9,10 @@ namespace deltaic::connectors {
 /// Finds columns for the records that it is shown. It passes over malformed ones, which decoding reports.
 class Inference final : private RowTarget {
  public:
-  /// It reads them by `known`.
-  Inference(const SourceSettings& settings, Spellings known)
+  /// It reads them by `known`, for a source that has `columns` so far.
+  Inference(const SourceSettings& settings, Spellings known, std::vector<store::Column> columns = {})
       : settings_(settings),
+        columns_(std::move(columns)),
         walker_(settings),
         context_{settings, std::move(known)},
         root_(context_, "", kMostColumns) {}
@@ -38,9 +39,11 @@ class Inference final : private RowTarget {
   ValueTarget& begin_row(bool deletes) override;
   void end_row() override {}
   void declare(const std::vector<store::Column>& columns) override;
+  bool has_column(std::string_view key) override;
   duckdb::LogicalType first_type(const Shape& field, const Schema& schema, const Warn& warn) const;
 
   const SourceSettings& settings_;
+  std::vector<store::Column> columns_;
   RecordWalker walker_;
   Shape::Context context_;
   Shape root_;

@@ -18,6 +18,8 @@ class JsonValue final : public ValueTarget {
   void begin_list() override { form = Form::kList; }
   ValueTarget& element() override { return parts.emplace_back(); }
 
+  Holds holds() const override { return Holds::kFields; }
+
   bool is_null() const { return form == Form::kNull; }
   bool is_string() const { return form == Form::kScalar && kind == Scalar::Kind::kString; }
   bool is_number() const { return form == Form::kScalar && kind == Scalar::Kind::kNumber; }

@@ -20,6 +20,31 @@ class FieldsOnly final : public ValueTarget {
   ValueTarget& object_;
 };
 
+bool has_own_format(const Block& block, std::string_view message) {
+  return block.format && block.format->reads(message);
+}
+
+/// JSON needs no registry to be read.
+std::string_view without_framing(std::string_view message) {
+  const bool is_framed_json = has_registry_framing(message) && message.size() > kRegistryFraming &&
+                              (message[kRegistryFraming] == '{' || message[kRegistryFraming] == '"');
+  return is_framed_json ? message.substr(kRegistryFraming) : message;
+}
+
+std::string_view json_in(const Block& block, std::string_view message) {
+  const std::string_view json = without_framing(message);
+  if (!block.messages.empty() && has_registry_framing(json))
+    throw BadRecord("it has the framing of a schema registry, and is no JSON object; set schema_registry");
+  return json;
+}
+
+/// The JSON of a change event or its key, for which `room` may be used.
+std::string_view event_json(const Block& block, std::string_view message, std::string& room) {
+  if (message.empty() || !has_own_format(block, message)) return without_framing(message);
+  room = block.format->as_connect_json(message).append(kBlockPadding, ' ');
+  return std::string_view(room).substr(0, room.size() - kBlockPadding);
+}
+
 }  // namespace
 
 /// Adds the values that are not in a record's text to each of its rows.
@@ -38,6 +63,7 @@ class RecordWalker::WithExtras final : public RowTarget, private ValueTarget {
     rows_.end_row();
   }
   void declare(const std::vector<store::Column>& columns) override { rows_.declare(columns); }
+  bool has_column(std::string_view key) override { return rows_.has_column(key); }
   void truncate() override { rows_.truncate(); }
   void keep_value(std::string_view key) override { rows_.keep_value(key); }
   void place_change(const LogPlace& place) override { rows_.place_change(place); }
@@ -97,19 +123,24 @@ void RecordWalker::walk(const Block& block, std::size_t record, RowTarget& rows)
 void RecordWalker::walk_record(const Block& block, std::size_t record, RowTarget& rows) {
   const std::string_view text = block.text(block.records[record].text);
   const Block::Message* message = block.messages.empty() ? nullptr : &block.messages[record];
-  if (block.format) return block.format->walk(text, rows);
   if (events_) {
-    const std::string_view key = message != nullptr && message->key ? block.text(*message->key) : "";
+    std::array<std::string, 2> rooms;
+    const std::string_view key =
+        message != nullptr && message->key ? event_json(block, block.text(*message->key), rooms[0]) : "";
     if (block.is_compacted) events_->check_compaction_key(key);
-    return events_->walk(text, key, rows);
+    return events_->walk(json_in(block, event_json(block, text, rooms[1])), key, rows);
   }
   if (message != nullptr && message->is_tombstone) {
     if (settings_.key.empty()) return;
     walk_tombstone(block, *message, rows.begin_row(true));
   } else if (block.layout) {
     walk_cells(text, *block.layout, rows.begin_row(false));
+  } else if (has_own_format(block, text)) {
+    return block.format->walk(text, rows);
+  } else if (settings_.format == InputFormat::kAvro) {
+    throw BadRecord("it is not Avro in the framing of a schema registry");
   } else {
-    walk_fields(text, rows.begin_row(false));
+    walk_fields(json_in(block, text), rows.begin_row(false));
   }
   rows.end_row();
 }
@@ -147,7 +178,10 @@ void RecordWalker::walk_fields(std::string_view json, ValueTarget& row) {
 void RecordWalker::walk_tombstone(const Block& block, const Block::Message& message, ValueTarget& row) {
   if (!message.key) throw BadRecord("it is a tombstone without a key");
   if (settings_.key == std::vector{metadata_columns()[kMessageKey].name}) return;
-  const std::string_view key = block.text(*message.key);
+  if (const std::string_view own = block.text(*message.key); has_own_format(block, own))
+    return block.format->walk_key(own, settings_.key.size() == 1 ? std::string_view(settings_.key[0]) : "",
+                                  row);
+  const std::string_view key = without_framing(block.text(*message.key));
   if (key.starts_with('{') || settings_.key.size() > 1) {
     walk_fields(key, row);
   } else if (is_utf8(key)) {
@@ -169,7 +203,8 @@ void RecordWalker::add_metadata(const Block& block, std::size_t record, ValueTar
     }
     std::string text;
     if (column == kMessageKey) {
-      text = block.text(*message.key);
+      const std::string_view key = block.text(*message.key);
+      text = has_own_format(block, key) ? block.format->as_text(key) : std::string(without_framing(key));
       if (!is_utf8(text)) throw BadRecord("its key is not UTF-8 text");
     } else if (column == kMessageTimestamp) {
       text = duckdb::Timestamp::ToString(duckdb::Timestamp::FromEpochMs(message.timestamp));

@@ -22,7 +22,9 @@ class RowTarget {
   virtual void end_row() = 0;
 
   /// The types that the record's own schema gives, with `SQLNULL` for any part that it leaves open.
+  /// A backfill is the value of a field in the records that lack it.
   virtual void declare(const std::vector<store::Column>& /*columns*/) {}
+  virtual bool has_column(std::string_view /*key*/) { return false; }
   /// Holds for the rows of this record that follow.
   virtual void place_change(const LogPlace& /*place*/) {}
   /// Every earlier row is gone.

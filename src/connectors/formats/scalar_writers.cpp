@@ -6,6 +6,7 @@
 #include <duckdb/common/vector/string_vector.hpp>
 
 #include "connectors/formats/connect_values.hpp"
+#include "connectors/formats/encoding.hpp"
 #include "connectors/formats/missing_values.hpp"
 #include "connectors/formats/written_number.hpp"
 #include "store/rows/event_time.hpp"
@@ -43,6 +44,10 @@ class TextWriter final : public ColumnWriter {
       return stands_for_null(value) ? null() : refuse(value);
     }
     set(text.IsInlined() ? text : duckdb::StringVector::AddStringOrBlob(*vector_, text));
+  }
+  void bytes(std::string_view value) override {
+    if (!is_utf8(value)) refuse("a string of bytes", "BLOB");
+    scalar({Scalar::Kind::kText, value});
   }
   void begin_object() override { refuse("an object", "JSON"); }
   void begin_list() override { refuse("a list", "JSON"); }
@@ -189,6 +194,14 @@ template <class T>
 class RealWriter final : public TrimmingWriter {
   using TrimmingWriter::TrimmingWriter;
 
+  void real(double value) override {
+    if (std::isfinite(value) && std::abs(value) > std::numeric_limits<T>::max())
+      return TrimmingWriter::real(value);
+    if (!rules_.is_declared && !std::isnan(value) && static_cast<T>(value) != value)
+      refuse("a double", "DOUBLE");
+    set(static_cast<T>(value));
+  }
+
   bool write(std::string_view text, const Scalar& value) override {
     const auto number = read_number(text, value);
     if (number && !rules_.is_declared && !number->fits_a_double()) refuse(std::string(text), "DECIMAL");
@@ -204,7 +217,7 @@ class TimeWriter final : public TrimmingWriter {
 
   bool write(std::string_view text, const Scalar& value) override {
     const auto moment = read_moment(text, value);
-    if (!moment) return write_far_time(text);
+    if (!moment) return write_far_time(text, value);
     const auto in_units = [&](std::int64_t unit, auto width) {
       set(static_cast<decltype(width)>(moment->microseconds / unit));
       return moment->nanoseconds == 0 && moment->microseconds % unit == 0;
@@ -231,8 +244,8 @@ class TimeWriter final : public TrimmingWriter {
   }
 
   /// A database also has the infinities, and years that have not four digits.
-  bool write_far_time(std::string_view text) {
-    if (rules_.settings.format != InputFormat::kDebezium && !rules_.settings.reads_database()) return false;
+  bool write_far_time(std::string_view text, const Scalar& value) {
+    if (rules_.settings.format != InputFormat::kDebezium && value.kind != Scalar::Kind::kText) return false;
     const auto cast = duckdb::Value(std::string(text)).DefaultTryCastAs(type_, nullptr, true);
     if (cast) vector_->SetValue(row_, *cast);
     return cast.has_value();
@@ -304,6 +317,7 @@ class CastingWriter final : public ColumnWriter {
     if (type_.id() == LogicalTypeId::BLOB && value.kind == Scalar::Kind::kString &&
         rules_.settings.format == InputFormat::kDebezium)
       return bytes(from_base64(value.text));
+    if (type_.id() == LogicalTypeId::BLOB && value.kind == Scalar::Kind::kText) return bytes(value.text);
     if (duckdb::hugeint_t id{};
         type_.id() == LogicalTypeId::UUID && duckdb::UUID::FromString(std::string(value.text), id, true))
       return set(id);

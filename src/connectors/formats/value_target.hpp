@@ -63,6 +63,8 @@ class ValueTarget {
     scalar({Scalar::Kind::kNumber, text});
   }
 
+  /// A float or a double that came as such.
+  virtual void real(double value);
   /// Where bytes are not wanted, they come as a scalar in base64.
   virtual void bytes(std::string_view value);
 
@@ -90,6 +92,7 @@ class ValueTarget {
 
 /// For values that nobody wants.
 class Discard final : public ValueTarget {
+  void real(double /*value*/) override {}
   void bytes(std::string_view /*value*/) override {}
 };
 

@@ -1,6 +1,7 @@
 #include "connectors/kafka/kafka_input.hpp"
 
 #include "base/sizes.hpp"
+#include "connectors/avro/schema_registry.hpp"
 #include "connectors/formats/record_walker.hpp"
 #include "connectors/kafka/kafka_admin.hpp"
 #include "connectors/kafka/kafka_fetcher.hpp"
@@ -23,6 +24,8 @@ class KafkaInput final : public Input {
         admin_(address_, settings.kafka, surroundings),
         place_(TopicPlace::decode(bookmark)),
         fresh_at_(place_.fresh_at) {
+    if (!settings.registry.address.empty())
+      registry_ = std::make_shared<const SchemaRegistry>(settings.registry, surroundings);
     if (settings.format != InputFormat::kCsv) return;
     CsvLayout layout{.delimiter = settings.delimiter.value_or(',')};
     std::ranges::copy_if(settings.declared, std::back_inserter(layout.columns), [](const std::string& name) {
@@ -325,6 +328,7 @@ class KafkaInput final : public Input {
   Block accept(KafkaFetcher::Fetched fetched) {
     Block& block = fetched.block;
     block.layout = layout_;
+    block.format = registry_;
     block.is_compacted = settings_.format == InputFormat::kDebezium && is_compacted();
     std::vector<std::optional<std::size_t>> lasts(partitions());
     for (std::size_t i = 0; i < block.records.size(); ++i) {
@@ -358,6 +362,7 @@ class KafkaInput final : public Input {
   KafkaAddress address_;
   KafkaAdmin admin_;
   std::shared_ptr<const CsvLayout> layout_;
+  std::shared_ptr<const SchemaRegistry> registry_;
   TopicPlace place_;
   /// As it was before the blocks since the last bookmark.
   TopicPlace committed_;

@@ -4,8 +4,8 @@
 
 #include <duckdb/common/types/uuid.hpp>
 
-#include "connectors/formats/formatter.hpp"
 #include "connectors/kafka/kafka_admin.hpp"
+#include "connectors/kafka/kafka_messages.hpp"
 #include "store/files/record.hpp"
 
 namespace deltaic::connectors {
@@ -24,13 +24,6 @@ constexpr std::int64_t kLargestRow = 96 << 20;
 constexpr std::int64_t kUsualBatch = 1'000'000;
 /// More than the headers of a batch and its one record.
 constexpr std::int64_t kBatchHeaders = 256;
-
-/// Takes the first line off `lines`.
-std::string_view take_line(std::string_view& lines) {
-  const std::string_view line = lines.substr(0, lines.find('\n'));
-  lines.remove_prefix(line.size() + 1);
-  return line;
-}
 
 /// Its bookmark has the topic's id, the token of the last delivery that is known to have arrived, and that of
 /// one that was begun. Tokens are random, so a copy of the store cannot take another's delivery for its own.
@@ -51,6 +44,7 @@ class KafkaOutput final : public Output {
     first_partitions_ = in.number();
     delivered_ = in.number();
     has_made_topic_ = in.flag();
+    if (!settings.registry.address.empty()) registry_.emplace(settings.registry, surroundings);
     if (surroundings.is_recovering) admin_.be_patient();
     prepare_topics();
     start_producer();
@@ -77,10 +71,9 @@ class KafkaOutput final : public Output {
 
   std::optional<std::string> begin(const Columns& columns) override {
     key_ = columns.key;
-    std::vector<std::string> key_names;
-    for (const std::size_t column : key_) key_names.push_back(columns.names[column]);
-    values_ = ndjson_formatter(surroundings_.context, columns.names);
-    keys_ = ndjson_formatter(surroundings_.context, key_names);
+    SchemaRegistry* registry = registry_ ? &*registry_ : nullptr;
+    values_.emplace(surroundings_.context, columns, false, registry, address_.topic);
+    if (!key_.empty()) keys_.emplace(surroundings_.context, columns, true, registry, address_.topic);
     check_topic();
     check(KafkaError(rd_kafka_begin_transaction(producer_->get())));
     is_open_ = true;
@@ -89,20 +82,12 @@ class KafkaOutput final : public Output {
   }
 
   void write(duckdb::DataChunk& rows, bool deletes) override {
-    std::string values;
-    std::string keys;
-    if (!deletes) values_->append(rows, values);
-    if (!key_.empty()) {
-      duckdb::DataChunk key;
-      for (const std::size_t column : key_) key.data.push_back(duckdb::Vector::Ref(rows.data[column]));
-      key.SetCardinalityUnsafe(rows.size());
-      keys_->append(key, keys);
-    }
-    std::string_view values_left = values;
-    std::string_view keys_left = keys;
+    const std::vector<std::string_view> none(rows.size());
+    const std::vector<std::string_view>& values = deletes ? none : values_->write(rows);
+    const std::vector<std::string_view>& keys = key_.empty() ? none : keys_->write(rows);
     for (std::size_t row = 0; row < rows.size(); ++row) {
-      const std::string_view key = key_.empty() ? std::string_view() : take_line(keys_left);
-      const std::string_view value = deletes ? std::string_view() : take_line(values_left);
+      const std::string_view key = keys[row];
+      const std::string_view value = values[row];
       make_room(static_cast<std::int64_t>(key.size() + value.size()));
       produce(topic_handle_.get(), partition_for(key), key, value);
     }
@@ -325,8 +310,9 @@ class KafkaOutput final : public Output {
   bool is_open_ = false;
   std::uint64_t written_ = 0;
   std::vector<std::size_t> key_;
-  std::unique_ptr<Formatter> values_;
-  std::unique_ptr<Formatter> keys_;
+  std::optional<SchemaRegistry> registry_;
+  std::optional<MessageWriter> values_;
+  std::optional<MessageWriter> keys_;
 };
 
 }  // namespace

@@ -94,15 +94,6 @@ void show_bytes(std::string_view text, ValueTarget& target) {
   target.bytes(bytes);
 }
 
-/// Rounding its digits to a double first would not always give the same float.
-void show_float(std::string_view text, ValueTarget& target) {
-  std::string_view rest = text;
-  const double exact = take_number<float>(rest);
-  std::array<char, 32> digits{};
-  if (std::isfinite(exact)) text = {digits.data(), std::to_chars(digits.begin(), digits.end(), exact).ptr};
-  target.scalar({Scalar::Kind::kNumber, text});
-}
-
 void show_element(PgForm form, std::string_view text, ValueTarget& target) {
   using enum Scalar::Kind;
   switch (form) {
@@ -118,7 +109,8 @@ void show_element(PgForm form, std::string_view text, ValueTarget& target) {
     case PgForm::kDouble:
       return target.scalar({kNumber, text});
     case PgForm::kFloat:
-      return show_float(text, target);
+      // Rounding its digits to a double first would not always give the same float.
+      return target.real(take_number<float>(text));
     case PgForm::kBytes:
       return show_bytes(text, target);
     case PgForm::kJson:

@@ -23,6 +23,8 @@ std::size_t start_of_path(const std::string& address) {
 struct HttpClient::Impl {
   explicit Impl(const std::string& whole) : address(whole), client(whole.substr(0, start_of_path(whole))) {}
 
+  void send(httplib::Request request, const ByteConsumer& consume);
+
   std::string address;
   httplib::Client client;
 };
@@ -43,20 +45,41 @@ HttpClient::HttpClient(const std::string& address, const std::string& token) {
 
 HttpClient::~HttpClient() = default;
 
+void HttpClient::log_in(const std::string& user, const std::string& password) {
+  impl_->client.set_basic_auth(user, password);
+}
+
 void HttpClient::get(const std::string& path, const std::map<std::string, std::string>& parameters,
                      const ByteConsumer& consume) {
-  std::string target = impl_->address.substr(start_of_path(impl_->address)) + path;
+  httplib::Request request;
+  request.method = "GET";
+  request.path = path;
   char separator = '?';
   for (const auto& [name, value] : parameters)
-    target += std::exchange(separator, '&') + name + '=' + duckdb::StringUtil::URLEncode(value);
+    request.path += std::exchange(separator, '&') + name + '=' + duckdb::StringUtil::URLEncode(value);
+  impl_->send(std::move(request), consume);
+}
+
+void HttpClient::post(const std::string& path, const std::string& type, const std::string& body,
+                      const ByteConsumer& consume) {
+  httplib::Request request;
+  request.method = "POST";
+  request.path = path;
+  request.body = body;
+  request.set_header("Content-Type", type);
+  impl_->send(std::move(request), consume);
+}
+
+void HttpClient::Impl::send(httplib::Request request, const ByteConsumer& consume) {
+  request.path.insert(0, address.substr(start_of_path(address)));
   int status = 0;
   std::string reason;
   std::exception_ptr failure;
-  const auto on_head = [&](const httplib::Response& response) {
+  request.response_handler = [&](const httplib::Response& response) {
     status = response.status;
     return true;
   };
-  const auto on_body = [&](const char* bytes, std::size_t size) {
+  request.content_receiver = [&](const char* bytes, std::size_t size, std::uint64_t, std::uint64_t) {
     if (status != kHttpOk) return reason.append(bytes, size).size() < kLongestReason;
     try {
       consume({bytes, size});
@@ -65,15 +88,14 @@ void HttpClient::get(const std::string& path, const std::map<std::string, std::s
     }
     return !failure;
   };
-  const httplib::Result result = impl_->client.Get(target, httplib::Headers{}, on_head, on_body);
+  const httplib::Result result = client.send(request);
   if (failure) std::rethrow_exception(failure);
-  if (status == 0)
-    throw Unreachable("cannot reach " + impl_->address + ": " + httplib::to_string(result.error()));
-  const std::string refusal = impl_->address + " answered " + std::to_string(status) + ": " +
+  if (status == 0) throw Unreachable("cannot reach " + address + ": " + httplib::to_string(result.error()));
+  const std::string refusal = address + " answered " + std::to_string(status) + ": " +
                               as_utf8(reason.substr(0, std::min(reason.find('\n'), kLongestReason)));
   if (status >= 502) throw Unreachable(refusal);
-  if (status != kHttpOk) throw InputError(refusal);
-  if (!result) throw Unreachable("the answer of " + impl_->address + " broke off");
+  if (status != kHttpOk) throw HttpRefusal(refusal, reason);
+  if (!result) throw Unreachable("the answer of " + address + " broke off");
 }
 
 }  // namespace deltaic::connectors

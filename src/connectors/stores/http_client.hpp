@@ -8,16 +8,29 @@
 
 namespace deltaic::connectors {
 
-/// Asks one `deltaic serve`. It follows no redirect, so its token goes nowhere else.
+/// A server has answered, but not with what was asked for.
+class HttpRefusal : public InputError {
+ public:
+  HttpRefusal(const std::string& message, std::string start_of_body)
+      : InputError(message), reason(std::move(start_of_body)) {}
+
+  std::string reason;
+};
+
+/// Asks one server. It follows no redirect, so its token or password goes nowhere else.
 class HttpClient {
  public:
   /// `address` may end in a path, such as that of a proxy.
   HttpClient(const std::string& address, const std::string& token);
   ~HttpClient();
 
-  /// Gives the body as it comes. A refusal is an `InputError` with the server's reason.
+  void log_in(const std::string& user, const std::string& password);
+
+  /// These give the answer's body as it comes.
   void get(const std::string& path, const std::map<std::string, std::string>& parameters,
            const ByteConsumer& consume);
+  void post(const std::string& path, const std::string& type, const std::string& body,
+            const ByteConsumer& consume);
 
  private:
   struct Impl;

@@ -21,11 +21,15 @@ bool is_written_alike(const duckdb::LogicalType& before, const duckdb::LogicalTy
 }
 
 /// Whether one of these columns would now be written in another way than in the layout.
-bool is_respelled(const store::Object& input, std::size_t layout, const std::vector<std::size_t>& columns) {
+bool is_respelled(const connectors::SinkSettings& settings, const store::Object& input, std::size_t layout,
+                  const std::vector<std::size_t>& columns) {
   const Types& before = input.contents.layouts->at(layout).types;
   return std::ranges::any_of(columns, [&](std::size_t column) {
-    return column < before.size() &&
-           !is_written_alike(before[column], input.definition->columns[column].type);
+    if (column >= before.size()) return false;
+    const duckdb::LogicalType& type = input.definition->columns[column].type;
+    // The bytes of a key name its schema.
+    const bool is_typed = settings.format == connectors::OutputFormat::kAvro && !settings.key.empty();
+    return is_typed ? before[column] != type : !is_written_alike(before[column], type);
   });
 }
 
@@ -82,12 +86,13 @@ Shipment next_shipment(const store::Transaction& transaction, const store::Objec
   // Rows that are not kept can never be retracted, and could not be written again.
   if (input->contents.timeline.has_dropped_rows) return shipment;
   if (settings.keeps_a_table()) {
-    const bool has_other_values = has_gained || is_respelled(*input, *layout, store::all_columns(*input));
+    const bool has_other_values =
+        has_gained || is_respelled(settings, *input, *layout, store::all_columns(*input));
     return has_other_values && !has_let_rows_go(*input) ? whole : shipment;
   }
-  if (is_respelled(*input, *layout, matched_by) || (has_gained && settings.has_weights))
+  if (is_respelled(settings, *input, *layout, matched_by) || (has_gained && settings.has_weights))
     return {ShipmentKind::kTakeBack, cursor, *layout};
-  if (has_gained || is_respelled(*input, *layout, store::all_columns(*input)))
+  if (has_gained || is_respelled(settings, *input, *layout, store::all_columns(*input)))
     shipment.kind = ShipmentKind::kAllAgain;
   return shipment;
 }

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "connectors/avro/avro_writer.hpp"
 #include "connectors/contract/uri.hpp"
 #include "connectors/files/listing.hpp"
 #include "connectors/files/open_file.hpp"
@@ -20,6 +21,12 @@ namespace {
 
 using connectors::SinkSettings;
 
+std::string avro_schema_of(const store::Definition& input) {
+  std::vector<std::string> names;
+  for (const store::Column& column : input.columns) names.push_back(column.name);
+  return connectors::avro_schema_for("Value", names, input.types());
+}
+
 /// Why a sink cannot write this input, or empty.
 std::string obstacle_to(const store::Definition& sink, const store::Object& input) {
   const SinkSettings settings = SinkSettings::of(sink);
@@ -35,6 +42,11 @@ std::string obstacle_to(const store::Definition& sink, const store::Object& inpu
   for (const store::Column& column : input.definition->columns) {
     if (settings.keeps_a_table() && !connectors::postgres_type_for(column.type))
       return column.name + " has nanoseconds, which PostgreSQL would round; cast it to another type";
+  }
+  try {
+    if (settings.format == connectors::OutputFormat::kAvro) avro_schema_of(*input.definition);
+  } catch (const InputError& error) {
+    return error.what();
   }
   if (settings.partition_by.size() >= input.definition->columns.size())
     return "partition_by leaves no column for the files";
@@ -155,6 +167,10 @@ std::string obstacle_after(Host& host, store::Transaction& transaction, const st
   if (settings.format == connectors::OutputFormat::kCsv && state.has_started && is_wider &&
       !gains_columns_by_itself(*input, *old))
     return "its file has a header without the new column";
+  if (settings.format == connectors::OutputFormat::kAvro && !connectors::is_kafka(settings.uri) &&
+      state.has_started && avro_schema_of(*input->definition) != avro_schema_of(*old->definition) &&
+      !gains_columns_by_itself(*input, *old))
+    return "its file has a header with the old schema";
   return {};
 }
 

@@ -68,7 +68,7 @@ bool Intake::adapt_to(const Arrivals& arrivals, const connectors::Schema& schema
   };
   const bool is_ambiguous = std::ranges::any_of(arrivals, has(Cause::kAmbiguous));
   if (!is_ambiguous && std::ranges::none_of(arrivals, has(Cause::kMisfit))) return false;
-  connectors::Inference inference(settings_, spellings_);
+  connectors::Inference inference(settings_, spellings_, schema.columns);
   for (const auto& [block, decoded] : arrivals) {
     if (is_ambiguous || !block.columns.empty()) {
       inference.observe(block);

@@ -86,8 +86,11 @@ store::Definition describe_source(Host& host, store::Transaction& transaction,
 void apply_types_and_key(Host& host, store::Definition& source) {
   const SourceSettings settings = SourceSettings::of(source);
   if (settings.format == connectors::InputFormat::kStore) return store::check_time_options(source);
-  for (const auto& [column, type] : settings.types)
-    source.columns[require_column(source, column, "type")].type = bind_type(host, source.name, type);
+  for (const auto& [name, text] : settings.types) {
+    store::Column& column = source.columns[require_column(source, name, "type")];
+    const duckdb::LogicalType type = bind_type(host, source.name, text);
+    if (std::exchange(column.type, type) != type) column.backfill.clear();
+  }
   if (settings.reads_database()) return store::check_time_options(source);
   source.primary_key.clear();
   for (const std::string& name : settings.key) {

@@ -15,7 +15,7 @@ store::ObjectPtr superseded_table(store::Transaction& transaction, store::Object
   const store::ObjectPtr found = transaction.find(wanted.name);
   if (!found && !creates) return nullptr;
   for (const store::Column& column : owner->definition->columns)
-    wanted.columns.push_back({column.name, column.type});
+    wanted.columns.push_back({.name = column.name, .type = column.type, .backfill = column.backfill});
   if (!found) return transaction.get(transaction.create(std::move(wanted)));
   transaction.set_columns(found->id, wanted.columns, true);
   transaction.edit_definition(found->id,
