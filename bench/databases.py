@@ -110,7 +110,9 @@ class Bench:
             peer = statistics.median(theirs() for _ in range(self.runs))
             if store.sql("REFRESH; " + total).fetchall() != self.pg.execute(total).fetchall():
                 raise SystemExit("the view differs from PostgreSQL's")
-        header("From a commit to the view", "Median ms", "Longest ms", "`REFRESH MATERIALIZED VIEW`, ms", "Times faster")
+        header(
+            "From a commit to the view", "Median ms", "Longest ms", "`REFRESH MATERIALIZED VIEW`, ms", "Times faster"
+        )
         for name, times in waits.items():
             row(name, 1000 * statistics.median(times), 1000 * max(times), 1000 * peer, peer / statistics.median(times))
 
@@ -142,7 +144,11 @@ def main() -> None:
         # Only the load is spared its syncs.
         quick = f"{bench.uri}?options=-c%20synchronous_commit%3Doff"
         small = [program("pgbench"), "-n", "-M", "prepared", "-c", "2", "-t", str(options.transactions // 2), quick]
-        report(f"{options.transactions:,} transactions of pgbench", "pg_recvlogical", [bench.catch_up(*small) for _ in runs])
+        report(
+            f"{options.transactions:,} transactions of pgbench",
+            "pg_recvlogical",
+            [bench.catch_up(*small) for _ in runs],
+        )
         update = f"UPDATE pgbench_accounts SET abalance = abalance + 1 WHERE aid <= {accounts // 10}"
         large = [program("psql"), "-X", bench.uri, "-c", update]
         report(f"one update of {accounts // 10:,} accounts", "pg_recvlogical", [bench.catch_up(*large) for _ in runs])

@@ -18,8 +18,9 @@ extern "C" int LLVMFuzzerTestOneInput(const char* bytes, std::size_t size) {
   using namespace deltaic::fuzz;
   static const auto target = [] {
     const std::map<std::string_view, void (*)(std::string_view)> targets{
-        {"text", read_text},       {"avro", read_avro}, {"statements", parse_statements}, {"records", read_records},
-        {"columns", read_columns}, {"rows", round_trip_rows},        {"runs", round_trip_runs}};
+        {"text", read_text},       {"avro", read_avro},       {"statements", parse_statements},
+        {"records", read_records}, {"columns", read_columns}, {"rows", round_trip_rows},
+        {"runs", round_trip_runs}};
     const char* name = std::getenv("FUZZ_TARGET");
     return targets.at(name != nullptr ? name : "text");
   }();

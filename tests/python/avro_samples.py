@@ -26,7 +26,7 @@ def container(schema, records, **options):
     return file.getvalue()
 
 
-def logical(base, name, **more):
+def logical(base, name, /, **more):
     return {"type": base, "logicalType": name, **more}
 
 
@@ -49,10 +49,18 @@ VALUES = {
     "suit": ({"type": "enum", "name": "cards.Suit", "symbols": ["hearts", "spades"]}, "VARCHAR", "spades"),
     "suits": ({"type": "array", "items": "cards.Suit"}, "VARCHAR[]", ["hearts", "spades"]),
     "pair": ({"type": "fixed", "name": "Pair", "size": 2}, "BLOB", b"ab"),
-    "inner": (record("Inner", a="Pair", b={"type": "array", "items": "int"}), "STRUCT(a BLOB, b INTEGER[])", {"a": b"cd", "b": []}),
+    "inner": (
+        record("Inner", a="Pair", b={"type": "array", "items": "int"}),
+        "STRUCT(a BLOB, b INTEGER[])",
+        {"a": b"cd", "b": []},
+    ),
     "counts": ({"type": "map", "values": "long"}, "JSON", {"a": 1, 'b"': 2}),
     "either": (["int", "string"], "JSON", "x"),
-    "chain": (["null", record("Link", n="int", next=["null", "Link"]), "int"], "JSON", {"n": 1, "next": {"n": 2, "next": None}}),
+    "chain": (
+        ["null", record("Link", n="int", next=["null", "Link"]), "int"],
+        "JSON",
+        {"n": 1, "next": {"n": 2, "next": None}},
+    ),
     "price": (logical("bytes", "decimal", precision=10, scale=2), "DECIMAL(10,2)", Decimal("-1.28")),
     "wide": (logical("fixed", "decimal", name="Wide", size=16, precision=38), "DECIMAL(38,0)", Decimal("9" * 38)),
     "id": (logical("string", "uuid"), "UUID", uuid.UUID(int=2**127 + 5)),
@@ -67,7 +75,7 @@ VALUES = {
 EVERYTHING = record(**{name: theirs for name, (theirs, _, _) in VALUES.items()})
 
 
-def connect(base, name, **more):
+def connect(base, name, /, **more):
     """An optional field as Kafka Connect's Avro converters describe it."""
     return {"type": ["null", {"type": base, "connect.name": name, **more}], "default": None}
 
@@ -76,20 +84,46 @@ _SCALE = {"scale": "2", "connect.decimal.precision": "10"}
 _ROW = record(
     "Value",
     id={"type": "int", "connect.type": "int16"},
-    price=connect("bytes", "org.apache.kafka.connect.data.Decimal", logicalType="decimal", precision=10, scale=2, **{"connect.parameters": _SCALE}),
-    free=["null", {**record("Free", scale="int", value="bytes"), "connect.name": "io.debezium.data.VariableScaleDecimal"}],
+    price=connect(
+        "bytes",
+        "org.apache.kafka.connect.data.Decimal",
+        logicalType="decimal",
+        precision=10,
+        scale=2,
+        **{"connect.parameters": _SCALE},
+    ),
+    free=[
+        "null",
+        {**record("Free", scale="int", value="bytes"), "connect.name": "io.debezium.data.VariableScaleDecimal"},
+    ],
     day=connect("int", "io.debezium.time.Date"),
     seen=connect("long", "io.debezium.time.MicroTimestamp"),
     raw=["null", "bytes"],
     body=["null", "string"],
 )
 KEY = record("Key", id="int")
-ENVELOPE = record("Envelope", before=["null", _ROW], after=["null", "Value"], source=record("Source", ts_ms="long", lsn=["null", "long"]), op="string")
+ENVELOPE = record(
+    "Envelope",
+    before=["null", _ROW],
+    after=["null", "Value"],
+    source=record("Source", ts_ms="long", lsn=["null", "long"]),
+    op="string",
+)
 
 
 def _change(op, key, lsn, body="large"):
-    row = {"id": key, "price": Decimal("-12.34"), "free": {"scale": 1, "value": b"\x0f"}, "day": -1, "seen": 1, "raw": b"\xff", "body": body}
-    images = {"before": {**dict.fromkeys(row), "id": key}, "after": None} if op == "d" else {"before": None, "after": row}
+    row = {
+        "id": key,
+        "price": Decimal("-12.34"),
+        "free": {"scale": 1, "value": b"\x0f"},
+        "day": -1,
+        "seen": 1,
+        "raw": b"\xff",
+        "body": body,
+    }
+    images = (
+        {"before": {**dict.fromkeys(row), "id": key}, "after": None} if op == "d" else {"before": None, "after": row}
+    )
     return {"id": key}, {**images, "source": {"ts_ms": lsn, "lsn": lsn}, "op": op}
 
 

@@ -38,9 +38,13 @@ def debezium(database):
     Path("debezium.properties").write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
     Path("Engine.java").write_text(PROGRAM)
     Path("events.ndjson").touch()
-    jars = class_path(f"debezium-{VERSION}", "io.debezium", ["debezium-embedded", "debezium-connector-postgres"], VERSION)
+    jars = class_path(
+        f"debezium-{VERSION}", "io.debezium", ["debezium-embedded", "debezium-connector-postgres"], VERSION
+    )
     with Path("debezium.log").open("w") as log:
-        engine = subprocess.Popen(["java", "-Xmx256m", "-XX:TieredStopAtLevel=1", "-cp", jars, "Engine.java"], stdout=log, stderr=log)
+        engine = subprocess.Popen(
+            ["java", "-Xmx256m", "-XX:TieredStopAtLevel=1", "-cp", jars, "Engine.java"], stdout=log, stderr=log
+        )
     try:
         yield engine
     finally:

@@ -32,7 +32,9 @@ def class_path(name, group, artifacts, version):
     with (cache / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (cache / "jars").exists():
-            (cache / "pom.xml").write_text(POM.format("".join(DEPENDENCY.format(group, each, version) for each in artifacts)))
+            (cache / "pom.xml").write_text(
+                POM.format("".join(DEPENDENCY.format(group, each, version) for each in artifacts))
+            )
             fetch = ["mvn", "-q", "-B", "dependency:copy-dependencies", "-DincludeScope=runtime"]
             subprocess.run([*fetch, "-DoutputDirectory=fetched"], cwd=cache, check=True)
             (cache / "fetched").rename(cache / "jars")

@@ -22,7 +22,7 @@ class Database:
 
     def __call__(self, sql, *params):
         """The rows of the last statement, if it has any."""
-        cursor = self._connection.execute(sql, params or None)
+        cursor = self._connection.execute(sql, params or None, prepare=False)
         while cursor.nextset():
             pass
         return cursor.fetchall() if cursor.description else None

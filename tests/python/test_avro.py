@@ -83,7 +83,9 @@ def test_a_schema_evolves_as_avro_resolves_it(store):
     assert store.refresh()[-1].strategy == "incremental"
 
     reader = {**second, "fields": [*second["fields"], first["fields"][-1]]}
-    expected = [row for name in "123" for row in fastavro.reader(io.BytesIO(Path(f"in/{name}.avro").read_bytes()), reader)]
+    expected = [
+        row for name in "123" for row in fastavro.reader(io.BytesIO(Path(f"in/{name}.avro").read_bytes()), reader)
+    ]
     for row in expected:
         row["raw"] = row["raw"] if isinstance(row["raw"], bytes) else row["raw"].encode()
     assert rows(store, "SELECT * RENAME old_name AS name FROM s") == expected
@@ -132,7 +134,9 @@ def test_changed_bytes_never_crash_it():
     outcomes = set()
     for _ in range(60):
         changed = bytearray(whole)
-        changed[generator.choice([generator.randrange(len(whole)), -generator.randrange(17, 300)])] = generator.randrange(256)
+        changed[generator.choice([generator.randrange(len(whole)), -generator.randrange(17, 300)])] = (
+            generator.randrange(256)
+        )
         Path("in.avro").write_bytes(changed)
         try:
             outcomes.add(len(deltaic.query("FROM s", dimensions={"s": "in.avro"}).fetchall()))
@@ -151,7 +155,7 @@ def test_a_sink_writes_what_fastavro_and_a_source_read(store):
     moment = dt.datetime(1969, 12, 31, 23, 59, 59, 999999)
     columns = {
         "true": True,
-        "-128::TINYINT": -128,
+        "(-128)::TINYINT": -128,
         "4000000000::UINTEGER": 4000000000,
         "-2::HUGEINT * (1::HUGEINT << 100)": Decimal(-2 << 100),
         "1.5::FLOAT": 1.5,
@@ -168,7 +172,7 @@ def test_a_sink_writes_what_fastavro_and_a_source_read(store):
         "[[1], NULL, []]": [[1], None, []],
         "{'a': {'b': 1}, 'c': [{'a': NULL::INTEGER}]}": {"a": {"b": 1}, "c": [{"a": None}]},
         "MAP {1: 'x'}": [{"key": 1, "value": "x"}],
-        "INTERVAL -1 DAY": "-1 day",
+        "INTERVAL '-1 day'": "-1 day",
         "MAP {'k': 2}": {"k": 2},
     }
     selected = ", ".join(f"{sql} AS c{i}" for i, sql in enumerate(columns))

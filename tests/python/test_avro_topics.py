@@ -27,7 +27,9 @@ class Registry(ThreadingHTTPServer):
     class Handler(BaseHTTPRequestHandler):
         def answer(self):
             body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
-            status, reply = self.server.reply(self.command, self.path.split("?")[0], body, self.headers["Authorization"])
+            status, reply = self.server.reply(
+                self.command, self.path.split("?")[0], body, self.headers["Authorization"]
+            )
             self.send_response(status)
             self.send_header("Content-Length", str(len(json.dumps(reply))))
             self.end_headers()
@@ -104,21 +106,30 @@ def test_schemas_evolve_refer_to_others_and_have_tombstones(broker, registry, st
         return registry.encode("a", "long", key, MessageField.KEY), value and registry.encode("a", schema, value)
 
     send(broker, "a", *(message(record(id="long", n="int"), {"id": key, "n": 1}, key) for key in (1, 2)))
-    store.sql(f"""CREATE SOURCE s FROM '{broker.uri("a")}' WITH (format = 'avro', {registry.option}, key = 'id', metadata = true);
+    options = f"format = 'avro', {registry.option}, key = 'id', metadata = true"
+    store.sql(f"""CREATE SOURCE s FROM '{broker.uri("a")}' WITH ({options});
       CREATE MATERIALIZED VIEW v WITH (p = 1) AS SELECT sum(n) FROM s; REFRESH""")
     registry.client.register_schema("point", Schema(json.dumps(record("Point", x="int")), "AVRO"))
     later = record(id="long", n="long", place={"type": "Point", "default": {"x": 7}})
     referring = Schema(json.dumps(later), "AVRO", [SchemaReference("Point", "point", 1)])
     send(broker, "a", message(referring, {"id": 3, "n": 1 << 40, "place": {"x": 1}}, 3), message(None, None, 1))
     store.refresh()
-    assert store.sql("SELECT id, n, place.x, _key FROM s ORDER BY id").fetchall() == [(2, 1, 7, "2"), (3, 1 << 40, 1, "3")]
+    assert store.sql("SELECT id, n, place.x, _key FROM s ORDER BY id").fetchall() == [
+        (2, 1, 7, "2"),
+        (3, 1 << 40, 1, "3"),
+    ]
     assert store.sql("FROM v").fetchall() == [((1 << 40) + 1,)]
 
 
 def test_change_events(broker, registry, store):
-    encoded = [(registry.encode("b", KEY, key, MessageField.KEY), registry.encode("b", ENVELOPE, value)) for key, value in CHANGES]
+    encoded = [
+        (registry.encode("b", KEY, key, MessageField.KEY), registry.encode("b", ENVELOPE, value))
+        for key, value in CHANGES
+    ]
     send(broker, "b", *encoded)
-    store.sql(f"CREATE SOURCE s FROM '{broker.uri('b')}' WITH (format = 'debezium', {registry.option}, key = 'id'); REFRESH")
+    store.sql(
+        f"CREATE SOURCE s FROM '{broker.uri('b')}' WITH (format = 'debezium', {registry.option}, key = 'id'); REFRESH"
+    )
     assert store.sql("FROM s ORDER BY id").fetchall() == ROWS_AFTER_CHANGES
     assert store.sql("SELECT typeof(id), typeof(price) FROM s LIMIT 1").fetchall() == [("SMALLINT", "DECIMAL(10,2)")]
     send(broker, "b", (registry.encode("b", KEY, {"id": 2}, MessageField.KEY), None))
@@ -140,10 +151,16 @@ def test_framed_json_is_read_with_and_without_the_registry(broker, registry, sto
 def test_bad_messages_and_a_registry_that_refuses(broker, registry, store, monkeypatch):
     good = registry.encode("d", record(n="int"), {"n": 1})
     registry.client.register_schema("other", Schema('syntax = "proto3";', "PROTOBUF"))
-    bad = {b"\0\0\0\0\x63\2": "has the id 99", b"\0\0\0\0\2\2": "PROTOBUF", good[:-1]: "cut off", good + b"\0": "is longer", b"{}": "is not Avro"}
+    bad = {
+        b"\0\0\0\0\x63\2": "has the id 99",
+        b"\0\0\0\0\2\2": "PROTOBUF",
+        good[:-1]: "cut off",
+        good + b"\0": "is longer",
+        b"{}": "is not Avro",
+    }
     send(broker, "d", *((None, value) for value in [good, *bad]))
     create = f"CREATE SOURCE s FROM '{broker.uri('d')}' WITH (on_error = 'skip'"
-    with pytest.raises(deltaic.InputError, match="framing of a schema registry.*set schema_registry"):
+    with pytest.raises(deltaic.InputError, match=r"framing of a schema registry.*set schema_registry"):
         store.sql(create.replace("'skip'", "'fail'").replace(" s ", " bare (n INTEGER) ") + "); REFRESH")
     store.sql("DROP SOURCE bare")
     with pytest.raises(deltaic.InputError, match="answered 404"):
@@ -161,7 +178,9 @@ def test_bad_messages_and_a_registry_that_refuses(broker, registry, store, monke
 
 def test_a_follower_waits_for_its_registry(broker, registry):
     send(broker, "e", (None, registry.encode("e", record(n="int"), {"n": 1})))
-    Path("p.sql").write_text(f"CREATE SOURCE s FROM '{broker.uri('e')}' WITH ({registry.option}); CREATE SINK k FROM s TO '-'")
+    Path("p.sql").write_text(
+        f"CREATE SOURCE s FROM '{broker.uri('e')}' WITH ({registry.option}); CREATE SINK k FROM s TO '-'"
+    )
     with Job("run", "p.sql", "--follow") as job:
         job.wait_for(lambda: '{"n":1}' in job.output)
         later = registry.encode("e", record(n="long"), {"n": 2})
@@ -185,7 +204,7 @@ def test_a_sink_registers_its_schemas_and_its_topic_replays_to_its_input(broker,
     assert ({"id": 1}, None) in map(registry.decode, broker.messages("f"))
     store.sql("ALTER TABLE t ALTER id TYPE BIGINT; DELETE FROM t WHERE id = 3")
     registry.refusal = 409, {"error_code": 409, "message": "incompatible"}
-    with pytest.raises(deltaic.InputError, match="answered 409.*incompatible"):
+    with pytest.raises(deltaic.InputError, match=r"answered 409.*incompatible"):
         store.refresh()
     registry.refusal = None
     store.sql(f"REFRESH; CREATE SOURCE back FROM '{broker.uri('f')}' WITH ({registry.option}, key = 'id'); REFRESH")

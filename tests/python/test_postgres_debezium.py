@@ -38,7 +38,10 @@ def test_both_ways_give_the_same_rows(pg, store):
     assert ids == 2 * [pg("SELECT id FROM typed ORDER BY id")]
     differences = {}
     for i, name in enumerate(tables.TYPES):
-        pairs = f"SELECT typeof(d.c{i}), d.c{i}::VARCHAR, typeof(e.c{i}), e.c{i}::VARCHAR FROM direct d JOIN events e USING (id)"
-        if found := store.sql(f"{pairs} WHERE d.c{i} IS DISTINCT FROM e.c{i} OR typeof(d.c{i}) <> typeof(e.c{i})").fetchall():
+        pairs = f"SELECT typeof(d.c{i}), d.c{i}::VARCHAR, typeof(e.c{i}), e.c{i}::VARCHAR FROM direct d JOIN events e"
+        pairs += " USING (id)"
+        if found := store.sql(
+            f"{pairs} WHERE d.c{i} IS DISTINCT FROM e.c{i} OR typeof(d.c{i}) <> typeof(e.c{i})"
+        ).fetchall():
             differences[name] = set(found)
     assert differences == {}

@@ -1,4 +1,4 @@
-"""A job between PostgreSQL and PostgreSQL under pgbench, through kills, a restart and DDL. `make torture` has more kills."""
+"""A job from and to PostgreSQL under pgbench, through kills, restarts and DDL. `make torture` has more kills."""
 
 import os
 import random
@@ -16,7 +16,8 @@ KILLS = int(os.environ.get("DELTAIC_KILLS", "10"))
 TABLES = [f"pgbench_{name}" for name in ("accounts", "tellers", "branches", "history")]
 TOTALS = """SELECT (SELECT sum(abalance) FROM pgbench_accounts) AS accounts,
   (SELECT sum(tbalance) FROM pgbench_tellers) AS tellers, (SELECT sum(bbalance) FROM pgbench_branches) AS branches"""
-BUSY = "SELECT aid % 1000 AS bucket, count(*) AS accounts, sum(abalance)::bigint AS balance FROM pgbench_accounts WHERE abalance <> 0 GROUP BY 1"
+BUSY = """SELECT aid % 1000 AS bucket, count(*) AS accounts, sum(abalance)::bigint AS balance
+  FROM pgbench_accounts WHERE abalance <> 0 GROUP BY 1"""
 EVENTS = [
     "ALTER TABLE pgbench_tellers ADD COLUMN note text DEFAULT 'new'",
     "restart",
@@ -25,7 +26,8 @@ EVENTS = [
     "crash",
     """LOCK pgbench_accounts, pgbench_tellers, pgbench_branches;
       ALTER TABLE pgbench_tellers ALTER tbalance TYPE integer USING tbalance + 1;
-      UPDATE pgbench_branches SET bbalance = bbalance + 10; UPDATE pgbench_accounts SET abalance = abalance + 10 WHERE aid = 1""",
+      UPDATE pgbench_branches SET bbalance = bbalance + 10;
+      UPDATE pgbench_accounts SET abalance = abalance + 10 WHERE aid = 1""",
 ]
 
 
@@ -74,7 +76,9 @@ def test_no_version_has_half_a_transaction_and_all_ends_equal(cli):
         cli(*run)
         with deltaic.open("store") as store:
             for view in ["eager", "usual"]:
-                versions = store.sql(f"SELECT accounts, tellers, branches FROM changes('{view}') WHERE _weight > 0").fetchall()
+                versions = store.sql(
+                    f"SELECT accounts, tellers, branches FROM changes('{view}') WHERE _weight > 0"
+                ).fetchall()
                 print(view, "had", len(versions), "versions")
                 assert len(versions) > KILLS // 2
                 assert all(accounts == tellers == branches for accounts, tellers, branches in versions)

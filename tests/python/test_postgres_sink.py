@@ -39,8 +39,9 @@ def test_every_type_goes_back_as_it_came(pg, store):
 
 
 def test_types_that_postgresql_lacks(pg, store):
-    store.sql("""CREATE TABLE t AS SELECT 200::UTINYINT AS "a b", 2::HUGEINT << 100 AS "B", {'x': [1]} AS c, MAP {'k': 1} AS d,
-      [1, 2]::INTEGER[2] AS e, 'x'::ENUM('x') AS f, '101'::BIT AS g, TIMESTAMP_S '2026-01-01' AS h""")
+    store.sql("""CREATE TABLE t AS SELECT 200::UTINYINT AS "a b", 2::HUGEINT << 100 AS "B", {'x': [1]} AS c,
+      MAP {'k': 1} AS d, [1, 2]::INTEGER[2] AS e, 'x'::ENUM('x') AS f, '101'::BIT AS g,
+      TIMESTAMP_S '2026-01-01' AS h""")
     store.sql(f"""ALTER TABLE t ADD "{"é" * 40}" INTEGER;""" + pg.sink("t") + "REFRESH")
     [row] = pg("SELECT copy::text FROM copy")
     assert row == (f'(200,{2 << 100},"{{""x"": [1]}}","{{""k"": 1}}","{{1,2}}",x,101,"2026-01-01 00:00:00",)',)
@@ -58,7 +59,9 @@ def test_random_changes(pg, store, relation, options):
     seed = 21
     print("seed", seed)
     generator = random.Random(seed)
-    store.sql(OBJECTS + "CREATE MATERIALIZED VIEW known AS FROM v WHERE shop NOTNULL;" + pg.sink(relation, options=options))
+    store.sql(
+        OBJECTS + "CREATE MATERIALIZED VIEW known AS FROM v WHERE shop NOTNULL;" + pg.sink(relation, options=options)
+    )
     for _ in range(15):
         shop, amount = generator.choice([*range(2, 7), "NULL"]), generator.randrange(3)
         store.sql(f"""DELETE FROM t WHERE shop IS NOT DISTINCT FROM {shop} AND rowid % 3 > 0;
@@ -67,7 +70,12 @@ def test_random_changes(pg, store, relation, options):
 
 
 def test_a_change_looks_its_rows_up_and_shows_all_at_once(pg, cli, monkeypatch):
-    cli("sql", "--store", "s", "CREATE TABLE t AS SELECT range AS n, 'x' AS s FROM range(3000);" + pg.sink("t") + "REFRESH")
+    cli(
+        "sql",
+        "--store",
+        "s",
+        "CREATE TABLE t AS SELECT range AS n, 'x' AS s FROM range(3000);" + pg.sink("t") + "REFRESH",
+    )
     cli("sql", "--store", "s", "DELETE FROM t WHERE n = 0; REFRESH")
     scans = "SELECT seq_tup_read, n_tup_del FROM pg_stat_user_tables WHERE relname = 'copy'"
     [(before, _)] = eventually(lambda: [row for row in pg(scans) if row[1] == 1])
@@ -80,12 +88,13 @@ def test_a_change_looks_its_rows_up_and_shows_all_at_once(pg, cli, monkeypatch):
 
 
 def test_a_table_that_is_there_must_be_empty_and_hold_the_values(pg, store):
-    pg("CREATE TABLE copy (total real, shop bigint UNIQUE, seen timestamp DEFAULT now()); INSERT INTO copy VALUES (1, 1)")
+    pg("CREATE TABLE copy (total real, shop bigint UNIQUE, seen timestamp DEFAULT now())")
+    pg("INSERT INTO copy VALUES (1, 1)")
     store.sql(OBJECTS + pg.sink("v"))
     with pytest.raises(deltaic.InputError, match="holds rows that this sink did not write"):
         store.refresh()
     assert pg("DELETE FROM copy RETURNING shop") == [(1,)]
-    with pytest.raises(deltaic.InputError, match="total of public.copy is real, which could change") as refusal:
+    with pytest.raises(deltaic.InputError, match=r"total of public\.copy is real, which could change") as refusal:
         store.refresh()
     pg(str(refusal.value).split("; run ")[1])
     store.sql("REFRESH; INSERT INTO t VALUES (1, 1); REFRESH")
@@ -99,21 +108,27 @@ def test_a_table_that_is_there_must_be_empty_and_hold_the_values(pg, store):
 def test_it_follows_the_columns_of_its_input(pg, store, options):
     store.sql("CREATE TABLE t (id INTEGER, n INTEGER); INSERT INTO t VALUES (1, 1), (2, 2), (3, 3)")
     store.sql("CREATE MATERIALIZED VIEW v AS FROM t;" + pg.sink("t", options=options) + "REFRESH")
-    for change in ["ADD s VARCHAR", "ADD d INTEGER DEFAULT 7", "ALTER n TYPE BIGINT", "ALTER n TYPE DOUBLE"]:
+    for change in ["ADD s VARCHAR", "ADD d INTEGER DEFAULT 7", "ALTER n TYPE BIGINT", "ALTER n TYPE DECIMAL(30, 2)"]:
         store.sql(f"ALTER TABLE t {change}")
         assert_copied(pg, store, "t")
         store.sql("UPDATE t SET n = n + 1 WHERE id = 2")
         assert_copied(pg, store, "t")
     store.sql(pg.sink("v", options=options))
     assert_copied(pg, store)
-    for query in ["SELECT id, n, 1 AS one FROM t WHERE id > 1", "SELECT id, 'x' AS n FROM t", "SELECT id, n AS m FROM t"]:
+    for query in [
+        "SELECT id, n, 1 AS one FROM t WHERE id > 1",
+        "SELECT id, 'x' AS n FROM t",
+        "SELECT id, n AS m FROM t",
+    ]:
         store.sql(f"CREATE OR REPLACE MATERIALIZED VIEW v AS {query}")
         assert_copied(pg, store)
         store.sql("UPDATE t SET n = n + 1, id = id + 10 WHERE id > 2")
         assert_copied(pg, store)
 
 
-@pytest.mark.parametrize("harm", ["DROP TABLE copy", "TRUNCATE copy", "DELETE FROM copy", "ALTER TABLE copy DROP total"])
+@pytest.mark.parametrize(
+    "harm", ["DROP TABLE copy", "TRUNCATE copy", "DELETE FROM copy", "ALTER TABLE copy DROP total"]
+)
 def test_a_table_that_was_dropped_or_emptied_is_written_again(pg, store, harm):
     store.sql(OBJECTS + pg.sink("v") + "REFRESH")
     pg(harm)
@@ -162,7 +177,8 @@ def test_an_older_copy_of_the_job_is_fenced_off(pg):
 
 def test_a_delivery_whose_commit_goes_unanswered_arrives_once(pg, cli):
     cli("sql", "--store", "s", OBJECTS + pg.sink("t") + "REFRESH")
-    pg("""CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';
+    pg("""CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';
       CREATE CONSTRAINT TRIGGER stall AFTER INSERT ON copy INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION stall()""")
     is_committing = "SELECT pid FROM pg_stat_activity WHERE query = 'COMMIT' AND wait_event = 'advisory'"
     for count, goes_through in [(5, True), (6, False)]:

@@ -68,6 +68,18 @@ LogicalType common_type(const LogicalType& current, const LogicalType& other) {
     }
     return LogicalType::STRUCT(std::move(fields));
   }
+  if (current.id() == LogicalTypeId::DECIMAL && other.id() == LogicalTypeId::DECIMAL) {
+    // Where no width holds both, DuckDB would give up digits after the point, which values then ask for
+    // again.
+    using duckdb::DecimalType;
+    const auto whole_digits = [](const LogicalType& type) {
+      return DecimalType::GetWidth(type) - DecimalType::GetScale(type);
+    };
+    const int scale = std::max(DecimalType::GetScale(current), DecimalType::GetScale(other));
+    return LogicalType::DECIMAL(
+        std::min<int>(std::max(whole_digits(current), whole_digits(other)) + scale, DecimalType::MaxWidth()),
+        scale);
+  }
   return store::are_alike(current, other) ? LogicalType::DefaultForceMaxLogicalType(current, other) : current;
 }
 

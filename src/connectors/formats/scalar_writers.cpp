@@ -205,6 +205,12 @@ class RealWriter final : public TrimmingWriter {
   bool write(std::string_view text, const Scalar& value) override {
     const auto number = read_number(text, value);
     if (number && !rules_.is_declared && !number->fits_a_double()) refuse(std::string(text), "DECIMAL");
+    // By way of a double, some digits would give a neighbouring float, and those of the greatest none.
+    if (T direct{}; std::is_same_v<T, float> && number && value.kind == Scalar::Kind::kNumber &&
+                    std::from_chars(text.begin(), text.end(), direct).ec == std::errc{}) {
+      set(direct);
+      return true;
+    }
     const std::optional<double> real = number ? number->to_double() : parse_not_finite(text);
     if (!real || (std::isfinite(*real) && std::abs(*real) > std::numeric_limits<T>::max())) return false;
     set(static_cast<T>(*real));

@@ -141,9 +141,9 @@ void PgSinkTable::copy_to_table() {
 
 void PgSinkTable::copy_to_stage() {
   if (!std::exchange(has_stage_, true)) {
-    connection_.run("DROP TABLE IF EXISTS " + kStage + "; CREATE TABLE " + kStage + " (" + pg_list(staged_) +
-                    ", number) ON COMMIT DELETE ROWS AS SELECT " + pg_list(columns_) + ", 0::bigint FROM " +
-                    name_.whole + " WITH NO DATA");
+    connection_.run("DROP TABLE IF EXISTS " + kStage + "; CREATE TEMPORARY TABLE " + kStage + " (" +
+                    pg_list(staged_) + ", number) ON COMMIT DELETE ROWS AS SELECT " + pg_list(columns_) +
+                    ", 0::bigint FROM " + name_.whole + " WITH NO DATA");
   }
   connection_.run("COPY " + kStage + " FROM STDIN");
 }

@@ -42,7 +42,6 @@ class PostgresOutput final : public Output {
     connection_.run("BEGIN");
     progress_.take_over();
     check_claim();
-    files_ = files();
     connection_.run("COMMIT");
     has_arrived_ = !begun_.empty() && entry_.token == begun_;
     if (has_arrived_) note_arrival();
@@ -63,6 +62,7 @@ class PostgresOutput final : public Output {
       if (!progress_.hold()) throw InputError(fenced());
       if (files() != files_) throw UncertainDelivery(name_.whole + " was altered by someone else");
       if (columns.is_whole) empty_table();
+      if (entry_.rows > 0 && !has_rows()) throw NeedsAllRows(name_.whole + " was emptied", true);
       const bool is_as_before = table_ && columns.names == columns_.names &&
                                 columns.types == columns_.types && columns.unique == columns_.unique;
       if (!is_as_before || columns.is_whole) table_.emplace(connection_, name_, columns, entry_);
@@ -109,7 +109,7 @@ class PostgresOutput final : public Output {
   }
 
   bool has_rows() {
-    return !files().empty() && connection_.run("SELECT FROM " + name_.whole + " LIMIT 1").size() > 0;
+    return !files_.empty() && connection_.run("SELECT FROM " + name_.whole + " LIMIT 1").size() > 0;
   }
 
   std::string fenced() const {
@@ -125,6 +125,7 @@ class PostgresOutput final : public Output {
   /// A table that someone has emptied is anybody's.
   void check_claim() {
     entry_ = progress_.read();
+    files_ = files();
     const bool is_filled = has_rows();
     const bool is_known = entry_.token == arrived_ || entry_.token == begun_ || entry_.number < number_;
     const bool is_own = entry_.is_same_table && entry_.sink == sink_ && is_known;
@@ -201,8 +202,6 @@ class PostgresOutput final : public Output {
     const std::int64_t found = table_->retract_staged(entry_);
     entry_.rows -= found;
     if (found == staged) return;
-    connection_.run("ROLLBACK");
-    if (!has_rows()) throw NeedsAllRows(name_.whole + " was emptied", true);
     throw InputError(name_.whole +
                      " lacks rows that the sink wrote, so someone else has changed it; empty it, and the "
                      "sink writes all rows again");
