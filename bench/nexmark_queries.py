@@ -1,7 +1,4 @@
-"""Nexmark's queries in DuckDB's SQL, numbered as in the nexmark/nexmark suite.
-
-10 writes partitioned files and 12 windows by processing time. Neither is a query over the events, so both are missing.
-"""
+"""Nexmark's queries in DuckDB's SQL, numbered as in the nexmark/nexmark suite."""
 
 BID_IN_AUCTION = "auction a JOIN bid b ON b.auction = a.id AND b.ts BETWEEN a.ts AND a.expires"
 PRICE_BANDS = {"low": "price < 10000", "middle": "price >= 10000 AND price < 1000000", "high": "price >= 1000000"}
@@ -64,14 +61,20 @@ QUERIES = {
         f"""SELECT a.*, bidder, price, b.ts AS bid_ts, b.extra AS bid_extra FROM {BID_IN_AUCTION}
             QUALIFY row_number() OVER (PARTITION BY a.id ORDER BY price DESC, b.ts, b.extra) = 1""",
     ),
+    10: (
+        "log to files",
+        """SELECT auction, bidder, price, ts, extra, strftime(ts, '%Y-%m-%d') AS day, strftime(ts, '%H-%M') AS minute
+           FROM bid""",
+    ),
     11: (
         "user sessions",
-        """WITH moments AS (SELECT bidder, ts, count(*) AS n FROM bid GROUP BY ALL),
-                gaps AS (SELECT *, ts - lag(ts) OVER (PARTITION BY bidder ORDER BY ts) AS gap FROM moments),
-                numbered AS (SELECT *, sum(coalesce(gap >= INTERVAL 10 SECOND, true)::INTEGER)
-                             OVER (PARTITION BY bidder ORDER BY ts) AS session FROM gaps)
-           SELECT bidder, sum(n) AS bids, min(ts) AS start, max(ts) + INTERVAL 10 SECOND AS finish
-           FROM numbered GROUP BY bidder, session""",
+        """SELECT bidder, count(*) AS bids, window_start, window_end
+           FROM session(bid, ts, INTERVAL 10 SECOND, bidder) GROUP BY ALL""",
+    ),
+    12: (
+        "processing time windows",
+        """SELECT bidder, count(*) AS bids, time_bucket(INTERVAL 10 SECOND, arrived) AS start,
+                  start + INTERVAL 10 SECOND AS finish FROM bid GROUP BY ALL""",
     ),
     13: ("side input join", "SELECT auction, bidder, price, ts, value FROM bid JOIN side ON auction % 10000 = key"),
     14: (
@@ -114,3 +117,17 @@ QUERIES = {
                   split_part(url, '/', 6) AS third FROM bid""",
     ),
 }
+
+#: DuckDB has no `session`.
+FOR_DUCKDB = {
+    11: """WITH moments AS (SELECT bidder, ts, count(*) AS n FROM bid GROUP BY ALL),
+                gaps AS (SELECT *, ts - lag(ts) OVER (PARTITION BY bidder ORDER BY ts) AS gap FROM moments),
+                numbered AS (SELECT *, sum(coalesce(gap >= INTERVAL 10 SECOND, true)::INTEGER)
+                             OVER (PARTITION BY bidder ORDER BY ts) AS session FROM gaps)
+           SELECT bidder, sum(n)::BIGINT AS bids, min(ts) AS start, max(ts) + INTERVAL 10 SECOND AS finish
+           FROM numbered GROUP BY bidder, session""",
+}
+#: These are continuous tables, whose windows are written once. Each has its options for the bids.
+CONTINUOUS = {11: "event_time = 'ts'", 12: "event_time = 'arrived', watermark = 'clock'"}
+#: This one goes on to a sink, with these options.
+SINKS = {10: "format = 'parquet', partition_by = 'day,minute'"}

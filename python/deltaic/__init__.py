@@ -7,7 +7,7 @@ from deltaic._core import ConflictError, Error, InputError, QueryError, StoreErr
 from deltaic._core import version as __version__
 from deltaic._default_store import delete_dataset, read_dataset, read_storage
 from deltaic._file import File
-from deltaic._pipeline import Run, step
+from deltaic._pipeline import Run, function, step
 from deltaic._query import Stream, query
 from deltaic._result import Delta, Result
 from deltaic._store import ModelReport, RefreshReport, Store, open
@@ -32,6 +32,7 @@ __all__ = [
     "acc",
     "agg",
     "delete_dataset",
+    "function",
     "open",
     "query",
     "read_dataset",

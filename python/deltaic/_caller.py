@@ -7,6 +7,7 @@ import inspect
 import itertools
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from types import AsyncGeneratorType, CoroutineType
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from deltaic import _core
@@ -22,6 +23,9 @@ Record: TypeAlias = tuple[Any, ...]
 Batch: TypeAlias = list[Record]
 
 _FILE_FIELDS = {field.name for field in dataclasses.fields(File)}
+_PENDING = (CoroutineType, AsyncGeneratorType)
+#: How many calls of an `async` function are in flight, unless its user says.
+USUAL_CONCURRENCY = 16
 
 
 class Outcome(NamedTuple):
@@ -49,7 +53,7 @@ def _texts_of(record: Record) -> list[str]:
     return [value for value in record if type(value) is str] + [file["path"] for file in files_in(record)]
 
 
-def _signature(function: Callable[..., Any]) -> inspect.Signature:
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
     try:
         return inspect.signature(function, eval_str=True)
     except NameError:  # the annotations name something local, so the results decide
@@ -72,16 +76,39 @@ def _model_of(annotation: Any) -> type | None:
     return inner if isinstance(inner, type) and dataclasses.is_dataclass(inner) else None
 
 
-def _traceback(error: BaseException) -> str:
+def traceback_of(error: BaseException, caller: str = __file__) -> str:
     report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [frame for frame in report.stack if frame.filename != __file__]
+    report.stack[:] = [frame for frame in report.stack if frame.filename != caller]
     return "".join(report.format()).rstrip().encode(errors="backslashreplace").decode()
+
+
+async def _awaited(result: Any) -> Any:
+    return iter([item async for item in result]) if isinstance(result, AsyncGeneratorType) else await result
+
+
+def _is_async(function: Callable[..., Any]) -> bool:
+    return any(
+        inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each)
+        for each in (function, type(function).__call__)
+    )
+
+
+def _with_files(outcomes: list[Outcome], batch: Batch, opened: OpenedFiles, files: OtherFiles) -> list[Outcome]:
+    if not files.may_concern(opened):
+        return outcomes
+    # What only a failing call has asked about is its own, since no result was made from it.
+    asked = set() if any(each.failure is None for each in outcomes) else opened.take_looked_at()
+    own, shared = files.share_out(opened, [_texts_of(record) for record in batch])
+    outcomes = [each._replace(own_files=(*paths | asked,)) for each, paths in zip(outcomes, own, strict=True)]
+    outcomes[0] = outcomes[0]._replace(shared_files=tuple(shared))
+    return outcomes
 
 
 class Caller:
     def __init__(self, function: Callable[..., Any], kind: Kind, params: list[str] | None, batched: bool) -> None:
         self._function, self._kind, self._batched = function, kind, batched
-        signature = _signature(function)
+        self.is_async = _is_async(function)
+        signature = signature_of(function)
         named = [p for p in signature.parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         #: Each field that it reads, and whether it can do without.
         self.parameters = [(p.name, p.default is not p.empty) for p in named]
@@ -102,38 +129,56 @@ class Caller:
             returned = item_of(returned) or returned
         self.result_type = sql_type(returned)
 
+    @property
+    def function(self) -> Callable[..., Any]:
+        return self._function
+
     def parts(self) -> tuple[Any, ...]:
         """All that decides its results."""
         return self._function, list(self._models.values()), self._batched
 
     def __call__(self, batch: Batch) -> list[Outcome]:
         if self.other_files is None:
-            return self._attempt(batch)
-        listed = {f"{file['source']}/{file['path']}" for record in batch for file in files_in(record)}
-        with OpenedFiles(listed, self.other_files.tests_files) as opened:
-            outcomes = self._attempt(batch)
-        if self.other_files.may_concern(opened):
-            # What only a failing call has asked about is its own, since no result was made from it.
-            asked = set() if any(each.failure is None for each in outcomes) else opened.take_looked_at()
-            own, shared = self.other_files.share_out(opened, [_texts_of(record) for record in batch])
-            outcomes = [each._replace(own_files=(*files | asked,)) for each, files in zip(outcomes, own, strict=True)]
-            outcomes[0] = outcomes[0]._replace(shared_files=tuple(shared))
-        return outcomes
+            return self.attempt(batch)
+        with self._watch(batch, self.other_files) as opened:
+            outcomes = self.attempt(batch)
+        return _with_files(outcomes, batch, opened, self.other_files)
 
-    def _attempt(self, batch: Batch) -> list[Outcome]:
+    async def call_async(self, batch: Batch) -> list[Outcome]:
+        if (files := self.other_files) is None:
+            return await self.attempt_async(batch)
+        with self._watch(batch, files, is_for_task=True) as opened:
+            outcomes = await self.attempt_async(batch)
+        return _with_files(outcomes, batch, opened, files)
+
+    @staticmethod
+    def _watch(batch: Batch, files: OtherFiles, is_for_task: bool = False) -> OpenedFiles:
+        listed = {f"{file['source']}/{file['path']}" for record in batch for file in files_in(record)}
+        return OpenedFiles(listed, files.tests_files, is_for_task)
+
+    def attempt(self, batch: Batch) -> list[Outcome]:
         """A batch that fails is tried again a record at a time."""
         try:
-            results = self._call(batch)
-            return [
-                Outcome(record[0], plain(self._rows(result)), None)
-                for record, result in zip(batch, results, strict=True)
-            ]
+            result = self._call(batch)
+            if isinstance(result, _PENDING):
+                from deltaic._event_loop import start
+
+                result = start(_awaited(result)).result()
+            return self._outcomes(batch, result)
         except (Exception, SystemExit) as error:
             if len(batch) == 1:
-                return [Outcome(batch[0][0], None, _traceback(error))]
-        return [outcome for record in batch for outcome in self._attempt([record])]
+                return [Outcome(batch[0][0], None, traceback_of(error))]
+        return [outcome for record in batch for outcome in self.attempt([record])]
 
-    def _call(self, batch: Batch) -> list[Any]:
+    async def attempt_async(self, batch: Batch) -> list[Outcome]:
+        try:
+            return self._outcomes(batch, await _awaited(self._call(batch)))
+        except (Exception, SystemExit) as error:
+            if len(batch) == 1:
+                return [Outcome(batch[0][0], None, traceback_of(error))]
+        return [outcome for record in batch for outcome in await self.attempt_async([record])]
+
+    def _call(self, batch: Batch) -> Any:
         positional: list[Any] = []
         keywords = {}
         for i, field in enumerate(self.fields, 1):
@@ -143,13 +188,13 @@ class Caller:
                 keywords[field] = value
             else:
                 positional.append(value)
-        result = self._function(*positional, **keywords)
-        if not self._batched:
-            return [result]
-        results = _items(result)
+        return self._function(*positional, **keywords)
+
+    def _outcomes(self, batch: Batch, result: Any) -> list[Outcome]:
+        results = _items(result) if self._batched else [result]
         if len(results) != len(batch):
             raise ValueError(f"a batch of {len(batch)} records needs as many results, not {len(results)}")
-        return results
+        return [Outcome(record[0], plain(self._rows(each)), None) for record, each in zip(batch, results, strict=True)]
 
     def _rows(self, result: Any) -> Any:
         if isinstance(result, Iterator):

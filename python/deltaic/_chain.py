@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, TypeAlias,
 from deltaic import _core, _file
 from deltaic._arguments import Columns, names
 from deltaic._backlog import Backlog
-from deltaic._caller import Caller, Kind, batches, report
+from deltaic._caller import USUAL_CONCURRENCY, Caller, Kind, batches, report
 from deltaic._function_code import FunctionCode
 from deltaic._handle import Handle
 from deltaic._result import Result
@@ -67,6 +67,7 @@ class Counts(NamedTuple):
 class _Settings:
     parallel: int | None = None
     batch_size: int | None = None
+    concurrency: int | None = None
     executor: str | None = None
     progress: bool | None = None
 
@@ -90,6 +91,11 @@ def _run(handle: Handle, caller: Caller, settings: _Settings, work: _core.Work) 
         from deltaic._processes import run_in_processes
 
         run_in_processes(work, caller, Backlog(calls), settings.parallel, partial(setattr, handle, "_turn", _NoStore()))
+    elif caller.is_async:
+        from deltaic._event_loop import run_at_once
+
+        most = settings.concurrency or USUAL_CONCURRENCY
+        run_at_once(map(caller.call_async, calls), most, partial(report, work), work.keep_up)
     else:
         for batch in calls:
             report(work, caller(batch))
@@ -160,17 +166,19 @@ class Chain:
         *,
         parallel: int | bool | None = None,
         batch_size: int | None = None,
+        concurrency: int | None = None,
         executor: Literal["local", "ray"] | None = None,
         progress: bool | None = None,
     ) -> Chain:
         """Says how the functions after it run. What is not given stays as it was.
 
         `parallel` is a number of processes, or True for one a core; on Ray it bounds the tasks in flight. With
-        `batch_size` each argument is a list, and the function returns as many results.
+        `batch_size` each argument is a list, and the function returns as many results. `concurrency` bounds the
+        calls of an `async` function that are in flight.
         """
         if parallel is True or parallel == -1:
             parallel = os.cpu_count() or 1
-        for name, number in (("parallel", parallel), ("batch_size", batch_size)):
+        for name, number in (("parallel", parallel), ("batch_size", batch_size), ("concurrency", concurrency)):
             if number is not None and (not isinstance(number, int) or number < 0):
                 raise _core.QueryError(f"{name} must be a whole number, or 0 for none, not {number!r}")
         if executor not in (None, "local", "ray"):
@@ -178,6 +186,7 @@ class Chain:
         given: dict[str, Any] = {
             "parallel": parallel,
             "batch_size": batch_size,
+            "concurrency": concurrency,
             "executor": executor,
             "progress": progress,
         }
@@ -276,6 +285,12 @@ class Chain:
     def distinct(self, *fields: str) -> Chain:
         """One row for each value of these fields: the least, column by column. Without fields, each row once."""
         return self._then(self._native.distinct(list(fields)))
+
+    def limit(self, count: int) -> Chain:
+        """The least `count` rows, column by column. Before a function, it tries that on the first few files."""
+        if not isinstance(count, int) or not 0 <= count < 2**63:
+            raise _core.QueryError(f"limit takes a number of rows, not {count!r}")
+        return self._then(self._native.limit(count))
 
     def merge(
         self,

@@ -1,4 +1,8 @@
-"""What a chain's function is known by from one save to the next."""
+"""What a function is known by from one save or refresh to the next."""
+
+import functools
+import hashlib
+from types import CellType, CodeType, FunctionType, MethodType
 
 from deltaic._caller import Caller
 from deltaic._fingerprint import Walk, cannot_be_compared, identify
@@ -11,6 +15,24 @@ from deltaic._readers import computed_paths, tests_files, unseen_readers
 _earlier: dict[str, tuple[str, dict[str, object]]] = {}
 
 
+def _outline(value: object) -> object:
+    """A function's own code and the plain values that it holds. Unlike its identity, this reads no model."""
+    if isinstance(value, FunctionType):
+        held = [*(value.__defaults__ or ()), *(cell.cell_contents for cell in _filled(value))]
+        return _outline(value.__code__), [each for each in held if isinstance(each, (str, int, float))]
+    if isinstance(value, CodeType):
+        return value.co_code, value.co_names, [_outline(constant) for constant in value.co_consts]
+    if isinstance(value, functools.partial):
+        return _outline(value.func), [_outline(each) for each in (*value.args, *value.keywords.values())]
+    if isinstance(value, MethodType):
+        return _outline(value.__func__)
+    return value if isinstance(value, (str, int, float)) else getattr(value, "__qualname__", type(value).__qualname__)
+
+
+def _filled(function: FunctionType) -> list[CellType]:
+    return [cell for cell in function.__closure__ or () if cell != CellType()]
+
+
 class FunctionCode:
     """The engine calls this as a save starts, so the constants count as they are then."""
 
@@ -18,10 +40,14 @@ class FunctionCode:
         self._caller, self._version = caller, version
         self._started_as: str | None = None
 
-    def __call__(self) -> tuple[str, str]:
-        """The code, and what it does not cover."""
+    def __call__(self) -> tuple[str, str, str]:
+        """The code; what it does not cover; and for a version, what tells the function from others."""
         if self._version is not None:
-            return f"version {self._version}", ""
+            return (
+                f"version {self._version}",
+                "",
+                hashlib.sha256(repr(_outline(self._caller.function)).encode()).hexdigest(),
+            )
         walk = Walk()
         now = walk.identify(self._caller.parts())
         texts = walk.texts | walk.held_texts if unseen_readers(walk) else None
@@ -29,13 +55,13 @@ class FunctionCode:
         self._caller.has_run = False
         if unknown := now.unknown + computed_paths(walk):
             remedy = "give it version=, and change that whenever the results would"
-            return now.code, f"{cannot_be_compared(unknown)}; {remedy}"
+            return now.code, f"{cannot_be_compared(unknown)}; {remedy}", ""
         code, files = _earlier.get(now.code, (now.code, {}))
         if any(stamp(path) != was for path, was in files.items()):
             code, files = now.code, {}
         self._caller.other_files.shared.update(files)
         self._started_as = code
-        return code, ""
+        return code, "", ""
 
     def end_save(self) -> None:
         """Notes what the function has changed by running."""

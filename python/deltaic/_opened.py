@@ -5,6 +5,7 @@ import os
 import stat
 import sys
 import time
+from contextvars import ContextVar
 from types import FrameType
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlparse
@@ -17,6 +18,8 @@ _SYSTEM = ("/proc/", "/sys/", "/usr/share/zoneinfo/", "/dev/null")
 _PLUMBING = {"importlib._bootstrap", "_frozen_importlib", "linecache", "deltaic._file", "fsspec.asyn"}
 _PLUMBING |= {"importlib.metadata"}
 _watching: list["OpenedFiles"] = []
+#: The one that the present asyncio task has opened, if any.
+_of_task: ContextVar["OpenedFiles | None"] = ContextVar("deltaic_opened_files", default=None)
 _stat = os.stat
 
 
@@ -45,8 +48,14 @@ def _is_plumbing(frame: FrameType | None) -> bool:
     return False
 
 
+def _listeners() -> list["OpenedFiles"]:
+    """What one task opens is nothing to the others."""
+    own = _of_task.get()
+    return [each for each in _watching.copy() if own in (None, each) or not each.is_for_task]
+
+
 def _note_look(place: Any, *, is_listing: bool = False) -> None:
-    if isinstance(place, int) or not (watching := _watching.copy()):
+    if isinstance(place, int) or not (watching := _listeners()):
         return
     path = os.path.abspath(os.fsdecode(place))  # noqa: PTH100
     if is_installed(f"{path}/") or path.startswith(_SYSTEM) or _is_plumbing(sys._getframe()):
@@ -73,14 +82,14 @@ def _hear_stat(function: Any) -> None:
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     if event in ("os.listdir", "os.scandir"):
         _note_look(arguments[0] or ".", is_listing=True)
-    elif event == "os.mkdir" and (watching := _watching[-1:]):
+    elif event == "os.mkdir" and (watching := _listeners()[-1:]):
         watching[0].expected.add(os.path.abspath(os.fsdecode(arguments[0])))  # noqa: PTH100
     elif event == "sqlite3.connect" and _watching:
         name = os.fsdecode(arguments[0])
         name = unquote(urlparse(name).path) if name.startswith("file:") else name
         _note_look(name)
         _note_look(f"{name}-wal")
-    if event != "open" or isinstance(arguments[0], int) or not (watching := _watching.copy()):
+    if event != "open" or isinstance(arguments[0], int) or not (watching := _listeners()):
         return
     path, flags, expected = os.fsdecode(arguments[0]), arguments[2], watching[-1].expected
     if path in expected or _is_plumbing(sys._getframe()):
@@ -105,7 +114,8 @@ def _listen() -> None:
 class OpenedFiles:
     """Inside a `with` block, collects the files that any thread tries to read, unless it has written them."""
 
-    def __init__(self, expected: set[str] | None = None, hears_tests: bool = False) -> None:
+    def __init__(self, expected: set[str] | None = None, hears_tests: bool = False, is_for_task: bool = False) -> None:
+        self.is_for_task = is_for_task
         self._hears_tests = hears_tests
         self.expected = expected or set()
         self.added_to: set[str] = set()
@@ -118,6 +128,8 @@ class OpenedFiles:
     def __enter__(self) -> "OpenedFiles":
         _listen()
         _watching.append(self)
+        if self.is_for_task:
+            _of_task.set(self)
         if self._hears_tests and os.stat is _stat:
             _hear_stat(_heard_stat)
         return self

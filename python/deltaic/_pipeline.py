@@ -21,6 +21,7 @@ from deltaic import _core
 from deltaic._arguments import Rows
 from deltaic._chain import Chain
 from deltaic._fingerprint import Identity, cannot_be_compared
+from deltaic._functions import Declaration
 from deltaic._libraries import is_installed
 from deltaic._opened import OpenedFiles
 from deltaic._readers import identify_step
@@ -29,6 +30,7 @@ from deltaic._store import Store
 from deltaic._tables import Tables
 
 _Function = TypeVar("_Function", bound=Callable[["Run"], object])
+_Callable = TypeVar("_Callable", bound=Callable[..., Any])
 
 
 class Run(Tables):
@@ -95,6 +97,7 @@ class _Step:
 
 
 _declared: list[_Step] = []
+_functions: list[Declaration] = []
 
 
 @overload
@@ -116,6 +119,23 @@ def step(function: Any = None, /, *, always: bool = False, version: object = Non
     return declare if function is None else declare(function)
 
 
+@overload
+def function(declared: _Callable, /) -> _Callable: ...
+@overload
+def function(**options: Any) -> Callable[[_Callable], _Callable]: ...
+def function(declared: Any = None, /, **options: Any) -> Any:
+    """Lets the SQL of a project call a function of one of its files.
+
+    The options are those of `Store.create_function`, and `name` is by default the function's own.
+    """
+
+    def declare(marked: _Callable) -> _Callable:
+        _functions.append(Declaration(**{"name": getattr(marked, "__name__", ""), "function": marked, **options}))
+        return marked
+
+    return declare if declared is None else declare(declared)
+
+
 class _Project:
     """What the store asks of Python during a run: see src/python/pipeline.cpp."""
 
@@ -126,18 +146,26 @@ class _Project:
         self._steps: dict[tuple[str, str], _Step] = {}
         #: Of the steps that are still to come, by file.
         self._identities: dict[Path, dict[str, Identity]] = {}
+        #: Of the functions for SQL.
+        self._homes: dict[str, Path] = {}
         self._stop = threading.Event()
 
     def load(self, file: Path) -> list[tuple[str, list[str]]]:
         """The names of a file's steps, each with its words."""
         self._enter(file)
         _declared.clear()
+        _functions.clear()
         runpy.run_path(str(file), run_name="pipeline")
         # A file of the project that this one imports has a turn of its own.
         others = self._files - {file.resolve()}
         own = [each for each in _declared if _home_of(each.function) not in others]
-        if not own:
-            raise _core.InputError(f"{file} has no step; put @step above a function")
+        functions = [each for each in _functions if _home_of(each.function) not in others]
+        if not own and not functions:
+            raise _core.InputError(f"{file} has no step; put @step above a function, or @function for SQL to call it")
+        for each in functions:
+            if self._homes.setdefault(each.name.lower(), file) != file:
+                raise _core.InputError(f"{self._homes[each.name.lower()]} and {file} both have a function {each.name}")
+            self._store._add_function(each)
         for declared in own:
             name = declared.function.__name__
             if self._steps.setdefault((file.stem, name), declared) is not declared:
@@ -190,7 +218,7 @@ class _Project:
         sys.argv = [str(file)]
 
 
-def _home_of(function: Callable[[Run], object]) -> Path | None:
+def _home_of(function: Callable[..., object]) -> Path | None:
     code = getattr(inspect.unwrap(function), "__code__", None)
     return Path(code.co_filename).resolve() if code else None
 

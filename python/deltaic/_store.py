@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from deltaic import _core
+from deltaic._caller import USUAL_CONCURRENCY
+from deltaic._functions import Declaration, GuardedTurn
 from deltaic._tables import Tables
 
 
@@ -60,6 +62,31 @@ class Store(Tables):
         with self._turn:
             return [RefreshReport(*row) for row in self._native.refresh(name, full)]
 
+    def create_function(
+        self,
+        name: str,
+        fn: Callable[..., Any],
+        parameters: Sequence[Any] | None = None,
+        return_type: Any = None,
+        type: Literal["native", "arrow"] = "native",
+        *,
+        version: object = None,
+        concurrency: int = USUAL_CONCURRENCY,
+    ) -> Store:
+        """Lets SQL call `fn`, until this connection closes. A materialized view calls it once for each new argument.
+
+        Its annotations give the types, unless `parameters` and `return_type` do, as SQL or as Python types. With
+        `type="arrow"` it takes and gives pyarrow arrays. A change to its code, or to a value that it uses, runs it
+        again; with `version`, only a change of that label does. `concurrency` bounds the calls of an `async` one.
+        """
+        self._add_function(Declaration(name, fn, parameters, return_type, type, version, concurrency))
+        return self
+
+    def _add_function(self, declared: Declaration) -> None:
+        if not isinstance(self._turn, GuardedTurn):
+            self._turn = GuardedTurn(self._turn)
+        self._turn.add(self._native, declared)
+
     def define(self, script: str, *, dry_run: bool = False) -> list[ModelReport]:
         """Makes one model what `script` says, as `deltaic run` would, and brings it and its inputs up to date.
 
@@ -70,9 +97,10 @@ class Store(Tables):
             return [ModelReport(*row) for row in _core.define(self._native, script, dry_run)]
 
     def follow(self, stop: threading.Event | None = None) -> None:
-        """Refreshes whenever a source has more, until `stop` is set, the store is closed or every source has ended.
+        """Refreshes whenever a source has more or the clock makes a view due.
 
-        Other threads can read meanwhile, and write between its rounds.
+        It ends when `stop` is set, the store is closed or every source has ended. Without a source, it goes on while
+        anything waits for the clock. Other threads can read meanwhile, and write between its rounds.
         """
         _core.follow(self._native, (stop or threading.Event()).is_set)
 

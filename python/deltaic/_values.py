@@ -5,7 +5,16 @@ import enum
 import os
 import types
 import typing
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    AsyncIterator,
+    Generator,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from datetime import date, time, timedelta
 from typing import Any
 
@@ -14,6 +23,7 @@ from deltaic._file import File
 
 _DEEPEST = 32
 _AS_THEY_ARE = {type(None), bool, int, float, bytes}
+_SERIES = (list, Sequence, Iterable, Iterator, Generator, AsyncIterable, AsyncIterator, AsyncGenerator)
 _SQL_TYPES = {
     bool: "BOOLEAN",
     int: "BIGINT",
@@ -102,7 +112,7 @@ def without_none(annotation: Any) -> Any:
     return annotation
 
 
-def item_of(annotation: Any, kinds: tuple[type, ...] = (list, Sequence, Iterable, Iterator, Generator)) -> Any:
+def item_of(annotation: Any, kinds: tuple[type, ...] = _SERIES) -> Any:
     """`T` for `list[T]` and its like, and otherwise None."""
     annotation = without_none(annotation)
     return next(iter(typing.get_args(annotation)), None) if typing.get_origin(annotation) in kinds else None

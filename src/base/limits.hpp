@@ -15,6 +15,6 @@ inline constexpr std::int64_t kWeight = std::int64_t{1} << 31;
 inline constexpr std::size_t kScans = 1000;
 inline constexpr std::size_t kJoins = 200;
 /// Of a view's recursive CTE. One that goes deeper is taken never to end.
-inline constexpr std::uint32_t kLevels = 100'000;
+inline constexpr std::uint32_t kLevels = 1'000'000;
 
 }  // namespace deltaic::limits

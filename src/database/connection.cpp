@@ -2,6 +2,7 @@
 
 #include "base/check.hpp"
 #include "database/refresh.hpp"
+#include "sql/clock_setting.hpp"
 #include "sql/errors.hpp"
 #include "sql/table_expressions.hpp"
 #include "store/format_1/upgrade.hpp"
@@ -32,6 +33,7 @@ Connection::Connection(std::shared_ptr<Database> database, const OpenOptions& op
       client_{options.read_only, options.timeout},
       session_(database_->duckdb()) {
   client_.bind_key = std::bind_front(sql::bind_key, std::ref(session_));
+  client_.clock = [this] { return sql::time_of(context()); };
   database_->enter(client_);
 }
 

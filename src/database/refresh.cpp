@@ -131,6 +131,11 @@ bool RefreshRun::round() {
 
 bool RefreshRun::advance(store::Transaction& transaction) {
   const bool is_first_round = std::exchange(is_first_round_, false);
+  const store::Transaction::Savepoint unchanged = transaction.savepoint();
+  if (is_first_round) {
+    began_at_ = transaction.now();
+    connection_.views().notice_functions(transaction, !request_.is_paced);
+  }
   if (is_first_round && request_.full) {
     const store::Transaction::Savepoint before = transaction.savepoint();
     for (const auto& [id, object] : before->objects) {
@@ -138,9 +143,12 @@ bool RefreshRun::advance(store::Transaction& transaction) {
         mend_table(connection_, transaction, id);
     }
   }
-  const bool has_news = read_sources(transaction) || !is_first_round || !request_.needs_news;
+  read_sources(transaction);
   const bool has_more = std::ranges::any_of(
       scope_->sources, [&](ObjectId id) { return !ended_.contains(id) && !held_.contains(id); });
+  if (!has_more) follow_clock(transaction);
+  const bool has_news = transaction.savepoint() != unchanged || !is_first_round || !request_.needs_news ||
+                        has_woken_view(transaction);
   if (has_news) {
     const std::vector<ObjectId> due = due_views(transaction);
     refresh_views(transaction, has_more ? streams::views_keeping_pace(transaction, due) : due, !has_more);
@@ -231,8 +239,7 @@ std::vector<ObjectId> RefreshRun::due_views(const store::Transaction& transactio
   return due;
 }
 
-bool RefreshRun::read_sources(store::Transaction& transaction) {
-  const store::Transaction::Savepoint before = transaction.savepoint();
+void RefreshRun::read_sources(store::Transaction& transaction) {
   std::set<ObjectId> read_together;
   const auto read = [&](ObjectId id) {
     if (ended_.contains(id) || held_.contains(id) || read_together.contains(id)) return;
@@ -261,7 +268,6 @@ bool RefreshRun::read_sources(store::Transaction& transaction) {
     if (!held_.contains(id) && connection_.endpoints().source(*transaction.get(id)).is_idle())
       streams::catch_up_with_other_streams(transaction, id);
   }
-  return transaction.savepoint() != before;
 }
 
 std::vector<ObjectId> RefreshRun::read_database(store::Transaction& transaction, ObjectId source) {
@@ -320,7 +326,8 @@ void RefreshRun::refresh_views(store::Transaction& transaction, const std::vecto
         together.size() == kMostTogether)
       flush();
     if (std::ranges::any_of(inputs, [&](ObjectId input) { return held_.contains(input); })) held_.insert(id);
-    if (held_.contains(id)) continue;
+    if (held_.contains(id) || lets_rest(transaction, *view)) continue;
+    if (request_.is_paced && view->progress.due && !transaction.is_due(*view)) continue;
     // Failing to get the writer's lock is no fault of this view's.
     if (is_behind(transaction, *view)) transaction.prepare_to_write();
     together.push_back(id);
@@ -347,7 +354,7 @@ void RefreshRun::expire(store::Transaction& transaction) {
   const auto keeps_up = [&](const store::ObjectPtr& reader) {
     return reader->category() != store::Category::kMaterializedView || reader->kind().is_append_only() ||
            connection_.left_out().contains(reader->id) ||
-           (is_refreshed(reader) && !held_.contains(reader->id));
+           (is_refreshed(reader) && !held_.contains(reader->id) && !lets_rest(transaction, *reader));
   };
   std::map<ObjectId, store::Position> expired;
   for (const ObjectId id : transaction.objects().members(store::Objects::Group::kExpiring)) {
@@ -497,6 +504,8 @@ std::vector<RefreshReport> refresh(Connection& connection, const std::optional<s
 }
 
 void refresh_on_commit(Connection& connection, store::Transaction& transaction) {
+  if (!transaction.objects().members(store::Objects::Group::kBehindOnCommit).empty())
+    connection.views().notice_functions(transaction, false);
   const store::Objects objects = transaction.objects();
   std::vector<ObjectId> roots;
   std::ranges::copy_if(objects.downstream_of(objects.members(store::Objects::Group::kBehindOnCommit)),

@@ -15,8 +15,10 @@ struct RefreshRequest {
   bool feeds_sinks = true;
   /// For the end of a transaction, inside which no sink is fed.
   bool only_sinks = false;
-  /// Leaves the views alone if no source has moved.
+  /// Leaves the views alone if no source has moved, and the clock has made nothing due.
   bool needs_news = false;
+  /// For a follower: what goes by the clock waits until it is due.
+  bool is_paced = false;
   /// In place of a name: only these and what they read.
   std::vector<store::ObjectId> roots;
   /// Sources that are taken as they are.
@@ -81,10 +83,15 @@ class RefreshRun {
   std::vector<store::ObjectPtr> tests(const store::Transaction& transaction, bool strict) const;
   /// The views in scope that may have work, in order.
   std::vector<store::ObjectId> due_views(const store::Transaction& transaction) const;
-  /// Whether any source moved.
-  bool read_sources(store::Transaction& transaction);
+  void read_sources(store::Transaction& transaction);
   /// One round for all the sources of a source's database. Returns those that it has dealt with.
   std::vector<store::ObjectId> read_database(store::Transaction& transaction, store::ObjectId source);
+  /// Brings the watermarks that follow the clock up to it, where all input is read.
+  void follow_clock(store::Transaction& transaction);
+  bool has_read_all_of(const store::Object& table) const;
+  bool has_woken_view(const store::Transaction& transaction) const;
+  /// Whether `every` keeps it out of this run. Once begun, it is kept up with.
+  bool lets_rest(const store::Transaction& transaction, const store::Object& view) const;
   void refresh_views(store::Transaction& transaction, const std::vector<store::ObjectId>& views,
                      bool may_rebuild);
   void refresh_in_turn(store::Transaction& transaction, store::ObjectId id, bool may_rebuild);
@@ -100,6 +107,8 @@ class RefreshRun {
   Connection& connection_;
   RefreshRequest request_;
   bool is_first_round_ = true;
+  /// Before it first looked at the sources.
+  store::Time began_at_ = store::kNoTime;
   store::ObjectId named_ = 0;
   std::shared_ptr<const RefreshScope> scope_;
   /// The sources that have been begun, and those that have been read to their end.

@@ -4,6 +4,7 @@
 
 #include "connectors/contract/uri.hpp"
 #include "database/endpoints.hpp"
+#include "database/schedule.hpp"
 #include "database/store_impl.hpp"
 #include "store/rows/event_time.hpp"
 
@@ -41,7 +42,8 @@ Follower::Follower(database::Connection& connection, const FollowOptions& option
       options_(options),
       mode_(mode),
       scope_(connection, options, {mode.is_following, mode.is_final}),
-      watch_(connection) {
+      watch_(connection),
+      is_paced_(mode.is_following) {
   try {
     const database::Connection::KeptTurn turn(connection, database::Connection::Intent::kWrites);
   } catch (const Interrupted&) {
@@ -58,7 +60,9 @@ bool Follower::round() {
     const std::uint64_t commits = connection_.others_commits();
     const bool is_as_before = std::exchange(others_commits_, commits) == commits;
     run_.emplace(connection_,
-                 database::RefreshRequest{.feeds_sinks = mode_.feeds_sinks, .needs_news = is_as_before});
+                 database::RefreshRequest{.feeds_sinks = mode_.feeds_sinks,
+                                          .needs_news = is_as_before && (is_paced_ || !mode_.is_following),
+                                          .is_paced = is_paced_});
   }
   is_over_ = true;
   const auto start = SteadyClock::now();
@@ -84,7 +88,9 @@ bool Follower::round() {
   const bool has_all = !has_more && (!mode_.is_following || ending.sources);
   const bool must_close_windows =
       has_all && mode_.is_following && mode_.ends_with_its_pipes && !std::exchange(is_final, true);
-  is_over_ = (has_all && !must_close_windows) || ending.sinks || should_stop();
+  // No view is left resting at the end.
+  const bool must_catch_up = has_all && ending.waits_for_clock && std::exchange(is_paced_, false);
+  is_over_ = (has_all && !must_close_windows && !must_catch_up) || ending.sinks || should_stop();
   if (is_over_ && !ending.sinks)
     connection_.run(database::Connection::Intent::kMayWrite,
                     [&](const store::Transaction& transaction) { watch_.look(transaction, true); });
@@ -130,13 +136,16 @@ Follower::Ending Follower::look_around(bool ends_refresh) {
           watermark = std::min(watermark, object->contents.timeline.watermark);
       }
     }
+    ending.waits_for_clock = ending.sources && database::waits_for_clock(transaction);
     watch_.look(transaction, false);
   });
   if (watermark != store::kNoTime && watermark != store::kEndOfTime)
     status.watermark = store::describe_time(watermark);
   if (ends_refresh) totals_ = {status.rows_in, status.rows_out};
   if (options_.on_status) options_.on_status(status);
-  return {ending.sources || !has_stream, ending.sinks && has_sink, ending.has_pipe};
+  ending.sources &= !options_.is_endless && (has_stream || !ending.waits_for_clock);
+  ending.sinks &= has_sink && !options_.is_endless;
+  return ending;
 }
 
 void Follower::pause() const {

@@ -46,6 +46,8 @@ class Follower {
     bool sources = false;
     bool sinks = false;
     bool has_pipe = false;
+    /// Known only once the sources have ended.
+    bool waits_for_clock = false;
   };
   Ending look_around(bool ends_refresh);
   void pause() const;
@@ -55,6 +57,7 @@ class Follower {
   Mode mode_;
   JobScope scope_;
   Watch watch_;
+  bool is_paced_;
   std::optional<database::RefreshRun> run_;
   /// At the start of the last refresh.
   std::optional<std::uint64_t> others_commits_;

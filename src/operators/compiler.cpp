@@ -1,6 +1,11 @@
 #include "operators/compiler.hpp"
 
+#include "plan/planner.hpp"
+
 namespace deltaic::operators {
+
+Compiler::Compiler(const plan::Plan& plan, duckdb::ClientContext& context)
+    : plan_(plan), context_(context), inputs_(plan::inputs_of(plan)) {}
 
 OperatorPtr Compiler::compile(plan::Node& node) {
   const plan::Node* above = std::exchange(node_, &node);

@@ -13,10 +13,13 @@ using plan::Columns;
 /// Makes the operators of one plan. They copy or take what they need of it.
 class Compiler {
  public:
-  Compiler(const plan::Plan& plan, duckdb::ClientContext& context) : plan_(plan), context_(context) {}
+  Compiler(const plan::Plan& plan, duckdb::ClientContext& context);
 
   const plan::Plan& plan() const { return plan_; }
   duckdb::ClientContext& context() const { return context_; }
+
+  /// The tables and views that the plan reads.
+  const std::vector<store::ObjectId>& inputs() const { return inputs_; }
 
   OperatorPtr compile(plan::Node& node);
   /// The same operator for every reader.
@@ -31,6 +34,8 @@ class Compiler {
   /// `Step::optional_index`.
   std::size_t add_optional_index() { return optional_indexes_++; }
   std::size_t optional_indexes() const { return optional_indexes_; }
+  /// For a part that DuckDB runs, as in `FunctionResults`.
+  std::size_t add_holder() { return ++holders_; }
   /// The same slot for every input of a join that has this number.
   Slot shared_index(std::size_t number, const Layout& layout);
   /// Says which call of the present `Aggregate` the next indexes are for.
@@ -44,10 +49,12 @@ class Compiler {
  private:
   const plan::Plan& plan_;
   duckdb::ClientContext& context_;
+  std::vector<store::ObjectId> inputs_;
   const plan::Node* node_ = nullptr;
   const plan::Call* call_ = nullptr;
   std::size_t indexes_ = 0;
   std::size_t optional_indexes_ = 0;
+  std::size_t holders_ = 0;
   std::vector<IndexFormat> formats_;
   std::vector<Staleness> staleness_;
   std::map<std::size_t, OperatorPtr> shared_;
@@ -75,6 +82,11 @@ OperatorPtr make(plan::Shared& shared, plan::Node& node, Compiler& compiler);
 OperatorPtr make(plan::Recompute& part, plan::Node& node, Compiler& compiler);
 OperatorPtr make(plan::Gate& gate, plan::Node& node, Compiler& compiler);
 OperatorPtr make(plan::RangeStart& start, plan::Node& node, Compiler& compiler);
+OperatorPtr make(plan::Clock& clock, plan::Node& node, Compiler& compiler);
+OperatorPtr make(plan::Recursion& recursion, plan::Node& node, Compiler& compiler);
+OperatorPtr make(plan::Level& level, plan::Node& node, Compiler& compiler);
+OperatorPtr make(plan::Sessions& sessions, plan::Node& node, Compiler& compiler);
+OperatorPtr make(plan::UserCall& call, plan::Node& node, Compiler& compiler);
 
 /// A scan that may leave out rows which fail one of these conditions on the node's columns.
 OperatorPtr make_scan(const plan::Node& node, const std::vector<plan::Expr>& hints);

@@ -1,6 +1,7 @@
 #include "index/cursor.hpp"
 #include "operators/compiler.hpp"
 #include "operators/emitter.hpp"
+#include "operators/forecast.hpp"
 #include "operators/frontier.hpp"
 
 namespace deltaic::operators {
@@ -23,7 +24,16 @@ class Gate final : public Operator {
   void run(Step& step, const Consumer& out) const override {
     const Index waiting = step.revise(slot_, collect(step, *input_, layout_)).after();
     const store::Time below = final_below(*step.connection.context, frontier_, step.streams->watermarks);
-    if (below == store::kNoTime) return;
+    if (below != store::kNoTime) release(step, waiting, below, out);
+    if (!step.clock.awaited) return;
+    Cursor cursor(step.indexes[slot_]);
+    cursor.seek(0);
+    if (cursor.valid())
+      await_final(step, frontier_, decoded_time(cursor.entry().bytes, layout_.parts()[0].type));
+  }
+
+ private:
+  void release(Step& step, const Index& waiting, store::Time below, const Consumer& out) const {
     const std::string end = encoded_time(below, layout_.parts()[0].type);
     // Rows without a time come last.
     const bool is_over = below == store::kEndOfTime;
@@ -41,7 +51,6 @@ class Gate final : public Operator {
     if (RunPtr run = left.finish()) step.revise(slot_, {{std::move(run)}});
   }
 
- private:
   OperatorPtr input_;
   Layout layout_;
   Columns columns_;

@@ -83,6 +83,16 @@ void Collector::add(const Index& index, Weight sign) {
   }
 }
 
+void merge_due_runs(Index& index, BlobSpace& blobs, std::size_t first_free) {
+  constexpr std::size_t kFewRuns = 8;
+  const auto first =
+      index.runs.size() > first_free + kFewRuns ? due_for_merging(index, first_free) : std::nullopt;
+  if (!first) return;
+  const RunPtr merged = merge_runs(std::span(index.runs).subspan(*first), blobs, true);
+  index.runs.resize(*first);
+  if (merged) index.runs.push_back(merged);
+}
+
 Index collect(Step& step, const Operator& input, const Layout& layout) {
   Collector collector(layout, step.blobs());
   input.run(step, [&](Worker worker, const Batch& batch) {

@@ -97,6 +97,9 @@ class Collector {
 /// Runs an operator, and returns its change, consolidated.
 Index collect(Step& step, const Operator& input, const Layout& layout);
 
+/// For an index that gains many runs within one step. Those before `first_free` are left to the commit.
+void merge_due_runs(Index& index, BlobSpace& blobs, std::size_t first_free = 0);
+
 /// Reads a BOOLEAN column, with NULL as false.
 class Flags {
  public:

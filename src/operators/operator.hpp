@@ -6,7 +6,8 @@
 // - An operator is immutable. All that it remembers is in the step's indexes, so a step that throws is undone
 //   by dropping them, and a store that reopens needs only the same plan. Beside that it may only cache what a
 //   table holds.
-// - One with state is run once in each step, and none from inside its own view's `parallel_for`. It may call
+// - One with state is run once in each step, and none from inside its own view's `parallel_for`. (To those
+//   in a recursion, each level is a step.) It may call
 //   its consumer from several workers, and must expect the same of its inputs.
 // - Its change need not be consolidated, but each row in it is in the result before the step or after it.
 //   So no expression ever sees a row that never existed, such as a new order with a deleted product.
@@ -65,6 +66,24 @@ struct Streams {
 };
 
 struct SharedReads;
+class FunctionResults;
+
+/// The clock in one step, and what the operators have found out about its future.
+struct StepClock {
+  /// At the last step, and in this one.
+  store::Time before = store::kNoTime;
+  store::Time now = store::kNoTime;
+  /// The first time at which it alone can change a row.
+  store::Time due = store::kEndOfTime;
+  /// If present, the same for the watermark of each input. Most stores have no use for it.
+  std::optional<Watermarks> awaited;
+
+  void wake_at(store::Time time) { due = std::min(due, time); }
+  void await(store::ObjectId input, store::Time watermark) {
+    store::Time& least = awaited.value().try_emplace(input, watermark).first->second;
+    least = std::min(least, watermark);
+  }
+};
 
 /// One refresh of one view.
 struct Step {
@@ -85,6 +104,13 @@ struct Step {
   /// The size of the hash tables that all views keep from one step to the next. Null if this one may keep
   /// none.
   std::atomic<std::uint64_t>* cached_bytes = nullptr;
+  StepClock clock;
+  /// Null unless the query calls the user's functions.
+  FunctionResults* results = nullptr;
+  /// It is for a further level of a recursion, so nothing else has changed.
+  bool is_repeat = false;
+  /// For each recursion that is running, by its number: the change of one level.
+  std::map<std::size_t, Index> levels;
   /// Why parts were computed again from whole inputs.
   std::vector<std::string> recomputed;
   /// The changes of shared subplans that have run, by their numbers.

@@ -6,6 +6,7 @@
 #include "operators/compiler.hpp"
 #include "operators/duckdb_part.hpp"
 #include "operators/emitter.hpp"
+#include "operators/function_results.hpp"
 #include "operators/projection.hpp"
 
 namespace deltaic::operators {
@@ -37,7 +38,7 @@ duckdb::unique_ptr<duckdb::LogicalOperator> with_fixed_columns(duckdb::unique_pt
   return projection;
 }
 
-/// A part that has no incremental form, such as a recursive CTE or a call of `now()`.
+/// A part that has no incremental form, such as a scan of files or a call of `random()`.
 ///
 /// Rule:  when anything that it reads has changed, DuckDB runs the part on whole inputs; emit the difference
 ///        from its last result. What is below and above it stays incremental.
@@ -50,7 +51,8 @@ class Recompute final : public Operator {
         types_(compiler.plan().types(part.results)),
         outputs_(part.results, node.columns),
         columns_(node.columns),
-        slot_(compiler.add_index(results_)) {
+        slot_(compiler.add_index(results_)),
+        holder_(compiler.add_holder()) {
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       const Columns& columns = node.inputs[i]->columns;
       const Layout layout = Layout::spread(compiler.plan(), columns);
@@ -71,16 +73,18 @@ class Recompute final : public Operator {
         });
     for (const Input& input : inputs_)
       stale |= !step.revise(input.slot, collect(step, *input.source, input.layout)).change.runs.empty();
-    if (!stale) return;
+    if (!stale || step.is_repeat) return;
     step.recomputed.push_back(part_.reason);
 
     Collector difference(results_, step.blobs());
     const Consumer add = [&](Worker worker, const Batch& batch) { difference.add(worker, batch); };
+    auto answering = step.results != nullptr ? step.results->answer_duckdb(step, holder_) : nullptr;
     if (part_.part) {
       run_in_duckdb(step, with_inputs(step), outputs_.before(add));
     } else {
       run_in_duckdb(step, part_.query, types_, outputs_.before(add));
     }
+    answering.reset();
     difference.add(step.indexes[slot_], -1);
     emit_all(step.revise(slot_, difference.finish()).change, results_, columns_, out);
   }
@@ -119,6 +123,7 @@ class Recompute final : public Operator {
   Projection outputs_;
   Columns columns_;
   Slot slot_;
+  std::size_t holder_;
   std::vector<Input> inputs_;
   plan::Recompute part_;
 };

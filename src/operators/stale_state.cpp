@@ -13,6 +13,14 @@ std::string encoded_time(store::Time time, const duckdb::LogicalType& type) {
   return std::string(encoder.row(0));
 }
 
+store::Time decoded_time(std::string_view entry, const duckdb::LogicalType& type) {
+  duckdb::Vector value(type, 1);
+  const char* position = entry.data();
+  decode_column(&position, 1, value);
+  duckdb::FlatVector::SetSize(value, 1);
+  return store::read_times(value)[0];
+}
+
 void Staleness::sweep(Index& index, store::Time horizon, BlobSpace& blobs) const {
   if (due_for_merging(index) != 0) return;
   const std::string fresh = encoded_time(horizon - lookahead, layout.parts()[time_part].type);

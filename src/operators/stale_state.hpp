@@ -7,6 +7,8 @@ namespace deltaic::operators {
 
 /// The encoding of a time as a value of this type, rounded down.
 std::string encoded_time(store::Time time, const duckdb::LogicalType& type);
+/// The time that an entry starts with. `kNoTime` for NULL and infinity.
+store::Time decoded_time(std::string_view entry, const duckdb::LogicalType& type);
 
 /// Tells which entries of one index are stale.
 struct Staleness {

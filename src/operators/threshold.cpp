@@ -1,4 +1,5 @@
 #include <bitset>
+#include "operators/forecast.hpp"
 #include "operators/join_input.hpp"
 #include "operators/projection.hpp"
 #include "operators/threshold_band.hpp"
@@ -6,7 +7,7 @@
 namespace deltaic::operators {
 namespace {
 
-/// Compares rows with a value that moves, as in `x > (SELECT avg(x) FROM t)`.
+/// Compares rows with a value that moves, as in `x > (SELECT avg(x) FROM t)` or `ts > now()`.
 ///
 /// Rule:  a changed row is tested against the threshold before and after. When the threshold moves, only the
 ///        rows between its two values change sides.
@@ -16,7 +17,8 @@ namespace {
 class Threshold final : public Operator {
  public:
   Threshold(const plan::Threshold& join, plan::Node& node, Compiler& compiler)
-      : left_(compiler, *node.inputs[0], join.keys.left, order_for(join.inequality, join.inequality.left),
+      : bound_(MovingBound::of(*node.inputs[1], compiler.plan())),
+        left_(compiler, *node.inputs[0], join.keys.left, order_for(join.inequality, join.inequality.left),
               node.columns),
         right_(compiler, *node.inputs[1], join.keys.right, order_for(join.inequality, join.inequality.right),
                {}),
@@ -42,6 +44,7 @@ class Threshold final : public Operator {
                      while (Group::enter_next(rows, thresholds)) emit_key(rows, thresholds, emitter);
                      emitter.flush();
                    });
+    if (bound_ && bound_->is_watched(step) && !step.is_repeat) watch_bound(step, left.after(), right);
   }
 
  private:
@@ -113,6 +116,33 @@ class Threshold final : public Operator {
     return true;
   }
 
+  /// The next row to change sides is one of the two beside the threshold, or else lies beyond the band.
+  void watch_bound(Step& step, const Index& rows, const Revision& right) const {
+    const Key key{hash32(""), ""};
+    Group thresholds(right, right_.layout, {});
+    thresholds.enter(key);
+    const Value present = values_of(thresholds).second;
+    Cursor cursor(rows);
+    const auto found = [&] { return cursor.valid() ? Value(cursor.entry().bytes) : std::nullopt; };
+    cursor.seek_key_past(key.hash, key.bytes, [&](std::string_view row) { return !passes(row, present); });
+    const Value first_passing = found();
+    const std::string past_all(left_.layout.parts().size() + kDecodePadding, '\xFF');
+    cursor.seek_key_backwards(key.hash, key.bytes, first_passing.value_or(past_all));
+    const Value last_failing = found();
+    const ThresholdBand band(input_ ? step.optional_index(band_) : Index{});
+    RowEncoder encoder = right_.layout.encoder();
+    bound_.value().watch(step, [&](duckdb::DataChunk& values) {
+      encoder.encode(values);
+      const auto matters = [&](std::string_view value) {
+        return (first_passing && !passes(*first_passing, value)) ||
+               (last_failing && passes(*last_failing, value)) || !band.has(value);
+      };
+      std::size_t first = 0;
+      while (first < values.size() && !matters(encoder.row(first))) ++first;
+      return first;
+    });
+  }
+
   void emit_key(Group& rows, Group& thresholds, Emitter& out) const {
     const auto values = values_of(thresholds);
     const Value& before = values.first;
@@ -131,6 +161,7 @@ class Threshold final : public Operator {
     }
   }
 
+  std::optional<MovingBound> bound_;
   IndexedInput left_;
   IndexedInput right_;
   LoneRows lone_;

@@ -31,8 +31,9 @@ bool may_have_folded_clock(duckdb::LogicalOperator& root) {
            !op.Cast<duckdb::LogicalGet>().parameters.empty() &&
            !sql::scanned_table(op.Cast<duckdb::LogicalGet>());
   };
-  return any_operator(root, has_arguments) ||
-         !any_operator(root, [](auto& op) { return volatile_function_in(op).has_value(); });
+  return any_operator(root, has_arguments) || !any_operator(root, [](auto& op) {
+           return volatile_function_in(op, {.user_functions = true}).has_value();
+         });
 }
 
 BoundQuery bind_statement(duckdb::ClientContext& context, const duckdb::SQLStatement& statement,
@@ -50,6 +51,7 @@ BoundQuery bind_statement(duckdb::ClientContext& context, const duckdb::SQLState
   duckdb::QueryResult::DeduplicateColumns(planner.names);
   BoundQuery bound{std::move(planner.plan), planner.binder, duckdb::IdentifiersToStrings(planner.names),
                    planner.types};
+  bound.reads_clock = watch.seen().has_value();
   if (watch.seen() && (!prevent_folding || may_have_folded_clock(*bound.root)))
     bound.folded_clock = watch.seen();
   return bound;

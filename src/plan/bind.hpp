@@ -22,6 +22,7 @@ struct BoundQuery {
   /// A function that reads the clock, if its value of the moment may be in the plan as a constant. Only
   /// binding the text again then gives the right rows.
   std::optional<std::string> folded_clock;
+  bool reads_clock = false;
   /// Whether its rows have the order of `row_order.hpp`.
   bool has_row_order = false;
 };

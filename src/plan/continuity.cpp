@@ -141,7 +141,7 @@ class Analysis {
   }
 
   static bool is_row_wise(const Node& node) {
-    return node.as<Filter>() != nullptr || node.as<Extend>() != nullptr;
+    return node.as<Filter>() != nullptr || node.as<Extend>() != nullptr || node.as<UserCall>() != nullptr;
   }
 
   /// Puts a gate on the nearest node that keeps state. So no expression above it meets a value that is not
@@ -287,7 +287,8 @@ class Analysis {
 
   Result follow(Aggregate& aggregate, Node&, std::vector<Result>& inputs) {
     return grouped(*inputs[0], aggregate.keys, "an aggregate",
-                   "group by time_bucket(...) of the time column too");
+                   result_.has_sessions ? "group by window_end too"
+                                        : "group by time_bucket(...) of the time column too");
   }
   Result follow(Distinct& distinct, Node&, std::vector<Result>& inputs) {
     return grouped(*inputs[0], distinct.keys, "DISTINCT", "select the time or its time_bucket(...) too");
@@ -296,6 +297,24 @@ class Analysis {
     return grouped(*inputs[0], top.partition, "a LIMIT or top-N",
                    "use QUALIFY row_number() OVER (PARTITION BY time_bucket(...) ...)");
   }
+  /// A session comes whole when its end is final, and takes its state along. So to all else its rows are as
+  /// if they had just come, with its end as their time.
+  Result follow(Sessions& sessions, Node&, std::vector<Result>& inputs) {
+    const Timing& input = *inputs[0];
+    if (!input.columns.contains(sessions.time))
+      refuse("a session does not go by event time, so it is never final", input, {sessions.time},
+             "give session(...) the time column");
+    Timing timing{.context = input.context_of(sessions.time) - Span{1, 1}, .untraced = input.untraced};
+    for (const auto& [column, trace] : input.columns) timing.untraced[column] = "the time of a session's row";
+    timing.untraced[sessions.start] = "window_start, which unlike window_end can be any time back,";
+    const Frontier frontier =
+        tracer_.shifted(input.columns.at(sessions.time).frontier, 1, plan_.type(sessions.end));
+    sessions.frontier = timing.columns[sessions.end].frontier = result_.gates.emplace_back(frontier);
+    for (const FrontierPath& path : frontier) result_.versioned_streams.insert(path.input);
+    result_.keeps_state = result_.has_sessions = true;
+    return timing;
+  }
+
   Result follow(RunningWindow& window, Node&, std::vector<Result>& inputs) {
     return grouped(*inputs[0], window.partition, "a running window", kWindowRewrite);
   }

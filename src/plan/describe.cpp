@@ -43,7 +43,9 @@ class Describer {
     const Line line =
         std::visit([&](const auto& operation) { return describe(operation, node); }, node.operation);
     const auto* part = node.as<Recompute>();
-    const bool recomputed = part != nullptr && !part->reason.empty();
+    const auto* clock = node.as<Clock>();
+    const bool recomputed =
+        (part != nullptr && !part->reason.empty()) || (clock != nullptr && !clock->reason.empty());
     text_ += std::string(2 * depth, ' ') + line.what + (recomputed ? "  [recomputed; " : "  [incremental; ") +
              (line.state.empty() ? "no state" : "keeps " + line.state) + "]\n";
     for (std::size_t i = 0; node.as<DeltaJoin>() != nullptr && i < node.inputs.size(); ++i)
@@ -94,6 +96,30 @@ class Describer {
   static Line describe(const RangeStart& start, const Node&) {
     return {"the watermark less " + duckdb::Interval::ToString(duckdb::Interval::FromMicro(start.span))};
   }
+  static Line describe(const Clock& clock, const Node&) { return {"the clock, as " + show(clock.value)}; }
+
+  Line describe(const Recursion& recursion, const Node&) const {
+    return {"recursion " + std::to_string(recursion.number) + " of " + recursion.name + " (" +
+                show(recursion.columns) + ")",
+            recursion.is_distinct ? "each row's support at each level" : ""};
+  }
+
+  Line describe(const Level& level, const Node& node) const {
+    return {"read recursion " + std::to_string(level.number) + " (" + show(node.columns) + ")"};
+  }
+
+  Line describe(const Sessions& sessions, const Node&) const {
+    return {"sessions with a gap of " +
+                duckdb::Interval::ToString(duckdb::Interval::FromMicro(sessions.gap)) +
+                over(sessions.partition, {{sessions.time}}),
+            sessions.frontier ? "the rows of open sessions" : "the rows in order"};
+  }
+
+  Line describe(const UserCall& call, const Node&) const {
+    return {"call " + show(call.result) + " = " + call.function->name + "(" + show(call.arguments) + ")",
+            "its results by argument"};
+  }
+
   static Line describe(const Unit&, const Node&) { return {"one row"}; }
   Line describe(const Filter& filter, const Node&) const {
     return {"filter " + show(filter.conditions, " AND ")};

@@ -85,6 +85,14 @@ std::optional<ColumnId> as_column(const duckdb::Expression& expression) {
   return static_cast<ColumnId>(expression.Cast<BoundColumnRefExpression>().Binding().column_index.GetIndex());
 }
 
+bool any_part(const duckdb::Expression& expression,
+              const std::function<bool(const duckdb::Expression&)>& holds) {
+  bool found = holds(expression);
+  ExpressionIterator::EnumerateChildren(
+      expression, [&](const duckdb::Expression& part) { found = found || any_part(part, holds); });
+  return found;
+}
+
 Columns columns_in(const duckdb::Expression& expression) {
   Columns columns;
   ExpressionIterator::VisitExpression<BoundColumnRefExpression>(

@@ -30,6 +30,9 @@ std::size_t position_of(const Columns& columns, ColumnId column);
 Expr reference(ColumnId column, const duckdb::LogicalType& type, const std::string& name);
 /// The column, if the expression is nothing but a reference to it.
 std::optional<ColumnId> as_column(const duckdb::Expression& expression);
+/// Whether `holds` for the expression, or for any below it.
+bool any_part(const duckdb::Expression& expression,
+              const std::function<bool(const duckdb::Expression&)>& holds);
 Columns columns_in(const duckdb::Expression& expression);
 Columns columns_in(const std::vector<Expr>& expressions);
 /// A copy that can be evaluated on chunks which hold `columns`.

@@ -117,6 +117,19 @@ class StructureWriter {
   }
   void add(const Gate& gate) { all(gate.time); }
   void add(const RangeStart& start) { all(start.span); }
+  void add(const Clock& clock) { all(clock.value->ToString()); }
+  void add(const Recursion& recursion) {
+    all(recursion.number, recursion.is_distinct, recursion.columns, recursion.sources[0],
+        recursion.sources[1]);
+  }
+  void add(const Level& level) { all(level.number, level.columns); }
+  void add(const Sessions& sessions) {
+    all(sessions.partition, sessions.time, sessions.gap, sessions.start, sessions.end,
+        sessions.frontier.has_value());
+  }
+  void add(const UserCall& call) {
+    all(duckdb::StringUtil::Lower(call.function->name), call.arguments, call.result);
+  }
 
   const Plan& plan_;
   std::map<ColumnId, std::size_t> numbers_;

@@ -127,7 +127,7 @@ class Format1Text {
     return {of(join.kind, " join with a threshold", join.keys, join.inequality),
             "the rows in order, and the threshold"};
   }
-  static Line line(const DeltaJoin&, const Node&) { return {"not of format 1", ""}; }
+  static Line line(const auto& /*later_operation*/, const Node&) { return {"not of format 1", ""}; }
   Line line(const AsofJoin& join, const Node&) const {
     return {of(join.kind, " ASOF join", join.keys, join.inequality),
             join.look_up ? "the look-up in order" : "both inputs in order"};

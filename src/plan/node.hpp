@@ -14,6 +14,7 @@
 #include <duckdb/planner/logical_operator.hpp>
 
 #include "plan/expression.hpp"
+#include "sql/user_functions.hpp"
 #include "store/catalog/object.hpp"
 
 namespace deltaic::plan {
@@ -385,9 +386,63 @@ struct RangeStart {
   store::Time span = 0;
 };
 
-using Operation =
-    std::variant<Scan, Unit, Filter, Extend, Unnest, Lateral, Union, Join, Threshold, AsofJoin, Distinct,
-                 Aggregate, TopN, RunningWindow, FrameWindow, Shared, Recompute, Gate, RangeStart, DeltaJoin>;
+/// One row, with a value that follows from the time of the refresh.
+struct Clock {
+  /// Of that time, as column zero.
+  Expr value;
+  /// The value stays while all of these do. Each rises, falls or counts round with the time.
+  std::vector<Expr> hands;
+  /// The value itself only rises or only falls, but for the changes of a zone's clocks.
+  bool is_monotone = false;
+  /// A `Threshold` reads it, and so knows when a change will matter.
+  bool is_compared = false;
+  /// If each change of the value changes every row that it is joined to: that, as a phrase for users.
+  std::string reason;
+};
+
+/// A recursive CTE. Its first input gives level zero, and its second each further level from the one before.
+/// Every row in between carries the number of its level, and meets only rows with the same.
+struct Recursion {
+  std::string name;
+  std::size_t number = 0;
+  /// Under `UNION`: a row belongs only to the first level that gives it.
+  bool is_distinct = false;
+  /// Its own, and last that of the level.
+  Columns columns;
+  /// For each input, its column behind each of those.
+  std::array<Columns, 2> sources;
+};
+
+/// What the second input of the `Recursion` of this number reads of it.
+struct Level {
+  std::size_t number = 0;
+  /// As in that.
+  Columns columns;
+  /// A guess. Zero if its tables are empty.
+  double rows = 0;
+};
+
+/// Adds the bounds of each row's session: the rows of its partition that no gap in time parts from it.
+struct Sessions {
+  Columns partition;
+  ColumnId time = 0;
+  store::Time gap = 0;
+  ColumnId start = 0;
+  ColumnId end = 0;
+  /// For a continuous table, of `end`. A session is then given only once that is final.
+  std::optional<Frontier> frontier;
+};
+
+/// Adds what one of the user's functions gives.
+struct UserCall {
+  sql::UserFunctionPtr function;
+  Columns arguments;
+  ColumnId result = 0;
+};
+
+using Operation = std::variant<Scan, Unit, Filter, Extend, Unnest, Lateral, Union, Join, Threshold, AsofJoin,
+                               Distinct, Aggregate, TopN, RunningWindow, FrameWindow, Shared, Recompute, Gate,
+                               RangeStart, DeltaJoin, Clock, Recursion, Level, Sessions, UserCall>;
 
 struct Node {
   Operation operation;
@@ -419,7 +474,7 @@ struct ColumnInfo {
 /// What the analysis of time has found for a continuous table.
 struct Continuity {
   std::set<store::ObjectId> streams;
-  /// Those on the right of an ASOF join, whose newest version can be any time back.
+  /// Those on the right of an ASOF join or under sessions, of which a row any time back can be needed.
   std::set<store::ObjectId> versioned_streams;
   /// Which output follows event time. A query that goes row by row need have none.
   std::optional<std::size_t> time_output;
@@ -432,6 +487,8 @@ struct Continuity {
   /// Whether rows wait until they are final, and whether any depends on more than one stream row.
   bool holds_rows = false;
   bool keeps_state = false;
+  /// A session can be of any length, so `lookback` holds only for the state above and below it.
+  bool has_sessions = false;
 };
 
 struct Plan {

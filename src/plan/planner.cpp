@@ -6,6 +6,7 @@
 #include "plan/continuity.hpp"
 #include "plan/join_chains.hpp"
 #include "plan/join_groups.hpp"
+#include "plan/lift.hpp"
 #include "plan/lower_join.hpp"
 #include "plan/prune.hpp"
 #include "plan/share_indexes.hpp"
@@ -82,10 +83,9 @@ Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::T
   std::vector<store::ObjectId> tables;
   const bool can_rebuild =
       query.root && sql::add_scanned_tables(*query.root, tables) && can_read_again(tables, transaction, kind);
-  Relation result =
-      query.folded_clock
-          ? whole_query(build, query, *query.folded_clock)
-          : Translator(build, query, transaction, kind.refreshing().range, can_rebuild).translate(query.root);
+  Relation result = query.folded_clock
+                        ? whole_query(build, query, *query.folded_clock)
+                        : Translator(build, query, transaction, kind, can_rebuild).translate(query.root);
   for (std::size_t i = 0; i < query.types.size(); ++i) {
     plan.outputs.push_back(
         build.compute(result.node, build.cast(build.ref(result.columns[i]), query.types[i])));
@@ -93,6 +93,7 @@ Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::T
   plan.root = std::move(result.node);
 
   plan.for_each_node([](NodePtr& node) { recognize_top_n(node, false); });
+  lift_calls(build);
   // In a continuous table, a semi join's place decides when a row meets a look-up.
   if (!kind.is<store::ContinuousTable>()) plan.for_each_node(push_down_semi_join);
   plan.can_read_again = can_read_again(inputs_of(plan), transaction, kind);
@@ -128,7 +129,7 @@ bool make_look_ups(Plan& plan, store::ObjectId input) {
     if (const auto* join = node.as<Join>())
       return join->kind == JoinKind::kInner || (join->kind != JoinKind::kFull && step.second == 0);
     return node.inputs.empty() || node.as<Filter>() != nullptr || node.as<Extend>() != nullptr ||
-           node.as<Unnest>() != nullptr;
+           node.as<Unnest>() != nullptr || node.as<UserCall>() != nullptr;
   };
   if (!find_path_to(input, *plan.root, path) || !std::ranges::all_of(path, goes_row_by_row)) return false;
   for (const auto& [node, side] : path) {

@@ -72,6 +72,13 @@ bool is_unique_on(const Node& node, const Columns& columns) {
           [&](const Scan& scan) { return scan_is_unique_on(node, scan, columns); },
           [&](const Unit&) { return true; },
           [&](const RangeStart&) { return true; },
+          [&](const Clock&) { return true; },
+          [&](const UserCall&) { return like_input(); },
+          [&](const Sessions&) { return like_input(); },
+          [&](const Recursion& recursion) {
+            return recursion.is_distinct &&
+                   contains_all(united(columns, {recursion.columns.back()}), recursion.columns);
+          },
           [&](const Filter&) { return like_input(); },
           [&](const Extend& extend) { return extend.variants.size() == 1 && like_input(); },
           [&](const Join& join) { return join_is_unique_on(node, join, columns); },
@@ -126,13 +133,14 @@ bool is_append_only(const Node& node) {
           },
           [&](const AsofJoin& join) { return join.look_up.has_value(); },
           [&](const Gate&) { return true; },
+          [&](const Sessions& sessions) { return sessions.frontier.has_value(); },
           [&](const Shared& shared) { return is_append_only(*shared.plan->root); },
           [&](const Recompute& part) { return part.reason.empty(); },
           [&]<class T>(const T&) {
             constexpr bool kMonotone = std::is_same_v<T, Unit> || std::is_same_v<T, Filter> ||
                                        std::is_same_v<T, Extend> || std::is_same_v<T, Unnest> ||
                                        std::is_same_v<T, Lateral> || std::is_same_v<T, Union> ||
-                                       std::is_same_v<T, Distinct>;
+                                       std::is_same_v<T, Distinct> || std::is_same_v<T, UserCall>;
             return kMonotone && like_inputs();
           },
       },

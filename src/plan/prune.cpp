@@ -39,13 +39,19 @@ Columns read_by(const Join& join) {
                        join.band->high.value_or(join.band->point)});
 }
 
-/// Whether the node gives its input's rows as they are.
-bool does_nothing(const Node& node) {
+/// Whether the node gives its first input's rows as they are, as far as they are needed.
+bool does_nothing(const Node& node, const Columns& needed) {
   return std::visit(
       Overloaded{
           [](const Extend& extend) { return extend.targets.empty() && extend.variants.size() == 1; },
           [](const RunningWindow& window) { return window.calls.empty(); },
           [](const FrameWindow& window) { return window.functions.empty(); },
+          [&](const UserCall& call) { return !contains(needed, call.result); },
+          [&](const Join& join) {
+            const Node& right = *node.inputs[1];
+            return join.kind == JoinKind::kInner && right.as<Clock>() != nullptr && read_by(join).empty() &&
+                   only(right.columns, needed).empty();
+          },
           [](const auto&) { return false; },
       },
       node.operation);
@@ -56,12 +62,13 @@ class Pruner {
   void visit(NodePtr& node, const Columns& needed) {
     const Columns read =
         std::visit([&](auto& operation) { return trim(operation, *node, needed); }, node->operation);
-    if (does_nothing(*node)) {
+    if (does_nothing(*node, needed)) {
       node = std::move(node->inputs[0]);
       visit(node, needed);
       return;
     }
     node->columns = only(node->columns, needed);
+    if (node->as<Clock>() != nullptr && node->columns.empty()) node->operation = Unit{};
     if (auto* aggregate = node->as<Aggregate>();
         aggregate != nullptr && aggregate->calls.empty() && !aggregate->global) {
       node->operation = Distinct{Columns(aggregate->keys)};
@@ -79,6 +86,15 @@ class Pruner {
   }
   static Columns trim(Gate& gate, const Node&, const Columns&) { return {gate.time}; }
   static Columns trim(RangeStart&, const Node&, const Columns&) { return {}; }
+  static Columns trim(Clock&, const Node&, const Columns&) { return {}; }
+  static Columns trim(Level&, const Node&, const Columns&) { return {}; }
+  static Columns trim(UserCall& call, const Node&, const Columns&) { return call.arguments; }
+  static Columns trim(Sessions& sessions, const Node&, const Columns&) {
+    return united(sessions.partition, {sessions.time});
+  }
+  static Columns trim(Recursion& recursion, const Node&, const Columns&) {
+    return united(recursion.sources[0], recursion.sources[1]);
+  }
   static Columns trim(Unit&, const Node&, const Columns&) { return {}; }
   static Columns trim(Filter& filter, const Node&, const Columns&) { return columns_in(filter.conditions); }
   static Columns trim(Extend& extend, const Node&, const Columns& needed) {

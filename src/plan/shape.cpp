@@ -181,10 +181,32 @@ class ShapeWriter {
     return "join " + show(join.kind, join.keys) + show(names(join.conditions)) +
            std::to_string(join.look_up.value_or(2));
   }
-  /// A view that has one can be rebuilt, so its state is never converted.
-  std::string line(const DeltaJoin&, const Node&) {
+  /// A view with a delta join can be rebuilt, so its state is never converted. Nor is that of a recursion.
+  template <class Other>
+  std::string line(const Other&, const Node& node) {
     is_known_ = false;
+    for (const ColumnId column : node.columns) name_result(column, "");
     return "";
+  }
+
+  std::string line(const Clock& clock, const Node& node) {
+    for (const ColumnId column : node.columns) name_result(column, "clock");
+    return "clock " + clock.value->ToString();
+  }
+
+  std::string line(const Sessions& sessions, const Node&) {
+    name_result(sessions.start, "start");
+    name_result(sessions.end, "end");
+    return "sessions " + show(names(sessions.partition)) + meaning(sessions.time).name +
+           std::to_string(sessions.gap);
+  }
+
+  /// Its results are stored by the types of its arguments too.
+  std::string line(const UserCall& call, const Node&) {
+    name_result(call.result, "result");
+    std::string text = "call " + call.function->name;
+    for (const ColumnId column : call.arguments) text += meaning(column).name + plan_.type(column).ToString();
+    return text;
   }
   std::string line(const Threshold& join, const Node&) {
     if (join.kind == JoinKind::kMark) name_result(join.mark, "mark");

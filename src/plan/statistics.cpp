@@ -77,6 +77,10 @@ Estimate estimate(const Node& node, double rows_if_empty) {
   }
   if (const auto* shared = node.as<Shared>()) return estimate(*shared->plan->root, rows_if_empty);
   if (node.as<Recompute>() != nullptr) return {rows_if_empty, rows_if_empty};
+  if (const auto* level = node.as<Level>()) {
+    const double rows = level->rows > 0 ? level->rows : rows_if_empty;
+    return {rows, rows};
+  }
   Estimate largest;
   for (const NodePtr& input : node.inputs) {
     const Estimate next = estimate(*input, rows_if_empty);

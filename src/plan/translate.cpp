@@ -44,7 +44,7 @@ bool input_order_shows(const duckdb::LogicalOperator& op, bool own_order_shows) 
 
 Relation Translator::translate(Owner& op) {
   const auto bindings = op->GetColumnBindings();
-  const bool picks = op->HasProjectionMap() && op->children.size() == 1 && !volatile_function_in(*op);
+  const bool picks = op->HasProjectionMap() && op->children.size() == 1 && !why_varying(*op);
   const bool order_shows = std::exchange(order_shows_, input_order_shows(*op, order_shows_));
   Relation relation = dispatch(op);
   order_shows_ = order_shows;
@@ -60,10 +60,8 @@ Relation Translator::translate(Owner& op) {
 }
 
 Relation Translator::dispatch(Owner& op) {
-  if (const auto function = volatile_function_in(*op)) {
-    return recompute(op, *function + "() can give another value on each run", true);
-  }
-  if (auto reason = why_recomputed(*op)) return recompute(op, std::move(*reason), false);
+  if (auto reason = why_varying(*op)) return recompute(op, std::move(*reason));
+  if (auto reason = why_recomputed(*op)) return recompute(op, std::move(*reason));
   switch (op->type) {
     case LogicalOperatorType::LOGICAL_GET: {
       auto& get = op->Cast<duckdb::LogicalGet>();
@@ -121,10 +119,15 @@ Relation Translator::dispatch(Owner& op) {
           build_.share(std::move(definition.node)), definition.columns, definition.order};
       return translate(op->children[1]);
     }
+    case LogicalOperatorType::LOGICAL_RECURSIVE_CTE: {
+      auto& cte = op->Cast<duckdb::LogicalRecursiveCTE>();
+      const auto reason = why_not_by_level(cte);
+      return reason ? recompute(op, *reason) : recursion(cte);
+    }
     case LogicalOperatorType::LOGICAL_CTE_REF:
       return read_cte(op->Cast<duckdb::LogicalCTERef>());
     default:
-      return recompute(op, op->GetName() + " has no incremental form", false);
+      return recompute(op, op->GetName() + " has no incremental form");
   }
 }
 
@@ -203,6 +206,7 @@ void Translator::keep_in_range(NodePtr& scan) {
 }
 
 Relation Translator::read_cte(duckdb::LogicalCTERef& op) {
+  if (levels_.contains(op.cte_index.index)) return read_level(levels_.at(op.cte_index.index));
   const Cte& cte = ctes_.at(op.cte_index.index);
   Columns read = cte.columns;
   for (const SortKey& key : cte.order) {

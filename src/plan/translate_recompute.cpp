@@ -1,5 +1,6 @@
 #include <duckdb/optimizer/column_binding_replacer.hpp>
 
+#include "plan/lift.hpp"
 #include "plan/order_observers.hpp"
 #include "plan/translator.hpp"
 #include "sql/binding.hpp"
@@ -79,7 +80,7 @@ bool belongs_to_part(const LogicalOperator& op) {
 
 /// Notes what an operator of the part reads by itself.
 void note_sources(LogicalOperator& op, Recompute& part) {
-  if (volatile_function_in(op)) part.is_volatile = true;
+  if (!varies_only_by_user_functions(op)) part.is_volatile = true;
   if (op.type != LogicalOperatorType::LOGICAL_GET) return;
   const auto& get = op.Cast<duckdb::LogicalGet>();
   if (const auto table = sql::scanned_table(get)) {
@@ -131,11 +132,17 @@ std::optional<std::string> why_recomputed(LogicalOperator& op) {
     case LogicalOperatorType::LOGICAL_ASOF_JOIN:
       if (is_plain_asof(op.Cast<duckdb::LogicalComparisonJoin>())) return std::nullopt;
       return "its ASOF join is not an inner or left join on equalities and one inequality";
-    case LogicalOperatorType::LOGICAL_RECURSIVE_CTE:
-      return "the CTE " + op.Cast<duckdb::LogicalCTE>().ctename + " is recursive";
     default:
       return std::nullopt;
   }
+}
+
+std::optional<std::string> Translator::why_varying(LogicalOperator& op) const {
+  const auto function =
+      volatile_function_in(op, can_lift_from(op) ? Tolerated{is_plain_view_, true} : Tolerated{});
+  if (!function) return std::nullopt;
+  if (!varies_only_by_user_functions(op)) return *function + "() can give another value on each run";
+  return "a function of yours is called in a lambda, under TRY, or on both sides of a join that is not inner";
 }
 
 /// Whether every CTE that the operator reads is defined inside it, or is already ours.
@@ -180,12 +187,11 @@ void Translator::cut_inputs(LogicalOperator& op, Node& node) {
   }
 }
 
-Relation Translator::recompute(Owner& op, std::string reason, bool is_volatile) {
+Relation Translator::recompute(Owner& op, std::string reason) {
   const bool numbered = order_shows_ && is_ordered(*op);
   if (numbered) number_rows(op, binder_);
   const Columns columns = add_columns(op->types);
-  auto node = std::make_unique<Node>(
-      Node{Recompute{.part = std::move(op), .results = columns, .is_volatile = is_volatile}, {}, columns});
+  auto node = std::make_unique<Node>(Node{Recompute{.part = std::move(op), .results = columns}, {}, columns});
   auto& part = *node->as<Recompute>();
   cut_inputs(*part.part, *node);
   if (part.is_volatile || !part.tables.empty() || !node->inputs.empty()) part.reason = std::move(reason);

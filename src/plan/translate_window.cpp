@@ -3,6 +3,7 @@
 #include <numeric>
 #include "plan/translator.hpp"
 #include "sql/folds.hpp"
+#include "sql/time_windows.hpp"
 
 namespace deltaic::plan {
 namespace {
@@ -100,6 +101,7 @@ Relation Translator::window(duckdb::LogicalWindow& op) {
     return !can_rebuild_ || sees_ties(function) || !is_partition_aggregate(function, windows[i].order);
   });
   for (const std::size_t i : turns) {
+    if (!calls[i].result) calls[i].result = session_bound(relation, *calls[i].function, windows[i].partition);
     if (calls[i].result) continue;
     if (!sees_ties(*calls[i].function)) {
       calls[i].result = window_function(relation, *calls[i].function, windows[i]);
@@ -113,6 +115,24 @@ Relation Translator::window(duckdb::LogicalWindow& op) {
   }
   for (const WindowCall& call : calls) relation.columns.push_back(call.result.value());
   return relation;
+}
+
+/// Nothing unless the function is one of the two that `session` calls. Those share a node.
+std::optional<ColumnId> Translator::session_bound(Relation& input, const BoundWindowExpression& function,
+                                                  const Columns& partition) {
+  const auto& aggregate = function.AggregateFunction();
+  if (!aggregate || (aggregate->GetName() != sql::kSessionStart && aggregate->GetName() != sql::kSessionEnd))
+    return std::nullopt;
+  if (aggregate->GetName() == sql::kSessionEnd) {
+    const auto* sessions = input.node->as<Sessions>();
+    return sessions != nullptr ? std::optional(sessions->end) : std::nullopt;
+  }
+  const ColumnId time = compute(input, *function.GetChildren()[0]);
+  const ColumnId start = build_.add_column(function.GetReturnType(), "window_start");
+  const ColumnId end = build_.add_column(function.GetReturnType(), "window_end");
+  Builder::stack(input.node, Sessions{partition, time, sql::session_gap(*function.BindInfo()), start, end},
+                 {start, end});
+  return start;
 }
 
 ColumnId Translator::window_function(Relation& input, const BoundWindowExpression& function,

@@ -6,6 +6,7 @@
 #include <duckdb/planner/column_binding_map.hpp>
 #include <duckdb/planner/expression/list.hpp>
 #include <duckdb/planner/operator/list.hpp>
+#include <duckdb/planner/operator/logical_recursive_cte.hpp>
 
 #include "plan/bind.hpp"
 #include "plan/builder.hpp"
@@ -35,14 +36,15 @@ bool sees_ties(const duckdb::BoundWindowExpression& function);
 
 class Translator {
  public:
-  /// With a `range`, only the rows within that span of their table's watermark count. Unless the view
-  /// `can_rebuild`, its windows get the operators that every release has given them.
+  /// With a `range` in its kind, only the rows within that span of their table's watermark count. Unless the
+  /// view `can_rebuild`, its windows get the operators that every release has given them.
   Translator(Builder& builder, const BoundQuery& query, const store::Transaction& transaction,
-             store::Time range, bool can_rebuild)
+             const store::Kind& kind, bool can_rebuild)
       : build_(builder),
         binder_(*query.binder),
         transaction_(transaction),
-        range_(range),
+        range_(kind.refreshing().range),
+        is_plain_view_(kind.is<store::View>()),
         can_rebuild_(can_rebuild),
         has_row_order_(query.has_row_order) {}
 
@@ -118,6 +120,8 @@ class Translator {
   WantedCall window_aggregate(Relation& input, const duckdb::BoundWindowExpression& function);
   ColumnId partition_aggregate(Relation& input, const duckdb::BoundWindowExpression& function,
                                const Window& over);
+  std::optional<ColumnId> session_bound(Relation& input, const duckdb::BoundWindowExpression& function,
+                                        const Columns& partition);
   Reach reach(Relation& input, const duckdb::BoundWindowExpression& function, bool ahead);
 
   // translate_window_ties.cpp
@@ -125,8 +129,15 @@ class Translator {
   void meet_ties_alike(Relation& input, std::vector<WindowCall*> calls, Window window);
   Columns columns_shown(Relation& input, const duckdb::BoundWindowExpression& function);
 
+  // translate_recursion.cpp
+  std::optional<std::string> why_not_by_level(duckdb::LogicalRecursiveCTE& cte) const;
+  Relation recursion(duckdb::LogicalRecursiveCTE& cte);
+  Relation read_level(const Level& defined);
+
   // translate_recompute.cpp
-  Relation recompute(Owner& op, std::string reason, bool is_volatile);
+  /// Why a function in the operator's own expressions makes DuckDB run it.
+  std::optional<std::string> why_varying(duckdb::LogicalOperator& op) const;
+  Relation recompute(Owner& op, std::string reason);
   bool stands_alone(const duckdb::LogicalOperator& op, std::vector<duckdb::TableIndex> defined = {}) const;
   void cut_inputs(duckdb::LogicalOperator& op, Node& node);
 
@@ -140,9 +151,12 @@ class Translator {
   duckdb::Binder& binder_;
   const store::Transaction& transaction_;
   store::Time range_;
+  /// It equals its query. Any other keeps DuckDB for the clock and for recursion.
+  bool is_plain_view_;
   bool can_rebuild_;
   bool has_row_order_;
   std::map<duckdb::idx_t, Cte> ctes_;
+  std::map<duckdb::idx_t, Level> levels_;
   /// Whether something above the present operator shows the order of its rows, so that the elements of a list
   /// are worth numbering.
   bool order_shows_ = false;

@@ -13,8 +13,8 @@ namespace {
 namespace fs = std::filesystem;
 
 /// A folder may hold helpers and other scripts, which must not be run to find out.
-bool has_steps(const fs::path& program) {
-  static const std::regex kMark(R"(\s*@(\w+\.)?step\b)");
+bool is_marked(const fs::path& program) {
+  static const std::regex kMark(R"(\s*@((\w+\.)?step|(deltaic\.)?function)\b)");
   std::ifstream in(program);
   for (std::string line; std::getline(in, line);) {
     if (std::regex_search(line, kMark, std::regex_constants::match_continuous)) return true;
@@ -30,7 +30,7 @@ std::vector<fs::path> files_in(const fs::path& folder) try {
     if (path.filename().string().starts_with('.') || (entry->is_directory() && exists(path / "pyvenv.cfg"))) {
       entry.disable_recursion_pending();
     } else if (!entry->is_directory() &&
-               (path.extension() == ".sql" || (path.extension() == ".py" && has_steps(path)))) {
+               (path.extension() == ".sql" || (path.extension() == ".py" && is_marked(path)))) {
       files.push_back(path.lexically_normal());
     }
   }

@@ -117,6 +117,7 @@ class Run {
 
   void begin() {
     const store::Transaction& transaction = run_.transaction();
+    run_.connection.views().notice_functions(run_.transaction(), true);
     run_.start = transaction.savepoint();
     run_.ledger = Ledger(transaction);
     tasks_ = put_in_order(std::move(tasks_), [&](const store::Name& name) {
@@ -307,7 +308,12 @@ void run_and_follow(Store& store, auto& impl, const ScriptOptions& options,
     // Even a transaction that rolls back would create the store.
     Connection scratch(database::Database::temporary(), {});
     scratch.listen([&](const std::string& message) { connection.warn(message); });
-    Run(store, scratch, options, paths).run(read);
+    Run(store, scratch, options, paths).run([&](duckdb::Connection& parser) {
+      std::vector<Task> tasks = read(parser);
+      for (const auto& function : sql::all_functions(connection.context()))
+        sql::add_function(scratch.session(), function);
+      return tasks;
+    });
   });
   if (!options.follow || options.dry_run) return;
   if (options.before_following) options.before_following();

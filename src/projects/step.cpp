@@ -5,6 +5,7 @@
 #include "projects/staged_files.hpp"
 #include "projects/step_clock.hpp"
 #include "projects/varying_calls.hpp"
+#include "sql/clock_watch.hpp"
 #include "sql/definitions.hpp"
 #include "store/files/record.hpp"
 
@@ -109,7 +110,7 @@ struct Step::Impl {
       if (!object) continue;
       now.used.push_back({{id, object->contents.position}, hash_of(*object->definition)});
       // A plain view or a macro.
-      if (!store::has_rows(object->category()) && projects::names_the_clock(object->definition->sql))
+      if (!store::has_rows(object->category()) && sql::names_the_clock(object->definition->sql))
         now.may_skip = false;
     }
     for (const auto& [id, position] : cursors) {

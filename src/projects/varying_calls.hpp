@@ -7,9 +7,6 @@
 
 namespace deltaic::projects {
 
-/// Whether SQL calls a function such as `now()`. DuckDB's binder folds those, so that no plan shows them.
-bool names_the_clock(std::string_view sql);
-
 /// From its construction on, notes whether a statement on `context` reads the clock, or calls a function such
 /// as `random()`.
 class VaryingCalls {

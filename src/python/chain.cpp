@@ -88,8 +88,9 @@ Function python_function(std::uint64_t identifier,
   Function function{.type = std::move(type),
                     .run = [runner](Work& work) { ChainCall::call_back(runner, &work); }};
   function.identify = [identifier] {
-    auto [code, unknown] = ChainCall::call_back<std::pair<std::string, std::string>>(identifier);
-    return Function::Identity{std::move(code), std::move(unknown)};
+    auto [code, unknown, origin] =
+        ChainCall::call_back<std::tuple<std::string, std::string, std::string>>(identifier);
+    return Function::Identity{std::move(code), std::move(unknown), std::move(origin)};
   };
   for (const auto& [field, optional] : parameters) function.parameters.push_back({field, optional});
   return function;
@@ -132,6 +133,7 @@ void bind_chain(nb::module_& module) {
       .def("mutate", &Chain::mutate)
       .def("select", &Chain::select)
       .def("distinct", &Chain::distinct)
+      .def("limit", &Chain::limit)
       .def("group_by", &Chain::group_by)
       .def("merge", &Chain::merge)
       .def("union_all", &Chain::union_all)

@@ -49,4 +49,5 @@ NB_MODULE(_core, module) {
   deltaic::python::bind_pipeline(module);
   deltaic::python::bind_query(module);
   deltaic::python::bind_chain(module);
+  deltaic::python::bind_function(module);
 }

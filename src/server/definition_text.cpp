@@ -7,6 +7,10 @@
 namespace deltaic::server {
 namespace {
 
+std::string span_text(store::Time span) {
+  return duckdb::Interval::ToString(duckdb::Interval::FromMicro(span));
+}
+
 std::string options_text(const store::Object& object) {
   const store::Kind& kind = object.definition->kind;
   const auto* continuous = kind.as<store::ContinuousTable>();
@@ -15,7 +19,7 @@ std::string options_text(const store::Object& object) {
     if (is_set) text += (text.empty() ? "\nWITH (" : ", ") + name + " = " + value;
   };
   const auto add_span = [&](const char* name, store::Time span) {
-    add(span != 0, name, sql_literal(duckdb::Interval::ToString(duckdb::Interval::FromMicro(span))));
+    add(span != 0, name, sql_literal(span_text(span)));
   };
   const bool is_table = object.category() == store::Category::kTable;
   for (const auto& [name, value] : kind.connector() ? kind.connector()->settings : connectors::Settings()) {
@@ -27,6 +31,7 @@ std::string options_text(const store::Object& object) {
   add(is_table && kind.is_append_only() && !kind.connector(), "append_only", "true");
   add(is_table && !kind.timing().event_time.empty(), "event_time", sql_literal(kind.timing().event_time));
   add_span("lateness", kind.timing().lateness);
+  add(kind.timing().follows_clock, "watermark", "'clock'");
   if (kind.timing().max_ahead != store::Timing().max_ahead)
     kind.timing().max_ahead == store::kEndOfTime ? add(true, "max_ahead", "'none'")
                                                  : add_span("max_ahead", kind.timing().max_ahead);
@@ -38,6 +43,7 @@ std::string options_text(const store::Object& object) {
   add(kind.severity() == store::Severity::kWarn, "severity", "'warn'");
   add(!kind.refreshing().ivm, "ivm", "false");
   add(kind.refreshing().on_commit, "refresh", "'on_commit'");
+  add(kind.refreshing().every != 0, "refresh", sql_literal("every " + span_text(kind.refreshing().every)));
   add(continuous != nullptr && continuous->skips_failing_rows, "on_error", "'skip'");
   add(kind.history().versions.has_value(), "retain_n", std::to_string(kind.history().versions.value_or(0)));
   add_span("retain_t", static_cast<store::Time>(kind.history().microseconds.value_or(0)));

@@ -30,6 +30,11 @@ void BindingScope::note(store::ObjectId object) {
   if (outer_ != nullptr) outer_->note(object);
 }
 
+void BindingScope::note(const UserFunctionPtr& function) {
+  functions_.emplace(duckdb::StringUtil::Lower(function->name), function);
+  if (outer_ != nullptr) outer_->note(function);
+}
+
 BindingScope* BindingScope::of(duckdb::ClientContext& context) { return current_scope(context); }
 
 std::optional<std::size_t> BindingScope::column_limit(const store::Object& object) const {

@@ -8,6 +8,7 @@
 #include <duckdb.hpp>
 #include <duckdb/planner/operator/logical_get.hpp>
 
+#include "sql/user_functions.hpp"
 #include "store/catalog/object.hpp"
 
 namespace deltaic::sql {
@@ -25,10 +26,13 @@ class BindingScope {
 
   /// Tables, views of both kinds, macros and types, in the order of their ids.
   std::vector<store::ObjectId> objects() const { return {objects_.begin(), objects_.end()}; }
+  /// The user's own functions, by their names in lower case.
+  const std::map<std::string, UserFunctionPtr>& functions() const { return functions_; }
 
   /// For the catalog: the scope of this context, or null.
   static BindingScope* of(duckdb::ClientContext& context);
   void note(store::ObjectId object);
+  void note(const UserFunctionPtr& function);
   /// How many of its columns show.
   std::optional<std::size_t> column_limit(const store::Object& object) const;
 
@@ -37,6 +41,7 @@ class BindingScope {
   BindingScope* outer_;
   std::map<store::ObjectId, std::size_t> column_limits_;
   std::set<store::ObjectId> objects_;
+  std::map<std::string, UserFunctionPtr> functions_;
 };
 
 /// The table or view whose current rows this node reads; none for `AT (VERSION ...)` and other functions.

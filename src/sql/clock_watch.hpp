@@ -9,6 +9,10 @@ namespace deltaic::sql {
 
 /// Whether the function of this name, with so many arguments, does.
 bool reads_clock(const duckdb::Identifier& name, std::size_t arguments);
+/// For a function that only gives the present time: the type in which it does.
+std::optional<duckdb::LogicalType> clock_type(const duckdb::Identifier& name);
+/// Whether SQL calls a function such as `now()`. DuckDB's binder folds those, so that no plan shows them.
+bool names_the_clock(std::string_view sql);
 
 /// DuckDB's binder itself folds `now()` and its kin when they are another function's argument. While one of
 /// these lives, this thread notes that such a function is bound, and can keep it from being folded.

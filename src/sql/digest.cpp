@@ -12,14 +12,16 @@ void digest_rows(duckdb::DataChunk& arguments, duckdb::ExpressionState& /*state*
   RowEncoder encoder(exact_fields(arguments.ColumnCount()));
   encoder.encode(arguments);
   auto* digests = duckdb::FlatVector::GetDataMutable<duckdb::uhugeint_t>(result);
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const XXH128_hash_t hash = XXH3_128bits(encoder.row(i).data(), encoder.row(i).size());
-    digests[i] = {hash.high64, hash.low64};
-  }
+  for (std::size_t i = 0; i < arguments.size(); ++i) digests[i] = digest(encoder.row(i));
   duckdb::FlatVector::SetSize(result, arguments.size());
 }
 
 }  // namespace
+
+duckdb::uhugeint_t digest(std::string_view bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return {hash.high64, hash.low64};
+}
 
 void register_digest(duckdb::ExtensionLoader& loader) {
   using duckdb::LogicalType;

@@ -8,6 +8,8 @@ namespace deltaic::sql {
 
 inline constexpr const char* kDigestFunction = "deltaic_digest";
 
+duckdb::uhugeint_t digest(std::string_view bytes);
+
 void register_digest(duckdb::ExtensionLoader& loader);
 
 }  // namespace deltaic::sql

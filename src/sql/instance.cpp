@@ -6,6 +6,7 @@
 #include <duckdb/optimizer/optimizer_extension.hpp>
 
 #include "sql/catalog.hpp"
+#include "sql/clock_setting.hpp"
 #include "sql/clock_watch.hpp"
 #include "sql/digest.hpp"
 #include "sql/folds.hpp"
@@ -43,6 +44,7 @@ duckdb::shared_ptr<duckdb::DatabaseInstance> start_instance() {
   register_folds(loader);
   register_time_windows(loader);
   register_rejects(loader);
+  register_clock_setting(started.instance->config);
   duckdb::OptimizerExtension watcher;
   watcher.pre_optimize_function = [](duckdb::OptimizerExtensionInput& input,
                                      duckdb::unique_ptr<duckdb::LogicalOperator>& plan) {

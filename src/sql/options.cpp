@@ -65,6 +65,13 @@ class OptionReader {
     return duckdb::StringUtil::CIEquals(text(), "none") ? store::kEndOfTime : span(true);
   }
 
+  /// The span in `'every 10 seconds'`. Zero for a value that starts with another word.
+  store::Time period() const {
+    constexpr std::string_view kEvery = "every ";
+    if (!duckdb::StringUtil::Lower(text()).starts_with(kEvery)) return 0;
+    return OptionReader(object_, {option_.name, duckdb::Value(text().substr(kEvery.size()))}).span(false);
+  }
+
   std::string text() const { return is_reset() ? "" : option_.value.ToString(); }
 
   /// A list, such as of the columns of a key, is its items with commas between them.
@@ -81,9 +88,9 @@ class OptionReader {
   }
 
   /// Whether the value is `other`, and not `usual`.
-  bool is_word(const std::string& usual, const std::string& other) const {
+  bool is_word(const std::string& usual, const std::string& other, const char* further = "") const {
     const std::string word = is_reset() ? usual : duckdb::StringUtil::Lower(option_.value.ToString());
-    if (word != usual && word != other) refuse(("'" + usual + "' or '" + other + "'").c_str());
+    if (word != usual && word != other) refuse(("'" + usual + "'" + further + " or '" + other + "'").c_str());
     return word == other;
   }
 
@@ -125,6 +132,8 @@ bool set_own_option(store::Kind& kind, const std::string& name, const OptionRead
     timing->event_time = value.text();
   } else if (is_table && name == "lateness") {
     timing->lateness = value.span(true);
+  } else if (is_table && name == "watermark") {
+    timing->follows_clock = value.is_word("rows", "clock");
   } else if (is_table && name == "max_ahead") {
     timing->max_ahead = value.limit(store::Timing().max_ahead);
   } else if (timing != nullptr && name == "expire_after") {
@@ -134,7 +143,9 @@ bool set_own_option(store::Kind& kind, const std::string& name, const OptionRead
   } else if (refreshing != nullptr && name == "ivm") {
     refreshing->ivm = value.flag(true);
   } else if (refreshing != nullptr && name == "refresh") {
-    refreshing->on_commit = value.is_word("manual", "on_commit");
+    refreshing->every = value.period();
+    refreshing->on_commit =
+        refreshing->every == 0 && value.is_word("manual", "on_commit", ", 'every INTERVAL'");
   } else if (refreshing != nullptr && name == "range") {
     refreshing->range = value.span(false);
   } else if (kind.is_test() && name == "severity") {
@@ -180,7 +191,8 @@ void set_option(store::Kind& kind, const store::Name& object, const Option& opti
     if (!option.value.IsNull()) connector->settings[option.name] = value.setting();
     return;
   }
-  const char* options = kind.is<store::Table>() ? "append_only, event_time, lateness, max_ahead, expire_after"
+  const char* options = kind.is<store::Table>()
+                            ? "append_only, event_time, lateness, max_ahead, watermark, expire_after"
                         : kind.is<store::ContinuousTable>() ? "on_error, expire_after"
                         : kind.is_test()                    ? "severity, p, ivm, refresh, range"
                                                             : "p, ivm, refresh, range";

@@ -14,6 +14,7 @@
 #include "sql/errors.hpp"
 #include "sql/indexes.hpp"
 #include "sql/sequences.hpp"
+#include "sql/user_functions.hpp"
 
 namespace deltaic::sql {
 namespace {
@@ -56,6 +57,15 @@ std::string plain_sql(const duckdb::CreateInfo& info) {
   return plain->ToString();
 }
 
+duckdb::CatalogEntry* find_function_entry(duckdb::ClientContext& context, duckdb::SchemaCatalogEntry& schema,
+                                          const duckdb::Identifier& name) {
+  Session& session = Session::of(context);
+  const UserFunctionPtr function = find_function(context, session.transaction(), name.GetIdentifierName());
+  if (!function) return nullptr;
+  if (BindingScope* scope = BindingScope::of(context)) scope->note(function);
+  return &session.keep(make_function_entry(schema, function));
+}
+
 }  // namespace
 
 StoreSchema::StoreSchema(StoreCatalog& owner, duckdb::CreateSchemaInfo& info)
@@ -76,8 +86,12 @@ StoreSchema::Entry StoreSchema::LookupEntry(duckdb::CatalogTransaction transacti
   const auto kind = kind_for(lookup.GetCatalogType());
   const store::ObjectPtr object =
       kind ? session->transaction().find(name_of(lookup.GetEntryIdentifier()), *kind) : nullptr;
-  if (!object) return nullptr;
   duckdb::ClientContext& context = transaction.GetContext();
+  if (!object) {
+    const bool is_call =
+        lookup.GetCatalogType() == CatalogType::SCALAR_FUNCTION_ENTRY && name == store::kDefaultSchema;
+    return is_call ? find_function_entry(context, *this, lookup.GetEntryIdentifier()) : nullptr;
+  }
   BindingScope* scope = BindingScope::of(context);
   const auto column_limit = scope != nullptr ? scope->column_limit(*object) : std::nullopt;
   const auto entry =

@@ -5,6 +5,7 @@
 #include "sql/catalog.hpp"
 #include "sql/entries.hpp"
 #include "sql/schema.hpp"
+#include "sql/user_functions.hpp"
 
 namespace deltaic::sql {
 namespace {
@@ -26,6 +27,7 @@ duckdb::unique_ptr<duckdb::QueryResult> checked(duckdb::unique_ptr<duckdb::Query
 Session::Session(duckdb::DatabaseInstance& duckdb) : user_(duckdb) { attach(user_); }
 
 Session::~Session() {
+  remove_functions(*this);
   for (const auto& weak : contexts_) {
     if (const auto context = weak.lock()) context->registered_state->Remove(kSessionKey);
   }

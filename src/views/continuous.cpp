@@ -53,7 +53,7 @@ class Advance {
       streams.watermarks[id] =
           cursor != nullptr ? cursor->watermark.value_or(kNoTime) : stream->contents.timeline.watermark;
     }
-    step(nullptr, streams, cut);
+    step(false, streams, cut);
     for (store::InputCursor& cursor : progress_.cursors) {
       const store::InputCursor* old = cursor_on(table_->progress, cursor.input);
       if (old != nullptr && continuity_.streams.contains(cursor.input))
@@ -73,7 +73,7 @@ class Advance {
     }
     // After a replacement that waits longer, the gates hold rows for times that the old query has written.
     const bool is_ahead = operators::final_below(context_, continuity_.frontier, before) < written_below_;
-    step(&progress_, streams, is_ahead ? written_below_ : kNoTime);
+    step(true, streams, is_ahead ? written_below_ : kNoTime);
   }
 
   RefreshReport finish() {
@@ -124,7 +124,7 @@ class Advance {
   }
 
   /// Writes the results from the time `cut` on.
-  void step(const store::Progress* from, operators::Streams& streams, Time cut) {
+  void step(bool goes_on, operators::Streams& streams, Time cut) {
     const Time final_below = operators::final_below(context_, continuity_.frontier, streams.watermarks);
     if (final_below != kNoTime && final_below != kEndOfTime)
       streams.horizon = final_below - continuity_.lookback;
@@ -137,7 +137,8 @@ class Advance {
       send_rows_if(worker, batch, [&](std::size_t row) { return times[row] >= cut; }, write);
     };
     std::vector<std::string> recomputed;
-    progress_ = runner_.run(transaction_, program_, from, consume, recomputed, &streams);
+    progress_ = runner_.run(transaction_, program_, {progress_, goes_on, transaction_.now()}, consume,
+                            recomputed, &streams);
     written_ += writer.finish().inserted;
     written_below_ = std::max(written_below_, final_below);
   }

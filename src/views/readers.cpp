@@ -37,21 +37,6 @@ class ViewOrder {
   std::vector<ObjectId> order_;
 };
 
-bool hides_function(sql::Session& session, const store::Object& macro) {
-  const auto connection = session.connect();
-  duckdb::ClientContext& context = *connection->context;
-  bool hides = false;
-  context.RunFunctionInTransaction([&] {
-    duckdb::SchemaCatalogEntry& built_in = duckdb::Catalog::GetSystemCatalog(context).GetSchema(
-        context, duckdb::Identifier(store::kDefaultSchema));
-    for (const auto type :
-         {duckdb::CatalogType::SCALAR_FUNCTION_ENTRY, duckdb::CatalogType::TABLE_FUNCTION_ENTRY})
-      hides |= built_in.GetEntry(built_in.GetCatalogTransaction(context), type,
-                                 duckdb::Identifier(macro.definition->name.name)) != nullptr;
-  });
-  return hides;
-}
-
 /// A view that called the function now calls the macro.
 void find_new_readers(sql::Session& session, store::Transaction& transaction, ObjectId macro) {
   for (const auto& [id, view] : transaction.objects()) {
@@ -76,6 +61,21 @@ void check_on_commit(const store::Transaction& transaction, const store::Object&
 }
 
 }  // namespace
+
+bool is_built_in(sql::Session& session, const std::string& function) {
+  const auto connection = session.connect();
+  duckdb::ClientContext& context = *connection->context;
+  bool found = false;
+  context.RunFunctionInTransaction([&] {
+    duckdb::SchemaCatalogEntry& built_in = duckdb::Catalog::GetSystemCatalog(context).GetSchema(
+        context, duckdb::Identifier(store::kDefaultSchema));
+    for (const auto type :
+         {duckdb::CatalogType::SCALAR_FUNCTION_ENTRY, duckdb::CatalogType::TABLE_FUNCTION_ENTRY})
+      found |= built_in.GetEntry(built_in.GetCatalogTransaction(context), type,
+                                 duckdb::Identifier(function)) != nullptr;
+  });
+  return found;
+}
 
 std::vector<ObjectId> views_in_order(const store::Transaction& transaction, std::span<const ObjectId> roots) {
   ViewOrder order(transaction);
@@ -121,7 +121,8 @@ void check_readers(sql::Session& session, store::Transaction& transaction, const
     const store::ObjectPtr object = transaction.get(id);
     if (is_redefined(id)) store::check_time_options(*object->definition);
     if (object->category() == Category::kMaterializedView) views.push_back(id);
-    if (object->kind().is<store::Macro>() && !before.objects.contains(id) && hides_function(session, *object))
+    if (object->kind().is<store::Macro>() && !before.objects.contains(id) &&
+        is_built_in(session, object->definition->name.name))
       find_new_readers(session, transaction, id);
   }
 

@@ -7,6 +7,9 @@
 
 namespace deltaic::views {
 
+/// Whether DuckDB has a function of this name.
+bool is_built_in(sql::Session& session, const std::string& function);
+
 /// The materialized views among `roots` and all that those read, each after its own inputs.
 std::vector<store::ObjectId> views_in_order(const store::Transaction& transaction,
                                             std::span<const store::ObjectId> roots);

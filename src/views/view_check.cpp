@@ -42,7 +42,7 @@ std::uint64_t count_wrong_rows(ViewRunner& runner, const store::Transaction& tra
     };
   };
   std::vector<std::string> recomputed;
-  runner.run(transaction, program, nullptr, adding(1), recomputed);
+  runner.run(transaction, program, {view.progress, false, view.progress.refreshed_at}, adding(1), recomputed);
   store::scan_rows(transaction, view, store::all_columns(view), {}, adding(-1));
 
   std::uint64_t wrong = 0;

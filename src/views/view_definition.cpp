@@ -75,6 +75,8 @@ std::optional<std::string> Views::create(Transaction& transaction,
   const ViewNotes notes{.settings = settings_of(user),
                         .named_columns = statement.column_aliases.size(),
                         .ordered_stream = ordered_stream};
+  for (const sql::UserFunctionPtr& function : sql::all_functions(user)) sql::identify_again(user, function);
+  notice_functions(transaction, false);
   const auto program = compile(transaction, statement.query, notes, kind);
   std::vector<store::Column> columns = renamed(program->columns, statement.column_aliases);
 
@@ -137,6 +139,11 @@ std::optional<std::string> Views::create(Transaction& transaction,
   store::change_key(transaction, view, key);
   if (lacks_rows)
     return statement.name.to_string() + " starts after the rows that " + passing->name() + " has dropped";
+  for (const sql::UserFunctionPtr& function : program->functions) {
+    if (!function->unknown.empty())
+      return statement.name.to_string() + " calls " + function->name +
+             " on every row again whenever that is created, since " + function->unknown;
+  }
   if (program->explanation.incremental || !kind.refreshing().ivm) return std::nullopt;
   return statement.name.to_string() +
          " recomputes a part from whole inputs at each refresh: " + program->explanation.reasons;

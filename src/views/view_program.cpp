@@ -1,5 +1,7 @@
 #include "views/view_program.hpp"
 
+#include "base/hash.hpp"
+#include "operators/function_results.hpp"
 #include "operators/state_conversion.hpp"
 #include "plan/continuity.hpp"
 #include "plan/describe.hpp"
@@ -8,6 +10,7 @@
 #include "plan/planner.hpp"
 #include "plan/properties.hpp"
 #include "sql/binding.hpp"
+#include "sql/clock_setting.hpp"
 #include "sql/errors.hpp"
 #include "sql/folds.hpp"
 
@@ -40,12 +43,19 @@ void note_properties(const plan::Plan& plan, ViewProgram& program) {
   program.fingerprint = plan::fingerprint(plan);
   program.is_append_only = plan::is_append_only(*plan.root);
   program.explanation.plan = plan::describe(plan);
+  const auto note_recomputed = [&](const std::string& reason) {
+    program.explanation.incremental = false;
+    program.explanation.reasons += (program.explanation.reasons.empty() ? "" : "; ") + reason;
+  };
   for (const plan::Recompute* part : plan::recomputed_parts(plan)) {
     program.is_volatile |= part->is_volatile;
-    program.explanation.incremental = false;
-    program.explanation.reasons += (program.explanation.reasons.empty() ? "" : "; ") + part->reason;
+    note_recomputed(part->reason);
   }
   plan.for_each_node([&](const plan::Node& node) {
+    if (const auto* clock = node.as<plan::Clock>(); clock != nullptr && !clock->reason.empty())
+      note_recomputed(clock->reason);
+    program.may_fail_in_passing |=
+        node.as<plan::DeltaJoin>() != nullptr || node.as<plan::Recursion>() != nullptr;
     if (const auto* window = node.as<plan::RunningWindow>()) {
       for (const plan::Call& call : window->calls) {
         if (call.callback) program.callbacks.push_back(*call.callback);
@@ -53,6 +63,43 @@ void note_properties(const plan::Plan& plan, ViewProgram& program) {
     }
     program.uses_duckdb |= node.as<plan::Recompute>() != nullptr || node.as<plan::FrameWindow>() != nullptr;
   });
+}
+
+/// A state holds only for the code that it was made with.
+void note_functions(const sql::BindingScope& binding, ViewProgram& program) {
+  for (const auto& [name, function] : binding.functions()) {
+    program.functions.push_back(function);
+    program.fingerprint ^= hash64(name + function->signature()) << 2;
+  }
+}
+
+void go_on_from(const store::Progress& progress, operators::Step& step) {
+  step.indexes = progress.indexes;
+  auto& cursors = step.cursors.emplace();
+  for (const store::InputCursor& cursor : progress.cursors) {
+    cursors[cursor.input] = cursor.position;
+    if (cursor.watermark) step.cursor_watermarks[cursor.input] = *cursor.watermark;
+  }
+}
+
+store::Progress progress_after(operators::Step& step, const ViewProgram& program) {
+  store::Progress next{.indexes = program.keeps_state ? std::move(step.indexes) : std::vector<Index>(),
+                       .fingerprint = program.fingerprint,
+                       .always_stale = program.is_volatile && !program.reads_clock};
+  // Of what DuckDB runs, nothing tells when the clock will matter.
+  if (program.is_volatile || !program.circuit)
+    step.clock.wake_at(step.clock.now + duckdb::Interval::MICROS_PER_SEC);
+  if (program.reads_clock) next.due = step.clock.due;
+  for (const store::ObjectId input : program.inputs) {
+    const store::ObjectPtr read = step.transaction.get(input);
+    store::InputCursor& cursor =
+        next.cursors.emplace_back(store::InputCursor{input, read->contents.position});
+    if (!program.watermarked.contains(input)) continue;
+    cursor.watermark = read->contents.timeline.watermark;
+    if (step.clock.awaited)
+      cursor.awaited = step.clock.awaited->try_emplace(input, store::kEndOfTime).first->second;
+  }
+  return next;
 }
 
 }  // namespace
@@ -70,7 +117,10 @@ ReadingScope::~ReadingScope() {
   transaction_.SetAutoCommit(true);
 }
 
-bool ViewProgram::can_run_here() const { return std::ranges::all_of(callbacks, sql::has_callback); }
+bool ViewProgram::can_run_here() const {
+  return std::ranges::all_of(callbacks, sql::has_callback) &&
+         std::ranges::all_of(functions, [](const auto& function) { return bool{function->run}; });
+}
 
 void ViewRunner::serve(sql::Session* session) {
   if (session == session_) return;
@@ -85,6 +135,7 @@ ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std
   duckdb::ClientContext& context = *connection().context;
   const SettingsScope settings(connection(), notes.settings);
   const ReadingScope reading(connection());
+  sql::set_transaction_time(context, transaction.now());
   const sql::BindingScope binding(context, column_limits(notes));
   plan::BoundQuery bound = plan::bind_query(context, query, notes.ordered_stream);
 
@@ -104,6 +155,8 @@ ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std
   if (kind.enriched_input() != 0 && plan::make_look_ups(plan, kind.enriched_input()))
     program.enriched_input = kind.enriched_input();
   note_properties(plan, program);
+  note_functions(binding, program);
+  program.reads_clock = bound.reads_clock;
   program.columns_read = plan::columns_read(plan, transaction);
   if (before_widening != nullptr) {
     program.state_format =
@@ -127,49 +180,53 @@ ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std
 }
 
 store::Progress ViewRunner::run(const store::Transaction& transaction, const ViewProgram& program,
-                                const store::Progress* progress, const Consumer& out,
+                                const Occasion& occasion, const Consumer& out,
                                 std::vector<std::string>& recomputed, const operators::Streams* streams,
                                 operators::SharedReads* reads) try {
   // Expressions took their settings when they were bound, but what DuckDB runs is bound again.
   std::optional<SettingsScope> settings;
   if (program.uses_duckdb) settings.emplace(connection(), program.notes.settings);
   const ReadingScope reading(connection());
-
+  if (program.uses_duckdb) sql::set_transaction_time(*connection().context, occasion.now);
   operators::Step step{.transaction = transaction,
                        .connection = connection(),
                        .streams = streams,
                        .reads = reads,
-                       .cached_bytes = progress != nullptr ? &cached_bytes_ : nullptr};
-  if (progress != nullptr) {
-    step.indexes = progress->indexes;
-    auto& cursors = step.cursors.emplace();
-    for (const auto& [input, position, watermark, awaited] : progress->cursors) {
-      cursors[input] = position;
-      if (watermark) step.cursor_watermarks[input] = *watermark;
-    }
+                       .cached_bytes = occasion.goes_on ? &cached_bytes_ : nullptr,
+                       .clock = {occasion.progress.refreshed_at, occasion.now}};
+  if (!program.watermarked.empty() &&
+      !transaction.savepoint()->objects.members(store::Objects::Group::kClocked).empty())
+    step.clock.awaited.emplace();
+  if (occasion.goes_on) go_on_from(occasion.progress, step);
+  std::optional<operators::FunctionResults> results;
+  if (!program.functions.empty()) {
+    step.results = &results.emplace(transaction, occasion.progress.results, occasion.goes_on,
+                                    spare_results(program, occasion.progress));
   }
-  if (program.circuit) {
-    program.circuit->run(step, out);
-  } else {
-    const sql::BindingScope binding(*connection().context, column_limits(program.notes));
-    const auto result = sql::run_within_limit(connection(), program.query);
-    for (duckdb::DataChunk& rows : result->Collection().Chunks()) out(0, {rows, insert_weights()});
-  }
-
-  if (!program.keeps_state) step.indexes.clear();
-  store::Progress next{.indexes = std::move(step.indexes),
-                       .fingerprint = program.fingerprint,
-                       .always_stale = program.is_volatile};
-  for (const store::ObjectId input : program.inputs) {
-    const store::ObjectPtr read = transaction.get(input);
-    next.cursors.push_back({input, read->contents.position});
-    if (program.watermarked.contains(input))
-      next.cursors.back().watermark = read->contents.timeline.watermark;
-  }
+  run_step(program, step, out);
   recomputed = std::move(step.recomputed);
+  store::Progress next = progress_after(step, program);
+  if (program.reads_clock || occasion.is_timed) next.refreshed_at = occasion.now;
+  if (results) next.results = results->finish();
   return next;
 } catch (const std::exception&) {
   sql::rethrow_current();
+}
+
+Index& ViewRunner::spare_results(const ViewProgram& program, const store::Progress& start) {
+  std::vector<store::Position> positions;
+  for (const store::InputCursor& cursor : start.cursors) positions.push_back(cursor.position);
+  Attempt& last = attempts_[program.query];
+  if (last.start != positions) last = {positions};
+  return last.results;
+}
+
+void ViewRunner::run_step(const ViewProgram& program, operators::Step& step, const Consumer& out) {
+  if (program.circuit) return program.circuit->run(step, out);
+  const sql::BindingScope binding(*connection().context, column_limits(program.notes));
+  const auto answering = step.results != nullptr ? step.results->answer_duckdb(step, 0) : nullptr;
+  const auto result = sql::run_within_limit(connection(), program.query);
+  for (duckdb::DataChunk& rows : result->Collection().Chunks()) out(0, {rows, insert_weights()});
 }
 
 }  // namespace deltaic::views

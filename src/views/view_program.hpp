@@ -56,6 +56,11 @@ struct ViewProgram {
   bool uses_duckdb = false;
   /// The callbacks that this process must have registered for it to run.
   std::vector<std::string> callbacks;
+  /// The user's functions that it was bound to. It cannot run with one that is known only from its note.
+  std::vector<sql::UserFunctionPtr> functions;
+  bool reads_clock = false;
+  /// The order in which it meets its rows can make an expression fail that a build would not.
+  bool may_fail_in_passing = false;
   bool keeps_state = true;
   /// Absent if DuckDB runs the whole query.
   std::optional<operators::Circuit> circuit;
@@ -93,6 +98,17 @@ class EarlierScope {
   store::Transaction::Savepoint present_;
 };
 
+/// What one run of a program starts from.
+struct Occasion {
+  /// The view's, as stored.
+  const store::Progress& progress;
+  /// If not, it gives every row, and takes only the results of functions from there.
+  bool goes_on = false;
+  store::Time now = 0;
+  /// Whether the progress afterwards is to have this time.
+  bool is_timed = false;
+};
+
 /// Makes and runs view programs, on a connection of its own.
 class ViewRunner {
  public:
@@ -107,22 +123,31 @@ class ViewRunner {
   ViewProgram compile(const store::Transaction& transaction, const std::string& query, ViewNotes notes,
                       const store::Kind& kind, const store::Snapshot* before_widening = nullptr);
 
-  /// Gives the change since `progress`, or every row if that is null. Returns the progress afterwards, and
+  /// Gives the change since the occasion's progress. Returns the progress afterwards, and
   /// adds to `recomputed` why any part was computed from whole inputs. Programs that use no DuckDB query may
   /// run at once, inside one `ReadingScope`.
   store::Progress run(const store::Transaction& transaction, const ViewProgram& program,
-                      const store::Progress* progress, const Consumer& out,
-                      std::vector<std::string>& recomputed, const operators::Streams* streams = nullptr,
-                      operators::SharedReads* reads = nullptr);
+                      const Occasion& occasion, const Consumer& out, std::vector<std::string>& recomputed,
+                      const operators::Streams* streams = nullptr, operators::SharedReads* reads = nullptr);
 
   duckdb::Connection& connection() { return connection_; }
 
  private:
+  Index& spare_results(const ViewProgram& program, const store::Progress& start);
+  void run_step(const ViewProgram& program, operators::Step& step, const Consumer& out);
+
   sql::Session* session_ = nullptr;
   duckdb::Connection connection_;
   plan::Statistics statistics_;
   /// As in a `Step`. So the programs that it has run must go before it does.
   std::atomic<std::uint64_t> cached_bytes_ = 0;
+  /// What functions gave in the last step of each query. If the next starts from the same place, that one was
+  /// not committed.
+  struct Attempt {
+    std::vector<store::Position> start;
+    Index results;
+  };
+  std::map<std::string, Attempt> attempts_;
 };
 
 }  // namespace deltaic::views

@@ -1,6 +1,7 @@
 // Bringing a view up to date: by its changes, or by a rebuild.
 #include <cmath>
 
+#include "operators/frontier.hpp"
 #include "operators/shared_reads.hpp"
 #include "views/chain_views.hpp"
 #include "views/continuous.hpp"
@@ -109,9 +110,10 @@ Views::ProgramPtr Views::program_to_run_ahead(const Transaction& transaction, co
       pending_rows(transaction, view) == 0 || waits_for_save(user_context(), transaction, view))
     return nullptr;
   const ProgramPtr program = program_of(transaction, view);
-  const bool can =
-      !program->uses_duckdb && program->callbacks.empty() && is_adopted(*view.definition, *program) &&
-      !has_outgrown_plan(transaction, view, *program) && !why_rebuild(transaction, view, *program);
+  const bool can = !program->uses_duckdb && program->callbacks.empty() && program->functions.empty() &&
+                   is_adopted(*view.definition, *program) &&
+                   !has_outgrown_plan(transaction, view, *program) &&
+                   !why_rebuild(transaction, view, *program);
   return can ? program : nullptr;
 }
 
@@ -168,13 +170,14 @@ RefreshReport Views::refresh(Transaction& transaction, ObjectId id, bool full) {
     return transaction.get(cursor.input)->has_moved_since(cursor);
   };
   if (!full && !invalidated && std::ranges::none_of(view->progress.cursors, has_moved) &&
-      !view->progress.always_stale) {
+      !view->progress.always_stale && !view->progress.due) {
     if (!view->progress.error.empty())
       transaction.edit_progress(id, [](store::Progress& progress) { progress.error.clear(); });
     return {};
   }
-  if (invalidated || has_outgrown_plan(transaction, *view, *program_of(transaction, *view))) {
-    replan(transaction, *view, !invalidated);
+  const bool is_new = invalidated || has_other_functions(transaction, *view);
+  if (is_new || has_outgrown_plan(transaction, *view, *program_of(transaction, *view))) {
+    replan(transaction, *view, !is_new);
     view = transaction.get(id);
   }
 
@@ -189,9 +192,10 @@ RefreshReport Views::refresh(Transaction& transaction, ObjectId id, bool full) {
   try {
     if (!rebuild) report = advance(transaction, id, *program, Start::kState);
   } catch (const QueryError& error) {
-    // Each chain of a delta join meets the rows in its own order. So an expression can fail on a row that is
-    // going, and that no earlier step had met. Only a build tells whether the query itself fails.
-    if (!program->has_delta_join()) throw;
+    // Each chain of a delta join meets the rows in its own order, and a recursion one level at a time. So an
+    // expression can fail on a row that is going, and that no earlier step had met. Only a build tells
+    // whether the query itself fails.
+    if (!program->may_fail_in_passing) throw;
     rebuild = std::string("its change could not be applied: ") + error.what();
   }
   if (rebuild) report = advance(transaction, id, *program, Start::kNothing);
@@ -203,6 +207,34 @@ RefreshReport Views::refresh(Transaction& transaction, ObjectId id, bool full) {
     for (const ObjectId input : program->inputs) report.rows_in += transaction.get(input)->contents.rows;
   }
   return report;
+}
+
+bool Views::has_other_functions(const Transaction& transaction, const store::Object& view) {
+  if (view.progress.results.empty()) return false;
+  const ProgramPtr program = program_of(transaction, view);
+  return program->can_run_here() && !program->fits(view.progress.fingerprint);
+}
+
+void Views::notice_functions(Transaction& transaction, bool identifies) {
+  for (sql::UserFunctionPtr function : sql::all_functions(user_context())) {
+    const std::string note = sql::function_note(function->name);
+    const std::string known = transaction.note(note);
+    if (identifies && !known.empty()) function = sql::identify_again(user_context(), function);
+    if (known.empty() || known == function->signature()) continue;
+    transaction.set_note(note, function->signature());
+    // The fingerprints tell which of them call it, and stay right if the old code comes back.
+    for (const auto& [id, view] : transaction.objects()) {
+      if (!view->progress.results.empty())
+        transaction.edit_progress(id, [](store::Progress& progress) { progress.always_stale = true; });
+    }
+  }
+}
+
+store::Time Views::watermark_at(const Transaction& transaction, const store::Object& table,
+                                const operators::Watermarks& streams) {
+  const ProgramPtr program = program_of(transaction, table);
+  const ReadingScope reading(runner_.connection());
+  return operators::final_below(*runner_.connection().context, program->continuity.value().frontier, streams);
 }
 
 void Views::replan(Transaction& transaction, ObjectId id) {

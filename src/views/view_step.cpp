@@ -49,8 +49,9 @@ void ViewStep::run(operators::SharedReads* reads) {
                             transaction_.get(input)->contents.position.next_row_id};
   }
   const Consumer write = [&](Worker worker, const Batch& batch) { writer_.apply(worker, batch); };
-  next_ = runner_.run(transaction_, program_, start_ == Start::kState ? &before_->progress : nullptr, write,
-                      recomputed_, &streams, reads);
+  const Occasion occasion{before_->progress, start_ == Start::kState, transaction_.now(),
+                          before_->kind().refreshing().every != 0};
+  next_ = runner_.run(transaction_, program_, occasion, write, recomputed_, &streams, reads);
   seconds_ = seconds_since(began);
 }
 

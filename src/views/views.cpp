@@ -41,7 +41,11 @@ Views::ProgramPtr Views::program_of(const Transaction& transaction, const store:
     const store::ObjectPtr object = transaction.find(dependency.first);
     return object && object->definition == dependency.second;
   };
-  if (cached.definition != view.definition ||
+  const auto is_the_same = [&](const sql::UserFunctionPtr& function) {
+    const sql::UserFunctionPtr present = sql::find_function(user_context(), transaction, function->name);
+    return present == function || (present && !present->run && !function->run);
+  };
+  if (cached.definition != view.definition || !std::ranges::all_of(cached.program->functions, is_the_same) ||
       !std::ranges::all_of(cached.program->dependencies, is_current)) {
     cached = {compile(transaction, definition.sql, ViewNotes::decode(definition.plan_notes), definition.kind),
               view.definition};
@@ -77,6 +81,8 @@ void Views::adopt(Transaction& transaction, ObjectId view, const ProgramPtr& pro
     keep_variables_used(notes.settings, text);
     definition.plan_notes = notes.encode();
   });
+  for (const sql::UserFunctionPtr& function : program->functions)
+    transaction.set_note(sql::function_note(function->name), function->signature());
   programs_[view] = {program, transaction.get(view)->definition};
   if (programs_.size() < next_sweep_) return;
   std::erase_if(programs_, [&](const auto& cached) { return !transaction.find(cached.first); });
@@ -114,7 +120,8 @@ Explanation Views::explain(const Transaction& transaction, const ViewProgram& pr
     explanation.continuous = true;
     if (const auto time = continuity.value().time_output)
       explanation.time_column = program.columns[*time].name;
-    explanation.lookback = std::max<store::Time>(0, continuity.value().lookback);
+    if (!continuity.value().has_sessions)
+      explanation.lookback = std::max<store::Time>(0, continuity.value().lookback);
     explanation.lookahead = std::max<store::Time>(0, continuity.value().lookahead);
   } catch (const plan::NotContinuous& obstacle) {
     explanation.reasons +=

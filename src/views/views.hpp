@@ -47,6 +47,13 @@ class Views {
   /// or renamed since `before`.
   void check_lost_columns(store::Transaction& transaction, const store::Snapshot& before);
 
+  /// Puts the views behind whose functions now have other code. If it `identifies`, it first finds that out
+  /// again.
+  void notice_functions(store::Transaction& transaction, bool identifies);
+  /// The watermark that a continuous table would have with these of its streams.
+  store::Time watermark_at(const store::Transaction& transaction, const store::Object& table,
+                           const operators::Watermarks& streams);
+
   /// Whether its rows can only be added to.
   bool only_grows(store::Transaction& transaction, store::ObjectId view);
 
@@ -80,6 +87,8 @@ class Views {
   void adopt(store::Transaction& transaction, store::ObjectId view, const ProgramPtr& program);
   /// Plans the view again from the inputs as they are now.
   void replan(store::Transaction& transaction, const store::Object& view, bool keep_columns);
+  /// Whether its state is from other code of its functions than this process has.
+  bool has_other_functions(const store::Transaction& transaction, const store::Object& view);
   /// Null unless all that the view needs is a step from its state, which can run beside others.
   ProgramPtr program_to_run_ahead(const store::Transaction& transaction, const store::Object& view);
   /// Runs one step, and stores its rows and state.

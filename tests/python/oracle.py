@@ -36,7 +36,7 @@ def _same(a: float | None, b: float | None, tolerance: float) -> bool:
 
 class Twin:
     def __init__(self, path: Path, tolerance: float = 1e-9):
-        self.path, self.tolerance = path, tolerance
+        self.path, self.tolerance, self.has_clock = path, tolerance, False
         self.store, self.duck = deltaic.open(path), duckdb.connect()
 
     def run(self, *statements: str) -> None:
@@ -47,8 +47,19 @@ class Twin:
 
     def view(self, name: str, query: str) -> None:
         # Without p = 1, any change to a small table would be a rebuild, and nothing incremental would be tried.
-        self.duck.sql(f"CREATE VIEW {name} AS {query}")
+        self.duck.sql(f"CREATE VIEW {name} AS {self._at_clock(query)}")
         self.store.sql(f"CREATE MATERIALIZED VIEW {name} WITH (p = 1) AS {query}")
+
+    def set_clock(self, time: str) -> None:
+        """Stops both clocks. Call it before the views that read them are defined."""
+        self.store.sql(f"SET deltaic_clock = '{time}'")
+        self.duck.sql(f"SET VARIABLE clock = TIMESTAMPTZ '{time}'")
+        self.has_clock = True
+
+    def _at_clock(self, query: str) -> str:
+        if not self.has_clock:
+            return query
+        return query.replace("current_date", "now()::DATE").replace("now()", "getvariable('clock')")
 
     def refresh(self, name: str) -> str:
         return next(r["strategy"] for r in records(self.store.sql(f"REFRESH {name}")) if r["name"] == name)

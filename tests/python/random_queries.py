@@ -15,6 +15,23 @@ TABLES = {
     "b": "(id INTEGER, {})",
     "c": "(id INTEGER, {}) WITH (append_only = true)",
 }
+#: The store gets these in Python, and DuckDB as macros.
+FUNCTIONS = {
+    "mixed": (lambda k, v: (3 * k + v) % 5, ["INTEGER", "INTEGER"], "INTEGER", "(k, v) AS ((3 * k + v) % 5)::INTEGER"),
+    "initial": (lambda s: s[:1] or None, ["VARCHAR"], "VARCHAR", "(s) AS nullif(left(s, 1), '')"),
+}
+#: Sessions for DuckDB, said without a window: one starts at a row that has no earlier one within the gap.
+SESSIONS = """
+CREATE MACRO session(_table, _time, _gap, _key := 0) AS TABLE
+WITH keyed AS (SELECT *, _time AS _at, _key AS _by FROM query_table(_table)),
+     moments AS (SELECT DISTINCT _at, _by FROM keyed WHERE _at IS NOT NULL),
+     starts AS (FROM moments m ANTI JOIN moments n
+                ON m._by IS NOT DISTINCT FROM n._by AND n._at < m._at AND m._at < n._at + _gap::INTERVAL),
+     placed AS (SELECT m._at, m._by, max(s._at) AS window_start FROM moments m
+                JOIN starts s ON m._by IS NOT DISTINCT FROM s._by AND s._at <= m._at GROUP BY ALL),
+     ends AS (SELECT _by, window_start, max(_at) + _gap::INTERVAL AS window_end FROM placed GROUP BY ALL)
+SELECT keyed.* EXCLUDE (_at, _by), window_start, window_end FROM keyed
+LEFT JOIN ends ON keyed._by IS NOT DISTINCT FROM ends._by AND _at >= window_start AND _at < window_end"""
 
 
 @dataclass(frozen=True)
@@ -62,16 +79,38 @@ class Generator:
             return Query(f"SELECT {ALL} FROM {self.pick('a', 'a', 'b', 'b', 'c')}")
         unary = (self.filter, self.compute, self.aggregate, self.aggregate, self.distinct, self.top, self.unnest)
         binary = (self.join, self.join, self.join, self.asof, self.subquery, self.subquery, self.set_operation)
-        template = self.pick(*unary, self.window, self.window, self.window, self.cte, *binary)()
+        others = (self.window, self.window, self.window, self.cte, self.session, self.recursion, self.recursion)
+        template = self.pick(*unary, *binary, *others)()
         depths = [depth - 1, self.rng.randrange(depth)]
         self.rng.shuffle(depths)
         return Query(template, tuple(self.query(d) for d in (depths if "$1" in template else [depth - 1])))
 
     def predicate(self, p=""):
+        return self.pick(*[self.row_test] * 8, self.clock_test, self.clock_test, self.function_test)(p)
+
+    def row_test(self, p=""):
         n = self.rng.randrange(5)
         return self.pick(
             f"{p}v > {n}", f"{p}k <> {n}", f"{p}k IN (0, {n}, 3)", f"{p}s IS NOT NULL", f"{p}x < {n}",
             f"({p}k < {p}v OR {p}s = 'x')", f"{p}d BETWEEN -2 AND {n}", f"minute({p}t) % 3 <> 1",
+        )  # fmt: skip
+
+    def clock_test(self, p):
+        sign = self.pick("<", "<=", ">", ">=")
+        span = f"INTERVAL {self.pick(4, 9, 20)} MINUTE"
+        return self.pick(
+            f"{p}t {sign} now() - {span}", f"now()::TIMESTAMP {sign} {p}t + {span}",
+            f"now()::TIMESTAMP - {p}t {sign} {span}", f"{p}t - now() {sign} {span}",
+            f"{p}t BETWEEN now() - {span} AND now()", f"({p}t {sign} now() OR {p}k = 1)",
+            f"{p}t::DATE {self.pick('=', '<>', sign)} current_date", f"current_date - {p}t::DATE {sign} 1",
+            f"time_bucket(INTERVAL 8 MINUTE, {p}t) = time_bucket(INTERVAL 8 MINUTE, now()::TIMESTAMP)",
+            f"{p}v {sign} minute(now()) % 5", f"({p}v + minute(now())) % 2 = 0", "minute(now()) % 8 < 6",
+        )  # fmt: skip
+
+    def function_test(self, p):
+        return self.pick(
+            f"mixed({p}k, {p}v) > 1", f"initial({p}s) = 'x'", f"({p}k = 1 OR mixed({p}v, mixed(1, 2)) < 3)",
+            f"CASE WHEN {p}k > 2 THEN mixed({p}k, 1) WHEN {p}v > 1 THEN 3 ELSE len(initial({p}s)) END > 0",
         )  # fmt: skip
 
     def order(self):
@@ -86,6 +125,8 @@ class Generator:
 
     def compute(self):
         options = {"k": "coalesce(v, k)", "v": "(k + v) % 5", "s": "upper(s)", "x": "k", "d": "v", "t": "NULL"}
+        if self.rng.random() < 0.4:
+            options |= {"k": "coalesce(mixed(k, v), k)", "v": self.clock_test(""), "s": "initial(s)"}
         return select(**{name: options[name] for name in self.some(1, 3)}) + " FROM $0"
 
     def unnest(self):
@@ -174,7 +215,8 @@ class Generator:
     def condition(self):
         def key():
             name = self.pick("k", "k", "v", "s", "x")
-            return self.pick(f"l.{name} = r.{name}", f"l.{name} IS NOT DISTINCT FROM r.{name}", "l.k = r.v")
+            plain = (f"l.{name} = r.{name}", f"l.{name} IS NOT DISTINCT FROM r.{name}", "l.k = r.v")
+            return self.pick(*plain, *plain, "mixed(l.k, 1) = r.v")
 
         other = self.pick(
             f"l.v {self.pick('<', '<=', '>', '>=', '<>')} r.{self.pick('k', 'v', 'x')}",
@@ -225,6 +267,34 @@ class Generator:
         hint = self.pick("", "MATERIALIZED")
         return f"WITH w AS {hint} $0 {self.pair()} FROM w l JOIN w r ON {self.condition()}"
 
+    def session(self):
+        source = f"session(w, t, '{self.pick(4, 5, 9)} minutes'{self.pick('', ', k', ', s', ', x')})"
+        length = "date_diff('minute', window_start, window_end)"
+        return "WITH w AS $0 " + self.pick(
+            f"{select(t='window_start')} FROM {source}",
+            f"{select(t='window_end', v=length)} FROM {source}",
+            select(k="count(*)", v=length, s="min(s)", x="NULL", d="sum(d)", t="window_end")
+            + f" FROM {source} GROUP BY window_start, window_end",
+        )
+
+    def recursion(self):
+        """Under UNION the term may be any query, as the rows that it can give are few."""
+        few = select(k="abs(k) % 5", v="abs(v) % 5", s="left(s, 1)", x="NULL", d="NULL", t="t")
+        edges = self.pick("l.v = r.k", "l.v = r.k", self.condition())
+        step = f"{select('l.', v='r.v', t='r.t')} FROM $0 l JOIN $1 r ON {edges}"
+        shapes = (self.filter, self.aggregate, self.distinct, self.top, self.window, self.join, self.subquery)
+        term = self.pick(step, step, self.pick(*shapes)(), self.pick(*shapes)().replace("$0", f"({step})"))
+        counted = f"{select('l.', k='l.k + 1', v='r.v')} FROM walk l JOIN $1 r ON l.v = r.k WHERE l.k < 2"
+        return self.pick(
+            *[f"WITH RECURSIVE walk AS ({few} FROM $0 UNION {few} FROM ({term.replace('$0', 'walk')})) FROM walk"] * 3,
+            f"WITH RECURSIVE walk AS ({select(k=0)} FROM $0 UNION ALL {counted}) FROM walk",
+        )
+
+    def time(self):
+        """Among the rows' times, to the microsecond; or on another day."""
+        near = f"2026-01-01 10:{self.rng.randrange(0, 56, 2):02}:{self.pick('00', '00', '00.000001', '59.999999')}"
+        return self.pick(near, near, near, near, "2026-01-02 00:00:00", "2025-12-31 23:00:00")
+
     def row(self):
         self.next_id += 1
         small = ("NULL", 0, 1, 2, 3, 4)
@@ -241,7 +311,7 @@ class Generator:
 
     def change(self):
         table = self.pick("a", "b")
-        where = self.pick(f"id % 4 = {self.rng.randrange(4)}", self.predicate() + " AND id % 2 = 0")
+        where = self.pick(f"id % 4 = {self.rng.randrange(4)}", self.row_test() + " AND id % 2 = 0")
         return self.pick(
             self.insert(table, self.rng.randint(1, 4)),
             self.insert(self.pick(*TABLES), 2),
@@ -252,6 +322,7 @@ class Generator:
         )
 
     def history(self, steps):
-        """The transactions before the views are defined, and then one for each step."""
+        """The transactions before the views are defined, and then one for each step; each with its time."""
         first = [self.insert(table, 7) for table in TABLES if self.rng.random() < 0.8]
-        return [first] + [[self.change() for _ in range(self.rng.randint(2, 5))] for _ in range(steps)]
+        later = [[self.change() for _ in range(self.rng.randint(2, 5))] for _ in range(steps)]
+        return [(self.time(), statements) for statements in (first, *later)]

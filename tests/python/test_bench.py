@@ -12,7 +12,7 @@ BENCH = Path(__file__).resolve().parents[2] / "bench"
 @pytest.mark.parametrize(
     ("command", "rows"),
     [
-        ("nexmark.py --events 24000 --batch 6000", 22),
+        ("nexmark.py --events 24000 --batch 6000", 24),
         ("refresh.py --rows 20000 --rounds 3 --only revenue reprice top_n", 3),
         ("rebuild.py --rows 10000", 5),
         ("serving.py --rows 1000 --writes 64 --views 16", 4),

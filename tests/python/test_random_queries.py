@@ -1,4 +1,4 @@
-"""Random queries agree with DuckDB through random changes, reopening and compaction.
+"""Random queries agree with DuckDB through random changes, moves of the clock, reopening and compaction.
 
 DELTAIC_ROUNDS=1000 runs 20,000 queries, and DELTAIC_SEED sets the first seed.
 """
@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 import deltaic
-from oracle import Twin, records
-from random_queries import TABLES, TYPES, Generator
+from oracle import Twin
+from random_queries import FUNCTIONS, SESSIONS, TABLES, TYPES, Generator
 
 FIRST_SEED = int(os.environ.get("DELTAIC_SEED", "0"))
 ROUNDS = int(os.environ.get("DELTAIC_ROUNDS", "15"))
@@ -30,36 +30,49 @@ def agrees(twin, name):
     return ours == theirs
 
 
+def connect(twin, time):
+    twin.store.sql("SET TimeZone = 'UTC'")
+    twin.set_clock(time)
+    for name, (function, parameters, result, _) in FUNCTIONS.items():
+        twin.store.create_function(name, function, parameters, result, version=1)
+
+
+def is_recomputed(strategy, reason):
+    """Other than for the shapes that are known to be."""
+    known = ("is computed again when", "is recursive, and", "reads none of its rows", "a function of yours")
+    return strategy == "full" or (strategy == "partial" and not any(words in reason for words in known))
+
+
 def first_fault(queries, history):
     """The number of a query that goes wrong, with how; or None."""
     with tempfile.TemporaryDirectory() as folder:
         twin = Twin(Path(folder) / "store")
-        twin.duck.sql("SET threads = 1")
+        twin.duck.sql(f"SET threads = 1; SET TimeZone = 'UTC'; {SESSIONS}")
+        for name, (*_, macro) in FUNCTIONS.items():
+            twin.duck.sql(f"CREATE MACRO {name}{macro}")
         number = 0
         try:
             for table, shape in TABLES.items():
                 create = f"CREATE TABLE {table} " + shape.format(", ".join(f"{c} {t}" for c, t in TYPES.items()))
                 twin.store.sql(create)
                 twin.duck.sql(create.split(" WITH ")[0])
-            for step, statements in enumerate(history):
+            for step, (time, statements) in enumerate(history):
                 twin.run(*statements)
                 if step == 2:
                     twin.store.sql("CALL compact()")
                     twin.reopen()
+                connect(twin, time)
                 is_together = 0 < step == len(history) - 1 and len(statements) % 2 == 0
                 for it in twin.store.refresh() if is_together else []:
-                    if it.strategy in ("partial", "full"):
+                    if is_recomputed(it.strategy, it.reason):
                         return int(it.name[1:]), f"step {step} was {it.strategy}: {it.reason}"
                 for number, query in enumerate(queries):
                     if step == 0:
                         twin.view(f"v{number}", query.sql())
                     elif step < len(history) - 1 and (number + step) % 3 == 0:
                         continue  # It falls behind the others that share its indexes.
-                    elif (report := records(twin.store.sql(f"REFRESH v{number}"))[0])["strategy"] in (
-                        "partial",
-                        "full",
-                    ):
-                        return number, f"step {step} was {report['strategy']}: {report['reason']}"
+                    elif is_recomputed(*(report := twin.store.refresh(f"v{number}")[0])[1:3]):
+                        return number, f"step {step} was {report.strategy}: {report.reason}"
                     if not agrees(twin, f"v{number}"):
                         return number, f"wrong rows after step {step}"
         except deltaic.Error as error:
@@ -77,15 +90,16 @@ def shrink(query, history):
             yield part, history
         if len(history) > 1:
             yield query, history[:-1]
-        for i, statements in enumerate(history):
+        for i, (time, statements) in enumerate(history):
             for j in range(len(statements)):
-                yield query, [*history[:i], statements[:j] + statements[j + 1 :], *history[i + 1 :]]
+                yield query, [*history[:i], (time, statements[:j] + statements[j + 1 :]), *history[i + 1 :]]
 
     while smaller := next((c for c in candidates() if first_fault([c[0]], c[1])), None):
         query, history = smaller
     return query, history
 
 
+@pytest.mark.filterwarnings("ignore:.*recomputes a part")
 @pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + ROUNDS))
 def test_views_equal_their_queries(seed):
     generator = Generator(seed)
@@ -93,7 +107,7 @@ def test_views_equal_their_queries(seed):
     history = generator.history(steps=3)
     if fault := first_fault(queries, history):
         query, history = shrink(queries[fault[0]], history)
-        steps = "\n".join("; ".join(statements) for statements in history)
+        steps = "\n".join(f"at {time}: " + "; ".join(statements) for time, statements in history)
         pytest.fail(
             f"seed {seed}: {(first_fault([query], history) or fault)[1]}\n{query.sql()}\n{steps}", pytrace=False
         )

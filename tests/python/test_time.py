@@ -322,7 +322,7 @@ def test_a_range_moves_with_the_watermark_and_touches_only_its_buckets(store):
 
 
 def test_creating_a_view_that_recomputes_warns(store, cli):
-    statement = "CREATE MATERIALIZED VIEW v AS FROM events WHERE ts < now()"
+    statement = "CREATE MATERIALIZED VIEW v AS FROM events WHERE random() < 2"
     with pytest.warns(UserWarning, match="recomputes"):
         store.sql(statement)
     assert "recomputes" in cli("sql", f"CREATE TABLE events (ts TIMESTAMP); {statement}").stderr

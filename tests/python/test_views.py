@@ -186,12 +186,12 @@ def test_other_shapes(twin, query):
 @pytest.mark.parametrize(
     ("query", "named"),
     [
-        ("WITH RECURSIVE r(n) AS (SELECT 0 UNION SELECT m FROM (SELECT n, n + 1 AS m FROM t GROUP BY n)"
+        ("WITH RECURSIVE r(n) AS (SELECT 0 UNION SELECT max(m) FROM (SELECT n, n + 1 AS m FROM t GROUP BY n)"
          " JOIN r USING (n)) SELECT count(*) AS c FROM r", "recursive"),
-        ("SELECT n FROM (SELECT n, count(*) AS c FROM t GROUP BY n) WHERE c < year(now())", "now()"),
-        ("SELECT n FROM t WHERE n < year(localtimestamp)", "localtimestamp"),
+        ("SELECT n FROM (SELECT n, count(*) AS c FROM t GROUP BY n) WHERE random() < c + 1", "random()"),
+        ("SELECT n FROM t WHERE year(age(make_date(2000 + n, 1, 1))) > 0", "age()"),
         ("SELECT list_transform([n], lambda e: e + (random() > 2)::INTEGER) AS l FROM t", "list_transform"),
-        ("SELECT n FROM t WHERE n < year(current_date - INTERVAL 1 DAY) + 1", "current_date()"),
+        ("SELECT list_transform([n], lambda e: e < year(now())) AS l FROM t", "list_transform"),
         ("SELECT n FROM t, range(year(now()) // 1000)", "now()"),
         ("SELECT n, year(today()) - n AS age, age + 1 AS next FROM t", "today()"),
         ("SELECT n FROM t ORDER BY n LIMIT 50%", "LIMIT"),

@@ -116,7 +116,7 @@ void read_store_settings(SettingsReader& in, SourceSettings& source, const store
   source.table = in.text("table").value_or("");
   source.token = in.text("token").value_or("");
   in.finish("source with format = 'deltaic'",
-            ", event_time, lateness, max_ahead, expire_after, retain_n and retain_t");
+            ", event_time, lateness, max_ahead, watermark, expire_after, retain_n and retain_t");
   if (source.table.empty()) in.refuse("format = 'deltaic' needs the option table");
   if (is_kafka(source.uri) || source.uri == kStandardStream)
     in.refuse("a store is read from its folder or its HTTP address");
@@ -242,7 +242,8 @@ SourceSettings SourceSettings::of(const store::Definition& source_definition) {
       in.choice<bool>("on_lost_offsets", {{"fail", false}, {"earliest", true}}).value_or(false);
   source.kafka = in.with_prefix("kafka.");
   source.registry = read_registry(in, source.uri);
-  in.finish("source", ", event_time, lateness, max_ahead, expire_after, keep_rows, retain_n and retain_t");
+  in.finish("source",
+            ", event_time, lateness, max_ahead, watermark, expire_after, keep_rows, retain_n and retain_t");
   check_together(in, source, source_definition.kind);
   return source;
 }

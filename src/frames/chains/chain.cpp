@@ -140,6 +140,8 @@ Chain Chain::distinct(const std::vector<std::string>& fields) const {
   return State::unary(*this, chains::distinct, fields);
 }
 
+Chain Chain::limit(std::uint64_t count) const { return State::unary(*this, chains::limit, count); }
+
 Chain Chain::group_by(const std::vector<std::string>& by, const Named<std::string>& metrics) const {
   return State::unary(*this, chains::group_by, by, metrics);
 }

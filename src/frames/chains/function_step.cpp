@@ -1,10 +1,10 @@
 #include "frames/chains/function_step.hpp"
 
-#include <duckdb/common/type_visitor.hpp>
-
 #include "deltaic/text.hpp"
 #include "frames/chains/function_work.hpp"
+#include "frames/chains/renamed_results.hpp"
 #include "frames/compiler/output.hpp"
+#include "operators/stored_calls.hpp"
 #include "sql/definitions.hpp"
 
 namespace deltaic::frames::chains {
@@ -20,24 +20,9 @@ struct Calls {
   Relation rows;
   /// The field of each argument.
   Texts fields;
+  /// If not, the key stands for the values of the arguments alone.
+  bool is_by_record = false;
 };
-
-/// What the row encoding does not tell of an argument, such as the names of its fields. A function sees no
-/// difference between the widths of integers.
-std::string shape_of(const LogicalType& type) {
-  std::string shape;
-  duckdb::TypeVisitor::Contains(type, [&](const LogicalType& part) {
-    shape +=
-        std::to_string(static_cast<int>(part.IsIntegral() ? duckdb::LogicalTypeId::BIGINT : part.id())) + ' ';
-    if (part.id() == duckdb::LogicalTypeId::DECIMAL || part.id() == duckdb::LogicalTypeId::ENUM)
-      shape += part.ToString();
-    if (part.id() != duckdb::LogicalTypeId::STRUCT) return false;
-    for (const auto& field : duckdb::StructType::GetChildTypes(part))
-      shape += sql_identifier(field.first.GetIdentifierName());
-    return false;
-  });
-  return short_hash(shape);
-}
 
 Calls calls_for_records(const Relation& input, const FunctionStep& step) {
   Calls calls{input};
@@ -45,11 +30,16 @@ Calls calls_for_records(const Relation& input, const FunctionStep& step) {
     if (!optional || input.find_field(field)) calls.fields.push_back(field);
   }
   const Texts arguments = input.require_fields(calls.fields, "a parameter of " + step.column);
+  calls.is_by_record =
+      arguments.empty() || std::ranges::any_of(calls.fields, std::bind_front(&Relation::is_tied, &input));
   Texts key{kRecord};
+  Types types;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
-    key.push_back(sql_literal(shape_of(input.type_of(calls.fields[i]))));
+    key.push_back(
+        sql_literal(operators::shape_of_arguments({types.emplace_back(input.type_of(calls.fields[i]))})));
     if (!input.is_compared(calls.fields[i])) key.push_back(arguments[i]);
   }
+  if (!calls.is_by_record) key = {sql_literal(operators::shape_of_arguments(types)), joined(arguments)};
   Texts items = numbered(kArgument, arguments);
   items.push_back(digest_of(key) + " AS " + kKey);
   calls.rows.query = "SELECT *, " + joined(items) + input.from();
@@ -88,6 +78,18 @@ std::string stem_of(const ChainRun& run, const FunctionStep& step, const std::st
   };
   while (std::ranges::any_of(run.stages, is_taken)) hash = short_hash(hash);
   return stem();
+}
+
+/// Where all else is as for a function of SQL, so is this, and the two share their results.
+std::string likeness_of(const FunctionStep& step, const Function::Identity& identity, const Calls& calls,
+                        const LogicalType& type) {
+  std::string code = identity.code + identity.origin;
+  if (step.kind != Kind::kMap) code += " of kind " + std::to_string(static_cast<int>(step.kind));
+  if (calls.is_by_record || calls.fields.size() < step.function.parameters.size())
+    code += " of " + joined(calls.fields);
+  // Two functions may have one label.
+  if (!step.function.identify) code += " as " + step.column;
+  return operators::likeness_of(code, type);
 }
 
 LogicalType first_type(database::Connection& connection, const FunctionStep& step) {
@@ -203,12 +205,14 @@ Relation output_of(database::Connection& connection, const FunctionStep& step, c
     from = " FROM (SELECT * EXCLUDE (" + kValue + "), unnest(" + kValue +
            ") AS _deltaic_item, unnest(range(len(" + kValue + "))) AS _deltaic_place" + from + ")";
     value = "_deltaic_item";
-    record = digest_of({kKey, "_deltaic_place"}) + " AS " + kRecord;
+    record =
+        digest_of({calls.is_by_record ? kKey : joined({kRecord, kKey}), "_deltaic_place"}) + " AS " + kRecord;
   }
   Relation output = Relation::of(
       connection, "SELECT " + joined(with_column(calls.rows, step.column, value)) + ", " + record + from,
       {&calls.rows});
   output.compared.erase(step.column);
+  output.tied.erase(step.column);
   return output;
 }
 
@@ -256,9 +260,13 @@ Relation apply_function(ChainRun& run, const Relation& input, const FunctionStep
   }
   const std::string stem = stem_of(run, step, identity.code, calls);
   const LogicalType type = first_type(connection, step);
+  const bool reuses = is_delta && run.is_saved && identity.unknown.empty();
+  const std::string likeness = reuses ? likeness_of(step, identity, calls, type) : "";
+  if (reuses) take_over_results(run, stem, likeness);
   OpenedFiles opened(run.workspace, stem);
   StoredResults results(run.workspace, stem, type, !step.function.type.empty(),
                         is_delta && identity.unknown.empty() && !opened.outdates_all());
+  results.set_likeness(likeness);
   Stage stage{.due_query = due_query(calls, results), .due_view = run.workspace.name(stem + "due")};
   const bool has_work = forget_outdated(run, step, calls, stage, results, opened);
 
@@ -273,6 +281,9 @@ Relation apply_function(ChainRun& run, const Relation& input, const FunctionStep
   });
   if (has_work) {
     assignment.records = records_query(calls, stage, step.kind == Kind::kAgg, assignment.is_on_trial);
+    // What is due for a retry, or for a file that has changed, must not come back from elsewhere.
+    if (!opened.outdated() && retry_conditions(run, step, calls, results).empty())
+      assignment.likeness = likeness;
     assignment.kept = find_kept_results(run, step.column, calls.rows, stage.due_view);
     run_function(connection, step.function, assignment, progress, run.options);
   }

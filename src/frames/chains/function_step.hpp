@@ -1,7 +1,8 @@
 // `map`, `gen` and `agg`: the step of a chain that calls the user's code.
 //
-// Rule:  each input row has a key, a digest of its record and of the arguments that the record does not
-//        answer for. The step's rows are the input joined with the stored results on that key.
+// Rule:  each input row has a key, a digest of its arguments. If one is tied to the record, it is one of that
+//        and of the arguments that the record does not answer for. The step's rows are the input joined with
+//        the stored results on that key.
 // State: the results, and a view of the keys that only one side of that join has. The function runs on
 //        those of the input, and those of the results are deleted.
 // Cost:  one call for each new key. A retry deletes results first, so no record runs twice.

@@ -8,6 +8,8 @@
 #include "database/result_builder.hpp"
 #include "database/result_data.hpp"
 #include "deltaic/text.hpp"
+#include "operators/stored_calls.hpp"
+#include "store/catalog/column_types.hpp"
 
 namespace deltaic {
 
@@ -44,7 +46,8 @@ class FunctionWork final : public Work {
         options_(options) {}
 
   /// Takes each key once, and puts its number in its place.
-  void load(duckdb::QueryResult& records) {
+  void load(const store::Transaction& transaction, duckdb::QueryResult& records) {
+    Cursor of_views(assignment_.likeness.empty() ? Index{} : operators::results_of_views(transaction));
     std::vector<std::string> names;
     for (const duckdb::Identifier& name : records.GetNames()) names.push_back(name.GetIdentifierName());
     const auto hash = [](const duckdb::uhugeint_t& key) { return key.lower; };
@@ -59,7 +62,7 @@ class FunctionWork final : public Work {
       numbered.SetChildCardinality(rows.size());
       const auto is_new = [&](std::size_t i) {
         duckdb::FlatVector::GetDataMutable<std::int64_t>(numbered.data[0])[i] = std::ssize(keys_);
-        if (!seen.insert(keys[i]).second) return false;
+        if (!seen.insert(keys[i]).second || borrow(of_views, keys[i])) return false;
         keys_.emplace_back(keys[i]);
         return true;
       };
@@ -132,6 +135,15 @@ class FunctionWork final : public Work {
   }
 
  private:
+  bool borrow(Cursor& of_views, duckdb::uhugeint_t call) {
+    const auto held = operators::find_result_for_chain(of_views, assignment_.likeness, call);
+    if (!held) return false;
+    const duckdb::Value value = store::decode_value(*held, results_.type());
+    results_.add(call, Datum{.plain = value});
+    ++progress_.reused;
+    return true;
+  }
+
   bool is_on_trial() const { return assignment_.is_on_trial && progress_.done == 0; }
 
   void write() {
@@ -195,10 +207,10 @@ class FunctionWork final : public Work {
 void run_function(database::Connection& connection, const Function& function, const Assignment& assignment,
                   FunctionProgress& progress, const RunOptions& options) {
   FunctionWork work(connection, assignment, progress, options);
-  connection.read([&](store::Transaction& /*transaction*/) {
-    work.load(*sql::run(connection.session().user(), assignment.records));
+  connection.read([&](const store::Transaction& transaction) {
+    work.load(transaction, *sql::run(connection.session().user(), assignment.records));
   });
-  if (progress.to_run == 0) return;
+  if (progress.to_run == 0) return work.end();
   try {
     work.keep_up();
     function.run(work);

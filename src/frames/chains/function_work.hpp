@@ -16,6 +16,8 @@ struct Assignment {
   StoredResults& results;
   OpenedFiles& opened;
   KeptResults kept;
+  /// If not empty, it takes the results that views hold under this.
+  std::string likeness;
   /// Whether `results` holds no success.
   bool is_on_trial = false;
   /// Whether the saved dataset has rows from other results. A function that only fails must not empty it.

@@ -9,6 +9,9 @@ namespace {
 
 using duckdb::StringUtil;
 
+/// A merge puts it before a name that is taken.
+constexpr std::string_view kRight = "right_";
+
 const store::Column* find_column(const Relation& relation, const std::string& name) {
   const auto found = std::ranges::find_if(
       relation.columns, [&](const store::Column& column) { return StringUtil::CIEquals(column.name, name); });
@@ -47,6 +50,14 @@ Texts field_names(const Relation& relation) {
   return names;
 }
 
+/// It errs towards yes.
+bool mentions_tied(const Relation& input, const std::string& sql) {
+  const std::string text = StringUtil::Lower(sql);
+  return std::ranges::any_of(input.tied, [&](const std::string& name) {
+    return text.find(StringUtil::Lower(name)) != std::string::npos;
+  });
+}
+
 }  // namespace
 
 Relation Relation::of(database::Connection& connection, std::string query,
@@ -65,6 +76,11 @@ Relation Relation::of(database::Connection& connection, std::string query,
     };
     if (std::ranges::any_of(inputs, has_it) && std::ranges::none_of(inputs, derives_it))
       relation.compared.insert(name);
+    const auto ties_it = [&](const Relation* input) {
+      return input->tied.contains(name) ||
+             (name.starts_with(kRight) && input->tied.contains(name.substr(kRight.size())));
+    };
+    if (std::ranges::any_of(inputs, ties_it)) relation.tied.insert(name);
   }
   for (const Relation* input : inputs)
     relation.sources.insert(relation.sources.end(), input->sources.begin(), input->sources.end());
@@ -120,6 +136,11 @@ duckdb::LogicalType Relation::type_of(const std::string& field) const { return p
 bool Relation::is_compared(const std::string& field) const {
   const Texts path = path_of(*this, field).names;
   return !path.empty() && compared.contains(path[0]);
+}
+
+bool Relation::is_tied(const std::string& field) const {
+  const Texts path = path_of(*this, field).names;
+  return !path.empty() && tied.contains(path[0]);
 }
 
 std::string joined(const Texts& texts, const std::string& separator) {
@@ -188,6 +209,7 @@ Relation mutate(database::Connection& connection, const Relation& input, const s
   frame.mutate({computed(column, expression)});
   Relation result = Relation::of(connection, frame.to_sql(), {&input});
   result.compared.erase(column);
+  if (mentions_tied(input, expression)) result.tied.insert(column);
   return result;
 }
 
@@ -201,6 +223,13 @@ Relation select(database::Connection& connection, const Relation& input, const T
   result.compared.clear();
   for (const std::string& field : fields) {
     if (input.compared.contains(field)) result.compared.insert(field);
+  }
+  const auto computes_tied = [&](const std::string& field) {
+    return !input.has(field) && mentions_tied(input, field);
+  };
+  for (const store::Column& column : result.columns) {
+    if (std::ranges::count(fields, column.name) == 0 && std::ranges::any_of(fields, computes_tied))
+      result.tied.insert(column.name);
   }
   return result;
 }
@@ -220,6 +249,13 @@ Relation distinct(database::Connection& connection, const Relation& input, const
   frame.nest();
   frame.filter("_deltaic_place = 1");
   return Relation::of(connection, frame.selecting(columns + ", " + kRecord), {&input});
+}
+
+Relation limit(database::Connection& connection, const Relation& input, std::uint64_t count) {
+  return Relation::of(connection,
+                      "SELECT *" + input.from() + " ORDER BY " + joined(input.all_columns()) + ", " +
+                          kRecord + " LIMIT " + std::to_string(std::min<std::uint64_t>(count, INT64_MAX / 2)),
+                      {&input});
 }
 
 Relation group_by(database::Connection& connection, const Relation& input, const Texts& by,

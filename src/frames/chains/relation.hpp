@@ -13,7 +13,7 @@ namespace deltaic::frames::chains {
 using Texts = std::vector<std::string>;
 
 /// Every relation has this column beside its own. It is a digest of which records a row came from, and of the
-/// fields by which those count as edited, so a function's result is good for as long as it stays the same.
+/// fields by which those count as edited. A result for a tied field is good for as long as it stays the same.
 inline constexpr const char* kRecord = "_deltaic_record";
 
 struct Relation {
@@ -35,6 +35,8 @@ struct Relation {
   duckdb::LogicalType type_of(const std::string& field) const;
   /// Whether `kRecord` already answers for changes to this field.
   bool is_compared(const std::string& field) const;
+  /// Whether a function that is given this field may depend on more of its record than the value.
+  bool is_tied(const std::string& field) const;
   /// For the next step, with `kRecord` as its last column.
   Frame frame() const;
   std::string from() const { return " FROM (" + query + ")"; }
@@ -44,6 +46,9 @@ struct Relation {
   std::vector<store::Column> columns;
   /// The columns that came straight from a source, under their own names, and on the left of any merge.
   duckdb::case_insensitive_set_t compared;
+  /// The columns that name a file or were computed from one that does, and those of a source whose
+  /// `delta_compare` says what counts as an edit.
+  duckdb::case_insensitive_set_t tied;
   /// How each of its sources was read.
   std::vector<ReadOptions> sources;
 };
@@ -71,6 +76,7 @@ Relation mutate(database::Connection& connection, const Relation& input, const s
                 const std::string& expression);
 Relation select(database::Connection& connection, const Relation& input, const Texts& fields);
 Relation distinct(database::Connection& connection, const Relation& input, const Texts& fields);
+Relation limit(database::Connection& connection, const Relation& input, std::uint64_t count);
 Relation group_by(database::Connection& connection, const Relation& input, const Texts& by,
                   const Named<std::string>& metrics);
 

@@ -182,6 +182,8 @@ Relation as_records(ChainRun& run, SourceRows rows, const ReadOptions& given) {
   identity.push_back(sql_literal(rows.name));
   relation.query = "SELECT *, " + digest_of(identity) + " AS " + kRecord + relation.from();
   for (const store::Column& column : relation.columns) relation.compared.insert(column.name);
+  if (!options.delta_compare.empty()) relation.tied = relation.compared;
+  if (relation.find_field("file.path")) relation.tied.insert("file");
   relation.sources = {options};
   run.sources.push_back(options);
   return std::move(relation);

@@ -64,6 +64,14 @@ std::string StoredResults::table() const {
   return sql::qualified(workspace_.name(stem_ + std::to_string(generation_)));
 }
 
+void StoredResults::set_likeness(const std::string& likeness) {
+  likeness_ = likeness;
+  if (likeness.empty()) return;
+  workspace_.connection().run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
+    transaction.edit_definition(id_, [&](store::Definition& table) { table.comments[""] = likeness; });
+  });
+}
+
 store::Name StoredResults::next_name() const {
   return workspace_.name(stem_ + std::to_string(generation_ + 1));
 }
@@ -74,6 +82,7 @@ store::ObjectId StoredResults::create(store::Transaction& transaction) const {
       {{kKey, LogicalType::UHUGEINT, true}, {kError, LogicalType::VARCHAR}, {kValue, storable(type_)}});
   table.primary_key = {kKeyColumn};
   table.plan_notes = store::serialize_type(type_);
+  if (!likeness_.empty()) table.comments[""] = likeness_;
   return transaction.create(std::move(table));
 }
 

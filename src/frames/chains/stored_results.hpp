@@ -26,6 +26,8 @@ class StoredResults {
   /// Its name in SQL.
   std::string table() const;
   const duckdb::LogicalType& type() const { return type_; }
+  /// Says whose results they are, as in `operators/stored_calls.hpp`. Empty if nobody else may use them.
+  void set_likeness(const std::string& likeness);
 
   /// These only note an outcome. The key must be absent. `add` throws a `Misfit`, and then notes nothing.
   void add(duckdb::uhugeint_t key, Datum value);
@@ -50,6 +52,7 @@ class StoredResults {
 
   Workspace& workspace_;
   std::string stem_;
+  std::string likeness_;
   bool is_declared_;
   duckdb::LogicalType type_;
   duckdb::LogicalType stored_type_;

@@ -14,7 +14,8 @@ namespace {
 }
 
 void refuse_volatile(duckdb::LogicalOperator& node) {
-  if (const auto function = plan::volatile_function_in(node)) refuse_function(*function);
+  if (const auto function = plan::volatile_function_in(node, {.user_functions = true}))
+    refuse_function(*function);
   for (const auto& child : node.children) refuse_volatile(*child);
 }
 

@@ -1,0 +1,238 @@
+#include "plan/clock.hpp"
+
+#include <duckdb/common/enums/date_part_specifier.hpp>
+#include <duckdb/planner/expression_iterator.hpp>
+
+#include "plan/volatility.hpp"
+#include "store/rows/event_time.hpp"
+
+namespace deltaic::plan {
+namespace {
+
+using duckdb::BoundFunctionExpression;
+using duckdb::Expression;
+using duckdb::LogicalType;
+
+bool is_named(const Expression& call, std::initializer_list<const char*> names) {
+  return call.GetExpressionClass() == duckdb::ExpressionClass::BOUND_FUNCTION &&
+         std::ranges::any_of(names, [&](const char* name) {
+           return call.Cast<BoundFunctionExpression>().Function().GetName() == name;
+         });
+}
+
+const duckdb::Value* known_value(const Expression& expression) {
+  if (expression.GetExpressionClass() != duckdb::ExpressionClass::BOUND_CONSTANT) return nullptr;
+  const duckdb::Value& value = expression.Cast<duckdb::BoundConstantExpression>().GetValue();
+  return value.IsNull() ? nullptr : &value;
+}
+
+/// The one operand of a function that is no constant. Null if there are more, or if a constant is NULL or
+/// zero.
+const Expression* moving_operand(const Expression& call) {
+  if (call.GetExpressionClass() != duckdb::ExpressionClass::BOUND_FUNCTION) return nullptr;
+  const Expression* found = nullptr;
+  for (const Expr& operand : call.Cast<BoundFunctionExpression>().GetChildren()) {
+    const duckdb::Value* value = known_value(*operand);
+    if (value != nullptr && (!value->type().IsNumeric() || value->GetValue<double>() != 0)) continue;
+    if (std::exchange(found, operand.get()) != nullptr) return nullptr;
+  }
+  return found;
+}
+
+bool is_on_a_line(const LogicalType& type) {
+  return store::is_time_type(type) || type.IsNumeric() || type == LogicalType::INTERVAL;
+}
+
+bool is_monotone(const Expression& value) {
+  if (!is_on_a_line(value.GetReturnType())) return false;
+  if (is_clock_call(value)) return true;
+  const Expression* operand = moving_operand(value);
+  if (operand == nullptr || !is_monotone(*operand)) return false;
+  if (duckdb::BoundCastExpression::IsCast(value))
+    return !duckdb::BoundCastExpression::IsTryCast(value.Cast<BoundFunctionExpression>());
+  return is_named(value, {"+",         "-",        "*",          "/",         "//",           "date_add",
+                          "date_diff", "datediff", "date_trunc", "datetrunc", "time_bucket",  "timezone",
+                          "epoch",     "epoch_ms", "epoch_us",   "epoch_ns",  "to_timestamp", "year",
+                          "last_day",  "floor",    "ceil",       "round"});
+}
+
+/// Whether it is a part of a monotone time, such as its hour, which takes several values in turn.
+bool counts_round(const Expression& value) {
+  const Expression* operand = moving_operand(value);
+  return operand != nullptr && is_monotone(*operand) &&
+         is_named(value, {"date_part", "datepart", "strftime", "quarter", "month", "monthname", "week",
+                          "weekofyear", "yearweek", "day", "dayofmonth", "dayofyear", "dayofweek", "weekday",
+                          "isodow", "dayname", "hour", "minute", "second"});
+}
+
+/// A copy that takes the time from column zero.
+Expr over_time(const Builder& build, const Expression& value) {
+  Expr copy = value.Copy();
+  const std::function<void(Expr&)> replace = [&](Expr& part) {
+    if (!is_clock_call(*part)) return duckdb::ExpressionIterator::EnumerateChildren(*part, replace);
+    const LogicalType type = part->GetReturnType();
+    part = reference(0, LogicalType::TIMESTAMP_TZ, "now()");
+    if (type == LogicalType::TIME) part = build.cast(std::move(part), LogicalType::TIMESTAMP);
+    part = build.cast(std::move(part), type);
+  };
+  replace(copy);
+  return copy;
+}
+
+void add_hands(const Builder& build, const Expression& value, std::vector<Expr>& hands) {
+  if (is_clock_call(value) || is_never_null(value)) return hands.push_back(over_time(build, value));
+  duckdb::ExpressionIterator::EnumerateChildren(
+      value, [&](const Expression& part) { add_hands(build, part, hands); });
+}
+
+bool is_in_utc(const Builder& build) {
+  duckdb::Value zone;
+  return build.context().TryGetCurrentSetting("TimeZone", zone) &&
+         (zone.ToString() == "UTC" || zone.ToString() == "Etc/UTC");
+}
+
+/// Turns `now() - ts < span` into `ts > now() - span`, where the two are sure to agree. Outside UTC they do
+/// not, since a difference counts days by the calendar and a comparison as 24 hours.
+std::optional<ClockTest> separate_difference(const Builder& build, const Comparison& test) {
+  const duckdb::Value* limit = known_value(*test.right);
+  const Expression& difference = is_named(*test.left, {"normalized_interval"})
+                                     ? *test.left->Cast<BoundFunctionExpression>().GetChildren()[0]
+                                     : *test.left;
+  const bool counts_days = is_named(difference, {"date_diff", "datediff"});
+  if (limit == nullptr || (!counts_days && !is_named(difference, {"-"}))) return std::nullopt;
+  const auto& operands = difference.Cast<BoundFunctionExpression>().GetChildren();
+  if (operands.size() < 2) return std::nullopt;
+  Expr from = operands[1]->Copy();
+  Expr to = operands[counts_days ? 2 : 0]->Copy();
+  if (from->GetReturnType() != to->GetReturnType()) return std::nullopt;
+  if (counts_days) {
+    const duckdb::Value* unit = known_value(*operands[0]);
+    duckdb::DatePartSpecifier part{};
+    if (unit == nullptr || !duckdb::TryGetDatePartSpecifier(unit->ToString(), part) ||
+        part != duckdb::DatePartSpecifier::DAY || from->GetReturnType() != LogicalType::DATE)
+      return std::nullopt;
+  }
+  const LogicalType type = from->GetReturnType();
+  constexpr std::int64_t kMostDays = 400'000;
+  duckdb::Value span;
+  if (type == LogicalType::DATE && limit->type().IsIntegral() &&
+      std::abs(limit->GetValue<double>()) < kMostDays) {
+    span = limit->DefaultCastAs(LogicalType::INTEGER);
+  } else if (limit->type() == LogicalType::INTERVAL &&
+             (type == LogicalType::TIMESTAMP || (type == LogicalType::TIMESTAMP_TZ && is_in_utc(build)))) {
+    span = duckdb::Value::INTERVAL(0, 0, duckdb::Interval::GetMicro(limit->GetValue<duckdb::interval_t>()));
+  } else {
+    return std::nullopt;
+  }
+  // `date_diff` gives NULL for an infinite time.
+  const auto finite = [&](Expr time) {
+    if (!counts_days) return time;
+    Expr is_finite = build.call("isfinite", time->Copy());
+    return choose(std::move(is_finite), std::move(time), constant(duckdb::Value(type)));
+  };
+  if (is_clock_value(*to) && !has_clock_call(*from))
+    return ClockTest{test.flipped().type, finite(std::move(from)),
+                     build.call("-", std::move(to), constant(span))};
+  if (is_clock_value(*from) && !has_clock_call(*to))
+    return ClockTest{test.type, finite(std::move(to)), build.call("+", std::move(from), constant(span))};
+  return std::nullopt;
+}
+
+/// Follows the columns that hold clock values up a plan, as far as each row still has them.
+class ClockColumns {
+ public:
+  using Values = std::map<ColumnId, std::shared_ptr<const Expression>>;
+
+  Values visit(Node& node) {
+    Values values;
+    auto* join = node.as<Join>();
+    for (NodePtr& input : node.inputs) values.merge(visit(*input));
+    if (const auto* shared = node.as<Shared>()) {
+      const auto [known, is_new] = shared_.try_emplace(shared->plan.get());
+      if (is_new) known->second = visit(*shared->plan->root);
+      for (std::size_t i = 0; i < node.columns.size(); ++i) {
+        if (known->second.contains(shared->sources[i]))
+          values[node.columns[i]] = known->second[shared->sources[i]];
+      }
+    } else if (auto* filter = node.as<Filter>()) {
+      for (Expr& condition : filter->conditions) fill_comparisons(condition, values);
+    } else if (auto* extend = node.as<Extend>(); extend != nullptr && extend->variants.size() == 1) {
+      for (std::size_t i = 0; i < extend->targets.size(); ++i) {
+        fill_comparisons(extend->variants[0][i], values);
+        Expr value = extend->variants[0][i]->Copy();
+        fill(value, values);
+        if (is_clock_value(*value)) values[extend->targets[i]] = std::move(value);
+      }
+    } else if (join != nullptr) {
+      for (Expr& condition : join->conditions) fill_comparisons(condition, values);
+      std::erase_if(values, [&](const auto& value) {
+        return join->kind == JoinKind::kFull ||
+               (join->kind != JoinKind::kInner && !contains(node.inputs[0]->columns, value.first));
+      });
+    } else {
+      values.clear();
+    }
+    return values;
+  }
+
+ private:
+  /// Does nothing unless all its columns are among them.
+  static void fill(Expr& expression, const Values& values) {
+    if (!std::ranges::all_of(columns_in(*expression), [&](ColumnId id) { return values.contains(id); }))
+      return;
+    duckdb::ExpressionIterator::VisitExpressionMutable<duckdb::BoundColumnRefExpression>(
+        expression,
+        [&](const Expression& column, Expr& owner) { owner = values.at(as_column(column).value())->Copy(); });
+  }
+
+  static void fill_comparisons(Expr& expression, const Values& values) {
+    if (values.empty()) return;
+    const bool compares = as_comparison(*expression) ||
+                          expression->GetExpressionType() == duckdb::ExpressionType::COMPARE_BETWEEN;
+    duckdb::ExpressionIterator::EnumerateChildren(*expression, [&](Expr& part) {
+      fill_comparisons(part, values);
+      if (compares) fill(part, values);
+    });
+  }
+
+  std::map<const SharedPlan*, Values> shared_;
+};
+
+}  // namespace
+
+bool has_clock_call(const Expression& expression) { return any_part(expression, is_clock_call); }
+
+bool is_clock_value(const Expression& expression) {
+  return has_clock_call(expression) && !any_part(expression, [](const Expression& part) {
+           return as_column(part) || sql::function_called_by(part) ||
+                  part.GetExpressionClass() == duckdb::ExpressionClass::BOUND_WINDOW;
+         });
+}
+
+NodePtr make_clock(Builder& build, const Expression& value) {
+  Clock clock{.value = over_time(build, value), .is_monotone = is_monotone(value)};
+  add_hands(build, value, clock.hands);
+  const ColumnId column = build.add_column(value.GetReturnType(), value.ToString());
+  return std::make_unique<Node>(Node{std::move(clock), {}, {column}});
+}
+
+bool is_never_null(const Expression& value) { return is_monotone(value) || counts_round(value); }
+
+std::optional<ClockTest> as_clock_test(const Builder& build, const Expression& condition) {
+  const auto found = as_comparison(condition);
+  if (!found || found->left->GetReturnType().IsNested() ||
+      (!found->is_inequality() && found->type != duckdb::ExpressionType::COMPARE_EQUAL &&
+       found->type != duckdb::ExpressionType::COMPARE_NOTEQUAL) ||
+      is_clock_value(condition))
+    return std::nullopt;
+  for (const Comparison& test : {*found, found->flipped()}) {
+    if (is_clock_value(*test.right) && !has_clock_call(*test.left))
+      return ClockTest{test.type, test.left->Copy(), test.right->Copy()};
+    if (auto separated = separate_difference(build, test)) return separated;
+  }
+  return std::nullopt;
+}
+
+void inline_clock_columns(Plan& plan) { ClockColumns().visit(*plan.root); }
+
+}  // namespace deltaic::plan

@@ -1,0 +1,310 @@
+"""`create_function`: what SQL gets, and how often the function is called."""
+
+import asyncio
+import dataclasses
+import random
+import threading
+from datetime import datetime
+from pathlib import Path
+
+import duckdb
+import pyarrow.compute as pc
+import pytest
+
+import deltaic
+from oracle import records
+
+CALLS = []
+FACTOR = 2
+
+
+def shout(text: str) -> str:
+    CALLS.append(text)
+    if text == "bad":
+        raise ValueError("not that")
+    return text.upper()
+
+
+def calls():
+    made = sorted(CALLS)
+    CALLS.clear()
+    return made
+
+
+def rows(store, query):
+    return sorted(store.sql(query).fetchall(), key=repr)
+
+
+def is_stale(store, name):
+    return store.sql("SELECT stale FROM deltaic_objects() WHERE name = ?", [name]).fetchall() == [(True,)]
+
+
+@pytest.fixture(autouse=True)
+def notes(store):
+    CALLS.clear()
+    store.sql("CREATE TABLE t (id INT PRIMARY KEY, text TEXT); INSERT INTO t VALUES (1, 'a'), (2, 'a'), (3, NULL)")
+    store.create_function("shout", shout)
+
+
+@dataclasses.dataclass
+class Point:
+    x: int
+    tags: list[str]
+
+
+def test_types_come_from_annotations_or_arguments(store):
+    def moved(point: Point, when: datetime) -> Point:
+        return Point(point.x + when.day, [*point.tags, "moved"])
+
+    store.create_function("moved", moved)
+    store.create_function("half", lambda n: n / 2, [duckdb.sqltypes.BIGINT], float)
+    store.create_function("shown", repr, ["ANY"], "VARCHAR").create_function("seven", lambda: 7, None, int)
+    store.create_function("vector", lambda n: [n, 0.5], [int], "FLOAT[2]")
+    query = """SELECT moved({x: id, tags: [text]}, '2026-01-05') m, half(id) h, shown([id]) s, seven() n, vector(id) v,
+               shout(text) AS loud, loud || '!' AS louder FROM t WHERE id = 1"""
+    store.sql(f"CREATE MATERIALIZED VIEW v AS {query}")
+    expected = [({"x": 6, "tags": ["a", "moved"]}, 0.5, "[1]", 7, (1, 0.5), "A", "A!")]
+    assert rows(store, query) == rows(store, "FROM v") == expected
+    assert rows(store.connect(), "SELECT shout(text) FROM t") == [("A",), ("A",), (None,)]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT id, shout(text) AS loud FROM t",
+        "SELECT shout(text) AS loud, count(*) AS n FROM t WHERE shout(text) <> 'Z' GROUP BY ALL",
+        "SELECT t.id, u.id AS other FROM t JOIN t u ON shout(t.text) = upper(u.text)",
+        "SELECT t.id, u.id AS other FROM t LEFT JOIN t u ON shout(u.text) = upper(t.text)",
+        "SELECT id, lag(shout(text)) OVER (ORDER BY id) AS before FROM t",
+        "SELECT id, list_transform([text], lambda each: shout(each)) AS loud FROM t",
+        "SELECT t.id FROM t SEMI JOIN t u ON t.id = u.id AND shout(least(t.text, u.text)) <> ''",
+    ],
+)
+@pytest.mark.parametrize("options", ["p = 1", "ivm = false"])
+@pytest.mark.filterwarnings("ignore:.*recomputes a part")
+def test_once_for_each_new_argument_and_never_again(twin, query, options):
+    def check(*expected):
+        twin.store.refresh()
+        assert twin.check("v") and calls() == list(expected)
+
+    twin.store.sql("DROP TABLE t")
+    twin.run("CREATE TABLE t (id INT, text TEXT)", "INSERT INTO t VALUES (1, 'a'), (2, 'a'), (3, NULL), (4, 'b')")
+    twin.duck.sql(f"CREATE MACRO shout(text) AS upper(text); CREATE VIEW v AS {query}")
+    twin.store.sql(f"CREATE MATERIALIZED VIEW v WITH ({options}) AS {query}")
+    check("a", "b")
+    twin.run("INSERT INTO t VALUES (5, 'b'), (6, 'c'), (7, 'c')", "UPDATE t SET id = 8 WHERE id = 1")
+    check("c")
+    twin.run("DELETE FROM t WHERE text = 'b'")
+    check()
+    twin.store.sql(f"REFRESH v FULL; CALL verify(); CALL compact(); CREATE MATERIALIZED VIEW w AS {query}")
+    twin.store.sql(f"DROP MATERIALIZED VIEW w; CREATE OR REPLACE MATERIALIZED VIEW v WITH (p = 1) AS FROM ({query})")
+    check()
+
+
+def test_reopening_other_processes_and_changed_code(tmp_path, cli):
+    def load(body, **options):
+        names = {"CALLS": CALLS}
+        exec(f"def f(n: int):\n    CALLS.append(n)\n    {body}", names)
+        return deltaic.open("other").create_function("f", names["f"], **{"return_type": int, **options})
+
+    def refreshed(body, **options):
+        with load(body, **options) as store:
+            (report,) = store.refresh()
+            return report.strategy, calls(), [n for (n,) in rows(store, "FROM v")]
+
+    with load("return 2 * n") as store:
+        store.sql(
+            "CREATE TABLE t AS SELECT 1 AS n; CREATE MATERIALIZED VIEW v WITH (p = 1) AS SELECT f(n + f(0)) FROM t"
+        )
+    assert calls() == [0, 1]
+    assert refreshed("return 2 * n  # the same") == ("skipped", [], [2])
+    said = cli("sql", "--store", "other", "--format", "csv", "INSERT INTO t VALUES (2); REFRESH").stdout
+    assert "only the program which defined it" in said
+    with deltaic.open("other") as store:
+        assert (rows(store, "FROM v"), is_stale(store, "v")) == ([(2,)], True)
+        store.sql("ALTER TABLE t ADD COLUMN more INT; ALTER TABLE t DROP COLUMN more; CALL verify()")
+        for statement in ("SELECT f(5)", "CREATE MATERIALIZED VIEW w AS SELECT f(n + 9) FROM t"):
+            with pytest.raises(deltaic.QueryError, match="this process does not have the function f"):
+                store.sql(statement)
+    assert refreshed("return 2 * n") == ("incremental", [2], [2, 4])
+    assert refreshed("return 3 * n") == ("full", [0, 1, 2], [3, 6])
+    assert refreshed("return n", version=1) == ("full", [0, 1, 2], [1, 2])
+    assert refreshed("return 4 * n", version=1) == ("skipped", [], [1, 2])
+    assert refreshed("return n", version=1, return_type="INTEGER") == ("full", [0, 1, 2], [1, 2])
+
+
+def test_a_value_that_it_uses_is_code_but_its_cache_is_not(store, monkeypatch):
+    cache = {}
+
+    def scaled(n: int) -> int:
+        CALLS.append(n)
+        return cache.setdefault((n, FACTOR), n * FACTOR)
+
+    store.create_function("scaled", scaled)
+    store.sql("CREATE MATERIALIZED VIEW v WITH (p = 1) AS SELECT sum(scaled(id)) FROM t")
+    assert (rows(store, "INSERT INTO t VALUES (4, ''); REFRESH; REFRESH; FROM v"), calls()) == ([(20,)], [1, 2, 3, 4])
+    monkeypatch.setitem(globals(), "FACTOR", 3)
+    assert (rows(store, "REFRESH; FROM v"), calls()) == ([(30,)], [1, 2, 3, 4])
+
+
+def test_a_row_leaves_with_the_value_that_it_came_with(store):
+    store.create_function("luck", lambda n: random.random(), [int], float)
+    with pytest.warns(UserWarning, match="calls luck on every row again .* cannot be compared"):
+        store.sql("CREATE MATERIALIZED VIEW v WITH (p = 1) AS SELECT id, luck(id) FROM t")
+    before = rows(store, "FROM v")
+    assert rows(store, "DELETE FROM t WHERE id = 3; REFRESH; REFRESH v FULL; FROM v") == before[:2]
+
+
+def test_it_is_not_called_where_it_is_not_reached(store):
+    store.sql("""INSERT INTO t VALUES (4, 'bad'), (5, 'b'); CREATE MATERIALIZED VIEW v AS
+                 SELECT CASE WHEN id < 4 THEN 'low' WHEN id > 4 THEN shout(text) END a, coalesce(text, shout(text)) b,
+                        text = 'bad' OR id < 5 OR shout(text) = 'B' c
+                 FROM (SELECT *, shout(text || '?') AS unread FROM t)""")
+    store.sql("CREATE MATERIALIZED VIEW w AS FROM t WHERE shout(text) = 'B' AND id > 4")
+    assert (calls(), rows(store, "FROM w")) == (["b"], [(5, "b")])
+
+
+def test_a_failure_names_its_row_and_costs_no_other_call(store):
+    store.sql("CREATE MATERIALIZED VIEW v WITH (p = 1) AS SELECT shout(text) FROM t")
+    store.sql("INSERT INTO t VALUES (4, 'b'), (5, 'bad'), (6, 'c')")
+    for statement in ("REFRESH", "SELECT shout('bad')"):
+        with pytest.raises(deltaic.QueryError, match=r"(?s)shout\('bad'\) failed: Traceback.*ValueError: not that"):
+            store.sql(statement)
+    assert len(rows(store, "DELETE FROM t WHERE id = 5; REFRESH; FROM v")) == 5
+    assert [text for text in calls() if text != "bad"] == ["a", "b", "c"]
+
+
+def test_results_go_with_their_last_row(store):
+    def state():
+        return store.sql(
+            "REFRESH; CALL compact(); SELECT state_bytes FROM deltaic_objects() WHERE name = 'v'"
+        ).fetchall()
+
+    store.sql("CREATE MATERIALIZED VIEW v WITH (p = 1) AS SELECT len(shout(text)) FROM t")
+    small = state()
+    store.sql("INSERT INTO t SELECT 10 + i, md5(i::TEXT) FROM range(5000) r(i)")
+    assert state()[0][0] > 5000 * 32
+    store.sql("DELETE FROM t WHERE id >= 10")
+    assert state() == small
+
+
+def test_arrow_batches(store):
+    def doubled(texts):
+        CALLS.append(sorted(texts.to_pylist()))
+        return pc.binary_repeat(texts, 2)
+
+    store.create_function("doubled", doubled, [str], str, type="arrow")
+    store.sql("CREATE MATERIALIZED VIEW v WITH (p = 1) AS SELECT doubled(text) FROM t")
+    store.sql("INSERT INTO t VALUES (4, 'a'), (5, 'b'), (6, 'c'), (7, 'b'); REFRESH")
+    assert calls() == [["a"], ["b", "c"]]
+    assert (
+        rows(store, "FROM v") == rows(store, "SELECT doubled(text) FROM t") == rows(store, "SELECT text || text FROM t")
+    )
+    store.create_function("short", lambda texts: texts[1:], [str], str, type="arrow")
+    with pytest.raises(deltaic.QueryError, match="short failed: a batch of 2 rows needs as many results, not 1"):
+        store.sql("SELECT short(text) FROM t WHERE id < 4")
+
+
+def test_async_calls_are_bounded(store):
+    flying = [0, 0]
+
+    async def slow(n: int) -> int:
+        flying[:] = flying[0] + 1, max(flying[1], flying[0] + 1)
+        await asyncio.sleep(0.02)
+        flying[0] -= 1
+        return -n
+
+    store.create_function("slow", slow, concurrency=4, version=1)
+    store.sql("CREATE MATERIALIZED VIEW v AS SELECT sum(slow(i)) FROM range(20) r(i)")
+    assert (rows(store, "FROM v"), flying) == ([(-190,)], [0, 4])
+
+
+def test_continuous_tables_on_commit_and_the_builder(store):
+    store.sql("""CREATE TABLE log (ts TIMESTAMP, text TEXT) WITH (append_only = true, event_time = 'ts');
+        CREATE CONTINUOUS TABLE c WITH (on_error = 'skip') AS SELECT ts, shout(text) AS loud FROM log;
+        CREATE CONTINUOUS TABLE days AS SELECT ts::DATE AS day, shout(max(text)) AS loud FROM log GROUP BY day;
+        CREATE MATERIALIZED VIEW v WITH (refresh = 'on_commit') AS SELECT shout(text) FROM t;
+        INSERT INTO log VALUES ('2026-01-01', 'x'), ('2026-01-01', 'bad'), ('2026-01-02', 'y')""")
+    with pytest.warns(UserWarning, match="reject"):
+        store.refresh()
+    assert (rows(store, "SELECT loud FROM c"), rows(store, "SELECT loud FROM days")) == ([("X",), ("Y",)], [("X",)])
+    assert "not that" in records(store.sql("FROM rejects('c')"))[0]["reason"]
+    assert ("Q",) in rows(store, "INSERT INTO t VALUES (9, 'q'); FROM v")
+    store.trickle("t").mutate(loud="shout(text)").merge("built", pk="id")
+    assert rows(store, "SELECT loud FROM built WHERE id = 9") == [("Q",)] and calls().count("q") == 1
+
+
+def test_mistakes_are_named(store):
+    store.sql("CREATE MACRO taken(x) AS x")
+    for arguments, message in [
+        (("upper", shout), "built-in function or a macro named upper"),
+        (("taken", shout), "a macro named taken"),
+        (("f", lambda x: x), "f needs a return_type"),
+        (("f", shout, ["VARCHR"]), "f: 'VARCHR' is not a type"),
+        (("f", shout, None, None, "pandas"), "type must be"),
+        (("f", 3), "takes a function"),
+    ]:
+        with pytest.raises(deltaic.QueryError, match=message):
+            store.create_function(*arguments)
+    store.create_function("wrong", lambda: "seven", [], int)
+    store.create_function("nosy", lambda: len(store.sql("FROM t")), [], int, version=1)
+    with pytest.raises(deltaic.QueryError, match="seven does not fit BIGINT"):
+        store.sql("SELECT wrong()")
+    with pytest.raises(deltaic.QueryError, match="nosy cannot use its store"):
+        store.sql("SELECT nosy()")
+
+
+def test_it_can_be_interrupted(store):
+    def wait(n: int) -> int:
+        threading.Thread(target=store.interrupt).start()
+        return threading.Event().wait(0.01) + n
+
+    store.create_function("wait", wait, version=1)
+    with pytest.raises(deltaic.Error, match="interrupted"):
+        store.sql("CREATE MATERIALIZED VIEW v AS SELECT wait(i) FROM range(100000) r(i)")
+
+
+def test_a_function_that_is_created_again_replaces_itself_in_prepared_statements(store):
+    for answer in (1, 2):
+        store.create_function("f", lambda n, answer=answer: answer, [int], int)
+        assert [store.sql("SELECT f(id) FROM t WHERE id = ?", [1]).fetchall() for _ in range(3)] == [[(answer,)]] * 3
+
+
+def test_in_a_project(cli):
+    Path("models").mkdir()
+    Path("models/a.sql").write_text("""CREATE TABLE IF NOT EXISTS t (n INT);
+                                       CREATE MATERIALIZED VIEW v AS SELECT sum(scaled(n)) AS total FROM t""")
+
+    def run(factor, *options):
+        code = f"def scaled(n: int) -> int:\n    print('called', n)\n    return {factor} * n"
+        Path("models/z.py").write_text(f"import deltaic\n@deltaic.function\n{code}")
+        return cli("run", "models", *options).stdout.count("called")
+
+    assert run(2, "--dry-run") == run(2) == 0
+    cli("sql", "INSERT INTO t VALUES (1), (1), (5)")
+    assert [run(2), run(2), run(3)] == [2, 0, 2]
+    assert cli("sql", "--format", "csv", "FROM v").stdout.split() == ["total", "21"]
+
+
+def test_a_chain_and_a_view_share_their_results(store):
+    def save():
+        return store.read_dataset("t", delta=True).filter("text NOT NULL").map(loud=shout).save("d")
+
+    store.sql("CREATE MATERIALIZED VIEW v WITH (p = 1) AS SELECT id, shout(text) FROM t")
+    assert (save().counts["loud"], calls()) == ((0, 1, 0), ["a"])
+    store.sql("INSERT INTO t VALUES (4, 'b')")
+    assert (sorted(save().select("loud").fetchall()), calls()) == ([("A",), ("A",), ("B",)], ["b"])
+    assert (rows(store, "REFRESH; FROM v WHERE id = 4"), calls()) == ([(4, "B")], [])
+
+
+def test_a_chain_takes_no_result_that_a_file_went_into(store):
+    def labelled(text: str) -> str:
+        return Path(f"{text}.txt").read_text()
+
+    store.create_function("labelled", labelled)
+    Path("a.txt").write_text("old")
+    store.sql("CREATE MATERIALIZED VIEW v AS SELECT labelled(text) FROM t")
+    for label in ("new", "newer"):
+        Path("a.txt").write_text(label)
+        saved = store.read_dataset("t", delta=True).filter("id = 1").map(label=labelled).save("d")
+        assert saved.select("label").fetchall() == [(label,)]
