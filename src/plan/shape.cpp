@@ -183,6 +183,8 @@ class ShapeWriter {
   }
   /// A view with a delta join can be rebuilt, so its state is never converted. Nor is that of a recursion.
   template <class Other>
+    requires std::is_same_v<Other, DeltaJoin> || std::is_same_v<Other, Recursion> ||
+             std::is_same_v<Other, Level>
   std::string line(const Other&, const Node& node) {
     is_known_ = false;
     for (const ColumnId column : node.columns) name_result(column, "");

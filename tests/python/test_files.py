@@ -258,7 +258,8 @@ def test_a_later_function_runs_only_where_its_arguments_changed(store):
         return store.read_storage("data", delta=True).map(n=first).map(m=lambda n: -n).save("t").counts["m"]
 
     assert run(words) == (2, 0, 0)
-    assert run(lambda file: 1) == (1, 1, 0)
+    assert run(lambda file: 1) == (0, 1, 0)
+    assert run(lambda file: 7) == (1, 0, 0)
 
 
 def test_the_same_values_under_other_names_are_other_arguments(store):

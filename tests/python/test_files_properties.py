@@ -3,7 +3,6 @@
 import contextlib
 import random
 import warnings
-from collections import Counter
 from pathlib import Path
 
 import duckdb
@@ -133,22 +132,23 @@ def test_each_method_equals_recomputation(store, method):
         duck.sql(
             f"CREATE TABLE {name}_ (id INT, k INT, v INT); CREATE VIEW {name} AS SELECT *, 2 * v AS w FROM {name}_"
         )
+    known = {name: set() for name in tables}
     for turn in range(5):
-        changed = Counter()
         for name, rows in tables.items():
             for key in rng.sample(range(10), 2 if turn else 7):
-                old = rows.pop(key, None)
+                rows.pop(key, None)
                 script = f"DELETE FROM {{0}} WHERE id = {key};"
                 if rng.random() < 0.7:
                     rows[key] = f"({key}, {rng.choice([1, 2, 3, 'NULL'])}, {rng.choice([1, 2, 4, 'NULL'])})"
                     script += f"INSERT INTO {{0}} VALUES {rows[key]}"
-                    changed[name] += rows[key] != old
                 store.sql(script.format(name))
                 duck.sql(script.format(f"{name}_"))
         CALLS.clear()
         saved = build(*(store.read_dataset(name, delta=True).map(w=double) for name in tables)).save("t")
         assert sorted(saved.fetchall(), key=repr) == sorted(duck.sql(query).fetchall(), key=repr)
-        assert len(CALLS) == changed["a"] + changed["b"] * (" b" in query)
+        values = {name: set(duck.sql(f"SELECT v FROM {name}").fetchall()) for name in tables}
+        assert len(CALLS) == len(values["a"] - known["a"]) + len(values["b"] - known["b"]) * (" b" in query)
+        known = values
         store.sql("ALTER MATERIALIZED VIEW t SET (p = 1)")
     strategies = store.sql("SELECT DISTINCT strategy FROM deltaic_history() WHERE name = 't'").fetchall()
     assert strategies == [("incremental",)]

@@ -14,15 +14,26 @@ using duckdb::LogicalType;
 using Kind = FunctionStep::Kind;
 
 constexpr const char* kArgument = "_deltaic_argument";
+/// A digest of the record, and of the arguments that it does not answer for.
+const std::string kRecordKey = "_deltaic_record_key";
 
-/// The calls of a function: rows with `kKey` and the numbered arguments beside their own columns.
+/// The calls of a function: rows with `kKey`, `kRecordKey` and the numbered arguments beside their own
+/// columns.
 struct Calls {
   Relation rows;
   /// The field of each argument.
   Texts fields;
-  /// If not, the key stands for the values of the arguments alone.
+  /// Whether the two keys are the same. If not, `kKey` stands for the values of the arguments alone.
   bool is_by_record = false;
 };
+
+/// The items of a select list that give the arguments and the keys.
+std::string call_columns(const Calls& calls, const Texts& arguments, const Types& types,
+                         const Texts& record) {
+  const Texts values{sql_literal(operators::shape_of_arguments(types)), joined(arguments)};
+  return joined(numbered(kArgument, arguments)) + (arguments.empty() ? "" : ", ") + digest_of(record) +
+         " AS " + kRecordKey + ", " + digest_of(calls.is_by_record ? record : values) + " AS " + kKey;
+}
 
 Calls calls_for_records(const Relation& input, const FunctionStep& step) {
   Calls calls{input};
@@ -39,10 +50,7 @@ Calls calls_for_records(const Relation& input, const FunctionStep& step) {
         sql_literal(operators::shape_of_arguments({types.emplace_back(input.type_of(calls.fields[i]))})));
     if (!input.is_compared(calls.fields[i])) key.push_back(arguments[i]);
   }
-  if (!calls.is_by_record) key = {sql_literal(operators::shape_of_arguments(types)), joined(arguments)};
-  Texts items = numbered(kArgument, arguments);
-  items.push_back(digest_of(key) + " AS " + kKey);
-  calls.rows.query = "SELECT *, " + joined(items) + input.from();
+  calls.rows.query = "SELECT *, " + call_columns(calls, arguments, types, key) + input.from();
   return calls;
 }
 
@@ -50,7 +58,7 @@ Calls calls_for_records(const Relation& input, const FunctionStep& step) {
 Calls calls_for_groups(database::Connection& connection, const Relation& input, const FunctionStep& step) {
   Calls calls = calls_for_records(input, step);
   Texts members = numbered_names(kArgument, calls.fields.size());
-  members.push_back(kKey);
+  members.push_back(kRecordKey);
   const Relation groups =
       group_by(connection, calls.rows, step.by,
                {{"_deltaic_members", "list_sort(list(struct_pack(" + joined(members) + ")))"}});
@@ -60,9 +68,10 @@ Calls calls_for_groups(database::Connection& connection, const Relation& input, 
   Texts key = calls.rows.all_columns();
   key.push_back("list_sort(" + members.back() + ")");
   members.pop_back();
-  Texts items = numbered(kArgument, members);
-  items.push_back(digest_of(key) + " AS " + kKey);
-  calls.rows.query = "SELECT *, " + joined(items) + groups.from() + " WHERE _deltaic_members IS NOT NULL";
+  Types types;
+  for (const std::string& field : calls.fields) types.push_back(input.type_of(field));
+  calls.rows.query = "SELECT *, " + call_columns(calls, members, types, key) + groups.from() +
+                     " WHERE _deltaic_members IS NOT NULL";
   return calls;
 }
 
@@ -205,8 +214,7 @@ Relation output_of(database::Connection& connection, const FunctionStep& step, c
     from = " FROM (SELECT * EXCLUDE (" + kValue + "), unnest(" + kValue +
            ") AS _deltaic_item, unnest(range(len(" + kValue + "))) AS _deltaic_place" + from + ")";
     value = "_deltaic_item";
-    record =
-        digest_of({calls.is_by_record ? kKey : joined({kRecord, kKey}), "_deltaic_place"}) + " AS " + kRecord;
+    record = digest_of({kRecordKey, "_deltaic_place"}) + " AS " + kRecord;
   }
   Relation output = Relation::of(
       connection, "SELECT " + joined(with_column(calls.rows, step.column, value)) + ", " + record + from,
@@ -214,6 +222,20 @@ Relation output_of(database::Connection& connection, const FunctionStep& step, c
   output.compared.erase(step.column);
   output.tied.erase(step.column);
   return output;
+}
+
+/// Results that have no likeness get one. They may be of format 1, which keyed all by their records. What is
+/// left under such a key goes with the results that no record needs.
+void adopt_results(database::Connection& connection, store::Transaction& transaction, const Calls& calls,
+                   const StoredResults& results) {
+  const std::string& likeness = results.likeness();
+  if (likeness.empty() || transaction.get(results.id())->definition->comments.contains("")) return;
+  transaction.edit_definition(results.id(), [&](store::Definition& table) { table.comments[""] = likeness; });
+  if (calls.is_by_record) return;
+  sql::run(connection.session().user(),
+           "INSERT OR IGNORE INTO " + results.table() + " SELECT DISTINCT ON (1) calls." + kKey + ", " +
+               kError + ", " + kValue + calls.rows.from() + " calls JOIN " + results.table() +
+               " stored ON stored." + kKey + " = " + kRecordKey + " ORDER BY " + kError + " NULLS FIRST");
 }
 
 /// Deletes the results that are to be made again, or that no record needs. Returns whether anything is due.
@@ -231,6 +253,7 @@ bool forget_outdated(ChainRun& run, const FunctionStep& step, const Calls& calls
       if (transaction.get(results.id())->contents.rows > 0)
         sql::run(connection.session().user(), "DELETE FROM " + results.table() + " WHERE " + condition);
     };
+    adopt_results(connection, transaction, calls, results);
     if (!again.empty()) forget("(" + joined(again, " OR ") + ") AND NOT " + is_kept_result(run, calls.rows));
     refresh_due(connection, stage);
     has_work = transaction.find(stage.due_view)->contents.rows > 0;
@@ -265,8 +288,7 @@ Relation apply_function(ChainRun& run, const Relation& input, const FunctionStep
   if (reuses) take_over_results(run, stem, likeness);
   OpenedFiles opened(run.workspace, stem);
   StoredResults results(run.workspace, stem, type, !step.function.type.empty(),
-                        is_delta && identity.unknown.empty() && !opened.outdates_all());
-  results.set_likeness(likeness);
+                        is_delta && identity.unknown.empty() && !opened.outdates_all(), likeness);
   Stage stage{.due_query = due_query(calls, results), .due_view = run.workspace.name(stem + "due")};
   const bool has_work = forget_outdated(run, step, calls, stage, results, opened);
 

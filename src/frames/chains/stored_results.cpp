@@ -40,8 +40,12 @@ void append_result(duckdb::DataChunk& rows, const duckdb::Value& key, duckdb::Va
 }  // namespace
 
 StoredResults::StoredResults(Workspace& workspace, std::string stem, LogicalType type, bool is_declared,
-                             bool reuse)
-    : workspace_(workspace), stem_(std::move(stem)), is_declared_(is_declared), type_(std::move(type)) {
+                             bool reuse, std::string likeness)
+    : workspace_(workspace),
+      stem_(std::move(stem)),
+      likeness_(std::move(likeness)),
+      is_declared_(is_declared),
+      type_(std::move(type)) {
   workspace.connection().run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
     store::ObjectPtr newest;
     for (const store::ObjectPtr& object : workspace.find_all(transaction, stem_)) {
@@ -62,14 +66,6 @@ StoredResults::StoredResults(Workspace& workspace, std::string stem, LogicalType
 
 std::string StoredResults::table() const {
   return sql::qualified(workspace_.name(stem_ + std::to_string(generation_)));
-}
-
-void StoredResults::set_likeness(const std::string& likeness) {
-  likeness_ = likeness;
-  if (likeness.empty()) return;
-  workspace_.connection().run(database::Connection::Intent::kWrites, [&](store::Transaction& transaction) {
-    transaction.edit_definition(id_, [&](store::Definition& table) { table.comments[""] = likeness; });
-  });
 }
 
 store::Name StoredResults::next_name() const {

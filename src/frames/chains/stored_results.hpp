@@ -19,15 +19,15 @@ inline const std::string kValue = "_deltaic_value";
 class StoredResults {
  public:
   /// Opens the newest generation if `reuse`, and otherwise starts one. `type` is where inference starts.
+  /// `likeness` is as in `operators/stored_calls.hpp`, or empty if nobody else may use the results.
   StoredResults(Workspace& workspace, std::string stem, duckdb::LogicalType type, bool is_declared,
-                bool reuse);
+                bool reuse, std::string likeness);
 
   store::ObjectId id() const { return id_; }
   /// Its name in SQL.
   std::string table() const;
   const duckdb::LogicalType& type() const { return type_; }
-  /// Says whose results they are, as in `operators/stored_calls.hpp`. Empty if nobody else may use them.
-  void set_likeness(const std::string& likeness);
+  const std::string& likeness() const { return likeness_; }
 
   /// These only note an outcome. The key must be absent. `add` throws a `Misfit`, and then notes nothing.
   void add(duckdb::uhugeint_t key, Datum value);
