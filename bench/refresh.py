@@ -45,6 +45,21 @@ WORKLOADS = {
     "threshold": Workload(
         "SELECT count(*) AS n FROM orders WHERE order_id > (SELECT avg(order_id) FROM orders)", Shop.append
     ),
+    "clock": Workload(
+        "SELECT quantity, count(*) AS n FROM orders WHERE to_timestamp(order_id * 100000) > now() GROUP BY 1",
+        Shop.append,
+    ),
+    "tree": Workload(
+        "WITH RECURSIVE below(id, depth) AS (SELECT 0::BIGINT, 0 UNION ALL"
+        " SELECT order_id, depth + 1 FROM orders JOIN below ON order_id // 10 = id WHERE order_id > 0)"
+        " SELECT depth, count(*) AS n FROM below GROUP BY depth",
+        Shop.append,
+    ),
+    "reach": Workload(
+        "WITH RECURSIVE seen(id) AS (SELECT 0::BIGINT UNION"
+        " SELECT order_id // 100 FROM orders JOIN seen ON product_id = id) SELECT count(*) AS n FROM seen",
+        Shop.delete,
+    ),
 }
 
 
