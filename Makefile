@@ -41,6 +41,7 @@ torture: build fuzz
 	$(BUILD)/deltaic_torture --gtest_brief=1
 	pytest -s tests/python/test_endurance.py
 	DELTAIC_MODEL_SEEDS=500 pytest -n auto tests/python/test_model.py
+	DELTAIC_KILLS=100 DELTAIC_DEBEZIUM=1 pytest -s tests/python/test_postgres_kills.py tests/python/test_postgres_debezium.py
 	DELTAIC_JOB_ROWS=30000000 pytest tests/python/test_large_jobs.py
 	$(call with_tiny_sizes,2)
 	$(call with_tiny_sizes,3)
@@ -90,6 +91,7 @@ bench: build build/datachain/bin/datachain build/dbt/installed
 	python bench/builder.py
 	python bench/continuous.py
 	PYTHONPATH=$(PYTHONPATH):$(CURDIR)/tests/python python bench/streams.py
+	PYTHONPATH=$(PYTHONPATH):$(CURDIR)/tests/python python bench/databases.py
 	python bench/files.py --datachain build/datachain/bin/python
 	$(DBT) bench/dbt_build.py
 
