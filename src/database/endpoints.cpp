@@ -28,10 +28,13 @@ streams::DatabaseReader::Round Endpoints::read_database(store::Transaction& tran
   return reader->read(transaction, link, looks);
 }
 
-bool Endpoints::concerns_databases(const store::Transaction& transaction) const {
+bool Endpoints::concerns_databases(const store::Transaction& transaction) {
   if (std::ranges::any_of(databases_, [](const auto& each) { return each.second->is_unsettled(); }))
     return true;
-  if (!transaction.has_changes() || transaction.objects().stamp() == transaction.base().objects.stamp())
+  if (!transaction.is_writing()) return false;
+  // An earlier process may have ended before it could tell of a drop.
+  if (std::exchange(has_seen_links_, true) &&
+      transaction.objects().stamp() == transaction.base().objects.stamp())
     return false;
   return std::ranges::any_of(streams::database_links(transaction), [&](const streams::DatabaseLink& link) {
     return link.live_sources(transaction).size() < link.sources.size();

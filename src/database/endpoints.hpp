@@ -19,7 +19,7 @@ class Endpoints {
                                                bool looks);
 
   /// Whether some database is to be told of the transaction once it is durable.
-  bool concerns_databases(const store::Transaction& transaction) const;
+  bool concerns_databases(const store::Transaction& transaction);
   /// Tells them how far their sources are, and which are gone. Call with no change that is not durable.
   void settle(store::Transaction& transaction);
   /// Call on a rollback, so that no database keeps anything for it.
@@ -40,6 +40,7 @@ class Endpoints {
   std::map<std::string, std::shared_ptr<streams::DatabaseReader>> databases_;
   /// Of the definitions when dropped sources were last looked for.
   std::uint64_t released_at_ = 0;
+  bool has_seen_links_ = false;
 };
 
 }  // namespace deltaic::database

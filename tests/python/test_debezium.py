@@ -334,3 +334,13 @@ def test_a_mirror_builds_on_the_events_of_its_earlier_rounds(cli, monkeypatch, s
     )
     with deltaic.open("s") as store:
         assert store.sql("SELECT id, v, n FROM s ORDER BY id").fetchall() == sorted(table.values())
+
+
+def test_a_record_that_never_fits_does_not_widen_a_decimal_back_and_forth(store):
+    fields = {"f": {"type": "float"}, "d": named("struct", "data.VariableScaleDecimal")}
+    for key, real, scale in [(1, 3.4028235e38, 5), (2, 1e39, 0)]:
+        append(
+            "events.ndjson", event("c", after={"id": key, "f": real, "d": {"scale": scale, "value": "AA=="}}, **fields)
+        )
+    store.sql("CREATE SOURCE s FROM 'events.ndjson' WITH (format = 'debezium', key = 'id', on_error = 'skip'); REFRESH")
+    assert store.sql("SELECT id, f, typeof(d) FROM s").fetchall() == [(1, (2 - 2**-23) * 2.0**127, "DECIMAL(38,5)")]

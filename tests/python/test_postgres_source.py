@@ -136,6 +136,29 @@ def test_ddl_is_followed_by_a_snapshot_whose_difference_is_stored(pg, store, ord
     eventually(lambda: len(pg.slots()) == 1)
 
 
+def test_a_view_that_refreshes_on_commit_never_gets_one_table_without_the_other(pg, store, orders):
+    pg("CREATE TABLE t (id integer PRIMARY KEY)")
+    both = "SELECT (SELECT count(*) FROM t) + (SELECT count(*) FROM orders)"
+    store.sql(pg.source("t") + f"REFRESH; CREATE MATERIALIZED VIEW v WITH (refresh = 'on_commit') AS {both}")
+    pg("ALTER TABLE t DROP CONSTRAINT t_pkey; INSERT INTO t VALUES (1); DELETE FROM orders WHERE id = 1")
+    with pytest.raises(deltaic.InputError, match="v reads t at each commit"):
+        store.refresh()
+    assert store.sql("FROM v").fetchall() == [(100,)]
+    assert pg.published() == ["orders"]
+
+
+def test_a_source_that_is_dropped_while_its_server_is_away_is_released_later(cli):
+    with tables.start_server() as own:
+        pg = tables.Database(own)
+        pg(ORDERS)
+        cli("sql", "--store", "s", pg.source("orders") + "CREATE TABLE t (n INTEGER); REFRESH")
+        warnings = []
+        pg.restart(meanwhile=lambda: warnings.append(cli("sql", "--store", "s", "DROP SOURCE orders").stderr))
+        assert f"pg_drop_replication_slot('{pg.slots()[0]}')" in warnings[0]
+        cli("sql", "--store", "s", "INSERT INTO t VALUES (1)")
+        assert pg.is_untouched()
+
+
 def test_a_dropped_table_keeps_its_rows_until_there_is_one_again(pg, store, orders):
     pg("DROP TABLE orders")
     with pytest.raises(deltaic.InputError, match=r"has no table public\.orders"):

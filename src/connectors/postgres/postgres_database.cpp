@@ -49,7 +49,7 @@ bool reads_postgres_sink(const SourceSettings& source, const SinkSettings& sink,
           "(SELECT pg_partition_ancestors($1)))",
           {oid_of(reading, source.table), oid_of(writing, sink.table)})
       .flag(0, 0);
-} catch (const Unreachable&) {
+} catch (const InputError&) {
   return source.uri == sink.uri && source.table == sink.table;
 }
 

@@ -12,7 +12,7 @@ TableShape describe_postgres_table(const FollowedTable& source, Surroundings& su
 bool is_same_postgres_database(const SourceSettings& settings, const SourceSettings& others,
                                const std::string& name, Surroundings& surroundings);
 
-/// Whether the source would read what the sink writes. If a server is away, their texts decide.
+/// Whether the source would read what the sink writes. If a server cannot be asked, their texts decide.
 bool reads_postgres_sink(const SourceSettings& source, const SinkSettings& sink, Surroundings& surroundings);
 
 /// Gives up what is kept for other tables than these. With none, that is the slot and the publication.

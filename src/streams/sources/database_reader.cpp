@@ -21,6 +21,16 @@ std::string shared_bookmark(const std::vector<store::ObjectPtr>& sources) {
   return {};
 }
 
+/// A refresh holds back the readers of a source that fails, but a commit does not.
+void refuse_to_leave_behind(const store::Transaction& transaction, const store::Object& source,
+                            const std::string& failure) {
+  const store::Objects objects = transaction.objects();
+  for (const store::ObjectId id : objects.downstream_of(objects.readers_of(source.id))) {
+    if (const store::ObjectPtr view = objects.find(id); view->kind().refreshing().on_commit)
+      throw InputError(view->name() + " reads " + source.name() + " at each commit, and " + failure);
+  }
+}
+
 }  // namespace
 
 DatabaseReader::Round DatabaseReader::read(store::Transaction& transaction, const DatabaseLink& link,
@@ -76,6 +86,10 @@ DatabaseReader::Round DatabaseReader::attempt(store::Transaction& transaction, c
   looks |= std::exchange(stamp_, transaction.objects().stamp()) != transaction.objects().stamp();
   const std::vector<connectors::TableNews> news =
       looks ? look(sources, doubts) : std::vector<connectors::TableNews>();
+
+  for (std::size_t i = 0; i < news.size(); ++i) {
+    if (!news[i].failure.empty()) refuse_to_leave_behind(transaction, *sources[i], news[i].failure);
+  }
 
   std::deque<TableCopy> copies;
   for (const store::ObjectPtr& source : sources)
