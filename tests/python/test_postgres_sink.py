@@ -147,6 +147,16 @@ def test_a_row_that_someone_else_changed_stops_the_sink(pg, store):
     assert_copied(pg, store)
 
 
+@pytest.mark.parametrize(
+    ("harm", "error"),
+    [("INSERT INTO copy VALUES (9, 9)", "did not write"), ("DELETE FROM copy WHERE shop = 2", "lacks rows")],
+)
+def test_rows_that_came_or_went_between_runs_stop_the_sink(pg, cli, harm, error):
+    cli("sql", "--store", "s", OBJECTS + pg.sink("v") + "REFRESH")
+    pg(harm)
+    assert error in cli("sql", "--store", "s", "INSERT INTO t VALUES (3, 1); REFRESH", status=1).stderr
+
+
 def test_an_older_copy_of_the_job_is_fenced_off(pg):
     def write(amount):
         with deltaic.open("store") as store:

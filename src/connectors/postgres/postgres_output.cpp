@@ -42,6 +42,7 @@ class PostgresOutput final : public Output {
     connection_.run("BEGIN");
     progress_.take_over();
     check_claim();
+    check_count();
     connection_.run("COMMIT");
     has_arrived_ = !begun_.empty() && entry_.token == begun_;
     if (has_arrived_) note_arrival();
@@ -122,6 +123,12 @@ class PostgresOutput final : public Output {
     return name_.whole + " holds rows that this sink did not write; empty it, or name another table";
   }
 
+  std::string missing_rows() const {
+    return name_.whole +
+           " lacks rows that the sink wrote, so someone else has changed it; empty it, and the sink writes "
+           "all rows again";
+  }
+
   /// A table that someone has emptied is anybody's.
   void check_claim() {
     entry_ = progress_.read();
@@ -135,6 +142,13 @@ class PostgresOutput final : public Output {
       throw InputError(fenced());
     if (is_filled && (!is_own || entry_.rows == 0)) throw InputError(foreign_rows());
     if (!is_filled) entry_.rows = 0;
+  }
+
+  /// Too slow for each delivery.
+  void check_count() {
+    const std::int64_t rows =
+        entry_.rows == 0 ? 0 : connection_.run("SELECT count(*) FROM " + name_.whole).number(0, 0);
+    if (rows != entry_.rows) throw InputError(rows > entry_.rows ? foreign_rows() : missing_rows());
   }
 
   /// `TRUNCATE` would show an empty table to those who are reading it.
@@ -201,10 +215,7 @@ class PostgresOutput final : public Output {
     }
     const std::int64_t found = table_->retract_staged(entry_);
     entry_.rows -= found;
-    if (found == staged) return;
-    throw InputError(name_.whole +
-                     " lacks rows that the sink wrote, so someone else has changed it; empty it, and the "
-                     "sink writes all rows again");
+    if (found != staged) throw InputError(missing_rows());
   }
 
   void note_arrival() {

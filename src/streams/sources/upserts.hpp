@@ -36,28 +36,8 @@ void retract_rows_unless(const store::Transaction& transaction, const store::Obj
 void void_row(const store::Definition& source, connectors::Decoded& decoded, std::size_t number,
               duckdb::DataChunk& chunk, std::size_t index);
 
-/// The last word on each key among the rows of a source that has a key.
-class Upserts {
- public:
-  /// The arrivals must outlive it. With `spared`, a truncate is only for the other stored rows.
-  Upserts(const store::Definition& source, const Arrivals& arrivals, SparedKeys spared = {});
-
-  /// Retracts the stored rows that have any of the keys, or after a truncate all of them.
-  void retract_old(const store::Transaction& transaction, const store::Object& source,
-                   store::TableWriter& writer) const;
-  /// Adds the last row of each key, unless that deletes it.
-  void add_new(store::TableWriter& writer) const;
-
- private:
-  const Arrivals& arrivals_;
-  SparedKeys spared_;
-  bool truncates_ = false;
-  /// By key: the number of its last row.
-  std::unordered_map<std::string, std::size_t> last_;
-  std::vector<bool> is_kept_;
-};
-
-/// Applies one round's arrivals to a source that has a key. Returns the rows inserted plus deleted.
+/// Applies one round's arrivals to a source that has a key. With `spared`, a truncate is only for the other
+/// stored rows. Returns the rows inserted plus deleted.
 std::uint64_t write_upserts(store::Transaction& transaction, store::ObjectId source, const Arrivals& arrivals,
                             const SparedKeys& spared);
 
