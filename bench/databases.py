@@ -124,8 +124,8 @@ def report(work: str, peer: str, pairs: list[tuple[float, float]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=int, default=50, help="pgbench's: each is 100,000 accounts")
-    parser.add_argument("--transactions", type=int, default=100_000)
+    parser.add_argument("--scale", type=int, default=20, help="pgbench's: each is 100,000 accounts")
+    parser.add_argument("--transactions", type=int, default=50_000)
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
     accounts, runs = 100_000 * options.scale, range(options.runs)

@@ -312,6 +312,30 @@ class TimeOfDayWriter final : public TrimmingWriter {
   }
 };
 
+/// Of the form with four dashes. DuckDB's parser branches on each digit, and random ones make that slow.
+std::optional<duckdb::hugeint_t> usual_uuid(std::string_view text) {
+  static constexpr std::uint8_t kNoDigit = 16;
+  static constexpr auto kDigits = [] {
+    std::array<std::uint8_t, 256> digits{};
+    digits.fill(kNoDigit);
+    for (std::uint8_t i = 0; i < kNoDigit; ++i)
+      digits["0123456789abcdef"[i]] = digits["0123456789ABCDEF"[i]] = i;
+    return digits;
+  }();
+  constexpr std::array<std::uint8_t, 16> kPlaces{0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34};
+  if (text.size() != 36 || text[8] != '-' || text[13] != '-' || text[18] != '-' || text[23] != '-')
+    return std::nullopt;
+  std::array<std::uint8_t, kPlaces.size()> bytes{};
+  unsigned seen = 0;
+  for (std::size_t i = 0; i < bytes.size(); ++i) {
+    const unsigned high = kDigits[static_cast<unsigned char>(text[kPlaces[i]])];
+    const unsigned low = kDigits[static_cast<unsigned char>(text[kPlaces[i] + 1])];
+    seen |= high | low;
+    bytes[i] = static_cast<std::uint8_t>(high << 4 | low);
+  }
+  return seen < kNoDigit ? std::optional(duckdb::UUID::FromBlob(bytes.data())) : std::nullopt;
+}
+
 /// For the rarer types, whose text DuckDB reads.
 class CastingWriter final : public ColumnWriter {
  public:
@@ -324,9 +348,8 @@ class CastingWriter final : public ColumnWriter {
         rules_.settings.format == InputFormat::kDebezium)
       return bytes(from_base64(value.text));
     if (type_.id() == LogicalTypeId::BLOB && value.kind == Scalar::Kind::kText) return bytes(value.text);
-    if (duckdb::hugeint_t id{};
-        type_.id() == LogicalTypeId::UUID && duckdb::UUID::FromString(std::string(value.text), id, true))
-      return set(id);
+    if (const auto id = type_.id() == LogicalTypeId::UUID ? usual_uuid(value.text) : std::nullopt)
+      return set(*id);
     const auto cast = duckdb::Value(std::string(value.text)).DefaultTryCastAs(type_, nullptr, true);
     if (!cast) return stands_for_null(value) ? null() : refuse(value);
     vector_->SetValue(row_, *cast);

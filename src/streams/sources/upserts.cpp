@@ -49,7 +49,7 @@ struct LastWords {
   bool truncates = false;
 };
 
-/// Looks each key up, and leaves a row alone that is stored as it is.
+/// Looks each key up. A row that is stored as it comes is left alone.
 store::WriteCounts change_rows(store::Transaction& transaction, store::ObjectId source,
                                const LastWords& last) {
   store::RowWriter writer(transaction, source, true);
