@@ -46,6 +46,6 @@ class AvroReader {
 };
 
 /// What a field's default stands for, as a value of its SQL type. NULL if it has none.
-duckdb::Value avro_default(const AvroType& type, const JsonValue& given);
+duckdb::Value avro_default(const AvroType& whole, const JsonValue& given);
 
 }  // namespace deltaic::connectors
