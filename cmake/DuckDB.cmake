@@ -19,21 +19,22 @@ function(duckdb_fetch_library root)
   deltaic_unpack(${archive} package/${duckdb_library} ${root}/lib/${duckdb_library})
 endfunction()
 
-# The headers; FSST, which the library does not export; and the TPC query texts that the tests read.
+# The headers; FSST, which the library does not export; the licences; and the TPC query texts that the tests read.
 function(duckdb_fetch_source root)
   set(archive duckdb-${DUCKDB_VERSION}.tar.gz)
   set(source duckdb-${DUCKDB_VERSION}/external/duckdb)
   deltaic_download(${archive} ${duckdb_source_sha256}
                   python3 -m pip download --no-deps --no-binary duckdb duckdb==${DUCKDB_VERSION})
   deltaic_unpack(${archive} ${source}/src/include ${root}/include)
-  deltaic_unpack(${archive} ${source}/third_party/fsst ${root}/fsst)
   deltaic_unpack(${archive} ${source}/extension/tpch/dbgen/queries ${root}/queries/tpch)
   deltaic_unpack(${archive} ${source}/extension/tpcds/dsdgen/queries ${root}/queries/tpcds)
+  deltaic_unpack(${archive} ${source}/third_party ${root}/third_party)
+  deltaic_unpack(${archive} ${source}/LICENSE ${root}/LICENSE)
 endfunction()
 
 set(fetched ${cache}/duckdb-${DUCKDB_VERSION})
 file(LOCK ${cache} DIRECTORY)
-if(NOT EXISTS ${fetched}/queries/tpcds OR NOT EXISTS ${fetched}/fsst)
+if(NOT EXISTS ${fetched}/LICENSE)
   duckdb_fetch_source(${fetched})
 endif()
 if(NOT DUCKDB_ROOT)
@@ -52,8 +53,8 @@ add_library(duckdb::duckdb SHARED IMPORTED)
 set_target_properties(duckdb::duckdb PROPERTIES IMPORTED_LOCATION ${DUCKDB_ROOT}/lib/${duckdb_library}
                                                 INTERFACE_INCLUDE_DIRECTORIES ${DUCKDB_ROOT}/include)
 
-add_library(fsst STATIC ${fetched}/fsst/libfsst.cpp)
-target_include_directories(fsst SYSTEM PUBLIC ${fetched}/fsst)
+add_library(fsst STATIC ${fetched}/third_party/fsst/libfsst.cpp)
+target_include_directories(fsst SYSTEM PUBLIC ${fetched}/third_party/fsst)
 target_link_libraries(fsst PRIVATE duckdb::duckdb)
 # It is not our code, and it reads at any alignment on purpose.
 target_compile_options(fsst PRIVATE -w -fno-sanitize=undefined)

@@ -15,6 +15,11 @@ install(EXPORT deltaic NAMESPACE deltaic:: FILE deltaic-config.cmake DESTINATION
 write_basic_package_version_file(deltaic-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/deltaic-config-version.cmake DESTINATION lib/cmake/deltaic)
 
+# The licences of what is shipped inside ours.
+install(FILES ${fetched}/LICENSE DESTINATION share/deltaic/licenses/duckdb)
+install(DIRECTORY ${fetched}/third_party DESTINATION share/deltaic/licenses/duckdb FILES_MATCHING PATTERN LICENSE)
+install(FILES ${RDKAFKA_ROOT}/LICENSES.txt DESTINATION share/deltaic/licenses/librdkafka OPTIONAL)
+
 set_target_properties(deltaic_cli PROPERTIES INSTALL_RPATH ${origin}/../lib)
 install(TARGETS deltaic_cli RUNTIME DESTINATION bin)
 

@@ -116,7 +116,7 @@ class Result:
 
 
 class Delta:
-    """The net change to a table or view since some version."""
+    """The net change to a table or materialized view since some version."""
 
     __slots__ = ("deletes", "is_full", "upserts", "version", "zset")
 

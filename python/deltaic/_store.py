@@ -58,7 +58,7 @@ class Store(Tables):
         return other
 
     def refresh(self, name: str | None = None, full: bool = False) -> list[RefreshReport]:
-        """Brings sources, views and sinks up to date, or only `name` and what it reads. `full` rebuilds it."""
+        """Brings sources, materialized views and sinks up to date, or `name` and what it reads. `full` rebuilds it."""
         with self._turn:
             return [RefreshReport(*row) for row in self._native.refresh(name, full)]
 

@@ -98,7 +98,7 @@ class Tables(Handle):
             return Delta(self._native.read_delta(name, since))
 
     def trickle(self, name: str, *, p: float | None = None) -> Builder:
-        """Starts a chain. Its view is rebuilt when more than the share `p` of this source changed; 1 means never."""
+        """Starts a chain. Its result is rebuilt when more than the share `p` of this source changed; 1 means never."""
         with self._turn:
             return Builder(self._native.trickle(name, p), self._native, self._turn)
 

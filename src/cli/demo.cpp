@@ -54,7 +54,7 @@ void show_change(Store& store, const char* change) {
   std::optional<Result> expected;
   const auto recompute = timed([&] { expected = store.sql(from_scratch + " ORDER BY category"); });
   if (expected->fetchall() != store.sql("FROM revenue ORDER BY category").fetchall()) {
-    throw Error("the view revenue differs from its recomputation");
+    throw Error("the materialized view revenue differs from its recomputation");
   }
   std::cout << "Write " << write << ", refresh " << refresh << ". Recomputing gives the same rows in "
             << recompute << ".\n"

@@ -47,7 +47,7 @@ BoundQuery bind_statement(duckdb::ClientContext& context, const duckdb::SQLState
     if (!prevent_folding || !watch.seen()) throw;
     return bind_statement(context, statement, false);
   }
-  if (planner.plan->HasSideEffects()) throw QueryError("a view's query cannot change anything");
+  if (planner.plan->HasSideEffects()) throw QueryError("a materialized view's query cannot change anything");
   duckdb::QueryResult::DeduplicateColumns(planner.names);
   BoundQuery bound{std::move(planner.plan), planner.binder, duckdb::IdentifiersToStrings(planner.names),
                    planner.types};
@@ -69,8 +69,8 @@ void check_size(const BoundQuery& query) {
   const auto check_count = [](std::size_t count, std::size_t limit, const char* what) {
     if (count <= limit) return;
     throw QueryError("the query has " + std::to_string(count) + " " + what +
-                     ", and the limit for a view is " + std::to_string(limit) +
-                     "; split it into several views");
+                     ", and the limit for a materialized view is " + std::to_string(limit) +
+                     "; split it into several");
   };
   check_count(query.names.size(), limits::kColumns, "columns");
   check_count(scans, limits::kScans, "scans");
@@ -120,10 +120,11 @@ BoundQuery bind_query(duckdb::ClientContext& context, const std::string& query,
   parser.ParseQuery(query);
   if (parser.statements.size() != 1 ||
       parser.statements[0]->type != duckdb::StatementType::SELECT_STATEMENT) {
-    throw QueryError("a view's query must be one SELECT; for a PIVOT, list its values with IN (...)");
+    throw QueryError(
+        "a materialized view's query must be one SELECT; for a PIVOT, list its values with IN (...)");
   }
   if (!parser.statements[0]->named_param_map.empty())
-    throw QueryError("a view's query cannot have parameters");
+    throw QueryError("a materialized view's query cannot have parameters");
 
   BoundQuery bound = bind_statement(context, *parser.statements[0], true);
   check_size(bound);

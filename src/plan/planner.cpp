@@ -34,7 +34,7 @@ void refuse_calls_on_statistics(const Plan& plan) {
   const auto check_function = [](const duckdb::BoundAggregateFunction& function) {
     if (function.GetName() != "bitstring_agg" || !function.GetCallbacks().HasStatisticsCallback()) return;
     throw QueryError(
-        "bitstring_agg needs bounds in a view, since later rows can lie outside today's; write "
+        "bitstring_agg needs bounds in a materialized view, since later rows can lie outside today's; write "
         "bitstring_agg(value, least, greatest)");
   };
   plan.for_each_node([&](const Node& node) {

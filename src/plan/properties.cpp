@@ -111,15 +111,19 @@ std::vector<std::size_t> implied_key(const Plan& plan) {
   return places;
 }
 
-bool is_append_only(const Node& node) {
+namespace {
+
+bool keeps_its_rows(const Node& node, bool views_do) {
   const auto like_inputs = [&] {
-    return std::ranges::all_of(node.inputs, [](const NodePtr& input) { return is_append_only(*input); });
+    return std::ranges::all_of(node.inputs,
+                               [&](const NodePtr& input) { return keeps_its_rows(*input, views_do); });
   };
   return std::visit(
       Overloaded{
           [&](const Scan& scan) {
             const store::Kind& kind = scan.table->definition->kind;
-            return scan.is_stream || (kind.is_append_only() && kind.timing().expire_after == 0);
+            return scan.is_stream || (kind.is_append_only() && kind.timing().expire_after == 0) ||
+                   (views_do && kind.is<store::View>());
           },
           [&](const Join& join) {
             return join.look_up ||
@@ -134,7 +138,7 @@ bool is_append_only(const Node& node) {
           [&](const AsofJoin& join) { return join.look_up.has_value(); },
           [&](const Gate&) { return true; },
           [&](const Sessions& sessions) { return sessions.frontier.has_value(); },
-          [&](const Shared& shared) { return is_append_only(*shared.plan->root); },
+          [&](const Shared& shared) { return keeps_its_rows(*shared.plan->root, views_do); },
           [&](const Recompute& part) { return part.reason.empty(); },
           [&]<class T>(const T&) {
             constexpr bool kMonotone = std::is_same_v<T, Unit> || std::is_same_v<T, Filter> ||
@@ -146,5 +150,11 @@ bool is_append_only(const Node& node) {
       },
       node.operation);
 }
+
+}  // namespace
+
+bool is_append_only(const Node& node) { return keeps_its_rows(node, false); }
+
+bool grows_with_its_views(const Node& node) { return keeps_its_rows(node, true); }
 
 }  // namespace deltaic::plan

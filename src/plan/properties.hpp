@@ -14,5 +14,7 @@ std::vector<std::size_t> implied_key(const Plan& plan);
 
 /// Whether a row, once there, never leaves.
 bool is_append_only(const Node& node);
+/// The same, if none ever leaves a materialized view that it reads.
+bool grows_with_its_views(const Node& node);
 
 }  // namespace deltaic::plan

@@ -1,6 +1,7 @@
 #include "projects/refresher.hpp"
 
 #include "projects/change_kind.hpp"
+#include "projects/detached_readers.hpp"
 #include "views/irreplaceable.hpp"
 #include "views/readers.hpp"
 
@@ -98,10 +99,7 @@ void Refresher::read_source(ObjectId source) {
   store::Transaction& transaction = run_.transaction();
   const store::Transaction::Savepoint unread = transaction.savepoint();
   const std::vector<store::ObjectPtr> readers = outdated_readers(source);
-  for (const store::ObjectPtr& reader : readers)
-    transaction.edit_definition(reader->id,
-                                [](store::Definition& definition) { definition.dependencies.clear(); });
-  refresh({.roots = {source}, .holds_rows = true});
+  without_readers(transaction, readers, [&] { refresh({.roots = {source}, .holds_rows = true}); });
   if (transaction.get(source) == unread->objects.find(source)) return transaction.roll_back_to(unread);
 
   const auto is_retyped = [&](ObjectId input) {
@@ -109,8 +107,6 @@ void Refresher::read_source(ObjectId source) {
     return std::ranges::mismatch(old, transaction.get(input)->definition->types()).in1 != old.end();
   };
   for (const store::ObjectPtr& reader : readers) {
-    transaction.edit_definition(reader->id,
-                                [&](store::Definition& definition) { definition = *reader->definition; });
     if (std::ranges::any_of(reader->definition->dependencies, is_retyped))
       transaction.edit_progress(reader->id, [](store::Progress& progress) { progress.fingerprint = 0; });
   }

@@ -4,6 +4,7 @@
 #include "database/trial.hpp"
 #include "database/violations.hpp"
 #include "projects/definer.hpp"
+#include "projects/detached_readers.hpp"
 #include "projects/failed_run.hpp"
 #include "projects/order.hpp"
 #include "projects/relations.hpp"
@@ -216,14 +217,10 @@ class Run {
     std::vector<store::ObjectPtr> sinks =
         target ? transaction.readers_of(target->id) : std::vector<store::ObjectPtr>();
     std::erase_if(sinks, [](const store::ObjectPtr& reader) { return !reader->kind().is<store::Sink>(); });
-    for (const store::ObjectPtr& sink : sinks)
-      transaction.edit_definition(sink->id,
-                                  [](store::Definition& definition) { definition.dependencies.clear(); });
-    Result result = database::run_script(run_.connection, task.text, {});
-    for (const store::ObjectPtr& sink : sinks)
-      transaction.edit_definition(sink->id,
-                                  [&](store::Definition& definition) { definition = *sink->definition; });
-    return result;
+    std::optional<Result> result;
+    without_readers(transaction, sinks,
+                    [&] { result = database::run_script(run_.connection, task.text, {}); });
+    return *result;
   }
 
   store::ObjectPtr target_of(const Task& task) const {

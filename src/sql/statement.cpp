@@ -131,7 +131,7 @@ class StatementParser {
 
   ExplainIncremental explain() {
     if (sees_query()) return {query(in_.rest("a query"))};
-    if (!in_.sees_identifier()) in_.fail("a query or the name of a view");
+    if (!in_.sees_identifier()) in_.fail("a query or the name of a materialized view");
     ExplainIncremental explain{in_.name()};
     in_.expect_end();
     return explain;

@@ -30,13 +30,14 @@ bool can_keep_rows_for_sinks(const Transaction& transaction, const store::Object
 std::vector<store::Column> renamed(std::vector<store::Column> columns,
                                    const std::vector<std::string>& aliases) {
   if (aliases.size() > columns.size()) {
-    throw QueryError("the view names " + std::to_string(aliases.size()) + " columns, but its query gives " +
-                     std::to_string(columns.size()));
+    throw QueryError("the definition names " + std::to_string(aliases.size()) +
+                     " columns, but its query gives " + std::to_string(columns.size()));
   }
   for (std::size_t i = 0; i < aliases.size(); ++i) columns[i].name = aliases[i];
   duckdb::identifier_set_t names;
   for (const store::Column& column : columns) {
-    if (!names.emplace(column.name).second) throw QueryError("the view has two columns named " + column.name);
+    if (!names.emplace(column.name).second)
+      throw QueryError("the query has two columns named " + column.name);
   }
   return columns;
 }

@@ -135,7 +135,12 @@ std::optional<std::string> Views::create(Transaction& transaction,
                                .sql = statement.query});
   }
   adopt(transaction, view, program);
-  advance(transaction, view, *program, Start::kFirstRows);
+  const auto start = std::chrono::steady_clock::now();
+  const RefreshReport built = advance(transaction, view, *program, Start::kFirstRows);
+  transaction.log_refresh({statement.name.to_string(), to_string(Strategy::kFull),
+                           existing ? "its query has changed" : "it was created", built.rows_in,
+                           built.rows_out,
+                           std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count()});
   store::change_key(transaction, view, key);
   if (lacks_rows)
     return statement.name.to_string() + " starts after the rows that " + passing->name() + " has dropped";

@@ -42,6 +42,7 @@ void note_properties(const plan::Plan& plan, ViewProgram& program) {
   program.continuity = plan.continuity;
   program.fingerprint = plan::fingerprint(plan);
   program.is_append_only = plan::is_append_only(*plan.root);
+  program.grows_with_its_views = plan::grows_with_its_views(*plan.root);
   program.explanation.plan = plan::describe(plan);
   const auto note_recomputed = [&](const std::string& reason) {
     program.explanation.incremental = false;
@@ -169,7 +170,7 @@ ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std
     program.explanation = {false, "it has ivm = false", "the whole query  [recomputed; no state]\n"};
     program.fingerprint += 4;
     program.format_1_fingerprint += 2;
-    program.is_append_only = false;
+    program.is_append_only = program.grows_with_its_views = false;
     program.uses_duckdb = true;
   }
   return program;

@@ -52,6 +52,8 @@ struct ViewProgram {
   Explanation explanation;
   bool is_volatile = false;
   bool is_append_only = false;
+  /// No row leaves it, unless one leaves a materialized view that it reads.
+  bool grows_with_its_views = false;
   /// DuckDB computes some of its rows, so that floats can differ in their last bits from run to run.
   bool uses_duckdb = false;
   /// The callbacks that this process must have registered for it to run.

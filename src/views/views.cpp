@@ -24,7 +24,7 @@ std::string describe(const Transaction& transaction, const store::SharedIndex& i
     if (std::ranges::binary_search(reader->definition->probed, index)) users.push_back(reader->name());
   }
   return "shared index of " + table->name() + " by (" + duckdb::StringUtil::Join(columns, ", ") +
-         "), used by " + (users.empty() ? "no view yet" : duckdb::StringUtil::Join(users, ", ")) + "\n";
+         "), used by " + (users.empty() ? "none yet" : duckdb::StringUtil::Join(users, ", ")) + "\n";
 }
 
 }  // namespace
@@ -130,8 +130,19 @@ Explanation Views::explain(const Transaction& transaction, const ViewProgram& pr
   return explanation;
 }
 
-bool Views::only_grows(Transaction& transaction, ObjectId view) {
-  return program_of(transaction, *transaction.get(view))->is_append_only;
+bool Views::only_grows(Transaction& transaction, ObjectId view, bool looks_upstream) {
+  std::set<ObjectId> seen{view};
+  for (std::vector<ObjectId> left{view}; !left.empty();) {
+    const ProgramPtr program = program_of(transaction, *transaction.get(left.back()));
+    left.pop_back();
+    if (!program->grows_with_its_views) return false;
+    for (const ObjectId input : program->inputs) {
+      if (!transaction.get(input)->kind().is<store::View>()) continue;
+      if (!looks_upstream) return false;
+      if (seen.insert(input).second) left.push_back(input);
+    }
+  }
+  return true;
 }
 
 Explanation Views::explain(Transaction& transaction, const std::string& query,

@@ -54,8 +54,9 @@ class Views {
   store::Time watermark_at(const store::Transaction& transaction, const store::Object& table,
                            const operators::Watermarks& streams);
 
-  /// Whether its rows can only be added to.
-  bool only_grows(store::Transaction& transaction, store::ObjectId view);
+  /// Whether its rows can only be added to. Unless it `looks_upstream`, the same is not asked of the views
+  /// that it reads, whose rows then count as changing.
+  bool only_grows(store::Transaction& transaction, store::ObjectId view, bool looks_upstream);
 
   Explanation explain(store::Transaction& transaction, const std::string& query,
                       const std::string& ordered_stream = {});

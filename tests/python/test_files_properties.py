@@ -150,7 +150,9 @@ def test_each_method_equals_recomputation(store, method):
         assert len(CALLS) == len(values["a"] - known["a"]) + len(values["b"] - known["b"]) * (" b" in query)
         known = values
         store.sql("ALTER MATERIALIZED VIEW t SET (p = 1)")
-    strategies = store.sql("SELECT DISTINCT strategy FROM deltaic_history() WHERE name = 't'").fetchall()
+    strategies = store.sql(
+        "SELECT DISTINCT strategy FROM deltaic_history() WHERE name = 't' AND reason <> 'it was created'"
+    ).fetchall()
     assert strategies == [("incremental",)]
 
 

@@ -68,7 +68,7 @@ def test_a_view_and_its_new_columns_are_followed(store, upstream):
     assert store.refresh()[0].strategy == "full"
     assert store.sql("FROM m").fetchall() == [(1, "x")]
     upstream.sql("DROP MATERIALIZED VIEW a.v")
-    with pytest.raises(deltaic.InputError, match=r"no table or view named a\.v"):
+    with pytest.raises(deltaic.InputError, match=r"no table or materialized view named a\.v"):
         store.refresh()
     assert len(store.sql("FROM m")) == 1
 

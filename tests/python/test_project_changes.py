@@ -46,6 +46,23 @@ def test_a_sink_follows_a_model_between_kinds_that_have_rows():
     assert "the sink copy" in run(SOURCE + FORMS["view"].format("FROM s") + sink, status=1).errors
 
 
+def test_a_sink_of_plain_rows_goes_on_while_the_models_above_it_only_grow():
+    rest = "; CREATE MATERIALIZED VIEW mart WITH (p = 1) AS FROM stg; CREATE SINK copy FROM mart TO 'copy.ndjson'"
+    for day, form in enumerate(["view", "materialized view", "materialized view", "view", "materialized view"]):
+        put(f"in/{day}.csv", f"a\n{day}\n")
+        run(SOURCE + FORMS[form].format("SELECT a FROM s") + rest)
+    assert parsed(Path("copy.ndjson").read_text()) == [{"a": day} for day in range(5)]
+    shrinking = FORMS["materialized view"].format("SELECT a FROM s ORDER BY a DESC LIMIT 9")
+    assert "plain rows cannot say" in run(SOURCE + shrinking + rest, status=1).errors
+    with pytest.raises(deltaic.ConflictError, match="would break the sink copy"):
+        stored("CREATE OR REPLACE MATERIALIZED VIEW stg AS SELECT a FROM s ORDER BY a DESC LIMIT 9")
+
+
+def test_a_new_model_has_the_time_of_its_first_build():
+    run("CREATE MATERIALIZED VIEW v AS SELECT 1 AS a")
+    assert stored("SELECT name FROM deltaic_status() WHERE refreshed_at <= now()") == [("v",)]
+
+
 def test_a_synced_model_takes_the_columns_of_its_query():
     put("in/1.csv", "a,b\n1,2\n")
     for columns in ["a", "a, b", "b::VARCHAR AS c"]:

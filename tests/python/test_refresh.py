@@ -42,7 +42,7 @@ def test_a_failing_view_holds_back_only_its_readers(store):
     store.sql("DELETE FROM t WHERE s = 'oops'; REFRESH")
     assert stale(store) == []
     history = store.sql("SELECT strategy = 'failed' FROM deltaic_history() WHERE name = 'numbers'").fetchall()
-    assert history == [(True,), (False,)]
+    assert history == [(False,), (True,), (False,)]
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,8 @@ std::string obstacle_to(const store::Definition& sink, const store::Object& inpu
   if ((settings.has_weights || !settings.key.empty()) && input.definition->find_column(added))
     return input.name() + " has a column named " + added;
   if (kind.timing().expire_after != 0 && !kind.is_append_only())
-    return "rows that expire from " + input.name() + " leave no history; let the sink read a view of it";
+    return "rows that expire from " + input.name() +
+           " leave no history; let the sink read a materialized view of it";
   return {};
 }
 
@@ -97,9 +98,12 @@ void refuse_written_file(const store::Object& sink, const std::string& uri, cons
   }
 }
 
-bool only_grows(Host& host, store::Transaction& transaction, const store::Object& input) {
+/// A new sink goes by its input's own query, so that its format does not hang on other definitions. One that
+/// `has_plain_rows` already goes on for as long as it can.
+bool only_grows(Host& host, store::Transaction& transaction, const store::Object& input,
+                bool has_plain_rows) {
   return input.kind().is_append_only() || (input.category() == store::Category::kMaterializedView &&
-                                           host.views().only_grows(transaction, input.id));
+                                           host.views().only_grows(transaction, input.id, has_plain_rows));
 }
 
 bool writes_plain_rows(const store::Object& sink) {
@@ -156,7 +160,7 @@ std::string obstacle_after(Host& host, store::Transaction& transaction, const st
   const auto old = before.objects.find(input->id);
   if (!old) return {};
   if (writes_plain_rows(sink)) {
-    if (!only_grows(host, transaction, *input) ||
+    if (!only_grows(host, transaction, *input, true) ||
         (!is_new && !has_only_grown && input->has_deletes_since(since)))
       return "rows could leave " + input->name() +
              ", which plain rows cannot say, unlike a key or weights = true";
@@ -244,7 +248,7 @@ void create_sink(Host& host, store::Transaction& transaction, const sql::CreateC
     const bool goes_on = existing && existing->kind().connector()->uri == sink.kind.connector()->uri &&
                          existing->definition->dependencies == sink.dependencies;
     if ((goes_on && SinkSettings::of(*existing->definition).has_weights) ||
-        !only_grows(host, transaction, *input))
+        !only_grows(host, transaction, *input, goes_on && writes_plain_rows(*existing)))
       settings["weights"] = "true";
     if (goes_on && writes_plain_rows(*existing) && settings.contains("weights")) {
       refuse_written_file(*existing, sink.kind.connector()->uri,
@@ -286,7 +290,10 @@ void check_sinks(Host& host, store::Transaction& transaction, const store::Snaps
     const store::ObjectId input = sink->definition->dependencies.front();
     const std::vector<store::ObjectId> views = views::views_in_order(transaction, std::array{input});
     const auto is_unsettled = [&](store::ObjectId view) {
-      return views::has_lost_its_plan(transaction, view, before);
+      const auto was = before.objects.find(view);
+      return views::has_lost_its_plan(transaction, view, before) ||
+             (view != input && writes_plain_rows(*sink) &&
+              (!was || was->definition->sql != transaction.get(view)->definition->sql));
     };
     const bool needs_trial = std::ranges::any_of(views, is_unsettled);
     const auto old = before.objects.find(input);

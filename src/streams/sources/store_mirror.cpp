@@ -67,7 +67,7 @@ void StoreMirror::fetch(const std::optional<std::string>& cursor, TransferReader
   } else {
     folder_->read([&](const store::Transaction& transaction) {
       if (!transaction.find(sql::parse_name(settings_.table)))
-        throw InputError(connectors::shown_path(settings_.uri) + " has no table or view named " +
+        throw InputError(connectors::shown_path(settings_.uri) + " has no table or materialized view named " +
                          settings_.table);
       send_transfer(transaction, *shared_table(transaction, settings_.table), cursor, consume);
     });
