@@ -10,6 +10,7 @@ include(cmake/Fetch.cmake)
 include(cmake/DuckDB.cmake)
 include(cmake/Kafka.cmake)
 include(cmake/Layers.cmake)
+include(cmake/Embed.cmake)
 include(cmake/Page.cmake)
 
 deltaic_layer(base Threads::Threads)
@@ -25,9 +26,11 @@ foreach(layer IN ITEMS
         connectors/files connectors/kafka connectors/postgres
         views
         streams/host streams/sinks streams/sources
-        database
+        database subscriptions
         frames/compiler frames/builder frames/chains
-        jobs projects server)
+        jobs projects
+        wire/protocol wire/catalog wire/sessions
+        server)
   deltaic_layer(${layer})
 endforeach()
 target_link_libraries(deltaic_store_columns PRIVATE fsst)
@@ -37,7 +40,10 @@ target_link_libraries(deltaic_connectors_kafka PRIVATE rdkafka::rdkafka)
 target_link_libraries(deltaic_connectors_postgres PRIVATE PkgConfig::LIBPQ)
 target_link_libraries(deltaic_connectors_stores PRIVATE PkgConfig::HTTPLIB)
 target_link_libraries(deltaic_server PRIVATE PkgConfig::HTTPLIB OpenSSL::Crypto)
-target_include_directories(deltaic_server PRIVATE ${PROJECT_BINARY_DIR}/page)
+target_link_libraries(deltaic_wire_protocol PRIVATE OpenSSL::SSL)
+target_include_directories(deltaic_wire_protocol SYSTEM PRIVATE ${ASIO_INCLUDE_DIR})
+deltaic_embed(wire_catalog catalog_files.hpp kViewsSql src/wire/catalog/views.sql)
+deltaic_embed(server page_files.hpp ${page_files})
 get_property(layers GLOBAL PROPERTY DELTAIC_LAYERS)
 
 add_library(deltaic SHARED)

@@ -18,6 +18,7 @@ install(FILES ${PROJECT_BINARY_DIR}/deltaic-config-version.cmake DESTINATION lib
 # The licences of what is shipped inside ours.
 install(FILES ${fetched}/LICENSE DESTINATION share/deltaic/licenses/duckdb)
 install(DIRECTORY ${fetched}/third_party DESTINATION share/deltaic/licenses/duckdb FILES_MATCHING PATTERN LICENSE)
+install(FILES ${dagre}/LICENSE DESTINATION share/deltaic/licenses/dagre)
 install(FILES ${RDKAFKA_ROOT}/LICENSES.txt DESTINATION share/deltaic/licenses/librdkafka OPTIONAL)
 
 set_target_properties(deltaic_cli PROPERTIES INSTALL_RPATH ${origin}/../lib)

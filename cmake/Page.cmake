@@ -1,18 +1,17 @@
-# Writes page_files.hpp, which holds the files of the status page as strings.
-set(page_folder ${PROJECT_SOURCE_DIR}/src/server/page)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
-             ${page_folder}/index.html ${page_folder}/page.css ${page_folder}/page.js)
-file(READ ${page_folder}/index.html page_html)
-file(READ ${page_folder}/page.css page_css)
-file(READ ${page_folder}/page.js page_js)
-file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/page/page_files.hpp @ONLY CONTENT [[
-#pragma once
+# The files of the status page, with dagre, which lays out its graph.
+set(dagre_version 3.1.5)
+set(dagre ${cache}/dagre-${dagre_version})
+file(LOCK ${cache} DIRECTORY)
+deltaic_download(dagrejs-dagre-${dagre_version}.tgz dc352ee4e09d57d057d1770426dde7a3e5a736cbf6b82dda228e8abf5929df89
+                 npm pack @dagrejs/dagre@${dagre_version})
+deltaic_unpack(dagrejs-dagre-${dagre_version}.tgz package ${dagre})
+file(LOCK ${cache} DIRECTORY RELEASE)
 
-#include <string_view>
-
-namespace deltaic::page {
-inline constexpr std::string_view kIndexHtml = R"file(@page_html@)file";
-inline constexpr std::string_view kPageCss = R"file(@page_css@)file";
-inline constexpr std::string_view kPageJs = R"file(@page_js@)file";
-}  // namespace deltaic::page
-]])
+set(page_files
+    kIndexHtml src/server/page/index.html
+    kPageCss src/server/page/page.css
+    kDagreJs ${dagre}/dist/dagre.min.js
+    kDrawingJs src/server/page/drawing.js
+    kGraphJs src/server/page/graph.js
+    kDetailsJs src/server/page/details.js
+    kPageJs src/server/page/page.js)

@@ -15,7 +15,7 @@ missing=""
 test_tools=""
 test_packages=""
 [ "${1:-}" != tests ] || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || test_packages=postgresql
-[ "${1:-}" != tests ] || test_tools="java:default-jre-headless mvn:maven openssl:openssl chromium:chromium
+[ "${1:-}" != tests ] || test_tools="javac:default-jdk-headless mvn:maven openssl:openssl chromium:chromium
   chromedriver:chromium-driver patchelf:patchelf"
 # With "clang", the compiler that has the sanitizers and libFuzzer.
 [ "${1:-}" != clang ] || missing=" clang-19 libclang-rt-19-dev llvm-19"

@@ -13,4 +13,5 @@
 #include "deltaic/result.hpp"
 #include "deltaic/server.hpp"
 #include "deltaic/store.hpp"
+#include "deltaic/subscription.hpp"
 #include "deltaic/text.hpp"

@@ -73,8 +73,9 @@ struct ScriptOptions {
   std::function<void(const Result&)> on_rows;
   /// If set, the store is then followed, in place of one refresh.
   std::optional<FollowOptions> follow;
-  /// Called once the run has committed, if it is to follow.
-  std::function<void()> before_following;
+  /// Called once the run has committed, and before any following. A server that it starts leaves the
+  /// project's orphans alone, as a follower does.
+  std::function<void()> after_commit;
   /// Reports a run and rolls it back. It runs no step, and writes nothing outside the store.
   bool dry_run = false;
   /// Drops the objects that the project made and no longer defines.

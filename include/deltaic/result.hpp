@@ -29,6 +29,9 @@ struct TableLimits {
 };
 
 class CellVisitor;
+namespace database {
+class ResultBuilder;
+}
 
 /// The rows of one statement. It can be read any number of times, also after its store has closed.
 class DELTAIC_API Result {
@@ -55,6 +58,7 @@ class DELTAIC_API Result {
 
  private:
   friend class QueryStream;
+  friend class database::ResultBuilder;
   std::shared_ptr<const Data> data_;
 };
 

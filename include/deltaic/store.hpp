@@ -214,6 +214,8 @@ class DELTAIC_API Store {
   friend class Chain;
   friend class Step;
   friend class QueryStream;
+  friend class Server;
+  friend class Subscription;
   friend DELTAIC_API void load_stand_in(Store& store, const std::string& table, const std::string& file);
   struct Impl;
   explicit Store(std::unique_ptr<Impl> impl);

@@ -3,13 +3,14 @@
 from deltaic import acc, agg
 from deltaic._builder import Builder
 from deltaic._chain import Chain
-from deltaic._core import ConflictError, Error, InputError, QueryError, StoreError
+from deltaic._core import ConflictError, Error, InputError, QueryError, ResumeError, StoreError
 from deltaic._core import version as __version__
 from deltaic._default_store import delete_dataset, read_dataset, read_storage
 from deltaic._file import File
 from deltaic._pipeline import Run, function, step
 from deltaic._query import Stream, query
 from deltaic._result import Delta, Result
+from deltaic._serving import Server, Subscription
 from deltaic._store import ModelReport, RefreshReport, Store, open
 
 __all__ = [
@@ -24,10 +25,13 @@ __all__ = [
     "QueryError",
     "RefreshReport",
     "Result",
+    "ResumeError",
     "Run",
+    "Server",
     "Store",
     "StoreError",
     "Stream",
+    "Subscription",
     "__version__",
     "acc",
     "agg",

@@ -149,6 +149,7 @@ class _Project:
         #: Of the functions for SQL.
         self._homes: dict[str, Path] = {}
         self._stop = threading.Event()
+        self.serving: dict[str, Any] = {}
 
     def load(self, file: Path) -> list[tuple[str, list[str]]]:
         """The names of a file's steps, each with its words."""
@@ -193,9 +194,14 @@ class _Project:
         finally:
             sys.stdout.flush()
 
-    def before_following(self) -> None:
+    def after_commit(self) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: self._stop.set())
+        if self.serving:
+            with self._store.serve(**self.serving) as server:
+                print(server, flush=True)
+                while server.is_running and not self._stop.wait(0.1):
+                    pass
 
     def should_stop(self) -> bool:
         return self._stop.is_set()
@@ -218,6 +224,16 @@ class _Project:
         sys.argv = [str(file)]
 
 
+#: How the words of `deltaic serve --project` become the arguments of `Store.serve`.
+_SERVE_OPTIONS: dict[str, Callable[[list[str]], Any]] = {
+    "write": bool,
+    **dict.fromkeys(["host", "tls_cert", "tls_key"], "".join),
+    **dict.fromkeys(["port", "sql_port", "max_connections"], lambda words: int(words[0])),
+    **dict.fromkeys(["login_timeout", "idle_timeout"], lambda words: float(words[0])),
+    **dict.fromkeys(["allow_hosts", "allow_paths"], list),
+}
+
+
 def _home_of(function: Callable[..., object]) -> Path | None:
     code = getattr(inspect.unwrap(function), "__code__", None)
     return Path(code.co_filename).resolve() if code else None
@@ -236,6 +252,7 @@ def main(*words: str) -> int:
     try:
         with Store(None if stand_ins else given["store"][0]) as store:
             project = _Project(store, _core.project_files(given["path"]), {name.lower() for name in stand_ins})
+            project.serving = {name: read(given[name]) for name, read in _SERVE_OPTIONS.items() if name in given}
             _core.run_project(store._native, project, given["path"], stand_ins, given["format"][0], given["flag"])
     except KeyboardInterrupt:
         return 130

@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy
 from typing import Any, Literal, NamedTuple
+from weakref import WeakSet
 
 from deltaic import _core
 from deltaic._caller import USUAL_CONCURRENCY
 from deltaic._functions import Declaration, GuardedTurn
+from deltaic._serving import Server, Subscription
 from deltaic._tables import Tables
 
 
@@ -50,11 +52,13 @@ class Store(Tables):
     ) -> None:
         self._path = None if path is None else os.fspath(path)
         super().__init__(_core.open(self._path, read_only, timeout), threading.RLock())
+        self._dependents: WeakSet[Subscription | Server] = WeakSet()
 
     def connect(self) -> Store:
         """Another connection to this store, with its own transaction, settings and temporary objects."""
         other = copy(self)
         Tables.__init__(other, self._native.connect(), threading.RLock())
+        other._dependents = WeakSet()
         return other
 
     def refresh(self, name: str | None = None, full: bool = False) -> list[RefreshReport]:
@@ -104,6 +108,39 @@ class Store(Tables):
         """
         _core.follow(self._native, (stop or threading.Event()).is_set)
 
+    def subscribe(self, name: str, since: int | None = None) -> Subscription:
+        """The current rows as a full delta, or the changes after version `since`, and then each later commit's."""
+        with self._turn:
+            subscription = Subscription(_core.Subscription(self._native, name, since))
+            self._dependents.add(subscription)
+            return subscription
+
+    def serve(
+        self,
+        *,
+        host: str = "127.0.0.1",
+        port: int = 8421,
+        sql_port: int | None = None,
+        write: bool = False,
+        token: str | None = None,
+        read_token: str | None = None,
+        tls_cert: str | os.PathLike[str] = "",
+        tls_key: str | os.PathLike[str] = "",
+        allow_hosts: Sequence[str] = (),
+        allow_paths: Sequence[str | os.PathLike[str]] = (),
+        max_connections: int = 200,
+        login_timeout: float = 10,
+        idle_timeout: float = 20,
+    ) -> Server:
+        """Does what `deltaic serve` does, in the background."""
+        access = (token or os.environ.get("DELTAIC_TOKEN", ""), allow_hosts, sql_port, write, read_token or "")
+        limits = (max_connections, float(login_timeout), float(idle_timeout))
+        options = _core.ServeOptions(host, port, *access, tls_cert, tls_key, allow_paths, *limits)
+        with self._turn:
+            server = Server(_core.start_server(self._native, options))
+            self._dependents.add(server)
+            return server
+
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[None]:
         """Commits the writes of a `with` block together, or none of them if it raises.
@@ -137,8 +174,13 @@ class Store(Tables):
         self._native.interrupt()
 
     def close(self) -> None:
-        """Ends `follow` and rolls back an open transaction. The last connection to close lets other processes write."""
+        """Ends `follow`, its servers and its subscriptions, and rolls back an open transaction.
+
+        The last connection to close lets other processes write.
+        """
         with self._turn:
+            for dependent in list(self._dependents):
+                dependent.close()
             self._native.close()
 
     def __enter__(self) -> Store:

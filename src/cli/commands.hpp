@@ -21,7 +21,9 @@ struct Common {
 void sql(const Common& common, const std::optional<std::string>& script);
 void status(const Common& common);
 void graph(const Common& common, GraphFormat format);
-void serve(const Common& common, const ServeOptions& options);
+/// With a project, it runs that first.
+void serve(const Common& common, const ServeOptions& options,
+           const std::vector<std::filesystem::path>& project);
 void backup(const Common& common, const std::filesystem::path& folder);
 
 struct RunArguments {
@@ -32,6 +34,9 @@ struct RunArguments {
   bool dry_run = false;
   bool prune = false;
   bool force = false;
+  /// What is done with the store afterwards, and the same as `key=value` for a project that Python runs.
+  std::function<void(Store&)> afterwards;
+  std::vector<std::string> afterwards_in_python;
 };
 void run(const Common& common, const RunArguments& arguments);
 struct MapArguments {

@@ -144,19 +144,7 @@ class CommandLine {
     auto& graph =
         add_command("graph", "Show which objects read which", {"--store shop", "--mermaid > graph.mmd"});
     graph.add_flag("--mermaid", mermaid_, "As a Mermaid flowchart");
-    auto& serve =
-        add_command("serve", "Serve a status page, metrics, and the store's changes for mirrors",
-                    {"--store shop", "--host 0.0.0.0 --allow-host shop.example    (with DELTAIC_TOKEN set)"});
-    serve.add_option("--host", serve_.host, "The address to listen at")->capture_default_str();
-    serve.add_option("--port", serve_.port, "0 takes any free one")
-        ->check(CLI::Range(0, 65535))
-        ->capture_default_str();
-    serve
-        .add_option("--token", serve_.token,
-                    "What requests must bring (default: a new one, which is printed)")
-        ->envname("DELTAIC_TOKEN");
-    serve.add_option("--allow-host", serve_.allowed_hosts, "Another name that it answers to")
-        ->type_name("NAME");
+    add_serve();
     add_command("backup", "Copy one version of the store, even while it is written",
                 {"--store shop backups/monday"})
         .add_option("folder", file_, "A new or empty folder")
@@ -164,6 +152,50 @@ class CommandLine {
     auto& demo = *app_.add_subcommand("demo", "Keep a revenue report current over a million orders");
     demo.footer("");
     demo.add_option("folder", file_, "Write the pipeline and sample data here instead, ready to edit");
+  }
+
+  void add_serve() {
+    auto& serve = add_command(
+        "serve", "Serve a status page, metrics and changes over HTTP, and SQL to PostgreSQL's clients",
+        {"--store shop", "--sql-port 5432 --write --project models",
+         "--sql-port 5432 --host 0.0.0.0 --tls-cert cert.pem --tls-key key.pem    (with DELTAIC_TOKEN set)"});
+    serve.add_option("--host", serve_.host, "The address to listen at")->capture_default_str();
+    serve.add_option("--port", serve_.port, "For HTTP; 0 takes any free one")
+        ->check(CLI::Range(0, 65535))
+        ->capture_default_str();
+    serve.add_option("--sql-port", serve_.sql_port, "Take SQL from PostgreSQL's clients at this port")
+        ->check(CLI::Range(0, 65535));
+    auto* write =
+        serve.add_flag("--write", serve_.write,
+                       "Be the writer: follow the sources, refresh, feed sinks, and let clients write");
+    serve.add_option("--project", run_.paths, "Run this project first")->needs(write)->type_name("PATH");
+    serve
+        .add_option(
+            "--token", serve_.token,
+            "What requests must bring, and the password for SQL (default: a new one, which is printed)")
+        ->envname("DELTAIC_TOKEN");
+    serve
+        .add_option("--tls-cert", serve_.tls_certificate,
+                    "A certificate chain in PEM; both ports then speak only TLS")
+        ->type_name("FILE");
+    serve.add_option("--tls-key", serve_.tls_key, "Its private key in PEM")->type_name("FILE");
+    serve.add_option("--allow-host", serve_.allowed_hosts, "Another name that it answers to over HTTP")
+        ->type_name("NAME");
+    serve.add_option("--allow-path", serve_.allowed_paths, "A folder whose files SQL clients may use")
+        ->type_name("DIR");
+    serve.add_option("--max-connections", serve_.most_connections, "How many SQL clients it takes")
+        ->check(CLI::Range(1, 10000))
+        ->capture_default_str();
+    const auto add_seconds = [&](const char* name, std::chrono::duration<double>& time, const char* help) {
+      serve
+          .add_option_function<double>(
+              name, [&time](double seconds) { time = std::chrono::duration<double>(seconds); }, help)
+          ->type_name("SECONDS");
+    };
+    add_seconds("--login-timeout", serve_.login_timeout,
+                "How long a SQL client may take to log in (default: 10)");
+    add_seconds("--idle-timeout", serve_.idle_timeout,
+                "How long one may be silent in a transaction that has written (default: 20)");
   }
 
   void dispatch() {
@@ -188,7 +220,7 @@ class CommandLine {
     } else if (command == "graph") {
       graph(common_, mermaid_ ? GraphFormat::kMermaid : GraphFormat::kText);
     } else if (command == "serve") {
-      serve(common_, serve_);
+      serve(common_, serve_, run_.paths);
     } else if (command == "backup") {
       backup(common_, *file_);
     } else if (file_) {
@@ -204,7 +236,7 @@ class CommandLine {
   RunArguments run_;
   MapArguments map_;
   std::string command_store_;
-  ServeOptions serve_;
+  ServeOptions serve_{.on_warning = warn};
   bool mermaid_ = false;
   std::optional<std::string> script_;
   std::optional<std::string> file_;

@@ -36,6 +36,7 @@ sys.exit(main(*sys.argv[1:])))";
                                      {"force", arguments.force}}) {
     if (is_set) words.push_back(std::string("flag=") + flag);
   }
+  words.insert(words.end(), arguments.afterwards_in_python.begin(), arguments.afterwards_in_python.end());
   std::vector<char*> pointers(words.size() + 1);
   std::ranges::transform(words, pointers.begin(), [](auto& word) { return word.data(); });
   execvp(pointers[0], pointers.data());
@@ -67,6 +68,10 @@ void run(const Common& common, const RunArguments& arguments) {
   } else {
     call.emplace(store);
   }
+  options.after_commit = [&] {
+    call.reset();
+    if (arguments.afterwards) arguments.afterwards(store);
+  };
   store.run_project(arguments.paths, options);
   call.reset();
   // A program that reads the output must not meet other lines in it.

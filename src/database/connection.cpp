@@ -1,6 +1,9 @@
 #include "database/connection.hpp"
 
+#include <duckdb/transaction/meta_transaction.hpp>
+
 #include "base/check.hpp"
+#include "database/confined_statements.hpp"
 #include "database/refresh.hpp"
 #include "sql/clock_setting.hpp"
 #include "sql/errors.hpp"
@@ -108,6 +111,7 @@ void Connection::run_statement(const Body& body) {
   const store::Transaction::Savepoint before = transaction_->savepoint();
   body(*transaction_);
   if (transaction_->savepoint() != before) {
+    if (session_.confinement != nullptr) refuse_changed_connectors(*transaction_, *before);
     if (checks_readers_ && !views::affected_since(*transaction_, *before).empty())
       streams::check_change(host(), *transaction_, *before);
     if (in_transaction()) compact_between_statements(*transaction_, *before);
@@ -164,7 +168,8 @@ void Connection::upgrade_format() {
 }
 
 void Connection::release_turn() {
-  const bool is_writing = transaction_ && transaction_->is_writing() && !is_aborted_;
+  const bool is_writing =
+      transaction_ && transaction_->is_writing() && (!is_aborted_ || !savepoints_.empty());
   if (statements_running_ > 0 || turns_kept_ > 0 || is_writing || !has_turn()) return;
   withdraw();
   storage().turns().give_up(client_);
@@ -220,6 +225,36 @@ void Connection::roll_back() {
   end();
 }
 
+std::size_t Connection::mark_savepoint() {
+  savepoints_.push_back(
+      {transaction_->has_changes() ? transaction_->savepoint() : nullptr, transaction_->logged_refreshes()});
+  return savepoints_.size() - 1;
+}
+
+void Connection::roll_back_to(std::size_t savepoint) {
+  if (has_changed_temporary_)
+    throw QueryError("a transaction that has changed a temporary object can only be rolled back whole");
+  savepoints_.resize(savepoint + 1);
+  const auto& [state, logged_refreshes] = savepoints_.back();
+  transaction_->roll_back_to(state ? state : transaction_->lease().snapshot);
+  transaction_->unlog_refreshes_after(logged_refreshes);
+  if (std::exchange(is_aborted_, false) && context().transaction.HasActiveTransaction()) {
+    const duckdb::timestamp_t now = context().ActiveTransaction().start_timestamp;
+    context().transaction.Rollback(nullptr);
+    context().transaction.SetAutoCommit(false);
+    context().ActiveTransaction().start_timestamp = now;
+  }
+}
+
+void Connection::move_to_newest() {
+  if (in_transaction() && !transaction_->is_writing()) start();
+}
+
+void Connection::abort() {
+  is_aborted_ = in_transaction();
+  release_turn();
+}
+
 store::Version Connection::version() {
   return (transaction_ ? transaction_->lease() : storage().lease(client_)).snapshot->version;
 }
@@ -237,6 +272,7 @@ void Connection::stage() {
       throw QueryError("the transaction was rolled back, because one of its statements failed");
     must_settle_sources_ = has_turn() && database_->endpoints().concerns_databases(*transaction_);
     if (transaction_->has_changes()) {
+      const Unconfined as_defined(session_);
       refresh_on_commit(*this, *transaction_);
       staged_odd_rows_.emplace(*transaction_);
       ticket_ = committer().stage(*transaction_);
@@ -303,6 +339,8 @@ void Connection::end() {
   client_.is_in_transaction = false;
   client_.is_read_only = options_.read_only;
   is_aborted_ = false;
+  savepoints_.clear();
+  has_changed_temporary_ = false;
   if (std::exchange(makes_outside_change_, false)) ++database_->outside_changes;
   release_turn();
 }

@@ -54,6 +54,22 @@ class Connection {
   void begin_read_only();
   void commit();
   void roll_back();
+  /// Inside a transaction: marks a place that it can go back to, also after a failure, and returns its
+  /// number.
+  std::size_t mark_savepoint();
+  /// The later ones are forgotten. DuckDB cannot do this for temporary objects, so it is a `QueryError` once
+  /// the transaction has changed one.
+  void roll_back_to(std::size_t savepoint);
+  /// With the later ones.
+  void forget_savepoint(std::size_t savepoint) { savepoints_.resize(savepoint); }
+  void note_temporary_change() { has_changed_temporary_ = has_temporary_objects && in_transaction(); }
+  /// Between the statements of a transaction that has not written: it sees the newest commit from now on, and
+  /// cannot conflict over what it has read so far.
+  void move_to_newest();
+  /// Leaves the open transaction as a statement that fails does.
+  void abort();
+  /// Whether other writers are waiting for its open transaction to end.
+  bool holds_up_writers() { return has_turn(); }
   bool in_transaction() const { return client_.is_in_transaction; }
   bool was_begun_on_this_thread() const { return begun_on_ == std::this_thread::get_id(); }
   /// A count that rises with each commit of another connection.
@@ -74,6 +90,7 @@ class Connection {
   };
 
   Database& database() { return *database_; }
+  std::shared_ptr<Database> shared_database() const { return database_; }
   sql::Session& session() { return session_; }
   duckdb::ClientContext& context() { return session_.context(); }
   store::Storage& storage() { return database_->storage(); }
@@ -176,6 +193,13 @@ class Connection {
   int tallies_ = 0;
 
   std::unique_ptr<store::Transaction> transaction_;
+  struct Savepoint {
+    /// Null before its first change, as it may yet move on to a later commit.
+    store::Transaction::Savepoint state;
+    std::size_t logged_refreshes = 0;
+  };
+  std::vector<Savepoint> savepoints_;
+  bool has_changed_temporary_ = false;
   std::thread::id begun_on_;
   store::Journal::Ticket ticket_;
   std::optional<OddRows> staged_odd_rows_;

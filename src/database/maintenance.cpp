@@ -48,10 +48,15 @@ void compact(Connection& connection) {
   connection.storage().catalog()->shrink();
 }
 
-Result verify(Connection& connection) {
+ResultBuilder verification_report(Connection& connection) {
   using duckdb::LogicalType;
-  ResultBuilder result(connection.context(), {"name", "rows", "checked"},
-                       {LogicalType::VARCHAR, LogicalType::BIGINT, LogicalType::VARCHAR});
+  return {connection.context(),
+          {"name", "rows", "checked"},
+          {LogicalType::VARCHAR, LogicalType::BIGINT, LogicalType::VARCHAR}};
+}
+
+Result verify(Connection& connection) {
+  ResultBuilder result = verification_report(connection);
   connection.read([&](store::Transaction& transaction) {
     if (store::Catalog* catalog = connection.storage().catalog()) catalog->verify();
     for (const auto& [id, object] : transaction.objects()) {

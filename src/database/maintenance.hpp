@@ -1,6 +1,7 @@
 #pragma once
 
 #include "database/connection.hpp"
+#include "database/result_builder.hpp"
 
 namespace deltaic::database {
 
@@ -10,5 +11,7 @@ void compact(Connection& connection);
 /// `CALL verify()`: checks every checksum, and compares each view that is not stale with its query. Gives a
 /// row for each table and view, or throws a `StoreError`.
 Result verify(Connection& connection);
+/// Its columns, without a row.
+ResultBuilder verification_report(Connection& connection);
 
 }  // namespace deltaic::database

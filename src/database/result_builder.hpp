@@ -17,6 +17,8 @@ class ResultBuilder {
   void add_row(std::initializer_list<duckdb::Value> values);
   Result finish() { return Result(std::move(data_)); }
 
+  static const Result::Data& data_of(const Result& result) { return *result.data_; }
+
   /// Of a statement that gives no rows.
   static Result nothing(duckdb::ClientContext& context);
   /// Of a write.

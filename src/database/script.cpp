@@ -9,6 +9,7 @@
 #include <duckdb/parser/statement/detach_statement.hpp>
 #include <duckdb/parser/statement/transaction_statement.hpp>
 
+#include "database/confined_statements.hpp"
 #include "database/first_types.hpp"
 #include "database/maintenance.hpp"
 #include "database/refresh.hpp"
@@ -79,6 +80,10 @@ class Dispatcher {
   Dispatcher(Connection& connection, Parameters parameters)
       : connection_(connection), parameters_(std::move(parameters)) {}
 
+  bool may_stream = false;
+  /// In place of the result.
+  std::shared_ptr<sql::RowStream> stream;
+
   Result operator()(sql::ForDuckDb& theirs) {
     duckdb::SQLStatement& statement = theirs.parsed();
     if (statement.type == duckdb::StatementType::TRANSACTION_STATEMENT) {
@@ -89,6 +94,10 @@ class Dispatcher {
     keep_setting_to_connection(statement);
     if (!can_run_again(theirs)) connection_.forget_scripts(reaches_other_connections(statement));
     connection_.has_temporary_objects |= creates_temporary(statement);
+    const Intent intent = intent_of(connection_, theirs);
+    if (intent == Intent::kReads && statement.type != duckdb::StatementType::SELECT_STATEMENT &&
+        statement.type != duckdb::StatementType::SET_STATEMENT)
+      connection_.note_temporary_change();
 
     sql::PreparedStatement::Outcome outcome;
     bool is_outdated = false;
@@ -99,11 +108,11 @@ class Dispatcher {
       }
       take_first_types(context(), transaction, statement, parameters_);
       const TableFromQuery new_table(context(), transaction, statement, parameters_);
-      outcome = theirs.run(connection_.session(), parameters_);
+      outcome = theirs.run(connection_.session(), parameters_, may_stream);
       new_table.leave_types_open(transaction);
     };
     try {
-      connection_.run(intent_of(connection_, theirs), body);
+      connection_.run(intent, body);
     } catch (const ConflictError&) {
       // It has come to write only after another's commit, and has changed nothing.
       if (!is_outdated || connection_.in_transaction()) throw;
@@ -113,6 +122,10 @@ class Dispatcher {
       return ResultBuilder::count(context(), *affected);
     if (auto* read = std::get_if<sql::PreparedStatement::NamedColumns>(&outcome))
       return ResultBuilder(context(), std::move(read->names), std::move(read->rows)).finish();
+    if (auto* streamed = std::get_if<std::shared_ptr<sql::RowStream>>(&outcome)) {
+      stream = std::move(*streamed);
+      return Result(nullptr);
+    }
     return ResultBuilder::of(context(), *std::get<0>(outcome));
   }
 
@@ -190,6 +203,7 @@ class Dispatcher {
   Result operator()(const sql::Sync& statement) { return sync_table(connection_, statement); }
 
   Result operator()(const sql::Refresh& statement) {
+    const Unconfined as_defined(connection_.session());
     RefreshRun run(connection_, {statement.view, statement.full});
     run.finish();
     return ResultBuilder::of(context(), run.reports());
@@ -275,8 +289,11 @@ std::shared_ptr<std::vector<sql::Statement>> statements_of(Connection& connectio
   constexpr std::size_t kLongestScript = 16384;
   Connection::Scripts& scripts = connection.scripts();
   if (const auto known = scripts.find(text); known != scripts.end()) return known->second;
+  const bool is_confined = connection.session().confinement != nullptr;
+  if (is_confined) refuse_outside_text(connection.session(), text);
   auto statements =
       std::make_shared<std::vector<sql::Statement>>(sql::parse_script(connection.session().user(), text));
+  if (is_confined) std::ranges::for_each(*statements, refuse_outside_statement);
   const auto can_be_kept = [](const sql::Statement& statement) {
     const auto* theirs = std::get_if<sql::ForDuckDb>(&statement);
     return theirs != nullptr ? can_run_again(*theirs) : std::holds_alternative<sql::Refresh>(statement);
@@ -320,6 +337,49 @@ Result run_script(Connection& connection, const std::string& text, Arguments arg
     if (arguments.on_result) arguments.on_result(*result);
   }
   return result ? *result : ResultBuilder::nothing(connection.context());
+}
+
+Answer run_or_stream(Connection& connection, const std::string& text, Parameters parameters) {
+  const auto script = statements_of(connection, text);
+  Dispatcher dispatcher(connection, std::move(parameters));
+  dispatcher.may_stream = connection.in_transaction() && script->size() == 1;
+  std::optional<Result> result;
+  for (sql::Statement& statement : *script) {
+    refuse_another_search_path(connection.context(), statement);
+    result = std::visit(dispatcher, statement);
+  }
+  if (dispatcher.stream) return std::move(dispatcher.stream);
+  return result ? *result : ResultBuilder::nothing(connection.context());
+}
+
+sql::Signature signature_of(Connection& connection, const std::string& text, Types parameters) {
+  const auto script = statements_of(connection, text);
+  sql::Statement& statement = script->back();
+  sql::Signature signature{parameters};
+  const auto like = [&](const Result& result) {
+    signature.names = result.columns();
+    signature.types = ResultBuilder::data_of(result).rows->Types();
+  };
+  if (const auto* theirs = std::get_if<sql::ForDuckDb>(&statement);
+      theirs != nullptr && can_be_described(*theirs)) {
+    std::exception_ptr mistake;
+    connection.read([&](const store::Transaction& /*transaction*/) {
+      try {
+        signature = sql::signature_of(connection.context(), *theirs, std::move(parameters));
+      } catch (const QueryError&) {
+        mistake = std::current_exception();
+      }
+    });
+    if (mistake) std::rethrow_exception(mistake);
+  } else if (std::holds_alternative<sql::Refresh>(statement)) {
+    like(ResultBuilder::of(connection.context(), std::span<const RefreshReport* const>()));
+  } else if (std::holds_alternative<sql::ExplainIncremental>(statement)) {
+    like(std::visit(Dispatcher(connection, {}), statement));
+  } else if (const auto* called = std::get_if<sql::Procedure>(&statement);
+             called && *called == sql::Procedure::kVerify) {
+    like(verification_report(connection).finish());
+  }
+  return signature;
 }
 
 }  // namespace deltaic::database

@@ -88,6 +88,13 @@ bool can_run_again(const sql::ForDuckDb& statement) {
          type == StatementType::TRANSACTION_STATEMENT;
 }
 
+bool can_be_described(const sql::ForDuckDb& statement) {
+  const StatementType type = statement.parsed().type;
+  return statement.writes_rows() || type == StatementType::SELECT_STATEMENT ||
+         type == StatementType::CALL_STATEMENT || type == StatementType::EXPLAIN_STATEMENT ||
+         type == StatementType::EXECUTE_STATEMENT;
+}
+
 bool creates_temporary(const duckdb::SQLStatement& statement) {
   if (statement.type != StatementType::CREATE_STATEMENT) return false;
   const duckdb::CreateInfo& info = *statement.Cast<duckdb::CreateStatement>().info;

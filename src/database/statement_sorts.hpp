@@ -11,6 +11,9 @@ Connection::Intent intent_of(Connection& connection, const sql::ForDuckDb& state
 /// Whether running it leaves the meaning of other statements as it was, so that all can stay prepared.
 bool can_run_again(const sql::ForDuckDb& statement);
 
+/// Whether it may give rows or take parameters, and binding it has no effect.
+bool can_be_described(const sql::ForDuckDb& statement);
+
 /// Whether it may change a setting or an attached database that all connections have.
 bool reaches_other_connections(const duckdb::SQLStatement& statement);
 bool creates_temporary(const duckdb::SQLStatement& statement);

@@ -6,6 +6,7 @@
 #include "sql/definitions.hpp"
 #include "sql/errors.hpp"
 #include "sql/table_functions.hpp"
+#include "store/catalog/refresh_log.hpp"
 #include "store/catalog/storage.hpp"
 #include "streams/sinks/sink_state.hpp"
 #include "streams/sources/database_links.hpp"
@@ -53,23 +54,20 @@ duckdb::unique_ptr<duckdb::GlobalTableFunctionState> list_status(duckdb::ClientC
                                                                  duckdb::TableFunctionInitInput& /*input*/) {
   return sql::called_by_duckdb([&] {
     const store::Transaction& transaction = sql::transaction_of(context);
-    std::map<std::string, duckdb::Value> refreshed;
-    store::Catalog* catalog = transaction.storage().catalog();
-    for (const auto& entry : catalog != nullptr ? catalog->refreshes() : std::vector<store::RefreshEntry>()) {
-      const duckdb::timestamp_tz_t time(static_cast<std::int64_t>(entry.microseconds_since_epoch));
-      if (entry.strategy != "failed") refreshed[entry.name] = duckdb::Value::TIMESTAMPTZ(time);
-    }
+    const store::RefreshLog refreshes(transaction.storage().catalog());
     const std::map<store::ObjectId, std::uint64_t> held = streams::held_log_bytes(transaction);
     auto listing = duckdb::make_uniq<sql::Listing>();
     for (const auto& [id, object] : transaction.objects()) {
       if (!is_users_own(*object)) continue;
-      // One of its name may have been materialized.
-      if (object->kind().is<store::SqlView>()) refreshed.erase(object->name());
-      listing->rows.push_back(
-          {duckdb::Value(object->name()), duckdb::Value(object->kind().name()),
-           refreshed.try_emplace(object->name(), duckdb::LogicalType::TIMESTAMP_TZ).first->second,
-           count_or_null(rows_written(transaction, *object)), count_or_null(unread_files(*object)),
-           count_or_null(held.contains(id) ? std::optional(held.at(id)) : std::nullopt)});
+      duckdb::Value refreshed(duckdb::LogicalType::TIMESTAMP_TZ);
+      for (const store::RefreshEntry& entry : refreshes.of(*object)) {
+        const duckdb::timestamp_tz_t time(static_cast<std::int64_t>(entry.microseconds_since_epoch));
+        if (entry.strategy != "failed") refreshed = duckdb::Value::TIMESTAMPTZ(time);
+      }
+      listing->rows.push_back({duckdb::Value(object->name()), duckdb::Value(object->kind().name()), refreshed,
+                               count_or_null(rows_written(transaction, *object)),
+                               count_or_null(unread_files(*object)),
+                               count_or_null(held.contains(id) ? std::optional(held.at(id)) : std::nullopt)});
     }
     return listing;
   });

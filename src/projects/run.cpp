@@ -312,9 +312,9 @@ void run_and_follow(Store& store, auto& impl, const ScriptOptions& options,
       return tasks;
     });
   });
-  if (!options.follow || options.dry_run) return;
-  if (options.before_following) options.before_following();
-  store.follow(*options.follow);
+  if (options.dry_run) return;
+  if (options.after_commit) options.after_commit();
+  if (options.follow) store.follow(*options.follow);
 }
 
 }  // namespace

@@ -16,6 +16,7 @@ void bind_pipeline(nb::module_& module);
 void bind_query(nb::module_& module);
 void bind_chain(nb::module_& module);
 void bind_function(nb::module_& module);
+void bind_serving(nb::module_& module);
 
 /// The one value that `show` gives to its visitor.
 nb::object python_value(const std::function<void(CellVisitor&)>& show);

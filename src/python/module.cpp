@@ -32,6 +32,7 @@ void bind_errors(nb::module_& module) {
                             "A write that would break a constraint or a reader.");
   bind_error<InputError>(module, "InputError", base,
                          "A file, or rows handed in, that cannot be read as they are.");
+  bind_error<ResumeError>(module, "ResumeError", base, "A subscription whose next changes are not known.");
   bind_error<StoreError>(module, "StoreError", base, "A store that cannot be opened or written.");
 }
 
@@ -50,4 +51,5 @@ NB_MODULE(_core, module) {
   deltaic::python::bind_query(module);
   deltaic::python::bind_chain(module);
   deltaic::python::bind_function(module);
+  deltaic::python::bind_serving(module);
 }

@@ -40,8 +40,8 @@ class ProjectCalls {
     });
   }
 
-  void before_following() {
-    call("following", [&] { project_.attr("before_following")(); });
+  void after_commit() {
+    call("serving", [&] { project_.attr("after_commit")(); });
   }
 
   /// Python's signal handlers run inside it.
@@ -82,7 +82,7 @@ void run_project(Store& store, nb::handle project, const std::vector<std::filesy
   ScriptOptions options{
       .stand_ins = stand_ins,
       .on_step = [&](const StepReport& step) { print(step, format, std::cout, std::cerr); },
-      .before_following = [&] { calls.before_following(); },
+      .after_commit = [&] { calls.after_commit(); },
       .dry_run = has("dry_run"),
       .prune = has("prune"),
       .force = has("force"),

@@ -5,8 +5,9 @@
 
 namespace deltaic::server {
 
-/// The options with a token, which is a new one if they had none. A weak one is an `InputError`.
-ServeOptions with_token(ServeOptions options);
+/// The options with a token, which is a new one if they had none. Any that are not safe are an `InputError`.
+ServeOptions checked(ServeOptions options);
+std::string token_query(const ServeOptions& options);
 
 /// A page from elsewhere can point a name of its own at this machine, and so read the answers. It cannot do
 /// that with an IP address, or with a name that the user has chosen.
@@ -16,7 +17,7 @@ bool is_allowed_host(const ServeOptions& options, const std::string& host_header
 /// another name.
 bool is_on_loopback(const ServeOptions& options, const std::string& host_header);
 
-/// The token comes as a bearer token, from a browser as the password of any user, or as the parameter
+/// Either token comes as a bearer token, from a browser as the password of any user, or as the parameter
 /// `token`.
 bool is_authorized(const ServeOptions& options, const std::string& authorization_header,
                    const std::string& parameter);

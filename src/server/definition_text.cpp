@@ -7,6 +7,8 @@
 namespace deltaic::server {
 namespace {
 
+std::string as_identifier(const std::string& name) { return duckdb::SQLIdentifier::ToString(name); }
+
 std::string span_text(store::Time span) {
   return duckdb::Interval::ToString(duckdb::Interval::FromMicro(span));
 }
@@ -53,7 +55,7 @@ std::string options_text(const store::Object& object) {
 std::string columns_text(const store::Definition& table) {
   std::string text;
   for (const store::Column& column : table.columns) {
-    text += (text.empty() ? " (\n  " : ",\n  ") + column.name + " " + column.type.ToString() +
+    text += (text.empty() ? " (\n  " : ",\n  ") + as_identifier(column.name) + " " + column.type.ToString() +
             (column.not_null ? " NOT NULL" : "") +
             (column.default_sql.empty() ? "" : " DEFAULT " + column.default_sql) +
             (column.is_generated() ? " AS (" + column.generated_sql + ")" : "");
@@ -65,21 +67,30 @@ std::string columns_text(const store::Definition& table) {
   }
   std::string key;
   for (const std::size_t column : table.primary_key)
-    key += (key.empty() ? "" : ", ") + table.columns[column].name;
+    key += (key.empty() ? "" : ", ") + as_identifier(table.columns[column].name);
   return text + (key.empty() ? "" : ",\n  PRIMARY KEY (" + key + ")") + "\n)";
 }
 
 }  // namespace
 
+std::string name_in_sql(const store::Name& name) {
+  return (name.schema == store::kDefaultSchema || name.schema.empty() ? ""
+                                                                      : as_identifier(name.schema) + ".") +
+         as_identifier(name.name);
+}
+
 std::string definition_text(const store::Transaction& transaction, const store::Object& object) {
   const store::Definition& definition = *object.definition;
+  if (object.kind().is<store::SqlView>() || object.kind().is<store::Macro>()) return definition.sql;
   if (object.kind().is<store::FailedRun>()) return "deltaic run " + object.name();
-  const std::string start = "CREATE " + duckdb::StringUtil::Upper(object.kind().name()) + " " + object.name();
+  const std::string start =
+      "CREATE " + duckdb::StringUtil::Upper(object.kind().name()) + " " + name_in_sql(definition.name);
   if (object.category() == store::Category::kMaterializedView)
     return start + options_text(object) + " AS\n" + definition.sql;
   const std::string uri = definition.kind.connector() ? sql_literal(definition.kind.connector()->uri) : "";
   if (object.category() == store::Category::kSink)
-    return start + " FROM " + transaction.get(definition.dependencies.front())->name() + " TO " + uri +
+    return start + " FROM " +
+           name_in_sql(transaction.get(definition.dependencies.front())->definition->name) + " TO " + uri +
            options_text(object);
   return start + columns_text(definition) + (uri.empty() ? "" : " FROM " + uri) + options_text(object);
 }

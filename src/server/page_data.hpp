@@ -1,16 +1,29 @@
-// The JSON that the status page is drawn from. Users' values are strings in it, so that a browser rounds
-// none.
+// The JSON that the status page is drawn from. An object's *key* is its name as SQL has it, after `sink:` or
+// `run:` for those kinds, whose names are apart from the others'.
 #pragma once
 
-#include "store/catalog/transaction.hpp"
+#include "projects/stored_inputs.hpp"
 
 namespace deltaic::server {
 
-/// `{version, objects: [{id, name, kind, inputs, rows, stale, error, …}]}`, each object after its inputs.
-std::string overview_json(const store::Transaction& transaction);
+class Overview {
+ public:
+  explicit Overview(std::shared_ptr<database::Database> database)
+      : connection_(std::move(database), {.read_only = true}) {}
 
-/// `{definition, plan, columns, changes, rejects, refreshes}`. None if the store lists no such object.
-std::optional<std::string> details_json(duckdb::DatabaseInstance& duckdb, store::Transaction& transaction,
-                                        store::ObjectId id);
+  /// `{store, version, objects: [{key, name, kind, inputs, rows, stale, error, …}]}`, as they are now.
+  std::string json();
+
+ private:
+  database::Connection connection_;
+  projects::StoredInputs inputs_{connection_};
+};
+
+/// These two are `QueryError`s if no object has the key. `{definition, plan, columns}` changes only with a
+/// definition.
+std::string definition_json(database::Connection& connection, store::Transaction& transaction,
+                            const std::string& key);
+/// `{rejects, refreshes, versions, since}`. The changes after `since` are few enough to show.
+std::string activity_json(const store::Transaction& transaction, const std::string& key);
 
 }  // namespace deltaic::server

@@ -9,11 +9,11 @@ std::string deltaic::Store::schema(const std::string& glob) {
     std::string text;
     connection.read([&](const store::Transaction& transaction) {
       for (const auto& [id, object] : transaction.objects()) {
-        const bool is_its_own_text = object->kind().is<store::SqlView>() || object->kind().is<store::Macro>();
-        if (!(is_its_own_text || database::is_users_own(*object)) || object->kind().is<store::FailedRun>() ||
+        if (!(object->kind().is<store::Macro>() || database::is_users_own(*object)) ||
+            object->kind().is<store::FailedRun>() ||
             fnmatch(glob.c_str(), object->name().c_str(), FNM_CASEFOLD) != 0)
           continue;
-        text += is_its_own_text ? object->definition->sql : server::definition_text(transaction, *object);
+        text += server::definition_text(transaction, *object);
         text += text.ends_with(';') ? "\n" : ";\n";
       }
     });

@@ -11,12 +11,8 @@ namespace {
 
 class Surveyor {
  public:
-  explicit Surveyor(const store::Transaction& transaction) : transaction_(transaction) {
-    if (store::Catalog* catalog = transaction.storage().catalog()) {
-      for (store::RefreshEntry& entry : catalog->refreshes())
-        refreshes_[entry.name].push_back(std::move(entry));
-    }
-  }
+  explicit Surveyor(const store::Transaction& transaction)
+      : transaction_(transaction), refreshes_(transaction.storage().catalog()) {}
 
   /// Returns its place, unless it is not shown.
   std::optional<std::size_t> visit(const store::ObjectPtr& object) {
@@ -25,7 +21,7 @@ class Surveyor {
     ObjectStatus status{.object = object,
                         .is_stale = transaction_.is_stale(*object),
                         .rejects = sql::find_rejects_table(transaction_, object->id),
-                        .refreshes = refreshes_[object->name()]};
+                        .refreshes = refreshes_.of(*object)};
     for (const store::ObjectId input : object->definition->dependencies) {
       if (const auto place = visit(transaction_.get(input))) status.inputs.push_back(*place);
     }
@@ -46,7 +42,7 @@ class Surveyor {
 
  private:
   const store::Transaction& transaction_;
-  std::map<std::string, std::vector<store::RefreshEntry>> refreshes_;
+  store::RefreshLog refreshes_;
   std::map<store::ObjectId, std::size_t> places_;
 };
 

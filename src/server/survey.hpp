@@ -1,6 +1,7 @@
 #pragma once
 
 #include "store/catalog/object_records.hpp"
+#include "store/catalog/refresh_log.hpp"
 #include "store/catalog/transaction.hpp"
 
 namespace deltaic::server {

@@ -130,14 +130,24 @@ duckdb::DataChunk* ArrowReader::next() {
 NamedRows::NamedRows(duckdb::Connection& connection, std::string name, Rows rows)
     : context_(*connection.context) {
   ArrowReader reader(context_, std::move(rows));
+  auto all = duckdb::make_shared_ptr<duckdb::ColumnDataCollection>(context_, reader.types());
+  duckdb::ColumnDataAppendState append;
+  all->InitializeAppend(append);
+  while (auto* chunk = reader.next()) all->Append(append, *chunk);
+  show(std::move(name), reader.names(), std::move(all));
+}
+
+NamedRows::NamedRows(duckdb::ClientContext& context, std::string name,
+                     const std::vector<std::string>& columns, Collection rows)
+    : context_(context) {
+  show(std::move(name), columns, std::move(rows));
+}
+
+void NamedRows::show(std::string name, const std::vector<std::string>& columns, Collection rows) {
   auto table = duckdb::make_uniq<NamedTable>();
   table->name = duckdb::Identifier(std::move(name));
-  for (const auto& column : reader.names()) table->columns.emplace_back(column);
-  table->rows = duckdb::make_shared_ptr<duckdb::ColumnDataCollection>(context_, reader.types());
-  duckdb::ColumnDataAppendState append;
-  table->rows->InitializeAppend(append);
-  while (auto* chunk = reader.next()) table->rows->Append(append, *chunk);
-
+  for (const auto& column : columns) table->columns.emplace_back(column);
+  table->rows = std::move(rows);
   table_ = table.get();
   context_.config.replacement_scans.push_back(
       duckdb::make_shared_ptr<duckdb::ReplacementScan>(find_named_table, std::move(table)));

@@ -35,12 +35,18 @@ class ArrowReader {
 /// of the catalog with the same name hides it, so the caller should refuse such a name.
 class NamedRows {
  public:
+  using Collection = duckdb::shared_ptr<duckdb::ColumnDataCollection>;
+
   NamedRows(duckdb::Connection& connection, std::string name, Rows rows);
+  NamedRows(duckdb::ClientContext& context, std::string name, const std::vector<std::string>& columns,
+            Collection rows);
   NamedRows(const NamedRows&) = delete;
   NamedRows& operator=(const NamedRows&) = delete;
   ~NamedRows();
 
  private:
+  void show(std::string name, const std::vector<std::string>& columns, Collection rows);
+
   duckdb::ClientContext& context_;
   const duckdb::ReplacementScanData* table_;
 };

@@ -8,6 +8,7 @@
 #include "sql/catalog.hpp"
 #include "sql/clock_setting.hpp"
 #include "sql/clock_watch.hpp"
+#include "sql/confinement.hpp"
 #include "sql/digest.hpp"
 #include "sql/folds.hpp"
 #include "sql/key_join.hpp"
@@ -34,8 +35,10 @@ duckdb::shared_ptr<duckdb::DatabaseInstance> start_instance() {
     }
   }
   use_store_catalog(config);
+  config.file_system = Confinement::file_system();
   duckdb::DuckDB started(kCatalogName, &config);
   keep_private(*started.instance, spill_folder);
+  Confinement::guard_plans(*started.instance);
 
   duckdb::ExtensionLoader loader(*started.instance, "deltaic");
   loader.RegisterFunction(scan_function());

@@ -17,6 +17,7 @@
 #include "sql/binding.hpp"
 #include "sql/clock_watch.hpp"
 #include "sql/direct_plan.hpp"
+#include "sql/row_stream.hpp"
 
 namespace deltaic::sql {
 namespace {
@@ -58,34 +59,31 @@ std::string outline_of(duckdb::LogicalOperator& plan) {
   return outline + ')';
 }
 
-duckdb::QueryNode& node_of(duckdb::SQLStatement& statement) {
+duckdb::QueryNode* node_of(duckdb::SQLStatement& statement) {
   switch (statement.type) {
     case StatementType::INSERT_STATEMENT:
-      return *statement.Cast<duckdb::InsertStatement>().node;
+      return statement.Cast<duckdb::InsertStatement>().node.get();
     case StatementType::UPDATE_STATEMENT:
-      return *statement.Cast<duckdb::UpdateStatement>().node;
+      return statement.Cast<duckdb::UpdateStatement>().node.get();
     case StatementType::DELETE_STATEMENT:
-      return *statement.Cast<duckdb::DeleteStatement>().node;
+      return statement.Cast<duckdb::DeleteStatement>().node.get();
     case StatementType::MERGE_INTO_STATEMENT:
-      return *statement.Cast<duckdb::MergeIntoStatement>().node;
+      return statement.Cast<duckdb::MergeIntoStatement>().node.get();
+    case StatementType::SELECT_STATEMENT:
+      return statement.Cast<duckdb::SelectStatement>().node.get();
     default:
-      return *statement.Cast<duckdb::SelectStatement>().node;
+      return nullptr;
   }
 }
 
 /// Casts each parameter to the type that it has been given. Nothing else tells that of `id + ?`.
-void state_types(duckdb::QueryNode& query, const Parameters& parameters) {
-  using Parsed = duckdb::unique_ptr<duckdb::ParsedExpression>;
-  const std::function<void(Parsed&)> visit = [&](Parsed& part) {
-    duckdb::ParsedExpressionIterator::EnumerateChildren(*part, visit);
-    if (part->GetExpressionClass() == duckdb::ExpressionClass::SUBQUERY)
-      state_types(*part->Cast<duckdb::SubqueryExpression>().SubqueryMutable()->node, parameters);
+void state_types(duckdb::SQLStatement& statement, const Parameters& parameters) {
+  for_each_expression(statement, [&](duckdb::unique_ptr<duckdb::ParsedExpression>& part) {
     if (part->GetExpressionClass() != duckdb::ExpressionClass::PARAMETER) return;
     const duckdb::Value& given =
         parameters.at(part->Cast<duckdb::ParameterExpression>().Identifier()).GetValue();
     if (!given.IsNull()) part = duckdb::make_uniq<duckdb::CastExpression>(given.type(), std::move(part));
-  };
-  duckdb::ParsedExpressionIterator::EnumerateQueryNodeChildren(query, visit);
+  });
 }
 
 /// DuckDB leaves hash tables and the like in a plan until it runs again.
@@ -128,7 +126,32 @@ duckdb::unique_ptr<duckdb::QueryResult> last_result(duckdb::unique_ptr<duckdb::Q
   return result;
 }
 
+/// `plan` is released once the statement has ended.
+PreparedStatement::Outcome have_duckdb_run(Session& session,
+                                           duckdb::unique_ptr<duckdb::SQLStatement> statement,
+                                           const duckdb::QueryParameters& options, bool streams,
+                                           std::shared_ptr<void> plan = {}) {
+  if (!streams) return last_result(session.context().Query(std::move(statement), options));
+  auto submitted = session.context().Submit(std::move(statement), options);
+  if (submitted->HasError()) rethrow(submitted->GetErrorObject());
+  return std::make_shared<RowStream>(session, std::move(submitted), std::move(plan));
+}
+
 }  // namespace
+
+void for_each_expression(duckdb::SQLStatement& statement,
+                         const std::function<void(duckdb::unique_ptr<duckdb::ParsedExpression>&)>& visit) {
+  using Iterator = duckdb::ParsedExpressionIterator;
+  const std::remove_cvref_t<decltype(visit)> descend =
+      [&](duckdb::unique_ptr<duckdb::ParsedExpression>& part) {
+        Iterator::EnumerateChildren(*part, descend);
+        if (part->GetExpressionClass() == duckdb::ExpressionClass::SUBQUERY)
+          Iterator::EnumerateQueryNodeChildren(
+              *part->Cast<duckdb::SubqueryExpression>().SubqueryMutable()->node, descend);
+        visit(part);
+      };
+  if (duckdb::QueryNode* query = node_of(statement)) Iterator::EnumerateQueryNodeChildren(*query, descend);
+}
 
 /// The statement for one list of parameter types. With neither `direct` nor `planned`, it is bound at each
 /// run.
@@ -146,7 +169,7 @@ struct PreparedStatement::Form {
     if (parameters.empty()) return keep(session, statement, parameters, with_constants, tables);
     for (const bool states_types : {false, true}) {
       auto copy = statement.Copy();
-      if (states_types) state_types(node_of(*copy), parameters);
+      if (states_types) state_types(*copy, parameters);
       duckdb::Planner planner(context);
       planner.CreatePlan(std::move(copy));
       if (!planner.properties.bound_all_parameters ||
@@ -214,17 +237,18 @@ struct PreparedStatement::Form {
     return true;
   }
 
-  duckdb::unique_ptr<duckdb::QueryResult> run_planned(duckdb::ClientContext& context) {
+  Outcome run_planned(Session& session, bool streams) {
     auto execute = duckdb::make_uniq<duckdb::ExecuteStatement>();
     const duckdb::Identifier name = execute->name = duckdb::Identifier("deltaic statement");
     execute->query = planned->unbound_statement->query;
     for (const auto& [parameter, place] : values) execute->bound_values[parameter] = *place;
-    auto& known = duckdb::ClientData::Get(context).prepared_statements;
+    auto& known = duckdb::ClientData::Get(session.context()).prepared_statements;
     known[name] = planned;
-    auto result = context.Query(std::move(execute), duckdb::QueryParameters());
-    known.erase(name);
-    drop_states(planned->physical_plan->Root());
-    return last_result(std::move(result));
+    return have_duckdb_run(session, std::move(execute), {}, streams,
+                           {nullptr, [&known, name, ran = planned](void*) {
+                              known.erase(name);
+                              drop_states(ran->physical_plan->Root());
+                            }});
   }
 
   duckdb::identifier_map_t<duckdb::LogicalType> types;
@@ -281,8 +305,9 @@ PreparedStatement::Form* PreparedStatement::form_for(Session& session, Parameter
   return &*form;
 }
 
-PreparedStatement::Outcome PreparedStatement::run(Session& session, Parameters& parameters) {
+PreparedStatement::Outcome PreparedStatement::run(Session& session, Parameters& parameters, bool may_stream) {
   duckdb::ClientContext& context = session.context();
+  const bool streams = may_stream && statement_->type == StatementType::SELECT_STATEMENT;
   // Whoever watches what is bound or planned must see each run.
   const bool is_plain = (writes_rows() || statement_->type == StatementType::SELECT_STATEMENT) &&
                         statement_->query.size() <= kLongestPreparedText && !session.is_watched() &&
@@ -290,7 +315,7 @@ PreparedStatement::Outcome PreparedStatement::run(Session& session, Parameters& 
   Form* form = is_plain ? form_for(session, parameters) : nullptr;
   std::optional<std::uint64_t> affected;
   if (form != nullptr && (form->direct || form->planned) && form->set_values(context, parameters)) {
-    if (form->planned) return form->run_planned(context);
+    if (form->planned) return form->run_planned(session, streams);
     DirectPlan::Rows rows;
     try_in_transaction(context, [&] {
       if (form->direct->writes()) {
@@ -308,7 +333,7 @@ PreparedStatement::Outcome PreparedStatement::run(Session& session, Parameters& 
 
   duckdb::QueryParameters options;
   if (!parameters.empty()) options.statement_args = parameters;
-  return last_result(context.Query(statement_->Copy(), options));
+  return have_duckdb_run(session, statement_->Copy(), options, streams);
 }
 
 }  // namespace deltaic::sql

@@ -6,6 +6,12 @@ namespace deltaic::sql {
 
 using Parameters = duckdb::identifier_map_t<duckdb::BoundParameterData>;
 
+class RowStream;
+
+/// Visits the expressions of a query or a write, each after its parts. Other statements have none.
+void for_each_expression(duckdb::SQLStatement& statement,
+                         const std::function<void(duckdb::unique_ptr<duckdb::ParsedExpression>&)>& visit);
+
 /// A statement of DuckDB's, with what its earlier runs on one session have made of it.
 ///
 /// The first run binds the parameters as constants. From the second on, a query or a write that reads only
@@ -29,10 +35,11 @@ class PreparedStatement {
     duckdb::unique_ptr<duckdb::ColumnDataCollection> rows;
   };
 
-  /// DuckDB's result, only the number of rows affected, or only a query's rows.
-  using Outcome = std::variant<duckdb::unique_ptr<duckdb::QueryResult>, std::uint64_t, NamedColumns>;
+  /// DuckDB's result, only the number of rows affected, or only a query's rows, at once or as a stream.
+  using Outcome = std::variant<duckdb::unique_ptr<duckdb::QueryResult>, std::uint64_t, NamedColumns,
+                               std::shared_ptr<RowStream>>;
   /// Throws errors as our classes.
-  Outcome run(Session& session, Parameters& parameters);
+  Outcome run(Session& session, Parameters& parameters, bool may_stream = false);
 
  private:
   struct Form;

@@ -10,6 +10,7 @@
 #include "sql/alter.hpp"
 #include "sql/binding.hpp"
 #include "sql/catalog.hpp"
+#include "sql/confinement.hpp"
 #include "sql/definitions.hpp"
 #include "sql/errors.hpp"
 #include "sql/indexes.hpp"
@@ -98,6 +99,9 @@ StoreSchema::Entry StoreSchema::LookupEntry(duckdb::CatalogTransaction transacti
       session->entry_for(context, *object, store::has_rows(object->category()) ? column_limit : std::nullopt);
   if (gives_table(entry->type) != gives_table(lookup.GetCatalogType())) return nullptr;
   if (scope != nullptr) scope->note(object->id);
+  if (const Confinement* confinement = session->confinement;
+      confinement != nullptr && (object->kind().is<store::SqlView>() || object->kind().is<store::Macro>()))
+    confinement->check_text(*context.db, object->definition->sql);
   return entry.get();
 }
 

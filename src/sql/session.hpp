@@ -12,6 +12,8 @@
 
 namespace deltaic::sql {
 
+class Confinement;
+
 /// One user's connections to DuckDB. They see the store transaction that it shows, as that is at the moment,
 /// whatever DuckDB transaction they are in. For one thread at a time, and the workers of its queries.
 class Session {
@@ -71,6 +73,8 @@ class Session {
 
   /// The rows of an `INSERT` into this table are its whole new state.
   store::ObjectId synced_table = 0;
+  /// Set for a client that may reach nothing but the store. It must outlive the session.
+  std::atomic<const Confinement*> confinement = nullptr;
 
  private:
   struct CachedEntry {

@@ -1,10 +1,14 @@
 """`deltaic serve` beside a test."""
 
 import http.client
+import re
 import socket
+import subprocess
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
 from urllib.parse import parse_qs, urlsplit
+
+import psycopg
 
 from jobs import Job
 
@@ -12,7 +16,7 @@ from jobs import Job
 class Server(Job):
     def __init__(self, store, *flags, port=0):
         super().__init__("serve", "--store", str(store), "--port", str(port), *flags)
-        self.address = self.wait_for(lambda: self.output.endswith("\n") and self.output.split()[-1])
+        self.address = self.wait_for(lambda: re.findall(r"https?://\S+(?=\n)", self.output))[0]
         self.port = urlsplit(self.address).port
         #: The one that it has made, if it was given none.
         self.token = parse_qs(urlsplit(self.address).query).get("token", [""])[0]
@@ -60,3 +64,45 @@ class Relay:
                     self.is_holding.set()
                     self.released.wait()
                     return
+
+
+class SqlServer(Server):
+    """One that takes SQL. It is the writer, unless `write` is false."""
+
+    TOKEN = "the-token-of-the-tests"
+
+    def __init__(self, store, *flags, write=True, sql_port=0):
+        flags = ("--token", self.TOKEN, "--sql-port", str(sql_port), *flags, *(["--write"] if write else []))
+        super().__init__(store, *flags)
+        self.token = self.TOKEN
+        self.sql_port = urlsplit(self.wait_for(lambda: re.findall(r"postgresql://\S+\n", self.output))[0]).port
+
+    def uri(self, user="owner", password=TOKEN):
+        return f"postgresql://{user}:{password}@127.0.0.1:{self.sql_port}/store"
+
+    def connect(self, autocommit=True, **settings):
+        return psycopg.connect(self.uri(), autocommit=autocommit, **settings)
+
+
+def psql(uri, *commands, stdin=None):
+    words = [word for command in commands for word in ("-c", command)]
+    done = subprocess.run(["psql", "-Xq", "-v", "ON_ERROR_STOP=1", uri, *words], input=stdin, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout
+
+
+def events(port, path, **headers):
+    """The server-sent events of a path, each with its fields. The first, which is empty, says that it has begun."""
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
+    connection.request("GET", path, headers=headers)
+    with closing(connection), connection.getresponse() as response:
+        assert response.status == 200, response.read()
+        yield {}
+        fields = {}
+        for line in response:
+            name, _, value = line.decode().rstrip("\n").partition(":")
+            if name:
+                fields[name] = fields.get(name, "") + value.removeprefix(" ")
+            elif "data" in fields and not value:
+                yield fields
+                fields = {}

@@ -1,19 +1,14 @@
-"""`deltaic serve`, and its page in a browser."""
+"""`deltaic serve` over HTTP."""
 
 import base64
-import os
-import shutil
 import socket
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 import pytest
-from selenium import webdriver
-from selenium.common.exceptions import StaleElementReferenceException
-from selenium.webdriver.common.by import By
 
 import deltaic
-from jobs import append, eventually
+from jobs import append
 from serving import Server
 
 MARKUP = "<img src=x onerror=\"document.title='run'\">"
@@ -67,14 +62,19 @@ def test_it_only_reads_and_only_for_its_own_names(store, server):
     for host in ("shop.example", "127.0.0.1.shop.example", "localhost.shop.example", ""):
         assert server.get("/metrics", Host=host)[0] == 403
     assert server.get("/changes?table=clicks", "POST")[0] == 405
-    for path in ("/changes?table=clicks;DROP%20SINK%20out", "/changes?table=%22", "/page/object?id=999", "/catalog.db"):
+    for path in (
+        "/changes?table=clicks;DROP%20SINK%20out",
+        "/changes?table=%22",
+        "/page/activity?key=none",
+        "/catalog.db",
+    ):
         assert server.get(path)[0] == 404
     assert server.get("/changes?table=clicks&cursor=nonsense", Range="bytes=5-1000000")[0] == 200
     assert store.version == version
 
 
 def test_it_makes_a_token_which_only_health_and_metrics_can_do_without(server):
-    paths = "/ /page.js /page.css /page/objects /page/object?id=1 /schema?table=clicks /changes?table=clicks /health/"
+    paths = "/ /page.js /page.css /page/objects /page/definition?key=clicks /schema?table=clicks /changes?table=clicks /health/"
     assert {server.get(path, Authorization="")[0] for path in paths.split()} == {401}
     for path in ("/health", "/metrics", f"/?token={server.token}"):
         assert server.get(path, Authorization="")[0] == 200
@@ -123,66 +123,3 @@ def test_a_token_that_is_given_is_needed_and_not_printed(server, cli):
             (basic, 200),
         ]:
             assert guarded.get("/", Authorization=header, Host="shop.example")[0] == status
-
-
-@pytest.fixture
-def browser(tmp_path):
-    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    assert program and driver, "chromium and chromedriver are not on PATH; run the tests with `make test`"
-    options = webdriver.ChromeOptions()
-    options.binary_location = program
-    quiet = ["gpu", "quic", "background-networking", "component-update", "sync", "dev-shm-usage"]
-    flags = [
-        "--headless",
-        "--no-first-run",
-        f"--user-data-dir={tmp_path / 'profile'}",
-        *(f"--disable-{q}" for q in quiet),
-    ]
-    flags.append("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-    if os.geteuid() == 0:
-        flags.append("--no-sandbox")
-    for flag in flags:
-        options.add_argument(flag)
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as started:
-        yield started
-
-
-def test_the_page_shows_the_graph_and_each_object_and_keeps_up(store, server, browser):
-    def texts(selector):
-        return browser.execute_script(
-            "return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)", selector
-        )
-
-    def choose(name):
-        def click():
-            with suppress(StaleElementReferenceException):
-                browser.find_elements(By.CSS_SELECTOR, "nav a")[texts("nav a > title").index(name)].click()
-            return texts("h2")[0].startswith(name)
-
-        eventually(click)
-
-    browser.get(server.address)
-    eventually(lambda: texts("h2"))
-    assert sorted(texts("nav a > title")) == ['<b>"t', "clicks", "minutes", "numbers", "out"]
-    assert len(texts("nav path")) == 3
-    choose("minutes")
-    definition, plan = texts("pre")
-    assert definition.startswith("CREATE CONTINUOUS TABLE minutes AS")
-    assert "aggregate" in plan
-    assert "2026-01-01 10:00:00" in texts("tr.added td")
-    assert "late: its output was already final" in texts("td")
-    assert len(texts(".chart rect")) == 1
-    choose("clicks")
-    assert MARKUP in texts("td")
-
-    store.sql('INSERT INTO "<b>""t" VALUES (\'1\')')
-    eventually(lambda: texts("nav .stale > title") == ["numbers"])
-    fail_a_view(store)
-    eventually(lambda: texts("nav .failing > title") == ["numbers"])
-    choose("numbers")
-    assert "<i>x</i>" in texts(".error")[0]
-    assert (texts("img, b, i"), browser.title) == ([], "Deltaic")
-    loaded = browser.execute_script("return performance.getEntriesByType('resource').map(entry => entry.name)")
-    assert all(address.startswith(server.address.partition("?")[0]) for address in loaded)
-    assert browser.get_log("browser") == []

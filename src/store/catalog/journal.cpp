@@ -142,13 +142,14 @@ void Journal::write_staged(std::unique_lock<std::mutex>& lock) {
   const Commit& commit = several ? *several : *commits.front();
   const std::vector<Garbage> collected = collectable_garbage();
   catalog_->commit(*before, commit, collected, is_in_doubt_);
-  lock_file_->note_commit(commit.after->sequence);
   remove_files(collected);
 
   lock.lock();
   garbage_.erase(garbage_.begin(), garbage_.begin() + std::ssize(collected));
   if (!commit.garbage.empty()) garbage_.push_back(commit.garbage);
   durable_ = commit.after;
+  // This wakes those who watch the file, so they must find the commit.
+  lock_file_->note_commit(commit.after->sequence);
   staged_.erase(staged_.begin(), staged_.begin() + std::ssize(group));
   for (const Ticket& ticket : group) ticket->is_over = true;
 }

@@ -348,6 +348,8 @@ struct Object {
   Version version = 0;
   Contents contents;
   Progress progress;
+  /// The last version that changed its columns, of which its changelog says nothing.
+  Version reshaped = 0;
 
   const Kind& kind() const { return definition->kind; }
   Category category() const { return kind().category(); }

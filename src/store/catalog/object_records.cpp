@@ -449,6 +449,7 @@ std::string state_record(const Object& object) {
   out.number(object.version);
   out.bytes(contents_record(object.contents));
   out.bytes(progress_record(object.progress));
+  out.number(object.reshaped);
   return out.finish();
 }
 
@@ -461,7 +462,8 @@ Object read_object(ObjectId id, std::string_view definition, std::string_view st
                 .created = in.number(),
                 .version = in.number(),
                 .contents = read_contents(RecordReader(in.bytes()), open),
-                .progress = read_progress(RecordReader(in.bytes()), open)};
+                .progress = read_progress(RecordReader(in.bytes()), open),
+                .reshaped = in.at_end() ? 0 : in.number()};
   object.contents.layouts = std::move(layouts);
   return object;
 }

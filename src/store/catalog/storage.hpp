@@ -28,6 +28,8 @@ class Storage {
   /// For a client with a timeout. Call it before taking the turn, so that others need not wait behind it.
   void wait_for_other_process(const Client& client);
   void refuse_if_in_doubt() const;
+  /// As `LockFile::announce`.
+  void announce(const std::string& address) { lock_->announce(address); }
 
   /// Gives up the writer's lock. The caller has the turn, and nothing is staged.
   void resign();

@@ -63,13 +63,19 @@ LockFile::~LockFile() {
 bool LockFile::lock_for_writing() {
   check();
   if (set(F_WRLCK, kWriterByte)) {
-    // The name only improves another process's error, so a full disk need not stop the writer here.
-    const std::string holder = describe_this_process() + "\n";
-    [[maybe_unused]] const auto written = pwrite(descriptor_, holder.data(), holder.size(), 0);
+    announce("");
     return true;
   }
   if (errno != EAGAIN && errno != EACCES) fail("write to");
   return false;
+}
+
+void LockFile::announce(const std::string& address) noexcept {
+  // This only improves another process's error, so a full disk need not stop the writer here.
+  const std::string holder =
+      describe_this_process() + (address.empty() ? "" : ", which takes SQL at " + address) + "\n";
+  [[maybe_unused]] const auto written =
+      pwrite(descriptor_, holder.data(), std::min<std::size_t>(holder.size(), kNoteOffset), 0);
 }
 
 void LockFile::unlock_for_writing() { set(F_UNLCK, kWriterByte); }

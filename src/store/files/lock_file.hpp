@@ -7,6 +7,7 @@
 //
 // From byte 128 the file has the sequence of a commit that is durable, and the XXH3 of that, as two u64. They
 // are never synced. SQLite takes a damaged log for one that ends early, and only they can tell the two apart.
+// Each commit writes them, so watching the file tells of commits.
 #pragma once
 
 #include <cstdint>
@@ -29,6 +30,8 @@ class LockFile {
   bool lock_for_writing();
   void unlock_for_writing();
   bool has_other_writer() const;
+  /// For the writer: tells those whom it keeps out where it takes SQL, or that it does not.
+  void announce(const std::string& address) noexcept;
   /// Who has it, for an error.
   std::string writer() const;
   /// Throws if the file has been removed, since a second writer could then lock a new one.

@@ -45,6 +45,7 @@ class RecordReader {
   std::uint64_t number();
   std::string_view bytes();
   std::string text() { return std::string(bytes()); }
+  bool at_end() const { return rest_.empty(); }
   bool flag() { return number() != 0; }
   std::optional<std::uint64_t> optional_number();
 

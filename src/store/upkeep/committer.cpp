@@ -67,6 +67,11 @@ class CommitBuilder {
     if (is_new_version(before, object)) {
       makes_version_ = true;
       object.version = version_;
+      const auto shown = [](const Column& column) { return std::tie(column.name, column.type); };
+      if (before != nullptr && before->definition != object.definition &&
+          (before->contents.layout() != object.contents.layout() ||
+           !std::ranges::equal(before->definition->columns, object.definition->columns, {}, shown, shown)))
+        object.reshaped = version_;
     }
     const Position start = before == nullptr ? Position{} : before->contents.position;
     if (before != nullptr) trim_history(*before, object);

@@ -1,0 +1,53 @@
+// PostgreSQL's transactions on a connection's. Statements that come together are one transaction even without
+// `BEGIN`. The store's own starts only with the first statement that needs it.
+#pragma once
+
+#include "wire/sessions/client.hpp"
+#include "wire/sessions/commands.hpp"
+
+namespace deltaic::wire {
+
+class Transactions {
+ public:
+  /// `before_end` is called before the store's transaction ends or fails, with whether it commits.
+  Transactions(Client& client, std::function<void(bool commits)> before_end)
+      : client_(client), before_end_(std::move(before_end)) {}
+
+  /// As `ReadyForQuery` tells it.
+  char status() const { return has_failed_ ? 'E' : client_.is_in_block ? 'T' : 'I'; }
+  void refuse_if_failed() const;
+
+  /// Call before each statement that uses the store. One that `is_alone` commits by itself, unless a
+  /// transaction is open.
+  void prepare(bool is_alone);
+  void take_turn();
+  /// Call before a setting changes.
+  void note_settings();
+
+  /// These return their tags.
+  std::string run(const Begin& begin);
+  std::string run(const EndTransaction& end);
+  std::string run(const Savepoint& savepoint);
+
+  /// At the end of the statements that came together.
+  void sync();
+  /// After any error.
+  void fail();
+
+ private:
+  struct Mark {
+    std::string name;
+    Settings::State settings;
+  };
+
+  void end(bool commits);
+
+  Client& client_;
+  std::function<void(bool)> before_end_;
+  bool has_failed_ = false;
+  std::vector<Mark> marks_;
+  /// As they were at its start, once it has changed one.
+  std::optional<Settings::State> settings_;
+};
+
+}  // namespace deltaic::wire
