@@ -35,11 +35,13 @@ test: build build/dbt/installed
 # The long forms of the proofs in docs/reliability.md. Any of these sizes can be given on the command line.
 torture: export TORTURE_POINTS ?= 1000000
 torture: export TORTURE_KILLS ?= 1000
+torture: export TORTURE_SERVER_KILLS ?= 100
 torture: export TORTURE_FLIPS ?= 1000
 torture: export TORTURE_COMMITS ?= 10000
 torture: build fuzz
 	$(BUILD)/deltaic_torture --gtest_brief=1
 	pytest -s tests/python/test_endurance.py
+	pytest tests/python/test_sql_port.py -k pgbench
 	DELTAIC_MODEL_SEEDS=500 pytest -n auto tests/python/test_model.py
 	DELTAIC_KILLS=100 DELTAIC_DEBEZIUM=1 pytest -s tests/python/test_postgres_kills.py tests/python/test_postgres_debezium.py
 	DELTAIC_JOB_ROWS=30000000 pytest tests/python/test_large_jobs.py
@@ -83,6 +85,7 @@ bench: build build/datachain/bin/datachain build/dbt/installed
 	python bench/footprint.py
 	python bench/rebuild.py
 	python bench/serving.py
+	python bench/sql_port.py
 	python bench/warehouse.py tpch
 	python bench/warehouse.py tpch --also customer part
 	python bench/warehouse.py tpcds

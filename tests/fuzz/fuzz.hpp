@@ -10,6 +10,7 @@ namespace deltaic::fuzz {
 
 void read_text(std::string_view bytes);
 void read_avro(std::string_view bytes);
+void read_wire(std::string_view bytes);
 void parse_statements(std::string_view bytes);
 void read_records(std::string_view bytes);
 void read_columns(std::string_view changes);

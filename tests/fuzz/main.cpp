@@ -20,7 +20,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* bytes, std::size_t size) {
     const std::map<std::string_view, void (*)(std::string_view)> targets{
         {"text", read_text},       {"avro", read_avro},       {"statements", parse_statements},
         {"records", read_records}, {"columns", read_columns}, {"rows", round_trip_rows},
-        {"runs", round_trip_runs}};
+        {"runs", round_trip_runs}, {"wire", read_wire}};
     const char* name = std::getenv("FUZZ_TARGET");
     return targets.at(name != nullptr ? name : "text");
   }();

@@ -7,6 +7,7 @@ import gzip
 import io
 import json
 import os
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -42,7 +43,35 @@ DEFAULTS = avro.record(
     a={"type": {"type": "array", "items": avro.record("In", d=avro.logical("int", "date"))}, "default": [{"d": 1}]},
     b={"type": avro.logical("bytes", "decimal", precision=4), "default": "a", "aliases": ["c"]},
 )
+COMMANDS = [
+    b"BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL a.b = 'x', 1; SAVEPOINT s; ROLLBACK TO s; SHOW TIME ZONE",
+    b"COPY t (a) FROM STDIN WITH (FORMAT csv, DELIMITER E'\\t'); COPY (SUBSCRIBE v SINCE 3) TO STDOUT BINARY",
+    b"DECLARE c CURSOR WITH HOLD FOR SELECT $1 FOR UPDATE; FETCH FORWARD 2 FROM c; CLOSE ALL; DEALLOCATE p",
+    b"SELECT c.a[1]::pg_catalog.regclass, CAST(f(x) AS regtype), indkey FROM pg_class WHERE a OPERATOR(pg_catalog.~) b",
+]
+TEXT_VALUES = [
+    b"-1.50e3",
+    b"0044-03-15 12:00:00+01 BC",
+    b"1 mon +02:00",
+    b"\\x00ff",
+    b'{{1,NULL},{"2",3}}',
+    b"t",
+    b"10",
+]
+WIRE = [
+    b"\0\0\3\0\0user\0me\0\0",
+    b"\1n,,n=,r=abc\np=" + b"A" * 43 + b"=",
+    b'\2\1\0\3a,"b""\n",\r\n\\.\n',
+    b"\2\2\0\3PGCOPY\n\xff\r\n" + b"\0" * 10 + b"\1\0\0\0\1a\xff\xff",
+    b"\3Bp\0s\0\0\1\0\1\0\1\0\0\0\1a\0\0",
+    b"\3Ps\0SELECT $1\0\0\1\0\0\0\x17",
+    b"\4\2\x0f\0\2\0\0\x40\0\0\2\0\1\x13\x88",
+    b"\4\3\4" + struct.pack("!7i", 1, 0, 23, 1, 1, 4, 7),
+    *(b"\3Q" + text + b"\0" for text in COMMANDS),
+    *(bytes([4, text.startswith(b"{"), type]) + text for text in TEXT_VALUES for type in range(18)),
+]
 SEEDS = {
+    "wire": WIRE,
     "avro": [
         b"00" + avro_record(avro.EVERYTHING, ROW),
         b"00" + avro_record(DEFAULTS, {"a": [], "b": b"a"}),

@@ -16,6 +16,7 @@ BENCH = Path(__file__).resolve().parents[2] / "bench"
         ("refresh.py --rows 20000 --rounds 3 --only revenue reprice top_n", 3),
         ("rebuild.py --rows 10000", 5),
         ("serving.py --rows 1000 --writes 64 --views 16", 4),
+        ("sql_port.py --rows 2000 --customers 500 --seconds 1 --runs 1 --subscribers 3 --commits 3", 6),
         ("warehouse.py tpch --scale 0.01 --rounds 2 --also part", 8),
     ],
 )

@@ -74,7 +74,7 @@ def test_it_only_reads_and_only_for_its_own_names(store, server):
 
 
 def test_it_makes_a_token_which_only_health_and_metrics_can_do_without(server):
-    paths = "/ /page.js /page.css /page/objects /page/definition?key=clicks /schema?table=clicks /changes?table=clicks /health/"
+    paths = "/ /page.js /page.css /page/objects /page/activity /schema?table=clicks /changes?table=clicks /health/"
     assert {server.get(path, Authorization="")[0] for path in paths.split()} == {401}
     for path in ("/health", "/metrics", f"/?token={server.token}"):
         assert server.get(path, Authorization="")[0] == 200

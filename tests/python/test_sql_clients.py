@@ -205,7 +205,9 @@ def test_psycopg(same, binary):
                     return "".join(f"{byte:08b}" for byte in value[4:])[: value[3]]
                 return psycopg.types.json.Json(value) if oid == 114 and value is not None else value
 
-            values = [[parameter(n, t[0], value) for n, t, value in zip(names, types, row)] for row in rows]
+            values = [
+                [parameter(n, t[0], value) for n, t, value in zip(names, types, row, strict=True)] for row in rows
+            ]
             cursor.executemany(f"INSERT INTO every_copy VALUES ({', '.join(['%s'] * len(types))})", values)
             return repr(rows).replace("Etc/UTC", "UTC"), types
 
@@ -318,7 +320,7 @@ def test_jdbc(uris):
     artifact = "-Dartifact=org.postgresql:postgresql:42.7.13"
     jars = fetched("pgjdbc-42.7.13", "mvn", "-q", "-B", "dependency:copy", artifact, "-DoutputDirectory=.")
     arguments = []
-    for uri, schema in zip(uris, ["main", "public"]):
+    for uri, schema in zip(uris, ["main", "public"], strict=True):
         psql(uri, "DELETE FROM every_copy")
         arguments += [re.sub(r"//(\w+):?(.*)@(.*)", r"//\3?user=\1&password=\2", f"jdbc:{uri}"), schema]
     output = output_of("java", "-XX:TieredStopAtLevel=1", "-cp", f"{jars}/*", CLIENTS / "Client.java", *arguments)

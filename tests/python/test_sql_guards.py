@@ -241,7 +241,8 @@ def test_off_loopback_it_needs_tls_which_serves_both_ports(store, cli, monkeypat
         monkeypatch.setenv("SSL_CERT_FILE", "cert.pem")
         cli(
             "sql",
-            f"CREATE SOURCE m FROM '{server.address}' WITH (format = 'deltaic', table = 't', token = 'env:DELTAIC_READ_TOKEN'); REFRESH",
+            f"""CREATE SOURCE m FROM '{server.address}'
+                WITH (format = 'deltaic', table = 't', token = 'env:DELTAIC_READ_TOKEN'); REFRESH""",
         )
 
 

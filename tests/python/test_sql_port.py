@@ -349,12 +349,16 @@ def test_pgbench_keeps_its_balances_through_kills():
             server.uri(),
             """
             CREATE TABLE pgbench_branches AS SELECT 1 AS bid, 0 AS bbalance;
-            CREATE TABLE pgbench_tellers (tid INT PRIMARY KEY, tbalance INT); INSERT INTO pgbench_tellers SELECT range, 0 FROM range(1, 11);
-            CREATE TABLE pgbench_accounts (aid INT PRIMARY KEY, abalance INT); INSERT INTO pgbench_accounts SELECT range, 0 FROM range(1, 100001);
+            CREATE TABLE pgbench_tellers (tid INT PRIMARY KEY, tbalance INT);
+            INSERT INTO pgbench_tellers SELECT range, 0 FROM range(1, 11);
+            CREATE TABLE pgbench_accounts (aid INT PRIMARY KEY, abalance INT);
+            INSERT INTO pgbench_accounts SELECT range, 0 FROM range(1, 100001);
             CREATE TABLE pgbench_history (tid INT, bid INT, aid INT, delta INT, mtime TIMESTAMP);
             CREATE MATERIALIZED VIEW summary WITH (refresh = 'on_commit', p = 1) AS SELECT
-              (SELECT sum(abalance) FROM pgbench_accounts) AS accounts, (SELECT sum(tbalance) FROM pgbench_tellers) AS tellers,
-              (SELECT sum(bbalance) FROM pgbench_branches) AS branches, coalesce(sum(delta), 0) AS history, count(*) AS n FROM pgbench_history""",
+              (SELECT sum(abalance) FROM pgbench_accounts) AS accounts,
+              (SELECT sum(tbalance) FROM pgbench_tellers) AS tellers,
+              (SELECT sum(bbalance) FROM pgbench_branches) AS branches,
+              coalesce(sum(delta), 0) AS history, count(*) AS n FROM pgbench_history""",
         )
     acknowledged = 0
     for kill in range(int(os.environ.get("TORTURE_SERVER_KILLS", "3"))):
@@ -364,9 +368,8 @@ def test_pgbench_keeps_its_balances_through_kills():
             bench = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
             [(before,)] = rows(client, "SELECT n FROM summary")
             assert acknowledged <= before <= acknowledged + 8 * kill
-            server.wait_for(
-                lambda: bench.poll() is not None or rows(client, "SELECT n FROM summary")[0][0] > before + 40
-            )
+            while bench.poll() is None and rows(client, "SELECT n FROM summary")[0][0] < before + 40:
+                time.sleep(0.02)
             time.sleep(delays.random() / 5)
             assert bench.poll() is None, bench.communicate()
             server.process.send_signal(signal.SIGKILL)

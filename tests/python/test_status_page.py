@@ -72,7 +72,8 @@ class Page:
 
     def is_in_sight(self, selector):
         return self.run(
-            "const box = all(arguments[0])[0].getBoundingClientRect(); return box.top >= 0 && box.bottom <= innerHeight && box.right <= innerWidth",
+            """const box = all(arguments[0])[0].getBoundingClientRect();
+               return box.top >= 0 && box.bottom <= innerHeight && box.right <= innerWidth""",
             selector,
         )
 
@@ -85,11 +86,13 @@ def template(tmp_path_factory):
     folder = tmp_path_factory.mktemp("page") / "shop"
     with deltaic.open(folder) as store:
         store.sql(f"""CREATE TABLE sales (region TEXT, "the amount" INT); INSERT INTO sales VALUES ('north', 1);
-            CREATE MATERIALIZED VIEW totals AS SELECT region, sum("the amount") + 9007199254740992 AS total FROM sales GROUP BY ALL;
+            CREATE MATERIALIZED VIEW totals AS
+              SELECT region, sum("the amount") + 9007199254740992 AS total FROM sales GROUP BY ALL;
             CREATE MATERIALIZED VIEW "{WIDE}" AS SELECT max(total) AS most FROM totals;
-            CREATE MATERIALIZED VIEW shares AS SELECT "the amount" / most AS a_share_with_a_name_that_is_long_enough_to_make_the_plan_scroll_sideways_in_its_pane
-              FROM sales, "{WIDE}" WHERE concat(region, most, region, most, region, most, region, most, region, most, region, most, region) <> '';
-            CREATE VIEW plain AS FROM totals; CREATE TABLE "<b>""t" (s TEXT); CREATE MATERIALIZED VIEW numbers AS SELECT s::INT FROM "<b>""t";
+            CREATE MATERIALIZED VIEW shares AS SELECT "the amount" / most AS share
+              FROM sales, "{WIDE}" WHERE concat({"region, most, " * 9} region) <> '';
+            CREATE VIEW plain AS FROM totals; CREATE TABLE "<b>""t" (s TEXT);
+            CREATE MATERIALIZED VIEW numbers AS SELECT s::INT FROM "<b>""t";
             CREATE TABLE still (i INT)""")
         store.sql(
             "".join(
@@ -134,7 +137,8 @@ def test_trouble_shows_in_the_header_and_on_its_box(store, page):
     assert (page.texts("h1"), page.texts("#troubles")) == (["shop"], ["all current"])
     append("clicks.ndjson", *({"ts": f"2026-01-01 10:0{m}:00"} for m in (0, 5, 1)), MARKUP + "\n")
     store.sql("""CREATE SOURCE clicks FROM 'clicks.ndjson' WITH (event_time = 'ts', on_error = 'skip');
-                 CREATE CONTINUOUS TABLE minutes AS SELECT date_trunc('minute', ts) AS m, count(*) FROM clicks GROUP BY m""")
+                 CREATE CONTINUOUS TABLE minutes AS
+                   SELECT date_trunc('minute', ts) AS m, count(*) FROM clicks GROUP BY m""")
     with pytest.raises(deltaic.QueryError):
         store.sql('INSERT INTO "<b>""t" VALUES (\'<i>x</i>\'); REFRESH')
     eventually(
@@ -160,9 +164,12 @@ def test_every_name_fits_its_box_and_no_edge_passes_behind_one(page):
     page.open("totals")
     assert {WIDE, "plain", f"{LONG}75"} <= set(page.texts("#graph strong")) and len(page.texts("#graph a")) == 84
     assert page.run("return all('#graph a').filter(a => a.scrollWidth > a.offsetWidth).length") == 0
-    hidden = """const boxes = all('#graph a').map(a => [a.offsetLeft + 8, a.offsetTop, a.offsetLeft + a.offsetWidth - 8, a.offsetTop + a.offsetHeight]);
-        const isInside = ({x, y}) => boxes.some(([left, top, right, bottom]) => x > left && x < right && y > top && y < bottom);
-        return all('#graph path').map(path => [...Array(50).keys()].some(i => isInside(path.getPointAtLength(path.getTotalLength() * i / 50))))"""
+    hidden = """const boxes = all('#graph a').map(a =>
+            [a.offsetLeft + 8, a.offsetTop, a.offsetLeft + a.offsetWidth - 8, a.offsetTop + a.offsetHeight]);
+        const isInside = ({x, y}) =>
+            boxes.some(([left, top, right, bottom]) => x > left && x < right && y > top && y < bottom);
+        return all('#graph path').map(path => [...Array(50).keys()]
+            .some(i => isInside(path.getPointAtLength(path.getTotalLength() * i / 50))))"""
     assert page.run(hidden) == [False] * 82
     assert len(page.texts("#graph path.marked")) == 3
     assert sorted(page.texts("main dd a")) == sorted(["sales", "plain", WIDE])

@@ -1,6 +1,7 @@
 """Subscriptions in Python, over the SQL port and as server-sent events. A table's history is the oracle."""
 
 import asyncio
+import itertools
 import json
 import os
 import random
@@ -18,7 +19,8 @@ from serving import SqlServer, events
 @pytest.fixture
 def store(store):
     store.sql("""CREATE TABLE t (id INT PRIMARY KEY, n INT); INSERT INTO t VALUES (1, 1), (2, 2);
-                 CREATE MATERIALIZED VIEW v WITH (refresh = 'on_commit', p = 1) AS SELECT n % 3 AS m, count(*) AS c FROM t GROUP BY m""")
+                 CREATE MATERIALIZED VIEW v WITH (refresh = 'on_commit', p = 1) AS
+                   SELECT n % 3 AS m, count(*) AS c FROM t GROUP BY m""")
     return store
 
 
@@ -81,7 +83,8 @@ def test_no_change_is_missed_or_doubled_across_reconnects(store, server, subscri
             for _ in range(60):
                 first, size = writes.randrange(50), writes.choice([1, 1, 3, 3000])
                 own.sql(f"""BEGIN; DELETE FROM t WHERE id % 7 = {writes.randrange(20)};
-                    INSERT OR REPLACE INTO t SELECT range, (range * {writes.randrange(3)}) % 11 FROM range({first}, {first + size}); COMMIT""")
+                    INSERT OR REPLACE INTO t SELECT range, (range * {writes.randrange(3)}) % 11
+                    FROM range({first}, {first + size}); COMMIT""")
             own.sql("INSERT INTO t VALUES (-1, NULL)")
 
     writer = threading.Thread(target=write)
@@ -140,7 +143,7 @@ def test_one_that_is_behind_retention_or_ahead_of_the_store_is_told_so(store, se
 
 def test_a_slow_subscriber_holds_up_nobody(store):
     store.sql(
-        "CREATE TABLE wide WITH (retain_n = 3) AS SELECT range AS i, repeat(md5(range::TEXT), 20) AS s FROM range(50000)"
+        "CREATE TABLE wide WITH (retain_n = 3) AS SELECT range AS i, repeat(md5(i::TEXT), 20) AS s FROM range(50000)"
     )
     with store.serve(port=0, sql_port=0, write=True) as server, store.subscribe("wide", store.version) as quick:
         slow = psycopg.connect(server.sql_address, password=server.token, autocommit=True)
@@ -152,7 +155,7 @@ def test_a_slow_subscriber_holds_up_nobody(store):
             for i in range(6):
                 store.sql(f"DELETE FROM wide WHERE i % 10 = {i}; CALL compact()")
                 assert len(next(quick).deletes) == 5000
-            assert sum(1 for _ in zip(range(50000), copy)) == 50000
+            assert len(list(itertools.islice(copy, 50000))) == 50000
             copy.read()
         slow.close()
 
