@@ -23,7 +23,7 @@ foreach(layer IN ITEMS
         store/catalog store/rows store/upkeep store/format_1
         sql plan operators
         connectors/contract connectors/formats connectors/stores connectors/avro
-        connectors/files connectors/kafka connectors/postgres
+        connectors/files connectors/kafka connectors/postgres connectors/plugins
         views
         streams/host streams/sinks streams/sources
         database subscriptions
@@ -56,9 +56,11 @@ target_include_directories(deltaic PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR
 
 # The front doors see only the public headers.
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
-add_executable(deltaic_cli ${cli_sources})
-target_link_libraries(deltaic_cli PRIVATE deltaic CLI11::CLI11 PkgConfig::EDIT Threads::Threads)
-target_compile_definitions(deltaic_cli PRIVATE DELTAIC_VERSION="${PROJECT_VERSION}")
+add_library(deltaic_commands OBJECT ${cli_sources})
+target_link_libraries(deltaic_commands PUBLIC deltaic CLI11::CLI11 PkgConfig::EDIT Threads::Threads)
+target_compile_definitions(deltaic_commands PRIVATE DELTAIC_VERSION="${PROJECT_VERSION}")
+add_executable(deltaic_cli)
+target_link_libraries(deltaic_cli PRIVATE deltaic_commands)
 set_target_properties(deltaic_cli PROPERTIES OUTPUT_NAME deltaic RUNTIME_OUTPUT_DIRECTORY bin)
 
 if(DELTAIC_PYTHON)

@@ -44,6 +44,8 @@ torture: build fuzz
 	pytest tests/python/test_sql_port.py -k pgbench
 	DELTAIC_MODEL_SEEDS=500 pytest -n auto tests/python/test_model.py
 	DELTAIC_KILLS=100 DELTAIC_DEBEZIUM=1 pytest -s tests/python/test_postgres_kills.py tests/python/test_postgres_debezium.py
+	DELTAIC_KILLS=20 pytest -n auto tests/python/test_conformance.py -k 'not sink_to_a_lake'
+	DELTAIC_KILLS=100 pytest -n auto tests/python/test_conformance.py -k sink_to_a_lake
 	DELTAIC_JOB_ROWS=30000000 pytest tests/python/test_large_jobs.py
 	$(call with_tiny_sizes,2)
 	$(call with_tiny_sizes,3)
@@ -95,6 +97,7 @@ bench: build build/datachain/bin/datachain build/dbt/installed
 	python bench/continuous.py
 	PYTHONPATH=$(PYTHONPATH):$(CURDIR)/tests/python python bench/streams.py
 	PYTHONPATH=$(PYTHONPATH):$(CURDIR)/tests/python python bench/databases.py
+	PYTHONPATH=$(PYTHONPATH):$(CURDIR)/tests/python python bench/lakehouse.py
 	python bench/files.py --datachain build/datachain/bin/python
 	$(DBT) bench/dbt_build.py
 

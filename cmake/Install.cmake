@@ -25,6 +25,6 @@ set_target_properties(deltaic_cli PROPERTIES INSTALL_RPATH ${origin}/../lib)
 install(TARGETS deltaic_cli RUNTIME DESTINATION bin)
 
 if(SKBUILD)
-  set_target_properties(deltaic_python PROPERTIES INSTALL_RPATH ${origin}/lib)
-  install(TARGETS deltaic_python LIBRARY DESTINATION .)
+  set_target_properties(deltaic_python deltaic_python_command PROPERTIES INSTALL_RPATH ${origin}/lib)
+  install(TARGETS deltaic_python deltaic_python_command LIBRARY DESTINATION .)
 endif()

@@ -11,6 +11,13 @@ target_compile_definitions(deltaic_python PRIVATE DELTAIC_VERSION="${PROJECT_VER
 
 set(package ${PROJECT_BINARY_DIR}/python/deltaic)
 set_target_properties(deltaic_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
+
+# The package's `deltaic` command runs inside Python, which has the connectors.
+add_library(deltaic_python_command MODULE)
+target_link_libraries(deltaic_python_command PRIVATE deltaic_commands)
+set_target_properties(deltaic_python_command PROPERTIES OUTPUT_NAME command LIBRARY_OUTPUT_DIRECTORY ${package})
+add_dependencies(deltaic_python deltaic_python_command)
+
 file(MAKE_DIRECTORY ${package})
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin ${package}/bin SYMBOLIC)
 file(GLOB modules CONFIGURE_DEPENDS python/deltaic/*.py*)

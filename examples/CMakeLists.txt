@@ -5,7 +5,7 @@ project(deltaic_examples LANGUAGES CXX)
 find_package(deltaic REQUIRED)
 enable_testing()
 
-foreach(example revenue builder)
+foreach(example revenue builder connector)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE deltaic::deltaic)
   add_test(NAME ${example} COMMAND ${example})

@@ -5,6 +5,7 @@
 #include "deltaic/builder.hpp"
 #include "deltaic/cell_visitor.hpp"
 #include "deltaic/chain.hpp"
+#include "deltaic/connector.hpp"
 #include "deltaic/error.hpp"
 #include "deltaic/function.hpp"
 #include "deltaic/metrics.hpp"

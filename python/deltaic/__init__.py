@@ -1,6 +1,6 @@
 """Deltaic keeps SQL results current for the price of the change. Start at `deltaic.open`."""
 
-from deltaic import acc, agg
+from deltaic import acc, agg, connectors
 from deltaic._builder import Builder
 from deltaic._chain import Chain
 from deltaic._core import ConflictError, Error, InputError, QueryError, ResumeError, StoreError
@@ -35,6 +35,7 @@ __all__ = [
     "__version__",
     "acc",
     "agg",
+    "connectors",
     "delete_dataset",
     "function",
     "open",

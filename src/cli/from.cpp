@@ -16,7 +16,8 @@ struct SourceFlag {
 };
 
 constexpr std::array<SourceFlag, 24> kSourceFlags{{
-    {"--input-format", "format", "FORMAT", "ndjson, json, csv, tsv, parquet, avro or debezium"},
+    {"--input-format", "format", "FORMAT",
+     "ndjson, json, csv, tsv, parquet, avro, debezium, delta or iceberg"},
     {"--mode", "mode", "MODE", "append (default) or mirror"},
     {"--key", "key", "COLUMNS", "A later record replaces the earlier one with this key"},
     {"--order-by", "order_by", "COLUMN", "The record of a key with the greatest value here wins"},
@@ -61,9 +62,9 @@ std::map<std::string, std::string> assignments(const std::string& flag,
 }
 
 FromCommand::FromCommand(CLI::App& app)
-    : from_(app.add_option(
-          "--from", source_.uri,
-          "Run a query over a file, glob, folder, kafka://broker/topic, or - for standard input")) {
+    : from_(app.add_option("--from", source_.uri,
+                           "Run a query over a file, glob, folder, s3://bucket/prefix, kafka://broker/topic, "
+                           "or - for standard input")) {
   constexpr const char* kGroup = "With --from";
   from_->type_name("URI");
   app.add_option("query", query_.sql, "The query of --from");
@@ -85,6 +86,7 @@ FromCommand::FromCommand(CLI::App& app)
       ->needs(from_)
       ->group(kGroup);
   add_list("--sink-option", sink_options_, "OPTION=VALUE", "An option of the sink, such as key=id");
+  add_list("--source-option", source_options_, "OPTION=VALUE", "An option of the stream that has no flag");
   add_list("--type", types_, "COLUMN=TYPE", "The type of a column, in place of the inferred one");
   add_list("-X", kafka_settings_, "SETTING=VALUE",
            "A librdkafka setting for every topic; the value may be env:NAME");
@@ -104,6 +106,7 @@ void FromCommand::add_source_flags(CLI::App& app) {
 
 void FromCommand::complete_query(const Common& common) {
   for (const auto& [column, type] : assignments("--type", types_)) source_.options["type." + column] = type;
+  source_.options.merge(assignments("--source-option", source_options_));
   query_.source = source_;
   for (const auto& [name, uri] : assignments("--dimension", dimensions_)) query_.dimensions[name].uri = uri;
   for (const auto& [key, value] : assignments("--dimension-option", dimension_options_)) {

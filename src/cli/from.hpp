@@ -26,6 +26,7 @@ class FromCommand {
   std::vector<std::string> dimensions_;
   std::vector<std::string> dimension_options_;
   std::vector<std::string> sink_options_;
+  std::vector<std::string> source_options_;
   std::vector<std::string> types_;
   std::vector<std::string> kafka_settings_;
 };

@@ -248,7 +248,8 @@ class CommandLine {
 
 }  // namespace deltaic::cli
 
-int main(int count, char** arguments) {
+/// The Python package calls this in place of `main`.
+extern "C" DELTAIC_API int deltaic_command(int count, char** arguments) {
   std::ios::sync_with_stdio(false);
   try {
     const int status = deltaic::cli::CommandLine().run(count, arguments);
@@ -259,3 +260,5 @@ int main(int count, char** arguments) {
     return deltaic::cli::kFailure;
   }
 }
+
+int main(int count, char** arguments) { return deltaic_command(count, arguments); }

@@ -31,7 +31,7 @@ std::optional<std::uint64_t> rows_written(const store::Transaction& transaction,
 std::optional<std::uint64_t> unread_files(const store::Object& object) try {
   if (!object.definition->is_source()) return std::nullopt;
   const auto settings = connectors::SourceSettings::of(*object.definition);
-  if (!settings.uri.starts_with('/') || !settings.table.empty() || connectors::is_pipe(settings.uri))
+  if (!settings.reads_files() || settings.reads_objects() || connectors::is_pipe(settings.uri))
     return std::nullopt;
   auto bookmark = connectors::FileBookmark::decode(streams::input_bookmark(object));
   bookmark.move_to(settings.uri);

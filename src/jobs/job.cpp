@@ -1,6 +1,7 @@
 #include "jobs/job.hpp"
 
 #include "connectors/contract/uri.hpp"
+#include "connectors/plugins/registry.hpp"
 #include "jobs/event_times.hpp"
 #include "jobs/inputs.hpp"
 #include "sql/definitions.hpp"
@@ -18,8 +19,12 @@ std::string place_of(const std::string& uri) {
 
 /// Whether a dimension may change while the job runs.
 bool is_live(const Endpoint& dimension) {
+  const auto format = dimension.options.find("format");
   return connectors::is_kafka(dimension.uri) || dimension.options.contains("event_time") ||
-         dimension.options.contains("table");
+         dimension.options.contains("table") ||
+         !connectors::connector_for(dimension.uri, format == dimension.options.end() ? "" : format->second,
+                                    false)
+              .empty();
 }
 
 class JobBuilder {

@@ -16,6 +16,7 @@ void bind_pipeline(nb::module_& module);
 void bind_query(nb::module_& module);
 void bind_chain(nb::module_& module);
 void bind_function(nb::module_& module);
+void bind_connector(nb::module_& module);
 void bind_serving(nb::module_& module);
 
 /// The one value that `show` gives to its visitor.
@@ -29,5 +30,6 @@ void warn_in_python(const std::string& message);
 
 /// Takes over the stream in a capsule of Arrow's PyCapsule interface.
 Rows rows_from(const nb::capsule& capsule);
+nb::capsule capsule_of(Rows rows);
 
 }  // namespace deltaic::python

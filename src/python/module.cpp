@@ -51,5 +51,6 @@ NB_MODULE(_core, module) {
   deltaic::python::bind_query(module);
   deltaic::python::bind_chain(module);
   deltaic::python::bind_function(module);
+  deltaic::python::bind_connector(module);
   deltaic::python::bind_serving(module);
 }

@@ -108,14 +108,7 @@ nb::list fetch(const Result& result, std::optional<std::uint64_t> limit) {
   return cells.rows();
 }
 
-nb::capsule stream_capsule(const Result& result) {
-  auto stream = std::make_unique<ArrowArrayStream>();
-  result.arrow().export_to(stream.get());
-  return {stream.release(), kStreamCapsule, [](void* pointer) noexcept {
-            const std::unique_ptr<ArrowArrayStream> owned(static_cast<ArrowArrayStream*>(pointer));
-            if (owned->release != nullptr) owned->release(owned.get());
-          }};
-}
+nb::capsule stream_capsule(const Result& result) { return capsule_of(result.arrow()); }
 
 std::string as_table(const Result& result, std::uint64_t limit, std::size_t cell_width) {
   std::ostringstream out;
@@ -127,6 +120,15 @@ std::string as_table(const Result& result, std::uint64_t limit, std::size_t cell
 
 Rows rows_from(const nb::capsule& capsule) {
   return Rows(static_cast<ArrowArrayStream*>(capsule.data(kStreamCapsule)));
+}
+
+nb::capsule capsule_of(Rows rows) {
+  auto stream = std::make_unique<ArrowArrayStream>();
+  rows.export_to(stream.get());
+  return {stream.release(), kStreamCapsule, [](void* pointer) noexcept {
+            const std::unique_ptr<ArrowArrayStream> owned(static_cast<ArrowArrayStream*>(pointer));
+            if (owned->release != nullptr) owned->release(owned.get());
+          }};
 }
 
 nb::object python_value(const std::function<void(CellVisitor&)>& show) {

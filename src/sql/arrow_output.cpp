@@ -158,6 +158,10 @@ Rows to_arrow(HeldRows held) {
   return Rows(&stream);
 }
 
+bool is_exact_in_arrow(const duckdb::ColumnDataCollection& rows, std::size_t column) {
+  return exported_type(rows, column) == rows.Types()[column];
+}
+
 const HeldRows* held_by(Rows& rows) {
   const HeldRows* held =
       rows.stream().release == release_export ? export_of(&rows.stream()).if_unread() : nullptr;

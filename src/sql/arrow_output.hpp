@@ -23,6 +23,9 @@ struct HeldRows {
 /// A stream that loses no value: a column that Arrow's plain types cannot hold comes as its SQL text.
 Rows to_arrow(HeldRows held);
 
+/// Whether a column comes with its own values, and not as text.
+bool is_exact_in_arrow(const duckdb::ColumnDataCollection& rows, std::size_t column);
+
 /// What `rows` streams, if `to_arrow` made it and nothing was read yet; else null. Reading that directly
 /// saves two conversions and keeps the types that Arrow lacks.
 const HeldRows* held_by(Rows& rows);

@@ -140,7 +140,10 @@ std::size_t StoreTable::stored_column(duckdb::column_t column) {
 duckdb::virtual_column_map_t StoreTable::GetVirtualColumns() const {
   duckdb::virtual_column_map_t columns = TableCatalogEntry::GetVirtualColumns();
   const store::Connector* connector = definition_->kind.connector();
-  if (connector != nullptr && connector->uri.starts_with('/') && !connector->settings.contains("table"))
+  const bool reads_files =
+      connector != nullptr && connector->uri != "-" && !connector->uri.starts_with("kafka://") &&
+      !connector->settings.contains("table") && !connector->settings.contains("connector");
+  if (reads_files)
     columns.try_emplace(duckdb::VIRTUAL_COLUMN_START, Identifier("_file"), duckdb::LogicalType::VARCHAR);
   return columns;
 }

@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, Phase, settings
 
 import deltaic
 import postgres_tables
+import s3_server
 from oracle import Twin
 
 # Each example opens a store, so shrinking a failure would take minutes.
@@ -67,3 +68,32 @@ def pg(logical_postgres):
     database = postgres_tables.Database(logical_postgres)
     yield database
     database.close()
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    if not s3_server.program():
+        pytest.skip("S3 is tested with MinIO; install that, or micromamba to fetch it")
+    with s3_server.Minio(tmp_path_factory.mktemp("minio")) as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(minio, monkeypatch):
+    """An empty bucket, at which the environment points every S3 client."""
+    import s3fs
+
+    for name, value in s3_server.environment(minio.port).items():
+        monkeypatch.setenv(name, value)
+    # A client keeps the address that it was made with.
+    s3fs.S3FileSystem.clear_instance_cache()
+    yield minio.bucket()
+    s3fs.S3FileSystem.clear_instance_cache()
+
+
+@pytest.fixture
+def relay(minio, bucket, monkeypatch):
+    """Stands between Deltaic and that bucket."""
+    with s3_server.Relay(minio) as between:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{between.port}")
+        yield between

@@ -331,7 +331,7 @@ def test_a_look_up_loads_before_the_first_event(store):
         ("CREATE SOURCE t FROM 's.csv' WITH (colour = 1)", "has no option colour"),
         ("CREATE SOURCE t FROM 's.csv' WITH (mode = 'both')", "mode must be one of"),
         ("CREATE SOURCE t FROM 's.csv' WITH (key = 'id')", "key names id, but the columns are n"),
-        ("CREATE SOURCE t FROM 'ftp://host/s.csv'", "give a path"),
+        ("CREATE SOURCE t FROM 'nonesuch://host/s.csv'", "give a path"),
         ("CREATE SOURCE t (m INT) FROM 's.csv'; REFRESH", "s.csv has no column m"),
         ("ALTER SOURCE s SET (key = 'n')", "CREATE OR REPLACE SOURCE"),
         ("DROP SOURCE s", "c reads it"),

@@ -69,6 +69,8 @@ struct Block {
   std::vector<store::Column> columns;
   store::Chunks rows;
   std::uint64_t first_row = 0;
+  /// Those rows are taken away, and not added.
+  bool retracts = false;
 
   std::string_view text(Span span) const { return {bytes.data() + span.start, span.size}; }
   /// As a message names it.

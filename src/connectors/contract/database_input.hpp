@@ -53,9 +53,8 @@ class DatabaseInput : public Input {
   virtual void follow(std::vector<FollowedTable> tables) = 0;
   /// One for each table.
   virtual std::vector<TableNews> take_news() = 0;
-  /// Whether the blocks so far leave all the tables as they were at one moment, so that a bookmark may be
-  /// taken before the end.
-  virtual bool is_at_a_commit() const = 0;
+  /// The blocks so far must leave all the tables as they were at one moment.
+  bool is_at_a_commit() const override = 0;
   /// This bookmark is durable, so the database may forget what came before it.
   virtual void confirm(const std::string& bookmark) = 0;
 };

@@ -38,6 +38,8 @@ class Input {
   /// Whether the blocks since the last call may lack deletes that the input no longer has. A key is then gone
   /// if the input, read from its start, has no message with it. Call it before `bookmark`.
   virtual bool may_have_missed_deletes() { return false; }
+  /// Whether the blocks so far end with a whole change, so that a bookmark may be taken before the end.
+  virtual bool is_at_a_commit() const { return true; }
   /// The place after the blocks given so far. It first checks that they came from where they seemed to.
   virtual std::string bookmark() = 0;
 

@@ -12,6 +12,14 @@ class UncertainDelivery : public InputError {
   using InputError::InputError;
 };
 
+/// Runs a part of a delivery, which an outage makes uncertain.
+template <class Work>
+auto uncertainly(const Work& work) try {
+  return work();
+} catch (const Unreachable& outage) {
+  throw UncertainDelivery(outage.what());
+}
+
 /// Whoever read the pipe has gone.
 class OutputClosed : public InputError {
  public:
@@ -39,6 +47,9 @@ class Output {
   /// If the delivery that was begun with the bookmark of `open_output` had arrived: the bookmark after it.
   virtual std::optional<std::string> has_arrived() const { return std::nullopt; }
 
+  /// Whether a delivery that was begun, and is not known to have arrived, must come again with the same rows.
+  virtual bool repeats_deliveries() const { return false; }
+
   struct Columns {
     std::vector<std::string> names;
     Types types;
@@ -48,6 +59,8 @@ class Output {
     std::vector<std::size_t> unique;
     /// The delivery has all the rows, in place of any that were written.
     bool is_whole = false;
+    /// It is the one that was last begun.
+    bool is_repeated = false;
   };
   /// There is no bookmark if the output cannot tell what arrived anyway.
   virtual std::optional<std::string> begin(const Columns& columns) = 0;

@@ -71,6 +71,14 @@ class SettingsReader {
     return found;
   }
 
+  /// Takes a setting that messages do not list.
+  std::string noted(const std::string& setting) {
+    auto found = left_.extract(setting);
+    return found ? std::move(found.mapped()) : "";
+  }
+
+  Settings rest() { return std::exchange(left_, {}); }
+
   void finish(const std::string& kind, const std::string& others) const {
     if (!left_.empty())
       refuse("a " + kind + " has no option " + left_.begin()->first + "; it has " + known_ + others);
@@ -118,7 +126,7 @@ void read_store_settings(SettingsReader& in, SourceSettings& source, const store
   in.finish("source with format = 'deltaic'",
             ", event_time, lateness, max_ahead, watermark, expire_after, retain_n and retain_t");
   if (source.table.empty()) in.refuse("format = 'deltaic' needs the option table");
-  if (is_kafka(source.uri) || source.uri == kStandardStream)
+  if (is_kafka(source.uri) || source.uri == kStandardStream || has_other_scheme(source.uri))
     in.refuse("a store is read from its folder or its HTTP address");
   if (!source.declared.empty() || !kind.keeps_rows())
     in.refuse("a mirror has the columns and the rows of its original");
@@ -144,6 +152,7 @@ void read_database_settings(SettingsReader& in, SourceSettings& source, const st
 
 void read_table_settings(SettingsReader& in, SinkSettings& sink) {
   sink.format = OutputFormat::kPostgres;
+  sink.mirrors = true;
   sink.table = in.text("table").value_or("");
   sink.password = in.text("password").value_or("");
   sink.key = in.names("key");
@@ -152,6 +161,59 @@ void read_table_settings(SettingsReader& in, SinkSettings& sink) {
   sink.has_weights = sink.key.empty();
   in.finish("PostgreSQL sink", "");
   if (sink.table.empty()) in.refuse("a PostgreSQL sink needs the option table, such as 'public.totals'");
+}
+
+void read_row_settings(SettingsReader& in, SourceSettings& source) {
+  using NewColumns = SourceSettings::NewColumns;
+  source.skips_bad_records = in.choice<bool>("on_error", {{"fail", false}, {"skip", true}}).value_or(false);
+  const auto new_columns = in.choice<NewColumns>(
+      "new_columns",
+      {{"add", NewColumns::kAdd}, {"ignore", NewColumns::kIgnore}, {"fail", NewColumns::kFail}});
+  source.has_chosen_new_columns = new_columns.has_value();
+  source.new_columns = new_columns.value_or(source.declared.empty() ? NewColumns::kAdd : NewColumns::kIgnore);
+  source.types = in.with_prefix("type.");
+  source.idle_timeout = in.span("idle_timeout");
+}
+
+/// Call last, since it takes all the options that are left.
+void read_plugin_options(SettingsReader& in, PluginSettings& plugin) {
+  plugin.options = in.rest();
+  std::erase_if(plugin.options, [&](const auto& option) {
+    return option.first == "format" && StringUtil::CIEquals(option.second, plugin.name);
+  });
+  for (const auto& [name, value] : plugin.options) {
+    const auto is_in_name = [&option = name](const char* word) {
+      return option.ends_with(word) || option.find(std::string(word) + "_access") != std::string::npos ||
+             option.find(std::string(word) + "-access") != std::string::npos;
+    };
+    if (!names_a_variable(value) &&
+        std::ranges::any_of(std::array{"password", "secret", "token", "credential", "passphrase"},
+                            is_in_name))
+      in.refuse(name + " would be stored as it is; give it as 'env:NAME'");
+  }
+}
+
+void read_plugin_source(SettingsReader& in, SourceSettings& source) {
+  using Mode = SourceSettings::Mode;
+  source.format = InputFormat::kPlugin;
+  source.mode =
+      in.choice<Mode>("mode", {{"append", Mode::kAppend}, {"mirror", Mode::kMirror}}).value_or(Mode::kMirror);
+  source.key = in.names("key");
+  read_row_settings(in, source);
+  read_plugin_options(in, source.plugin);
+  if (source.mode == Mode::kMirror && !source.key.empty())
+    in.refuse("a mirror has the rows of its table, so it takes a key only with mode = 'append'");
+}
+
+void read_plugin_sink(SettingsReader& in, SinkSettings& sink) {
+  sink.format = OutputFormat::kPlugin;
+  sink.mirrors = in.choice<bool>("mode", {{"append", false}, {"mirror", true}}).value_or(false);
+  sink.key = in.names("key");
+  const bool has_weights = in.flag("weights").value_or(false);
+  if (has_weights && !sink.key.empty()) in.refuse("give a key or weights, not both");
+  sink.has_weights = sink.mirrors ? sink.key.empty() : has_weights;
+  read_plugin_options(in, sink.plugin);
+  if (sink.plugin.options.contains("table")) sink.table = sink.plugin.options.at("table");
 }
 
 void check_together(const SettingsReader& in, const SourceSettings& source, const store::Kind& kind) {
@@ -194,6 +256,14 @@ SourceSettings SourceSettings::of(const store::Definition& source_definition) {
   if (!source_definition.sql.empty()) {
     for (const store::Column& column : source_definition.columns) source.declared.push_back(column.name);
   }
+  source.plugin = {in.noted(kConnectorSetting), in.noted(kPackageSetting)};
+  if (!source.plugin.name.empty()) {
+    read_plugin_source(in, source);
+    check_together(in, source, source_definition.kind);
+    if (source.mode == Mode::kMirror && source_definition.kind.timing().expire_after != 0)
+      in.refuse("a mirror has the rows of its table, so it takes expire_after only with mode = 'append'");
+    return source;
+  }
   if (is_postgres(source.uri)) {
     read_database_settings(in, source, source_definition.kind);
     return source;
@@ -219,14 +289,7 @@ SourceSettings SourceSettings::of(const store::Definition& source_definition) {
           .value_or(Mode::kAppend);
   source.key = in.names("key");
   source.order_by = in.text("order_by").value_or("");
-  source.skips_bad_records = in.choice<bool>("on_error", {{"fail", false}, {"skip", true}}).value_or(false);
-  const auto new_columns = in.choice<NewColumns>(
-      "new_columns",
-      {{"add", NewColumns::kAdd}, {"ignore", NewColumns::kIgnore}, {"fail", NewColumns::kFail}});
-  source.has_chosen_new_columns = new_columns.has_value();
-  source.new_columns = new_columns.value_or(source.declared.empty() ? NewColumns::kAdd : NewColumns::kIgnore);
-  source.types = in.with_prefix("type.");
-  source.idle_timeout = in.span("idle_timeout");
+  read_row_settings(in, source);
   read_spellings(in, source);
   source.files_are_complete = in.flag("complete_files").value_or(false) || source.mode != Mode::kAppend;
   source.on_replace = in.choice<OnReplace>(
@@ -248,6 +311,14 @@ SourceSettings SourceSettings::of(const store::Definition& source_definition) {
   return source;
 }
 
+bool SourceSettings::reads_objects() const { return !is_plugged() && has_other_scheme(uri); }
+
+bool SourceSettings::reads_files() const {
+  return reads_objects() || (!is_plugged() && table.empty() && uri.starts_with('/'));
+}
+
+bool SinkSettings::writes_objects() const { return !is_plugged() && has_other_scheme(uri); }
+
 bool names_a_variable(const std::string& value) { return value.starts_with("env:"); }
 
 std::string resolve_setting(const std::string& name, const std::string& value) {
@@ -260,6 +331,11 @@ std::string resolve_setting(const std::string& name, const std::string& value) {
 SinkSettings SinkSettings::of(const store::Definition& sink_definition) {
   SettingsReader in(sink_definition);
   SinkSettings sink{.name = sink_definition.name.to_string(), .uri = sink_definition.kind.connector()->uri};
+  sink.plugin = {in.noted(kConnectorSetting), in.noted(kPackageSetting)};
+  if (!sink.plugin.name.empty()) {
+    read_plugin_sink(in, sink);
+    return sink;
+  }
   if (is_postgres(sink.uri)) {
     read_table_settings(in, sink);
     return sink;
@@ -281,6 +357,9 @@ SinkSettings SinkSettings::of(const store::Definition& sink_definition) {
   const bool is_parquet = sink.format == OutputFormat::kParquet;
   sink.replaces_all =
       replaces_all.value_or(is_parquet && extension == ".parquet" && sink.partition_by.empty());
+  const bool names_a_file =
+      std::ranges::count(std::array{".csv", ".ndjson", ".jsonl", ".json", ".avro"}, extension) > 0;
+  sink.writes_parts = is_parquet ? !sink.replaces_all : sink.writes_objects() && !names_a_file;
   sink.key = in.names("key");
   sink.has_weights = in.flag("weights").value_or(false);
   sink.kafka = in.with_prefix("kafka.");
@@ -292,7 +371,7 @@ SinkSettings SinkSettings::of(const store::Definition& sink_definition) {
   }
   if (!is_parquet && (sink.replaces_all || !sink.partition_by.empty()))
     in.refuse("mode = 'replace' and partition_by are for Parquet only");
-  if (is_parquet && (!sink.uri.starts_with('/') || sink.uri == "/dev/stdout"))
+  if (is_parquet && !sink.writes_objects() && (!sink.uri.starts_with('/') || sink.uri == "/dev/stdout"))
     in.refuse("Parquet is written to a file or a folder");
   if (sink.replaces_all && (sink.has_weights || !sink.key.empty() || !sink.partition_by.empty()))
     in.refuse("a file that is replaced whole takes no key, weights or partition_by; name a folder for those");

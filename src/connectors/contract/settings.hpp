@@ -8,7 +8,21 @@ namespace deltaic::connectors {
 
 using Settings = std::map<std::string, std::string>;
 
-enum class InputFormat : std::uint8_t { kJson, kCsv, kParquet, kDebezium, kStore, kPostgres, kAvro };
+enum class InputFormat : std::uint8_t { kJson, kCsv, kParquet, kDebezium, kStore, kPostgres, kAvro, kPlugin };
+
+/// The settings in which a definition notes its registered connector.
+inline constexpr const char* kConnectorSetting = "connector";
+inline constexpr const char* kPackageSetting = "connector.package";
+
+/// Of a registered connector. An object store has only a package.
+struct PluginSettings {
+  std::string name;
+  std::string package;
+  /// Those that are the connector's own.
+  Settings options;
+
+  bool operator==(const PluginSettings&) const = default;
+};
 
 struct RegistrySettings {
   /// Of a schema registry, or empty.
@@ -76,11 +90,17 @@ struct SourceSettings {
   /// The only columns of a database's table that are taken, if they were listed without types.
   std::vector<std::string> chosen;
 
+  PluginSettings plugin;
+
   /// The names of the columns, if they were declared.
   std::vector<std::string> declared;
 
   /// Whether its input is a `DatabaseInput`.
   bool reads_database() const { return format == InputFormat::kPostgres; }
+  bool is_plugged() const { return format == InputFormat::kPlugin; }
+  bool reads_objects() const;
+  /// On the local disk, or as objects.
+  bool reads_files() const;
   /// Whether a row stays for good once it has been read.
   bool only_adds_rows() const {
     return mode == Mode::kAppend && key.empty() && on_replace != OnReplace::kReplace;
@@ -90,7 +110,7 @@ struct SourceSettings {
   static SourceSettings of(const store::Definition& source);
 };
 
-enum class OutputFormat : std::uint8_t { kJson, kCsv, kParquet, kPostgres, kAvro };
+enum class OutputFormat : std::uint8_t { kJson, kCsv, kParquet, kPostgres, kAvro, kPlugin };
 
 struct SinkSettings {
   std::string name;
@@ -106,9 +126,15 @@ struct SinkSettings {
   /// Of a database.
   std::string table;
   std::string password;
+  PluginSettings plugin;
+  /// Each delivery is a new file below its URI.
+  bool writes_parts = false;
+  bool mirrors = false;
 
   /// Whether its output applies the changes to rows of its own, and so can also replace them all.
-  bool keeps_a_table() const { return format == OutputFormat::kPostgres; }
+  bool keeps_a_table() const { return mirrors; }
+  bool is_plugged() const { return format == OutputFormat::kPlugin; }
+  bool writes_objects() const;
 
   static SinkSettings of(const store::Definition& sink);
 };

@@ -31,6 +31,16 @@ bool is_postgres(const std::string& uri) {
   return uri.starts_with("postgres://") || uri.starts_with("postgresql://");
 }
 
+std::string scheme_of(const std::string& uri) {
+  const std::size_t end = uri.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789+-._");
+  return end != std::string::npos && uri.substr(end).starts_with("://") ? uri.substr(0, end) : "";
+}
+
+bool has_other_scheme(const std::string& uri) {
+  return !scheme_of(uri).empty() && !uri.starts_with(kFileScheme) && !is_http(uri) && !is_kafka(uri) &&
+         !is_postgres(uri);
+}
+
 KafkaAddress kafka_address(const std::string& uri) {
   const std::string rest = uri.substr(kKafkaScheme.size());
   if (rest.find('@') != std::string::npos)
@@ -55,6 +65,12 @@ std::string absolute_uri(const std::string& uri) {
   if (is_http(uri) && uri.find('@') != std::string::npos)
     throw InputError("an address takes no user name or password; use the option token");
   if (is_http(uri)) return uri.substr(0, uri.find_last_not_of('/') + 1);
+  if (has_other_scheme(uri) && uri.find('\0') == std::string::npos) {
+    if (has_password(uri))
+      throw InputError(
+          "an address takes no password; use the usual place for credentials, or an option with 'env:NAME'");
+    return uri.substr(0, std::max(uri.find_last_not_of('/') + 1, uri.find("://") + 3));
+  }
   const std::string path = uri.starts_with(kFileScheme) ? uri.substr(kFileScheme.size()) : uri;
   if (path.empty() || path.find("://") != std::string::npos || path.find('\0') != std::string::npos) {
     throw InputError(

@@ -19,6 +19,10 @@ struct KafkaAddress {
 bool is_http(const std::string& uri);
 bool is_kafka(const std::string& uri);
 bool is_postgres(const std::string& uri);
+/// What precedes `://`, or empty.
+std::string scheme_of(const std::string& uri);
+/// Whether it has a scheme that only a registered connector can serve.
+bool has_other_scheme(const std::string& uri);
 KafkaAddress kafka_address(const std::string& uri);
 
 /// The form that is stored, which means the same in every working directory: a path is bare and absolute.

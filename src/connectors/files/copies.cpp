@@ -52,6 +52,24 @@ bool is_packed_copy(const std::string& original, const std::string& path) {
 /// What the path of a file says about it, if it has the bytes of another.
 enum class Kinship : std::uint8_t { kSeparate, kNeighbour, kDoubtful, kCopy };
 
+Kinship kinship(const SourceSettings& settings, const std::filesystem::path& original,
+                const std::filesystem::path& other) {
+  if (series_of(original) == series_of(other) || is_in_other_partition(settings, original, other))
+    return Kinship::kSeparate;
+  const std::string name = other.filename();
+  const bool is_below = other.string().starts_with((original.parent_path() / "").string());
+  if (is_below && (name + '.').starts_with(original.filename().string() + '.')) return Kinship::kCopy;
+  const std::string stem = stem_of(original);
+  const bool has_its_stem = other.string().starts_with(stem) &&
+                            std::isalnum(static_cast<unsigned char>(other.c_str()[stem.size()])) == 0;
+  return other.parent_path() == original.parent_path() && !has_its_stem ? Kinship::kNeighbour
+                                                                        : Kinship::kDoubtful;
+}
+
+std::string twin_message(const std::string& original, const std::string& path) {
+  return shown_path(path) + " has the same bytes as " + shown_path(original);
+}
+
 class CopySorter {
  public:
   CopySorter(FileBookmark& bookmark, Listing& files, const SourceSettings& settings,
@@ -90,19 +108,6 @@ class CopySorter {
 
   bool has_just_gone(const FileMark& mark) const { return !mark.is_gone && !files_.contains(mark.path); }
 
-  Kinship kinship(const std::filesystem::path& original, const std::filesystem::path& other) const {
-    if (series_of(original) == series_of(other) || is_in_other_partition(settings_, original, other))
-      return Kinship::kSeparate;
-    const std::string name = other.filename();
-    const bool is_below = other.string().starts_with((original.parent_path() / "").string());
-    if (is_below && (name + '.').starts_with(original.filename().string() + '.')) return Kinship::kCopy;
-    const std::string stem = stem_of(original);
-    const bool has_its_stem = other.string().starts_with(stem) &&
-                              std::isalnum(static_cast<unsigned char>(other.c_str()[stem.size()])) == 0;
-    return other.parent_path() == original.parent_path() && !has_its_stem ? Kinship::kNeighbour
-                                                                          : Kinship::kDoubtful;
-  }
-
   void list_originals() {
     for (const auto& [path, mark] : marks_) {
       if (!has_rows(mark) || mark.is_rotated) continue;
@@ -137,7 +142,7 @@ class CopySorter {
   bool settle(const std::string& original, const std::string& path, const FileStatus& status) {
     const bool is_there = files_.contains(original);
     if (original == path || !(is_there || marks_.contains(original))) return false;
-    const Kinship kin = kinship(original, path);
+    const Kinship kin = kinship(settings_, original, path);
     if (kin == Kinship::kSeparate) return false;
     return is_there ? hold_if_copy(original, path, status, kin)
                     : move_if_copy(marks_.at(original), path, kin);
@@ -200,17 +205,13 @@ class CopySorter {
       const auto twins = gone.find(mark.digest.all);
       if (twins == gone.end() || !files_.contains(path)) continue;
       for (const std::string& twin : twins->second | std::views::values) {
-        if (kinship(twin, path) == Kinship::kSeparate) continue;
+        if (kinship(settings_, twin, path) == Kinship::kSeparate) continue;
         throw InputError(twin_message(twin, path) +
                          ", which has gone after both were read; if that was a move, " +
                          "take the old rows back with ALTER SOURCE ... FORGET " +
                          sql_literal(marks_.at(twin).origin.name) + "; if both count, set on_copy = 'read'");
       }
     }
-  }
-
-  static std::string twin_message(const std::string& original, const std::string& path) {
-    return shown_path(path) + " has the same bytes as " + shown_path(original);
   }
 
   FileMarks& marks_;
@@ -229,6 +230,38 @@ void sort_out_copies(FileBookmark& bookmark, Listing& files, const SourceSetting
                      const Surroundings& surroundings) {
   if (settings.on_copy != OnCopy::kRead) CopySorter(bookmark, files, settings, surroundings).run();
   for (auto& [path, mark] : bookmark.marks) mark.is_gone = !files.contains(path);
+}
+
+void ObjectCopies::note(const FileMark& mark) {
+  if (settings_.mode != SourceSettings::Mode::kAppend || settings_.on_copy == OnCopy::kRead ||
+      !has_rows(mark) || !mark.is_done)
+    return;
+  const FileMark*& chosen =
+      originals_[mark.status.size][mark.digest.size][mark.digest.all][series_of(mark.path)];
+  if (chosen == nullptr || chosen->is_gone) chosen = &mark;
+}
+
+bool ObjectCopies::is_copy(const std::string& uri, const OpenFile& file, const Listing& listed) const {
+  const auto same_size = originals_.find(file.status().size);
+  if (same_size == originals_.end()) return false;
+  for (const auto& [size, by_digest] : same_size->second) {
+    const auto twins = by_digest.find(Digest{}.extended(file, size).value().all);
+    if (twins == by_digest.end()) continue;
+    for (const FileMark* original : twins->second | std::views::values) {
+      const bool is_there = listed.contains(original->path);
+      const Kinship kin =
+          std::max(kinship(settings_, original->path, uri), kinship(settings_, uri, original->path));
+      if (kin == Kinship::kSeparate || (kin != Kinship::kCopy && original->is_gone && !is_there)) continue;
+      if (settings_.on_copy == OnCopy::kSkip) return true;
+      if (kin == Kinship::kNeighbour && is_there) continue;
+      const std::string twin = twin_message(original->path, uri);
+      if (kin != Kinship::kCopy)
+        throw InputError(twin + (is_there ? ", which is still there; " : ", which has gone; ") + kCopyAdvice);
+      if (is_there) warn_(twin + ", so it is taken for a copy; if both count, set on_copy = 'read'");
+      return true;
+    }
+  }
+  return false;
 }
 
 bool is_copy(const std::string& path, const std::string& plain) {

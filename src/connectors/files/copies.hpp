@@ -20,6 +20,27 @@ namespace deltaic::connectors {
 void sort_out_copies(FileBookmark& bookmark, Listing& files, const SourceSettings& settings,
                      const Surroundings& surroundings);
 
+/// The same for objects, whose bytes are known only as each is about to be read. A copy is passed over at
+/// once.
+class ObjectCopies {
+ public:
+  ObjectCopies(const SourceSettings& settings, const Warn& warn) : settings_(settings), warn_(warn) {}
+
+  void clear() { originals_.clear(); }
+  /// Adds an object that others may be copies of. Its mark must stay until `clear`.
+  void note(const FileMark& mark);
+  bool is_copy(const std::string& uri, const OpenFile& file, const Listing& listed) const;
+
+ private:
+  template <class T>
+  using ByNumber = std::map<std::uint64_t, T>;
+
+  const SourceSettings& settings_;
+  const Warn& warn_;
+  /// By their size, that of their digest, the digest, and their series.
+  ByNumber<ByNumber<ByNumber<std::map<std::string, const FileMark*>>>> originals_;
+};
+
 /// Whether `path` is a copy of `plain`, perhaps compressed, or may become that once it is written to its end.
 bool is_copy(const std::string& path, const std::string& plain);
 

@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 
+#include "connectors/contract/uri.hpp"
 #include "connectors/files/listing.hpp"
+#include "deltaic/error.hpp"
 
 namespace deltaic::connectors {
 
@@ -29,7 +31,11 @@ void FileBookmark::move_to(const std::string& new_uri) {
   std::filesystem::path from = std::exchange(uri, new_uri);
   std::filesystem::path to = new_uri;
   if (from.empty() || from == to) return;
-  while (from.has_relative_path() && from.filename() == to.filename()) {
+  // A bucket's name stays with its scheme.
+  const auto is_bucket = [](const std::filesystem::path& path) {
+    return path.parent_path().string().ends_with(':');
+  };
+  while (from.has_relative_path() && from.filename() == to.filename() && !is_bucket(to)) {
     from = from.parent_path();
     to = to.parent_path();
   }
@@ -72,6 +78,18 @@ std::uint64_t FileBookmark::count_unread() const {
         mark.status == status || (mark.status.size == status.size && mark.starts(OpenFile(path, O_RDONLY)));
     return status.size > 0 && !(mark.is_done && is_same);
   });
+}
+
+void OneFormat::check(const FileMarks& marks, const FileMark& mark) {
+  const auto family = [](const FileMark& of) { return std::max(of.framing.kind, Framing::Kind::kJsonArray); };
+  if (!first_read_) {
+    const auto earlier = std::ranges::find_if(
+        marks, [&](const auto& other) { return other.second.has_records && &other.second != &mark; });
+    first_read_ = earlier != marks.end() ? earlier->second : mark;
+  }
+  if (family(*first_read_) != family(mark))
+    throw InputError(shown_path(first_read_->path) + " and " + shown_path(mark.path) +
+                     " are in different formats; name one kind with a glob");
 }
 
 std::string upgrade_file_bookmark(const std::string& bookmark, const std::string& uri, std::uint64_t rows) {

@@ -31,6 +31,17 @@ struct FileBookmark {
   std::uint64_t count_unread() const;
 };
 
+/// Refuses a file whose format is not that of the others. A README beside JSON files would otherwise be read
+/// as CSV.
+class OneFormat {
+ public:
+  /// `mark` is one of `marks`.
+  void check(const FileMarks& marks, const FileMark& mark);
+
+ private:
+  std::optional<FileMark> first_read_;
+};
+
 /// A bookmark of format 1 tells neither its URI nor whether files were lost. This fills in both, from what
 /// the source's URI was and how many rows it has been given.
 std::string upgrade_file_bookmark(const std::string& bookmark, const std::string& uri, std::uint64_t rows);

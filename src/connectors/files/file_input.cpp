@@ -83,7 +83,7 @@ class FileInput final : public Input {
       current_->has_moved = true;
       const bool starts_file = !mark.has_records;
       if (auto block = current_->reader->read(bytes, is_whole(mark))) {
-        check_format(mark);
+        formats_.check(marks_, mark);
         if (mark.origin.file == 0)
           mark.origin = {++bookmark_.last_number,
                          name_in(settings_.uri, mark.is_rotated ? mark.former_path : path)};
@@ -215,7 +215,7 @@ class FileInput final : public Input {
     next->inode = status.inode;
     next->file = spool_ ? &spool_->copy() : &next->own.emplace(path, O_RDONLY);
     if (!spool_ && next->file->status().inode != status.inode) return false;
-    const std::string shared_path = spool_ ? "/dev/fd/" + std::to_string(next->file->descriptor()) : path;
+    const std::string shared_path = spool_ ? next->file->shared_path() : path;
     next->reader = read_file(*next->file, shared_path, mark, settings_, surroundings_);
     current_ = std::move(next);
     return true;
@@ -240,21 +240,6 @@ class FileInput final : public Input {
     mark.digest = *digest;
   }
 
-  /// A README beside JSON files would otherwise be read as CSV.
-  void check_format(const FileMark& mark) {
-    const auto family = [](const FileMark& of) {
-      return std::max(of.framing.kind, Framing::Kind::kJsonArray);
-    };
-    if (!first_read_) {
-      const auto earlier = std::ranges::find_if(
-          marks_, [&](const auto& other) { return other.second.has_records && &other.second != &mark; });
-      first_read_ = earlier != marks_.end() ? earlier->second : mark;
-    }
-    if (family(*first_read_) != family(mark))
-      throw InputError(shown_path(first_read_->path) + " and " + shown_path(mark.path) +
-                       " are in different formats; name one kind with a glob");
-  }
-
   void report_waiting(const std::string& path) const {
     surroundings_.warn((spool_ ? spool_->copy().name() : shown_path(path)) +
                        " ends inside a record, which waits for the rest; " +
@@ -273,7 +258,7 @@ class FileInput final : public Input {
   /// Since when files have had only a half-written record left.
   std::map<std::string, std::chrono::steady_clock::time_point> waiting_;
   std::unique_ptr<Current> current_;
-  std::optional<FileMark> first_read_;
+  OneFormat formats_;
 };
 
 }  // namespace

@@ -72,6 +72,20 @@ class LineOutput : public Output {
   std::string lines_;
 };
 
+class LineDraft final : public LineOutput {
+ public:
+  LineDraft(const SinkSettings& settings, std::unique_ptr<OpenFile> file, const std::string& bookmark,
+            Surroundings& surroundings)
+      : LineOutput(settings, std::move(file), surroundings) {
+    header_ = bookmark;
+  }
+
+  std::string finish() override {
+    LineOutput::finish();
+    return header_;
+  }
+};
+
 /// Its bookmark has the bytes of the deliveries that were finished, and whether another was begun. Only then
 /// may the file be longer, and it is cut back. If the file is moved away or emptied, the next rows start
 /// anew.
@@ -166,6 +180,11 @@ class FileOutput final : public LineOutput {
 };
 
 }  // namespace
+
+std::unique_ptr<Output> open_line_draft(const SinkSettings& settings, std::unique_ptr<OpenFile> file,
+                                        const std::string& bookmark, Surroundings& surroundings) {
+  return std::make_unique<LineDraft>(settings, std::move(file), bookmark, surroundings);
+}
 
 std::unique_ptr<Output> open_file_output(const SinkSettings& settings, const std::string& bookmark,
                                          Surroundings& surroundings) {

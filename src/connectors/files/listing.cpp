@@ -64,6 +64,8 @@ bool is_pipe(const std::string& uri) {
 }
 
 bool names_one_file(const std::string& uri) {
+  // The name of an object may be a prefix at the next look.
+  if (has_other_scheme(uri)) return false;
   const auto status = status_of(uri);
   return uri == kStandardStream || (status ? !status->is_folder : uri.find_first_of(kGlobSigns) == uri.npos);
 }
@@ -74,6 +76,8 @@ std::string name_in(const std::string& uri, const std::string& path) {
   }
   return as_utf8(std::filesystem::path(path).filename().string());
 }
+
+std::string folder_of_glob(const std::string& uri) { return split_glob(uri).first; }
 
 bool would_list(const std::string& uri, const std::string& path) {
   if (path == uri) return uri != kStandardStream;

@@ -20,6 +20,9 @@ bool names_one_file(const std::string& uri);
 /// The path of one of a URI's files below the URI's folder, as `_file` gives it.
 std::string name_in(const std::string& uri, const std::string& path);
 
+/// The part of a URI before the first name with a wildcard.
+std::string folder_of_glob(const std::string& uri);
+
 /// Whether a file at `path`, which need not be there yet, would be among those. Both are absolute.
 bool would_list(const std::string& uri, const std::string& path);
 

@@ -102,6 +102,13 @@ void OpenFile::lock_for_sink() const {
     throw InputError(name_ + " is being written by another sink");
 }
 
+int open_nameless_file() {
+  std::string path = std::filesystem::temp_directory_path() / "deltaic-XXXXXX";
+  const int descriptor = mkostemp(path.data(), O_CLOEXEC);
+  if (descriptor >= 0) unlink(path.c_str());
+  return descriptor;
+}
+
 void sync_path(const std::string& path) {
   const OpenFile file(path, O_RDONLY);
   file.check(fsync(file.descriptor()), "sync");

@@ -40,6 +40,8 @@ class OpenFile {
 
   const std::string& name() const { return name_; }
   int descriptor() const { return descriptor_; }
+  /// Where others in this process can open it, even if it has no name.
+  std::string shared_path() const { return "/dev/fd/" + std::to_string(descriptor_); }
   FileStatus status() const;
 
   /// Appends to `out`. It reads fewer bytes only at the end of the file.
@@ -56,6 +58,9 @@ class OpenFile {
   std::string name_;
   int descriptor_;
 };
+
+/// The descriptor of a new file in the temporary folder, which goes when that is closed.
+int open_nameless_file();
 
 /// Makes a file's bytes, or the names in a folder, durable.
 void sync_path(const std::string& path);

@@ -43,7 +43,10 @@ void make_folder(const fs::path& folder) {
 class ParquetOutput : public Output {
  public:
   ParquetOutput(const SinkSettings& settings, Surroundings& surroundings)
-      : path_(settings.uri), connection_(*surroundings.context.db) {}
+      : path_(settings.uri), connection_(*surroundings.context.db) {
+    for (const std::string& column : settings.partition_by)
+      partition_by_ += (partition_by_.empty() ? "" : ", ") + sql_identifier(column);
+  }
 
   void write(duckdb::DataChunk& rows, bool deletes) final {
     if (has_key_) rows.data.emplace_back(duckdb::Value::BOOLEAN(deletes), duckdb::count_t(rows.size()));
@@ -89,13 +92,41 @@ class ParquetOutput : public Output {
       throw InputError("cannot write " + shown_path(path_) + ": " + result->GetErrorObject().RawMessage());
   }
 
+  /// Writes one file into the folder, or the files of partitions.
+  void copy_part(const fs::path& folder, const std::string& name, const std::string& extension) {
+    partition_by_.empty() ? copy_rows(folder / (name + "." + extension), "")
+                          : copy_rows(folder, ", PARTITION_BY (" + partition_by_ + "), FILE_EXTENSION '" +
+                                                  extension + "', FILENAME_PATTERN '" + name + "-{i}'");
+  }
+
   const fs::path path_;
 
  private:
+  std::string partition_by_;
   duckdb::Connection connection_;
   duckdb::unique_ptr<duckdb::ColumnDataCollection> rows_;
   std::string select_list_;
   bool has_key_ = false;
+};
+
+class ParquetDraft final : public ParquetOutput {
+ public:
+  ParquetDraft(const SinkSettings& settings, fs::path folder, std::string name, Surroundings& surroundings)
+      : ParquetOutput(settings, surroundings), folder_(std::move(folder)), name_(std::move(name)) {}
+
+  std::optional<std::string> begin(const Columns& columns) override {
+    start_rows(columns);
+    return std::nullopt;
+  }
+
+  std::string finish() override {
+    copy_part(folder_, name_, "parquet");
+    return {};
+  }
+
+ private:
+  fs::path folder_;
+  std::string name_;
 };
 
 /// Writes beside its file, and renames. Doing that twice harms nothing, so its bookmark says only that the
@@ -140,8 +171,6 @@ class ParquetFolder final : public ParquetOutput {
  public:
   ParquetFolder(const SinkSettings& settings, const std::string& bookmark, Surroundings& surroundings)
       : ParquetOutput(settings, surroundings), warn_(surroundings.warn) {
-    for (const std::string& column : settings.partition_by)
-      partition_by_ += (partition_by_.empty() ? "" : ", ") + sql_identifier(column);
     store::RecordReader in(bookmark);
     deliveries_ = in.number();
     const bool was_begun = in.flag();
@@ -176,10 +205,7 @@ class ParquetFolder final : public ParquetOutput {
       const fs::path draft = path_ / kDraft;
       const std::string part = duckdb::StringUtil::Format("part-%08d", deliveries_ + 1);
       fs::create_directory(draft);
-      partition_by_.empty()
-          ? copy_rows(draft / (part + ".tmp"), "")
-          : copy_rows(draft, ", PARTITION_BY (" + partition_by_ +
-                                 "), FILE_EXTENSION 'tmp', FILENAME_PATTERN '" + part + "-{i}'");
+      copy_part(draft, part, "tmp");
       for (const auto& entry : fs::recursive_directory_iterator(draft)) sync_path(entry.path());
       sync_path(draft);
       fs::rename(draft, receipt(deliveries_ + 1));
@@ -246,7 +272,6 @@ class ParquetFolder final : public ParquetOutput {
   }
 
   const Warn& warn_;
-  std::string partition_by_;
   std::optional<OpenFile> folder_;
   std::uint64_t deliveries_ = 0;
   std::string columns_;
@@ -254,6 +279,11 @@ class ParquetFolder final : public ParquetOutput {
 };
 
 }  // namespace
+
+std::unique_ptr<Output> open_parquet_draft(const SinkSettings& settings, const std::string& folder,
+                                           const std::string& name, Surroundings& surroundings) {
+  return std::make_unique<ParquetDraft>(settings, folder, name, surroundings);
+}
 
 std::unique_ptr<Output> open_parquet_output(const SinkSettings& settings, const std::string& bookmark,
                                             Surroundings& surroundings) {

@@ -8,4 +8,8 @@ namespace deltaic::connectors {
 std::unique_ptr<Output> open_parquet_output(const SinkSettings& settings, const std::string& bookmark,
                                             Surroundings& surroundings);
 
+/// Only writes one delivery into a local folder, as `NAME.parquet` or as partitions of files named so.
+std::unique_ptr<Output> open_parquet_draft(const SinkSettings& settings, const std::string& folder,
+                                           const std::string& name, Surroundings& surroundings);
+
 }  // namespace deltaic::connectors

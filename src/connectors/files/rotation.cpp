@@ -237,9 +237,11 @@ class Follower {
   std::map<std::string, std::int64_t> rotated_until_;
 };
 
-/// Does as the settings say about a file whose text is not the one that was read, and which is now at `path`.
-void restart(FileBookmark& bookmark, const FileMark& mark, const std::string& path, const std::string& how,
-             const SourceSettings& settings, const Warn& warn, ReplacedFiles& replaced) {
+}  // namespace
+
+void restart_file(FileBookmark& bookmark, const FileMark& mark, const std::string& path,
+                  const std::string& how, const SourceSettings& settings, const Warn& warn,
+                  ReplacedFiles& replaced) {
   const std::string what =
       shown_path(mark.path) + how + " after " + std::to_string(mark.read.size) + " bytes of it had been read";
   const OnReplace action = on_replace(settings);
@@ -266,8 +268,6 @@ void restart(FileBookmark& bookmark, const FileMark& mark, const std::string& pa
        (settings.on_replace ? "" : "; the keys that it no longer has stay, unless on_replace = 'replace'"));
 }
 
-}  // namespace
-
 void follow_files(FileBookmark& bookmark, Listing& files, const SourceSettings& settings, const Warn& warn,
                   bool checks_all, ReplacedFiles& replaced) {
   Follower follower(bookmark, files, settings);
@@ -288,12 +288,12 @@ void follow_files(FileBookmark& bookmark, Listing& files, const SourceSettings& 
       bookmark.has_lost_files |= !is_corrected && mark.has_records;
     } else if (name_is_taken && !found && mark.read.size > 0) {
       const bool is_shorter = files.at(mark.path).size < mark.read.size;
-      restart(bookmark, mark, mark.path,
-              is_shorter ? " was truncated or replaced" : " was edited or replaced", settings, warn,
-              replaced);
+      restart_file(bookmark, mark, mark.path,
+                   is_shorter ? " was truncated or replaced" : " was edited or replaced", settings, warn,
+                   replaced);
     } else if (found && mark.has_records && is_in_other_partition(settings, mark.path, *found)) {
-      restart(bookmark, mark, *found, " was moved to another partition, as " + shown_path(*found) + ",",
-              settings, warn, replaced);
+      restart_file(bookmark, mark, *found, " was moved to another partition, as " + shown_path(*found) + ",",
+                   settings, warn, replaced);
     } else if (found && !name_is_taken && takes_another_place(settings, mark, *found)) {
       take_rows_back(mark, replaced);
       bookmark.marks[*found] = {*found};

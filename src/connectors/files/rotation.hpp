@@ -14,7 +14,12 @@ namespace deltaic::connectors {
 void follow_files(FileBookmark& bookmark, Listing& files, const SourceSettings& settings, const Warn& warn,
                   bool checks_all, ReplacedFiles& replaced);
 
-/// The same for a mirror, to which a file that has changed in any way, or has gone, is replaced.
+/// Does as the settings say about a file whose text is not the one that was read, and which is now at `path`.
+void restart_file(FileBookmark& bookmark, const FileMark& mark, const std::string& path,
+                  const std::string& how, const SourceSettings& settings, const Warn& warn,
+                  ReplacedFiles& replaced);
+
+/// As `follow_files` for a mirror, to which a file that has changed in any way, or has gone, is replaced.
 void compare_files(FileBookmark& bookmark, const Listing& files, ReplacedFiles& replaced);
 
 }  // namespace deltaic::connectors

@@ -13,13 +13,6 @@ namespace {
 
 constexpr std::size_t kPipeBytes = 1 << 20;
 
-int open_nameless_file() {
-  std::string path = std::filesystem::temp_directory_path() / "deltaic-pipe-XXXXXX";
-  const int descriptor = mkostemp(path.data(), O_CLOEXEC);
-  if (descriptor >= 0) unlink(path.c_str());
-  return descriptor;
-}
-
 }  // namespace
 
 Spool::Spool(const std::string& uri)

@@ -282,7 +282,7 @@ std::unique_ptr<FileReader> read_file(const OpenFile& file, const std::string& p
                          (start.size() == 4 || std::isprint(static_cast<unsigned char>(start[4])) == 0);
   const bool is_parquet = settings.format ? settings.format == InputFormat::kParquet
                                           : has_magic || extension_of(file.name()) == ".parquet";
-  auto values = folder_values(settings.uri, path);
+  auto values = folder_values(settings.uri, settings.reads_objects() ? mark.path : path);
   const bool may_be_avro = !settings.format || settings.format == InputFormat::kDebezium;
   if (settings.format == InputFormat::kAvro ||
       (may_be_avro && (start.starts_with(kAvroMagic) || extension_of(file.name()) == ".avro")))

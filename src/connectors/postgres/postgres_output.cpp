@@ -1,7 +1,5 @@
 #include "connectors/postgres/postgres_output.hpp"
 
-#include <thread>
-
 #include <duckdb/common/types/uuid.hpp>
 
 #include "connectors/postgres/pg_copy_text.hpp"
@@ -12,7 +10,6 @@ namespace deltaic::connectors {
 namespace {
 
 constexpr std::size_t kCopiedAtOnce = 256 << 10;
-constexpr std::chrono::seconds kPatienceWithRestart{10};
 
 /// The stage has no statistics, and each of its rows is to be looked up. A commit that is answered must last.
 constexpr const char* kSinkSettings =
@@ -58,7 +55,7 @@ class PostgresOutput final : public Output {
     if (!columns.is_whole && is_emptied_) throw NeedsAllRows(name_.whole + " was emptied", true);
     if (!columns.is_whole && entry_.token != arrived_)
       throw NeedsAllRows(name_.whole + " was restored to an earlier state", false);
-    deliver([&] {
+    uncertainly([&] {
       connection_.run("BEGIN");
       if (!progress_.hold()) throw InputError(fenced());
       if (files() != files_) throw UncertainDelivery(name_.whole + " was altered by someone else");
@@ -75,11 +72,12 @@ class PostgresOutput final : public Output {
 
   void write(duckdb::DataChunk& rows, bool deletes) override {
     const CopyLines lines(context_, rows, table_->names());
-    deliver([&] { columns_.key.empty() ? write_weighted(lines, rows) : write_keyed(lines, rows, deletes); });
+    uncertainly(
+        [&] { columns_.key.empty() ? write_weighted(lines, rows) : write_keyed(lines, rows, deletes); });
   }
 
   std::string finish() override {
-    deliver([&] {
+    uncertainly([&] {
       copy_to(Target::kNone);
       std::tie(entry_.is_same_table, entry_.sink, entry_.number, entry_.token) =
           std::tuple(true, sink_, number_ + 1, begun_);
@@ -94,10 +92,6 @@ class PostgresOutput final : public Output {
 
  private:
   enum class Target : std::uint8_t { kNone, kStage, kTable };
-
-  static void deliver(const std::function<void()>& work) try { work(); } catch (const Unreachable& outage) {
-    throw UncertainDelivery(outage.what());
-  }
 
   /// Changes when the table is dropped, truncated or given other columns.
   std::string files() {
@@ -259,20 +253,7 @@ class PostgresOutput final : public Output {
 
 std::unique_ptr<Output> open_postgres_output(const SinkSettings& settings, const std::string& bookmark,
                                              Surroundings& surroundings) {
-  const auto deadline = std::chrono::steady_clock::now() + kPatienceWithRestart;
-  for (;; std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
-    try {
-      return std::make_unique<PostgresOutput>(settings, bookmark, surroundings);
-    } catch (const Unreachable& outage) {
-      // A bookmark shows that the address has been right.
-      const bool waits = surroundings.is_following
-                             ? !bookmark.empty()
-                             : surroundings.is_recovering && std::chrono::steady_clock::now() < deadline;
-      if (!waits) throw;
-      surroundings.warn(std::string(outage.what()) + "; waiting for it");
-      surroundings.check_stop();
-    }
-  }
+  return std::make_unique<PostgresOutput>(settings, bookmark, surroundings);
 }
 
 }  // namespace deltaic::connectors

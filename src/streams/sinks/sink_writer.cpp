@@ -1,5 +1,7 @@
 #include "streams/sinks/sink_writer.hpp"
 
+#include <thread>
+
 #include "base/sizes.hpp"
 #include "connectors/contract/uri.hpp"
 #include "connectors/files/open_file.hpp"
@@ -41,8 +43,15 @@ std::uint64_t SinkWriter::feed() {
     } catch (const connectors::UncertainDelivery& failure) {
       output_.reset();
       owed_.reset();
-      if (++failures == kMostAttempts) throw;
+      const bool is_elsewhere = settings_.is_plugged() || settings_.writes_objects();
+      if (++failures >= kMostAttempts && !(is_elsewhere && host_.surroundings().is_following)) throw;
+      failures = std::min(failures, kMostAttempts);
       host_.warn(std::string(failure.what()) + "; finding out what arrived");
+      // Such an output may open at once, though its system is overloaded or away.
+      for (int pauses = is_elsewhere ? 1 << (failures - 1) : 0; pauses > 0; --pauses) {
+        host_.surroundings().check_stop();
+        std::this_thread::sleep_for(std::chrono::milliseconds(20));
+      }
     } catch (const connectors::NeedsAllRows& need) {
       output_.reset();
       owed_.reset();
@@ -97,7 +106,7 @@ bool SinkWriter::begin(store::Transaction& transaction, SinkState& state, int fa
     const store::ObjectPtr input = transaction.get(cursor.input);
     return !state.has_started || state.shipment || !sink->progress.error.empty() ||
            input->has_moved_since(cursor) ||
-           (settings_.replaces_all && !connectors::status_of(settings_.uri)) ||
+           (settings_.replaces_all && !settings_.writes_objects() && !connectors::status_of(settings_.uri)) ||
            (state.layout && *state.layout + 1 != input->contents.layouts->size());
   };
   // A job should fail at its start, not at its first row.
@@ -106,7 +115,8 @@ bool SinkWriter::begin(store::Transaction& transaction, SinkState& state, int fa
   transaction.prepare_to_write();
 
   const store::ObjectPtr sink = transaction.get(id_);
-  if (!state.shipment || state.shipment->sent == 0) {
+  const bool is_repeated = state.shipment && state.begun && output_->repeats_deliveries();
+  if (!is_repeated && (!state.shipment || state.shipment->sent == 0)) {
     state.shipment = next_shipment(transaction, *sink, state.layout);
     is_last_shipment_ = state.shipment->kind != Shipment::Kind::kTakeBack;
     owed_.reset();
@@ -118,11 +128,13 @@ bool SinkWriter::begin(store::Transaction& transaction, SinkState& state, int fa
   }
   const std::uint64_t rows =
       std::min(sizes().delivery_rows, sizes().delivery_bytes / owed_->row_bytes(transaction));
-  state.begun = state.shipment->sent + std::max<std::uint64_t>(1, rows >> failures);
+  if (!is_repeated) state.begun = state.shipment->sent + std::max<std::uint64_t>(1, rows >> failures);
   // These take any number of rows, and their readers must not see part of a change.
   if (settings_.format == connectors::OutputFormat::kParquet || settings_.keeps_a_table())
     state.begun = INT64_MAX;
-  if (auto announced = output_->begin(owed_->columns())) {
+  connectors::Output::Columns columns = owed_->columns();
+  columns.is_repeated = is_repeated;
+  if (auto announced = output_->begin(columns)) {
     state.bookmark = std::move(*announced);
     state.save(transaction, id_);
   }

@@ -6,6 +6,8 @@
 #include "connectors/contract/uri.hpp"
 #include "connectors/files/listing.hpp"
 #include "connectors/files/open_file.hpp"
+#include "connectors/plugins/plugin_output.hpp"
+#include "connectors/plugins/registry.hpp"
 #include "connectors/postgres/pg_copy_text.hpp"
 #include "connectors/postgres/postgres_database.hpp"
 #include "sql/definitions.hpp"
@@ -28,7 +30,7 @@ std::string avro_schema_of(const store::Definition& input) {
 }
 
 /// Why a sink cannot write this input, or empty.
-std::string obstacle_to(const store::Definition& sink, const store::Object& input) {
+std::string obstacle_to(Host& host, const store::Definition& sink, const store::Object& input) {
   const SinkSettings settings = SinkSettings::of(sink);
   const store::Kind& kind = input.definition->kind;
   for (const std::string& column : settings.key) {
@@ -40,7 +42,7 @@ std::string obstacle_to(const store::Definition& sink, const store::Object& inpu
       return "partition_by names " + column + ", which " + input.name() + " does not have";
   }
   for (const store::Column& column : input.definition->columns) {
-    if (settings.keeps_a_table() && !connectors::postgres_type_for(column.type))
+    if (settings.format == connectors::OutputFormat::kPostgres && !connectors::postgres_type_for(column.type))
       return column.name + " has nanoseconds, which PostgreSQL would round; cast it to another type";
   }
   try {
@@ -58,17 +60,20 @@ std::string obstacle_to(const store::Definition& sink, const store::Object& inpu
   if (kind.timing().expire_after != 0 && !kind.is_append_only())
     return "rows that expire from " + input.name() +
            " leave no history; let the sink read a materialized view of it";
-  return {};
+  return settings.is_plugged()
+             ? connectors::obstacle_to_plugin(settings, input.definition->columns, host.context())
+             : "";
 }
 
 bool would_read(Host& host, const store::Object& source, const SinkSettings& sink) {
-  if (sink.keeps_a_table()) {
-    const auto settings = connectors::SourceSettings::of(*source.definition);
+  auto settings = connectors::SourceSettings::of(*source.definition);
+  if (sink.format == connectors::OutputFormat::kPostgres)
     return settings.reads_database() && connectors::reads_postgres_sink(settings, sink, host.surroundings());
-  }
+  if (settings.is_plugged())
+    return settings.uri == sink.uri && settings.plugin.options["table"] == sink.table;
   std::string file = sink.uri;
   for (const std::string& column : sink.partition_by) file += "/" + column + "=0";
-  if (sink.format == connectors::OutputFormat::kParquet && !sink.replaces_all) file += "/part-0.parquet";
+  if (sink.writes_parts) file += "/part-0.parquet";
   const std::string& uri = source.kind().connector()->uri;
   return connectors::would_list(uri, sink.uri) || connectors::would_list(uri, file);
 }
@@ -78,12 +83,14 @@ bool writes_the_same(const store::Definition& before, const store::Definition& a
     SinkSettings settings = SinkSettings::of(sink);
     const std::string place = connectors::is_kafka(settings.uri)
                                   ? "topic " + connectors::stream_name(settings.uri)
+                              : settings.is_plugged() ? settings.uri + " " + settings.table
                               // What it has noted there tells whether another address has the same table.
                               : settings.keeps_a_table() ? "table " + settings.table
                                                          : settings.uri;
     if (settings.uri == connectors::kStandardStream) settings.format = {};
-    return std::tuple(place, settings.format, settings.replaces_all, settings.partition_by, settings.key,
-                      settings.has_weights, settings.kafka["transactional.id"], sink.dependencies);
+    return std::tuple(place, settings.format, settings.plugin.name, settings.mirrors, settings.replaces_all,
+                      settings.partition_by, settings.key, settings.has_weights,
+                      settings.kafka["transactional.id"], sink.dependencies);
   };
   return essence(before) == essence(after);
 }
@@ -149,12 +156,12 @@ std::string obstacle_after(Host& host, store::Transaction& transaction, const st
   const SinkSettings settings = SinkSettings::of(*sink.definition);
   const store::ObjectPtr former = before.objects.find(sink.progress.cursors.front().input);
   if (settings.replaces_all || (settings.keeps_a_table() && !(former && has_let_rows_go(*former))))
-    return obstacle_to(*sink.definition, *input);
+    return obstacle_to(host, *sink.definition, *input);
   const bool is_new = !has_written(sink, state);
   const store::Position since = written_until(sink, state);
   const bool has_only_grown = input->has_only_grown_since(since);
   if (!knows_the_change(sink, state, *input)) return "it could not take back the rows that it has written";
-  if (std::string obstacle = obstacle_to(*sink.definition, *input); !obstacle.empty()) return obstacle;
+  if (std::string obstacle = obstacle_to(host, *sink.definition, *input); !obstacle.empty()) return obstacle;
 
   const std::size_t layout = state.layout.value_or(state.shipment ? state.shipment->layout : 0);
   const auto old = before.objects.find(input->id);
@@ -167,6 +174,7 @@ std::string obstacle_after(Host& host, store::Transaction& transaction, const st
     if (!is_new && has_gained_values(*input, layout))
       return "it has written its rows without the new column's default, and plain rows cannot be corrected";
   }
+  if (settings.writes_parts) return {};
   const bool is_wider = input->definition->columns.size() > old->definition->columns.size();
   if (settings.format == connectors::OutputFormat::kCsv && state.has_started && is_wider &&
       !gains_columns_by_itself(*input, *old))
@@ -190,7 +198,7 @@ void refuse_repeated_key(const store::Transaction& transaction, const store::Obj
 
 /// Whether both write one place, in which the new one can replace what the old one wrote.
 bool can_take_over(const SinkSettings& old, const SinkSettings& next) {
-  return old.uri == next.uri && old.table == next.table &&
+  return old.uri == next.uri && old.table == next.table && old.plugin.name == next.plugin.name &&
          (next.keeps_a_table() || (old.replaces_all && next.replaces_all));
 }
 
@@ -205,7 +213,7 @@ void refuse_loop(Host& host, const store::Transaction& transaction, const store:
     left.pop_back();
     if (object->definition->is_source() && would_read(host, *object, settings)) {
       throw QueryError("a sink cannot write to " +
-                       (settings.keeps_a_table() ? settings.table : connectors::shown_path(settings.uri)) +
+                       (!settings.table.empty() ? settings.table : connectors::shown_path(settings.uri)) +
                        ", since its source " + object->name() +
                        " would read those rows again; name another place");
     }
@@ -237,8 +245,10 @@ void create_sink(Host& host, store::Transaction& transaction, const sql::CreateC
                          .dependencies = {input->id}};
   for (const sql::Option& option : statement.options) sql::set_option(sink.kind, sink.name, option);
 
+  connectors::choose_connector(sink);
   auto& settings = sink.kind.connector()->settings;
-  if (statement.uri.ends_with('/') && !connectors::is_postgres(statement.uri))
+  if (statement.uri.ends_with('/') && !connectors::is_postgres(statement.uri) &&
+      !settings.contains(connectors::kConnectorSetting))
     settings.insert({{"format", "parquet"}, {"mode", "append"}});
   const SinkSettings given = SinkSettings::of(sink);
   refuse_loop(host, transaction, sink);
@@ -255,7 +265,7 @@ void create_sink(Host& host, store::Transaction& transaction, const sql::CreateC
                           "rows could now leave " + input->name() + ", which plain rows cannot say, so");
     }
   }
-  if (const std::string obstacle = obstacle_to(sink, *input); !obstacle.empty())
+  if (const std::string obstacle = obstacle_to(host, sink, *input); !obstacle.empty())
     throw QueryError(sink.name.to_string() + ": " + obstacle);
   views::Settings now = views::settings_of(host.context());
   std::erase_if(now, [](const auto& each) { return each.first != "TimeZone" && each.first != "Calendar"; });

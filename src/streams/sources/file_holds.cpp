@@ -37,7 +37,7 @@ FileHolds::FileHolds(connectors::Input& input, const connectors::SourceSettings&
     firsts.emplace_back(block.origin, first_time(decoder, block, column));
   });
   for (const auto& [origin, time] : firsts | std::views::reverse) {
-    holds_[origin] = earliest_;
+    if (!origin.empty()) holds_[origin] = earliest_;
     earliest_ = std::min(earliest_, time);
   }
 }

@@ -24,7 +24,8 @@ class FileGlob {
   }
   bool takes(const connectors::FileMark& mark, const std::string& uri) const {
     return takes_name(mark.origin.name) || takes_name(connectors::name_in(uri, mark.path)) ||
-           connectors::matches(of_paths_, std::string_view(mark.path).substr(1), false);
+           connectors::matches(
+               of_paths_, duckdb::StringUtil::Join(duckdb::StringUtil::Split(mark.path, "/"), "/"), false);
   }
 
  private:
@@ -37,7 +38,7 @@ void check_can_forget(const store::Object& source) {
   if (!source.definition->is_source())
     throw QueryError(source.name() + " is a " + source.kind().name() + ", not a source");
   const auto settings = connectors::SourceSettings::of(*source.definition);
-  if (!settings.uri.starts_with('/') || !settings.table.empty())
+  if (!settings.reads_files())
     throw QueryError(source.name() + " does not read files, so it has none to forget");
   if (settings.mode != connectors::SourceSettings::Mode::kAppend)
     throw QueryError("the rows of " + source.name() + " follow its files; remove the files, and refresh");

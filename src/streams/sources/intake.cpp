@@ -31,10 +31,12 @@ void Intake::read_and_decode(connectors::Input& input, const connectors::Schema&
   std::size_t bytes = 0;
   std::size_t values = 0;
   bool has_failed = false;
+  const bool finishes_a_change = !input.is_at_a_commit();
   const auto next = [&]() -> Arrival* {
     const std::scoped_lock lock(mutex);
     const bool is_full = bytes >= sizes().round_bytes || values >= sizes().round_values ||
-                         (values > 0 && std::chrono::steady_clock::now() > deadline);
+                         (values > 0 && std::chrono::steady_clock::now() > deadline) ||
+                         (finishes_a_change && input.is_at_a_commit());
     if (is_full || taken.is_at_end || std::exchange(has_failed, true)) return nullptr;
     transaction_.check_interrupt();
     std::optional<connectors::Block> block = input.read(block_bytes);

@@ -15,10 +15,6 @@ namespace {
 
 using connectors::FileBookmark;
 
-bool reads_files(const connectors::SourceSettings& settings) {
-  return settings.table.empty() && settings.uri.starts_with('/');
-}
-
 std::optional<std::string> file_bookmark_at(const store::Object& source, const std::string& uri,
                                             bool is_vouched) {
   FileBookmark stayed = FileBookmark::decode(input_bookmark(source));
@@ -61,8 +57,9 @@ void copy_by_name(store::Transaction& transaction, const store::Object& from, co
 bool keeps_the_same_rows(const store::Definition& before, const store::Definition& after) {
   const auto essence = [](const store::Definition& source) {
     const auto settings = connectors::SourceSettings::of(source);
-    return std::tuple(settings.table.empty(), settings.key, settings.order_by, settings.mode,
-                      settings.has_metadata, settings.format == connectors::InputFormat::kDebezium);
+    return std::tuple(settings.table.empty(), settings.plugin.name, settings.key, settings.order_by,
+                      settings.mode, settings.has_metadata,
+                      settings.format == connectors::InputFormat::kDebezium);
   };
   return essence(before) == essence(after);
 }
@@ -81,7 +78,13 @@ std::optional<std::string> bookmark_at(const store::Object& source, const store:
                                        bool is_vouched) {
   const auto old = connectors::SourceSettings::of(*source.definition);
   const auto next = connectors::SourceSettings::of(wanted);
-  if (old.table.empty() != next.table.empty() || old.mode != next.mode) return std::nullopt;
+  if (old.table.empty() != next.table.empty() || old.mode != next.mode || old.plugin.name != next.plugin.name)
+    return std::nullopt;
+  // Only its connector knows which options tell its input from another.
+  if (old.is_plugged()) {
+    const bool is_same = is_vouched || (old.uri == next.uri && old.plugin.options == next.plugin.options);
+    return is_same ? std::optional(input_bookmark(source)) : std::nullopt;
+  }
   const bool appends = old.mode == connectors::SourceSettings::Mode::kAppend;
   // The cursor of a mirror tells whether another address has the same table, and the bookmark of a topic
   // whether other brokers have the same one. A mirror of files stores only the difference.
@@ -90,8 +93,9 @@ std::optional<std::string> bookmark_at(const store::Object& source, const store:
   if (!old.table.empty() || is_same_topic || (!appends && (is_vouched || old.uri == next.uri)))
     return SourceState::of(source).bookmark;
   if (old.uri == next.uri) return input_bookmark(source);
-  return appends && reads_files(old) && reads_files(next) ? file_bookmark_at(source, next.uri, is_vouched)
-                                                          : std::nullopt;
+  if (!appends || !old.reads_files() || !next.reads_files()) return std::nullopt;
+  if (!old.reads_objects() && !next.reads_objects()) return file_bookmark_at(source, next.uri, is_vouched);
+  return is_vouched ? std::optional(input_bookmark(source)) : std::nullopt;
 }
 
 void carry_rows(store::Transaction& transaction, const store::Object& from, store::ObjectId to) {

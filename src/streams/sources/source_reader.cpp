@@ -32,8 +32,9 @@ std::string input_bookmark(const store::Object& source) {
   const store::Connector& connector = *source.kind().connector();
   const SourceState state = SourceState::of(source);
   const std::string& bookmark = state.bookmark;
-  if (connectors::SourceSettings::of(*source.definition).mode != SourceMode::kAppend)
-    return state.mirrored_with.empty() ? "" : bookmark;
+  const auto settings = connectors::SourceSettings::of(*source.definition);
+  if (settings.is_plugged()) return bookmark;
+  if (settings.mode != SourceMode::kAppend) return state.mirrored_with.empty() ? "" : bookmark;
   if (connector.former_uri.empty() || connectors::is_kafka(connector.uri)) return bookmark;
   const bool has_key = !source.definition->primary_key.empty();
   const auto rows =
@@ -56,18 +57,51 @@ bool SourceReader::serves(const store::Definition& source) const {
 
 SourceReader::Round SourceReader::read(store::Transaction& transaction, bool looks) {
   SourceState state = SourceState::of(*transaction.get(id_));
+  const store::Transaction::Savepoint before = transaction.savepoint();
+  const bool has_answered = !state.bookmark.empty();
   try {
-    Round round = settings_.format == connectors::InputFormat::kStore ? pull_from_store(transaction, state)
-                  : settings_.mode == SourceMode::kAppend             ? read_on(transaction, state, looks)
-                                                                      : mirror(transaction, state);
+    Round round = read_round(transaction, state, looks);
     state.has_been_read |= round.is_at_end;
     state.save(transaction, id_);
     if (round.report.strategy == Strategy::kSkipped) round.report.reason = "nothing new to read";
     return round;
+  } catch (const connectors::Unreachable& outage) {
+    input_.reset();
+    if (!host_.surroundings().is_following || !has_answered ||
+        !(settings_.is_plugged() || settings_.reads_objects()))
+      throw;
+    transaction.roll_back_to(before);
+    host_.warn(std::string(outage.what()) + "; waiting for it");
+    return {};
   } catch (...) {
     input_.reset();
     throw;
   }
+}
+
+SourceReader::Round SourceReader::read_round(store::Transaction& transaction, SourceState& state,
+                                             bool looks) {
+  if (settings_.format == connectors::InputFormat::kStore) return pull_from_store(transaction, state);
+  if (settings_.mode != SourceMode::kAppend)
+    return settings_.is_plugged() ? pull_from_plugin(transaction, state, looks) : mirror(transaction, state);
+  Round round = read_on(transaction, state, looks);
+  while (input_ && !input_->is_at_a_commit()) {
+    const RefreshReport before = round.report;
+    round = read_on(transaction, state, false);
+    round.report.rows_in += before.rows_in;
+    round.report.rows_out += before.rows_out;
+    if (round.report.rows_in > 0) round.report.strategy = Strategy::kIncremental;
+  }
+  return round;
+}
+
+SourceReader::Round SourceReader::pull_from_plugin(store::Transaction& transaction, SourceState& state,
+                                                   bool looks) {
+  if (!plugin_mirror_) plugin_mirror_.emplace(host_, id_, settings_);
+  Round round;
+  round.is_at_end = plugin_mirror_->pull(transaction, state.bookmark, looks, round.report);
+  state.lag_messages = plugin_mirror_->backlog().messages;
+  return round;
 }
 
 SourceReader::Round SourceReader::read_on(store::Transaction& transaction, SourceState& state, bool looks) {
@@ -119,7 +153,7 @@ SourceReader::Round SourceReader::read_on(store::Transaction& transaction, Sourc
         });
     round.report.rows_out = appended.rows;
     raise_watermark(transaction, state, appended.watermark, is_at_end);
-  } else if (round.report.rows_in > 0 && connectors::is_kafka(settings_.uri)) {
+  } else if (round.report.rows_in > 0 && (connectors::is_kafka(settings_.uri) || settings_.is_plugged())) {
     round.report.rows_out = write_upserts(transaction, id_, arrivals, spared);
   } else if (round.report.rows_in > 0) {
     const auto writer = write_files(transaction, id_, settings_, state, replaced.rows);

@@ -7,6 +7,7 @@
 #include "streams/sources/database_reader.hpp"
 #include "streams/sources/file_holds.hpp"
 #include "streams/sources/intake.hpp"
+#include "streams/sources/plugin_mirror.hpp"
 #include "streams/sources/source_state.hpp"
 #include "streams/sources/store_mirror.hpp"
 
@@ -36,6 +37,7 @@ class SourceReader {
   void show_backlog_of(std::weak_ptr<const DatabaseReader> database) { database_ = std::move(database); }
   connectors::Input::Backlog backlog() const {
     if (const auto database = database_.lock()) return database->backlog();
+    if (plugin_mirror_) return plugin_mirror_->backlog();
     return input_ ? input_->backlog() : connectors::Input::Backlog{};
   }
   /// Whether `idle_timeout` has passed in every partition.
@@ -45,8 +47,10 @@ class SourceReader {
   std::optional<std::size_t> quiet_partition(const store::Object& source) const;
 
  private:
+  Round read_round(store::Transaction& transaction, SourceState& state, bool looks);
   Round read_on(store::Transaction& transaction, SourceState& state, bool looks);
   Round pull_from_store(store::Transaction& transaction, SourceState& state);
+  Round pull_from_plugin(store::Transaction& transaction, SourceState& state, bool looks);
   Round mirror(store::Transaction& transaction, SourceState& state);
   /// Reads an input that has looked to its end, in one change with the replaced files. None if the columns
   /// changed meanwhile, so that it must start again.
@@ -61,6 +65,7 @@ class SourceReader {
   store::Connector connector_;
   connectors::SourceSettings settings_;
   std::optional<StoreMirror> other_store_;
+  std::optional<PluginMirror> plugin_mirror_;
   std::weak_ptr<const DatabaseReader> database_;
   std::unique_ptr<connectors::Input> input_;
   /// Where `input_` is.

@@ -2,6 +2,7 @@
 
 #include "connectors/contract/uri.hpp"
 #include "connectors/formats/record_walker.hpp"
+#include "connectors/plugins/registry.hpp"
 #include "connectors/postgres/postgres_database.hpp"
 #include "sql/alter.hpp"
 #include "sql/definitions.hpp"
@@ -78,6 +79,7 @@ store::Definition describe_source(Host& host, store::Transaction& transaction,
     }
   }
   for (const sql::Option& option : statement.options) sql::set_option(source.kind, source.name, option);
+  connectors::choose_connector(source);
   const SourceSettings settings = SourceSettings::of(source);
   source.kind.as<store::Source>()->append_only &= settings.only_adds_rows();
   return source;
@@ -173,6 +175,8 @@ SourceState find_columns(Host& host, store::Definition& source, Sample sample, c
         connectors::describe_postgres_table({settings, source.columns}, host.surroundings());
     source.columns = std::move(shape.columns);
     source.primary_key = std::move(shape.key);
+  } else if (settings.is_plugged() && source.sql.empty() && carried == nullptr) {
+    source.columns = connectors::PluginInput(settings, "", host.surroundings()).columns();
   } else if (source.columns.empty() && carried != nullptr) {
     source.columns = carried->definition->columns;
     for (store::Column& column : source.columns) column.not_null = false;
@@ -226,6 +230,15 @@ bool must_read_again(const store::Transaction& transaction, const store::Object&
 
 bool reads_database(const store::Definition& source) { return SourceSettings::of(source).reads_database(); }
 
+/// Whether both follow a table whose connector can give all its rows again.
+bool copy_tables_alike(const store::Definition& before, const store::Definition& after) {
+  const auto is_mirror = [](const store::Definition& source) {
+    const SourceSettings settings = SourceSettings::of(source);
+    return settings.is_plugged() && settings.mode == SourceSettings::Mode::kMirror;
+  };
+  return (reads_database(before) && reads_database(after)) || (is_mirror(before) && is_mirror(after));
+}
+
 /// Its rows can be had again, so any change is allowed. The next snapshot stores the difference.
 void redefine_table_copy(Host& host, store::Transaction& transaction, const store::Object& existing,
                          store::Definition wanted) {
@@ -238,17 +251,17 @@ void redefine_table_copy(Host& host, store::Transaction& transaction, const stor
     find_columns(host, wanted, Sample::kStart, nullptr);
     const bool has_rejected =
         SourceSettings::of(old).skips_bad_records && !SourceSettings::of(wanted).skips_bad_records;
-    if (wanted.columns != old.columns || has_rejected) {
+    if (wanted.columns != old.columns || has_rejected || !reads_database(wanted)) {
       reshape_source(transaction, existing.id, {wanted.columns, wanted.primary_key});
       SourceState state = SourceState::of(existing);
-      state.table_mark.clear();
+      (reads_database(wanted) ? state.table_mark : state.bookmark).clear();
       state.save(transaction, existing.id);
     }
     transaction.edit_definition(existing.id,
                                 [&](store::Definition& definition) { definition.sql = wanted.sql; });
   }
   if (wanted.kind != old.kind) sql::replace_options(transaction, *transaction.get(existing.id), wanted.kind);
-  if (!is_as_before) link_source(host, transaction, existing.id);
+  if (!is_as_before && reads_database(wanted)) link_source(host, transaction, existing.id);
 }
 
 /// In this order of preference, the source goes on as it is, is read again, or carries its rows over.
@@ -256,8 +269,7 @@ void replace_source(Host& host, store::Transaction& transaction, const store::Ob
                     store::Definition source, Sample sample) {
   const auto can_read_again = [&] { return can_be_read_again(host, existing); };
   const std::optional<std::string> bookmark = bookmark_at(existing, source, false);
-  const bool is_at_other_files = source.kind.connector()->uri.starts_with('/') &&
-                                 SourceSettings::of(source).table.empty() &&
+  const bool is_at_other_files = SourceSettings::of(source).reads_files() &&
                                  source.kind.connector()->uri != existing.kind().connector()->uri;
   // Other files give other rows, unless the old ones are needed.
   const bool goes_on = bookmark && (!is_at_other_files || has_lasting_reader(transaction, existing) ||
@@ -324,7 +336,7 @@ void create_source(Host& host, store::Transaction& transaction, const sql::Creat
   store::Definition source = describe_source(host, transaction, statement);
   advise_on_secrets(host, source);
   const bool needs_link = reads_database(source);
-  if (existing && needs_link && reads_database(*existing->definition))
+  if (existing && copy_tables_alike(*existing->definition, source))
     return redefine_table_copy(host, transaction, *existing, std::move(source));
   if (existing) {
     replace_source(host, transaction, *existing, std::move(source), sample);
@@ -348,7 +360,8 @@ void alter_source(Host& host, store::Transaction& transaction, const store::Obje
     moved.settings.merge(after.kind.connector()->settings);
     *after.kind.connector() = std::move(moved);
   }
-  if (reads_database(before) && reads_database(after)) {
+  connectors::choose_connector(after);
+  if (copy_tables_alike(before, after)) {
     advise_on_secrets(host, after);
     return redefine_table_copy(host, transaction, source, std::move(after));
   }

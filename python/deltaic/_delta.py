@@ -1,0 +1,323 @@
+"""Delta Lake tables as sources and sinks, through `deltalake`.
+
+That library reads snapshots, reaches the storage and commits. What a version changed is taken from its entry in the
+log, so following a table costs what was added to it, however many files it has.
+"""
+
+import contextlib
+import datetime
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.fs
+import pyarrow.parquet as pq
+from deltalake import CommitProperties, DeltaTable, Schema, Transaction, write_deltalake
+from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
+from deltalake.fs import DeltaStorageHandler
+
+from deltaic._core import InputError
+from deltaic._lake import FOREIGN_ROWS, Format, Overwrite, Selection, conform, with_weight
+from deltaic.connectors import Change, Connector, Delivery, Sink, Source
+
+_DELTA = Format("Delta Lake", has_small_integers=True, has_times=False)
+_RETRACTIONS = pa.array(["delete", "update_preimage"])
+
+
+@contextlib.contextmanager
+def _outages() -> Iterator[None]:
+    """The library tells a server that does not answer from other failures only in words."""
+    try:
+        yield
+    except (OSError, DeltaError) as error:
+        if any(sign in str(error) for sign in ("error sending request", "503 Service Unavailable", "429 Too Many")):
+            raise ConnectionError(str(error)) from error
+        raise
+
+
+@dataclass(frozen=True)
+class _Commit:
+    #: Tells it from a commit of the same number in a table that was made again, or restored.
+    digest: str
+    actions: list[dict[str, Any]]
+
+    def all(self, kind: str) -> list[Any]:
+        return [action[kind] for action in self.actions if action.get(kind)]
+
+    def changed(self, kind: str) -> list[Any]:
+        """The files that it adds or removes, other than by a compaction."""
+        return [file for file in self.all(kind) if file["dataChange"]]
+
+
+class _Table:
+    def __init__(self, uri: str, **options: str) -> None:
+        for name in options:
+            if not name.startswith("storage."):
+                raise InputError(f"delta has no option {name}; it has storage.*")
+        self._uri = uri
+        self._options = {name.removeprefix("storage."): value for name, value in options.items()}
+        self._storage: DeltaStorageHandler | None = None
+
+    def _load(self, version: int | None = None) -> DeltaTable:
+        table = DeltaTable(self._uri, version, self._options)
+        self._storage = self._storage or DeltaStorageHandler(self._uri, self._options)
+        return table
+
+    def _open(self, path: str) -> pa.NativeFile:
+        assert self._storage
+        return self._storage.open_input_file(path)
+
+    def _commit(self, version: int) -> _Commit | None:
+        try:
+            with self._open(f"_delta_log/{version:020}.json") as file:
+                text = file.read()
+        except FileNotFoundError:
+            return None
+        actions = [json.loads(line) for line in text.splitlines() if line.strip()]
+        return _Commit(hashlib.sha256(text).hexdigest()[:32], actions)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    table: str
+    schema: pa.Schema
+    partitions: list[str]
+    maps_columns: bool
+
+    @staticmethod
+    def of(table: Any, schema: Schema, partitions: list[str], configuration: dict[str, str]) -> "_Layout":
+        columns = pa.schema([(field.name, field.type) for field in pa.schema(schema.to_arrow())])
+        return _Layout(str(table), columns, partitions, configuration.get("delta.columnMapping.mode", "none") != "none")
+
+    @staticmethod
+    def now(table: DeltaTable) -> "_Layout":
+        found = table.metadata()
+        return _Layout.of(found.id, table.schema(), found.partition_columns, found.configuration)
+
+    def only_adds_columns_to(self, old: "_Layout") -> bool:
+        is_same = (self.table, self.partitions, self.maps_columns) == (old.table, old.partitions, old.maps_columns)
+        return is_same and list(self.schema)[: len(old.schema)] == list(old.schema)
+
+
+class _CannotFollowError(Exception):
+    """The log does not tell what has changed."""
+
+
+#: A file's path, its partition values as JSON, and whether it is of the change feed.
+_File = tuple[str, str, bool]
+
+
+class DeltaSource(_Table, Source):
+    """A position is a version, and the digest of its commit."""
+
+    def __init__(self, uri: str, **options: str) -> None:
+        super().__init__(uri, **options)
+        self._known: tuple[str, _Layout] | None = None
+
+    def _load(self, version: int | None = None) -> DeltaTable:
+        try:
+            return super()._load(version)
+        except TableNotFoundError:
+            raise InputError("there is no Delta table") from None
+
+    def schema(self) -> pa.Schema:
+        with _outages():
+            return _Layout.now(self._load()).schema
+
+    def changes(self, position: str | None) -> Iterator[Change]:
+        with _outages():
+            try:
+                change = self._follow(position) if position else self._whole()
+            except _CannotFollowError:
+                change = self._whole()
+        if change:
+            yield change
+
+    def _position(self, version: int, commit: _Commit | None, layout: _Layout) -> str:
+        position = f"{layout.table} {version} {commit.digest if commit else '-'}"
+        self._known = position, layout
+        return position
+
+    def _whole(self) -> Change:
+        table = self._load()
+        layout = _Layout.now(table)
+
+        def rows() -> Iterator[Any]:
+            yield layout.schema.empty_table()
+            with _outages():
+                for batch in table.scan():
+                    yield conform(pa.record_batch(batch), layout.schema)
+
+        return Change(rows(), self._position(table.version(), self._commit(table.version()), layout), whole=True)
+
+    def _layout_at(self, position: str) -> _Layout:
+        """That of the position's version, if the table still has that very version."""
+        table_id, number, digest = position.split()
+        version = int(number)
+        if self._known and self._known[0] == position and (commit := self._commit(version)) and commit.digest == digest:
+            return self._known[1]
+        table = self._load()
+        if table.version() < version or str(table.metadata().id) != table_id:
+            raise _CannotFollowError
+        # The log is cleaned from its start, so the entry may be gone though the version is the newest.
+        if (commit := self._commit(version)) and commit.digest != digest:
+            raise _CannotFollowError
+        if table.version() > version:
+            try:
+                table.load_as_version(version)
+            except DeltaError:
+                raise _CannotFollowError from None
+            if not self._commit(version + 1):
+                raise _CannotFollowError
+        self._known = position, _Layout.now(table)
+        return self._known[1]
+
+    def _follow(self, position: str) -> Change | None:
+        layout = self._layout_at(position)
+        version = int(position.split()[1])
+        files: Counter[_File] = Counter()
+        last = None
+        while commit := self._commit(version + 1):
+            version, last = version + 1, commit
+            if commit.all("protocol"):
+                self._load(version)  # which refuses what the library cannot read
+            for action in commit.all("metaData"):
+                schema = Schema.from_json(action["schemaString"])
+                new = _Layout.of(action["id"], schema, action["partitionColumns"], action["configuration"])
+                if not new.only_adds_columns_to(layout) or new.maps_columns:
+                    raise _CannotFollowError
+                layout = new
+            self._count_files(commit, layout, files)
+        if not last:
+            return None
+        needed = {file: weight for file, weight in files.items() if weight}
+        assert self._storage
+        found = self._storage.get_file_info([path for path, _, _ in needed])
+        # A vacuum has taken it.
+        if any(info.type != pyarrow.fs.FileType.File for info in found):
+            raise _CannotFollowError
+        weighted = any(weight != 1 or is_feed for (_, _, is_feed), weight in needed.items())
+        return Change(self._read(needed, layout, weighted), self._position(version, last, layout), weighted=weighted)
+
+    @staticmethod
+    def _count_files(commit: _Commit, layout: _Layout, files: Counter[_File]) -> None:
+        # A commit with files for the change feed has all its changes in those.
+        feed = commit.all("cdc")
+        listed = [(feed, 1)] if feed else [(commit.changed("add"), 1), (commit.changed("remove"), -1)]
+        for actions, weight in listed:
+            for action in actions:
+                values = action.get("partitionValues") or {}
+                is_elsewhere = "://" in action["path"] or action["path"].startswith(("/", "file:"))
+                is_binary = any(pa.types.is_binary(layout.schema.field(name).type) for name in layout.partitions)
+                lacks_values = not values.keys() >= set(layout.partitions)
+                if layout.maps_columns or action.get("deletionVector") or is_elsewhere or is_binary or lacks_values:
+                    raise _CannotFollowError
+                files[unquote(action["path"]), json.dumps(values, sort_keys=True), bool(feed)] += weight
+
+    def _read(self, files: dict[_File, int], layout: _Layout, weighted: bool) -> Iterator[Any]:
+        empty = layout.schema.empty_table()
+        yield with_weight(empty, 1) if weighted else empty
+        for (path, values, is_feed), weight in files.items():
+            with _outages(), self._open(path) as file:
+                parquet = pq.ParquetFile(file, coerce_int96_timestamp_unit="us", pre_buffer=False)
+                for batch in parquet.iter_batches(use_threads=False):
+                    rows = conform(batch, layout.schema)
+                    for name, text in json.loads(values).items():
+                        value = _partition_value(text, layout.schema.field(name).type)
+                        rows = rows.set_column(rows.schema.get_field_index(name), name, pa.repeat(value, len(rows)))
+                    if is_feed:
+                        yield with_weight(rows, pc.if_else(pc.is_in(batch["_change_type"], _RETRACTIONS), -1, 1))
+                    else:
+                        yield with_weight(rows, weight) if weighted else rows
+
+
+def _partition_value(text: str | None, kind: pa.DataType) -> pa.Scalar:
+    """The log has NULL as an empty text, and a time in UTC with or without its zone."""
+    if text and pa.types.is_timestamp(kind):
+        return pa.scalar(text.removesuffix("Z")).cast(pa.timestamp(kind.unit)).cast(kind)
+    return pa.scalar(text or None, pa.string()).cast(kind)
+
+
+class DeltaSink(_Table, Sink):
+    """Each commit notes two numbers as transactions of the writer: that of the change, and its own version."""
+
+    mirrors = True
+
+    def __init__(self, uri: str, **options: str) -> None:
+        super().__init__(uri, **options)
+        #: As `last_completed` found it. A commit fails if there has been another since.
+        self._table: DeltaTable | None = None
+
+    def check(self, schema: pa.Schema) -> None:
+        _DELTA.schema_for(schema)
+
+    def last_completed(self, writer: str) -> int:
+        with _outages():
+            try:
+                table = self._table = self._load()
+            except TableNotFoundError:
+                self._table = None
+                return 0
+            number = table.transaction_version(f"deltaic-{writer}")
+            own = table.transaction_version(f"deltaic-{writer}-version")
+            if number is not None and own is not None:
+                later = filter(None, map(self._commit, range(own + 1, table.version() + 1)))
+                if not any(commit.changed("add") or commit.changed("remove") for commit in later):
+                    return number
+            if any(batch.num_rows for batch in table.scan()):
+                raise InputError(FOREIGN_ROWS)
+            return 0
+
+    def write(self, delivery: Delivery) -> None:
+        overwrite = Overwrite(delivery, _DELTA)
+        table = self._table
+        numbers = {"": delivery.number, "-version": table.version() + 1 if table else 0}
+        transactions = [Transaction(f"deltaic-{delivery.writer}{end}", number) for end, number in numbers.items()]
+        how: dict[str, Any] = {"mode": "append", "schema_mode": "merge"}
+        old: Any = ()
+        with _outages():
+            if not table:
+                how = {"mode": "error"}
+            elif delivery.whole:
+                how = {"mode": "overwrite", "schema_mode": "overwrite"}
+            elif overwrite.removes:
+                predicate = _predicate(overwrite.selection([field.name for field in table.schema().fields]))
+                how |= {"mode": "overwrite", "predicate": predicate}
+                old = map(pa.record_batch, table.scan(predicate=predicate))
+            try:
+                write_deltalake(
+                    table or self._uri,
+                    overwrite.rows(old),
+                    storage_options=self._options,
+                    commit_properties=CommitProperties(max_commit_retries=0, app_transactions=transactions),
+                    **how,
+                )
+            except CommitFailedError as error:
+                raise ConnectionError(f"another commit came first ({error})") from error
+
+
+def _predicate(selection: Selection | None) -> str | None:
+    if not selection:
+        return None
+    column = '"' + selection.column.replace('"', '""') + '"'
+    values = [
+        str(value)
+        if isinstance(value, int)
+        else ("DATE '" if isinstance(value, datetime.date) else "'") + str(value).replace("'", "''") + "'"
+        for value in selection.values
+    ]
+    terms = [f"{column} IS NULL"] if selection.has_null else []
+    if selection.is_range:
+        terms.append(f"({column} IS NOT NULL AND {column} >= {values[0]} AND {column} <= {values[1]})")
+    elif values:
+        terms.append(f"({column} IS NOT NULL AND {column} IN ({', '.join(values)}))")
+    return " OR ".join(terms)
+
+
+connector = Connector(source=DeltaSource, sink=DeltaSink, package="deltaic[delta]")

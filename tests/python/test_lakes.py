@@ -1,0 +1,302 @@
+"""Delta Lake and Iceberg as sources and sinks. The oracle is each format's own library."""
+
+import datetime
+import decimal
+import json
+import random
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+
+import deltaic
+import lakes
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+EVERY_SOURCE = pytest.mark.parametrize("lake", lakes.KINDS, indirect=True)
+
+
+@pytest.fixture(params=["delta", "iceberg"])
+def lake(request):
+    return lakes.KINDS[request.param]()
+
+
+def assert_equal(store, relation, lake):
+    """Values are compared as text, which tells any two apart."""
+    theirs = lake.read()
+    ours = store.sql(f"FROM {relation}").arrow()
+    assert ours.schema.names == theirs.schema.names
+    assert Counter(map(repr, ours.cast(theirs.schema).to_pylist())) == Counter(map(repr, theirs.to_pylist()))
+
+
+def follow(store, lake):
+    """Returns how the source was refreshed, how many rows it read, and how many it changed."""
+    report = next(report for report in store.refresh() if report.name == "s")
+    assert_equal(store, "s", lake)
+    return report.strategy, report.rows_in, report.rows_out
+
+
+def numbered(*ids):
+    return {"id": list(ids), "text": [f"row {number}" for number in ids]}
+
+
+@EVERY_SOURCE
+def test_a_source_follows_every_kind_of_change(store, lake):
+    lake.create(numbered(1, 2, 3, 3))
+    store.sql(lake.source() + "CREATE MATERIALIZED VIEW v WITH (p = 1) AS SELECT sum(id) FROM s")
+    assert follow(store, lake) == ("full", 4, 4)
+    assert follow(store, lake) == ("skipped", 0, 0)
+    lake.append(numbered(4, 5))
+    assert follow(store, lake) == ("incremental", 2, 2)
+    lake.delete("id = 2")
+    assert follow(store, lake) == ("incremental", 1 if getattr(lake, "configuration", None) else 7, 1)
+    lake.replace([4], pa.table({"id": [4], "text": ["changed"]}))
+    assert follow(store, lake)[::2] == ("incremental", 2)
+    lake.compact()
+    assert follow(store, lake) == ("skipped", 0, 0)
+    lake.append(numbered(6))
+    lake.compact()
+    lake.delete("id = 1")
+    lake.append(numbered(7) | {"extra": [1.5]})
+    assert follow(store, lake)[::2] == ("incremental", 3)
+    assert store.sql("FROM v").fetchall() == [(28,)]
+    lake.delete("id = 3")
+    assert follow(store, lake)[::2] == ("incremental", 2)
+    lake.overwrite(numbered(7, 8) | {"extra": [1.5, None]})
+    reports = {report.name: report.strategy for report in store.refresh()}
+    assert reports == {"s": "incremental", "v": "incremental"}
+    assert store.sql("FROM v").fetchall() == [(15,)]
+
+
+@EVERY_SOURCE
+def test_without_history_the_table_is_read_again_and_the_difference_stored(store, lake):
+    lake.create(numbered(*range(10)))
+    store.sql(lake.source() + "REFRESH")
+    lake.delete("id = 1")
+    lake.delete("id = 2")
+    lake.forget_history()
+    assert follow(store, lake)[2] == 2
+    mark = lake.mark()
+    lake.append(numbered(20))
+    follow(store, lake)
+    lake.go_back(mark)
+    assert follow(store, lake)[2] == 1
+    lake.drop()
+    with pytest.raises(deltaic.InputError, match=r"no (Delta )?table"):
+        store.refresh()
+    lake.create({"name": ["other"]})
+    assert follow(store, lake)[0] == "full"
+
+
+@EVERY_SOURCE
+def test_partitions_and_types(store, lake):
+    moment = datetime.datetime(2026, 3, 1, 10, 0, 0, 123456)
+
+    def rows(number, place):
+        return {
+            "id": [number, number + 1],
+            "place": pa.array([place, None], pa.string()),
+            "day": [moment.date(), None],
+            "at": pa.array([moment, None], pa.timestamp("us", "UTC")),
+            "local": [moment, None],
+            "price": [decimal.Decimal("-1.50"), None],
+            "real": [float("nan"), -0.0],
+            "nested": [{"a": [1, None], "b": b"\x00"}, None],
+            "map": pa.array([[("k", 1)], []], pa.map_(pa.string(), pa.int64())),
+        }
+
+    lake.create(rows(0, "north"), partition_by=["place", "day", "at"])
+    store.sql(lake.source() + "REFRESH")
+    lake.append(rows(2, "a/b c%20=é"))
+    assert follow(store, lake) == ("incremental", 2, 2)
+    lake.delete("id = 0 OR id = 2 OR id = 3")
+    assert follow(store, lake) == ("incremental", 3, 3)
+
+
+def test_a_source_that_only_appends(store, lake):
+    lake.create(numbered(1))
+    store.sql(lake.source(", mode = 'append'") + "CREATE SINK k FROM s TO 'out.csv'; REFRESH")
+    lake.append(numbered(2))
+    lake.compact()
+    store.refresh()
+    assert Path("out.csv").read_text() == "id,text\n1,row 1\n2,row 2\n"
+    lake.delete("id = 1")
+    with pytest.raises(deltaic.InputError, match="has taken rows back"):
+        store.refresh()
+
+
+def test_delta_updates_merges_and_a_cleaned_log(tmp_path):
+    lake = lakes.Delta(feed=True)
+    lake.create(numbered(*range(100)))
+    with deltaic.open(tmp_path / "store") as store:
+        store.sql(lake.source() + "REFRESH")
+        lake.table().update({"text": "'new'"}, predicate="id < 2")
+        merge = lake.table().merge(pa.table(numbered(1, 100)), "s.id = t.id", source_alias="s", target_alias="t")
+        merge.when_matched_update_all().when_not_matched_insert_all().execute()
+        assert follow(store, lake) == ("incremental", 7, 3)
+        lake.append(numbered(101))
+        lake.append(numbered(102))
+        lake.table().create_checkpoint()
+        for version in range(lake.mark()):
+            Path(f"lake/_delta_log/{version:020}.json").unlink()
+        assert follow(store, lake) == ("full", 103, 2)
+    lake.append(numbered(103))
+    with deltaic.open(tmp_path / "store") as store:
+        assert follow(store, lake) == ("incremental", 1, 1)
+        lake.write({"text": [1]}, mode="overwrite", schema_mode="overwrite")
+        follow(store, lake)
+
+
+def test_a_delta_table_that_was_put_back_and_went_another_way(store):
+    lake = lakes.Delta()
+    lake.create(numbered(1))
+    lake.append(numbered(2))
+    store.sql(lake.source() + "REFRESH")
+    Path(f"lake/_delta_log/{1:020}.json").unlink()
+    lake.append(numbered(3))
+    assert follow(store, lake) == ("full", 2, 2)
+
+
+def test_a_deletion_vector_of_another_writer(store):
+    lake = lakes.Delta()
+    lake.configuration = {"delta.enableDeletionVectors": "true"}
+    lake.create(numbered(*range(5)))
+    store.sql(lake.source() + "REFRESH")
+    entries = map(json.loads, Path(f"lake/_delta_log/{0:020}.json").read_text().splitlines())
+    file = next(entry["add"] for entry in entries if "add" in entry)
+    vector = lakes.inline_deletion_vector([1, 3])
+    actions = [{"remove": {"path": file["path"], "dataChange": True}}, {"add": file | {"deletionVector": vector}}]
+    Path(f"lake/_delta_log/{1:020}.json").write_text("\n".join(map(json.dumps, actions)))
+    follow(store, lake)
+    assert store.sql("SELECT id FROM s ORDER BY id").fetchall() == [(0,), (2,), (4,)]
+
+
+def test_iceberg_columns_go_by_their_ids(store):
+    lake = lakes.Iceberg()
+    lake.create(numbered(1, 2))
+    store.sql(lake.source() + "REFRESH")
+    lake.table().update_schema().delete_column("text").commit()
+    lake.append(numbered(3))
+    follow(store, lake)
+    assert store.sql("SELECT count(text) FROM s").fetchall() == [(1,)]
+    lake.table().update_schema().rename_column("text", "label").commit()
+    follow(store, lake)
+
+
+ODD_TEXTS = ["it's", 'a "b"', "back\\slash\\", "", "%_", "é" * 70, "two\nlines"]
+
+
+@pytest.mark.parametrize(
+    ("first", "name"), [("INTEGER", "a.b"), ("VARCHAR", 'A ""b'), ("DATE", "day"), ("DOUBLE", "x")]
+)
+def test_a_sink_equals_its_input_through_random_changes(store, lake, first, name):
+    chance = random.Random(first)
+    values = {
+        "INTEGER": list(range(-2, 5)),
+        "VARCHAR": ODD_TEXTS,
+        "DATE": ["0001-01-01", "1969-12-31", "2026-03-01", "9999-12-31"],
+        "DOUBLE": ["nan", "inf", "-0.0", "0.1"],
+    }[first] + [None]
+    store.sql(f"""CREATE TABLE t ("{name}" {first}, real DOUBLE, nested STRUCT(x DOUBLE[]));""" + lake.sink())
+    for _ in range(5):
+        store.sql(f"DELETE FROM t WHERE hash(rowid, {chance.random()}) % 3 = 0")
+        for _ in range(6):
+            real = chance.choice(["nan", "1.5", None])
+            store.sql(
+                "INSERT INTO t SELECT $1, $2, {x: [$2::DOUBLE]} FROM range($3)",
+                [chance.choice(values), real, chance.randint(1, 3)],
+            )
+        store.refresh()
+        assert_equal(store, "t", lake)
+
+
+@pytest.mark.parametrize("key", ["", ", key = 'id'"])
+def test_a_sink_follows_large_changes_and_new_columns(store, lake, key):
+    store.sql("CREATE TABLE t AS SELECT i::INTEGER AS id, 'a' AS v FROM range(3000) r(i);" + lake.sink(more=key))
+    for statement in [
+        "UPDATE t SET v = 'b' WHERE id % 7 = 0 AND id > 500; INSERT INTO t VALUES (NULL, 'null')",
+        "ALTER TABLE t ADD COLUMN extra DATE; UPDATE t SET extra = '2026-01-01' WHERE id < 3 OR id IS NULL",
+        "ALTER TABLE t ADD COLUMN more INTEGER",
+        "ALTER TABLE t ALTER id TYPE BIGINT; INSERT INTO t (id) VALUES (1e12)",
+        "DELETE FROM t",
+    ]:
+        store.sql(f"REFRESH; {statement}; REFRESH")
+        assert_equal(store, "t", lake)
+    store.sql("CREATE TABLE u AS SELECT 1 AS id, [1] AS v;" + lake.sink("u", key) + "REFRESH")
+    assert_equal(store, "u", lake)
+
+
+def test_a_sink_keeps_every_value_or_names_the_column(store, lake):
+    store.sql(
+        """CREATE TABLE t AS SELECT 255::UTINYINT AS a, 65535::USMALLINT AS b, 4294967295::UINTEGER AS c,
+        18446744073709551615::UBIGINT AS d, -128 AS e, 1::TINYINT AS f, 1000::HUGEINT AS g, 1.5::FLOAT AS h,
+        TIMESTAMP_S '2026-01-01 10:00:01' AS i, TIMESTAMPTZ '2026-01-01 10:00:00.000001+02' AS j, uuid() AS k,
+        'x'::ENUM('x', 'y') AS l, [1, 2]::INTEGER[2] AS m, MAP {'k': [1::UTINYINT]} AS n, '\\x00'::BLOB AS o,
+        '{"a": 1}'::JSON AS p, 1.25::DECIMAL(4, 2) AS q, true AS r, 1 AS id;"""
+        + lake.sink()
+    )
+    store.sql("REFRESH; UPDATE t SET id = 2; REFRESH")
+    assert_equal(store, "t", lake)
+    for kind in ["TIMESTAMP_NS", "INTERVAL", "TIMETZ", "BIT", "STRUCT(x TIMESTAMP_NS[])", "UNION(a INTEGER)"]:
+        with pytest.raises(deltaic.QueryError, match="cannot hold the column odd"):
+            store.sql(f"CREATE OR REPLACE TABLE u (odd {kind});" + lake.sink("u"))
+    with pytest.raises(deltaic.InputError, match="a value of the column j"):
+        store.sql("UPDATE t SET j = 'infinity'; REFRESH")
+    store.sql("UPDATE t SET j = NULL; REFRESH")
+    assert_equal(store, "t", lake)
+
+
+def test_a_sink_shares_its_table_only_with_upkeep(store, lake):
+    lake.create(numbered(9))
+    store.sql("CREATE TABLE t AS SELECT 1::BIGINT AS id, 'a' AS text;" + lake.sink())
+    with pytest.raises(deltaic.InputError, match="someone else"):
+        store.refresh()
+    lake.delete("id = 9")
+    store.sql("REFRESH; INSERT INTO t VALUES (2, 'b'); REFRESH")
+    lake.compact()
+    lake.forget_history()
+    store.sql("DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (3, 'c')")
+    assert store.refresh()[-1].rows_out == 2
+    assert_equal(store, "t", lake)
+    lake.append(numbered(9))
+    with pytest.raises(deltaic.InputError, match="someone else"):
+        store.sql("INSERT INTO t VALUES (4, 'd'); REFRESH")
+    lake.drop()
+    store.refresh()
+    assert_equal(store, "t", lake)
+    with pytest.raises(deltaic.QueryError, match="would read those rows again"):
+        store.sql(lake.source() + lake.sink("s"))
+
+
+def test_a_commit_that_comes_first_never_doubles_rows(store, lake, monkeypatch):
+    """The same change lands from elsewhere, as from a process that was thought dead, between the look and the write."""
+    store.sql("CREATE TABLE t AS SELECT 1 AS id;" + lake.sink() + "REFRESH; INSERT INTO t VALUES (2)")
+    kind = deltaic.connectors._registered[lake.options["format"]].sink
+    write = kind.write
+
+    def race(sink, delivery):
+        rows = delivery.rows.read_all()
+        twin = kind(lake.uri, **{name: value for name, value in lake.options.items() if name != "format"})
+        twin.last_completed(delivery.writer)
+        for each in (twin, sink):
+            write(each, deltaic.connectors.Delivery(**vars(delivery) | {"rows": rows.to_reader()}))
+
+    monkeypatch.setattr(kind, "write", race)
+    store.refresh()
+    assert_equal(store, "t", lake)
+
+
+def test_the_command_goes_from_one_lake_to_the_other():
+    delta, iceberg = lakes.Delta(), lakes.Iceberg()
+    delta.create(numbered(1, 2, 3))
+    words = ["--from", "lake", "--input-format", "delta", "--checkpoint", "state", "--sink", iceberg.uri]
+    words += [word for option in iceberg.options.items() for word in ("--sink-option", "=".join(option))]
+    for total in (6, 3):
+        subprocess.run([sys.executable, "-m", "deltaic", *words, "SELECT sum(id) AS total FROM lake"], check=True)
+        assert iceberg.read().to_pylist() == [{"total": total}]
+        delta.delete("id = 3")
+    source = ["--from", "iceberg://default/shop/orders", "--source-option", f"catalog.uri=sqlite:///{iceberg.uri}"]
+    assert subprocess.check_output([sys.executable, "-m", "deltaic", *source, "FROM orders"]) == b'{"total":3}\n'
