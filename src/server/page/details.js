@@ -3,7 +3,7 @@
 const LONGEST_CELL = 200;
 
 function drawChart(refreshes) {
-  const [width, top, bottom, left] = [560, 8, 128, 62];
+  const [width, top, bottom, left] = [560, 8, 128, 74];
   const longest = Math.max(1e-4, ...refreshes.map((refresh) => refresh.seconds));
   const step = (width - left) / Math.max(refreshes.length, 20);
   const level = (share) => {
@@ -25,6 +25,9 @@ function drawChart(refreshes) {
       .map(([kind, words]) => html("li", { class: kind }, words))),
   ];
 }
+
+/** A record that was not JSON is kept as a JSON string. A long one comes cut. */
+const unquoted = (record) => (record?.startsWith('"') && record.endsWith('"') ? JSON.parse(record) : record);
 
 function drawCell(value) {
   if (value === null) return html("td", { class: "faint" }, "NULL");
@@ -74,7 +77,7 @@ function drawDetails(object, objects, known) {
   const { definition, activity, changes } = known;
   const section = (title, isShown, draw) =>
     Boolean(isShown) && html("section", { "data-key": `${object.key} ${title}` }, html("h3", {}, title), draw());
-  const drawReject = ({ at, reason, position, record }) => html("tr", {}, [clock(at), reason, position, record].map(drawCell));
+  const drawReject = ({ at, reason, position, record }) => html("tr", {}, [clock(at), reason, position, unquoted(record)].map(drawCell));
   return [
     html("section", { class: health(object), "data-key": object.key },
       html("h2", {}, object.name, " ", html("small", { class: "health" }, stateOf(object))),
