@@ -64,6 +64,10 @@ void Connection::close() {
 
 void Connection::run(Intent intent, const Body& body) {
   const bool is_nested = transaction_ != nullptr;
+  if (intent == Intent::kInsertsWithOthers) {
+    if (!is_nested && !has_turn() && !client_.is_read_only && insert_with_others(body)) return;
+    intent = Intent::kWritesFewRows;
+  }
   intent == Intent::kWritesFewRows && !is_nested && !has_turn() ? execute_in_line(body)
                                                                 : execute(intent, body);
   if (!is_nested) finish();
@@ -84,6 +88,45 @@ void Connection::execute_in_line(const Body& body) {
   storage().wait_for_other_process(client_);
   storage().turns().run(client_, job, [&] { storage().journal().drain(); });
   if (failure) std::rethrow_exception(failure);
+}
+
+bool Connection::insert_with_others(const Body& body) {
+  InsertLine& line = database_->inserts;
+  InsertLine::Place own{*this, body};
+  if (line.join(own)) {
+    InsertLine::Group group;
+    try {
+      execute(Intent::kWritesRows,
+              [&](store::Transaction& /*transaction*/) { run_group(group = line.take()); });
+      finish();
+    } catch (const StoreError&) {
+      for (InsertLine::Place* place : group) place->failure = std::current_exception();
+      own.failure = std::current_exception();
+    } catch (...) {
+      // One's row may have failed a view, which must harm no other.
+      for (InsertLine::Place* place : group) place->is_in_commit = false;
+      if (group.size() <= 1) own.failure = std::current_exception();
+    }
+    line.dismiss(group.empty() ? line.take() : group);
+  }
+  if (own.failure) std::rethrow_exception(own.failure);
+  return own.is_in_commit;
+}
+
+void Connection::run_group(const InsertLine::Group& group) {
+  for (InsertLine::Place* place : group) {
+    const store::Transaction::Savepoint before = transaction_->savepoint();
+    sql::Session& session = place->connection.session_;
+    session.show(transaction_.get());
+    try {
+      place->body(*transaction_);
+      place->is_in_commit = true;
+    } catch (...) {
+      // It meets its error again by itself.
+      transaction_->roll_back_to(before);
+    }
+    if (&session != &session_) session.show(nullptr);
+  }
 }
 
 void Connection::execute(Intent intent, const Body& body) {

@@ -36,6 +36,8 @@ class Connection {
     kWritesRows,
     /// The same for a short body, which another writer's thread may run.
     kWritesFewRows,
+    /// The same for one that only inserts. It may run twice, and share its version with others like it.
+    kInsertsWithOthers,
     /// It takes both first.
     kWrites,
   };
@@ -143,6 +145,8 @@ class Connection {
   /// Call before a statement that may change their meaning, and with `everywhere` that of other connections'.
   void forget_scripts(bool everywhere);
   bool has_temporary_objects = false;
+  /// Whether its small inserts may share a version with those of other connections.
+  bool shares_inserts = false;
   /// Objects that a refresh of everything passes over. No other may read them.
   const std::set<store::ObjectId>& left_out() const { return left_out_; }
   void leave_out(std::set<store::ObjectId> objects);
@@ -161,6 +165,9 @@ class Connection {
   /// These two stop short of the wait for a commit.
   void execute(Intent intent, const Body& body);
   void execute_in_line(const Body& body);
+  /// False if it has done nothing, and the body must run by itself.
+  bool insert_with_others(const Body& body);
+  void run_group(const InsertLine::Group& group);
   void run_statement(const Body& body);
   void stage();
   /// Waits until what was staged, and all that it saw, is durable.

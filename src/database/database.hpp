@@ -1,6 +1,7 @@
 #pragma once
 
 #include "database/endpoints.hpp"
+#include "database/insert_line.hpp"
 #include "store/upkeep/committer.hpp"
 
 namespace deltaic::database {
@@ -28,6 +29,7 @@ class Database {
   /// Whether the store is known to have this release's format. It needs the turn.
   bool is_upgraded = false;
 
+  InsertLine inserts;
   std::atomic<std::uint64_t> commits = 0;
   /// Counts the changes outside the store that may give any connection's statements another meaning.
   std::atomic<std::uint64_t> outside_changes = 0;

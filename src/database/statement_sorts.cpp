@@ -64,8 +64,13 @@ bool is_temporary(Connection& connection, const duckdb::QualifiedName& name) {
 
 Connection::Intent intent_of(Connection& connection, const sql::ForDuckDb& statement) {
   using Intent = Connection::Intent;
-  if (statement.is_direct()) return Intent::kWritesFewRows;
   const duckdb::SQLStatement& parsed = statement.parsed();
+  if (statement.is_direct()) {
+    // An update that shared its version with a later one would leave no history.
+    const bool only_inserts = parsed.type == StatementType::INSERT_STATEMENT &&
+                              !parsed.Cast<duckdb::InsertStatement>().node->on_conflict_info;
+    return only_inserts && connection.shares_inserts ? Intent::kInsertsWithOthers : Intent::kWritesFewRows;
+  }
   if (parsed.type == StatementType::CREATE_STATEMENT)
     return creates_temporary(parsed) ? Intent::kReads : Intent::kMayWrite;
   const duckdb::QualifiedName* target = target_of(parsed);

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from pathlib import Path
 
@@ -181,6 +182,31 @@ def test_for_update_lets_no_increment_get_lost(server, client):
     [thread.start() for thread in threads]
     [thread.join() for thread in threads]
     assert rows(client) == [(1, 41)]
+
+
+def test_inserts_that_share_a_commit_are_each_stored_or_refused_by_themselves(server, client):
+    client.execute("""CREATE TABLE notes (id INT PRIMARY KEY, text TEXT, moment TIMESTAMPTZ);
+                      CREATE MATERIALIZED VIEW total WITH (refresh = 'on_commit', p = 1) AS
+                        SELECT sum(text::INT) FROM notes""")
+
+    def insert(zone):
+        stored = []
+        with server.connect(options=f"-c TimeZone=Etc/GMT+{zone}") as own:
+            for i in range(150):
+                # All clients want every tenth key, and some rows fail the view.
+                row = (i if i % 10 == 0 else 1000 * zone + i, "x" if i % 13 == zone else str(zone))
+                try:
+                    own.execute("INSERT INTO notes VALUES (%s, %s, '2026-01-01'::TIMESTAMP)", row, prepare=True)
+                    stored.append((*row, datetime.datetime(2026, 1, 1, zone, tzinfo=datetime.timezone.utc)))
+                except psycopg.Error as error:
+                    assert row[1] == "x" or (i % 10 == 0 and isinstance(error, errors.UniqueViolation))
+        return stored
+
+    with ThreadPoolExecutor(8) as pool:
+        stored = sorted(row for own in pool.map(insert, range(1, 9)) for row in own)
+    assert rows(client, "FROM notes ORDER BY id") == stored
+    assert rows(client, "FROM total") == [(sum(int(text) for _, text, _ in stored),)]
+    assert rows(client, "SELECT count(DISTINCT _version) FROM changes('notes', since := 0)")[0][0] < len(stored)
 
 
 def test_a_cursor_takes_a_few_rows_of_an_endless_query_and_outlasts_other_statements(client):

@@ -26,7 +26,10 @@ class Executor::Run {
         database::run_or_stream(client_.connection(), sql.text, std::move(portal_.parameters));
     if (const auto* result = std::get_if<Result>(&answer);
         result != nullptr && !result->is_query() && sql.sort == Sql::Sort::kWrite)
-      return sql.tag + database::ResultBuilder::data_of(*result).rows->GetRows().GetValue(0, 0).ToString();
+      return sql.tag + std::to_string(database::ResultBuilder::data_of(*result)
+                                          .rows->GetRows()
+                                          .GetValue(0, 0)
+                                          .GetValue<std::int64_t>());
     if (auto rows = sql.hides_rows ? nullptr : rows_of(client_.context(), std::move(answer)))
       executor_.streaming_ = portal_.cursor = std::make_shared<Cursor>(std::move(rows));
     return sql.tag;
