@@ -23,7 +23,7 @@ foreach(layer IN ITEMS
         store/catalog store/rows store/upkeep store/format_1
         sql plan operators
         connectors/contract connectors/formats connectors/stores connectors/avro
-        connectors/files connectors/kafka connectors/postgres connectors/plugins
+        connectors/files connectors/kafka connectors/postgres connectors/webhooks connectors/plugins
         views
         streams/host streams/sinks streams/sources
         database subscriptions
@@ -39,6 +39,7 @@ target_link_libraries(deltaic_connectors_avro PRIVATE ${SNAPPY_LIBRARY})
 target_link_libraries(deltaic_connectors_kafka PRIVATE rdkafka::rdkafka)
 target_link_libraries(deltaic_connectors_postgres PRIVATE PkgConfig::LIBPQ)
 target_link_libraries(deltaic_connectors_stores PRIVATE PkgConfig::HTTPLIB)
+target_link_libraries(deltaic_connectors_webhooks PRIVATE PkgConfig::HTTPLIB OpenSSL::Crypto)
 target_link_libraries(deltaic_server PRIVATE PkgConfig::HTTPLIB OpenSSL::Crypto)
 target_link_libraries(deltaic_wire_protocol PRIVATE OpenSSL::SSL)
 target_include_directories(deltaic_wire_protocol SYSTEM PRIVATE ${ASIO_INCLUDE_DIR})

@@ -11,6 +11,7 @@
 #include "deltaic/metrics.hpp"
 #include "deltaic/pipeline.hpp"
 #include "deltaic/query.hpp"
+#include "deltaic/restore.hpp"
 #include "deltaic/result.hpp"
 #include "deltaic/server.hpp"
 #include "deltaic/store.hpp"

@@ -195,7 +195,8 @@ class DELTAIC_API Store {
   /// The `CREATE` statements, for a person to read, of the objects whose names this glob takes.
   std::string schema(const std::string& glob = "*");
   /// Copies the newest version and its history into a missing or empty folder, which then opens as a store.
-  /// Another process may write meanwhile. Returns that version.
+  /// Another process may write meanwhile. Returns that version. To the URI of an object store, it sends what
+  /// earlier backups there lack; see `restore`.
   std::uint64_t backup(const std::filesystem::path& folder);
 
   /// The newest committed version.

@@ -11,7 +11,7 @@ from deltaic._pipeline import Run, function, step
 from deltaic._query import Stream, query
 from deltaic._result import Delta, Result
 from deltaic._serving import Server, Subscription
-from deltaic._store import ModelReport, RefreshReport, Store, open
+from deltaic._store import ModelReport, RefreshReport, Store, open, restore
 
 __all__ = [
     "Builder",
@@ -42,5 +42,6 @@ __all__ = [
     "query",
     "read_dataset",
     "read_storage",
+    "restore",
     "step",
 ]

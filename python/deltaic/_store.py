@@ -159,7 +159,7 @@ class Store(Tables):
             self.sql("COMMIT")
 
     def backup(self, folder: str | os.PathLike[str]) -> int:
-        """Copies the newest version and its history into a missing or empty folder, and returns that version."""
+        """Copies the newest version and its history to a new folder or an object store, and returns that version."""
         with self._turn:
             return self._native.backup(os.fspath(folder))
 
@@ -200,3 +200,13 @@ def open(path: str | os.PathLike[str] | None = None, *, read_only: bool = False,
     up to `timeout` seconds for another process's writer, or for another connection's open transaction.
     """
     return Store(path, read_only=read_only, timeout=timeout)
+
+
+def restore(
+    uri: str, folder: str | os.PathLike[str], *, version: int | None = None, reuse: str | os.PathLike[str] = ""
+) -> int:
+    """Makes a new store of a backup in an object store, by default the last, and returns its version.
+
+    The files that the store `reuse` has unchanged are taken from there.
+    """
+    return _core.restore(uri, os.fspath(folder), version, os.fspath(reuse))

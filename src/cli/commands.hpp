@@ -25,6 +25,7 @@ void graph(const Common& common, GraphFormat format);
 void serve(const Common& common, const ServeOptions& options,
            const std::vector<std::filesystem::path>& project);
 void backup(const Common& common, const std::filesystem::path& folder);
+void restore(const Common& common, const std::string& uri, const RestoreOptions& options);
 
 struct RunArguments {
   std::vector<std::filesystem::path> paths;

@@ -146,9 +146,15 @@ class CommandLine {
     graph.add_flag("--mermaid", mermaid_, "As a Mermaid flowchart");
     add_serve();
     add_command("backup", "Copy one version of the store, even while it is written",
-                {"--store shop backups/monday"})
-        .add_option("folder", file_, "A new or empty folder")
+                {"--store shop backups/monday", "--store shop s3://backups/shop"})
+        .add_option("place", file_, "A new or empty folder, or a place in an object store")
         ->required();
+    auto& restore = add_command("restore", "Make a new store of a backup in an object store",
+                                {"s3://backups/shop --store shop"});
+    restore.add_option("uri", file_, "What `backup` was given")->required();
+    restore.add_option("--at", restore_.version, "The version of an earlier backup")->type_name("VERSION");
+    restore.add_option("--reuse", restore_.reuse, "Take from this store the files that it has unchanged")
+        ->type_name("DIR");
     auto& demo = *app_.add_subcommand("demo", "Keep a revenue report current over a million orders");
     demo.footer("");
     demo.add_option("folder", file_, "Write the pipeline and sample data here instead, ready to edit");
@@ -223,6 +229,8 @@ class CommandLine {
       serve(common_, serve_, run_.paths);
     } else if (command == "backup") {
       backup(common_, *file_);
+    } else if (command == "restore") {
+      cli::restore(common_, *file_, restore_);
     } else if (file_) {
       write_demo(*file_);
     } else {
@@ -235,6 +243,7 @@ class CommandLine {
   Common common_;
   RunArguments run_;
   MapArguments map_;
+  RestoreOptions restore_;
   std::string command_store_;
   ServeOptions serve_{.on_warning = warn};
   bool mermaid_ = false;

@@ -48,4 +48,9 @@ void backup(const Common& common, const std::filesystem::path& folder) {
   std::cout << "Copied version " << version << " to " << printable(folder.string()) << '\n';
 }
 
+void restore(const Common& common, const std::string& uri, const RestoreOptions& options) {
+  const std::uint64_t version = deltaic::restore(uri, common.store, options);
+  std::cout << "Restored version " << version << " to " << printable(common.store) << '\n';
+}
+
 }  // namespace deltaic::cli

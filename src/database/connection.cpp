@@ -420,6 +420,7 @@ streams::Host& Connection::host() {
                 [this] { client_.check_stop ? client_.check_stop() : check_interrupt(); }});
   }
   host.surroundings().is_following = job.is_following;
+  host.surroundings().holds_up_others = serves_clients;
   host.surroundings().is_final = job.is_final;
   host.surroundings().is_trial = trial != nullptr;
   return host;

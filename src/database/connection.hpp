@@ -145,8 +145,8 @@ class Connection {
   /// Call before a statement that may change their meaning, and with `everywhere` that of other connections'.
   void forget_scripts(bool everywhere);
   bool has_temporary_objects = false;
-  /// Whether its small inserts may share a version with those of other connections.
-  bool shares_inserts = false;
+  /// It is one of a server's. Its small inserts may share a version with others', and it waits out no outage.
+  bool serves_clients = false;
   /// Objects that a refresh of everything passes over. No other may read them.
   const std::set<store::ObjectId>& left_out() const { return left_out_; }
   void leave_out(std::set<store::ObjectId> objects);

@@ -69,7 +69,7 @@ Connection::Intent intent_of(Connection& connection, const sql::ForDuckDb& state
     // An update that shared its version with a later one would leave no history.
     const bool only_inserts = parsed.type == StatementType::INSERT_STATEMENT &&
                               !parsed.Cast<duckdb::InsertStatement>().node->on_conflict_info;
-    return only_inserts && connection.shares_inserts ? Intent::kInsertsWithOthers : Intent::kWritesFewRows;
+    return only_inserts && connection.serves_clients ? Intent::kInsertsWithOthers : Intent::kWritesFewRows;
   }
   if (parsed.type == StatementType::CREATE_STATEMENT)
     return creates_temporary(parsed) ? Intent::kReads : Intent::kMayWrite;

@@ -1,4 +1,6 @@
+#include "connectors/contract/uri.hpp"
 #include "database/delta.hpp"
+#include "database/object_backup.hpp"
 #include "database/refresh.hpp"
 #include "database/script.hpp"
 #include "database/store_impl.hpp"
@@ -196,8 +198,10 @@ void Store::transaction(const std::function<void()>& body, bool writes) {
 std::uint64_t Store::backup(const std::filesystem::path& folder) {
   return impl_->call([&](Connection& connection) {
     store::Version version = 0;
-    connection.read(
-        [&](const store::Transaction& transaction) { version = store::back_up(transaction, folder); });
+    connection.read([&](const store::Transaction& transaction) {
+      version = connectors::has_other_scheme(folder) ? database::back_up_to_objects(transaction, folder)
+                                                     : store::back_up(transaction, folder);
+    });
     return version;
   });
 }

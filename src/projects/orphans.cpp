@@ -144,7 +144,7 @@ void Orphans::set_aside(const store::Object& orphan) {
 
 void Orphans::rename_sink(const sql::CreateConnector& sink) {
   store::Transaction& transaction = run_.transaction();
-  const std::string place = streams::connector_at(transaction, sink.uri).uri;
+  const std::string place = streams::sink_connector_at(transaction, sink.uri).uri;
   const auto option = std::ranges::find(sink.options, "table", &sql::Option::name);
   const std::string table = option == sink.options.end() ? "" : option->value.ToString();
   const auto same = std::ranges::find_if(giving_way_, [&](ObjectId id) {

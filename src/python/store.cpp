@@ -81,6 +81,11 @@ Delta read_delta(Store& store, const std::string& name, std::optional<std::uint6
 void bind_store(nb::module_& module) {
   const nb::call_guard<nb::gil_scoped_release> released;
   module.def("open", open_store, nb::arg("folder").none(), nb::arg("read_only"), nb::arg("timeout").none());
+  module.def(
+      "restore",
+      [](const std::string& uri, const std::string& folder, std::optional<std::uint64_t> version,
+         const std::string& reuse) { return restore(uri, folder, {version, reuse}); },
+      nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), released);
   nb::class_<Retention>(module, "Retention")
       .def(nb::init<decltype(Retention::time), decltype(Retention::versions)>(), nb::arg("time").none(),
            nb::arg("versions").none());

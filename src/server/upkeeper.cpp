@@ -12,6 +12,7 @@ constexpr std::chrono::seconds kLongestRest{16};
 
 Upkeeper::Upkeeper(database::Connection& parent)
     : connection_(parent.connect()), orphans_(parent.left_out()) {
+  connection_->serves_clients = true;
   sql::copy_settings(parent.context(), connection_->context());
   const database::Connection::KeptTurn turn(*connection_, database::Connection::Intent::kWrites);
 }

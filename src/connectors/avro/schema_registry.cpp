@@ -43,7 +43,7 @@ JsonValue SchemaRegistry::ask(const std::string& path, const std::optional<std::
       throw InputError(address_ + " does not answer as a schema registry does");
     } catch (const Unreachable& outage) {
       if (!surroundings_.is_following) throw;
-      surroundings_.warn(std::string(outage.what()) + "; waiting for it");
+      surroundings_.note_outage(outage.what());
       surroundings_.check_stop();
       std::this_thread::sleep_for(std::chrono::milliseconds(250));
     }

@@ -1,5 +1,7 @@
 #include "connectors/contract/settings.hpp"
 
+#include <regex>
+
 #include "connectors/contract/uri.hpp"
 #include "deltaic/error.hpp"
 
@@ -161,6 +163,20 @@ void read_table_settings(SettingsReader& in, SinkSettings& sink) {
   sink.has_weights = sink.key.empty();
   in.finish("PostgreSQL sink", "");
   if (sink.table.empty()) in.refuse("a PostgreSQL sink needs the option table, such as 'public.totals'");
+}
+
+void read_webhook_settings(SettingsReader& in, SinkSettings& sink) {
+  sink.secret = in.text("secret").value_or("");
+  sink.token = in.text("token").value_or("");
+  sink.path = in.text("path").value_or("");
+  sink.key = in.names("key");
+  sink.has_weights = in.flag("weights").value_or(false);
+  in.finish("webhook", "");
+  if (sink.has_weights && !sink.key.empty()) in.refuse("give a key or weights, not both");
+  if (!names_a_variable(sink.secret)) in.refuse("a webhook signs its posts; set secret = 'env:NAME'");
+  static const std::regex kPrivate(R"(https://.*|http://(localhost|127(\.\d+){3}|\[::1\])(:\d+)?)");
+  if (!std::regex_match(http_origin(sink.uri), kPrivate))
+    in.refuse("rows leave this machine only by https://");
 }
 
 void read_row_settings(SettingsReader& in, SourceSettings& source) {
@@ -340,6 +356,10 @@ SinkSettings SinkSettings::of(const store::Definition& sink_definition) {
     read_table_settings(in, sink);
     return sink;
   }
+  if (is_http(sink.uri)) {
+    read_webhook_settings(in, sink);
+    return sink;
+  }
   const std::string extension =
       is_kafka(sink.uri) ? "" : StringUtil::Lower(std::filesystem::path(sink.uri).extension());
   const auto format = in.choice<OutputFormat>("format", {{"ndjson", OutputFormat::kJson},
@@ -375,7 +395,6 @@ SinkSettings SinkSettings::of(const store::Definition& sink_definition) {
     in.refuse("Parquet is written to a file or a folder");
   if (sink.replaces_all && (sink.has_weights || !sink.key.empty() || !sink.partition_by.empty()))
     in.refuse("a file that is replaced whole takes no key, weights or partition_by; name a folder for those");
-  if (is_http(sink.uri)) in.refuse("a sink writes to a file, a pipe, a topic or PostgreSQL");
   if (sink.has_weights && !sink.key.empty()) in.refuse("give a key or weights, not both");
   if (is_kafka(sink.uri) && sink.format != (has_registry ? OutputFormat::kAvro : OutputFormat::kJson))
     in.refuse("messages are written as JSON, or with schema_registry as Avro");

@@ -126,6 +126,10 @@ struct SinkSettings {
   /// Of a database.
   std::string table;
   std::string password;
+  /// Of a webhook: what signs its posts, what its server asks for, and a secret end of its address.
+  std::string secret;
+  std::string token;
+  std::string path;
   PluginSettings plugin;
   /// Each delivery is a new file below its URI.
   bool writes_parts = false;

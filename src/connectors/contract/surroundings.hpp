@@ -29,6 +29,8 @@ struct Surroundings {
   std::function<void()> check_stop;
   /// The job goes on, so what is not there yet is waited for.
   bool is_following = false;
+  /// Clients wait for the writer's turn, and the job's owner tries again whatever fails.
+  bool holds_up_others = false;
   /// No more input will come, so whatever is half written is a mistake.
   bool is_final = false;
   /// An output that worked a moment ago is being opened again, so silence is an outage and no mistake.
@@ -39,6 +41,12 @@ struct Surroundings {
   bool is_temporary = false;
   /// By path. A pipe can be read only once, so its copy must outlast any one reader.
   std::map<std::string, std::shared_ptr<Spool>> spools;
+
+  /// Call before waiting for a system that is away. If that `holds_up_others`, it throws instead.
+  void note_outage(const std::string& cause) const {
+    if (holds_up_others) throw InputError(cause);
+    warn(cause + "; waiting for it");
+  }
 };
 
 }  // namespace deltaic::connectors

@@ -1,6 +1,7 @@
 #include "connectors/contract/uri.hpp"
 
 #include <filesystem>
+#include <regex>
 
 #include <duckdb/common/file_system.hpp>
 #include <duckdb/common/string_util.hpp>
@@ -39,6 +40,21 @@ std::string scheme_of(const std::string& uri) {
 bool has_other_scheme(const std::string& uri) {
   return !scheme_of(uri).empty() && !uri.starts_with(kFileScheme) && !is_http(uri) && !is_kafka(uri) &&
          !is_postgres(uri);
+}
+
+std::string http_origin(const std::string& uri) {
+  static const std::regex kForm(
+      R"((https?://([A-Za-z0-9._-]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?)([/?][!-~]*)?)");
+  std::smatch parts;
+  if (uri.size() > 1000 || !std::regex_match(uri, parts, kForm))
+    throw InputError(uri + " is not of the form http://host:port");
+  return parts[1];
+}
+
+const std::string& checked_token(const std::string& token) {
+  if (!std::ranges::all_of(token, [](unsigned char c) { return std::isgraph(c) != 0; }))
+    throw InputError("a token must be of printable ASCII, without spaces");
+  return token;
 }
 
 KafkaAddress kafka_address(const std::string& uri) {

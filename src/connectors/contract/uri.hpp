@@ -23,6 +23,11 @@ bool is_postgres(const std::string& uri);
 std::string scheme_of(const std::string& uri);
 /// Whether it has a scheme that only a registered connector can serve.
 bool has_other_scheme(const std::string& uri);
+/// The scheme, host and port of an HTTP address. A library would take one that it cannot read for this
+/// machine, so this refuses it.
+std::string http_origin(const std::string& uri);
+/// One that is fit for a header.
+const std::string& checked_token(const std::string& token);
 KafkaAddress kafka_address(const std::string& uri);
 
 /// The form that is stored, which means the same in every working directory: a path is bare and absolute.

@@ -104,7 +104,7 @@ void KafkaAdmin::insist(const std::string& action, const std::function<rd_kafka_
     const std::string failure = "cannot " + action + " at " + address_.brokers + ": " +
                                 (logged.empty() ? rd_kafka_err2str(error) : logged);
     if (is_lasting(error) || (has_waited && !has_answered_)) throw InputError(failure);
-    if (has_waited && !std::exchange(has_warned, true)) surroundings_.warn(failure + "; waiting for it");
+    if (has_waited && !std::exchange(has_warned, true)) surroundings_.note_outage(failure);
     surroundings_.check_stop();
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }

@@ -2,8 +2,7 @@
 
 #include <httplib.h>
 
-#include <regex>
-
+#include "connectors/contract/uri.hpp"
 #include "connectors/formats/encoding.hpp"
 
 namespace deltaic::connectors {
@@ -14,14 +13,10 @@ constexpr time_t kSecondsOfSilence = 60;
 constexpr std::size_t kLongestReason = 300;
 constexpr int kHttpOk = 200;
 
-std::size_t start_of_path(const std::string& address) {
-  return std::min(address.find('/', address.find("://") + 3), address.size());
-}
-
 }  // namespace
 
 struct HttpClient::Impl {
-  explicit Impl(const std::string& whole) : address(whole), client(whole.substr(0, start_of_path(whole))) {}
+  explicit Impl(const std::string& whole) : address(whole), client(http_origin(whole)) {}
 
   void send(httplib::Request request, const ByteConsumer& consume);
 
@@ -30,17 +25,11 @@ struct HttpClient::Impl {
 };
 
 HttpClient::HttpClient(const std::string& address, const std::string& token) {
-  // The library would take any address that it cannot read for this machine.
-  static const std::regex kForm(R"(https?://([A-Za-z0-9._-]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?(/[!-~]*)?)");
-  if (address.size() > 1000 || !std::regex_match(address, kForm))
-    throw InputError(address + " is not of the form http://host:port");
-  if (!std::ranges::all_of(token, [](unsigned char c) { return std::isgraph(c) != 0; }))
-    throw InputError("a token must be of printable ASCII, without spaces");
   impl_ = std::make_unique<Impl>(address);
   impl_->client.set_connection_timeout(kSecondsToConnect);
   impl_->client.set_read_timeout(kSecondsOfSilence);
   impl_->client.set_url_encode(false);
-  if (!token.empty()) impl_->client.set_bearer_token_auth(token);
+  if (!token.empty()) impl_->client.set_bearer_token_auth(checked_token(token));
 }
 
 HttpClient::~HttpClient() = default;
@@ -71,7 +60,7 @@ void HttpClient::post(const std::string& path, const std::string& type, const st
 }
 
 void HttpClient::Impl::send(httplib::Request request, const ByteConsumer& consume) {
-  request.path.insert(0, address.substr(start_of_path(address)));
+  request.path.insert(0, address.substr(http_origin(address).size()));
   int status = 0;
   std::string reason;
   std::exception_ptr failure;

@@ -17,6 +17,11 @@ store::Connector connector_at(const store::Transaction& transaction, const std::
   return connector;
 }
 
+store::Connector sink_connector_at(const store::Transaction& transaction, const std::string& uri) {
+  const std::string checked = connectors::absolute_uri(uri);
+  return transaction.storage().project().connector(connectors::is_http(uri) ? uri : checked);
+}
+
 void advise_on_secrets(Host& host, const store::Definition& definition) {
   for (const auto& [name, value] : definition.kind.connector()->settings) {
     const auto ends_name = [&setting = name](const char* end) { return setting.ends_with(end); };

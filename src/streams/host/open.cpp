@@ -13,6 +13,7 @@
 #include "connectors/plugins/plugin_output.hpp"
 #include "connectors/postgres/postgres_input.hpp"
 #include "connectors/postgres/postgres_output.hpp"
+#include "connectors/webhooks/webhook_output.hpp"
 
 namespace deltaic::connectors {
 
@@ -35,6 +36,7 @@ std::unique_ptr<Output> open_output(const SinkSettings& settings, const std::str
                     : settings.writes_objects() ? open_object_output
                     : is_postgres(settings.uri) ? open_postgres_output
                     : is_kafka(settings.uri)    ? open_kafka_output
+                    : is_http(settings.uri)     ? open_webhook_output
                                                 : open_file_output;
   const auto deadline = std::chrono::steady_clock::now() + kPatienceWithRestart;
   for (;; std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
@@ -46,7 +48,7 @@ std::unique_ptr<Output> open_output(const SinkSettings& settings, const std::str
                              ? !bookmark.empty()
                              : surroundings.is_recovering && std::chrono::steady_clock::now() < deadline;
       if (!waits) throw;
-      surroundings.warn(std::string(outage.what()) + "; waiting for it");
+      surroundings.note_outage(outage.what());
       surroundings.check_stop();
     }
   }

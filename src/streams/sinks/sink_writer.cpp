@@ -44,6 +44,7 @@ std::uint64_t SinkWriter::feed() {
       output_.reset();
       owed_.reset();
       const bool is_elsewhere = settings_.is_plugged() || settings_.writes_objects();
+      if (failures > 0 && host_.surroundings().holds_up_others) throw;
       if (++failures >= kMostAttempts && !(is_elsewhere && host_.surroundings().is_following)) throw;
       failures = std::min(failures, kMostAttempts);
       host_.warn(std::string(failure.what()) + "; finding out what arrived");

@@ -240,7 +240,7 @@ void create_sink(Host& host, store::Transaction& transaction, const sql::CreateC
   if (existing && !statement.or_replace)
     throw QueryError("the sink " + existing->name() + " already exists; use CREATE OR REPLACE");
   const store::ObjectPtr input = sql::require_rows(transaction, statement.input.value());
-  store::Definition sink{.kind = store::Sink{connector_at(transaction, statement.uri)},
+  store::Definition sink{.kind = store::Sink{sink_connector_at(transaction, statement.uri)},
                          .name = statement.name,
                          .dependencies = {input->id}};
   for (const sql::Option& option : statement.options) sql::set_option(sink.kind, sink.name, option);
@@ -248,7 +248,7 @@ void create_sink(Host& host, store::Transaction& transaction, const sql::CreateC
   connectors::choose_connector(sink);
   auto& settings = sink.kind.connector()->settings;
   if (statement.uri.ends_with('/') && !connectors::is_postgres(statement.uri) &&
-      !settings.contains(connectors::kConnectorSetting))
+      !connectors::is_http(statement.uri) && !settings.contains(connectors::kConnectorSetting))
     settings.insert({{"format", "parquet"}, {"mode", "append"}});
   const SinkSettings given = SinkSettings::of(sink);
   refuse_loop(host, transaction, sink);

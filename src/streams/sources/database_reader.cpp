@@ -56,7 +56,7 @@ DatabaseReader::Round DatabaseReader::read(store::Transaction& transaction, cons
       if (was_open) continue;
       if (!is_following) throw;
       transaction.roll_back_to(before);
-      host_.warn(std::string(outage.what()) + "; waiting for it");
+      host_.surroundings().note_outage(outage.what());
       next_attempt_ = Clock::now() + kBetweenConnections;
       return {};
     } catch (...) {

@@ -71,7 +71,7 @@ SourceReader::Round SourceReader::read(store::Transaction& transaction, bool loo
         !(settings_.is_plugged() || settings_.reads_objects()))
       throw;
     transaction.roll_back_to(before);
-    host_.warn(std::string(outage.what()) + "; waiting for it");
+    host_.surroundings().note_outage(outage.what());
     return {};
   } catch (...) {
     input_.reset();

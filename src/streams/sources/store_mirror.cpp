@@ -103,7 +103,7 @@ RefreshReport StoreMirror::pull(Host& host, store::Transaction& transaction, sto
     // A cursor shows that the address has been right.
     if (!host.surroundings().is_following || (!has_answered_ && cursor.empty())) throw;
     transaction.roll_back_to(before);
-    host.warn(std::string(outage.what()) + "; waiting for it");
+    host.surroundings().note_outage(outage.what());
     return {};
   }
 }

@@ -33,7 +33,7 @@ Client::Client(Link& given_link, Control& given_control, std::shared_ptr<const S
 database::Connection& Client::reconnect() {
   connection_.emplace(served->database, OpenOptions{.read_only = is_read_only});
   connection_->session().confinement = &served->confinement;
-  connection_->shares_inserts = true;
+  connection_->serves_clients = true;
   connection_->listen([this](const std::string& message) {
     const std::scoped_lock lock(warnings_mutex_);
     warnings_.push_back(message);

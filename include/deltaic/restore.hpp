@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "deltaic/error.hpp"
+
+namespace deltaic {
+
+struct RestoreOptions {
+  /// The store's version at one of the backups. Without one, that of the last backup.
+  std::optional<std::uint64_t> version;
+  /// A store, such as a damaged or an older one, from which all that it has unchanged is taken.
+  std::filesystem::path reuse;
+};
+
+/// Makes a store of what `Store::backup` has put in an object store, and returns its version. The folder must
+/// be missing, be empty, or hold a restore that was cut short, which then goes on.
+DELTAIC_API std::uint64_t restore(const std::string& uri, const std::filesystem::path& folder,
+                                  const RestoreOptions& options = {});
+
+}  // namespace deltaic
