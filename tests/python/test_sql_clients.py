@@ -214,6 +214,14 @@ def test_psycopg(same, binary):
     assert "Decimal('-12345678.90')" in same(client)[0]
 
 
+def test_the_bounds_that_bi_tools_write_are_the_same_times(uris):
+    query = """SELECT TO_DATE('2026-01-05', 'YYYY-MM-DD'),
+               TO_TIMESTAMP('2026-07-05 01:02:03.000400', 'YYYY-MM-DD HH24:MI:SS.US'),
+               TIMESTAMP '2026-07-05 01:02:03' >= to_timestamp('2026-07-05 01:02:03', 'YYYY-MM-DD HH24:MI:SS')"""
+    ours, theirs = (psql(uri, "SET TIME ZONE 'Asia/Tokyo'", f"COPY ({query}) TO STDOUT") for uri in uris)
+    assert ours == theirs == b"2026-01-05\t2026-07-05 01:02:03.0004+09\tt\n"
+
+
 def test_asyncpg(same):
     async def client(uri):
         async with asyncpg.create_pool(uri, min_size=1, max_size=1) as pool:

@@ -20,6 +20,12 @@ const WordSet kTextTypes{"name", "\"char\""};
 /// These are no function, although a bracket follows.
 const WordSet kBeforeBrackets{"select", "where", "and",  "or",   "not", "on",   "in",
                               "when",   "then",  "else", "case", "by",  "from", "as"};
+/// BI tools write the bounds of a range of time with these.
+const std::map<std::string_view, std::string_view> kTimeFormats{
+    {"'yyyy-mm-dd'", "'%Y-%m-%d'"},
+    {"'yyyy-mm-dd hh24:mi:ss'", "'%Y-%m-%d %H:%M:%S'"},
+    {"'yyyy-mm-dd hh24:mi:ss.ms'", "'%Y-%m-%d %H:%M:%S.%g'"},
+    {"'yyyy-mm-dd hh24:mi:ss.us'", "'%Y-%m-%d %H:%M:%S.%f'"}};
 
 bool is_word(std::string_view token) {
   return std::isalpha(static_cast<unsigned char>(token.front())) != 0 || token.front() == '_' ||
@@ -59,6 +65,9 @@ class Rewriter {
   void step() {
     const std::string now = word();
     if (now == "operator" && word(1) == "(" && word(2) == "pg_catalog") return take_operator();
+    if ((now == "to_date" || now == "to_timestamp") && last() != "." && word(1) == "(" && word(3) == "," &&
+        kTimeFormats.contains(word(4)) && word(5) == ")")
+      return take_time(now == "to_date" ? "DATE" : "TIMESTAMPTZ");
     if (now == "collate" && (word(1) == "pg_catalog" || word(1) == "\"c\""))
       return static_cast<void>(next_ += word(2) == "." ? 4 : 2);
     if (now == "information_schema" && word(1) == "." && names_.information.contains(word(2))) {
@@ -76,6 +85,11 @@ class Rewriter {
     std::string sign;
     for (next_ += 3; !word().empty() && word() != ")"; ++next_) sign += word();
     emit(sign.substr(sign.starts_with('.') ? 1 : 0));
+  }
+
+  void take_time(const std::string& type) {
+    is_ours_ = true;
+    emit("CAST(strptime(" + std::string(tokens_[next_ + 2]) + ", " + std::string(kTimeFormats.at(word(4))) + ") AS " + type + ")", 6);
   }
 
   void take_name(bool is_qualified) {
