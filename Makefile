@@ -8,7 +8,7 @@ CPP_FILES = $(shell find include src tests examples -name '*.cpp' -o -name '*.hp
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell getconf _NPROCESSORS_ONLN)
 
 .PHONY: demo test wheel bench bench-dbsp bench-pathway lint format check-install build configure system tools
-.PHONY: torture sanitize sanitize-threads fuzz clang
+.PHONY: check-arm torture sanitize sanitize-threads fuzz clang
 
 demo: system
 	cmake --preset command
@@ -134,6 +134,10 @@ wheel: tools
 # Installs the library and the Python package as users do, and uses both from outside the checkout.
 check-install: build
 	scripts/check_install.sh
+
+check-arm: build
+	scripts/setup.sh arm
+	scripts/check_arm.sh
 
 build: configure
 	cmake --build --preset dev

@@ -10,6 +10,10 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  # A fused multiply and add rounds otherwise than on x86, where the store may have been written.
+  add_compile_options(-ffp-contract=off -Wno-psabi)
+endif()
 
 # Each target is compiled as one unit, which takes a third of the time: DuckDB's templates are instantiated once.
 # So private names must differ within a layer. -DCMAKE_UNITY_BUILD=OFF suits work on a single file.

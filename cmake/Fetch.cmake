@@ -4,6 +4,11 @@ if(DEFINED ENV{XDG_CACHE_HOME})
 else()
   set(cache $ENV{HOME}/.cache/deltaic)
 endif()
+# For what has machine code.
+set(binaries ${cache})
+if(CMAKE_CROSSCOMPILING)
+  string(APPEND binaries /${CMAKE_SYSTEM_PROCESSOR})
+endif()
 
 # Runs the command after `sha256` to download `archive` unless it is there, and checks its hash.
 function(deltaic_download archive sha256)

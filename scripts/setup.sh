@@ -2,6 +2,13 @@
 # Installs the system packages that the build needs on Debian and Ubuntu, and names them elsewhere.
 set -eu
 
+libraries="libsqlite3-dev libxxhash-dev libcli11-dev libgtest-dev libsimdjson-dev libssl-dev zlib1g-dev libzstd-dev
+  libcpp-httplib-dev libbrotli-dev libedit-dev libasio-dev libpq-dev libsnappy-dev"
+if [ "${1:-}" = libraries ]; then
+  echo "$libraries"
+  exit 0
+fi
+
 if ! command -v dpkg-query >/dev/null; then
   echo "Deltaic needs a C++20 compiler, CMake 3.24, Ninja, pkg-config, npm, Python 3.10 with pip, and the"
   echo "development packages of Python, SQLite, OpenSSL, zlib, zstd, simdjson, xxHash, CLI11, cpp-httplib, libedit,"
@@ -19,8 +26,9 @@ test_packages=""
   chromedriver:chromium-driver patchelf:patchelf"
 # With "clang", the compiler that has the sanitizers and libFuzzer.
 [ "${1:-}" != clang ] || missing=" clang-19 libclang-rt-19-dev llvm-19"
-for package in libsqlite3-dev libxxhash-dev libcli11-dev libgtest-dev libsimdjson-dev libssl-dev zlib1g-dev \
-  libzstd-dev libcpp-httplib-dev libbrotli-dev libedit-dev libasio-dev libpq-dev libsnappy-dev $test_packages; do
+# With "arm", a cross compiler and an emulator.
+[ "${1:-}" != arm ] || test_packages="g++-aarch64-linux-gnu qemu-user"
+for package in $libraries $test_packages; do
   dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing="$missing $package"
 done
 # Tools count wherever they came from. npm only fetches DuckDB and librdkafka.

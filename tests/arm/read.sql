@@ -1,0 +1,5 @@
+FROM items ORDER BY id;
+FROM sums ORDER BY ALL;
+FROM pairs ORDER BY ALL;
+FROM best ORDER BY ALL;
+FROM running ORDER BY ALL;
