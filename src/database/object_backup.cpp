@@ -103,7 +103,7 @@ class Sender {
       throw InputError(vault_.uri + " holds the backups of another store; name a new place");
 
     const store::CatalogCopy copy =
-        store::copy_catalog(reading_, vault_.scratch_file(), [&](const store::Blob& blob) {
+        store::copy_catalog(reading_, vault_.scratch_file(), [&](const Blob& blob) {
           add({reading_.storage().blobs().path_of(blob.ref()).filename()}, blob.size(),
               [&](std::uint64_t offset, std::uint64_t size) { return blob.read(offset, size); });
           blob.check_reads();

@@ -96,7 +96,7 @@ def test_only_what_may_pass_is_tried_again_and_nothing_is_lost(store, receiver):
 def test_a_receiver_that_passes_over_known_keys_has_each_change_once_through_kills(receiver):
     with deltaic.open("shop") as store:
         add_sink(store, receiver.address)
-    for kill in range(int(os.environ.get("TORTURE_CONNECTOR_KILLS", "5"))):
+    for kill in range(int(os.environ.get("TORTURE_WEBHOOK_KILLS", "5"))):
         with deltaic.open("shop") as store:
             store.sql("INSERT INTO t SELECT (SELECT max(id) FROM t) + 1 + range, 0, repeat('x', 200) FROM range(900)")
             store.sql("UPDATE t SET x = x + 1 WHERE id % 7 = ?", [kill % 7])

@@ -89,7 +89,9 @@ class Rewriter {
 
   void take_time(const std::string& type) {
     is_ours_ = true;
-    emit("CAST(strptime(" + std::string(tokens_[next_ + 2]) + ", " + std::string(kTimeFormats.at(word(4))) + ") AS " + type + ")", 6);
+    emit("CAST(strptime(" + std::string(tokens_[next_ + 2]) + ", " + std::string(kTimeFormats.at(word(4))) +
+             ") AS " + type + ")",
+         6);
   }
 
   void take_name(bool is_qualified) {
