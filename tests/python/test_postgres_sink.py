@@ -126,6 +126,23 @@ def test_it_follows_the_columns_of_its_input(pg, store, options):
         assert_copied(pg, store)
 
 
+def test_readers_go_on_while_a_new_column_waits_for_a_long_transaction(pg, store):
+    store.sql("CREATE TABLE t AS SELECT 1 AS id;" + pg.sink("t") + "REFRESH; ALTER TABLE t ADD n INTEGER DEFAULT 2")
+    feeding = threading.Thread(target=store.refresh)
+    with pg.connect() as report:
+        report.execute("BEGIN; SELECT * FROM copy")
+        feeding.start()
+        eventually(
+            lambda: pg(
+                "SELECT 1 FROM pg_stat_activity WHERE query LIKE '%ADD COLUMN%' AND wait_event NOTNULL"
+                " AND pid <> pg_backend_pid()"
+            )
+        )
+        assert pg("SET lock_timeout = '20s'; SELECT * FROM copy") == [(1,)]
+    feeding.join()
+    assert pg("SELECT * FROM copy") == [(1, 2)]
+
+
 @pytest.mark.parametrize(
     "harm", ["DROP TABLE copy", "TRUNCATE copy", "DELETE FROM copy", "ALTER TABLE copy DROP total"]
 )

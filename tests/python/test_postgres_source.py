@@ -200,6 +200,9 @@ def test_partitions_come_go_and_trade_rows(pg, store):
         ("CREATE TABLE more (LIKE t); INSERT INTO more VALUES (40), (41);"
          "ALTER TABLE t ATTACH PARTITION more FOR VALUES FROM (40) TO (50)", ("incremental", 2)),
         ("DELETE FROM t WHERE id IN (30, 40)", ("incremental", 2)),
+        ("ALTER TABLE t DETACH PARTITION more; INSERT INTO more VALUES (7); DELETE FROM more WHERE id = 7;"
+         "ALTER TABLE more DROP n, ADD n integer DEFAULT 5;"
+         "ALTER TABLE t ATTACH PARTITION more FOR VALUES FROM (40) TO (50)", ("full", 2)),
         ("TRUNCATE low", ("full", 3)),
         ("ALTER TABLE t DETACH PARTITION more", ("full", 1)),
         ("INSERT INTO t VALUES (1); DROP TABLE high", ("full", 8)),
@@ -347,6 +350,16 @@ def test_a_lost_slot_or_publication_is_made_again(pg, store, orders):
         pg(f"DELETE FROM orders WHERE id = {number + 50}")
         assert outcome(refresh(store)) == ("incremental", 1)
     assert_equal(pg, store, "orders")
+
+
+@pytest.mark.parametrize("afterwards", ["insert", "insert, update, delete, truncate"])
+def test_a_publication_that_left_changes_out_is_followed_by_a_snapshot(pg, store, orders, afterwards):
+    alter = f"ALTER PUBLICATION {pg.slots()[0]} SET (publish = '{{}}')"
+    for statement in [alter.format("insert"), "DELETE FROM orders WHERE id = 1", alter.format(afterwards)]:
+        pg(statement)
+    assert outcome(refresh(store)) == ("full", 1)
+    pg("DELETE FROM orders WHERE id = 2")
+    assert outcome(refresh(store)) == ("incremental", 1)
 
 
 def test_a_restored_store_and_a_copy_take_snapshots_and_a_moved_one_goes_on(pg):

@@ -11,16 +11,17 @@ namespace {
 
 using duckdb::StringUtil;
 
-/// Each table, and then all that inherit from it.
+/// Each table, and then all that inherit from it. A partition that is attached again, or a publication that
+/// is altered and put back, differs only in the transaction that wrote its row.
 constexpr const char* kRelationsQuery = R"sql(
-  WITH RECURSIVE tree (number, oid, depth) AS (
-    SELECT number, to_regclass(name)::oid, 0 FROM unnest($1::text[]) WITH ORDINALITY AS given (name, number)
+  WITH RECURSIVE tree (number, oid, depth, attached) AS (
+    SELECT number, to_regclass(name)::oid, 0, '' FROM unnest($1::text[]) WITH ORDINALITY AS given (name, number)
     UNION ALL
-    SELECT number, inhrelid, depth + 1 FROM tree JOIN pg_inherits ON inhparent = tree.oid)
-  SELECT number - 1, c.oid, format('%I.%I', nspname, relname), relkind, relpersistence, relreplident, relfilenode,
-    CASE WHEN NOT pg_has_role(relowner, 'USAGE') THEN relowner::regrole::text END,
+    SELECT number, inhrelid, depth + 1, attached || ' ' || i.xmin FROM tree JOIN pg_inherits i ON inhparent = tree.oid)
+  SELECT number - 1, c.oid, format('%I.%I', nspname, relname), relkind, relpersistence, relreplident,
+    relfilenode || attached, CASE WHEN NOT pg_has_role(relowner, 'USAGE') THEN relowner::regrole::text END,
     has_table_privilege(c.oid, 'SELECT'),
-    (SELECT r.oid FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid
+    (SELECT r.oid || ' ' || p.xmin FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid
      WHERE prrelid = c.oid AND pubname = $2),
     (SELECT string_agg(attname, chr(1) ORDER BY place)
      FROM pg_index, unnest(indkey::int2[]) WITH ORDINALITY AS part (attribute, place), pg_attribute
@@ -64,6 +65,7 @@ struct PgRelation {
   std::string kind;
   std::string persistence;
   std::string identity;
+  /// Also tells when it became a partition.
   std::string file;
   /// Empty if the user counts as its owner.
   std::string other_owner;
@@ -211,7 +213,8 @@ std::string TableMark::break_since(const TableMark& then) const {
   if (!std::ranges::includes(labels, then.labels)) return "the type of one of its columns has changed";
   for (const auto& [oid, hash] : then.leaves) {
     if (!leaves.contains(oid)) return "a partition has left its table";
-    if (leaves.at(oid) != hash) return "its table was truncated, rewritten or taken out of the publication";
+    if (leaves.at(oid) != hash)
+      return "its table was truncated, rewritten, attached again or not always published";
   }
   return {};
 }

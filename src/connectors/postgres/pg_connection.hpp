@@ -20,6 +20,7 @@ class PgError : public InputError {
   static constexpr std::string_view kNoTable = "42P01";
   static constexpr std::string_view kNoObject = "42704";
   static constexpr std::string_view kInUse = "55006";
+  static constexpr std::string_view kLocked = "55P03";
   static constexpr std::string_view kOverLimit = "53400";
 
   std::string state;

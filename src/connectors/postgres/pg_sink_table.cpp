@@ -29,6 +29,22 @@ std::vector<std::string> prefixed(const std::string& prefix, std::vector<std::st
   return names;
 }
 
+/// For a statement that shuts out the table's readers. They also queue behind it while it waits for a long
+/// transaction, so it waits only a little at a time.
+void run_between_readers(PgConnection& connection, const std::string& sql) {
+  for (int milliseconds = 100;; milliseconds += 50) {
+    try {
+      connection.run("SAVEPOINT turn; SET LOCAL lock_timeout = " + std::to_string(milliseconds) + "; " + sql +
+                     "; SET LOCAL lock_timeout = DEFAULT; RELEASE turn");
+      return;
+    } catch (const PgError& error) {
+      if (error.state != PgError::kLocked) throw;
+      connection.run("ROLLBACK TO turn; RELEASE turn; SELECT pg_sleep(" + std::to_string(milliseconds) +
+                     " / 250.0)");
+    }
+  }
+}
+
 }  // namespace
 
 PgSinkTable::PgSinkTable(PgConnection& connection, PgTableName name, const Output::Columns& columns,
@@ -62,7 +78,8 @@ PgSinkTable::PgSinkTable(PgConnection& connection, PgTableName name, const Outpu
   if (!columns.is_whole && std::ranges::mismatch(entry.columns, names_).in1 != entry.columns.end())
     throw NeedsAllRows("the columns of its input are no longer those of " + name_.whole, false);
   if (!entry.index.empty() && entry.index != index_name())
-    connection.run("DROP INDEX IF EXISTS " + name_.schema + "." + std::exchange(entry.index, {}));
+    run_between_readers(connection,
+                        "DROP INDEX IF EXISTS " + name_.schema + "." + std::exchange(entry.index, {}));
   if (found.empty()) {
     create();
     entry.is_made = true;
@@ -103,7 +120,8 @@ void PgSinkTable::alter(const std::map<std::string, std::string>& found, bool is
       changes.push_back(change + " USING " + (is_whole ? "NULL" : columns_[i] + "::" + types_[i]));
     }
   }
-  if (!changes.empty()) connection_.run("ALTER TABLE " + name_.whole + " " + pg_list(changes));
+  if (!changes.empty())
+    run_between_readers(connection_, "ALTER TABLE " + name_.whole + " " + pg_list(changes));
 }
 
 /// An index on the columns themselves could not find NULL as quickly, nor hold a long text.

@@ -15,10 +15,17 @@ PgRows run_needing_slot(PgConnection& connection, const std::string& sql,
 
 }  // namespace
 
-bool create_publication(PgConnection& connection, const std::string& name) {
-  if (connection.run("SELECT FROM pg_publication WHERE pubname = $1", {name}).size() > 0) return false;
-  connection.run("CREATE PUBLICATION " + name);
-  return true;
+bool has_publication(PgConnection& connection, const std::string& name) {
+  const PgRows found = connection.run(
+      "SELECT FROM pg_publication WHERE pubname = $1 AND pubinsert AND pubupdate AND pubdelete AND "
+      "pubtruncate "
+      "AND NOT pubviaroot",
+      {name});
+  return found.size() > 0;
+}
+
+void create_publication(PgConnection& connection, const std::string& name) {
+  connection.run("DROP PUBLICATION IF EXISTS " + name + "; CREATE PUBLICATION " + name);
 }
 
 /// Partitions are published one by one. Otherwise a new one without a key could not be updated.

@@ -6,8 +6,9 @@
 
 namespace deltaic::connectors {
 
-/// Returns whether it was missing.
-bool create_publication(PgConnection& connection, const std::string& name);
+/// One that someone has told to leave changes out does not count, and is replaced.
+bool has_publication(PgConnection& connection, const std::string& name);
+void create_publication(PgConnection& connection, const std::string& name);
 /// Adds the leaves that are not in it, and returns whether there were any.
 bool publish(PgConnection& connection, const std::string& name, const std::vector<PgTable>& tables);
 /// Takes all but these out of it.

@@ -112,11 +112,13 @@ class PostgresInput final : public DatabaseInput {
     const bool has_changed = is_new || !are_as_surveyed(tables);
     tables_ = std::move(tables);
     if (!has_changed || is_trial_) return;
-    if (connection_.run("SELECT FROM pg_publication WHERE pubname = $1", {name_}).size() == 0) {
+    if (!has_publication(connection_, name_)) {
       check_can_follow(connection_, address_);
       // The old slot cannot be decoded without the publication that it was made with.
       forget_slot();
-      has_lone_publication_ = create_publication(connection_, name_);
+      create_publication(connection_, name_);
+      has_lone_publication_ = true;
+      tables_ = catalog_.survey(sources_);
     }
     unpublish_others(connection_, name_, tables_);
     if (publish(connection_, name_, tables_)) tables_ = catalog_.survey(sources_);
