@@ -5,9 +5,10 @@ from __future__ import annotations
 import inspect
 import itertools
 import threading
+import typing
 import uuid
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import datetime, time
@@ -43,9 +44,13 @@ class Declaration:
 
 def _type_of(annotation: Any) -> str:
     """Empty if it says none."""
-    return (
-        "" if isinstance(annotation, str) else sql_type(annotation) or _FURTHER_TYPES.get(without_none(annotation), "")
-    )
+    if isinstance(annotation, str):
+        return ""
+    annotation = without_none(annotation)
+    if typing.get_origin(annotation) in (dict, Mapping):
+        parts = [_type_of(part) for part in typing.get_args(annotation)]
+        return f"MAP({', '.join(parts)})" if parts and all(parts) else ""
+    return sql_type(annotation) or _FURTHER_TYPES.get(annotation, "")
 
 
 def _given_type(given: Any) -> str:
@@ -64,6 +69,8 @@ class SqlFunction:
             raise _core.QueryError(f"{name}: concurrency must be at least 1, not {declared.concurrency!r}")
         signature = signature_of(function)
         if declared.parameters is None:
+            if any(each.kind is inspect.Parameter.VAR_POSITIONAL for each in signature.parameters.values()):
+                raise _core.QueryError(f"{name} takes any number of arguments, so give their types in parameters")
             positional = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
             annotations = [each.annotation for each in signature.parameters.values() if each.kind in positional]
             self.parameters = [_type_of(annotation) or "ANY" for annotation in annotations]

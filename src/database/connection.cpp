@@ -5,9 +5,11 @@
 #include "base/check.hpp"
 #include "database/confined_statements.hpp"
 #include "database/refresh.hpp"
+#include "operators/spare_results.hpp"
 #include "sql/clock_setting.hpp"
 #include "sql/errors.hpp"
 #include "sql/table_expressions.hpp"
+#include "sql/user_functions.hpp"
 #include "store/format_1/upgrade.hpp"
 #include "store/upkeep/compaction.hpp"
 #include "streams/sinks/change_check.hpp"
@@ -318,6 +320,8 @@ void Connection::stage() {
       const Unconfined as_defined(session_);
       refresh_on_commit(*this, *transaction_);
       staged_odd_rows_.emplace(*transaction_);
+      // Only a process with functions can have made any.
+      if (!sql::all_functions(context()).empty()) operators::drop_held_results(*transaction_);
       ticket_ = committer().stage(*transaction_);
       ++own_commits_;
       ++database_->commits;

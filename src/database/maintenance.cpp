@@ -1,6 +1,7 @@
 #include "database/maintenance.hpp"
 
 #include "database/result_builder.hpp"
+#include "operators/spare_results.hpp"
 #include "store/upkeep/compaction.hpp"
 #include "store/upkeep/folding.hpp"
 #include "store/upkeep/verification.hpp"
@@ -36,6 +37,7 @@ void compact(Connection& connection) {
   }
   std::set<std::string> errors;
   connection.run(Connection::Intent::kWrites, [&](store::Transaction& transaction) {
+    operators::drop_spare_results(transaction);
     const store::Transaction::Savepoint before = transaction.savepoint();
     for (const auto& [id, object] : before->objects) {
       errors.insert(object->progress.error);

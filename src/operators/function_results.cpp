@@ -44,7 +44,12 @@ void FunctionResults::find(const sql::UserFunction& function, const Batch& argum
     if (!missing.empty() && !of_views_) of_views_ = results_of_views(transaction_);
     if (!missing.empty()) look_in(of_views_.value(), missing);
     if (!missing.empty()) look_in_chains(function, missing);
-    if (!missing.empty()) run(function, arguments.rows, missing);
+    SpareResults* spare = nullptr;
+    if (!missing.empty() && holder && transaction_.is_writing()) {
+      spare = &spare_.try_emplace(function.name, transaction_, function.name).first->second;
+      look_in(spare->found(), missing);
+    }
+    if (!missing.empty()) run(function, arguments.rows, missing, spare);
     if (holder) {
       Sorter& change = changes_.try_emplace(*holder, transaction_.blobs()).first->second;
       for (const auto& [bytes, wanted] : calls)
@@ -86,7 +91,7 @@ void FunctionResults::look_in_chains(const sql::UserFunction& function, Wanteds&
 }
 
 void FunctionResults::run(const sql::UserFunction& function, const duckdb::DataChunk& arguments,
-                          const Wanteds& missing) {
+                          const Wanteds& missing, SpareResults* spare) {
   std::vector<duckdb::sel_t> rows;
   for (const Wanted* wanted : missing) rows.push_back(wanted->row);
   sql::UserFunction::Outcomes outcomes(function.result, rows.size());
@@ -102,12 +107,15 @@ void FunctionResults::run(const sql::UserFunction& function, const duckdb::DataC
   RowEncoder encoder(exact_fields(1));
   encoder.encode(values);
   Sorter made(transaction_.storage().scratch());
+  std::vector<std::string_view> entries;
   for (std::size_t i = 0; i < missing.size(); ++i) {
     std::string& entry = missing[i]->entry;
     if (!outcomes.is_done[i]) continue;
     entry.append(1, outcomes.read_files ? '\1' : '\0').append(encoder.row(i));
     made.add(0, {hash_of_result(entry), entry, 1});
+    entries.emplace_back(entry);
   }
+  if (spare != nullptr) spare->add(entries);
   unsaved_.add(made.finish());
   merge_due_runs(unsaved_, transaction_.storage().scratch());
   if (failure) std::rethrow_exception(failure);

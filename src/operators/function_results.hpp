@@ -4,6 +4,7 @@
 
 #include "index/sorter.hpp"
 #include "operators/operator.hpp"
+#include "operators/spare_results.hpp"
 #include "sql/user_functions.hpp"
 
 namespace deltaic::operators {
@@ -43,13 +44,15 @@ class FunctionResults {
   /// These take those that they find out of `missing`.
   static void look_in(const Index& results, Wanteds& missing);
   void look_in_chains(const sql::UserFunction& function, Wanteds& missing) const;
-  void run(const sql::UserFunction& function, const duckdb::DataChunk& arguments, const Wanteds& missing);
+  void run(const sql::UserFunction& function, const duckdb::DataChunk& arguments, const Wanteds& missing,
+           SpareResults* spare);
 
   const store::Transaction& transaction_;
   std::mutex mutex_;
   Index earlier_;
   Index& unsaved_;
   std::optional<Index> of_views_;
+  std::map<std::string, SpareResults> spare_;
   std::vector<Index> held_;
   std::map<std::size_t, Sorter> changes_;
 };

@@ -1,5 +1,7 @@
 #include "plan/clock.hpp"
 
+#include <cmath>
+
 #include <duckdb/common/enums/date_part_specifier.hpp>
 #include <duckdb/planner/expression_iterator.hpp>
 
@@ -91,50 +93,119 @@ bool is_in_utc(const Builder& build) {
          (zone.ToString() == "UTC" || zone.ToString() == "Etc/UTC");
 }
 
-/// Turns `now() - ts < span` into `ts > now() - span`, where the two are sure to agree. Outside UTC they do
-/// not, since a difference counts days by the calendar and a comparison as 24 hours.
+/// `to - from` against `limit`, where moving an operand to the other side gives the same.
+struct Difference {
+  Expr from;
+  Expr to;
+  duckdb::Value limit;
+};
+
+const Expression& operand_of(const Expression& call, std::size_t number) {
+  return *call.Cast<BoundFunctionExpression>().GetChildren()[number];
+}
+
+bool has_operands(const Expression& call, const char* name, std::size_t count) {
+  return is_named(call, {name}) && call.Cast<BoundFunctionExpression>().GetChildren().size() == count;
+}
+
+std::optional<Difference> difference_of_numbers(const Builder& build, Expr from, Expr to,
+                                                const duckdb::Value& limit) {
+  const LogicalType type = from->GetReturnType();
+  if (type.IsIntegral() && duckdb::GetTypeIdSize(type.InternalType()) <= sizeof(std::int64_t)) {
+    return Difference{build.cast(std::move(from), LogicalType::HUGEINT),
+                      build.cast(std::move(to), LogicalType::HUGEINT),
+                      limit.DefaultCastAs(LogicalType::HUGEINT)};
+  }
+  // Times near each other, and whole seconds, subtract exactly.
+  constexpr double kMostSeconds = 1 << 28;
+  const auto is_seconds = [](const Expression& value) {
+    return has_operands(value, "epoch", 1) ||
+           (duckdb::BoundCastExpression::IsCast(value) && operand_of(value, 0).GetReturnType().IsIntegral());
+  };
+  if (type != LogicalType::DOUBLE || !is_seconds(*from) || !is_seconds(*to)) return std::nullopt;
+  const auto seconds = limit.GetValue<double>();
+  if (seconds != std::floor(seconds) || std::abs(seconds) > kMostSeconds) return std::nullopt;
+  return Difference{std::move(from), std::move(to), limit};
+}
+
+/// `date_diff` counts the starts of a unit that lie between two times, so each can be counted from a third.
+/// That is not so for weeks, nor for units whose start a zone's clocks may skip.
+std::optional<Difference> difference_in_units(const Builder& build, const Expression& call,
+                                              const duckdb::Value& limit) {
+  using enum duckdb::DatePartSpecifier;
+  const duckdb::Value* unit = known_value(operand_of(call, 0));
+  const LogicalType type = operand_of(call, 1).GetReturnType();
+  duckdb::DatePartSpecifier part{};
+  if (unit == nullptr || !store::is_time_type(type) ||
+      !duckdb::TryGetDatePartSpecifier(unit->ToString(), part))
+    return std::nullopt;
+  const bool is_short = part == MINUTE || part == SECOND || part == MILLISECONDS;
+  const bool is_long = part == HOUR || part == DAY || part == MONTH || part == QUARTER || part == YEAR;
+  if (!is_short && (!is_long || (type == LogicalType::TIMESTAMP_TZ && !is_in_utc(build))))
+    return std::nullopt;
+  const auto count_to = [&](std::size_t operand) {
+    const duckdb::Value origin = duckdb::Value("2000-01-01").DefaultCastAs(type);
+    return build.call("date_diff", constant(*unit), constant(origin), operand_of(call, operand).Copy());
+  };
+  return difference_of_numbers(build, count_to(1), count_to(2), limit);
+}
+
+/// Outside UTC a difference counts days by the calendar and a comparison as 24 hours, so those agree only on
+/// spans below the shortest day.
+std::optional<Difference> difference_of_times(const Builder& build, const Expression& call,
+                                              store::Time span) {
+  constexpr store::Time kLongestInAnyZone = 20 * duckdb::Interval::MICROS_PER_HOUR;
+  const LogicalType type = operand_of(call, 0).GetReturnType();
+  const bool agrees =
+      type == LogicalType::TIMESTAMP ||
+      (type == LogicalType::TIMESTAMP_TZ && (is_in_utc(build) || std::abs(span) <= kLongestInAnyZone));
+  if (!agrees || type != operand_of(call, 1).GetReturnType()) return std::nullopt;
+  return Difference{operand_of(call, 1).Copy(), operand_of(call, 0).Copy(),
+                    duckdb::Value::INTERVAL(0, 0, span)};
+}
+
+std::optional<Difference> as_difference(const Builder& build, const Expression& value,
+                                        const duckdb::Value& limit) {
+  constexpr double kMostDays = 400'000;
+  constexpr double kMostSeconds = 1 << 30;
+  if (has_operands(value, "normalized_interval", 1)) return as_difference(build, operand_of(value, 0), limit);
+  if (has_operands(value, "date_diff", 3) || has_operands(value, "datediff", 3))
+    return difference_in_units(build, value, limit);
+  if (has_operands(value, "epoch", 1) && has_operands(operand_of(value, 0), "-", 2)) {
+    const auto seconds = limit.GetValue<double>();
+    if (seconds != std::floor(seconds) || std::abs(seconds) > kMostSeconds) return std::nullopt;
+    return difference_of_times(build, operand_of(value, 0),
+                               static_cast<store::Time>(seconds) * duckdb::Interval::MICROS_PER_SEC);
+  }
+  if (!has_operands(value, "-", 2)) return std::nullopt;
+  if (limit.type() == LogicalType::INTERVAL)
+    return difference_of_times(build, value,
+                               duckdb::Interval::GetMicro(limit.GetValue<duckdb::interval_t>()));
+  Expr from = operand_of(value, 1).Copy();
+  Expr to = operand_of(value, 0).Copy();
+  if (from->GetReturnType() != to->GetReturnType()) return std::nullopt;
+  if (from->GetReturnType() != LogicalType::DATE)
+    return difference_of_numbers(build, std::move(from), std::move(to), limit);
+  if (!limit.type().IsIntegral() || std::abs(limit.GetValue<double>()) >= kMostDays) return std::nullopt;
+  return Difference{std::move(from), std::move(to), limit.DefaultCastAs(LogicalType::INTEGER)};
+}
+
+/// Turns `now() - ts < span` into `ts > now() - span`, where the two are sure to agree.
 std::optional<ClockTest> separate_difference(const Builder& build, const Comparison& test) {
   const duckdb::Value* limit = known_value(*test.right);
-  const Expression& difference = is_named(*test.left, {"normalized_interval"})
-                                     ? *test.left->Cast<BoundFunctionExpression>().GetChildren()[0]
-                                     : *test.left;
-  const bool counts_days = is_named(difference, {"date_diff", "datediff"});
-  if (limit == nullptr || (!counts_days && !is_named(difference, {"-"}))) return std::nullopt;
-  const auto& operands = difference.Cast<BoundFunctionExpression>().GetChildren();
-  if (operands.size() < 2) return std::nullopt;
-  Expr from = operands[1]->Copy();
-  Expr to = operands[counts_days ? 2 : 0]->Copy();
-  if (from->GetReturnType() != to->GetReturnType()) return std::nullopt;
-  if (counts_days) {
-    const duckdb::Value* unit = known_value(*operands[0]);
-    duckdb::DatePartSpecifier part{};
-    if (unit == nullptr || !duckdb::TryGetDatePartSpecifier(unit->ToString(), part) ||
-        part != duckdb::DatePartSpecifier::DAY || from->GetReturnType() != LogicalType::DATE)
-      return std::nullopt;
-  }
-  const LogicalType type = from->GetReturnType();
-  constexpr std::int64_t kMostDays = 400'000;
-  duckdb::Value span;
-  if (type == LogicalType::DATE && limit->type().IsIntegral() &&
-      std::abs(limit->GetValue<double>()) < kMostDays) {
-    span = limit->DefaultCastAs(LogicalType::INTEGER);
-  } else if (limit->type() == LogicalType::INTERVAL &&
-             (type == LogicalType::TIMESTAMP || (type == LogicalType::TIMESTAMP_TZ && is_in_utc(build)))) {
-    span = duckdb::Value::INTERVAL(0, 0, duckdb::Interval::GetMicro(limit->GetValue<duckdb::interval_t>()));
-  } else {
-    return std::nullopt;
-  }
-  // `date_diff` gives NULL for an infinite time.
-  const auto finite = [&](Expr time) {
-    if (!counts_days) return time;
-    Expr is_finite = build.call("isfinite", time->Copy());
-    return choose(std::move(is_finite), std::move(time), constant(duckdb::Value(type)));
+  if (limit == nullptr || !has_clock_call(*test.left)) return std::nullopt;
+  std::optional<Difference> difference = as_difference(build, *test.left, *limit);
+  if (!difference) return std::nullopt;
+  const auto shifted = [&](const char* sign, Expr clock) {
+    const bool is_zero = difference->limit.type().IsNumeric() && difference->limit.GetValue<double>() == 0;
+    return is_zero ? std::move(clock) : build.call(sign, std::move(clock), constant(difference->limit));
   };
+  Expr& from = difference->from;
+  Expr& to = difference->to;
   if (is_clock_value(*to) && !has_clock_call(*from))
-    return ClockTest{test.flipped().type, finite(std::move(from)),
-                     build.call("-", std::move(to), constant(span))};
+    return ClockTest{test.flipped().type, std::move(from), shifted("-", std::move(to))};
   if (is_clock_value(*from) && !has_clock_call(*to))
-    return ClockTest{test.type, finite(std::move(to)), build.call("+", std::move(from), constant(span))};
+    return ClockTest{test.type, std::move(to), shifted("+", std::move(from))};
   return std::nullopt;
 }
 

@@ -25,6 +25,7 @@ const std::array<duckdb::DefaultTableMacro, 2> kMacros{{
 }};
 
 constexpr std::size_t kMostSessionKeys = 8;
+constexpr const char* kSessionColumn = "deltaic_session_column";
 
 struct SessionGap final : duckdb::FunctionData {
   explicit SessionGap(store::Time span) : gap(span) {}
@@ -110,12 +111,29 @@ duckdb::AggregateFunctionSet session_bound() {
   return overloads;
 }
 
+/// Stands for its argument. A name in quotes would otherwise put all rows into one session.
+duckdb::ScalarFunction session_column() {
+  duckdb::ScalarFunction function(duckdb::Identifier(kSessionColumn), {duckdb::LogicalType::ANY},
+                                  duckdb::LogicalType::ANY, duckdb::ScalarFunction::NopFunction);
+  function.SetNullHandling(duckdb::FunctionNullHandling::SPECIAL_HANDLING);
+  function.SetBindExpressionCallback([](duckdb::FunctionBindExpressionInput& input) {
+    const duckdb::Expression& column = *input.children[0];
+    if (column.IsFoldable() && column.GetReturnType() == duckdb::LogicalType::VARCHAR)
+      throw duckdb::BinderException(
+          "the time and the keys of a session are columns, so write %s without quotes", column.ToString());
+    return std::move(input.children[0]);
+  });
+  return function;
+}
+
 duckdb::unique_ptr<duckdb::CreateMacroInfo> session_macro(std::size_t keys) {
   std::vector<std::string> names;
   // Rows without a time are kept apart, and so get no window.
   std::string over = "(_time, _gap::INTERVAL) OVER (PARTITION BY ";
-  while (names.size() < keys) over += names.emplace_back("_key" + std::to_string(names.size())) + ", ";
-  over += "isfinite(_time) ORDER BY _time RANGE BETWEEN ";
+  const std::string checked = kSessionColumn + std::string("(");
+  while (names.size() < keys)
+    over += checked + names.emplace_back("_key" + std::to_string(names.size())) + "), ";
+  over += "isfinite(" + checked + "_time)) ORDER BY _time RANGE BETWEEN ";
   const std::string query = "SELECT *, " + (kSessionStart + over) +
                             "UNBOUNDED PRECEDING AND CURRENT ROW) AS window_start, " + kSessionEnd + over +
                             "CURRENT ROW AND UNBOUNDED FOLLOWING) AS window_end FROM query_table(_table)";
@@ -134,6 +152,7 @@ store::Time session_gap(const duckdb::FunctionData& bound) { return bound.Cast<S
 void register_time_windows(duckdb::ExtensionLoader& loader) {
   for (const auto& macro : kMacros)
     loader.RegisterFunction(*duckdb::DefaultTableFunctionGenerator::CreateTableMacroInfo(macro));
+  loader.RegisterFunction(session_column());
   loader.RegisterFunction(session_bound<false>());
   loader.RegisterFunction(session_bound<true>());
   const auto session = session_macro(0);

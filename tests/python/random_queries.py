@@ -104,6 +104,7 @@ class Generator:
             f"{p}t BETWEEN now() - {span} AND now()", f"({p}t {sign} now() OR {p}k = 1)",
             f"{p}t::DATE {self.pick('=', '<>', sign)} current_date", f"current_date - {p}t::DATE {sign} 1",
             f"time_bucket(INTERVAL 8 MINUTE, {p}t) = time_bucket(INTERVAL 8 MINUTE, now()::TIMESTAMP)",
+            f"date_diff('minute', {p}t, now()) {sign} 4", f"epoch({p}t) - epoch(now()) {sign} 240",
             f"{p}v {sign} minute(now()) % 5", f"({p}v + minute(now())) % 2 = 0", "minute(now()) % 8 < 6",
         )  # fmt: skip
 

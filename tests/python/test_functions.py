@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import random
+import subprocess
 import threading
 from datetime import datetime
 from pathlib import Path
@@ -56,9 +57,14 @@ def test_types_come_from_annotations_or_arguments(store):
     def moved(point: Point, when: datetime) -> Point:
         return Point(point.x + when.day, [*point.tags, "moved"])
 
+    def counted(counts: dict[str, int]) -> dict[str, int]:
+        return {**counts, "b": 2}
+
     store.create_function("moved", moved)
     store.create_function("half", lambda n: n / 2, [duckdb.sqltypes.BIGINT], float)
     store.create_function("shown", repr, ["ANY"], "VARCHAR").create_function("seven", lambda: 7, None, int)
+    store.create_function("counted", counted)
+    assert rows(store, "SELECT counted(MAP {'a': 1})") == [({"a": 1, "b": 2},)]
     store.create_function("vector", lambda n: [n, 0.5], [int], "FLOAT[2]")
     query = """SELECT moved({x: id, tags: [text]}, '2026-01-05') m, half(id) h, shown([id]) s, seven() n, vector(id) v,
                shout(text) AS loud, loud || '!' AS louder FROM t WHERE id = 1"""
@@ -242,6 +248,7 @@ def test_mistakes_are_named(store):
         (("f", lambda x: x), "f needs a return_type"),
         (("f", shout, ["VARCHR"]), "f: 'VARCHR' is not a type"),
         (("f", shout, None, None, "pandas"), "type must be"),
+        (("f", lambda *all: 1, None, int), "f takes any number of arguments"),
         (("f", 3), "takes a function"),
     ]:
         with pytest.raises(deltaic.QueryError, match=message):
@@ -284,6 +291,39 @@ def test_in_a_project(cli):
     cli("sql", "INSERT INTO t VALUES (1), (1), (5)")
     assert [run(2), run(2), run(3)] == [2, 0, 2]
     assert cli("sql", "--format", "csv", "FROM v").stdout.split() == ["total", "21"]
+
+
+def test_a_run_that_fails_or_is_killed_leaves_its_results_for_the_next(cli):
+    Path("models").mkdir()
+    Path("models/a.sql").write_text("""CREATE TABLE IF NOT EXISTS t (n INT);
+                                       CREATE MATERIALIZED VIEW v AS SELECT sum(f(n)) AS total FROM t""")
+    Path("models/f.py").write_text("""import os, deltaic
+@deltaic.function(version=1)
+def f(n: int) -> int:
+    if n == 100 and os.path.exists("fails"): raise OSError("try later")
+    if n == 2500 and os.path.exists("dies"): os.kill(os.getpid(), 9)
+    print("called", flush=True)
+    return 2 * n""")
+
+    def run(accident):
+        Path(accident).touch()
+        done = subprocess.run(["deltaic", "run", "models"], capture_output=True, text=True)
+        Path(accident).unlink()
+        return done.stdout.count("called")
+
+    cli("sql", "CREATE TABLE t (n INT); INSERT INTO t FROM range(3000)")
+    assert [run("fails"), run("fails"), run("dies")] == [100, 0, 2400]
+    largest = max(Path(".deltaic/spare").iterdir(), key=lambda file: file.stat().st_size)
+    largest.write_bytes(largest.read_bytes()[:-9] + bytes(9))
+    assert run("nothing") == 3000 - 2048 + 1
+    assert cli("sql", "--format", "csv", "FROM v").stdout.split() == ["total", str(2999 * 3000)]
+    assert list(Path(".deltaic/spare").iterdir()) == []
+    cli("sql", "DELETE FROM t WHERE n >= 99; CALL compact()")
+    assert run("nothing") == 0
+    cli("sql", "INSERT INTO t VALUES (99), (100)")
+    assert (run("fails"), len(list(Path(".deltaic/spare").iterdir()))) == (1, 1)
+    cli("sql", "CALL compact()")
+    assert list(Path(".deltaic/spare").iterdir()) == []
 
 
 def test_a_chain_and_a_view_share_their_results(store):

@@ -128,3 +128,10 @@ def test_only_its_end_follows_time(store):
     assert (verdict["continuous"], verdict["time_column"], verdict["lookback"]) == (True, "window_end", None)
     with pytest.raises(deltaic.QueryError, match=r"window_start, which unlike window_end.*group by window_end too"):
         store.sql(f"CREATE CONTINUOUS TABLE c AS {VISITS.replace('window_end, ', '')}")
+
+
+@pytest.mark.parametrize("arguments", ["'ts', '1 hour'", "ts, '1 hour', 'who'"])
+def test_a_name_in_quotes_is_refused(store, arguments):
+    store.sql("CREATE TABLE visits (ts TIMESTAMP, who TEXT)")
+    with pytest.raises(deltaic.QueryError, match=r"are columns, so write '\w+' without quotes"):
+        store.sql(f"FROM session(visits, {arguments})")
