@@ -214,6 +214,16 @@ def test_partitions_come_go_and_trade_rows(pg, store):
     assert pg.published() == ["low", "rest"]
 
 
+def test_rows_that_shared_a_key_while_it_was_away_are_not_lost(pg, store):
+    pg("CREATE TABLE t (id integer PRIMARY KEY, n integer); ALTER TABLE t REPLICA IDENTITY FULL")
+    store.sql(pg.source("t") + "REFRESH")
+    pg("""ALTER TABLE t DROP CONSTRAINT t_pkey; INSERT INTO t VALUES (1, 1), (1, 2); DELETE FROM t WHERE n = 2;
+          ALTER TABLE t ADD PRIMARY KEY (id)""")
+    assert store.sql("REFRESH; FROM t").fetchall() == [(1, 1)]
+    pg("REINDEX TABLE CONCURRENTLY t")
+    assert refresh(store, "t").strategy == "skipped"
+
+
 def test_a_list_takes_only_its_columns(pg, store):
     pg(ORDERS + "ALTER TABLE orders ADD twice integer GENERATED ALWAYS AS (2 * id) STORED")
     store.sql(pg.source("orders", name="named", columns="(amount, id)"))
@@ -342,7 +352,7 @@ def test_a_first_read_that_is_rolled_back_leaves_nothing(pg, store):
 
 
 def test_a_lost_slot_or_publication_is_made_again(pg, store, orders):
-    [name] = pg.slots()
+    [(name,)] = pg("SELECT pubname FROM pg_publication")
     for number, lose in enumerate([pg.drop_slots, lambda: pg(f"DROP PUBLICATION {name}")]):
         lose()
         pg(f"DELETE FROM orders WHERE id = {number + 1}")
@@ -354,7 +364,8 @@ def test_a_lost_slot_or_publication_is_made_again(pg, store, orders):
 
 @pytest.mark.parametrize("afterwards", ["insert", "insert, update, delete, truncate"])
 def test_a_publication_that_left_changes_out_is_followed_by_a_snapshot(pg, store, orders, afterwards):
-    alter = f"ALTER PUBLICATION {pg.slots()[0]} SET (publish = '{{}}')"
+    [(name,)] = pg("SELECT pubname FROM pg_publication")
+    alter = f"ALTER PUBLICATION {name} SET (publish = '{{}}')"
     for statement in [alter.format("insert"), "DELETE FROM orders WHERE id = 1", alter.format(afterwards)]:
         pg(statement)
     assert outcome(refresh(store)) == ("full", 1)

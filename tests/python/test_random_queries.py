@@ -40,6 +40,7 @@ def connect(twin, time):
 def is_recomputed(strategy, reason):
     """Other than for the shapes that are known to be."""
     known = ("is computed again when", "is recursive, and", "reads none of its rows", "a function of yours")
+    known += ("ends a recursive CTE",)
     return strategy == "full" or (strategy == "partial" and not any(words in reason for words in known))
 
 

@@ -19,7 +19,11 @@ constexpr const char* kRelationsQuery = R"sql(
     UNION ALL
     SELECT number, inhrelid, depth + 1, attached || ' ' || i.xmin FROM tree JOIN pg_inherits i ON inhparent = tree.oid)
   SELECT number - 1, c.oid, format('%I.%I', nspname, relname), relkind, relpersistence, relreplident,
-    relfilenode || attached, CASE WHEN NOT pg_has_role(relowner, 'USAGE') THEN relowner::regrole::text END,
+    concat(relfilenode, attached, ' ', (
+      SELECT coalesce(k.oid, indexrelid) FROM pg_index
+      LEFT JOIN pg_constraint k ON conrelid = indrelid AND conindid = indexrelid AND contype IN ('p', 'u')
+      WHERE indrelid = c.oid AND CASE relreplident WHEN 'i' THEN indisreplident ELSE indisprimary END LIMIT 1)),
+    CASE WHEN NOT pg_has_role(relowner, 'USAGE') THEN relowner::regrole::text END,
     has_table_privilege(c.oid, 'SELECT'),
     (SELECT r.oid || ' ' || p.xmin FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid
      WHERE prrelid = c.oid AND pubname = $2),
@@ -52,7 +56,7 @@ struct PgRelation {
         kind(rows.text(row, 3)),
         persistence(rows.text(row, 4)),
         identity(rows.text(row, 5)),
-        file(rows.text(row, 6)),
+        stamp(rows.text(row, 6)),
         other_owner(rows.text(row, 7)),
         is_readable(rows.flag(row, 8)),
         publication_entry(rows.text(row, 9)),
@@ -65,8 +69,8 @@ struct PgRelation {
   std::string kind;
   std::string persistence;
   std::string identity;
-  /// Also tells when it became a partition.
-  std::string file;
+  /// Changes when it gets another file, is attached again, or has been without its key.
+  std::string stamp;
   /// Empty if the user counts as its owner.
   std::string other_owner;
   bool is_readable;
@@ -173,7 +177,7 @@ PgTable describe_table(const std::vector<PgRelation>& relations, const std::vect
     if (std::string obstacle = obstacle_in(leaf, root, connection.user()); !obstacle.empty())
       return {obstacle};
     table.leaves.push_back({leaf.oid, leaf.name, !leaf.publication_entry.empty()});
-    table.mark.leaves[leaf.oid] = hash64(leaf.file + " " + leaf.publication_entry);
+    table.mark.leaves[leaf.oid] = hash64(leaf.stamp + " " + leaf.publication_entry);
   }
   std::string shape = std::to_string(root.oid);
   table.obstacle = choose_columns(table, attributes, settings, shape);
@@ -214,7 +218,7 @@ std::string TableMark::break_since(const TableMark& then) const {
   for (const auto& [oid, hash] : then.leaves) {
     if (!leaves.contains(oid)) return "a partition has left its table";
     if (leaves.at(oid) != hash)
-      return "its table was truncated, rewritten, attached again or not always published";
+      return "its table was truncated or rewritten, or was for a time without its key, parent or publication";
   }
   return {};
 }
