@@ -94,6 +94,15 @@ def test_a_schema_evolves_as_avro_resolves_it(store):
     assert rows(store, "FROM fresh") == rows(store, "FROM s")
 
 
+@pytest.mark.parametrize("names", ["ab", "ba"])
+def test_an_int_that_is_promoted_to_a_float_keeps_its_digits(store, names):
+    files = {"a": ("int", (1 << 24) + 1), "b": ("float", 1.5)}
+    for name in names:
+        write(f"in/{name}.avro", record(n=files[name][0]), [{"n": files[name][1]}])
+        store.sql("CREATE SOURCE IF NOT EXISTS s FROM 'in'; REFRESH")
+    assert store.sql("FROM s ORDER BY n").fetchall() == [(1.5,), ((1 << 24) + 1,)]
+
+
 def test_a_block_that_is_half_written_waits(store):
     whole = container(record(n="long"), [{"n": n} for n in range(300)], sync_interval=100, codec="deflate")
     Path("in.avro").write_bytes(container(record(n="long"), [], sync_marker=whole[-16:], codec="deflate"))

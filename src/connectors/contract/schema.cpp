@@ -80,6 +80,10 @@ LogicalType common_type(const LogicalType& current, const LogicalType& other) {
         std::min<int>(std::max(whole_digits(current), whole_digits(other)) + scale, DecimalType::MaxWidth()),
         scale);
   }
+  // DuckDB would choose FLOAT, which rounds integers past 24 bits.
+  if ((current.IsIntegral() && other == LogicalType::FLOAT) ||
+      (current == LogicalType::FLOAT && other.IsIntegral()))
+    return LogicalType::DOUBLE;
   return store::are_alike(current, other) ? LogicalType::DefaultForceMaxLogicalType(current, other) : current;
 }
 
