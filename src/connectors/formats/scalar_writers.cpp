@@ -202,6 +202,13 @@ class RealWriter final : public TrimmingWriter {
     set(static_cast<T>(value));
   }
 
+  void integer(std::int64_t value, std::string_view text) override {
+    if (std::is_same_v<T, float> && !rules_.is_declared &&
+        static_cast<Int128>(static_cast<T>(value)) != value)
+      refuse(std::string(text), "DOUBLE");
+    TrimmingWriter::integer(value, text);
+  }
+
   bool write(std::string_view text, const Scalar& value) override {
     const auto number = read_number(text, value);
     if (number && !rules_.is_declared && !number->fits_a_double()) refuse(std::string(text), "DECIMAL");
