@@ -8,6 +8,7 @@ import contextlib
 import datetime
 import hashlib
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -32,12 +33,17 @@ _RETRACTIONS = pa.array(["delete", "update_preimage"])
 
 @contextlib.contextmanager
 def _outages() -> Iterator[None]:
-    """The library tells a server that does not answer from other failures only in words."""
+    """The library tells a server that does not answer from other failures only in words, and colours those."""
     try:
         yield
+    except ConnectionError:
+        raise
     except (OSError, DeltaError) as error:
-        if any(sign in str(error) for sign in ("error sending request", "503 Service Unavailable", "429 Too Many")):
-            raise ConnectionError(str(error)) from error
+        message = re.sub(r"\s*\x1b\[31m↳\x1b\[0m\s*", ": ", str(error)).strip()
+        if re.search(r"error sending request|status code: (429|5\d\d)", message):
+            raise ConnectionError(message) from error
+        if isinstance(error, OSError):
+            raise InputError(message) from error
         raise
 
 
@@ -87,30 +93,60 @@ class _Table:
 class _Layout:
     table: str
     schema: pa.Schema
-    partitions: list[str]
-    maps_columns: bool
+    #: With the names that files have for the columns, if a table with column mapping goes by names.
+    stored: pa.Schema | None
+    #: Numbers of columns.
+    partitions: list[int]
 
     @staticmethod
-    def of(table: Any, schema: Schema, partitions: list[str], configuration: dict[str, str]) -> "_Layout":
-        columns = pa.schema([(field.name, field.type) for field in pa.schema(schema.to_arrow())])
-        return _Layout(str(table), columns, partitions, configuration.get("delta.columnMapping.mode", "none") != "none")
+    def of(table: Any, schema: str, partitions: list[str], configuration: dict[str, str]) -> "_Layout":
+        def columns(text: str) -> pa.Schema:
+            return pa.schema([(field.name, field.type) for field in pa.schema(Schema.from_json(text).to_arrow())])
+
+        def renamed(part: dict[str, Any]) -> dict[str, Any]:
+            name = (part.get("metadata") or {}).get("delta.columnMapping.physicalName")
+            return part | {"name": name} if name else part
+
+        shown = columns(schema)
+        mapping = configuration.get("delta.columnMapping.mode", "none")
+        stored = columns(json.dumps(json.loads(schema, object_hook=renamed))) if mapping == "name" else None
+        numbers = [shown.get_field_index(name) for name in partitions]
+        return _Layout(str(table), shown, shown if mapping == "none" else stored, numbers)
 
     @staticmethod
     def now(table: DeltaTable) -> "_Layout":
         found = table.metadata()
-        return _Layout.of(found.id, table.schema(), found.partition_columns, found.configuration)
+        return _Layout.of(found.id, table.schema().to_json(), found.partition_columns, found.configuration)
 
     def only_adds_columns_to(self, old: "_Layout") -> bool:
-        is_same = (self.table, self.partitions, self.maps_columns) == (old.table, old.partitions, old.maps_columns)
-        return is_same and list(self.schema)[: len(old.schema)] == list(old.schema)
+        return (self.table, self.partitions) == (old.table, old.partitions) and all(
+            now is not None and then is not None and list(now)[: len(then)] == list(then)
+            for now, then in ((self.schema, old.schema), (self.stored, old.stored))
+        )
+
+    def partition_values(self, action: dict[str, Any]) -> tuple[str | None, ...]:
+        values = action.get("partitionValues") or {}
+        if self.stored is None:
+            raise _CannotFollowError
+        fields = [self.stored.field(number) for number in self.partitions]
+        if any(field.name not in values or pa.types.is_binary(field.type) for field in fields):
+            raise _CannotFollowError
+        return tuple(values[field.name] for field in fields)
+
+    def rows(self, batch: pa.RecordBatch, partition_values: tuple[str | None, ...]) -> pa.RecordBatch:
+        columns = conform(batch, self.stored).columns
+        for number, text in zip(self.partitions, partition_values, strict=True):
+            columns[number] = pa.repeat(_partition_value(text, self.schema.field(number).type), len(batch))
+        named = [values.view(field.type) for values, field in zip(columns, self.schema, strict=True)]
+        return pa.RecordBatch.from_arrays(named, names=self.schema.names)
 
 
 class _CannotFollowError(Exception):
     """The log does not tell what has changed."""
 
 
-#: A file's path, its partition values as JSON, and whether it is of the change feed.
-_File = tuple[str, str, bool]
+#: A file's path, its partition values, and whether it is of the change feed.
+_File = tuple[str, tuple[str | None, ...], bool]
 
 
 class DeltaSource(_Table, Source):
@@ -188,9 +224,10 @@ class DeltaSource(_Table, Source):
             if commit.all("protocol"):
                 self._load(version)  # which refuses what the library cannot read
             for action in commit.all("metaData"):
-                schema = Schema.from_json(action["schemaString"])
-                new = _Layout.of(action["id"], schema, action["partitionColumns"], action["configuration"])
-                if not new.only_adds_columns_to(layout) or new.maps_columns:
+                new = _Layout.of(
+                    action["id"], action["schemaString"], action["partitionColumns"], action["configuration"]
+                )
+                if not new.only_adds_columns_to(layout):
                     raise _CannotFollowError
                 layout = new
             self._count_files(commit, layout, files)
@@ -212,13 +249,10 @@ class DeltaSource(_Table, Source):
         listed = [(feed, 1)] if feed else [(commit.changed("add"), 1), (commit.changed("remove"), -1)]
         for actions, weight in listed:
             for action in actions:
-                values = action.get("partitionValues") or {}
                 is_elsewhere = "://" in action["path"] or action["path"].startswith(("/", "file:"))
-                is_binary = any(pa.types.is_binary(layout.schema.field(name).type) for name in layout.partitions)
-                lacks_values = not values.keys() >= set(layout.partitions)
-                if layout.maps_columns or action.get("deletionVector") or is_elsewhere or is_binary or lacks_values:
+                if action.get("deletionVector") or is_elsewhere:
                     raise _CannotFollowError
-                files[unquote(action["path"]), json.dumps(values, sort_keys=True), bool(feed)] += weight
+                files[unquote(action["path"]), layout.partition_values(action), bool(feed)] += weight
 
     def _read(self, files: dict[_File, int], layout: _Layout, weighted: bool) -> Iterator[Any]:
         empty = layout.schema.empty_table()
@@ -227,10 +261,7 @@ class DeltaSource(_Table, Source):
             with _outages(), self._open(path) as file:
                 parquet = pq.ParquetFile(file, coerce_int96_timestamp_unit="us", pre_buffer=False)
                 for batch in parquet.iter_batches(use_threads=False):
-                    rows = conform(batch, layout.schema)
-                    for name, text in json.loads(values).items():
-                        value = _partition_value(text, layout.schema.field(name).type)
-                        rows = rows.set_column(rows.schema.get_field_index(name), name, pa.repeat(value, len(rows)))
+                    rows = layout.rows(batch, values)
                     if is_feed:
                         yield with_weight(rows, pc.if_else(pc.is_in(batch["_change_type"], _RETRACTIONS), -1, 1))
                     else:
@@ -299,7 +330,9 @@ class DeltaSink(_Table, Sink):
                     **how,
                 )
             except CommitFailedError as error:
-                raise ConnectionError(f"another commit came first ({error})") from error
+                if self._load().version() >= numbers["-version"]:
+                    raise ConnectionError("another commit came first") from error
+                raise
 
 
 def _predicate(selection: Selection | None) -> str | None:

@@ -95,12 +95,14 @@ def with_weight(rows: pa.RecordBatch | pa.Table, weights: Any) -> Any:
 
 
 def conform(rows: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    """With these columns, of which those that it lacks are NULL."""
-    names = set(rows.schema.names)
+    """With these columns, whose names may differ in case. Those that it lacks are NULL."""
+    found = {name.lower(): values for name, values in zip(rows.schema.names, rows.columns, strict=True)}
+    found |= dict(zip(rows.schema.names, rows.columns, strict=True))
+    columns = [found.get(field.name, found.get(field.name.lower())) for field in schema]
     return pa.RecordBatch.from_arrays(
         [
-            rows[field.name].cast(field.type) if field.name in names else pa.nulls(len(rows), field.type)
-            for field in schema
+            pa.nulls(len(rows), field.type) if values is None else values.cast(field.type)
+            for values, field in zip(columns, schema, strict=True)
         ],
         names=schema.names,
     )

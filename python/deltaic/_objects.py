@@ -2,9 +2,11 @@
 
 import contextlib
 import errno
+import hashlib
 import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 import fsspec
@@ -19,6 +21,7 @@ T = TypeVar("T")
 #: In seconds, for a store that asks for fewer requests even after its driver's own retries.
 _PAUSES = (0.5, 1, 2, 4, 8)
 _MOST_READS = 5
+_SERVER_ERRORS = errno.EHOSTUNREACH, getattr(errno, "EREMOTEIO", errno.EIO)
 
 
 def connector_for(scheme: str) -> Connector | None:
@@ -50,9 +53,21 @@ def _patiently(request: Callable[[], T]) -> T:
                     ("aiohttp", "ClientPayloadError"),
                 )
             )
-            if is_throttled or is_cut_off:
+            has_failed = isinstance(error, OSError) and error.errno in _SERVER_ERRORS
+            if is_throttled or is_cut_off or has_failed:
                 raise ConnectionError(str(error)) from error
             raise
+
+
+def _has_digest(file: str, version: str) -> bool:
+    """An ETag is often the MD5 of the bytes, which then show their version without a second request."""
+    digest = hashlib.md5(usedforsecurity=False)
+    if len(version) != 2 * digest.digest_size:
+        return False
+    with Path(file).open("rb") as content:
+        while block := content.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest() == version
 
 
 class Objects(ObjectStore):
@@ -95,6 +110,8 @@ class Objects(ObjectStore):
         for _ in range(_MOST_READS):
             try:
                 _patiently(lambda: self._system.get_file(path, file))
+                if _has_digest(file, stored.version):
+                    return stored
                 info = _patiently(lambda: self._system.info(path))
             except FileNotFoundError:
                 return None

@@ -5,8 +5,10 @@ import os
 import shutil
 import struct
 from pathlib import Path
+from unittest import mock
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 
 class Lake:
@@ -147,6 +149,31 @@ class Iceberg(Lake):
             *others,
         )
         transaction.commit_transaction()
+
+    def add_delete_file(self, content, rows):
+        """As an engine that merges on read would. The library reads such files, but writes none."""
+        from pyiceberg.manifest import DataFile, FileFormat, ManifestContent, ManifestWriterV2
+        from pyiceberg.table.snapshots import Operation
+        from pyiceberg.table.update.snapshot import _FastAppendFiles
+        from pyiceberg.typedef import Record
+
+        path, table = Path("deletes.parquet").absolute(), self.table()
+        pq.write_table(pa.table(rows), path)
+        file = DataFile.from_args(
+            content=content,
+            file_path=f"file://{path}",
+            file_format=FileFormat.PARQUET,
+            partition=Record(),
+            record_count=1,
+            file_size_in_bytes=path.stat().st_size,
+        )
+        file.spec_id = 0
+        with (
+            mock.patch.object(ManifestWriterV2, "content", lambda _: ManifestContent.DELETES),
+            table.transaction() as transaction,
+            _FastAppendFiles(Operation.DELETE, transaction, table.io) as deletes,
+        ):
+            deletes.append_data_file(file)
 
     def forget_history(self):
         table = self.table()

@@ -174,6 +174,38 @@ def test_a_deletion_vector_of_another_writer(store):
     assert store.sql("SELECT id FROM s ORDER BY id").fetchall() == [(0,), (2,), (4,)]
 
 
+@pytest.mark.parametrize("feed", [False, True])
+def test_a_delta_table_with_column_mapping(store, feed):
+    def rows(*ids):
+        return numbered(*ids) | {"place": ["north"] * len(ids), "nested": [[{"a": number}] for number in ids]}
+
+    lake = lakes.Delta(feed=feed)
+    lake.configuration["delta.columnMapping.mode"] = "name"
+    lake.create(rows(1, 2), partition_by=["place"])
+    store.sql(lake.source() + "REFRESH")
+    lake.write(rows(3), mode="append")
+    assert follow(store, lake) == ("incremental", 1, 1)
+    lake.delete("id = 1")
+    assert follow(store, lake) == ("incremental", 1 if feed else 3, 1)
+
+
+def test_iceberg_delete_files_are_never_skipped(store):
+    from pyiceberg.manifest import DataFileContent
+
+    lake = lakes.Iceberg()
+    lake.create(numbered(0, 1, 2))
+    store.sql(lake.source() + "REFRESH")
+    (task,) = lake.table().scan().plan_files()
+    lake.add_delete_file(DataFileContent.POSITION_DELETES, {"file_path": [task.file.file_path], "pos": [1]})
+    assert follow(store, lake) == ("full", 2, 1)
+    lake.append(numbered(3))
+    assert follow(store, lake) == ("incremental", 1, 1)
+    lake.add_delete_file(DataFileContent.EQUALITY_DELETES, {"id": [0]})
+    with pytest.raises(deltaic.InputError, match="equality deletes"):
+        store.refresh()
+    assert store.sql("SELECT id FROM s ORDER BY id").fetchall() == [(0,), (2,), (3,)]
+
+
 def test_iceberg_columns_go_by_their_ids(store):
     lake = lakes.Iceberg()
     lake.create(numbered(1, 2))
@@ -269,6 +301,15 @@ def test_a_sink_shares_its_table_only_with_upkeep(store, lake):
     assert_equal(store, "t", lake)
     with pytest.raises(deltaic.QueryError, match="would read those rows again"):
         store.sql(lake.source() + lake.sink("s"))
+
+
+def test_a_sink_takes_an_empty_table_with_partitions(store, lake):
+    lake.create(numbered(9), partition_by=["text"])
+    lake.delete("id = 9")
+    store.sql("CREATE TABLE t AS SELECT i AS id, 'p' || i % 3 AS text FROM range(20) r(i);" + lake.sink() + "REFRESH")
+    store.sql("DELETE FROM t WHERE id IN (3, 4); INSERT INTO t VALUES (50, NULL); REFRESH")
+    assert_equal(store, "t", lake)
+    assert list(Path().rglob("text=p1/*.parquet"))
 
 
 def test_a_commit_that_comes_first_never_doubles_rows(store, lake, monkeypatch):

@@ -132,7 +132,7 @@ def test_pages_throttling_and_requests_at_once(store, bucket, relay):
     seen, running, most = set(), [], []
 
     def meddle(method, path, send):
-        if path.endswith("/3.csv") and (method, path) not in seen:
+        if path.endswith(("/3.csv", "/7.csv")) and (method, path) not in seen:
             seen.add((method, path))
             return relay.SLOW_DOWN
         running.append(path)
@@ -155,23 +155,25 @@ def test_pages_throttling_and_requests_at_once(store, bucket, relay):
 
 @pytest.mark.parametrize("mode", ["append", "mirror"])
 def test_an_object_that_changes_or_goes_while_it_is_read(store, bucket, relay, mode):
-    bucket.put("in/a.csv", "n\n1\n")
+    bucket.put("in/a.csv", "n\n11\n")
     bucket.put("in/b.csv", "n\n2\n")
 
     def meddle(method, path, send):
         if method == "GET" and path.endswith("b.csv"):
             bucket.remove("in/b.csv")
-        answer = send()
-        if method == "GET" and path.endswith("a.csv"):
-            bucket.put("in/a.csv", "n\n7\n")
-        return answer
+        status, headers, content = send()
+        # As when the parts of a large object are of two versions.
+        if path.endswith("a.csv") and content == b"n\n11\n":
+            bucket.put("in/a.csv", "n\n77\n")
+            headers, content = [each for each in headers if "checksum" not in each[0].lower()], b"n\n17\n"
+        return status, headers, content
 
     relay.meddle = meddle
     store.sql(f"CREATE SOURCE s (n INTEGER) FROM '{bucket.uri}/in' WITH (mode = '{mode}'); REFRESH")
-    assert rows(store) == [(7,)]
+    assert rows(store) == [(77,)]
     relay.fetched()
     store.refresh()
-    assert (rows(store), relay.fetched()) == ([(7,)], [])
+    assert (rows(store), relay.fetched()) == ([(77,)], [])
 
 
 def test_a_failed_listing_removes_no_rows(store, bucket, relay):
