@@ -100,20 +100,20 @@ class _Capsule:
 
 class OpenSink:
     def __init__(self, name: str, uri: str, options: dict[str, str]) -> None:
-        self._sink: Sink = _make(_registered[name].sink, name, uri, options)
+        self.sink: Sink = _make(_registered[name].sink, name, uri, options)
 
     def check(self, schema: object) -> None:
-        self._sink.check(_Capsule(schema).reader().schema)
+        self.sink.check(_Capsule(schema).reader().schema)
 
     def last_completed(self, writer: str) -> int | None:
-        number = self._sink.last_completed(writer)
+        number = self.sink.last_completed(writer)
         if number is not None and (not isinstance(number, int) or number < 0):
             raise InputError(f"last_completed must return a number or None, not {number!r}")
         return number
 
     def write(self, writer: str, number: int, after: int, rows: object, *rest: Any) -> None:
         with _Capsule(rows).reader() as reader:
-            self._sink.write(Delivery(writer, number, after, reader, *rest))
+            self.sink.write(Delivery(writer, number, after, reader, *rest))
 
 
 class OpenObjects:

@@ -5,6 +5,7 @@ moments and just where a connector is most likely to go wrong. After each kill, 
 to a model that is kept here. A failure is an `AssertionError` that names the seed.
 """
 
+import itertools
 import os
 import random
 import signal
@@ -14,6 +15,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from types import FrameType
 from typing import Any
 
 import deltaic
@@ -24,6 +26,8 @@ __all__ = ["check_sink", "check_source"]
 Row = tuple[int, str | None]
 
 _TEXTS = ("plain", "it's", 'a "quote", and a comma', "two\nlines", "ünï 日本", None)
+_ANSWER = "deltaic conformance:"
+_AT_A_LINE = "in a write, at its last line but "
 
 
 def check_source(
@@ -33,7 +37,7 @@ def check_source(
     options: Mapping[str, str] | None = None,
     removes: bool = False,
     setup: str = "",
-    kills: int = 6,
+    kills: int = 12,
     seed: int = 0,
 ) -> None:
     """`change(added, removed)` changes the rows at `uri`, of which there are none at first.
@@ -56,7 +60,7 @@ def check_source(
             f"CREATE SOURCE copy (id BIGINT, text VARCHAR) FROM {_literal(uri)}{_with(options)};"
             "CREATE MATERIALIZED VIEW counted AS SELECT id, text, count(*) FROM copy GROUP BY ALL"
         )
-        trial.kill_and_resume(kills, step, verify, ("in a change", "after a change"))
+        trial.kill_and_resume(kills, step, verify, ("in a change", "", "after a change", ""))
 
 
 def check_sink(
@@ -66,7 +70,7 @@ def check_sink(
     options: Mapping[str, str] | None = None,
     removes: bool = True,
     setup: str = "",
-    kills: int = 6,
+    kills: int = 12,
     seed: int = 0,
 ) -> None:
     """`read()` gives what is at `uri`, in its order, as dicts of `id`, `text`, and any `_weight` or `_deleted`.
@@ -95,7 +99,7 @@ def check_sink(
             f"CREATE SINK copy FROM shown TO {_literal(uri)}{_with(options)}"
         )
         step()
-        trial.kill_and_resume(kills, step, verify, ("after a write", "before a write"))
+        trial.kill_and_resume(kills, step, verify, ("after a write", "", _AT_A_LINE, "", _AT_A_LINE, "before a write"))
 
 
 def _literal(text: str | None) -> str:
@@ -189,17 +193,21 @@ class _Trial:
                 process.kill()
 
     def kill_and_resume(
-        self, kills: int, step: Callable[[], None], verify: Callable[[], None], aims: tuple[str, str]
+        self, kills: int, step: Callable[[], None], verify: Callable[[], None], aims: tuple[str, ...]
     ) -> None:
+        """An empty aim is a random moment."""
         self.run("REFRESH")
         verify()
+        lines = itertools.count()
         for number in range(kills):
             step()
             start = time.monotonic()
             self.run("REFRESH")
             duration = time.monotonic() - start
             step()
-            aim = (aims[0], "", aims[1], "", "")[number % 5]
+            aim = aims[number % len(aims)]
+            if aim == _AT_A_LINE:
+                aim += str(next(lines))
             if aim:
                 self.run("REFRESH", aim)
             else:
@@ -208,16 +216,13 @@ class _Trial:
             self._kill()
             self._last_event = f"kill {number + 1} ({aim or 'at a random moment'})"
             # The next change must not be mixed up with the one that was cut short.
-            if number % 2 == 0:
+            if number % 4 != 1:
                 step()
             self.run("REFRESH")
             verify()
         self._last_event = "a refresh with nothing new"
         self.run("REFRESH")
         verify()
-
-
-_ANSWER = "deltaic conformance:"
 
 
 def _serve(folder: str) -> None:
@@ -235,9 +240,31 @@ def _serve(folder: str) -> None:
         reach("after a change" if part is None else "in a change" if part[1] else "within")
         return part
 
-    def writing(*arguments: Any) -> None:
+    lines: list[int] = []
+
+    def writing(opened: _plugins.OpenSink, *arguments: Any) -> None:
+        """Notes the lines that the sink's own file runs, so that the next write can die at one of them."""
+        file = type(opened.sink).write.__code__.co_filename
+        fatal = (
+            lines[-1 - int(aim.removeprefix(_AT_A_LINE)) % len(lines)] if aim.startswith(_AT_A_LINE) and lines else 0
+        )
+        lines.clear()
+
+        def trace(frame: FrameType, event: str, _: object) -> Any:
+            if frame.f_code.co_filename != file:
+                return None
+            if event == "line" and frame.f_lineno == fatal:
+                reach(aim)
+            if event == "line" and frame.f_lineno not in lines:
+                lines.append(frame.f_lineno)
+            return trace
+
         reach("before a write")
-        write(*arguments)
+        sys.settrace(trace)
+        try:
+            write(opened, *arguments)
+        finally:
+            sys.settrace(None)
         reach("after a write")
 
     _plugins.OpenSource.next = reading  # type: ignore[method-assign, assignment]

@@ -44,12 +44,16 @@ class Writer(Sink):
         self.folder, self.flaw, self.tells = uri.removeprefix("log://"), flaw, tells == "true"
 
     def last_completed(self, writer):
+        if self.flaw == "two steps":
+            return max(entries("numbers"), default=0)
         return max(entries(self.folder), default=0) if self.tells else None
 
     def write(self, delivery):
         number = len(entries(self.folder)) + 1 if self.flaw == "repeats" else delivery.number
         if number not in entries(self.folder):
             put(self.folder, number, delivery.rows.read_all().to_pylist())
+        if self.flaw == "two steps":
+            put("numbers", number, [])
 
 
 connector = Connector(source=Reader, sink=Writer)

@@ -49,11 +49,11 @@ def check_log_source(**options):
     check_source("log://log", change, options=options, removes="mode" not in options, setup=SETUP, kills=KILLS)
 
 
-def check_log_sink(**options):
+def check_log_sink(kills=KILLS, **options):
     def read():
         return itertools.chain(*log_connector.entries("log").values())
 
-    check_sink("log://log", read, options=options, setup=SETUP, kills=KILLS)
+    check_sink("log://log", read, options=options, setup=SETUP, kills=kills)
 
 
 @pytest.mark.parametrize("options", [{}, long({"mode": "append"})])
@@ -74,6 +74,11 @@ def test_a_source_that_forgets_what_it_gave_fails():
 def test_a_sink_that_takes_a_change_twice_fails():
     with pytest.raises(AssertionError, match=r"after kill 1 \(after a write\)"):
         check_log_sink(flaw="repeats", tells="false")
+
+
+def test_a_sink_that_notes_the_number_apart_from_the_rows_fails():
+    with pytest.raises(AssertionError, match=r"after kill 3 \(in a write"):
+        check_log_sink(kills=3, flaw="two steps")
 
 
 class Folder:

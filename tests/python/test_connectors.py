@@ -247,12 +247,15 @@ def test_a_sink_stops_at_a_destination_that_is_ahead_or_behind(store, far):
 @pytest.mark.parametrize("tells", [True, False])
 def test_a_number_always_has_the_same_rows(store, far, tells):
     far.tells = tells
-    store.sql("CREATE TABLE t AS FROM range(3) r(id); CREATE SINK k FROM t TO 'feed://a'")
+    store.sql("CREATE TABLE t (id BIGINT) WITH (retain_n = 1); INSERT INTO t FROM range(3)")
+    store.sql("CREATE SINK k FROM t TO 'feed://a'")
     far.failure = ValueError("not now")
     with pytest.raises(deltaic.InputError, match="not now"):
         store.refresh()
     far.failure = None
-    store.sql("DELETE FROM t WHERE id < 2")
+    store.sql(
+        "DELETE FROM t WHERE id = 0; DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (9); DELETE FROM t WHERE id = 9"
+    )
     store.sql("CALL compact(); REFRESH")
     first, second = (1, [(0, 1), (1, 1), (2, 1)]), (2, [(0, -1), (1, -1)])
     assert [(each.number, each.rows) for each in far.written] == ([(2, [(2, 1)])] if tells else [first, second])
