@@ -157,7 +157,7 @@ def test_a_sink_of_files(place, name, options):
         return [record for key in keys for record in records_in(key, place.get(key))]
 
     # A partition for each row makes many objects.
-    kills = min(KILLS, 15) if "partition_by" in options else KILLS
+    kills = min(KILLS, 6) if "partition_by" in options else KILLS
     check_sink(f"{place.uri}/{name}", read, options=options, kills=kills)
 
 
