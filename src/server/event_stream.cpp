@@ -1,6 +1,7 @@
 #include "server/event_stream.hpp"
 
 #include "connectors/formats/formatter.hpp"
+#include "connectors/formats/strict_json.hpp"
 #include "deltaic/subscription.hpp"
 #include "server/json.hpp"
 #include "server/page_data.hpp"
@@ -11,23 +12,6 @@ namespace {
 
 constexpr std::chrono::seconds kLongestSilence{2};
 constexpr std::size_t kBytesInAWrite = 64 << 10;
-
-/// DuckDB writes `NaN` and the infinities bare, and a browser takes that for no JSON. They go in quotes.
-void append_strict_json(std::string_view json, std::string& out) {
-  bool is_in_string = false;
-  for (std::size_t i = 0; i < json.size(); ++i) {
-    const std::string_view rest = json.substr(i);
-    if (!is_in_string && (rest.starts_with('N') || rest.starts_with('I') || rest.starts_with("-I"))) {
-      const std::string_view word = rest.substr(0, rest.find_first_of(",]}"));
-      out.append("\"").append(word) += '"';
-      i += word.size() - 1;
-      continue;
-    }
-    is_in_string ^= json[i] == '"';
-    out += json[i] == '\r' ? ' ' : json[i];
-    if (json[i] == '\\') out += json[++i];
-  }
-}
 
 }  // namespace
 
@@ -63,8 +47,8 @@ void EventStream::send_changes(subscriptions::Feed& feed, duckdb::DatabaseInstan
         for (std::size_t start = 0, end = 0; (end = lines.find('\n', start)) != std::string::npos;
              start = end + 1, ++count) {
           if (count < most_rows)
-            append_strict_json(std::string_view(lines).substr(start, end - start),
-                               out_ += count > 0 ? ",\ndata: " : "");
+            connectors::append_strict_json(std::string_view(lines).substr(start, end - start),
+                                           out_ += count > 0 ? ",\ndata: " : "");
         }
       }
       if (out_.size() >= kBytesInAWrite) flush();

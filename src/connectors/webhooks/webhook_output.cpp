@@ -3,6 +3,7 @@
 #include <duckdb/common/types/uuid.hpp>
 
 #include "connectors/formats/formatter.hpp"
+#include "connectors/formats/strict_json.hpp"
 #include "connectors/webhooks/receiver.hpp"
 
 namespace deltaic::connectors {
@@ -10,26 +11,6 @@ namespace {
 
 /// Under the 100 kB that common frameworks take by default.
 constexpr std::size_t kLargestPost = 90'000;
-
-/// JSON has no numbers that are not finite, so those become strings.
-void append_strict_json(std::string_view row, std::string& out) {
-  bool is_in_string = false;
-  for (std::size_t i = 0; i < row.size(); ++i) {
-    const std::string_view rest = row.substr(i);
-    if (!is_in_string && (rest.starts_with('N') || rest.starts_with('I') || rest.starts_with("-I"))) {
-      const std::string_view word = rest.substr(0, rest.find_first_of(",]}"));
-      append_json_string(word, out);
-      i += word.size() - 1;
-      continue;
-    }
-    out += row[i];
-    if (row[i] == '\\') {
-      out += row[++i];
-    } else if (row[i] == '"') {
-      is_in_string = !is_in_string;
-    }
-  }
-}
 
 /// Its bookmark is the random name of the delivery that was last begun. A post's id is that and its number.
 class WebhookOutput final : public Output {
