@@ -83,6 +83,26 @@ def test_errors_have_their_states_and_leave_nothing(client):
     assert client.execute("DELETE FROM t").statusmessage == "DELETE 1"
 
 
+@pytest.mark.parametrize("whole", ["COPY ( SELECT 1 ) TO STDOUT", "FETCH 2 FROM c", "SUBSCRIBE t SINCE x"])
+def test_a_statement_that_is_cut_short_is_an_error(client, whole):
+    words = whole.split()[:5]
+    for count in range(1, len(words) + 1):
+        if words[:count] != ["SUBSCRIBE", "t"]:
+            with pytest.raises((errors.SyntaxError, errors.InvalidCursorName)):
+                client.execute(" ".join(words[:count]))
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["]::regclass", "SELECT " + "a." * 100_000 + "b::regtype", "SELECT " + "(" * 100_000, "SELECT 1" + "+1" * 100_000],
+    ids=len,
+)
+def test_a_statement_of_any_shape_ends_no_server(client, text):
+    with pytest.raises(psycopg.Error):
+        client.execute(text)
+    assert rows(client, "SELECT 1") == [(1,)]
+
+
 def test_it_takes_the_stores_own_statements(client):
     statements = {
         "CREATE MATERIALIZED VIEW total WITH (p = 1) AS SELECT sum(n) FROM t": "CREATE MATERIALIZED VIEW",

@@ -121,9 +121,13 @@ class Rewriter {
     emit(std::string(tokens_[next_]));
   }
 
+  /// No driver's expression is longer, and the time stays in step with the text.
+  static std::size_t farthest_before(std::size_t end) { return end - std::min<std::size_t>(end, 1000); }
+
   /// The place of the bracket that is open at `end`, or zero.
   std::size_t open_bracket(std::size_t end) const {
-    for (int depth = 0; end-- > 0;) {
+    const std::size_t limit = farthest_before(end);
+    for (int depth = 0; end-- > limit;) {
       depth += out_[end] == ")" || out_[end] == "]" ? 1 : out_[end] == "(" || out_[end] == "[" ? -1 : 0;
       if (depth < 0) return end;
     }
@@ -137,17 +141,20 @@ class Rewriter {
 
   /// Of the operand that ends before `end`, and to which `::` would apply.
   std::size_t start_of_operand(std::size_t end) const {
-    std::size_t start = end - 1;
-    if (out_[start] == "]") return start_of_operand(std::max<std::size_t>(open_bracket(start), 1));
-    if (out_[start] == ")") {
-      start = open_bracket(start);
-      if (start > 0 && is_word(out_[start - 1]) &&
-          !kBeforeBrackets.contains(duckdb::StringUtil::Lower(out_[start - 1])))
-        --start;
+    for (const std::size_t limit = farthest_before(end);;) {
+      std::size_t start = end - 1;
+      const bool is_subscript = out_[start] == "]";
+      if (is_subscript || out_[start] == ")") {
+        start = open_bracket(start);
+        if (!is_subscript && start > 0 && is_word(out_[start - 1]) &&
+            !kBeforeBrackets.contains(duckdb::StringUtil::Lower(out_[start - 1])))
+          --start;
+      }
+      if (start > 0 && out_[start - 1] == "$") --start;
+      const bool is_member = start > 1 && (out_[start - 1] == "." || out_[start - 1] == "::");
+      if (start <= limit || (!is_subscript && !is_member)) return start;
+      end = is_subscript ? start : start - 1;
     }
-    if (start > 0 && out_[start - 1] == "$") --start;
-    return start > 1 && (out_[start - 1] == "." || out_[start - 1] == "::") ? start_of_operand(start - 1)
-                                                                            : start;
   }
 
   void cast_by_function(const std::string& type) {
@@ -160,8 +167,9 @@ class Rewriter {
       ++next_;
       return;
     }
-    if (!out_.empty())
-      out_.insert(out_.begin() + static_cast<std::ptrdiff_t>(start_of_operand(out_.size())), {function, "("});
+    const std::size_t start =
+        out_.empty() ? 0 : std::max(start_of_operand(out_.size()), farthest_before(out_.size()));
+    out_.insert(out_.begin() + static_cast<std::ptrdiff_t>(start), {function, "("});
     emit(")");
   }
 

@@ -95,7 +95,10 @@ class CommandParser {
 
  private:
   Tokens rest() const { return tokens_.last(in_.remaining()); }
-  void skip(std::size_t count) { in_ = sql::TokenReader(rest().subspan(count)); }
+  void skip(std::size_t count) {
+    for (const std::string_view token : rest().first(count))
+      in_.accept({StringUtil::Lower(std::string(token))});
+  }
   std::string_view take(const char* what) {
     if (in_.at_end()) in_.fail(what);
     const std::string_view token = rest().front();
