@@ -80,6 +80,16 @@ Sql for_the_store(Tokens tokens, const CatalogNames& names) {
   return statement;
 }
 
+/// DuckDB has the same limit, but its parser takes minutes to get there, and cannot be stopped.
+void refuse_deep_brackets(Tokens tokens) {
+  int depth = 0;
+  for (const std::string_view token : tokens) {
+    if (token == "(" || token == "[" || token == "{") ++depth;
+    if (token == ")" || token == "]" || token == "}") --depth;
+    if (depth > 1000) throw Refusal(state::kPastLimit, "brackets can be at most 1,000 deep");
+  }
+}
+
 class CommandParser {
  public:
   CommandParser(Tokens tokens, const CatalogNames& names) : tokens_(tokens), in_(tokens), names_(names) {}
@@ -347,8 +357,10 @@ class CommandParser {
 std::vector<Command> parse_commands(const std::string& script, const CatalogNames& names) try {
   const std::string plain = sql::with_plain_spaces(script);
   std::vector<Command> commands;
-  for (const auto& tokens : sql::tokenize_script(plain))
+  for (const auto& tokens : sql::tokenize_script(plain)) {
+    refuse_deep_brackets(tokens);
     commands.push_back(CommandParser(tokens, names).parse());
+  }
   return commands;
 } catch (const duckdb::Exception&) {
   sql::rethrow_current();
