@@ -36,17 +36,15 @@ test: build build/dbt/installed
 torture: export TORTURE_POINTS ?= 1000000
 torture: export TORTURE_KILLS ?= 1000
 torture: export TORTURE_SERVER_KILLS ?= 100
-torture: export TORTURE_WEBHOOK_KILLS ?= 100
 torture: export TORTURE_FLIPS ?= 1000
 torture: export TORTURE_COMMITS ?= 10000
 torture: build fuzz
 	$(BUILD)/deltaic_torture --gtest_brief=1
 	pytest -s tests/python/test_endurance.py
 	pytest tests/python/test_sql_port.py -k pgbench
-	pytest tests/python/test_webhooks.py -k kills
 	DELTAIC_MODEL_SEEDS=500 pytest -n auto tests/python/test_model.py
 	DELTAIC_KILLS=100 DELTAIC_DEBEZIUM=1 pytest -s tests/python/test_postgres_kills.py tests/python/test_postgres_debezium.py
-	DELTAIC_KILLS=20 pytest -n auto tests/python/test_conformance.py -k 'not sink_to_a_lake'
+	DELTAIC_KILLS=20 pytest -n auto tests/python/test_conformance.py tests/python/test_webhooks.py -k 'not sink_to_a_lake'
 	DELTAIC_KILLS=100 pytest -n auto tests/python/test_conformance.py -k sink_to_a_lake
 	DELTAIC_JOB_ROWS=30000000 pytest tests/python/test_large_jobs.py
 	$(call with_tiny_sizes,2)

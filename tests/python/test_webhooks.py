@@ -14,6 +14,7 @@ import pytest
 from standardwebhooks import Webhook
 
 import deltaic
+from deltaic.conformance import check_sink
 from jobs import Job, eventually
 from serving import SqlServer
 
@@ -25,6 +26,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
+        if len(body) < int(self.headers["Content-Length"]):
+            raise ConnectionError("the sender was killed")
         Webhook(SECRET).verify(body, dict(self.headers))
         self.server.requests.append((self.path, self.headers["Authorization"]))
         status = self.server.answer()
@@ -96,7 +99,7 @@ def test_only_what_may_pass_is_tried_again_and_nothing_is_lost(store, receiver):
 def test_a_receiver_that_passes_over_known_keys_has_each_change_once_through_kills(receiver):
     with deltaic.open("shop") as store:
         add_sink(store, receiver.address)
-    for kill in range(int(os.environ.get("TORTURE_WEBHOOK_KILLS", "5"))):
+    for kill in range(int(os.environ.get("DELTAIC_KILLS", "5"))):
         with deltaic.open("shop") as store:
             store.sql("INSERT INTO t SELECT (SELECT max(id) FROM t) + 1 + range, 0, repeat('x', 200) FROM range(900)")
             store.sql("UPDATE t SET x = x + 1 WHERE id % 7 = ?", [kill % 7])
@@ -112,6 +115,12 @@ def test_a_receiver_that_passes_over_known_keys_has_each_change_once_through_kil
             replayed[row["id"], row["x"], row["s"]] += row["_weight"]
         assert {row: n for row, n in replayed.items() if n} == dict.fromkeys(store.sql("FROM t").fetchall(), 1)
     assert len(receiver.requests) > len(receiver.bodies) and max(map(len, receiver.bodies.values())) < 100_000
+
+
+@pytest.mark.parametrize("options", [{}, {"key": "id"}] if "DELTAIC_KILLS" in os.environ else [{"key": "id"}])
+def test_it_passes_the_conformance_suite(receiver, options):
+    kills = int(os.environ.get("DELTAIC_KILLS", "2"))
+    check_sink(receiver.address, receiver.rows, options={"secret": "env:HOOK", **options}, kills=kills)
 
 
 def test_rows_go_only_where_they_are_private_and_signed(store, receiver, cli, monkeypatch):
