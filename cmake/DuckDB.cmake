@@ -55,6 +55,10 @@ endif()
 add_library(duckdb::duckdb SHARED IMPORTED)
 set_target_properties(duckdb::duckdb PROPERTIES IMPORTED_LOCATION ${DUCKDB_ROOT}/lib/${duckdb_library}
                                                 INTERFACE_INCLUDE_DIRECTORIES ${duckdb_headers})
+if(CMAKE_CROSSCOMPILING)
+  # Such a linker looks for what our library needs only within its own root.
+  add_link_options(LINKER:-rpath-link,${DUCKDB_ROOT}/lib)
+endif()
 
 add_library(fsst STATIC ${fetched}/third_party/fsst/libfsst.cpp)
 target_include_directories(fsst SYSTEM PUBLIC ${fetched}/third_party/fsst)

@@ -29,11 +29,11 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 on_arm() { under_qemu bin/deltaic "$@" --store "$work/store"; }
 on_x86() { deltaic "$@" --store "$work/store"; }
-on_x86 sql "$(cat tests/arm/store.sql)"
+on_x86 sql "$(cat tests/arm/store.sql)" >/dev/null
 for turn in on_arm on_x86 on_arm; do
-  $turn verify
-  $turn sql "$(cat tests/arm/change.sql)"
+  $turn sql "CALL verify()" >/dev/null
+  $turn sql "$(cat tests/arm/change.sql)" >/dev/null
   diff <(on_arm sql --format csv "$(cat tests/arm/read.sql)") <(on_x86 sql --format csv "$(cat tests/arm/read.sql)")
 done
-on_x86 verify
+on_x86 sql "CALL verify()"
 echo "Arm and x86 read and write the same store"
