@@ -150,6 +150,17 @@ class Lifting {
     }
     std::vector<Expr*> parts;
     duckdb::ExpressionIterator::EnumerateChildren(*expression, [&](Expr& part) { parts.push_back(&part); });
+    if ((type == ExpressionType::COMPARE_IN || type == ExpressionType::COMPARE_NOT_IN) &&
+        has_clock_call(*expression) && !(*parts[0])->GetReturnType().IsNested()) {
+      Expr any;
+      for (Expr* member : std::span(parts).subspan(1)) {
+        Expr equals = compare(ExpressionType::COMPARE_EQUAL, (*parts[0])->Copy(), std::move(*member));
+        lift(equals, guard);
+        any = any ? either(std::move(any), std::move(equals)) : std::move(equals);
+      }
+      expression = type == ExpressionType::COMPARE_IN ? std::move(any) : negation(std::move(any));
+      return;
+    }
     while (!parts.empty() && !needs_lifting(**parts.back())) parts.pop_back();
     for (std::size_t i = 0; i < parts.size(); ++i) {
       lift(*parts[i], guard);

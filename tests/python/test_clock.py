@@ -73,6 +73,8 @@ SHAPES = [
     "FROM t WHERE ts > now() - INTERVAL 1 DAY",
     "FROM t WHERE ts BETWEEN now() - INTERVAL 2 HOUR AND now() + INTERVAL 1 MONTH",
     "FROM t WHERE ts::DATE = current_date OR id = 1",
+    "FROM t WHERE ts::DATE IN (current_date, current_date - 2, DATE '2026-10-25')",
+    "SELECT id, ts::DATE NOT IN (current_date, CASE WHEN id % 2 = 0 THEN DATE '2026-10-25' END) AS is_other FROM t",
     "FROM t WHERE ts::TIMESTAMP + INTERVAL 3 HOUR >= now()::TIMESTAMP",
     "FROM t WHERE now()::TIMESTAMP - ts::TIMESTAMP < INTERVAL 30 HOUR",
     "FROM t WHERE date_diff('day', ts::DATE, current_date) <= 1",
