@@ -81,7 +81,7 @@ ServeOptions checked(ServeOptions options) {
       throw InputError("--allow-path: " + folder.string() + " is not a folder");
   }
   for (const auto timeout : {options.login_timeout, options.idle_timeout}) {
-    if (!(timeout.count() > 0 && timeout <= kLongestTimeout))
+    if (std::isnan(timeout.count()) || timeout.count() <= 0 || timeout > kLongestTimeout)
       throw InputError("a timeout must be more than zero seconds, and at most a year");
   }
   return options;

@@ -16,7 +16,7 @@ constexpr std::size_t kBytesInAWrite = 64 << 10;
 }  // namespace
 
 void EventStream::send_changes(subscriptions::Feed& feed, duckdb::DatabaseInstance& duckdb,
-                               std::uint64_t most_rows) {
+                               std::uint64_t most_rows, const std::string& id_ending) {
   const duckdb::Connection settings(duckdb);
   std::vector<std::string> names;
   std::ranges::transform(feed.definition().columns, std::back_inserter(names), &store::Column::name);
@@ -38,7 +38,8 @@ void EventStream::send_changes(subscriptions::Feed& feed, duckdb::DatabaseInstan
         out_ += "data: {\"version\":" + version + ",\"full\":" + (piece->is_full ? "true" : "false") +
                 ",\"rows\":[";
       if (!piece->rows) {
-        out_ += "],\"count\":" + std::to_string(std::exchange(count, 0)) + "}\nid: " + version + "\n\n";
+        out_ += "],\"count\":" + std::to_string(std::exchange(count, 0)) + "}\nid: " + version + id_ending +
+                "\n\n";
       } else if (count >= most_rows) {
         count += piece->rows->size();
       } else {

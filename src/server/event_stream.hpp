@@ -13,9 +13,11 @@ class EventStream {
   EventStream(std::function<bool(std::string_view)> write, const subscriptions::Bell& stopping)
       : write_(std::move(write)), stopping_(stopping) {}
 
-  /// An event for each version, whose id is that. A client drops an event that it gets only in part, so it
-  /// misses nothing and gets nothing twice. Of each, at most `most_rows` are sent, and all are counted.
-  void send_changes(subscriptions::Feed& feed, duckdb::DatabaseInstance& duckdb, std::uint64_t most_rows);
+  /// An event for each version, whose id is that and `id_ending`. A client drops an event that it gets only
+  /// in part, so it misses nothing and gets nothing twice. Of each, at most `most_rows` are sent, and all are
+  /// counted.
+  void send_changes(subscriptions::Feed& feed, duckdb::DatabaseInstance& duckdb, std::uint64_t most_rows,
+                    const std::string& id_ending);
   /// The status page's overview, whenever that changes.
   void send_overviews(ServedStore& store);
 

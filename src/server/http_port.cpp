@@ -5,6 +5,7 @@
 #include <charconv>
 #include <semaphore>
 
+#include "base/hash.hpp"
 #include "deltaic/subscription.hpp"
 #include "page_files.hpp"
 #include "server/access.hpp"
@@ -173,15 +174,22 @@ struct HttpPort::Impl {
   }
 
   void subscribe(const Request& request, Response& response) {
-    const auto last = number_from(request.get_header_value("Last-Event-ID"), "Last-Event-ID");
+    const std::string id = request.get_header_value("Last-Event-ID");
+    const std::size_t end_of_version = std::min(id.find('.'), id.size());
+    const auto last = number_from(id.substr(0, end_of_version), "Last-Event-ID");
     const auto since = last ? last : number_from(request.get_param_value("since"), "since");
     const std::uint64_t most_rows =
         number_from(request.get_param_value("sample"), "sample").value_or(UINT64_MAX);
     const auto database = store.database();
     const auto feed = std::make_shared<subscriptions::Feed>(
         database, sql::parse_name(request.get_param_value("table")), since);
-    stream_events(request, response,
-                  [=](EventStream& events) { events.send_changes(*feed, database->duckdb(), most_rows); });
+    // A browser comes back by itself, also to a store that was made again or restored.
+    const std::string id_ending = "." + std::to_string(hash32(database->storage().catalog()->identity()));
+    if (end_of_version < id.size() && id.substr(end_of_version) != id_ending)
+      throw ResumeError("that event is of another store; forget its rows, and subscribe from the start");
+    stream_events(request, response, [=](EventStream& events) {
+      events.send_changes(*feed, database->duckdb(), most_rows, id_ending);
+    });
   }
 
   void route_transfer(const std::string& path, bool has_rows) {

@@ -1,5 +1,6 @@
 #include "server/upkeeper.hpp"
 
+#include "database/refresh.hpp"
 #include "jobs/follower.hpp"
 
 namespace deltaic::server {
@@ -31,6 +32,8 @@ void Upkeeper::run() {
     try {
       jobs::Follower follower(*connection_, options, {.is_following = true});
       for (int rounds = 0; follower.round() && !is_due(); ++rounds) {
+        if (has_new_violation())
+          throw ConflictError("what a failing test reads, and all that reads that, waits until it passes");
         if (rounds > 0 && resting_.empty()) rest = kShortestRest;
       }
       // Its sinks have closed.
@@ -45,20 +48,39 @@ void Upkeeper::run() {
   }
 }
 
+bool Upkeeper::has_new_violation() const {
+  const store::SnapshotPtr now = connection_->storage().lease({}).snapshot;
+  return connection_->refresh_scope &&
+         std::ranges::any_of(connection_->refresh_scope->tests, [&](store::ObjectId id) {
+           const store::ObjectPtr test = now->objects.find(id);
+           return test && !test->progress.error.empty();
+         });
+}
+
 bool Upkeeper::rest_failing() {
   const store::SnapshotPtr now = connection_->storage().lease({}).snapshot;
-  std::vector<store::ObjectId> failing;
+  std::vector<store::ObjectId> causes;
   for (const auto& [id, object] : now->objects) {
-    // A test that rested would let bad rows through.
-    if (!object->progress.error.empty() && !object->kind().is_test()) failing.push_back(id);
+    if (!object->progress.error.empty() && !orphans_.contains(id)) causes.push_back(id);
   }
   const std::size_t before = resting_.size();
-  std::set<store::ObjectId> held = now->objects.downstream_of(std::move(failing));
-  if (std::ranges::any_of(held, [&](store::ObjectId id) {
-        return now->objects.find(id)->kind().severity() == store::Severity::kError;
-      }))
-    return false;
-  resting_.merge(held);
+  // A test that rested alone would let bad rows through, so all that it reads rests too.
+  for (std::set<store::ObjectId> unchecked; !causes.empty();) {
+    std::vector<store::ObjectId> above;
+    for (const store::ObjectId id : now->objects.downstream_of(std::exchange(causes, {}))) {
+      resting_.insert(id);
+      if (now->objects.find(id)->kind().severity() == store::Severity::kError && !orphans_.contains(id))
+        above.push_back(id);
+    }
+    while (!above.empty()) {
+      const store::ObjectPtr object = now->objects.find(above.back());
+      above.pop_back();
+      if (!object || object->category() > store::Category::kSqlView || !unchecked.insert(object->id).second)
+        continue;
+      causes.push_back(object->id);
+      std::ranges::copy(object->definition->dependencies, std::back_inserter(above));
+    }
+  }
   return resting_.size() > before;
 }
 

@@ -18,6 +18,7 @@ class Upkeeper {
   void stop();
 
  private:
+  bool has_new_violation() const;
   /// Returns whether that has made any rest which did not.
   bool rest_failing();
 

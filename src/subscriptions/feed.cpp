@@ -168,7 +168,8 @@ void Feed::share(Audience& audience, store::ObjectPtr object) {
 
 void Feed::check_resumable(const store::Transaction& transaction, const store::ObjectPtr& object) const {
   if (!object) fail("it was dropped or replaced");
-  if (object->reshaped > version_) fail("its columns changed at version " + std::to_string(object->reshaped));
+  if (object->reshaped > version_)
+    fail("its name or its columns changed at version " + std::to_string(object->reshaped));
   if (!store::has_history_after(*object, version_) || !object->has_history_since(position_)) {
     fail("that is behind its retention, which reaches back to version " +
          std::to_string(object->contents.history_start_version));

@@ -34,7 +34,7 @@ COLUMNS = {
     "huge": ("HUGEINT", "numeric", ["-170141183460469231731687303715884105727", "10000"]),
     "uhuge": ("UHUGEINT", "numeric", ["340282366920938463463374607431768211455"]),
     "bignum": ("BIGNUM", "numeric", ["1" + "0" * 59 + "7"]),
-    "single": ("FLOAT", "real", ["1.1", "-Infinity", "3.4e38"]),
+    "single": ("REAL", "real", ["1.1", "-Infinity", "3.4e38"]),
     "twice": ("DOUBLE", "double precision", ["0.1", "NaN", "-1.5e-300"]),
     "price": ("DECIMAL(10,2)", "numeric(10,2)", ["-12345678.90", "0.05", "0"]),
     "exact": ("DECIMAL(38,20)", "numeric(38,20)", ["123456789012345678.00000000000000000001", "0.00001"]),

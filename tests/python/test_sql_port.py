@@ -1,5 +1,6 @@
 """How the SQL port runs statements and transactions, and what it does as the store's writer."""
 
+import asyncio
 import datetime
 import os
 import random
@@ -11,8 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from pathlib import Path
 
+import asyncpg
 import psycopg
 import pytest
+import sqlalchemy
 from psycopg import errors
 
 import deltaic
@@ -173,6 +176,80 @@ def test_savepoints_take_back_only_their_own_part(server, client):
     with pytest.raises(psycopg.Error, match="only be rolled back whole"):
         client.execute("ROLLBACK TO s")
     client.execute("ROLLBACK")
+
+
+def test_a_cursor_outlasts_a_failure_after_a_later_savepoint(client):
+    client.execute("BEGIN; DECLARE early CURSOR FOR FROM range(5000); SAVEPOINT s; DECLARE late CURSOR FOR SELECT 1")
+    with pytest.raises(errors.UniqueViolation):
+        client.execute("INSERT INTO t VALUES (1, 1)")
+    client.execute("ROLLBACK TO s")
+    assert rows(client, "FETCH ALL early") == [(i,) for i in range(5000)]
+    with pytest.raises(errors.InvalidCursorName):
+        client.execute("FETCH late")
+
+
+def test_a_driver_that_remembers_types_gets_exact_numbers_and_the_right_columns(server):
+    async def use():
+        client = await asyncpg.connect(server.sql_address, password=server.token)
+        assert await client.fetchval("SELECT $1::NUMERIC", Decimal("1.23456789")) == Decimal("1.23456789")
+        for columns in ("10 AS paid, 20 AS owed", "20 AS owed, 10 AS paid"):
+            await client.execute(f"CREATE OR REPLACE VIEW bill AS SELECT {columns}")
+            assert dict(await client.fetchrow("SELECT * FROM bill")) == {"paid": 10, "owed": 20}
+        await client.close()
+
+    asyncio.run(use())
+
+
+def test_an_orm_stores_every_digit_of_a_batch(server, client):
+    table = sqlalchemy.Table(
+        "prices",
+        sqlalchemy.MetaData(),
+        sqlalchemy.Column("id", sqlalchemy.Integer, sqlalchemy.Sequence("ids"), primary_key=True),
+        sqlalchemy.Column("f", sqlalchemy.Float),
+        sqlalchemy.Column("d", sqlalchemy.Numeric),
+    )
+    client.execute("CREATE SEQUENCE ids; CREATE TABLE prices (id INT PRIMARY KEY, f FLOAT, d NUMERIC(18, 8))")
+    row = {"f": 1234567.891, "d": Decimal("0.12345678")}
+    engine = sqlalchemy.create_engine("postgresql+psycopg://", creator=lambda: server.connect(autocommit=False))
+    with engine.begin() as connection:
+        connection.execute(table.insert().returning(table.c.id, sort_by_parameter_order=True), [row, row])
+    engine.dispose()
+    assert rows(client, "SELECT f, d FROM prices") == [tuple(row.values())] * 2
+
+
+@pytest.mark.parametrize("clause", ["FOR SHARE", "LIMIT 1 FOR NO KEY UPDATE OF t SKIP LOCKED"])
+def test_a_locking_query_holds_writers_up_for_their_lock_timeout(server, client, clause):
+    client.execute("BEGIN")
+    assert rows(client, f"SELECT * FROM t {clause}") == [(1, 1)]
+    with server.connect(options="-c lock_timeout=50") as other, pytest.raises(errors.LockNotAvailable, match="05 s"):
+        other.execute("DELETE FROM t")
+
+
+def test_a_subscription_goes_by_the_search_path_and_ends_at_a_renaming(client):
+    client.execute("CREATE SCHEMA s; CREATE TABLE s.t AS SELECT 7 AS id, 7 AS n; SET search_path = 's'")
+    client.execute("BEGIN; DECLARE c CURSOR FOR SUBSCRIBE t")
+    [(version, *row)] = rows(client, "FETCH 1 c")
+    assert row == [1, 7, 7]
+    client.execute("ROLLBACK; RESET search_path")
+    client.execute("CREATE TABLE next AS SELECT 2 AS id, 2 AS n")
+    client.execute("ALTER TABLE t RENAME TO old; ALTER TABLE next RENAME TO t")
+    with pytest.raises(psycopg.Error, match="its name or its columns changed"):
+        client.execute(f"SUBSCRIBE t SINCE {version + 1}")
+
+
+def test_a_failing_test_holds_back_only_what_it_concerns(client):
+    def is_failing():
+        return rows(client, "SELECT count(*) FROM deltaic_objects() WHERE error <> ''") == [(1,)]
+
+    client.execute("""CREATE TABLE other (i INT); CREATE MATERIALIZED VIEW others AS SELECT count(*) FROM other;
+        CREATE MATERIALIZED VIEW total AS SELECT sum(n) FROM t; CREATE TEST small AS FROM t WHERE n > 9""")
+    client.execute("INSERT INTO t VALUES (2, 10)")
+    eventually(is_failing)
+    client.execute("INSERT INTO other VALUES (1)")
+    eventually(lambda: rows(client, "FROM others") == [(1,)])
+    assert rows(client, "FROM total") == [(1,)] and is_failing()
+    client.execute("UPDATE t SET n = 2 WHERE id = 2")
+    eventually(lambda: rows(client, "FROM total") == [(3,)] and not is_failing())
 
 
 def test_a_transaction_sees_new_commits_unless_it_asks_for_one_snapshot(server, client):

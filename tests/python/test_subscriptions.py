@@ -13,7 +13,7 @@ import psycopg
 import pytest
 
 import deltaic
-from serving import SqlServer, events
+from serving import Server, SqlServer, events
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def by_events(store, server, name, since):
             change = json.loads(event["data"])
             if event.get("event") == "refused":
                 raise deltaic.ResumeError(change)
-            assert (event["id"], change["count"]) == (str(change["version"]), len(change["rows"]))
+            assert (event["id"].partition(".")[0], change["count"]) == (str(change["version"]), len(change["rows"]))
             yield change["version"], [tuple(row.values()) for row in change["rows"]]
     except AssertionError:
         status, reason = server.get(path, **headers)
@@ -229,3 +229,16 @@ def test_subscribe_is_also_a_query(store, server):
         ]
         store.sql("DELETE FROM t WHERE id = 1")
         assert cursor.fetchmany(2) == [(version + 1, -1, 1, 1), (version + 1, 0, None, None)]
+
+
+def test_a_browser_does_not_go_on_with_a_store_that_was_made_again():
+    ids = []
+    for name in ("first", "second"):
+        with deltaic.open(name) as store:
+            store.sql("CREATE TABLE t AS SELECT ? AS s", [name])
+        with Server(name) as server:
+            stream = events(server.port, f"/subscribe?table=t&token={server.token}")
+            ids.append(next(filter(None, stream))["id"])
+            stream.close()
+            if name == "second":
+                assert server.get("/subscribe?table=t", **{"Last-Event-ID": ids[0]})[0] == 410

@@ -69,7 +69,8 @@ class CommitBuilder {
       object.version = version_;
       const auto shown = [](const Column& column) { return std::tie(column.name, column.type); };
       if (before != nullptr && before->definition != object.definition &&
-          (before->contents.layout() != object.contents.layout() ||
+          (before->definition->name != object.definition->name ||
+           before->contents.layout() != object.contents.layout() ||
            !std::ranges::equal(before->definition->columns, object.definition->columns, {}, shown, shown)))
         object.reshaped = version_;
     }

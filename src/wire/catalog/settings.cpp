@@ -59,7 +59,7 @@ constexpr std::array<KnownSetting, 27> kKnownSettings{{
     {"client_min_messages", "notice", kAnything},
     {"synchronous_commit", "on", kAnything},
     {"row_security", "on", kAnything},
-    {"lock_timeout", "0", kAnything},
+    {"lock_timeout", "0", kDuration},
     {"jit", "off", kAnything},
 }};
 
@@ -90,7 +90,8 @@ std::optional<std::chrono::milliseconds> duration_of(const std::string& text) {
   double count = -1;
   const std::string unit = std::from_chars(text.data(), text.data() + text.size(), count).ptr;
   const auto factor = kUnits.find(StringUtil::Replace(unit, " ", ""));
-  if (factor == kUnits.end() || !(count >= 0 && count * factor->second <= INT32_MAX)) return std::nullopt;
+  if (factor == kUnits.end() || std::isnan(count) || count < 0 || count * factor->second > INT32_MAX)
+    return std::nullopt;
   return std::chrono::milliseconds(static_cast<std::int64_t>(std::ceil(count * factor->second)));
 }
 
@@ -214,6 +215,8 @@ void Settings::apply(database::Connection& connection) {
     }
     wanted ? static_cast<void>(applied_[key] = *wanted) : static_cast<void>(applied_.erase(key));
   }
+  const std::chrono::milliseconds patience = duration_of(chosen("lock_timeout").value_or("0")).value();
+  connection.client().timeout = patience.count() > 0 ? std::optional(patience) : std::nullopt;
   is_applied_ = true;
 }
 

@@ -23,8 +23,8 @@ struct Served {
 /// What the parts of a session share: its link, its settings and its connection to the store.
 class Client {
  public:
-  Client(Link& link, Control& control, std::shared_ptr<const Served> served, const ServeOptions& options,
-         const std::string& user, bool is_read_only);
+  Client(Link& given_link, Control& given_control, std::shared_ptr<const Served> given_served,
+         const ServeOptions& options, const std::string& user, bool only_reads);
 
   database::Connection& connection() { return *connection_; }
   duckdb::ClientContext& context() { return connection_->context(); }

@@ -7,6 +7,7 @@
 #include "sql/tokens.hpp"
 #include "wire/catalog/rewrite.hpp"
 #include "wire/protocol/refusal.hpp"
+#include "wire/sessions/exact_numbers.hpp"
 
 namespace deltaic::wire {
 namespace {
@@ -47,6 +48,18 @@ std::string tag_with_kind(Tokens tokens) {
   return tag;
 }
 
+/// Of a last clause such as `FOR UPDATE OF t SKIP LOCKED`, or else the end.
+std::size_t start_of_locking(Tokens tokens) {
+  for (std::size_t i = tokens.size() - 1;
+       i > 0 && tokens[i] != ")" && upper(tokens[i]) != "LIMIT" && upper(tokens[i]) != "OFFSET"; --i) {
+    const sql::TokenReader in(tokens.subspan(i));
+    if (in.sees({"for", "update"}) || in.sees({"for", "share"}) || in.sees({"for", "no", "key", "update"}) ||
+        in.sees({"for", "key", "share"}))
+      return i;
+  }
+  return tokens.size();
+}
+
 Sql for_the_store(Tokens tokens, const CatalogNames& names) {
   static const std::set<std::string> kQueries{"SELECT", "FROM",     "VALUES",    "TABLE", "(",
                                               "SHOW",   "DESCRIBE", "SUMMARIZE", "PIVOT", "UNPIVOT"};
@@ -55,8 +68,9 @@ Sql for_the_store(Tokens tokens, const CatalogNames& names) {
   Sql statement{.tag = verb};
   if (kQueries.contains(verb)) {
     statement = {.tag = "SELECT ", .sort = Sql::Sort::kQuery};
-    statement.locks = tokens.size() > 2 && sql::TokenReader(tokens.last(2)).sees({"for", "update"});
-    tokens = tokens.first(tokens.size() - (statement.locks ? 2 : 0));
+    const std::size_t end = start_of_locking(tokens);
+    statement.locks = end < tokens.size();
+    tokens = tokens.first(end);
   } else if (kWrites.contains(verb)) {
     statement = {.tag = verb + (verb == "INSERT" ? " 0 " : " "), .sort = Sql::Sort::kWrite};
   } else if (verb == "CREATE" || verb == "DROP" || verb == "ALTER") {
@@ -238,7 +252,9 @@ class CommandParser {
   }
 
   Subscribe subscribe() {
+    const std::size_t before = in_.remaining();
     Subscribe subscription{in_.name()};
+    subscription.is_bare = before - in_.remaining() == 1;
     if (in_.accept({"since"})) {
       subscription.since = in_.at_end() ? std::nullopt : number_in(rest().front());
       subscription.since ? skip(1) : in_.fail("the number of a version");
@@ -355,7 +371,7 @@ class CommandParser {
 }  // namespace
 
 std::vector<Command> parse_commands(const std::string& script, const CatalogNames& names) try {
-  const std::string plain = sql::with_plain_spaces(script);
+  const std::string plain = with_exact_columns(sql::with_plain_spaces(script));
   std::vector<Command> commands;
   for (const auto& tokens : sql::tokenize_script(plain)) {
     refuse_deep_brackets(tokens);

@@ -28,6 +28,8 @@ struct Sql {
 struct Subscribe {
   store::Name name;
   std::optional<store::Version> since;
+  /// The name has no schema, so the search path applies.
+  bool is_bare = false;
 };
 
 /// No value resets it.

@@ -12,6 +12,11 @@ bool can_be_sent_as(const duckdb::LogicalType& own, const WireType& promised) {
   return promised.scalar->held_as == DOUBLE || (own.IsIntegral() && promised.scalar->held_as != FLOAT);
 }
 
+/// A column that is named after an expression with a parameter may show that in more than one way.
+bool is_same_name(const std::string& own, const std::string& promised) {
+  return own == promised || (own + promised).find('$') != std::string::npos;
+}
+
 }  // namespace
 
 Fields fields_of(const std::vector<std::string>& names, const Types& types) {
@@ -21,7 +26,8 @@ Fields fields_of(const std::vector<std::string>& names, const Types& types) {
 }
 
 void Cursor::keep_promise(const Fields& promised) {
-  if (!std::ranges::equal(rows_->types, promised, can_be_sent_as, {}, &Field::type))
+  if (!std::ranges::equal(rows_->types, promised, can_be_sent_as, {}, &Field::type) ||
+      !std::ranges::equal(rows_->names, promised, is_same_name, {}, &Field::name))
     throw Refusal(state::kNotSupported, std::string(kStalePlan));
   fields_ = promised;
 }

@@ -1,5 +1,8 @@
 #include "wire/sessions/executor.hpp"
 
+#include <duckdb/catalog/catalog_search_path.hpp>
+#include <duckdb/main/client_data.hpp>
+
 #include "database/result_builder.hpp"
 #include "deltaic/text.hpp"
 #include "wire/sessions/copy.hpp"
@@ -55,10 +58,7 @@ class Executor::Run {
   std::string operator()(const EndTransaction& end) { return transactions_.run(end); }
 
   std::string operator()(const Savepoint& savepoint) {
-    if (savepoint.action == Savepoint::Action::kRollBack) {
-      executor_.free_connection();
-      executor_.statements.forget_types();
-    }
+    if (savepoint.action != Savepoint::Action::kRelease) executor_.free_connection();
     return transactions_.run(savepoint);
   }
 
@@ -115,6 +115,7 @@ class Executor::Run {
                                         .formats = {declare.is_binary},
                                         .is_held = declare.is_held,
                                         .has_run = true,
+                                        .savepoints_before = transactions_.savepoints_made(),
                                         .tag = "SELECT ",
                                         .cursor = open(declare.source)});
     return "DECLARE CURSOR";
@@ -150,8 +151,15 @@ class Executor::Run {
   std::string operator()(Ignored ignored) const { return ignored.tag; }
 
   static std::unique_ptr<subscriptions::Feed> feed_of(Client& client, const Subscribe& subscription) {
-    return std::make_unique<subscriptions::Feed>(client.served->database, subscription.name,
-                                                 subscription.since);
+    const store::SnapshotPtr now = client.connection().storage().lease({}).snapshot;
+    store::Name name = subscription.name;
+    for (const auto& entry : duckdb::ClientData::Get(client.context()).catalog_search_path->GetSetPaths()) {
+      const store::Name found{entry.GetSchema().GetIdentifierName(), name.name};
+      if (!subscription.is_bare || !now->objects.find(found, store::Category::kTable)) continue;
+      name = found;
+      break;
+    }
+    return std::make_unique<subscriptions::Feed>(client.served->database, name, subscription.since);
   }
 
  private:
@@ -189,6 +197,7 @@ void Executor::run(Portal& portal, bool is_last) try {
       (savepoint == nullptr || savepoint->action != Savepoint::Action::kRollBack))
     transactions.refuse_if_failed();
   portal.has_run = true;
+  portal.savepoints_before = transactions.savepoints_made();
   portal.tag = std::visit(Run(*this, portal, is_last), *command);
   client_.send_warnings();
 } catch (const duckdb::Exception&) {
@@ -231,9 +240,11 @@ void Executor::free_connection() {
 void Executor::end_portals(bool commits) {
   // One that is held has become free of its transaction at that one's commit.
   std::erase_if(portals, [&](const auto& named) {
-    return commits ? !named.second->is_held : !named.second->has_outlasted;
+    const Portal& portal = *named.second;
+    return commits ? !portal.is_held
+                   : !portal.has_outlasted && portal.savepoints_before >= transactions.last_savepoint();
   });
-  for (const auto& [name, portal] : portals) portal->has_outlasted = true;
+  for (const auto& [name, portal] : portals) portal->has_outlasted |= commits;
   commits ? free_connection() : statements.forget_types();
 }
 

@@ -16,6 +16,8 @@ struct Portal {
   bool has_outlasted = false;
 
   bool has_run = false;
+  /// How many savepoints had been made when it ran.
+  std::uint64_t savepoints_before = UINT64_MAX;
   std::string tag;
   /// A `FETCH` shares that of its cursor.
   std::shared_ptr<Cursor> cursor;

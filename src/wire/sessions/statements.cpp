@@ -3,6 +3,7 @@
 #include "wire/catalog/rewrite.hpp"
 #include "wire/protocol/values.hpp"
 #include "wire/sessions/cursor.hpp"
+#include "wire/sessions/exact_numbers.hpp"
 
 namespace deltaic::wire {
 namespace {
@@ -18,22 +19,23 @@ const Sql* Prepared::sql() const {
   return cursor != nullptr ? std::get_if<Sql>(&cursor->source) : std::get_if<Sql>(command.get());
 }
 
-std::shared_ptr<const std::vector<Command>> Statements::commands_of(std::string_view view) {
-  std::string text(view);
-  if (const auto known = commands_.find(text); known != commands_.end()) return known->second;
-  auto commands = std::make_shared<const std::vector<Command>>(parse_commands(text, client_.served->names));
+std::shared_ptr<const std::vector<Command>> Statements::commands_of(std::string_view text) {
+  std::string key(text);
+  if (const auto known = commands_.find(key); known != commands_.end()) return known->second;
+  auto commands = std::make_shared<const std::vector<Command>>(parse_commands(key, client_.served->names));
   if (commands_.size() == kMostKeptTexts) commands_.clear();
-  if (text.size() <= kLongestKeptText) commands_[std::move(text)] = commands;
+  if (text.size() <= kLongestKeptText) commands_[std::move(key)] = commands;
   return commands;
 }
 
 Prepared Statements::prepare(const Parse& request) {
-  const auto commands = commands_of(request.text);
+  std::vector<Oid> types(request.types.begin(), request.types.end());
+  const auto commands = commands_of(with_exact_parameters(request.text, types));
   if (commands->size() > 1)
     throw Refusal(state::kSyntax, "a prepared statement cannot be of several statements");
   Prepared statement{commands->empty() ? nullptr
                                        : std::shared_ptr<const Command>(commands, commands->data())};
-  for (const Oid oid : request.types) {
+  for (const Oid oid : types) {
     if (!statement.parameters.emplace_back(WireType::with_oid(oid)) && oid != 0 && oid != kUnknownOid)
       throw Refusal(state::kUnknownName, "there is no type with the oid " + std::to_string(oid));
   }

@@ -55,7 +55,7 @@ std::string Transactions::run(const Savepoint& savepoint) {
   if (savepoint.action == kMark) {
     if (!connection.in_transaction()) connection.begin();
     connection.mark_savepoint();
-    marks_.push_back({savepoint.name, client_.settings.state()});
+    marks_.push_back({savepoint.name, client_.settings.state(), ++savepoints_made_});
     return "SAVEPOINT";
   }
   const auto found = std::ranges::find(marks_.rbegin(), marks_.rend(), savepoint.name, &Mark::name);
@@ -69,6 +69,7 @@ std::string Transactions::run(const Savepoint& savepoint) {
   }
   connection.roll_back_to(number);
   marks_.resize(number + 1);
+  before_end_(false);
   client_.settings.restore(marks_.back().settings);
   has_failed_ = false;
   return "ROLLBACK";

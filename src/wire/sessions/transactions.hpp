@@ -16,6 +16,10 @@ class Transactions {
   /// As `ReadyForQuery` tells it.
   char status() const { return has_failed_ ? 'E' : client_.is_in_block ? 'T' : 'I'; }
   void refuse_if_failed() const;
+  /// Savepoints are numbered from one, through all transactions.
+  std::uint64_t savepoints_made() const { return savepoints_made_; }
+  /// The number of that to which a failure goes back, or zero.
+  std::uint64_t last_savepoint() const { return marks_.empty() ? 0 : marks_.back().number; }
 
   /// Call before each statement that uses the store. One that `is_alone` commits by itself, unless a
   /// transaction is open.
@@ -38,6 +42,7 @@ class Transactions {
   struct Mark {
     std::string name;
     Settings::State settings;
+    std::uint64_t number;
   };
 
   void end(bool commits);
@@ -46,6 +51,7 @@ class Transactions {
   std::function<void(bool)> before_end_;
   bool has_failed_ = false;
   std::vector<Mark> marks_;
+  std::uint64_t savepoints_made_ = 0;
   /// As they were at its start, once it has changed one.
   std::optional<Settings::State> settings_;
 };
