@@ -225,9 +225,13 @@ class IcebergSink(_Table, Sink):
 
     @staticmethod
     def _replace_rows(table: Table, overwrite: Overwrite, whole: bool) -> Transaction:
-        # The library would add the rows again on top of a commit that came first. This changes only our handle.
+        # The library would add the rows again on top of a commit that came first. It also copies all snapshots
+        # many times for each file. This changes only our handle: the catalog applies a commit to its own metadata.
         properties = {**table.properties, TableProperties.COMMIT_NUM_RETRIES: "0"}
-        table.metadata = table.metadata.model_copy(update={"properties": properties})
+        current = [each for each in table.snapshots() if each.snapshot_id == table.metadata.current_snapshot_id]
+        table.metadata = table.metadata.model_copy(
+            update={"properties": properties, "snapshots": current, "snapshot_log": []}
+        )
         transaction = table.transaction()
         selected: Any = expressions.AlwaysTrue()
         if overwrite.removes:

@@ -312,6 +312,14 @@ def test_a_sink_takes_an_empty_table_with_partitions(store, lake):
     assert list(Path().rglob("text=p1/*.parquet"))
 
 
+def test_an_iceberg_sink_leaves_history_and_properties_alone(store):
+    lake = lakes.Iceberg()
+    store.sql("CREATE TABLE t AS SELECT 0 AS id;" + lake.sink() + "REFRESH; INSERT INTO t VALUES (1);" * 3 + "REFRESH")
+    table = lake.table()
+    assert [len(table.scan(snapshot_id=each.snapshot_id).to_arrow()) for each in table.history()] == [1, 2, 3, 4]
+    assert "commit.retry.num-retries" not in table.properties
+
+
 def test_a_commit_that_comes_first_never_doubles_rows(store, lake, monkeypatch):
     """The same change lands from elsewhere, as from a process that was thought dead, between the look and the write."""
     store.sql("CREATE TABLE t AS SELECT 1 AS id;" + lake.sink() + "REFRESH; INSERT INTO t VALUES (2)")
