@@ -269,14 +269,16 @@ class DeltaSource(_Table, Source):
 
 
 def _partition_value(text: str | None, kind: pa.DataType) -> pa.Scalar:
-    """The log has NULL as an empty text, and a time in UTC with or without its zone."""
+    """The log may have the NULL of another type as an empty text, and a time in UTC with or without its zone."""
+    if kind == pa.string():
+        return pa.scalar(text, kind)
     if text and pa.types.is_timestamp(kind):
         return pa.scalar(text.removesuffix("Z")).cast(pa.timestamp(kind.unit)).cast(kind)
     return pa.scalar(text or None, pa.string()).cast(kind)
 
 
 class DeltaSink(_Table, Sink):
-    """Each commit notes two numbers as transactions of the writer: that of the change, and its own version."""
+    """Each commit notes three numbers as transactions of the writer: its change, its version, and the table's rows."""
 
     mirrors = True
 
@@ -298,8 +300,9 @@ class DeltaSink(_Table, Sink):
             number = table.transaction_version(f"deltaic-{writer}")
             own = table.transaction_version(f"deltaic-{writer}-version")
             if number is not None and own is not None:
-                later = filter(None, map(self._commit, range(own + 1, table.version() + 1)))
-                if not any(commit.changed("add") or commit.changed("remove") for commit in later):
+                later = list(map(self._commit, range(own + 1, table.version() + 1)))
+                has_changed = any(commit.changed("add") or commit.changed("remove") for commit in filter(None, later))
+                if not has_changed and (all(later) or _count(table) == _noted_rows(table, writer)):
                     return number
             if any(batch.num_rows for batch in table.scan()):
                 raise InputError(FOREIGN_ROWS)
@@ -308,8 +311,6 @@ class DeltaSink(_Table, Sink):
     def write(self, delivery: Delivery) -> None:
         overwrite = Overwrite(delivery, _DELTA)
         table = self._table
-        numbers = {"": delivery.number, "-version": table.version() + 1 if table else 0}
-        transactions = [Transaction(f"deltaic-{delivery.writer}{end}", number) for end, number in numbers.items()]
         how: dict[str, Any] = {"mode": "append", "schema_mode": "merge"}
         old: Any = ()
         with _outages():
@@ -321,10 +322,14 @@ class DeltaSink(_Table, Sink):
                 predicate = _predicate(overwrite.selection([field.name for field in table.schema().fields]))
                 how |= {"mode": "overwrite", "predicate": predicate}
                 old = map(pa.record_batch, table.scan(predicate=predicate))
+            rows = overwrite.rows(old)
+            kept = _noted_rows(table, delivery.writer) - overwrite.replaced if table and not delivery.whole else 0
+            numbers = {"": delivery.number, "-version": table.version() + 1 if table else 0, "-rows": kept + len(rows)}
+            transactions = [Transaction(f"deltaic-{delivery.writer}{end}", number) for end, number in numbers.items()]
             try:
                 write_deltalake(
                     table or self._uri,
-                    overwrite.rows(old),
+                    rows,
                     storage_options=self._options,
                     commit_properties=CommitProperties(max_commit_retries=0, app_transactions=transactions),
                     **how,
@@ -333,6 +338,14 @@ class DeltaSink(_Table, Sink):
                 if self._load().version() >= numbers["-version"]:
                     raise ConnectionError("another commit came first") from error
                 raise
+
+
+def _count(table: DeltaTable) -> int:
+    return sum(batch.num_rows for batch in table.scan())
+
+
+def _noted_rows(table: DeltaTable, writer: str) -> int:
+    return table.transaction_version(f"deltaic-{writer}-rows") or 0
 
 
 def _predicate(selection: Selection | None) -> str | None:

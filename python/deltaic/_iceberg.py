@@ -20,6 +20,7 @@ from pyiceberg.exceptions import (
 )
 from pyiceberg.io.pyarrow import ArrowScan, schema_to_pyarrow
 from pyiceberg.manifest import DataFile, ManifestContent
+from pyiceberg.schema import Schema
 from pyiceberg.table import FileScanTask, Table, TableProperties, Transaction
 from pyiceberg.table.snapshots import Operation, Snapshot, ancestors_of
 
@@ -28,8 +29,11 @@ from deltaic._core import InputError
 from deltaic._lake import FOREIGN_ROWS, Format, Overwrite, Selection, conform, with_weight
 from deltaic.connectors import Change, Connector, Delivery, Sink, Source
 
-_ICEBERG = Format("Iceberg", has_small_integers=False, has_times=True)
+_ICEBERG = Format("Iceberg", has_small_integers=False, has_times=True, loses_null_lists=True)
 #: The table property with the sink's writer, the number of its last change, and the snapshot after that.
+_FOREIGN_COLUMNS = "someone else has changed its columns; undo that, or delete all its rows"
+#: The file of a SQLite catalog. A copy of that names the same folders.
+_HOME = "deltaic.catalog"
 _RECEIPT = "deltaic.sink"
 
 
@@ -198,12 +202,16 @@ class IcebergSink(_Table, Sink):
             table = self._table = self._load()
             if not table:
                 return 0
-            noted, number, snapshot = json.loads(table.properties.get(_RECEIPT, "[null, 0, null]"))
+            home = Path(table.properties.get(_HOME, self._file or ""))
+            if self._file and home.exists() and not home.samefile(self._file):
+                raise InputError(f"it is a copy of {home}, and its table is among that one's files; name a new catalog")
+            noted, number, snapshot, columns = json.loads(table.properties.get(_RECEIPT, "[null, 0, null, null]"))
             later, is_complete = _snapshots_after(table, snapshot)
-            if noted == writer and (later or is_complete) and all(map(_is_compaction, later)):
+            has_its_rows = noted == writer and (later or is_complete) and all(map(_is_compaction, later))
+            if has_its_rows and columns == _columns_of(table.schema()):
                 return int(number)
             if any(len(batch) for batch in _read(table, table.scan().plan_files())):
-                raise InputError(FOREIGN_ROWS)
+                raise InputError(_FOREIGN_COLUMNS if has_its_rows else FOREIGN_ROWS)
             return 0
 
     def write(self, delivery: Delivery) -> None:
@@ -211,8 +219,10 @@ class IcebergSink(_Table, Sink):
         with _outages():
             table = self._table
             transaction = self._replace_rows(table, overwrite, delivery.whole) if table else self._create(overwrite)
-            receipt = [delivery.writer, delivery.number, transaction.table_metadata.current_snapshot_id]
-            transaction.set_properties({_RECEIPT: json.dumps(receipt)}).commit_transaction()
+            after = transaction.table_metadata
+            receipt = [delivery.writer, delivery.number, after.current_snapshot_id, _columns_of(after.schema())]
+            home = {_HOME: str(self._file)} if self._file else {}
+            transaction.set_properties({_RECEIPT: json.dumps(receipt), **home}).commit_transaction()
 
     def _create(self, overwrite: Overwrite) -> Transaction:
         rows = overwrite.rows()
@@ -248,12 +258,17 @@ class IcebergSink(_Table, Sink):
         return transaction
 
 
+def _columns_of(schema: Schema) -> list[str]:
+    """A catalog may give a new table's fields other ids, so those are left out."""
+    return [f"{field.name} {field.type}" for field in schema_to_pyarrow(schema, include_field_ids=False)]
+
+
 def _take_columns(transaction: Transaction, schema: pa.Schema) -> None:
     """Keeps the first columns that are as they should be, and makes the others anew."""
     old = transaction.table_metadata.schema()
     kept = 0
     for was, wanted in zip(schema_to_pyarrow(old, include_field_ids=False), schema, strict=False):
-        if was.name != wanted.name or not _ICEBERG.holds_as(was.type, wanted.type):
+        if was.name != wanted.name or not was.nullable or not _ICEBERG.holds_as(was.type, wanted.type):
             break
         kept += 1
     if kept < len(old.fields):

@@ -39,6 +39,8 @@ class Format:
     name: str
     has_small_integers: bool
     has_times: bool
+    #: Its library would write a NULL list of structs as an empty one.
+    loses_null_lists: bool = False
 
     def schema_for(self, schema: pa.Schema) -> pa.Schema:
         """With types that hold every value of these."""
@@ -77,6 +79,8 @@ class Format:
         elif pa.types.is_map(kind):
             self.check_values(values.values, column)
         elif pa.types.is_list(kind):
+            if self.loses_null_lists and pa.types.is_struct(kind.value_type) and values.null_count > 0:
+                raise InputError(f"{self.name} would lose a NULL list in the column {column}; make it [] by coalesce")
             self.check_values(values.flatten(), column)
         elif pa.types.is_temporal(kind) and values.null_count < len(values):
             is_date = pa.types.is_date(kind)

@@ -106,6 +106,8 @@ class Objects(ObjectStore):
 
     def get(self, stored: StoredObject, file: str) -> StoredObject | None:
         path = self._path(stored.uri)
+        if "?versionId=" in path:
+            raise OSError("its name would be taken for a version of another object; rename it")
         # A large object comes in several requests. They are of one version if it is the same before and after.
         for _ in range(_MOST_READS):
             try:

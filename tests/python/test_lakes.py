@@ -4,6 +4,7 @@ import datetime
 import decimal
 import json
 import random
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -349,3 +350,60 @@ def test_the_command_goes_from_one_lake_to_the_other():
         delta.delete("id = 3")
     source = ["--from", "iceberg://default/shop/orders", "--source-option", f"catalog.uri=sqlite:///{iceberg.uri}"]
     assert subprocess.check_output([sys.executable, "-m", "deltaic", *source, "FROM orders"]) == b'{"total":3}\n'
+
+
+def test_an_empty_partition_value_is_read_as_the_library_reads_it(store):
+    lake = lakes.Delta()
+    rows = {"id": [1, 2, 3], "part": ["", "x", None]}
+    lake.create(rows, partition_by=["part"])
+    store.sql(lake.source())
+    follow(store, lake)
+    lake.append(rows)
+    assert follow(store, lake) == ("incremental", 3, 3)
+
+
+def test_an_iceberg_sink_takes_an_empty_table_and_stops_while_others_have_moved_its_columns(store):
+    lake = lakes.Iceberg()
+    lake.create(pa.schema([pa.field("id", pa.int32(), nullable=False)]).empty_table())
+    store.sql(f"CREATE TABLE t AS SELECT 1 AS id, 'a' AS text, [{{'x': 1}}] AS nested; {lake.sink()} REFRESH")
+    with lake.table().update_schema() as update:
+        update.move_first("text")
+    with pytest.raises(deltaic.InputError, match="changed its columns"):
+        store.sql("INSERT INTO t VALUES (2, 'b', []); REFRESH")
+    with lake.table().update_schema() as update:
+        update.move_first("id")
+    store.refresh()
+    assert_equal(store, "t", lake)
+    with pytest.raises(deltaic.InputError, match="NULL list in the column nested"):
+        store.sql("INSERT INTO t VALUES (3, 'c', NULL); REFRESH")
+
+
+def test_a_delta_sink_finds_foreign_rows_whose_commit_is_forgotten(store):
+    lake = lakes.Delta()
+    store.sql(f"CREATE TABLE t AS SELECT 1::BIGINT AS id, 'a' AS text; {lake.sink()} REFRESH")
+    store.sql("UPDATE t SET text = 'c'; REFRESH; INSERT INTO t VALUES (2, 'b'); REFRESH")
+    lake.compact()
+    lake.forget_history()
+    store.sql("INSERT INTO t VALUES (3, 'd'); REFRESH")
+    lake.append(numbered(9))
+    lake.compact()
+    lake.forget_history()
+    with pytest.raises(deltaic.InputError, match="someone else"):
+        store.sql("INSERT INTO t VALUES (4, 'e'); REFRESH")
+
+
+def test_a_copied_project_writes_nothing_into_the_iceberg_table_of_its_original():
+    with deltaic.open("first/store") as store:
+        store.sql("""CREATE TABLE t AS SELECT 1 AS id;
+                     CREATE SINK k FROM t TO 'first/c.db' WITH (format = 'iceberg', table = 'a.t'); REFRESH""")
+    files = set(Path("first/a").rglob("*"))
+    shutil.copytree("first", "copy")
+    with deltaic.open("copy/store") as copy, pytest.raises(deltaic.InputError, match="copy of"):
+        copy.sql("INSERT INTO t VALUES (2); REFRESH")
+    assert set(Path("first/a").rglob("*")) == files != set()
+
+
+@pytest.mark.parametrize("option", ["storage.azure_storage_account_key = 'k'", "catalog.uri = 'postgresql://u:p@h/d'"])
+def test_no_credential_is_stored(store, option):
+    with pytest.raises(deltaic.QueryError, match="env:NAME"):
+        store.sql(f"CREATE SOURCE s FROM 'table' WITH (format = 'delta', {option})")

@@ -67,6 +67,10 @@ def test_a_replaced_object_is_treated_as_a_file_is(store, bucket):
         f"DROP SOURCE f; CREATE OR REPLACE SOURCE s FROM '{bucket.uri}/a.csv' WITH (on_replace = 'replace'); REFRESH"
     )
     assert rows(store) == [(1,), (5,)]
+    for last in (2, 25):
+        bucket.put("a.csv", f"n\n1\n{last}")
+        store.refresh()
+        assert rows(store) == [(1,), (last,)]
 
 
 def test_a_mirror_of_a_glob_equals_a_fresh_read(store, bucket, relay):

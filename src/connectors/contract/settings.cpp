@@ -202,9 +202,13 @@ void read_plugin_options(SettingsReader& in, PluginSettings& plugin) {
       return option.ends_with(word) || option.find(std::string(word) + "_access") != std::string::npos ||
              option.find(std::string(word) + "-access") != std::string::npos;
     };
+    static const std::regex kKey(
+        "(account|access|api|master|private|sas|sse).?key$|connection.string$|[._]sas$");
+    static const std::regex kPassword("://[^/@]*:[^/@]*@|[?&;](password|sig)=");
     if (!names_a_variable(value) &&
-        std::ranges::any_of(std::array{"password", "secret", "token", "credential", "passphrase"},
-                            is_in_name))
+        (std::ranges::any_of(std::array{"password", "secret", "token", "credential", "passphrase"},
+                             is_in_name) ||
+         std::regex_search(name, kKey) || std::regex_search(value.substr(0, 2000), kPassword)))
       in.refuse(name + " would be stored as it is; give it as 'env:NAME'");
   }
 }

@@ -145,6 +145,12 @@ class ObjectInput final : public Input {
     return std::move(fetched_.extract(objects[0].uri).mapped());
   }
 
+  /// As when `2,2` without a line end has been corrected to `2,25`.
+  static bool has_longer_last_record(const FileMark& mark, const OpenFile& file) {
+    return mark.ends_open && mark.offset == mark.read.size &&
+           file.read_at(mark.offset, 1).find_first_not_of("\r\n") == 0;
+  }
+
   /// Only its bytes tell whether an object has grown, or was replaced.
   void check_changed_objects() {
     fetched_.clear();
@@ -158,7 +164,7 @@ class ObjectInput final : public Input {
     for (std::uint64_t bytes = 0; !changed.empty(); changed.pop_front()) {
       FetchedObject fetched = take_first(changed);
       const FileMark mark = marks_.at(changed[0].uri);
-      if (fetched.file && !mark.starts(*fetched.file))
+      if (fetched.file && (!mark.starts(*fetched.file) || has_longer_last_record(mark, *fetched.file)))
         restart_file(bookmark_, mark, mark.path, " was replaced", settings_, surroundings_.warn, replaced_);
       bytes += fetched.object.size;
       if (bytes <= kFetchedBytes && kept.size() < kMostFetched) kept.emplace(mark.path, std::move(fetched));
