@@ -18,7 +18,7 @@ python3 -m venv venv
 venv/bin/pip install --quiet --disable-pip-version-check dist/*.whl
 package=$(echo venv/lib/python*/site-packages/deltaic)
 borrowed=$(ldd "$package/bin/deltaic" "$package"/*.so | grep '=>' | grep -v "$scratch/venv" |
-  grep -Ev 'lib(c|m|dl|rt|pthread|z|gcc_s|stdc\+\+)\.so' || true)
+  grep -Ev 'lib(c|m|dl|rt|resolv|pthread|z|gcc_s|stdc\+\+)\.so' || true)
 [ -z "$borrowed" ] || { echo "The wheel does not carry:$borrowed"; exit 1; }
 venv/bin/python -c 'import deltaic; assert deltaic.open().sql("SELECT 6 * 7").arrow()[0].to_pylist() == [42]'
 venv/bin/deltaic demo
