@@ -25,10 +25,13 @@ endef
 # dbt has requirements of its own, so it gets an environment of its own. It must send no statistics.
 DBT := DO_NOT_TRACK=1 PYTHONPATH=$(PYTHONPATH):$(CURDIR)/dbt-deltaic build/dbt/bin/python
 
+# Many tests wait for a server or for the clock, so there is one more than there are cores.
+WORKERS := $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
+
 test: build build/dbt/installed
 	$(BUILD)/deltaic_tests --gtest_brief=1
 	$(BUILD)/deltaic_torture --gtest_brief=1
-	pytest -n auto --dist loadgroup
+	pytest -n $(WORKERS) --dist loadgroup
 	$(call with_tiny_sizes,1)
 	$(DBT) -m pytest -n auto --dist loadscope dbt-deltaic/tests
 
