@@ -1,6 +1,7 @@
 """Tests of data, and what a run that fails leaves behind."""
 
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import duckdb
@@ -9,7 +10,7 @@ import pytest
 import deltaic
 from jobs import Job, append, parsed
 from projects import SOURCE, kinds, put, run, stored, version
-from serving import Server
+from serving import Server, events
 
 TABLES = """CREATE TABLE parent (id INT, part INT); CREATE TABLE child (id INT, "odd ""name" INT, state VARCHAR);"""
 SHORT_FORMS = {
@@ -81,7 +82,8 @@ def test_a_failing_test_rolls_the_run_back_and_shows_everywhere(cli):
     with Server(".deltaic") as server:
         assert server.get("/health")[0] == 503
         assert 'deltaic_failing{name="p",kind="run"} 1' in server.get("/metrics")[1]
-        assert server.get("/page/objects")[0] == 200
+        with closing(events(server.port, f"/page/objects?token={server.token}")) as overviews:
+            assert '"kind":"run"' in next(filter(None, overviews))["data"]
         put("in/2.csv", "a\n5\n")
         run()
         assert server.get("/health")[0] == 200
