@@ -119,12 +119,14 @@ class OpenSink:
 class OpenObjects:
     def __init__(self, name: str, uri: str) -> None:
         self._objects: ObjectStore = _make(_registered[name].objects, name, uri, {})
-        self.put = self._objects.put
         self.remove = self._objects.remove
 
     def list(self, uri: str) -> builtins.list[StoredObject] | None:
         found = self._objects.list(uri)
         return None if found is None else [*found]
+
+    def put(self, file: str, uri: str) -> None:
+        self._objects.put(file, uri)
 
     def get(self, uri: str, size: int, version: str, file: str) -> StoredObject | None:
         return self._objects.get(StoredObject(uri, size, version), file)

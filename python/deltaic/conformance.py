@@ -36,6 +36,7 @@ def check_source(
     *,
     options: Mapping[str, str] | None = None,
     removes: bool = False,
+    lists_columns: bool = True,
     setup: str = "",
     kills: int = 12,
     seed: int = 0,
@@ -43,8 +44,9 @@ def check_source(
     """`change(added, removed)` changes the rows at `uri`, of which there are none at first.
 
     Rows are removed only with `removes`. `setup` is Python that each process runs first, such as to register the
-    connector.
+    connector. Without `lists_columns`, the source is left to find its columns.
     """
+    columns = "(id BIGINT, text VARCHAR)" if lists_columns else ""
     with _Trial(setup, seed, removes, repeats=not removes) as trial:
 
         def step() -> None:
@@ -57,7 +59,7 @@ def check_source(
 
         step()
         trial.run(
-            f"CREATE SOURCE copy (id BIGINT, text VARCHAR) FROM {_literal(uri)}{_with(options)};"
+            f"CREATE SOURCE copy {columns} FROM {_literal(uri)}{_with(options)};"
             "CREATE MATERIALIZED VIEW counted AS SELECT id, text, count(*) FROM copy GROUP BY ALL"
         )
         trial.kill_and_resume(kills, step, verify, ("in a change", "", "after a change", ""))
@@ -178,13 +180,15 @@ class _Trial:
         print(aim, statements.encode().hex(), sep=":", file=self._process.stdin, flush=True)
         return self._process
 
-    def run(self, statements: str, aim: str = "") -> None:
+    def run(self, statements: str, aim: str = "") -> bool:
+        """Returns whether the process is still there."""
         process = self._send(aim, statements)
         assert process.stdout
         lines = (line for line in process.stdout if line.startswith(_ANSWER))
-        answer = next(lines, f"{_ANSWER}{'' if aim else 'the process ended'}").removeprefix(_ANSWER).strip()
-        if answer:
-            raise AssertionError(f"after {self._last_event}: {answer} (seed {self._seed})")
+        line = next(lines, "")
+        if failure := line.removeprefix(_ANSWER).strip() if line or aim else "the process ended":
+            raise AssertionError(f"after {self._last_event}: {failure} (seed {self._seed})")
+        return bool(line)
 
     def _kill(self) -> None:
         if process := self._process:
@@ -208,9 +212,11 @@ class _Trial:
             aim = aims[number % len(aims)]
             if aim == _AT_A_LINE:
                 aim += str(next(lines))
-            if aim:
-                self.run("REFRESH", aim)
-            else:
+            # No such place is in a connector that is not written in Python, and not each write runs each line.
+            if aim and self.run("REFRESH", aim):
+                aim = ""
+                step()
+            if not aim:
                 self._send("", "REFRESH")
                 time.sleep(self._random.uniform(0, duration))
             self._kill()
@@ -267,6 +273,14 @@ def _serve(folder: str) -> None:
             sys.settrace(None)
         reach("after a write")
 
+    put = _plugins.OpenObjects.put
+
+    def putting(opened: _plugins.OpenObjects, file: str, uri: str) -> None:
+        reach("before a write")
+        put(opened, file, uri)
+        reach("after a write")
+
+    _plugins.OpenObjects.put = putting  # type: ignore[method-assign, assignment]
     _plugins.OpenSource.next = reading  # type: ignore[method-assign, assignment]
     _plugins.OpenSink.write = writing  # type: ignore[method-assign, assignment]
     store = deltaic.open(folder)

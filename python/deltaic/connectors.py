@@ -83,7 +83,8 @@ class Sink(ABC):
     def last_completed(self, writer: str) -> int | None:
         """The number of the last change that the destination has from this writer, or zero.
 
-        A sink that cannot tell returns None, and may be given a change again.
+        A sink that cannot tell returns None, and may be given a change again. One that mirrors is also asked when
+        there is no change to write.
         """
         return None
 

@@ -265,7 +265,8 @@ void RefreshRun::read_sources(store::Transaction& transaction) {
     if (look_ups_are_read && streams::is_stream(transaction, id)) read(id);
   }
   for (const ObjectId id : scope_->sources) {
-    if (!held_.contains(id) && connection_.endpoints().source(*transaction.get(id)).is_idle())
+    if (!held_.contains(id) && !request_.unread.contains(id) &&
+        connection_.endpoints().source(*transaction.get(id)).is_idle())
       streams::catch_up_with_other_streams(transaction, id);
   }
 }

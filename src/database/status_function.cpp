@@ -2,6 +2,7 @@
 
 #include "connectors/files/file_bookmark.hpp"
 #include "connectors/files/listing.hpp"
+#include "connectors/plugins/object_input.hpp"
 #include "sql/catalog.hpp"
 #include "sql/definitions.hpp"
 #include "sql/errors.hpp"
@@ -31,11 +32,11 @@ std::optional<std::uint64_t> rows_written(const store::Transaction& transaction,
 std::optional<std::uint64_t> unread_files(const store::Object& object) try {
   if (!object.definition->is_source()) return std::nullopt;
   const auto settings = connectors::SourceSettings::of(*object.definition);
-  if (!settings.reads_files() || settings.reads_objects() || connectors::is_pipe(settings.uri))
-    return std::nullopt;
+  if (!settings.reads_files() || connectors::is_pipe(settings.uri)) return std::nullopt;
   auto bookmark = connectors::FileBookmark::decode(streams::input_bookmark(object));
   bookmark.move_to(settings.uri);
-  return bookmark.count_unread();
+  return settings.reads_objects() ? connectors::count_unread_objects(settings, bookmark)
+                                  : bookmark.count_unread();
 } catch (const InputError&) {
   return std::nullopt;
 }

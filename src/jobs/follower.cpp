@@ -15,6 +15,8 @@ using SteadyClock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds kShortestPause{20};
 constexpr std::chrono::seconds kLongestPause{2};
+/// Each request to another system may have its price.
+constexpr std::chrono::seconds kShortestRest{1};
 /// Once asked to stop, a job that is waiting for a broker gives up its round after this long.
 constexpr std::chrono::seconds kGrace{1};
 
@@ -62,7 +64,8 @@ bool Follower::round() {
     run_.emplace(connection_,
                  database::RefreshRequest{.feeds_sinks = mode_.feeds_sinks,
                                           .needs_news = is_as_before && (is_paced_ || !mode_.is_following),
-                                          .is_paced = is_paced_});
+                                          .is_paced = is_paced_,
+                                          .unread = is_paced_ ? resting_ : std::set<store::ObjectId>()});
   }
   is_over_ = true;
   const auto start = SteadyClock::now();
@@ -106,6 +109,7 @@ Follower::Ending Follower::look_around(bool ends_refresh) {
   Ending ending{true, true};
   bool has_stream = false;
   bool has_sink = false;
+  std::set<store::ObjectId> resting;
   StreamStatus status = totals_;
   store::Time watermark = store::kEndOfTime;
   connection_.run(database::Connection::Intent::kMayWrite, [&](const store::Transaction& transaction) {
@@ -127,6 +131,7 @@ Follower::Ending Follower::look_around(bool ends_refresh) {
           ending.sources &= backlog.is_last;
         }
         const std::string& uri = reader.settings().uri;
+        if (ends_refresh && lets_rest(id, reader.settings())) resting.insert(id);
         std::error_code unknown;
         ending.has_pipe |= uri == connectors::kStandardStream || std::filesystem::is_fifo(uri, unknown);
         status.rows_in += run_->rows_read_by(id);
@@ -142,10 +147,23 @@ Follower::Ending Follower::look_around(bool ends_refresh) {
   if (watermark != store::kNoTime && watermark != store::kEndOfTime)
     status.watermark = store::describe_time(watermark);
   if (ends_refresh) totals_ = {status.rows_in, status.rows_out};
+  if (ends_refresh) resting_ = std::move(resting);
   if (options_.on_status) options_.on_status(status);
   ending.sources &= !options_.is_endless && (has_stream || !ending.waits_for_clock);
   ending.sinks &= has_sink && !options_.is_endless;
   return ending;
+}
+
+bool Follower::lets_rest(store::ObjectId source, const connectors::SourceSettings& settings) {
+  const bool is_elsewhere = settings.is_plugged() || settings.reads_objects();
+  // Rows that are held back must be read again by each refresh.
+  if (!(is_elsewhere || settings.poll_interval) || is_held_back_ || run_->rows_read_by(source) > 0)
+    return false;
+  if (!resting_.contains(source)) quiet_[source] = {SteadyClock::now(), idle_work_};
+  const auto& [since, work] = quiet_.at(source);
+  const SteadyClock::duration rest = std::max<SteadyClock::duration>(4 * work, kShortestRest);
+  const auto waited = std::chrono::duration_cast<std::chrono::microseconds>(SteadyClock::now() - since);
+  return settings.poll_interval ? waited.count() < *settings.poll_interval : waited < rest;
 }
 
 void Follower::pause() const {

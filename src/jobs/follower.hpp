@@ -1,5 +1,6 @@
 #pragma once
 
+#include "connectors/contract/settings.hpp"
 #include "database/refresh.hpp"
 #include "jobs/watch.hpp"
 
@@ -50,6 +51,8 @@ class Follower {
     bool waits_for_clock = false;
   };
   Ending look_around(bool ends_refresh);
+  /// Whether the source had nothing new so recently that the next refresh leaves it alone.
+  bool lets_rest(store::ObjectId source, const connectors::SourceSettings& settings);
   void pause() const;
 
   database::Connection& connection_;
@@ -65,6 +68,11 @@ class Follower {
   bool is_held_back_ = false;
   /// How long the last refresh took, if it found nothing.
   std::chrono::steady_clock::duration idle_work_{};
+  /// For each source whose last look found nothing: when that was, and how long its refresh took.
+  std::map<store::ObjectId,
+           std::pair<std::chrono::steady_clock::time_point, std::chrono::steady_clock::duration>>
+      quiet_;
+  std::set<store::ObjectId> resting_;
   /// Of the refreshes that are over.
   StreamStatus totals_;
 };

@@ -147,6 +147,8 @@ def records_in(key, content):
         long("s3", "out.parquet", {}),
         long("disk", "out/", {}),
         long("disk", "out.ndjson", {}),
+        long("disk", "out.csv", {}),
+        long("disk", "out.avro", {}),
         long("disk", "out.parquet", {}),
     ],
     indirect=["place"],
@@ -192,6 +194,22 @@ def test_a_source_of_a_lake(lake):
 )
 def test_a_sink_to_a_lake(lake, options):
     check_sink(lake.uri, lambda: lake.read().to_pylist(), options=lake.options | options, kills=KILLS)
+
+
+@IS_LONG
+def test_a_mirror_of_another_store(store, tmp_path):
+    store.sql("CREATE TABLE t (id BIGINT, text VARCHAR)")
+
+    def change(added, removed):
+        with store.transaction():
+            for row in removed:
+                first = "SELECT min(rowid) FROM t WHERE id = ? AND text IS NOT DISTINCT FROM ?"
+                store.sql(f"DELETE FROM t WHERE rowid = ({first})", list(row))
+            for row in added:
+                store.sql("INSERT INTO t VALUES (?, ?)", list(row))
+
+    options = {"format": "deltaic", "table": "t"}
+    check_source(str(tmp_path / "store"), change, options=options, removes=True, lists_columns=False, kills=KILLS)
 
 
 @IS_LONG

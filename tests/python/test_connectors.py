@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,7 +13,7 @@ import pytest
 import deltaic
 import log_connector
 from deltaic.connectors import Change, Connector, Sink, Source, register
-from jobs import eventually
+from jobs import append, eventually
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -20,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.fixture
 def far():
     """Registers `far://` and `feed://`, which give `far.changes` and note what they are given in `far.written`."""
-    state = SimpleNamespace(changes=[], written=[], options=None, failure=None, tells=True, whole=None)
+    state = SimpleNamespace(changes=[], written=[], options=None, failure=None, tells=True, whole=None, looks=0)
 
     class Table(Source):
         def __init__(self, uri, colour="", password=""):
@@ -32,6 +33,7 @@ def far():
             )
 
         def changes(self, position):
+            state.looks += 1
             if state.failure:
                 raise state.failure
             if position is None and isinstance(state.whole, dict):
@@ -220,6 +222,28 @@ def test_following_waits_out_an_outage(store, far):
     assert [each.rows for each in far.written] == [[(1, 1)], [(2, 1)]]
 
 
+@pytest.mark.parametrize("option", ["", "WITH (poll_interval = '1 hour')"])
+def test_a_follower_lets_a_quiet_source_rest_while_others_go_on(store, far, option):
+    far.give({"id": [1]})
+    append("near.csv", "id\n1\n")
+    store.sql(f"CREATE SOURCE s FROM 'far://a' {option}; CREATE SOURCE near FROM 'near.csv'; REFRESH")
+    far.looks, start = 0, time.monotonic()
+    follower = threading.Thread(target=store.follow)
+    follower.start()
+    try:
+        for count in range(2, 8):
+            append("near.csv", "1\n")
+            eventually(lambda count=count: len(ids(store, "near")) == count)
+        assert 1 <= far.looks <= 1 + (0 if option else time.monotonic() - start)
+        far.give({"id": [2]})
+        if option:
+            store.refresh()
+        eventually(lambda: ids(store) == [1, 2])
+    finally:
+        store.close()
+        follower.join()
+
+
 def test_a_mirroring_sink_is_given_all_rows_when_it_cannot_go_on(store, far):
     store.sql(
         "CREATE TABLE t (id INTEGER PRIMARY KEY); INSERT INTO t VALUES (1), (2); CREATE SINK k FROM t TO 'far://a'"
@@ -252,13 +276,14 @@ def test_a_number_always_has_the_same_rows(store, far, tells):
     far.failure = ValueError("not now")
     with pytest.raises(deltaic.InputError, match="not now"):
         store.refresh()
-    far.failure = None
+    far.failure, failed = None, far.last.number
     store.sql(
         "DELETE FROM t WHERE id = 0; DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (9); DELETE FROM t WHERE id = 9"
     )
     store.sql("CALL compact(); REFRESH")
-    first, second = (1, [(0, 1), (1, 1), (2, 1)]), (2, [(0, -1), (1, -1)])
-    assert [(each.number, each.rows) for each in far.written] == ([(2, [(2, 1)])] if tells else [first, second])
+    first, second = (True, [(0, 1), (1, 1), (2, 1)]), (False, [(0, -1), (1, -1)])
+    written = [(each.number == failed, each.rows) for each in far.written]
+    assert written == ([(False, [(2, 1)])] if tells else [first, second])
 
 
 def test_columns_that_a_sink_cannot_take_are_refused_at_the_statement(store, far):

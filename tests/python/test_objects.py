@@ -43,7 +43,10 @@ def test_only_new_and_changed_objects_are_fetched(store, bucket, relay):
     relay.fetched()
     bucket.put("in/a.csv", "n\n1\n3\n")
     bucket.put("in/c + é%20.csv", "n\n4\n")
+    unread = "SELECT unread_files FROM deltaic_status()"
+    assert rows(store, unread) == [(2,)]
     store.sql("REFRESH; REFRESH")
+    assert rows(store, unread) == [(0,)]
     assert relay.fetched() == ["in/a.csv", "in/c%20%2B%20%C3%A9%2520.csv"]
     bucket.remove("in/a.csv")
     store.refresh()
@@ -232,6 +235,33 @@ def test_a_sink_writes_each_row_once_though_answers_are_lost(store, bucket, rela
     store.sql(f"CREATE SOURCE s FROM '{bucket.uri}/{name}'; REFRESH s")
     assert rows(store, "SELECT n, g FROM s") == rows(store, "FROM t")
     assert not bucket.keys("out/.writing")
+
+
+def test_the_drafts_of_a_killed_sink_go_and_those_of_a_living_one_stay(store, bucket, relay, monkeypatch, tmp_path):
+    drafts = tmp_path / "drafts"
+    drafts.mkdir()
+    monkeypatch.setenv("TMPDIR", str(drafts))
+    store.sql(f"CREATE TABLE t AS SELECT 1 AS n; CREATE SINK k FROM t TO '{bucket.uri}/own/'")
+    is_putting, is_killed = threading.Event(), threading.Event()
+
+    def meddle(method, path, send):
+        if method == "PUT" and "/other/" in path:
+            is_putting.set()
+            is_killed.wait(60)
+        return send()
+
+    relay.meddle = meddle
+    script = f"CREATE TABLE t AS SELECT 1 AS n; CREATE SINK k FROM t TO '{bucket.uri}/other/'; REFRESH"
+    with subprocess.Popen([sys.executable, "-m", "deltaic", "sql", "--store", "other", script]) as other:
+        try:
+            assert is_putting.wait(60)
+            store.refresh()
+            assert len(list(drafts.glob("deltaic-draft-*/*.parquet"))) == 1
+        finally:
+            other.kill()
+    is_killed.set()
+    store.sql(f"CREATE SINK j FROM t TO '{bucket.uri}/more/'; REFRESH")
+    assert list(drafts.iterdir()) == []
 
 
 def test_a_sink_leaves_the_objects_of_others_alone(store, bucket):

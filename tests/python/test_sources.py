@@ -89,8 +89,19 @@ def test_a_last_line_without_its_end_waits_and_says_so(store):
     store.sql("ALTER SOURCE s SET (complete_files = true)")
     assert numbers(store) == [1, 2]
     append("s.csv", "3\n")
-    with pytest.raises(deltaic.InputError, match="line 3 has grown"):
+    with pytest.raises(deltaic.InputError, match=r"line 3 has grown.*on_replace = 'replace'"):
         store.refresh()
+    store.sql("ALTER SOURCE s SET (on_replace = 'replace')")
+    assert numbers(store) == [1, 23]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_last_record_that_has_grown_is_a_correction(store, encoding):
+    for number, (text, wanted) in enumerate([("2", [2]), ("25", [25]), ("25\n3", [3, 25]), ("25\n31\n", [25, 31])]):
+        Path("s.csv").write_text(f"n\n{text}", encoding)
+        if number == 0:
+            store.sql("CREATE SOURCE s FROM 's.csv' WITH (complete_files = true, on_replace = 'replace')")
+        assert sorted(numbers(store)) == wanted
 
 
 @pytest.mark.parametrize("uri", ["logs/app.log", "logs"])

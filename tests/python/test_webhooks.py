@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import shutil
 import ssl
 import subprocess
 import sys
@@ -121,6 +122,19 @@ def test_a_receiver_that_passes_over_known_keys_has_each_change_once_through_kil
 def test_it_passes_the_conformance_suite(receiver, options):
     kills = int(os.environ.get("DELTAIC_KILLS", "2"))
     check_sink(receiver.address, receiver.rows, options={"secret": "env:HOOK", **options}, kills=kills)
+
+
+def test_a_restored_store_gives_no_new_change_a_key_that_was_used(receiver):
+    with deltaic.open("shop") as store:
+        add_sink(store, receiver.address)
+        store.sql("ALTER TABLE t ADD COLUMN clock TIMETZ; REFRESH")
+        store.backup("saved")
+        store.sql("INSERT INTO t (id) VALUES (2); REFRESH")
+    shutil.rmtree("shop")
+    shutil.move("saved", "shop")
+    with deltaic.open("shop") as store:
+        store.sql("INSERT INTO t (id, clock) VALUES (3, '10:00:00+02'); REFRESH")
+    assert [(row["id"], row["clock"]) for row in receiver.rows()] == [(1, None), (2, None), (3, "10:00:00+02")]
 
 
 def test_rows_go_only_where_they_are_private_and_signed(store, receiver, cli, monkeypatch):

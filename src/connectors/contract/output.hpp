@@ -50,6 +50,9 @@ class Output {
   /// Whether a delivery that was begun, and is not known to have arrived, must come again with the same rows.
   virtual bool repeats_deliveries() const { return false; }
 
+  /// For when there is nothing to deliver. It throws `NeedsAllRows` if its table has lost its rows meanwhile.
+  virtual void check_rows() {}
+
   struct Columns {
     std::vector<std::string> names;
     Types types;

@@ -189,6 +189,7 @@ void read_row_settings(SettingsReader& in, SourceSettings& source) {
   source.new_columns = new_columns.value_or(source.declared.empty() ? NewColumns::kAdd : NewColumns::kIgnore);
   source.types = in.with_prefix("type.");
   source.idle_timeout = in.span("idle_timeout");
+  source.poll_interval = in.span("poll_interval");
 }
 
 /// Call last, since it takes all the options that are left.

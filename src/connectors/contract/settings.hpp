@@ -54,8 +54,9 @@ struct SourceSettings {
   bool has_chosen_new_columns = false;
   /// The SQL types of some columns of a source whose others are inferred.
   Settings types;
-  /// In microseconds.
+  /// Both in microseconds.
   std::optional<store::Time> idle_timeout;
+  std::optional<store::Time> poll_interval;
 
   std::optional<std::string> encoding;
   std::optional<char> delimiter;

@@ -70,6 +70,19 @@ void FileMark::move_to(const std::string& new_path) {
   is_done = is_unchecked = is_gone = false;
 }
 
+bool FileMark::has_longer_last_record(const OpenFile& file) const {
+  if (!ends_open) return false;
+  TextStream text(file, framing.encoding.empty() ? std::nullopt : std::optional(framing.encoding));
+  const std::uint64_t end = file.status().size;
+  std::string next;
+  try {
+    for (bool has_more = text.skip(offset, end); has_more && next.empty();)
+      has_more = text.read(next, TextStream::kTellingBytes, end);
+  } catch (const WrongEncoding&) {  // NOLINT(bugprone-empty-catch): reading the file reports it.
+  }
+  return next.find_first_not_of("\r\n") == 0;
+}
+
 void FileMark::write(store::RecordWriter& out) const {
   out.bytes(path);
   for (const std::uint64_t number : {status.inode, status.size, static_cast<std::uint64_t>(status.changed),

@@ -80,6 +80,8 @@ struct FileMark {
   }
   /// Whether the file starts with every byte that was read.
   bool starts(const OpenFile& file) const { return read.starts(file) && digest.starts(file); }
+  /// Whether a record that was taken without its line end goes on, as when `2,2` was corrected to `2,25`.
+  bool has_longer_last_record(const OpenFile& file) const;
 
   void write(store::RecordWriter& out) const;
   static FileMark from(store::RecordReader& in);

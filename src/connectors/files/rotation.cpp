@@ -308,6 +308,15 @@ void follow_files(FileBookmark& bookmark, Listing& files, const SourceSettings& 
   for (const auto& [mark, found] : taken) follower.add_unseen_rotations(mark, found);
   for (FileMark& mark : gone) bookmark.marks.emplace(mark.path, mark);
   follower.finish();
+  for (const auto& [path, status] : files) {
+    const auto known = bookmark.marks.find(path);
+    if (known == bookmark.marks.end() || !known->second.ends_open || known->second.status == status) continue;
+    const FileMark mark = known->second;
+    if (mark.is_rotated || !status_of(path) || !mark.has_longer_last_record(OpenFile(path, O_RDONLY)))
+      continue;
+    restart_file(bookmark, mark, path, " line " + std::to_string(mark.line) + " has grown", settings, warn,
+                 replaced);
+  }
 }
 
 void compare_files(FileBookmark& bookmark, const Listing& files, ReplacedFiles& replaced) {

@@ -21,6 +21,20 @@ FileStatus status_for(const StoredObject& object) {
   return {.inode = hash64(object.version), .size = object.size};
 }
 
+/// In the order of their names.
+std::vector<StoredObject> list_objects(const Objects& objects, const std::string& uri) {
+  const std::string folder = folder_of_glob(uri);
+  auto found = objects.list(folder);
+  if (!found) throw InputError("there is no bucket or folder for " + folder);
+  std::erase_if(*found, [&](const StoredObject& object) { return !would_list(uri, object.uri); });
+  std::ranges::sort(*found, {}, &StoredObject::uri);
+  return std::move(*found);
+}
+
+bool is_read(const FileMark& mark, const StoredObject& object) {
+  return mark.is_done && mark.status == status_for(object);
+}
+
 class ObjectInput final : public Input {
  public:
   ObjectInput(const SourceSettings& settings, const std::string& bookmark, Surroundings& surroundings)
@@ -100,13 +114,7 @@ class ObjectInput final : public Input {
   bool is_mirror() const { return settings_.mode != SourceSettings::Mode::kAppend; }
 
   void list() {
-    const std::string folder = folder_of_glob(settings_.uri);
-    auto found = objects_.list(folder);
-    if (!found) throw InputError("there is no bucket or folder for " + folder);
-    listed_ = std::move(*found);
-    std::erase_if(listed_,
-                  [&](const StoredObject& object) { return !would_list(settings_.uri, object.uri); });
-    std::ranges::sort(listed_, {}, &StoredObject::uri);
+    listed_ = list_objects(objects_, settings_.uri);
     files_.clear();
     for (const StoredObject& object : listed_)
       files_.emplace_hint(files_.end(), object.uri, status_for(object));
@@ -116,7 +124,7 @@ class ObjectInput final : public Input {
     queue_.clear();
     for (const StoredObject& object : listed_) {
       const FileMark& mark = marks_.try_emplace(object.uri, FileMark{object.uri}).first->second;
-      if (!mark.is_done || mark.status != status_for(object)) queue_.push_back(object);
+      if (!is_read(mark, object)) queue_.push_back(object);
     }
     copies_.clear();
     if (queue_.empty()) return;
@@ -145,12 +153,6 @@ class ObjectInput final : public Input {
     return std::move(fetched_.extract(objects[0].uri).mapped());
   }
 
-  /// As when `2,2` without a line end has been corrected to `2,25`.
-  static bool has_longer_last_record(const FileMark& mark, const OpenFile& file) {
-    return mark.ends_open && mark.offset == mark.read.size &&
-           file.read_at(mark.offset, 1).find_first_not_of("\r\n") == 0;
-  }
-
   /// Only its bytes tell whether an object has grown, or was replaced.
   void check_changed_objects() {
     fetched_.clear();
@@ -164,7 +166,7 @@ class ObjectInput final : public Input {
     for (std::uint64_t bytes = 0; !changed.empty(); changed.pop_front()) {
       FetchedObject fetched = take_first(changed);
       const FileMark mark = marks_.at(changed[0].uri);
-      if (fetched.file && (!mark.starts(*fetched.file) || has_longer_last_record(mark, *fetched.file)))
+      if (fetched.file && (!mark.starts(*fetched.file) || mark.has_longer_last_record(*fetched.file)))
         restart_file(bookmark_, mark, mark.path, " was replaced", settings_, surroundings_.warn, replaced_);
       bytes += fetched.object.size;
       if (bytes <= kFetchedBytes && kept.size() < kMostFetched) kept.emplace(mark.path, std::move(fetched));
@@ -227,6 +229,14 @@ class ObjectInput final : public Input {
 std::unique_ptr<Input> open_object_input(const SourceSettings& settings, const std::string& bookmark,
                                          Surroundings& surroundings) {
   return std::make_unique<ObjectInput>(settings, bookmark, surroundings);
+}
+
+std::uint64_t count_unread_objects(const SourceSettings& settings, const FileBookmark& bookmark) {
+  const Objects objects(settings.uri, settings.plugin.package);
+  return std::ranges::count_if(list_objects(objects, settings.uri), [&](const StoredObject& object) {
+    const auto mark = bookmark.marks.find(object.uri);
+    return object.size > 0 && (mark == bookmark.marks.end() || !is_read(mark->second, object));
+  });
 }
 
 }  // namespace deltaic::connectors

@@ -9,6 +9,7 @@
 #include "connectors/files/file_mark.hpp"
 #include "connectors/files/file_output.hpp"
 #include "connectors/files/parquet_output.hpp"
+#include "connectors/plugins/draft_folder.hpp"
 #include "connectors/plugins/objects.hpp"
 
 namespace deltaic::connectors {
@@ -16,29 +17,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// For its owner alone.
-class DraftFolder {
- public:
-  DraftFolder() {
-    std::string name = fs::temp_directory_path() / "deltaic-draft-XXXXXX";
-    if (mkdtemp(name.data()) == nullptr)
-      throw InputError("cannot create " + name + ": " + std::strerror(errno));
-    path = name;
-  }
-  DraftFolder(const DraftFolder&) = delete;
-  DraftFolder& operator=(const DraftFolder&) = delete;
-  ~DraftFolder() {
-    std::error_code ignored;
-    fs::remove_all(path, ignored);
-  }
-
-  fs::path path;
-};
-
 class ObjectOutput : public Output {
  public:
   ObjectOutput(const SinkSettings& settings, Surroundings& surroundings)
-      : settings_(settings), surroundings_(surroundings), objects_(settings.uri, settings.plugin.package) {}
+      : settings_(settings), surroundings_(surroundings), objects_(settings.uri, settings.plugin.package) {
+    DraftFolder::remove_abandoned();
+  }
 
   /// A put that was cut short may still land, and must then have the rows of the one that follows it.
   bool repeats_deliveries() const final { return !settings_.replaces_all; }
@@ -78,13 +62,13 @@ class ReplacedObject final : public ObjectOutput {
   }
 
   std::optional<std::string> begin(const Columns& columns) override {
-    draft(open_parquet_draft(settings_, folder_.emplace().path, "all", surroundings_), columns);
+    draft(open_parquet_draft(settings_, folder_.emplace().path(), "all", surroundings_), columns);
     return kOwn;
   }
 
   std::string finish() override {
     draft_->finish();
-    uncertainly([&] { objects_.put(folder_->path / "all.parquet", settings_.uri); });
+    uncertainly([&] { objects_.put(folder_->path() / "all.parquet", settings_.uri); });
     folder_.reset();
     return kOwn;
   }
@@ -186,7 +170,7 @@ class ObjectParts final : public ObjectOutput {
   }
 
   std::optional<std::string> begin(const Columns& columns) override {
-    const fs::path& folder = folder_.emplace().path;
+    const fs::path& folder = folder_.emplace().path();
     if (settings_.format == OutputFormat::kParquet) {
       draft(open_parquet_draft(settings_, folder, part(), surroundings_), columns);
     } else {
@@ -250,18 +234,18 @@ class ObjectParts final : public ObjectOutput {
   void deliver() {
     check_receipt(read_receipt());
     std::vector<std::string> names;
-    for (const auto& entry : fs::recursive_directory_iterator(folder_->path)) {
-      if (entry.is_regular_file()) names.push_back(entry.path().lexically_relative(folder_->path));
+    for (const auto& entry : fs::recursive_directory_iterator(folder_->path())) {
+      if (entry.is_regular_file()) names.push_back(entry.path().lexically_relative(folder_->path()));
     }
     const bool is_staged = !settings_.partition_by.empty();
     const auto staged = [&](std::size_t i) { return stage_ + "/" + names[i] + std::string(kStaged); };
     if (is_staged) {
       request_together(names.size(),
-                       [&](std::size_t i) { objects_.put(folder_->path / names[i], staged(i)); });
+                       [&](std::size_t i) { objects_.put(folder_->path() / names[i], staged(i)); });
       write_receipt();
     }
     request_together(names.size(), [&](std::size_t i) {
-      objects_.put(folder_->path / names[i], settings_.uri + "/" + names[i]);
+      objects_.put(folder_->path() / names[i], settings_.uri + "/" + names[i]);
       if (is_staged) objects_.remove(staged(i));
     });
     if (!is_staged) write_receipt();

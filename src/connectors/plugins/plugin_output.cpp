@@ -1,5 +1,7 @@
 #include "connectors/plugins/plugin_output.hpp"
 
+#include <chrono>
+
 #include <duckdb/common/types/uuid.hpp>
 
 #include "connectors/contract/uri.hpp"
@@ -11,14 +13,12 @@ namespace deltaic::connectors {
 namespace {
 
 /// Refuses what would reach the connector as text.
-Rows exact_arrow(duckdb::ClientContext& context, const std::vector<std::string>& names,
-                 std::shared_ptr<const duckdb::ColumnDataCollection> rows) {
+void check_fits_arrow(const std::vector<std::string>& names, const duckdb::ColumnDataCollection& rows) {
   for (std::size_t i = 0; i < names.size(); ++i) {
-    if (sql::is_exact_in_arrow(*rows, i)) continue;
-    throw InputError("Arrow cannot hold the column " + names[i] + " (" + rows->Types()[i].ToString() +
+    if (sql::is_exact_in_arrow(rows, i)) continue;
+    throw InputError("Arrow cannot hold the column " + names[i] + " (" + rows.Types()[i].ToString() +
                      ") exactly; cast it to another type");
   }
-  return sql::to_arrow({context.shared_from_this(), names, std::move(rows)});
 }
 
 /// Its bookmark has the writer's name, the numbers of the last change that is known to have arrived and of
@@ -26,11 +26,12 @@ Rows exact_arrow(duckdb::ClientContext& context, const std::vector<std::string>&
 /// that lands late is never taken for the one that replaced it.
 class PluginOutput final : public Output {
  public:
-  PluginOutput(const SinkSettings& settings, const std::string& bookmark, Surroundings& surroundings)
+  PluginOutput(std::unique_ptr<Sink> sink, std::string place, const SinkSettings& settings,
+               const std::string& bookmark, Surroundings& surroundings)
       : settings_(settings),
-        place_(shown_path(settings.uri)),
+        place_(std::move(place)),
         context_(surroundings.context),
-        sink_(open_sink(settings.uri, settings.plugin)) {
+        sink_(std::move(sink)) {
     store::RecordReader in(bookmark);
     writer_ = bookmark.empty() ? duckdb::UUID::ToString(duckdb::UUID::GenerateRandomUUID()) : in.text();
     for (Numbered* change : {&arrived_, &begun_})
@@ -47,13 +48,18 @@ class PluginOutput final : public Output {
 
   bool repeats_deliveries() const override { return !can_tell_; }
 
+  void check_rows() override {
+    ask_what_arrived();
+    check_can_go_on(arrived_.columns);
+  }
+
   std::optional<std::string> begin(const Columns& columns) override {
     names_ = columns.names;
     Types types = columns.types;
     std::vector<std::string> described;
     for (std::size_t i = 0; i < names_.size() - (settings_.has_weights ? 1 : 0); ++i)
       described.push_back(names_[i] + " " + types[i].ToString());
-    after_ = can_tell_ ? uncertainly([&] { return last_completed(); }).value_or(0) : arrived_.number;
+    ask_what_arrived();
     if (!columns.is_whole) check_can_go_on(described);
 
     if (!columns.key.empty()) {
@@ -62,7 +68,7 @@ class PluginOutput final : public Output {
     }
     rows_ = std::make_shared<duckdb::ColumnDataCollection>(context_, types);
     columns_ = columns;
-    begun_ = {begun_.number + (columns.is_repeated ? 0 : 1), std::move(described)};
+    begun_ = {columns.is_repeated ? begun_.number : next_number(), std::move(described)};
     return encode();
   }
 
@@ -82,9 +88,11 @@ class PluginOutput final : public Output {
     };
     uncertainly([&] {
       call_plugin(place_, [&] {
-        sink_->write(writer_, {begun_.number, after_, exact_arrow(context_, names_, std::move(rows_)),
-                               settings_.has_weights, names_of(columns_.key), names_of(columns_.unique),
-                               columns_.is_whole});
+        if (settings_.is_plugged()) check_fits_arrow(names_, *rows_);
+        sink_->write(
+            writer_,
+            {begun_.number, after_, sql::to_arrow({context_.shared_from_this(), names_, std::move(rows_)}),
+             settings_.has_weights, names_of(columns_.key), names_of(columns_.unique), columns_.is_whole});
       });
     });
     arrived_ = begun_;
@@ -105,6 +113,17 @@ class PluginOutput final : public Output {
                        "stop that, empty it and create the sink again");
     }
     return completed;
+  }
+
+  void ask_what_arrived() {
+    after_ = can_tell_ ? uncertainly([&] { return last_completed(); }).value_or(0) : arrived_.number;
+  }
+
+  /// A store that was restored would count again to numbers that have had other rows. Only a sink that can
+  /// tell shows that, so for the others the numbers go by the clock.
+  std::uint64_t next_number() const {
+    const auto now = std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
+    return std::max<std::uint64_t>(begun_.number + 1, can_tell_ ? 0 : now);
   }
 
   void check_can_go_on(const std::vector<std::string>& columns) const {
@@ -147,9 +166,15 @@ class PluginOutput final : public Output {
 
 }  // namespace
 
+std::unique_ptr<Output> output_of(std::unique_ptr<Sink> sink, std::string place, const SinkSettings& settings,
+                                  const std::string& bookmark, Surroundings& surroundings) {
+  return std::make_unique<PluginOutput>(std::move(sink), std::move(place), settings, bookmark, surroundings);
+}
+
 std::unique_ptr<Output> open_plugin_output(const SinkSettings& settings, const std::string& bookmark,
                                            Surroundings& surroundings) {
-  return std::make_unique<PluginOutput>(settings, bookmark, surroundings);
+  return output_of(open_sink(settings.uri, settings.plugin), shown_path(settings.uri), settings, bookmark,
+                   surroundings);
 }
 
 std::string obstacle_to_plugin(const SinkSettings& settings, const std::vector<store::Column>& columns,
@@ -160,10 +185,12 @@ std::string obstacle_to_plugin(const SinkSettings& settings, const std::vector<s
     names.push_back(column.name);
     types.push_back(column.type);
   }
-  Rows schema = exact_arrow(context, names, std::make_shared<duckdb::ColumnDataCollection>(context, types));
+  const auto no_rows = std::make_shared<duckdb::ColumnDataCollection>(context, types);
+  check_fits_arrow(names, *no_rows);
   if (!find_connector(settings.plugin.name)) return {};
   const std::unique_ptr<Sink> sink = open_sink(settings.uri, settings.plugin);
-  call_plugin(shown_path(settings.uri), [&] { sink->check(std::move(schema)); });
+  call_plugin(shown_path(settings.uri),
+              [&] { sink->check(sql::to_arrow({context.shared_from_this(), names, no_rows})); });
   return {};
 } catch (const InputError& error) {
   return error.what();

@@ -1,10 +1,14 @@
 #pragma once
 
 #include "connectors/contract/output.hpp"
+#include "deltaic/connector.hpp"
 
 namespace deltaic::connectors {
 
-/// The `Output` of a registered `Sink`.
+/// The `Output` of a `Sink`. `place` is for messages.
+std::unique_ptr<Output> output_of(std::unique_ptr<Sink> sink, std::string place, const SinkSettings& settings,
+                                  const std::string& bookmark, Surroundings& surroundings);
+/// That of a registered one.
 std::unique_ptr<Output> open_plugin_output(const SinkSettings& settings, const std::string& bookmark,
                                            Surroundings& surroundings);
 

@@ -60,7 +60,7 @@ void Receiver::post(const std::string& id, const std::string& body) {
     const bool is_patient = surroundings_.is_following && !surroundings_.holds_up_others;
     if (!is_patient && (attempts == kAttemptsOfOneRun || setback->asked_pause > 2s))
       throw InputError(setback->cause);
-    if (is_patient) surroundings_.note_outage(setback->cause);
+    if (is_patient) surroundings_.note_outage(origin_ + ": " + setback->cause);
     const auto end = std::chrono::steady_clock::now() + std::max(pause, setback->asked_pause);
     for (; std::chrono::steady_clock::now() < end; std::this_thread::sleep_for(20ms))
       surroundings_.check_stop();
@@ -96,11 +96,10 @@ std::optional<Receiver::Setback> Receiver::attempt(const std::string& id, const 
   // The library shows no handler an answer that has no body.
   if (result) status = result->status;
   if (result.error() == httplib::Error::SSLServerVerification)
-    throw InputError("the certificate of " + origin_ +
-                     " is not trusted; SSL_CERT_FILE names other authorities");
-  if (status == 0) return Setback{"cannot reach " + origin_ + ": " + httplib::to_string(result.error())};
+    throw InputError("its certificate is not trusted; SSL_CERT_FILE names other authorities");
+  if (status == 0) return Setback{"cannot reach it: " + httplib::to_string(result.error())};
   if (status / 100 == 2) return std::nullopt;
-  const std::string refusal = origin_ + " answered " + std::to_string(status);
+  const std::string refusal = "it answered " + std::to_string(status);
   if (status / 100 == 3)
     throw InputError(refusal + ", but a sink follows no redirect; give it the final address");
   if (status >= 500 || status == 408 || status == 409 || status == 425 || status == 429)

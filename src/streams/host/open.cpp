@@ -13,9 +13,19 @@
 #include "connectors/plugins/plugin_output.hpp"
 #include "connectors/postgres/postgres_input.hpp"
 #include "connectors/postgres/postgres_output.hpp"
-#include "connectors/webhooks/webhook_output.hpp"
+#include "connectors/webhooks/webhook_sink.hpp"
 
 namespace deltaic::connectors {
+namespace {
+
+/// The rest of its address may be a secret, so messages show only the origin.
+std::unique_ptr<Output> open_webhook_output(const SinkSettings& settings, const std::string& bookmark,
+                                            Surroundings& surroundings) {
+  return output_of(open_webhook(settings, surroundings), http_origin(settings.uri), settings, bookmark,
+                   surroundings);
+}
+
+}  // namespace
 
 std::unique_ptr<Input> open_input(const SourceSettings& settings, const std::string& bookmark,
                                   Surroundings& surroundings) {

@@ -13,6 +13,7 @@ namespace deltaic::streams {
 namespace {
 
 constexpr int kMostAttempts = 10;
+constexpr std::chrono::seconds kBetweenChecks{10};
 
 }  // namespace
 
@@ -110,9 +111,17 @@ bool SinkWriter::begin(store::Transaction& transaction, SinkState& state, int fa
            (settings_.replaces_all && !settings_.writes_objects() && !connectors::status_of(settings_.uri)) ||
            (state.layout && *state.layout + 1 != input->contents.layouts->size());
   };
+  const bool is_following = host_.surroundings().is_following;
+  const bool checks = settings_.is_plugged() && settings_.keeps_a_table() &&
+                      (!is_following || std::chrono::steady_clock::now() >= next_check_);
   // A job should fail at its start, not at its first row.
-  if (!output_ && (has_work() || host_.surroundings().is_following)) open(transaction, state);
-  if (!has_work()) return false;
+  if (!output_ && (has_work() || is_following || checks)) open(transaction, state);
+  if (!has_work()) {
+    if (!checks) return false;
+    output_->check_rows();
+    next_check_ = std::chrono::steady_clock::now() + kBetweenChecks;
+    return false;
+  }
   transaction.prepare_to_write();
 
   const store::ObjectPtr sink = transaction.get(id_);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+
 #include "connectors/contract/output.hpp"
 #include "streams/host/host.hpp"
 #include "streams/sinks/owed_rows.hpp"
@@ -44,6 +46,8 @@ class SinkWriter {
   /// Whether that shipment ends at a state that the input had during this call.
   bool is_last_shipment_ = false;
   bool is_closed_ = false;
+  /// When a job that follows next looks at a connector's table, if it has nothing to write.
+  std::chrono::steady_clock::time_point next_check_;
 };
 
 }  // namespace deltaic::streams

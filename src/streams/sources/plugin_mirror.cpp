@@ -2,6 +2,8 @@
 
 #include "connectors/contract/uri.hpp"
 #include "store/rows/event_time.hpp"
+#include "store/rows/table_writer.hpp"
+#include "streams/sources/mirrored_rejects.hpp"
 #include "streams/sources/source_state.hpp"
 #include "streams/sources/table_copy.hpp"
 #include "streams/sources/widening.hpp"
@@ -59,17 +61,13 @@ bool PluginMirror::apply_changes(store::Transaction& transaction, std::string& p
     head->is_whole |= position.empty();
     transaction.prepare_to_write();
     take_columns(transaction, *head);
+    // Another definition may have had other reasons.
+    if (position.empty()) views::forget_rejects(transaction, source_, {.has_all = true});
     if (head->is_whole) {
-      views::forget_rejects(transaction, source_, {.has_all = true});
       report.strategy = Strategy::kFull;
       report.reason = position.empty() ? "it was read from its start" : "its changes could not be followed";
     }
-    const bool replaces = head->is_whole && transaction.get(source_)->contents.rows > 0;
-    write_change(transaction,
-                 replaces          ? ChangeMode::kReplace
-                 : head->only_adds ? ChangeMode::kInsert
-                                   : ChangeMode::kChange,
-                 report);
+    write_change(transaction, *head, report);
     position = input_->bookmark();
     if (is_at_end) return true;
   }
@@ -106,7 +104,17 @@ void PluginMirror::take_columns(store::Transaction& transaction,
   reshape_source(transaction, source_, {std::move(wanted)});
 }
 
-void PluginMirror::write_change(store::Transaction& transaction, ChangeMode mode, RefreshReport& report) {
+void PluginMirror::write_change(store::Transaction& transaction, const connectors::PluginInput::Head& head,
+                                RefreshReport& report) {
+  const bool replaces = head.is_whole && transaction.get(source_)->contents.rows > 0;
+  const ChangeMode mode = replaces         ? ChangeMode::kReplace
+                          : head.only_adds ? ChangeMode::kInsert
+                                           : ChangeMode::kChange;
+  using RejectsChange = MirroredRejects::Change;
+  MirroredRejects rejects(host_.context(), transaction, source_,
+                          head.is_whole    ? RejectsChange::kWhole
+                          : head.only_adds ? RejectsChange::kAdds
+                                           : RejectsChange::kWeighted);
   // Most changes are one block, which is not worth other threads.
   std::deque<connectors::Block> ahead;
   while (ahead.size() < 2) {
@@ -114,10 +122,9 @@ void PluginMirror::write_change(store::Transaction& transaction, ChangeMode mode
     if (!block) break;
     ahead.push_back(std::move(*block));
   }
-  if (ahead.empty() && mode != ChangeMode::kReplace) return;
+  if (ahead.empty() && !replaces) return rejects.finish();
   const connectors::Schema schema = schema_of(*transaction.get(source_)->definition, {});
   store::TableWriter writer(transaction, source_, mode, false);
-  views::RejectWriter rejects(host_.context(), transaction, source_);
   std::mutex mutex;
   bool has_failed = false;
   const auto take = [&]() -> std::optional<connectors::Block> {
@@ -143,8 +150,7 @@ void PluginMirror::write_change(store::Transaction& transaction, ChangeMode mode
       for (const connectors::Fault& fault : decoded.faults) {
         if (!settings_.skips_bad_records)
           throw InputError(fault.position + ": " + fault.reason + ", or set on_error = 'skip'");
-        // A row that was left out when it came has nothing to take back.
-        if (!block->retracts) rejects.add(fault.reason, fault.position, fault.json);
+        rejects.take(fault, block->retracts);
       }
       for (const auto& rows : decoded.rows)
         writer.apply(worker, {*rows, block->retracts ? delete_weights() : insert_weights()});

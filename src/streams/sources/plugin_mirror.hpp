@@ -1,7 +1,6 @@
 #pragma once
 
 #include "connectors/plugins/plugin_input.hpp"
-#include "store/rows/table_writer.hpp"
 #include "streams/host/host.hpp"
 
 namespace deltaic::streams {
@@ -26,7 +25,8 @@ class PluginMirror {
                      RefreshReport& report);
   /// Gives the source the columns that a change needs.
   void take_columns(store::Transaction& transaction, const connectors::PluginInput::Head& head) const;
-  void write_change(store::Transaction& transaction, store::TableWriter::Mode mode, RefreshReport& report);
+  void write_change(store::Transaction& transaction, const connectors::PluginInput::Head& head,
+                    RefreshReport& report);
 
   Host& host_;
   store::ObjectId source_;
