@@ -24,11 +24,13 @@ from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundErr
 from deltalake.fs import DeltaStorageHandler
 
 from deltaic._core import InputError
-from deltaic._lake import FOREIGN_ROWS, Format, Overwrite, Selection, conform, with_weight
+from deltaic._lake import FOREIGN_ROWS, SMALL_FILE, Format, Overwrite, Selection, conform, count_to_merge, with_weight
+from deltaic._lake_digest import digest_of
 from deltaic.connectors import Change, Connector, Delivery, Sink, Source
 
 _DELTA = Format("Delta Lake", has_small_integers=True, has_times=False)
 _RETRACTIONS = pa.array(["delete", "update_preimage"])
+_VERSIONS_BETWEEN_COMPACTIONS = 32
 
 
 @contextlib.contextmanager
@@ -278,7 +280,7 @@ def _partition_value(text: str | None, kind: pa.DataType) -> pa.Scalar:
 
 
 class DeltaSink(_Table, Sink):
-    """Each commit notes three numbers as transactions of the writer: its change, its version, and the table's rows."""
+    """Each commit notes three numbers as transactions of the writer: its change, its version, and the rows' digest."""
 
     mirrors = True
 
@@ -286,6 +288,8 @@ class DeltaSink(_Table, Sink):
         super().__init__(uri, **options)
         #: As `last_completed` found it. A commit fails if there has been another since.
         self._table: DeltaTable | None = None
+        #: The version whose rows were last compared with a digest, by the table's id and that digest.
+        self._compared: dict[tuple[str, int], int] = {}
 
     def check(self, schema: pa.Schema) -> None:
         _DELTA.schema_for(schema)
@@ -298,22 +302,32 @@ class DeltaSink(_Table, Sink):
                 self._table = None
                 return 0
             number = table.transaction_version(f"deltaic-{writer}")
-            own = table.transaction_version(f"deltaic-{writer}-version")
-            if number is not None and own is not None:
-                later = list(map(self._commit, range(own + 1, table.version() + 1)))
-                has_changed = any(commit.changed("add") or commit.changed("remove") for commit in filter(None, later))
-                if not has_changed and (all(later) or _count(table) == _noted_rows(table, writer)):
-                    return number
+            if number is not None and self._has_its_rows(table, writer):
+                return number
             if any(batch.num_rows for batch in table.scan()):
                 raise InputError(FOREIGN_ROWS)
             return 0
 
+    def _has_its_rows(self, table: DeltaTable, writer: str) -> bool:
+        layout, digest = _Layout.now(table), _noted(table, writer, "digest")
+        known = max(_noted(table, writer, "version"), self._compared.get((layout.table, digest), 0))
+        later = list(map(self._commit, range(known + 1, table.version() + 1)))
+        if any(commit.changed("add") or commit.changed("remove") for commit in filter(None, later)):
+            return False
+        if all(later):
+            return True
+        # The log has been cleaned, so only the rows can tell.
+        if digest_of(conform(pa.record_batch(batch), layout.schema) for batch in table.scan()) != digest:
+            return False
+        self._compared = {(layout.table, digest): table.version()}
+        return True
+
     def write(self, delivery: Delivery) -> None:
-        overwrite = Overwrite(delivery, _DELTA)
         table = self._table
         how: dict[str, Any] = {"mode": "append", "schema_mode": "merge"}
         old: Any = ()
         with _outages():
+            overwrite = Overwrite(delivery, _DELTA, _noted(table, delivery.writer, "digest") if table else 0)
             if not table:
                 how = {"mode": "error"}
             elif delivery.whole:
@@ -323,8 +337,8 @@ class DeltaSink(_Table, Sink):
                 how |= {"mode": "overwrite", "predicate": predicate}
                 old = map(pa.record_batch, table.scan(predicate=predicate))
             rows = overwrite.rows(old)
-            kept = _noted_rows(table, delivery.writer) - overwrite.replaced if table and not delivery.whole else 0
-            numbers = {"": delivery.number, "-version": table.version() + 1 if table else 0, "-rows": kept + len(rows)}
+            version = table.version() + 1 if table else 0
+            numbers = {"": delivery.number, "-version": version, "-digest": overwrite.digest}
             transactions = [Transaction(f"deltaic-{delivery.writer}{end}", number) for end, number in numbers.items()]
             try:
                 write_deltalake(
@@ -335,17 +349,23 @@ class DeltaSink(_Table, Sink):
                     **how,
                 )
             except CommitFailedError as error:
-                if self._load().version() >= numbers["-version"]:
+                if self._load().version() >= version:
                     raise ConnectionError("another commit came first") from error
                 raise
+            if table and version % _VERSIONS_BETWEEN_COMPACTIONS == 0:
+                _compact(table)
 
 
-def _count(table: DeltaTable) -> int:
-    return sum(batch.num_rows for batch in table.scan())
+def _compact(table: DeltaTable) -> None:
+    """Each commit reads the list of all files. The library merges only those that are smaller than its target."""
+    sizes = sorted(size for size in pa.table(table.get_add_actions())["size_bytes"].to_pylist() if size < SMALL_FILE)
+    if count := count_to_merge(sizes):
+        with contextlib.suppress(CommitFailedError):
+            table.optimize.compact(target_size=min(sum(sizes[:count]), 2 * SMALL_FILE))
 
 
-def _noted_rows(table: DeltaTable, writer: str) -> int:
-    return table.transaction_version(f"deltaic-{writer}-rows") or 0
+def _noted(table: DeltaTable, writer: str, what: str) -> int:
+    return table.transaction_version(f"deltaic-{writer}-{what}") or 0
 
 
 def _predicate(selection: Selection | None) -> str | None:

@@ -4,9 +4,9 @@ import contextlib
 import functools
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyiceberg import expressions
@@ -18,7 +18,7 @@ from pyiceberg.exceptions import (
     NoSuchTableError,
     ServiceUnavailableError,
 )
-from pyiceberg.io.pyarrow import ArrowScan, schema_to_pyarrow
+from pyiceberg.io.pyarrow import schema_to_pyarrow
 from pyiceberg.manifest import DataFile, ManifestContent
 from pyiceberg.schema import Schema
 from pyiceberg.table import FileScanTask, Table, TableProperties, Transaction
@@ -26,14 +26,16 @@ from pyiceberg.table.snapshots import Operation, Snapshot, ancestors_of
 
 from deltaic._arguments import is_a
 from deltaic._core import InputError
-from deltaic._lake import FOREIGN_ROWS, Format, Overwrite, Selection, conform, with_weight
+from deltaic._iceberg_files import begin, columns_of, compact, expire_snapshots, read, replace_files
+from deltaic._lake import FOREIGN_ROWS, Format, Overwrite, Selection, with_weight
+from deltaic._lake_digest import digest_of
 from deltaic.connectors import Change, Connector, Delivery, Sink, Source
 
-_ICEBERG = Format("Iceberg", has_small_integers=False, has_times=True, loses_null_lists=True)
-#: The table property with the sink's writer, the number of its last change, and the snapshot after that.
+_ICEBERG = Format("Iceberg", has_small_integers=False, has_times=True)
 _FOREIGN_COLUMNS = "someone else has changed its columns; undo that, or delete all its rows"
 #: The file of a SQLite catalog. A copy of that names the same folders.
 _HOME = "deltaic.catalog"
+#: The table property with a `_Receipt`.
 _RECEIPT = "deltaic.sink"
 
 
@@ -55,7 +57,9 @@ class _Table:
     def __init__(self, uri: str, table: str = "", catalog: str = "default", **options: str) -> None:
         for name in options:
             if not name.startswith("catalog."):
-                raise InputError(f"iceberg has no option {name}; it has table, catalog and catalog.*")
+                raise InputError(
+                    f"iceberg has no option {name}; it has table, catalog, catalog.* and for a sink keep_snapshots"
+                )
         self._properties = {name.removeprefix("catalog."): value for name, value in options.items()}
         self._name = tuple(table.split("."))
         self._file = Path(uri) if uri.startswith("/") else None
@@ -87,21 +91,6 @@ class _Table:
             return None
 
 
-def _columns(table: Table) -> pa.Schema:
-    schema = schema_to_pyarrow(table.schema(), include_field_ids=False)
-    return pa.schema([(field.name, field.type) for field in schema])
-
-
-def _read(table: Table, tasks: Iterable[FileScanTask], rows: Any = None) -> Iterator[pa.RecordBatch]:
-    scan = ArrowScan(table.metadata, table.io, table.schema(), rows or expressions.AlwaysTrue())
-    schema = _columns(table)
-    with _outages():
-        # Given them all, the library would hold them all in memory.
-        for task in tasks:
-            for batch in scan.to_record_batches([task]):
-                yield conform(batch, schema)
-
-
 def _is_compaction(snapshot: Snapshot) -> bool:
     return snapshot.summary is not None and snapshot.summary.operation == Operation.REPLACE
 
@@ -126,7 +115,7 @@ class IcebergSource(_Table, Source):
 
     def schema(self) -> pa.Schema:
         with _outages():
-            return _columns(self._require())
+            return columns_of(self._require())
 
     def changes(self, position: str | None) -> Iterator[Change]:
         with _outages():
@@ -142,11 +131,12 @@ class IcebergSource(_Table, Source):
         weighted = any(weight != 1 for _, weight in tasks)
 
         def rows() -> Iterator[Any]:
-            empty = _columns(table).empty_table()
+            empty = columns_of(table).empty_table()
             yield with_weight(empty, 1) if weighted else empty
-            for task, weight in tasks:
-                for batch in _read(table, [task]):
-                    yield with_weight(batch, weight) if weighted else batch
+            with _outages():
+                for task, weight in tasks:
+                    for batch in read(table, [task]):
+                        yield with_weight(batch, weight) if weighted else batch
 
         yield Change(rows(), now, weighted=weighted, whole=files is None)
 
@@ -168,14 +158,15 @@ class IcebergSource(_Table, Source):
         weights: Counter[str] = Counter()
         files: dict[str, DataFile] = {}
         for snapshot in later:
-            if _is_compaction(snapshot):
+            # One without a parent stands for all those before it, which may have expired.
+            if _is_compaction(snapshot) and snapshot.parent_snapshot_id:
                 continue
             parent = table.snapshot_by_id(snapshot.parent_snapshot_id) if snapshot.parent_snapshot_id else None
             if snapshot.parent_snapshot_id and not parent:
                 return None
             before, after = (set(each.manifests(table.io)) if each else set() for each in (parent, snapshot))
             # Files of deletes say which rows of other files no longer count. They are never for later rows.
-            only_appends = snapshot.summary is not None and snapshot.summary.operation == Operation.APPEND
+            only_appends = parent and snapshot.summary is not None and snapshot.summary.operation == Operation.APPEND
             if not only_appends and any(manifest.content != ManifestContent.DATA for manifest in before | after):
                 return None
             for manifests, weight in ((after - before, 1), (before - after, -1)):
@@ -189,10 +180,29 @@ class IcebergSource(_Table, Source):
         return [(FileScanTask(files[path]), weight) for path, weight in needed.items()]
 
 
+class _Receipt(NamedTuple):
+    """Of a sink's last change."""
+
+    writer: str = ""
+    number: int = 0
+    snapshot: int | None = None
+    columns: list[str] | None = None
+    digest: int = 0
+
+
 class IcebergSink(_Table, Sink):
     mirrors = True
-    #: As `last_completed` found it. A commit fails if there has been another since.
-    _table: Table | None = None
+
+    def __init__(self, uri: str, keep_snapshots: str = "100", **options: str) -> None:
+        super().__init__(uri, **options)
+        if not keep_snapshots.isdecimal() or int(keep_snapshots) == 0:
+            raise InputError(f"keep_snapshots must be a positive number, not {keep_snapshots}")
+        self._kept_snapshots = int(keep_snapshots)
+        #: As `last_completed` found them. A commit fails if there has been another since.
+        self._table: Table | None = None
+        self._receipt = _Receipt()
+        #: The snapshot whose rows were last compared with a digest, by that digest.
+        self._compared: dict[int, int | None] = {}
 
     def check(self, schema: pa.Schema) -> None:
         _ICEBERG.schema_for(schema)
@@ -205,60 +215,73 @@ class IcebergSink(_Table, Sink):
             home = Path(table.properties.get(_HOME, self._file or ""))
             if self._file and home.exists() and not home.samefile(self._file):
                 raise InputError(f"it is a copy of {home}, and its table is among that one's files; name a new catalog")
-            noted, number, snapshot, columns = json.loads(table.properties.get(_RECEIPT, "[null, 0, null, null]"))
-            later, is_complete = _snapshots_after(table, snapshot)
-            has_its_rows = noted == writer and (later or is_complete) and all(map(_is_compaction, later))
-            if has_its_rows and columns == _columns_of(table.schema()):
-                return int(number)
-            if any(len(batch) for batch in _read(table, table.scan().plan_files())):
+            receipt = self._receipt = _Receipt(*json.loads(table.properties.get(_RECEIPT, "[]")))
+            has_its_rows = receipt.writer == writer and self._has_its_rows(table)
+            if has_its_rows and receipt.columns == _described(table.schema()):
+                return receipt.number
+            if any(map(len, read(table, table.scan().plan_files()))):
                 raise InputError(_FOREIGN_COLUMNS if has_its_rows else FOREIGN_ROWS)
             return 0
 
+    def _has_its_rows(self, table: Table) -> bool:
+        digest = self._receipt.digest
+        later, is_complete = _snapshots_after(table, self._receipt.snapshot)
+        current = table.metadata.current_snapshot_id
+        if not all(map(_is_compaction, later)):
+            return False
+        if is_complete or self._compared == {digest: current}:
+            return True
+        # Snapshots have expired, so only the rows can tell.
+        if digest_of(read(table, table.scan().plan_files())) != digest:
+            return False
+        self._compared = {digest: current}
+        return True
+
     def write(self, delivery: Delivery) -> None:
-        overwrite = Overwrite(delivery, _ICEBERG)
+        overwrite = Overwrite(delivery, _ICEBERG, self._receipt.digest)
         with _outages():
             table = self._table
             transaction = self._replace_rows(table, overwrite, delivery.whole) if table else self._create(overwrite)
             after = transaction.table_metadata
-            receipt = [delivery.writer, delivery.number, after.current_snapshot_id, _columns_of(after.schema())]
+            receipt = _Receipt(
+                delivery.writer,
+                delivery.number,
+                after.current_snapshot_id,
+                _described(after.schema()),
+                overwrite.digest,
+            )
             home = {_HOME: str(self._file)} if self._file else {}
-            transaction.set_properties({_RECEIPT: json.dumps(receipt), **home}).commit_transaction()
+            table = transaction.set_properties({_RECEIPT: json.dumps(receipt), **home}).commit_transaction()
+            expire_snapshots(table, self._kept_snapshots)
+            compact(table)
 
     def _create(self, overwrite: Overwrite) -> Transaction:
         rows = overwrite.rows()
         if self._file:
             self._file.parent.mkdir(parents=True, exist_ok=True)
         self._catalog.create_namespace_if_not_exists(self._name[:-1])
-        transaction = self._catalog.create_table_transaction(self._name, overwrite.schema)
+        properties = {TableProperties.METADATA_DELETE_AFTER_COMMIT_ENABLED: "true"}
+        transaction = self._catalog.create_table_transaction(self._name, overwrite.schema, properties=properties)
         transaction.append(rows)
         return transaction
 
     @staticmethod
     def _replace_rows(table: Table, overwrite: Overwrite, whole: bool) -> Transaction:
-        # The library would add the rows again on top of a commit that came first. It also copies all snapshots
-        # many times for each file. This changes only our handle: the catalog applies a commit to its own metadata.
-        properties = {**table.properties, TableProperties.COMMIT_NUM_RETRIES: "0"}
-        current = [each for each in table.snapshots() if each.snapshot_id == table.metadata.current_snapshot_id]
-        table.metadata = table.metadata.model_copy(
-            update={"properties": properties, "snapshots": current, "snapshot_log": []}
-        )
-        transaction = table.transaction()
-        selected: Any = expressions.AlwaysTrue()
+        transaction = begin(table)
+        old = list(table.scan().plan_files()) if whole else []
         if overwrite.removes:
             # The library takes a dot for a step into a struct.
-            selected = _expression(
-                overwrite.selection([each.name for each in table.schema().fields if "." not in each.name])
-            )
-        tasks = list(table.scan(selected).plan_files()) if whole or overwrite.removes else []
-        rows = overwrite.rows(_read(table, tasks, selected))
-        if tasks if whole else overwrite.replaced:
-            transaction.delete(selected)
+            names = [each.name for each in table.schema().fields if "." not in each.name]
+            selected = _expression(overwrite.selection(names))
+            old = [task for task in table.scan(selected).plan_files() if any(map(len, read(table, [task], selected)))]
+        rows = overwrite.rows(read(table, old))
         _take_columns(transaction, overwrite.schema)
-        transaction.append(rows)
+        # Rows that have just changed are likely to do so again, which then rewrites only their small file.
+        replace_files(transaction, old, [rows.slice(0, overwrite.kept), rows.slice(overwrite.kept)])
         return transaction
 
 
-def _columns_of(schema: Schema) -> list[str]:
+def _described(schema: Schema) -> list[str]:
     """A catalog may give a new table's fields other ids, so those are left out."""
     return [f"{field.name} {field.type}" for field in schema_to_pyarrow(schema, include_field_ids=False)]
 

@@ -1,6 +1,7 @@
 """What Delta Lake and Iceberg share: which types they hold, and how a change becomes an overwrite of some rows."""
 
 import datetime
+import itertools
 import mmap
 import tempfile
 from collections import Counter
@@ -12,10 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deltaic._core import InputError
+from deltaic._lake_digest import MODULUS, digest_of
 from deltaic.connectors import Delivery
 
 FOREIGN_ROWS = "someone else has written or removed rows there; delete all its rows, or name another table"
 
+#: In bytes. A sink merges no larger file.
+SMALL_FILE = 8 << 20
 #: Beyond this many values, an overwrite names their range.
 _MOST_LISTED = 200
 _DAYS = (datetime.date.min - datetime.date(1970, 1, 1)).days, (datetime.date.max - datetime.date(1970, 1, 1)).days
@@ -39,8 +43,6 @@ class Format:
     name: str
     has_small_integers: bool
     has_times: bool
-    #: Its library would write a NULL list of structs as an empty one.
-    loses_null_lists: bool = False
 
     def schema_for(self, schema: pa.Schema) -> pa.Schema:
         """With types that hold every value of these."""
@@ -79,8 +81,6 @@ class Format:
         elif pa.types.is_map(kind):
             self.check_values(values.values, column)
         elif pa.types.is_list(kind):
-            if self.loses_null_lists and pa.types.is_struct(kind.value_type) and values.null_count > 0:
-                raise InputError(f"{self.name} would lose a NULL list in the column {column}; make it [] by coalesce")
             self.check_values(values.flatten(), column)
         elif pa.types.is_temporal(kind) and values.null_count < len(values):
             is_date = pa.types.is_date(kind)
@@ -112,6 +112,24 @@ def conform(rows: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     )
 
 
+def count_to_merge(sizes: list[int]) -> int:
+    """How many of the first files, by ascending size, make one of twice the size of any. So a row seldom moves."""
+    smaller = itertools.accumulate(sizes)
+    return max(
+        (end for end, (rest, size) in enumerate(zip(smaller, sizes[1:], strict=False), 2) if size <= rest), default=0
+    )
+
+
+def spooled(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> pa.Table:
+    """The rows are mapped from a file, so they need not fit in memory."""
+    with tempfile.TemporaryFile() as file:
+        with pa.ipc.new_stream(file, schema) as writer:
+            for batch in batches:
+                writer.write_batch(batch)
+        file.flush()
+        return pa.ipc.open_stream(pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))).read_all()
+
+
 @dataclass(frozen=True)
 class Selection:
     """The rows whose column has one of some values, or else a value between two."""
@@ -123,9 +141,9 @@ class Selection:
 
 
 class Overwrite:
-    """A delivery as the rows that take the place of some or all of a table's."""
+    """A delivery as the rows that take the place of some or all of a table's, which has this digest."""
 
-    def __init__(self, delivery: Delivery, lake: Format) -> None:
+    def __init__(self, delivery: Delivery, lake: Format, digest: int) -> None:
         self._lake = lake
         self._is_keyed = bool(delivery.key)
         self.schema = lake.schema_for(pa.schema(list(delivery.rows.schema)[:-1]))
@@ -147,8 +165,9 @@ class Overwrite:
             batches = list(delivery.rows)
             self._added = [self._copies(batch, 1) for batch in batches]
             self._removed = pa.Table.from_batches([self._copies(batch, -1) for batch in batches], self.schema)
-        #: How many rows of the table `rows` was given.
-        self.replaced = 0
+        #: After `rows`: how many of those are old ones, and the digest of the table with them.
+        self.kept = 0
+        self.digest = 0 if delivery.whole else digest
 
     def _stored(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         rows = conform(rows, self.schema)
@@ -182,14 +201,10 @@ class Overwrite:
         return None
 
     def rows(self, old: Iterable[pa.RecordBatch] = ()) -> pa.Table:
-        """What is left of `old`, and the new rows. They are mapped from a file, so they need not fit in memory."""
-        with tempfile.TemporaryFile() as file:
-            with pa.ipc.new_stream(file, self.schema) as writer:
-                for batches in (self._without_removed(old), self._added):
-                    for batch in batches:
-                        writer.write_batch(batch)
-            file.flush()
-            return pa.ipc.open_stream(pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))).read_all()
+        """What is left of `old`, and then the new rows."""
+        rows = spooled(self.schema, itertools.chain(self._without_removed(old), self._added))
+        self.digest = (self.digest + digest_of(rows.slice(self.kept).to_batches())) % MODULUS
+        return rows
 
     def _without_removed(self, old: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         if not self.removes:
@@ -205,7 +220,6 @@ class Overwrite:
         }
         for batch in old:
             rows = conform(batch, self.schema)
-            self.replaced += len(rows)
             numbers = pa.array(range(len(rows)), pa.int64())
             suspects = numbers
             for name, values in telling.items():
@@ -215,7 +229,10 @@ class Overwrite:
                 if left[identity] > 0:
                     left[identity] -= 1
                     gone.append(number)
-            yield rows.filter(pc.invert(pc.is_in(numbers, pa.array(gone, pa.int64()))))
+            is_gone = pc.is_in(numbers, pa.array(gone, pa.int64()))
+            self.kept += len(rows) - len(gone)
+            self.digest -= digest_of([rows.filter(is_gone)])
+            yield rows.filter(pc.invert(is_gone))
         if not self._is_keyed and left.total() > 0:
             raise InputError(FOREIGN_ROWS)
 

@@ -59,6 +59,11 @@ class Delta(Lake):
     def forget_history(self):
         self.table().vacuum(retention_hours=0, enforce_retention_duration=False, dry_run=False)
 
+    def clean_log(self):
+        self.table().create_checkpoint()
+        for version in range(self.mark()):
+            Path(f"{self.uri}/_delta_log/{version:020}.json").unlink(missing_ok=True)
+
     def mark(self):
         return self.table().version()
 
@@ -179,6 +184,8 @@ class Iceberg(Lake):
         table = self.table()
         old = [each.snapshot_id for each in table.snapshots() if each != table.current_snapshot()]
         table.maintenance.expire_snapshots().by_ids(old).commit()
+
+    clean_log = forget_history
 
     def mark(self):
         return self.table().current_snapshot().snapshot_id

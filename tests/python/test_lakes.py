@@ -7,6 +7,7 @@ import random
 import shutil
 import subprocess
 import sys
+import warnings
 from collections import Counter
 from pathlib import Path
 
@@ -38,6 +39,14 @@ def follow(store, lake):
     report = next(report for report in store.refresh() if report.name == "s")
     assert_equal(store, "s", lake)
     return report.strategy, report.rows_in, report.rows_out
+
+
+def forget_who_wrote(lake, rows):
+    """Gives the table these rows, and leaves a compaction as the only commit that is still known."""
+    lake.overwrite(rows.slice(0, 1))
+    lake.append(rows.slice(1))
+    lake.compact()
+    lake.clean_log()
 
 
 def numbered(*ids):
@@ -140,9 +149,7 @@ def test_delta_updates_merges_and_a_cleaned_log(tmp_path):
         assert follow(store, lake) == ("incremental", 7, 3)
         lake.append(numbered(101))
         lake.append(numbered(102))
-        lake.table().create_checkpoint()
-        for version in range(lake.mark()):
-            Path(f"lake/_delta_log/{version:020}.json").unlink()
+        lake.clean_log()
         assert follow(store, lake) == ("full", 103, 2)
     lake.append(numbered(103))
     with deltaic.open(tmp_path / "store") as store:
@@ -271,7 +278,10 @@ def test_a_sink_keeps_every_value_or_names_the_column(store, lake):
         '{"a": 1}'::JSON AS p, 1.25::DECIMAL(4, 2) AS q, true AS r, 1 AS id;"""
         + lake.sink()
     )
-    store.sql("REFRESH; UPDATE t SET id = 2; REFRESH")
+    store.sql("REFRESH; UPDATE t SET id = 2; REFRESH; INSERT INTO t (id, h) VALUES (3, 'nan'); REFRESH")
+    # The sink must know its rows of every type again.
+    forget_who_wrote(lake, lake.read())
+    store.sql("DELETE FROM t WHERE id = 3; REFRESH")
     assert_equal(store, "t", lake)
     for kind in ["TIMESTAMP_NS", "INTERVAL", "TIMETZ", "BIT", "STRUCT(x TIMESTAMP_NS[])", "UNION(a INTEGER)"]:
         with pytest.raises(deltaic.QueryError, match="cannot hold the column odd"):
@@ -313,7 +323,7 @@ def test_a_sink_takes_an_empty_table_with_partitions(store, lake):
     assert list(Path().rglob("text=p1/*.parquet"))
 
 
-def test_an_iceberg_sink_leaves_history_and_properties_alone(store):
+def test_an_iceberg_sink_makes_one_snapshot_of_each_change(store):
     lake = lakes.Iceberg()
     store.sql("CREATE TABLE t AS SELECT 0 AS id;" + lake.sink() + "REFRESH; INSERT INTO t VALUES (1);" * 3 + "REFRESH")
     table = lake.table()
@@ -374,22 +384,121 @@ def test_an_iceberg_sink_takes_an_empty_table_and_stops_while_others_have_moved_
         update.move_first("id")
     store.refresh()
     assert_equal(store, "t", lake)
-    with pytest.raises(deltaic.InputError, match="NULL list in the column nested"):
-        store.sql("INSERT INTO t VALUES (3, 'c', NULL); REFRESH")
 
 
-def test_a_delta_sink_finds_foreign_rows_whose_commit_is_forgotten(store):
-    lake = lakes.Delta()
+def test_a_sink_tells_by_the_rows_what_a_forgotten_commit_did(store, lake):
     store.sql(f"CREATE TABLE t AS SELECT 1::BIGINT AS id, 'a' AS text; {lake.sink()} REFRESH")
-    store.sql("UPDATE t SET text = 'c'; REFRESH; INSERT INTO t VALUES (2, 'b'); REFRESH")
-    lake.compact()
-    lake.forget_history()
-    store.sql("INSERT INTO t VALUES (3, 'd'); REFRESH")
-    lake.append(numbered(9))
-    lake.compact()
-    lake.forget_history()
+    store.sql("UPDATE t SET text = 'c'; REFRESH; INSERT INTO t VALUES (2, 'b'), (5, NULL); REFRESH")
+
+    forget_who_wrote(lake, lake.read())
+    store.sql("INSERT INTO t VALUES (3, 'd')")
+    assert store.refresh()[-1].rows_out == 1
+    own = lake.read()
+    # Each column has the values that it had.
+    forget_who_wrote(lake, own.set_column(1, "text", own["text"].take([1, 0, 2, 3])))
     with pytest.raises(deltaic.InputError, match="someone else"):
         store.sql("INSERT INTO t VALUES (4, 'e'); REFRESH")
+    forget_who_wrote(lake, own)
+    assert store.refresh()[-1].rows_out == 1
+    assert_equal(store, "t", lake)
+
+
+def test_an_emptied_table_is_written_again_though_nothing_has_changed(store, lake):
+    store.sql(f"CREATE TABLE t AS SELECT i AS id FROM range(3) r(i); {lake.sink()} REFRESH")
+    for empty in (lambda: lake.delete("id >= 0"), lake.drop):
+        empty()
+        assert store.refresh()[-1].rows_out == 3
+        assert_equal(store, "t", lake)
+    before = lake.mark(), store.version
+    assert store.refresh()[-1].strategy == "skipped"
+    assert (lake.mark(), store.version) == before
+
+
+@EVERY_SOURCE
+def test_rejects_are_the_rows_of_the_table_that_do_not_fit(store, lake):
+    def rejects():
+        with warnings.catch_warnings(record=True) as said:
+            warnings.simplefilter("always")
+            store.refresh()
+        listed = store.sql("SELECT (record->'id')::INT, _version FROM rejects('s') ORDER BY ALL").fetchall()
+        return listed, any("left out" in str(each.message) for each in said)
+
+    lake.create(numbered(1, 2, 3, 300, 300, 400))
+    store.sql(f"CREATE SOURCE s (id TINYINT) FROM {lake.address}, on_error = 'skip')")
+    first, was_told = rejects()
+    assert ([number for number, _ in first], was_told) == ([300, 300, 400], True)
+    lake.append(numbered(4) | {"extra": [1]})
+    lake.delete("id = 1")
+    assert rejects() == (first, False)
+    lake.compact()
+    lake.delete("id = 400")
+    assert rejects() == (first[:2], False)
+    lake.delete("id = 2")
+    lake.append(numbered(300))
+    lake.append(numbered(5))
+    lake.clean_log()
+    assert rejects() == ([*first[:2], (300, store.version)], True)
+    assert store.sql("FROM s ORDER BY id").fetchall() == [(3,), (4,), (5,)]
+
+
+def test_null_lists_and_maps_of_structs_stay_null_in_iceberg(store):
+    """PyIceberg alone would lose them, so the oracle is the Parquet file."""
+    lake = lakes.Iceberg()
+    store.sql("""CREATE TABLE t (id INT, list STRUCT(x INT)[], map MAP(TEXT, STRUCT(x INT)),
+            deep STRUCT(y STRUCT(x INT)[])[]);
+        INSERT INTO t VALUES (1, NULL, NULL, [{y: NULL}, NULL, {y: []}]), (2, [], MAP {}, NULL),
+            (3, [{x: 1}, NULL], MAP {'k': {x: 2}}, []), (4, NULL, NULL, NULL)""")
+    store.sql(f"{lake.sink()} REFRESH; DELETE FROM t WHERE id = 4; REFRESH; DROP SINK k; {lake.source()} REFRESH")
+    (task,) = lake.table().scan().plan_files()
+    written = store.sql("FROM read_parquet(?) ORDER BY id", [task.file.file_path]).fetchall()
+    assert written == store.sql("FROM t ORDER BY id").fetchall() == store.sql("FROM s ORDER BY id").fetchall()
+    assert written[0][1:3] == (None, None)
+
+
+def test_an_iceberg_source_of_an_empty_table_takes_a_compaction_that_is_all_the_history(store):
+    lake = lakes.Iceberg()
+    lake.catalog.create_namespace("shop")
+    lake.catalog.create_table(lake.NAME, pa.table(numbered(1)).schema)
+    store.sql(lake.source() + "REFRESH")
+    lake.append(numbered(1))
+    lake.compact()
+    lake.forget_history()
+    assert follow(store, lake)[2] == 1
+
+
+def test_an_iceberg_sink_keeps_what_each_commit_reads_small(store):
+    lake = lakes.Iceberg()
+    store.sql("CREATE TABLE t AS SELECT 0 AS id;" + lake.sink(more=", keep_snapshots = '5'") + "REFRESH")
+    lake.table().manage_snapshots().create_tag(lake.mark(), "first").commit()
+    with deltaic.open("reader") as reader:
+        reader.sql(lake.source(", mode = 'append'"))
+        for number in range(1, 36):
+            store.sql(f"INSERT INTO t VALUES ({number}); REFRESH")
+            if number % 3 == 0:
+                assert follow(reader, lake)[1] == (4 if number == 3 else 3)
+    store.sql("DELETE FROM t WHERE id % 10 = 1; REFRESH")
+    assert_equal(store, "t", lake)
+    table = lake.table()
+    assert len(table.snapshots()) <= 21 and len(table.current_snapshot().manifests(table.io)) < 16
+    assert int(table.current_snapshot().summary["total-data-files"]) == len(list(table.scan().plan_files())) < 16
+    assert len(table.scan().use_ref("first").to_arrow()) == 1
+
+
+@pytest.mark.parametrize(
+    "configuration", [{}, {"delta.enableChangeDataFeed": "true", "delta.enableDeletionVectors": "true"}]
+)
+def test_a_delta_sink_merges_its_small_files(store, configuration):
+    lake = lakes.Delta()
+    lake.configuration = configuration
+    lake.create(pa.table({"id": [0]}).slice(0, 0))
+    store.sql("CREATE TABLE t (id BIGINT);" + lake.sink() + lake.source(", mode = 'append'"))
+    for number in range(34):
+        store.sql(f"INSERT INTO t VALUES ({number}); REFRESH k")
+        if number == 0:
+            store.refresh("s")
+    assert follow(store, lake) == ("incremental", 33, 33)
+    assert_equal(store, "t", lake)
+    assert len(lake.table().file_uris()) == 3
 
 
 def test_a_copied_project_writes_nothing_into_the_iceberg_table_of_its_original():
