@@ -21,4 +21,8 @@ struct RestoreOptions {
 DELTAIC_API std::uint64_t restore(const std::string& uri, const std::filesystem::path& folder,
                                   const RestoreOptions& options = {});
 
+/// Removes all but the last `keep` backups at a place in an object store, with the parts that only those
+/// need, and returns how many it removed.
+DELTAIC_API std::uint64_t prune_backups(const std::string& uri, std::uint64_t keep);
+
 }  // namespace deltaic

@@ -11,7 +11,7 @@ from deltaic._pipeline import Run, function, step
 from deltaic._query import Stream, query
 from deltaic._result import Delta, Result
 from deltaic._serving import Server, Subscription
-from deltaic._store import ModelReport, RefreshReport, Store, open, restore
+from deltaic._store import ModelReport, RefreshReport, Store, open, prune_backups, restore
 
 __all__ = [
     "Builder",
@@ -39,6 +39,7 @@ __all__ = [
     "delete_dataset",
     "function",
     "open",
+    "prune_backups",
     "query",
     "read_dataset",
     "read_storage",

@@ -210,3 +210,8 @@ def restore(
     The files that the store `reuse` has unchanged are taken from there.
     """
     return _core.restore(uri, os.fspath(folder), version, os.fspath(reuse))
+
+
+def prune_backups(uri: str, keep: int) -> int:
+    """Removes all but the last `keep` backups at a place in an object store, and returns how many it removed."""
+    return _core.prune_backups(uri, max(keep, 0))

@@ -24,7 +24,7 @@ void graph(const Common& common, GraphFormat format);
 /// With a project, it runs that first.
 void serve(const Common& common, const ServeOptions& options,
            const std::vector<std::filesystem::path>& project);
-void backup(const Common& common, const std::filesystem::path& folder);
+void backup(const Common& common, const std::filesystem::path& folder, std::optional<std::uint64_t> keep);
 void restore(const Common& common, const std::string& uri, const RestoreOptions& options);
 
 struct RunArguments {

@@ -145,10 +145,12 @@ class CommandLine {
         add_command("graph", "Show which objects read which", {"--store shop", "--mermaid > graph.mmd"});
     graph.add_flag("--mermaid", mermaid_, "As a Mermaid flowchart");
     add_serve();
-    add_command("backup", "Copy one version of the store, even while it is written",
-                {"--store shop backups/monday", "--store shop s3://backups/shop"})
-        .add_option("place", file_, "A new or empty folder, or a place in an object store")
-        ->required();
+    auto& backup = add_command("backup", "Copy one version of the store, even while it is written",
+                               {"--store shop backups/monday", "--store shop s3://backups/shop --keep 7"});
+    backup.add_option("place", file_, "A new or empty folder, or a place in an object store")->required();
+    backup.add_option("--keep", keep_, "In an object store, then remove all but the last N backups")
+        ->type_name("N")
+        ->check(CLI::Range(1, 1'000'000).description(""));
     auto& restore = add_command("restore", "Make a new store of a backup in an object store",
                                 {"s3://backups/shop --store shop"});
     restore.add_option("uri", file_, "What `backup` was given")->required();
@@ -228,7 +230,7 @@ class CommandLine {
     } else if (command == "serve") {
       serve(common_, serve_, run_.paths);
     } else if (command == "backup") {
-      backup(common_, *file_);
+      backup(common_, *file_, keep_);
     } else if (command == "restore") {
       cli::restore(common_, *file_, restore_);
     } else if (file_) {
@@ -243,6 +245,7 @@ class CommandLine {
   Common common_;
   RunArguments run_;
   MapArguments map_;
+  std::optional<std::uint64_t> keep_;
   RestoreOptions restore_;
   std::string command_store_;
   ServeOptions serve_{.on_warning = warn};

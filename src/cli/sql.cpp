@@ -43,9 +43,11 @@ void graph(const Common& common, GraphFormat format) {
   std::cout << Store::open(common.store, {.read_only = true}).graph(format);
 }
 
-void backup(const Common& common, const std::filesystem::path& folder) {
+void backup(const Common& common, const std::filesystem::path& folder, std::optional<std::uint64_t> keep) {
   const std::uint64_t version = Store::open(common.store, {.read_only = true}).backup(folder);
   std::cout << "Copied version " << version << " to " << printable(folder.string()) << '\n';
+  if (const std::uint64_t removed = keep ? prune_backups(folder, *keep) : 0; removed > 0)
+    std::cout << "Removed " << removed << (removed == 1 ? " older backup\n" : " older backups\n");
 }
 
 void restore(const Common& common, const std::string& uri, const RestoreOptions& options) {

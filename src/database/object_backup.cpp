@@ -1,13 +1,12 @@
+// Making, restoring and pruning the backups of a `Vault`.
 #include "database/object_backup.hpp"
 
 #include <fstream>
-#include <regex>
 
-#include "base/hash.hpp"
 #include "connectors/contract/uri.hpp"
-#include "connectors/plugins/objects.hpp"
+#include "connectors/plugins/draft_folder.hpp"
+#include "database/vault.hpp"
 #include "deltaic/restore.hpp"
-#include "store/files/record.hpp"
 #include "store/upkeep/backup.hpp"
 
 namespace deltaic::database {
@@ -15,78 +14,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The catalog changes here and there, and no other file ever does.
-constexpr std::uint64_t kCatalogPiece = 256 << 10;
-constexpr std::uint64_t kDataPiece = 8 << 20;
 constexpr std::size_t kPiecesTogether = 8;
 
-std::string piece_name(std::string_view bytes) {
-  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
-  return duckdb::StringUtil::Format("%016x%016x", hash.high64, hash.low64);
-}
+std::string short_identity(const std::string& identity) { return hash_text(identity).substr(0, 16); }
 
-struct SavedFile {
-  /// Within the folder of data, or empty for the catalog.
-  std::string name;
-  std::vector<std::string> pieces;
-
-  std::uint64_t piece_size() const { return name.empty() ? kCatalogPiece : kDataPiece; }
-};
-
-/// The backups at one URI.
-class Vault {
- public:
-  struct Backup {
-    StoredObject object;
-    std::uint64_t number = 0;
-    store::Version version = 0;
-    std::array<std::string, 2> identities;
-  };
-
-  explicit Vault(const std::string& given) : uri(connectors::absolute_uri(given)), objects(uri, "") {
-    static const std::regex kName(R"(/backups/(\d{9})-(\d{1,18})-(\w+)-(\w+))");
-    const auto listed = objects.list(uri);
-    for (const StoredObject& object : listed.value_or(std::vector<StoredObject>())) {
-      const std::string name = object.uri.substr(std::min(uri.size(), object.uri.size()));
-      if (std::smatch parts; std::regex_match(name, parts, kName)) {
-        backups.push_back({object, std::stoull(parts[1]), std::stoull(parts[2]), {parts[3], parts[4]}});
-      } else if (name.starts_with("/pieces/")) {
-        pieces[fs::path(name).filename()] = object;
-      } else if (!name.ends_with('/')) {
-        stranger = object.uri;
-      }
-    }
-    std::ranges::sort(backups, {}, &Backup::number);
-  }
-
-  void put(std::string_view bytes, const std::string& name) {
-    const fs::path file = scratch_.path_of({.id = scratch_.allocate_id()});
-    scratch_.files().create(file)->append(bytes);
-    objects.put(file, uri + name);
-    scratch_.files().remove(file);
-  }
-
-  std::string get(const StoredObject& object) const {
-    const connectors::FetchedObject fetched = objects.fetch(object);
-    if (!fetched.file) throw InputError(object.uri + " is gone");
-    return fetched.file->read_at(0, fetched.object.size);
-  }
-
-  fs::path scratch_file() { return scratch_.folder() / store::kCatalogFile; }
-
-  const std::string uri;
-  const connectors::Objects objects;
-  std::vector<Backup> backups;
-  std::map<std::string, StoredObject> pieces;
-  /// An object that is no part of a backup.
-  std::string stranger;
-
- private:
-  store::ScratchFolder scratch_;
-};
-
-std::string short_identity(const std::string& identity) { return piece_name(identity).substr(0, 16); }
-
+/// It reads only the files that the last backup lacks. A piece counts as sound while its object has the
+/// version that this backup noted. Any other is fetched and checked, or else sent.
 class Sender {
  public:
   Sender(const store::Transaction& reading, const std::string& uri) : reading_(reading), vault_(uri) {}
@@ -96,46 +29,61 @@ class Sender {
     const auto is_ours = [&](const Vault::Backup& backup) {
       return std::ranges::count(backup.identities, own) > 0;
     };
-    if (!vault_.stranger.empty())
-      throw InputError("cannot back up to " + vault_.uri + ", which holds " + vault_.stranger +
+    if (!vault_.stranger().empty())
+      throw InputError("cannot back up to " + vault_.uri() + ", which holds " + vault_.stranger() +
                        "; name a new place");
-    if (!vault_.backups.empty() && std::ranges::none_of(vault_.backups, is_ours))
-      throw InputError(vault_.uri + " holds the backups of another store; name a new place");
+    if (!vault_.backups().empty() && std::ranges::none_of(vault_.backups(), is_ours))
+      throw InputError(vault_.uri() + " holds the backups of another store; name a new place");
+    recall_last_backup();
 
-    const store::CatalogCopy copy =
-        store::copy_catalog(reading_, vault_.scratch_file(), [&](const Blob& blob) {
-          add({reading_.storage().blobs().path_of(blob.ref()).filename()}, blob.size(),
-              [&](std::uint64_t offset, std::uint64_t size) { return blob.read(offset, size); });
-          blob.check_reads();
-        });
-    const auto catalog = FileSystem::local().map(vault_.scratch_file());
-    add({}, catalog->bytes().size(),
-        [&](std::uint64_t offset, std::uint64_t) { return &catalog->bytes()[offset]; });
+    connectors::DraftFolder::remove_abandoned();
+    const connectors::DraftFolder drafts;
+    const fs::path catalog_file = drafts.path() / store::kCatalogFile;
+    const store::CatalogCopy copy = store::copy_catalog(reading_, catalog_file, [&](const Blob& blob) {
+      add({reading_.storage().blobs().path_of(blob.ref()).filename(), hash_text(blob.record())}, blob.size(),
+          [&](std::uint64_t offset, std::uint64_t size) {
+            std::string bytes(blob.read(offset, size), size);
+            blob.check_reads();
+            return bytes;
+          });
+    });
+    const auto catalog = FileSystem::local().map(catalog_file);
+    add({}, catalog->bytes().size(), [&](std::uint64_t offset, std::uint64_t size) {
+      return std::string(&catalog->bytes()[offset], size);
+    });
     send_waiting();
 
-    store::RecordWriter out;
-    out.number(copy.snapshot->sequence);
-    out.list(files_, [](store::RecordWriter& item, const SavedFile& file) {
-      item.bytes(file.name);
-      item.list(file.pieces, [](store::RecordWriter& piece, const std::string& name) { piece.bytes(name); });
-    });
-    const std::string record = out.finish();
-    const std::uint64_t number = vault_.backups.empty() ? 1 : vault_.backups.back().number + 1;
-    vault_.put(piece_name(record) + record,
-               duckdb::StringUtil::Format("/backups/%09d-%d-%s-%s", number, copy.snapshot->version, own,
-                                          short_identity(copy.identity)));
+    note_versions();
+    vault_.add_backup({copy.snapshot->sequence, std::move(files_)}, copy.snapshot->version,
+                      {own, short_identity(copy.identity)});
     return copy.snapshot->version;
   }
 
  private:
+  void recall_last_backup() {
+    if (vault_.backups().empty()) return;
+    for (const SavedFile& file : vault_.read_manifest(vault_.backups().back()).value_or(Manifest()).files) {
+      for (const SavedPiece& piece : file.pieces) {
+        const StoredObject* object = vault_.find_piece(piece.name);
+        if (object != nullptr && object->version == piece.version) sound_.emplace(piece.name, piece.version);
+      }
+      if (!file.name.empty()) former_[file.name + file.checksums] = file.pieces;
+    }
+  }
+
   void add(SavedFile file, std::uint64_t size,
-           const std::function<const char*(std::uint64_t, std::uint64_t)>& read) {
+           const std::function<std::string(std::uint64_t, std::uint64_t)>& read) {
+    const std::vector<SavedPiece>& former = former_[file.name + file.checksums];
     for (std::uint64_t offset = 0; offset < size; offset += file.piece_size()) {
       reading_.check_interrupt();
-      const std::uint64_t length = std::min(file.piece_size(), size - offset);
-      const std::string_view bytes(read(offset, length), length);
-      const std::string& name = file.pieces.emplace_back(piece_name(bytes));
-      if (std::exchange(vault_.pieces[name].size, length) != length) waiting_.emplace_back(name, bytes);
+      if (const std::size_t i = file.pieces.size(); i < former.size() && sound_.contains(former[i].name)) {
+        file.pieces.push_back(former[i]);
+        continue;
+      }
+      std::string bytes = read(offset, std::min(file.piece_size(), size - offset));
+      file.pieces.push_back({hash_text(bytes)});
+      const std::string& name = file.pieces.back().name;
+      if (sound_.try_emplace(name).second) waiting_.emplace_back(name, std::move(bytes));
       if (waiting_.size() == kPiecesTogether) send_waiting();
     }
     files_.push_back(std::move(file));
@@ -143,13 +91,31 @@ class Sender {
 
   void send_waiting() {
     connectors::request_together(waiting_.size(), [&](std::size_t i) {
-      vault_.put(waiting_[i].second, "/pieces/" + waiting_[i].first);
+      const auto& [name, bytes] = waiting_[i];
+      if (!vault_.read_piece(name)) vault_.put_piece(name, bytes);
     });
     waiting_.clear();
   }
 
+  void note_versions() {
+    vault_.list();
+    for (SavedFile& file : files_) {
+      for (SavedPiece& piece : file.pieces) {
+        const StoredObject* object = vault_.find_piece(piece.name);
+        const std::string& known = sound_.at(piece.name);
+        if (object == nullptr || (!known.empty() && known != object->version))
+          throw InputError(vault_.uri() + "/pieces/" + piece.name + " was changed meanwhile; back up again");
+        piece.version = object->version;
+      }
+    }
+  }
+
   const store::Transaction& reading_;
   Vault vault_;
+  /// The pieces of the last backup's files, by their names and checksums.
+  std::map<std::string, std::vector<SavedPiece>> former_;
+  /// The versions of pieces by name, which are empty for those that this backup sends or checks.
+  std::map<std::string, std::string> sound_;
   std::vector<SavedFile> files_;
   /// Names and bytes.
   std::vector<std::pair<std::string, std::string>> waiting_;
@@ -162,18 +128,12 @@ class Restorer {
 
   store::Version run() {
     const Vault::Backup& backup = choose();
-    const std::string signed_record = vault_.get(backup.object);
-    const std::string record = signed_record.substr(std::min(signed_record.size(), piece_name("").size()));
-    if (signed_record != piece_name(record) + record) throw InputError(backup.object.uri + " is damaged");
-    store::RecordReader in(record);
-    const std::uint64_t sequence = in.number();
-    const std::vector<SavedFile> saved = in.list([](store::RecordReader& item) {
-      return SavedFile{item.text(), item.list([](store::RecordReader& piece) { return piece.text(); })};
-    });
+    const std::optional<Manifest> manifest = vault_.read_manifest(backup);
+    if (!manifest) throw InputError(backup.object.uri + " is damaged");
 
     prepare_folder();
     std::set<std::string> names;
-    for (const SavedFile& file : saved) {
+    for (const SavedFile& file : manifest->files) {
       if (file.name.find_first_of(std::string_view("/\0", 2)) != std::string::npos ||
           file.name.starts_with('.'))
         throw InputError(backup.object.uri + " is damaged");
@@ -183,18 +143,18 @@ class Restorer {
     for (const std::string& name : files_.list(folder_ / store::kDataFolder)) {
       if (!names.contains(name)) files_.remove(folder_ / store::kDataFolder / name);
     }
-    store::complete_copy(folder_, sequence);
+    store::complete_copy(folder_, manifest->sequence);
     return backup.version;
   }
 
  private:
   const Vault::Backup& choose() const {
     std::string versions;
-    for (auto backup = vault_.backups.rbegin(); backup != vault_.backups.rend(); ++backup) {
+    for (auto backup = vault_.backups().rbegin(); backup != vault_.backups().rend(); ++backup) {
       if (options_.version.value_or(backup->version) == backup->version) return *backup;
       if (versions.size() < 200) versions += (versions.empty() ? "" : ", ") + std::to_string(backup->version);
     }
-    throw InputError(vault_.uri + " holds no backup" +
+    throw InputError(vault_.uri() + " holds no backup" +
                      (versions.empty() ? "" : " of that version; the latest are of " + versions));
   }
 
@@ -230,20 +190,17 @@ class Restorer {
   }
 
   std::string piece(const SavedFile& file, std::size_t number, const std::vector<fs::path>& near) const {
-    const std::string& name = file.pieces[number];
+    const std::string& name = file.pieces[number].name;
     std::string bytes;
     for (const fs::path& path : near) {
       std::ifstream local(path, std::ios::binary);
       bytes.resize(local ? file.piece_size() : 0);
       local.seekg(static_cast<std::streamoff>(number * file.piece_size()));
       bytes.resize(local.read(bytes.data(), std::ssize(bytes)).gcount());
-      if (piece_name(bytes) == name) return bytes;
+      if (hash_text(bytes) == name) return bytes;
     }
-    const auto stored = vault_.pieces.find(name);
-    if (stored != vault_.pieces.end()) bytes = vault_.get(stored->second);
-    if (piece_name(bytes) != name)
-      throw InputError(vault_.uri + "/pieces/" + name + " is missing or damaged; restore another version");
-    return bytes;
+    if (std::optional<std::string> stored = vault_.read_piece(name)) return std::move(*stored);
+    throw InputError(vault_.uri() + "/pieces/" + name + " is missing or damaged; restore another version");
   }
 
   Vault vault_;
@@ -265,4 +222,32 @@ std::uint64_t deltaic::restore(const std::string& uri, const std::filesystem::pa
   if (!connectors::has_other_scheme(uri))
     throw InputError(uri + " is not in an object store; a backup in a folder is a store already, so open it");
   return database::Restorer(uri, folder, options).run();
+}
+
+/// A piece that no backup names stays, since it may be of one that is being made.
+std::uint64_t deltaic::prune_backups(const std::string& uri, std::uint64_t keep) {
+  if (!connectors::has_other_scheme(uri)) throw InputError(uri + " is not in an object store");
+  if (keep == 0) throw InputError("keep at least one of the backups in " + uri);
+  const database::Vault vault(uri);
+  const std::vector<database::Vault::Backup>& backups = vault.backups();
+  if (backups.empty()) throw InputError(vault.uri() + " holds no backup");
+  if (backups.size() <= keep) return 0;
+  const std::size_t old = backups.size() - keep;
+  std::set<const StoredObject*> unneeded;
+  for (std::size_t i = 0; i < backups.size(); ++i) {
+    const std::optional<database::Manifest> manifest = vault.read_manifest(backups[i]);
+    if (!manifest && i >= old) throw InputError(backups[i].object.uri + " is damaged; remove it first");
+    if (!manifest) continue;
+    for (const database::SavedFile& file : manifest->files) {
+      for (const database::SavedPiece& piece : file.pieces) {
+        const StoredObject* object = vault.find_piece(piece.name);
+        i < old&& object != nullptr ? void(unneeded.insert(object)) : void(unneeded.erase(object));
+      }
+    }
+  }
+  // The old backups go last, so that a pruning which was cut short can go on.
+  const std::vector<const StoredObject*> pieces(unneeded.begin(), unneeded.end());
+  connectors::request_together(pieces.size(), [&](std::size_t i) { vault.remove(*pieces[i]); });
+  connectors::request_together(old, [&](std::size_t i) { vault.remove(backups[i].object); });
+  return old;
 }

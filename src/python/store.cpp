@@ -86,6 +86,7 @@ void bind_store(nb::module_& module) {
       [](const std::string& uri, const std::string& folder, std::optional<std::uint64_t> version,
          const std::string& reuse) { return restore(uri, folder, {version, reuse}); },
       nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), released);
+  module.def("prune_backups", prune_backups, released);
   nb::class_<Retention>(module, "Retention")
       .def(nb::init<decltype(Retention::time), decltype(Retention::versions)>(), nb::arg("time").none(),
            nb::arg("versions").none());

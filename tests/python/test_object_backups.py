@@ -71,6 +71,47 @@ def test_a_restore_that_was_cut_short_is_no_store_and_goes_on(shop, bucket):
     assert Path("again").stat().st_mode & 0o077 == 0
 
 
+def test_a_backup_mends_a_damaged_piece_and_reads_no_file_that_is_saved(shop, bucket, relay):
+    shop.backup(bucket.uri)
+    largest = max(bucket.keys("pieces/"), key=lambda key: len(bucket.get(key)))
+    whole, wanted = bucket.get(largest), contents(shop)
+    bucket.put(largest, whole[:-1] + bytes([whole[-1] ^ 1]))
+    shop.backup(bucket.uri)
+    assert bucket.get(largest) == whole
+
+    # Reading any of these would fail.
+    for file in Path("store/data").iterdir():
+        file.write_bytes(bytes(file.stat().st_size))
+    relay.reset()
+    shop.backup(bucket.uri)
+    assert [key.partition("/")[0] for key in relay.fetched()] == ["backups"]
+    deltaic.restore(bucket.uri, "again")
+    with deltaic.open("again") as again:
+        assert contents(again) == wanted
+
+
+def test_pruning_keeps_the_last_backups_whole_and_frees_the_rest(shop, bucket):
+    first = shop.backup(bucket.uri)
+    size = stored_bytes(bucket)
+    shop.sql("DELETE FROM t WHERE id >= 30000; REFRESH; CALL compact()")
+    second, wanted = shop.backup(bucket.uri), contents(shop)
+    grow(shop, 400_000, 400_010)
+    bucket.put("pieces/of-a-backup-under-way", b"new")
+    assert deltaic.prune_backups(bucket.uri, 2) == 0
+    words = [sys.executable, "-m", "deltaic", "backup", "--store", "store", bucket.uri, "--keep", "2"]
+    assert "Removed 1 older backup" in subprocess.check_output(words, text=True)
+    with pytest.raises(deltaic.InputError, match="no backup of that version"):
+        deltaic.restore(bucket.uri, "gone", version=first)
+    deltaic.restore(bucket.uri, "old", version=second)
+    assert deltaic.prune_backups(bucket.uri, 1) == 1
+    deltaic.restore(bucket.uri, "new")
+    with deltaic.open("old") as old, deltaic.open("new") as new:
+        assert (contents(old), contents(new)) == (wanted, contents(shop))
+    assert stored_bytes(bucket) < size / 2 and bucket.get("pieces/of-a-backup-under-way") == b"new"
+    with pytest.raises(deltaic.InputError, match="at least one"):
+        deltaic.prune_backups(bucket.uri, 0)
+
+
 def test_neither_takes_the_place_of_anything(store, bucket):
     store.sql("CREATE TABLE t (i INT)")
     store.backup(f"{bucket.uri}/shop")
