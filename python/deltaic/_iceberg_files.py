@@ -5,6 +5,7 @@ the extra asks for one minor release of it.
 """
 
 import itertools
+import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -116,12 +117,14 @@ def replace_files(
 
 
 def expire_snapshots(table: Table, keep: int) -> None:
-    """Each commit reads and writes the list of them all."""
+    """Each commit reads and writes the list of them all. A table's own properties may ask for more than `keep`."""
+    keep = max(keep, int(table.properties.get(TableProperties.MIN_SNAPSHOTS_TO_KEEP, 0)))
+    until = time.time() * 1000 - int(table.properties.get(TableProperties.MAX_SNAPSHOT_AGE_MS, 0))
     if len(table.snapshots()) < keep + _EXPIRED_AT_ONCE:
         return
     named = {reference.snapshot_id for reference in table.refs().values()}
     earlier = itertools.islice(ancestors_of(table.current_snapshot(), table.metadata), keep, None)
-    if old := [each.snapshot_id for each in earlier if each.snapshot_id not in named]:
+    if old := [each.snapshot_id for each in earlier if each.snapshot_id not in named and each.timestamp_ms <= until]:
         table.maintenance.expire_snapshots().by_ids(old).commit()
 
 

@@ -482,6 +482,9 @@ def test_an_iceberg_sink_keeps_what_each_commit_reads_small(store):
     assert len(table.snapshots()) <= 21 and len(table.current_snapshot().manifests(table.io)) < 16
     assert int(table.current_snapshot().summary["total-data-files"]) == len(list(table.scan().plan_files())) < 16
     assert len(table.scan().use_ref("first").to_arrow()) == 1
+    table.transaction().set_properties({"history.expire.max-snapshot-age-ms": "3600000"}).commit_transaction()
+    store.sql("INSERT INTO t VALUES (0); REFRESH;" * 17)
+    assert len(lake.table().snapshots()) >= len(table.snapshots()) + 17
 
 
 @pytest.mark.parametrize(
