@@ -94,6 +94,29 @@ def test_a_schema_evolves_as_avro_resolves_it(store):
     assert rows(store, "FROM fresh") == rows(store, "FROM s")
 
 
+def test_a_field_inside_a_struct_keeps_its_former_name(store):
+    def schema(city, sku):
+        place = {"type": "record", "name": "Place", "fields": [{"name": "zip", "type": "int"}, city]}
+        line = {"type": "record", "name": "Line", "fields": [sku, {"name": "to", "type": "Place"}]}
+        return record(home=["null", place], lines={"type": "array", "items": line})
+
+    def row(city, sku, text):
+        return {"home": {"zip": 1, city: text}, "lines": [{sku: text, "to": {"zip": 2, city: text}}]}
+
+    first = schema({"name": "town", "type": "string"}, {"name": "code", "type": "string"})
+    second = schema(
+        {"name": "city", "type": "string", "aliases": ["village", "town"]},
+        {"name": "sku", "type": "string", "aliases": ["code"]},
+    )
+    write("in/1.avro", first, [row("town", "code", "a")])
+    store.sql("CREATE SOURCE s FROM 'in'; REFRESH")
+    write("in/2.avro", second, [row("city", "sku", "b")])
+    write("new/2.avro", second, [row("city", "sku", "b")])
+    store.sql("CREATE SOURCE fresh FROM 'in'; CREATE SOURCE later FROM 'new'; REFRESH")
+    assert rows(store, "FROM s") == rows(store, "FROM fresh") == [row("town", "code", text) for text in "ab"]
+    assert rows(store, "FROM later") == read("new/2.avro")
+
+
 @pytest.mark.parametrize("names", ["ab", "ba"])
 def test_an_int_that_is_promoted_to_a_float_keeps_its_digits(store, names):
     files = {"a": ("int", (1 << 24) + 1), "b": ("float", 1.5)}

@@ -88,10 +88,6 @@ AvroFormat::AvroFormat(std::span<const std::string> texts) : schema_(texts) {
   for (const AvroType::Field& field : root.parts) {
     if ((weight += field.type->weight) > kMostParts)
       throw BadRecord("its Avro schema has more than " + std::to_string(kMostParts) + " parts");
-    for (const JsonValue& alias : (*field.description)["aliases"].parts) {
-      if (std::ranges::count(root.parts, alias.text, &AvroType::Field::name) == 0)
-        aliases_[columns_.size()].push_back(alias.text);
-    }
     store::Column& column = columns_.emplace_back(field.name, field.type->sql_type);
     // A part without a type is stored as text, so its value would have another form.
     if (duckdb::TypeVisitor::Contains(column.type, duckdb::LogicalTypeId::SQLNULL)) continue;
@@ -101,13 +97,18 @@ AvroFormat::AvroFormat(std::span<const std::string> texts) : schema_(texts) {
 }
 
 void AvroFormat::walk(std::string_view record, RowTarget& rows) const {
-  std::vector<store::Column> renamed;
-  for (const auto& [field, aliases] : aliases_) {
-    const auto known =
-        std::ranges::find_if(aliases, [&](const std::string& alias) { return rows.has_column(alias); });
-    if (known == aliases.end() || rows.has_column(columns_[field].name)) continue;
-    if (renamed.empty()) renamed = columns_;
-    renamed[field].name = *known;
+  const AvroType& root = type().without_null();
+  std::vector<store::Column> renamed = root.has_alias ? columns_ : std::vector<store::Column>();
+  for (std::size_t i = 0; i < renamed.size(); ++i) {
+    store::Column& column = renamed[i];
+    const bool is_field = root.kind == AvroType::Kind::kRecord;
+    for (std::size_t alias = 0; is_field && alias < root.parts[i].aliases.size(); ++alias) {
+      if (!rows.has_column(column.name) && rows.has_column(root.parts[i].aliases[alias]))
+        column.name = root.parts[i].aliases[alias];
+    }
+    const AvroType& own = is_field ? *root.parts[i].type : type();
+    if (own.has_alias && rows.has_column(column.name))
+      column.type = with_former_names(own, column.type, rows.column_type(column.name));
   }
   const std::vector<store::Column>& columns = renamed.empty() ? columns_ : renamed;
   rows.declare(columns);
@@ -120,7 +121,7 @@ void AvroFormat::walk_fields(std::string_view record, const std::vector<store::C
   AvroReader in(record);
   const AvroType& root = type().without_null();
   if (root.kind != AvroType::Kind::kRecord) {
-    in.show(type(), row.field(columns[0].name));
+    in.show(type(), row.field(columns[0].name), columns[0].type);
     return expect_end(in);
   }
   if (&root != &type()) {
@@ -129,7 +130,7 @@ void AvroFormat::walk_fields(std::string_view record, const std::vector<store::C
       throw BadRecord("it is null, and no record");
   }
   for (std::size_t i = 0; i < root.parts.size(); ++i)
-    in.show(*root.parts[i].type, row.field(columns[i].name));
+    in.show(*root.parts[i].type, row.field(columns[i].name), columns[i].type);
   expect_end(in);
 }
 

@@ -29,8 +29,6 @@ class AvroFormat final : public RecordFormat {
 
   AvroSchema schema_;
   std::vector<store::Column> columns_;
-  /// By the numbers of the fields that have any.
-  std::map<std::size_t, std::vector<std::string>> aliases_;
   mutable std::once_flag describing_;
   mutable std::string connect_schema_;
 };

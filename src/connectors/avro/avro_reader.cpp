@@ -111,13 +111,14 @@ void AvroReader::for_each_item(Visit visit) {
   }
 }
 
-void AvroReader::show(const AvroType& type, ValueTarget& target, int depth) {
+void AvroReader::show(const AvroType& type, ValueTarget& target, int depth,
+                      const duckdb::LogicalType* named) {
   count_value(depth);
   const bool is_meant = values_ == Values::kMeant;
   if (is_meant && (target.takes_json_text() || (type.kind >= kRecord && type.sql_type.IsJSONType() &&
                                                 target.holds() != ValueTarget::Holds::kFields))) {
     JsonValue value;
-    show(type, value, depth);
+    show(type, value, depth, nullptr);
     std::string json;
     value.append_text(json);
     // A string that is declared to be JSON spells it.
@@ -157,22 +158,30 @@ void AvroReader::show(const AvroType& type, ValueTarget& target, int depth) {
       return target.scalar({Scalar::Kind::kText, type.symbols[symbol]});
     }
     case kUnion:
-      return show(branch_of(type), target, depth);
+      return show(branch_of(type), target, depth, named);
     default:
-      return show_parts(type, target, depth + 1);
+      return show_parts(type, target, depth + 1, named != nullptr && named->IsNested() ? named : nullptr);
   }
 }
 
-void AvroReader::show_parts(const AvroType& type, ValueTarget& target, int depth) {
+void AvroReader::show_parts(const AvroType& type, ValueTarget& target, int depth,
+                            const duckdb::LogicalType* named) {
   if (type.kind == kArray) {
     target.begin_list();
-    for_each_item([&] { show(*type.parts[0].type, target.element(), depth); });
+    if (named != nullptr) named = &duckdb::ListType::GetChildType(*named);
+    for_each_item([&] { show(*type.parts[0].type, target.element(), depth, named); });
     return target.end_list();
   }
   target.begin_object();
-  if (type.kind == kMap) for_each_item([&] { show(*type.parts[0].type, target.field(text()), depth); });
-  for (std::size_t i = 0; type.kind == kRecord && i < type.parts.size(); ++i)
-    show(*type.parts[i].type, target.field(type.parts[i].name), depth);
+  if (type.kind == kMap)
+    for_each_item([&] { show(*type.parts[0].type, target.field(text()), depth, nullptr); });
+  for (std::size_t i = 0; type.kind == kRecord && i < type.parts.size(); ++i) {
+    const AvroType::Field& field = type.parts[i];
+    const auto* own = named != nullptr ? &duckdb::StructType::GetChildTypes(*named)[i] : nullptr;
+    const bool is_renamed = own != nullptr && !field.aliases.empty();
+    show(*field.type, target.field(is_renamed ? own->first.GetIdentifierName() : field.name), depth,
+         own != nullptr ? &own->second : nullptr);
+  }
   target.end_object();
 }
 

@@ -25,12 +25,16 @@ class AvroReader {
   /// After their count.
   std::string_view bytes();
 
-  void show(const AvroType& type, ValueTarget& target) { show(type, target, 0); }
+  void show(const AvroType& type, ValueTarget& target) { show(type, target, 0, nullptr); }
+  /// Its fields get the names that they have in `named`, which is from `with_former_names`.
+  void show(const AvroType& type, ValueTarget& target, const duckdb::LogicalType& named) {
+    show(type, target, 0, type.has_alias ? &named : nullptr);
+  }
   void skip(const AvroType& type) { skip(type, 0); }
 
  private:
-  void show(const AvroType& type, ValueTarget& target, int depth);
-  void show_parts(const AvroType& type, ValueTarget& target, int depth);
+  void show(const AvroType& type, ValueTarget& target, int depth, const duckdb::LogicalType* named);
+  void show_parts(const AvroType& type, ValueTarget& target, int depth, const duckdb::LogicalType* named);
   void skip(const AvroType& type, int depth);
   /// Calls `visit` for each item of an array or a map.
   template <class Visit>

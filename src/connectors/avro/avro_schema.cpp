@@ -107,6 +107,7 @@ void take_logical_type(AvroType& type) {
 /// Call once it has its parts. One that is not complete by then holds itself, and counts as JSON there.
 void take_parts(AvroType& type) {
   for (const AvroType::Field& part : type.parts) {
+    type.has_alias |= part.type->has_alias || !part.aliases.empty();
     type.weight += part.type->weight;
     type.depth = std::max(type.depth, part.type->depth + 1);
   }
@@ -134,6 +135,31 @@ const AvroType& AvroType::without_null() const {
   if (kind != Kind::kUnion || parts.empty() || parts.size() > 2) return *this;
   if (parts.size() == 1 || parts[1].type->kind == Kind::kNull) return *parts[0].type;
   return parts[0].type->kind == Kind::kNull ? *parts[1].type : *this;
+}
+
+LogicalType with_former_names(const AvroType& type, const LogicalType& own, const LogicalType& known) {
+  if (!type.has_alias || own.id() != known.id() || !own.IsNested()) return own;
+  const std::vector<AvroType::Field>& parts = type.without_null().parts;
+  if (own.id() == LogicalTypeId::LIST) {
+    return LogicalType::LIST(with_former_names(*parts[0].type, duckdb::ListType::GetChildType(own),
+                                               duckdb::ListType::GetChildType(known)));
+  }
+  const auto find = [](const auto& fields, const auto& name) {
+    return std::ranges::find_if(fields, [&](const auto& field) { return field.first == name; });
+  };
+  const auto& theirs = duckdb::StructType::GetChildTypes(known);
+  auto fields = duckdb::StructType::GetChildTypes(own);
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    auto there = find(theirs, fields[i].first);
+    for (const std::string& alias : parts[i].aliases) {
+      if (there != theirs.end() || find(fields, duckdb::Identifier(alias)) != fields.end()) continue;
+      there = find(theirs, duckdb::Identifier(alias));
+      if (there != theirs.end()) fields[i].first = there->first;
+    }
+    if (there != theirs.end())
+      fields[i].second = with_former_names(*parts[i].type, fields[i].second, there->second);
+  }
+  return LogicalType::STRUCT(std::move(fields));
 }
 
 AvroSchema::AvroSchema(std::span<const std::string> texts) {
@@ -214,6 +240,12 @@ void AvroSchema::parse_record(AvroType& type, const std::string& space) {
     if (name.empty() || std::ranges::count(type.parts, name, &AvroType::Field::name) > 0)
       refuse_schema("has a field without a name of its own");
     type.parts.emplace_back(name, &parse(field["type"], space), &field);
+  }
+  for (AvroType::Field& field : type.parts) {
+    for (const JsonValue& alias : (*field.description)["aliases"].parts) {
+      if (std::ranges::count(type.parts, alias.text, &AvroType::Field::name) == 0)
+        field.aliases.push_back(alias.text);
+    }
   }
   take_parts(type);
 }

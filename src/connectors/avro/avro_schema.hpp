@@ -33,6 +33,8 @@ struct AvroType {
     const AvroType* type = nullptr;
     /// Its own in the schema.
     const JsonValue* description = nullptr;
+    /// Its former names, but for those that another field has now.
+    std::vector<std::string> aliases;
   };
 
   Kind kind = Kind::kNull;
@@ -52,10 +54,16 @@ struct AvroType {
   /// How many types that spells out, and how deep. A name stands for all of its type each time.
   std::size_t weight = 1;
   std::size_t depth = 1;
+  /// Some field inside it has one.
+  bool has_alias = false;
 
   /// For a union of null and one other type, that type. Else itself.
   const AvroType& without_null() const;
 };
+
+/// `own`, the SQL type of `type`, with the former name of each field that `known` has only under that.
+duckdb::LogicalType with_former_names(const AvroType& type, const duckdb::LogicalType& own,
+                                      const duckdb::LogicalType& known);
 
 class AvroSchema {
  public:

@@ -83,6 +83,7 @@ class Decoder final : private RowTarget {
   void end_row() override;
   void declare(const std::vector<store::Column>& columns) override;
   bool has_column(std::string_view key) override { return writer_.find(key) < types_.size(); }
+  duckdb::LogicalType column_type(std::string_view key) override { return types_[writer_.find(key)]; }
   void truncate() override;
   void keep_value(std::string_view key) override;
   void place_change(const LogPlace& place) override { logged_ = place; }

@@ -63,6 +63,17 @@ bool Inference::has_column(std::string_view key) {
   return std::ranges::any_of(columns_, is_it) || std::ranges::any_of(declared_, is_it);
 }
 
+duckdb::LogicalType Inference::column_type(std::string_view key) {
+  duckdb::LogicalType type = duckdb::LogicalType::SQLNULL;
+  for (const auto* columns : {&columns_, &declared_}) {
+    for (const store::Column& column : *columns) {
+      if (!column.is_untyped && duckdb::StringUtil::CIEquals(column.name, std::string(key)))
+        type = common_type(type, column.type);
+    }
+  }
+  return type;
+}
+
 void Inference::observe(const Block& block, std::size_t record) {
   try {
     // The fields of a line that will be refused must not decide any type.

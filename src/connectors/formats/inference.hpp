@@ -40,6 +40,7 @@ class Inference final : private RowTarget {
   void end_row() override {}
   void declare(const std::vector<store::Column>& columns) override;
   bool has_column(std::string_view key) override;
+  duckdb::LogicalType column_type(std::string_view key) override;
   duckdb::LogicalType first_type(const Shape& field, const Schema& schema, const Warn& warn) const;
 
   const SourceSettings& settings_;

@@ -64,6 +64,7 @@ class RecordWalker::WithExtras final : public RowTarget, private ValueTarget {
   }
   void declare(const std::vector<store::Column>& columns) override { rows_.declare(columns); }
   bool has_column(std::string_view key) override { return rows_.has_column(key); }
+  duckdb::LogicalType column_type(std::string_view key) override { return rows_.column_type(key); }
   void truncate() override { rows_.truncate(); }
   void keep_value(std::string_view key) override { rows_.keep_value(key); }
   void place_change(const LogPlace& place) override { rows_.place_change(place); }

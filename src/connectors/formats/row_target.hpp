@@ -25,6 +25,8 @@ class RowTarget {
   /// A backfill is the value of a field in the records that lack it.
   virtual void declare(const std::vector<store::Column>& /*columns*/) {}
   virtual bool has_column(std::string_view /*key*/) { return false; }
+  /// Of a column that it has.
+  virtual duckdb::LogicalType column_type(std::string_view /*key*/) { return duckdb::LogicalType::SQLNULL; }
   /// Holds for the rows of this record that follow.
   virtual void place_change(const LogPlace& /*place*/) {}
   /// Every earlier row is gone.
