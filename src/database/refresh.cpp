@@ -295,7 +295,12 @@ std::vector<ObjectId> RefreshRun::read_database(store::Transaction& transaction,
       const InputError error("cannot refresh " + each->name() + ": " + round.failures.at(id));
       if (each->progress.error != error.what()) store_error(transaction, id, error.what());
       held_.insert(id);
-      if (is_wanted && !first_error_) first_error_ = std::make_exception_ptr(error);
+      // The table may come back, and a follower waits for that as it does for a server.
+      if (is_wanted && connection_.job.is_following) {
+        connection_.warn(error.what() + std::string("; waiting for it while the rest go on"));
+      } else if (is_wanted && !first_error_) {
+        first_error_ = std::make_exception_ptr(error);
+      }
     } else {
       RefreshReport& report = round.reports[id];
       report.name = each->name();

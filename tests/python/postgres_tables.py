@@ -48,7 +48,10 @@ class Database:
         return sorted(name for (name,) in self("SELECT tablename FROM pg_publication_tables"))
 
     def is_untouched(self):
-        return not self.slots() and not self("SELECT 1 FROM pg_publication")
+        return not self.slots() and not self(
+            "SELECT FROM pg_publication UNION ALL SELECT FROM pg_event_trigger "
+            "UNION ALL SELECT FROM pg_namespace WHERE starts_with(nspname, 'deltaic_')"
+        )
 
     def drop_slots(self):
         def is_done():

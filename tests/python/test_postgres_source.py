@@ -10,7 +10,7 @@ import pytest
 
 import deltaic
 import postgres_tables as tables
-from jobs import Job, eventually
+from jobs import Job, eventually, parsed
 from postgres import Postgres
 from postgres_tables import assert_equal
 from serving import Server
@@ -94,7 +94,57 @@ def test_a_table_without_a_key_keeps_its_copies_of_a_row(pg, store):
     assert_equal(pg, store, "t")
 
 
+@pytest.mark.parametrize(
+    ("identity", "loss"),
+    [
+        ("DEFAULT", "ALTER TABLE t DROP CONSTRAINT t_pkey"),
+        ("DEFAULT", "ALTER TABLE t DROP COLUMN id"),
+        ("DEFAULT", "DROP DOMAIN code CASCADE"),
+        ("FULL", "ALTER TABLE t REPLICA IDENTITY NOTHING"),
+        ("USING INDEX by_n", "DROP INDEX by_n"),
+    ],
+)
+def test_the_owner_can_update_a_table_that_loses_its_key_while_nothing_reads(pg, store, orders, identity, loss):
+    pg(f"""CREATE ROLE {pg.name}_app; GRANT CREATE ON SCHEMA public TO {pg.name}_app; SET ROLE {pg.name}_app;
+      CREATE DOMAIN code AS integer; CREATE TABLE t (id code PRIMARY KEY, n integer NOT NULL);
+      CREATE UNIQUE INDEX by_n ON t (n); ALTER TABLE t REPLICA IDENTITY {identity};
+      INSERT INTO t VALUES (1, 1), (2, 2); RESET ROLE""")
+    store.sql(pg.source("t") + "REFRESH")
+    pg("ALTER TABLE t SET (fillfactor = 90)")
+    assert pg.published() == ["orders", "t"]
+    pg(f"SET ROLE {pg.name}_app; {loss}; UPDATE t SET n = 3 WHERE n = 1; DELETE FROM t WHERE n = 2; RESET ROLE")
+    assert pg.published() == ["orders"]
+    pg("ALTER TABLE t REPLICA IDENTITY FULL")
+    assert refresh(store).strategy == "skipped"
+    assert store.sql("SELECT n FROM t").fetchall() == [(3,)]
+
+
+@pytest.mark.parametrize("loss", ["DROP TABLE t", "ALTER TABLE t RENAME TO other"])
+def test_a_follower_goes_on_without_a_table_and_takes_it_up_again(pg, cli, loss):
+    pg(ORDERS + "CREATE TABLE t (id integer PRIMARY KEY); INSERT INTO t VALUES (1)")
+    Path("p.sql").write_text(f"""{pg.source("orders")} {pg.source("t")}
+        CREATE MATERIALIZED VIEW v AS SELECT count(*) AS n FROM orders; CREATE SINK k FROM v TO '-';
+        CREATE MATERIALIZED VIEW w AS SELECT sum(id) AS n FROM t; CREATE SINK l FROM w TO 'w.ndjson'""")
+
+    def errors(status):
+        objects = parsed(cli("status", "--format", "ndjson", status=status).stdout)
+        return [row["error"] for row in objects if row["error"]]
+
+    with Job("run", "p.sql", "--follow") as job:
+        job.wait_for(lambda: '"n":100' in job.output)
+        pg(f"{loss}; DELETE FROM orders WHERE id = 1")
+        job.wait_for(lambda: '"n":99' in job.output)
+        assert ["has no table public.t" in error for error in errors(1)] == [True]
+        assert job.errors.count("has no table public.t") == 1
+        pg("CREATE TABLE t (id integer, CONSTRAINT again PRIMARY KEY (id)); INSERT INTO t VALUES (7)")
+        job.wait_for(lambda: '"n":7' in Path("w.ndjson").read_text())
+        assert errors(0) == []
+        job.stop()
+
+
 def test_a_table_that_loses_its_key_leaves_the_publication_while_the_others_go_on(pg, store, orders):
+    # As for a role that may not make one.
+    pg(f"DROP EVENT TRIGGER {pg.slots()[0]}")
     pg("CREATE TABLE t (id integer PRIMARY KEY); INSERT INTO t VALUES (1)")
     store.sql(pg.source("t") + "REFRESH")
     pg("ALTER TABLE t DROP CONSTRAINT t_pkey; DELETE FROM orders WHERE id = 1")

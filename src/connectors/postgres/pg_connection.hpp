@@ -18,6 +18,7 @@ class PgError : public InputError {
       : InputError(message), state(std::move(sql_state)) {}
 
   static constexpr std::string_view kNoTable = "42P01";
+  static constexpr std::string_view kNoRight = "42501";
   static constexpr std::string_view kNoObject = "42704";
   static constexpr std::string_view kInUse = "55006";
   static constexpr std::string_view kLocked = "55P03";

@@ -5,6 +5,29 @@
 namespace deltaic::connectors {
 namespace {
 
+/// PostgreSQL refuses to update a published table that has no replica identity. So the command that takes a
+/// table's away also takes it out of the publication. Whatever goes wrong here, that command succeeds.
+constexpr const char* kGuardStatements = R"sql(
+  CREATE SCHEMA {name};
+  CREATE FUNCTION {name}.guard() RETURNS event_trigger LANGUAGE plpgsql SECURITY DEFINER
+  SET search_path = pg_catalog, pg_temp SET lock_timeout = '1s' AS $$
+  DECLARE keyless regclass;
+  BEGIN
+    IF tg_tag <> 'ALTER TABLE' AND tg_tag NOT LIKE 'DROP %' THEN RETURN; END IF;
+    FOR keyless IN
+      SELECT prrelid FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid JOIN pg_class c ON c.oid = prrelid
+      WHERE pubname = '{name}' AND relreplident <> 'f' AND NOT EXISTS (
+        SELECT FROM pg_index WHERE indrelid = c.oid AND indimmediate AND indisvalid
+          AND CASE relreplident WHEN 'i' THEN indisreplident WHEN 'd' THEN indisprimary END)
+    LOOP
+      EXECUTE format('ALTER PUBLICATION {name} DROP TABLE ONLY %s', keyless);
+    END LOOP;
+  EXCEPTION WHEN OTHERS THEN
+    RAISE WARNING 'a table without a replica identity stays in the publication {name}: %', SQLERRM;
+  END $$;
+  CREATE EVENT TRIGGER {name} ON ddl_command_end EXECUTE FUNCTION {name}.guard();
+  ALTER EVENT TRIGGER {name} ENABLE ALWAYS)sql";
+
 PgRows run_needing_slot(PgConnection& connection, const std::string& sql,
                         const PgConnection::Parameters& parameters) try {
   return connection.run(sql, parameters);
@@ -25,7 +48,14 @@ bool has_publication(PgConnection& connection, const std::string& name) {
 }
 
 void create_publication(PgConnection& connection, const std::string& name) {
-  connection.run("DROP PUBLICATION IF EXISTS " + name + "; CREATE PUBLICATION " + name);
+  drop_publication(connection, name);
+  try {
+    connection.run(duckdb::StringUtil::Replace(kGuardStatements, "{name}", name));
+  } catch (const PgError& error) {
+    // Event triggers are for superusers, and the language may have been removed.
+    if (error.state != PgError::kNoRight && error.state != PgError::kNoObject) throw;
+  }
+  connection.run("CREATE PUBLICATION " + name);
 }
 
 /// Partitions are published one by one. Otherwise a new one without a key could not be updated.
@@ -54,7 +84,8 @@ void unpublish_others(PgConnection& connection, const std::string& name, const s
 }
 
 void drop_publication(PgConnection& connection, const std::string& name) {
-  connection.run("DROP PUBLICATION IF EXISTS " + name);
+  connection.run("DROP PUBLICATION IF EXISTS " + name + "; DROP FUNCTION IF EXISTS " + name +
+                 ".guard() CASCADE; DROP SCHEMA IF EXISTS " + name);
 }
 
 std::optional<SlotStatus> find_slot(PgConnection& connection, const std::string& name) {

@@ -1,4 +1,5 @@
-// All that the sources of one store make in a database: a publication and a slot, which have one name.
+// All that the sources of one store make in a database: a publication, a slot and, where the role may,
+// an event trigger with its schema. They have one name.
 #pragma once
 
 #include "connectors/postgres/pg_catalog.hpp"
@@ -8,6 +9,7 @@ namespace deltaic::connectors {
 
 /// One that someone has told to leave changes out does not count, and is replaced.
 bool has_publication(PgConnection& connection, const std::string& name);
+/// With the trigger, which `drop_publication` drops too.
 void create_publication(PgConnection& connection, const std::string& name);
 /// Adds the leaves that are not in it, and returns whether there were any.
 bool publish(PgConnection& connection, const std::string& name, const std::vector<PgTable>& tables);

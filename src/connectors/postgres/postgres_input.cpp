@@ -121,7 +121,10 @@ class PostgresInput final : public DatabaseInput {
       tables_ = catalog_.survey(sources_);
     }
     unpublish_others(connection_, name_, tables_);
-    if (publish(connection_, name_, tables_)) tables_ = catalog_.survey(sources_);
+    if (!publish(connection_, name_, tables_)) return;
+    tables_ = catalog_.survey(sources_);
+    // One may have lost its key in between.
+    unpublish_others(connection_, name_, tables_);
   }
 
   bool are_as_surveyed(const std::vector<PgTable>& tables) const {

@@ -64,8 +64,8 @@ bool release(Host& host, const store::Transaction& transaction, DatabaseLink& li
   // The next read does it for the sources that are left.
   if (!link.live_sources(transaction).empty()) return true;
   host.warn("the slot " + link.name + " is no longer needed and holds the server's log back, but " +
-            error.what() + "; run SELECT pg_drop_replication_slot('" + link.name +
-            "') and DROP PUBLICATION " + link.name + " there");
+            error.what() + "; run SELECT pg_drop_replication_slot('" + link.name + "'), DROP PUBLICATION " +
+            link.name + " and DROP SCHEMA IF EXISTS " + link.name + " CASCADE there");
   if (link.away_since == 0) link.away_since = store::wall_clock();
   return store::wall_clock() - link.away_since > kPatienceWithDatabase;
 }
