@@ -183,6 +183,7 @@ class TableAlterer {
   void note_dependencies() {
     transaction_.edit_definition(
         table_.id, [&](store::Definition& table) { table.dependencies = dependencies_of(context_, table); });
+    note_functions_of(context_, *transaction_.get(table_.id)->definition);
   }
 
   std::size_t number_of(const duckdb::vector<duckdb::Identifier>& path) const {

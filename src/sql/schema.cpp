@@ -15,6 +15,7 @@
 #include "sql/errors.hpp"
 #include "sql/indexes.hpp"
 #include "sql/sequences.hpp"
+#include "sql/table_expressions.hpp"
 #include "sql/user_functions.hpp"
 
 namespace deltaic::sql {
@@ -133,6 +134,7 @@ StoreSchema::Entry StoreSchema::CreateTable(duckdb::CatalogTransaction transacti
     const NewTable table =
         begin_table(writing, definition, on_conflict == duckdb::OnCreateConflict::REPLACE_ON_CONFLICT);
     finish_table(writing, table);
+    note_functions_of(transaction.GetContext(), definition);
     return Session::of(transaction.GetContext())
         .entry_for(transaction.GetContext(), *writing.get(table.id))
         .get();

@@ -121,6 +121,17 @@ std::vector<store::ObjectId> dependencies_of(duckdb::ClientContext& context, con
   return {found.begin(), found.end()};
 }
 
+void note_functions_of(duckdb::ClientContext& context, const store::Definition& table) {
+  const BindingScope scope(context);
+  dependencies_of(context, table);
+  store::Transaction& transaction = transaction_of(context);
+  for (const auto& [name, function] : scope.functions()) {
+    // A note that differs is how a refresh learns that the code has changed.
+    if (transaction.note(function_note(name)).empty())
+      transaction.set_note(function_note(name), function->signature());
+  }
+}
+
 const store::Column* generated_from(duckdb::ClientContext& context, const store::Definition& table,
                                     std::size_t column) {
   const auto found = std::ranges::find_if(table.columns, [&](const store::Column& other) {

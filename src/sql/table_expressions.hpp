@@ -31,6 +31,10 @@ const char* why_it_varies(duckdb::ClientContext& context, const std::string& sql
 /// the table's expressions, and so finds their mistakes.
 std::vector<store::ObjectId> dependencies_of(duckdb::ClientContext& context, const store::Definition& table);
 
+/// Notes the signatures of the user's functions that it calls. A process without them can then do all that
+/// needs no call, such as a `DELETE`.
+void note_functions_of(duckdb::ClientContext& context, const store::Definition& table);
+
 /// A generated column that reads this one, or null.
 const store::Column* generated_from(duckdb::ClientContext& context, const store::Definition& table,
                                     std::size_t column);

@@ -348,3 +348,24 @@ def test_a_chain_takes_no_result_that_a_file_went_into(store):
         Path("a.txt").write_text(label)
         saved = store.read_dataset("t", delta=True).filter("id = 1").map(label=labelled).save("d")
         assert saved.select("label").fetchall() == [(label,)]
+
+
+def test_a_process_without_a_tables_function_does_all_that_needs_no_call(tmp_path):
+    with deltaic.open(tmp_path / "own") as store:
+        store.create_function("shout", shout, version=1)
+        store.create_function("louder", shout, version=1)
+        store.sql("""CREATE TABLE t (id INT, text VARCHAR CHECK (shout(text) <> 'NO')); CREATE TABLE u (id INT);
+                     ALTER TABLE u ADD COLUMN text VARCHAR DEFAULT louder('x');
+                     INSERT INTO t VALUES (1, 'a'), (2, 'b'); INSERT INTO u (id) VALUES (1)""")
+    with deltaic.open(tmp_path / "own") as store:
+        store.sql("DELETE FROM t WHERE id = 1; ALTER TABLE t ADD COLUMN more INT; INSERT INTO u VALUES (2, 'y')")
+        for statement in (
+            "INSERT INTO t VALUES (3, 'no', 0)",
+            "UPDATE t SET text = 'no'",
+            "INSERT INTO u (id) VALUES (3)",
+        ):
+            with pytest.raises(deltaic.QueryError, match="this process does not have the function"):
+                store.sql(statement)
+        assert (rows(store, "FROM t"), rows(store, "FROM u")) == ([(2, "b", None)], [(1, "X"), (2, "y")])
+        store.sql("TRUNCATE t")
+    calls()
