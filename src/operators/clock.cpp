@@ -22,7 +22,7 @@ class Clock final : public Operator {
     const std::array times{step.clock.now, step.is_first() ? step.clock.now : step.clock.before};
     duckdb::DataChunk rows;
     RowEncoder encoder(exact_fields(1));
-    evaluate(step, *value_, times, rows, encoder);
+    encode_values_at(step, *value_, times, rows, encoder);
     if (!step.is_first() && encoder.row(0) == encoder.row(1)) return;
     if (!step.is_first() && !reason_.empty()) step.recomputed.push_back(reason_);
     const std::array<Weight, 2> weights{1, -1};
@@ -31,36 +31,6 @@ class Clock final : public Operator {
   }
 
  private:
-  static void evaluate(const Step& step, const duckdb::Expression& value, std::span<const store::Time> times,
-                       duckdb::DataChunk& rows, RowEncoder& encoder) {
-    rows.data.clear();
-    rows.data.push_back(values_at(*step.connection.context, value, times));
-    rows.SetCardinalityUnsafe(times.size());
-    encoder.encode(rows);
-  }
-
-  /// A hand that never rests, such as `now()` itself, counts as moving once a second.
-  static store::Time next_move(const Step& step, const duckdb::Expression& hand) {
-    const store::Time now = step.clock.now;
-    RowEncoder encoder(exact_fields(1));
-    duckdb::DataChunk rows;
-    evaluate(step, hand, {&now, 1}, rows, encoder);
-    std::string place(encoder.row(0));
-    const FirstThatHolds has_moved = [&](std::span<const store::Time> times) {
-      evaluate(step, hand, times, rows, encoder);
-      std::size_t first = 0;
-      while (first < times.size() && encoder.row(first) == place) ++first;
-      return first;
-    };
-    const store::Time next = first_time_when(now, has_moved);
-    const store::Time second = duckdb::Interval::MICROS_PER_SEC;
-    if (next >= now + second) return next;
-    evaluate(step, hand, {&next, 1}, rows, encoder);
-    place = encoder.row(0);
-    const store::Time soon = next + second / 2;
-    return has_moved({&soon, 1}) == 0 ? now + second : next;
-  }
-
   plan::Expr value_;
   std::string reason_;
   std::vector<plan::Expr> hands_;

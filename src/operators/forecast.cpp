@@ -58,6 +58,35 @@ duckdb::Vector values_at(duckdb::ClientContext& context, const duckdb::Expressio
   return values;
 }
 
+void encode_values_at(const Step& step, const duckdb::Expression& value, std::span<const Time> times,
+                      duckdb::DataChunk& rows, RowEncoder& encoder) {
+  rows.data.clear();
+  rows.data.push_back(values_at(*step.connection.context, value, times));
+  rows.SetCardinalityUnsafe(times.size());
+  encoder.encode(rows);
+}
+
+Time next_move(const Step& step, const duckdb::Expression& hand) {
+  const Time now = step.clock.now;
+  RowEncoder encoder(exact_fields(1));
+  duckdb::DataChunk rows;
+  encode_values_at(step, hand, {&now, 1}, rows, encoder);
+  std::string place(encoder.row(0));
+  const FirstThatHolds has_moved = [&](std::span<const Time> times) {
+    encode_values_at(step, hand, times, rows, encoder);
+    std::size_t first = 0;
+    while (first < times.size() && encoder.row(first) == place) ++first;
+    return first;
+  };
+  const Time next = first_time_when(now, has_moved);
+  const Time second = duckdb::Interval::MICROS_PER_SEC;
+  if (next >= now + second) return next;
+  encode_values_at(step, hand, {&next, 1}, rows, encoder);
+  place = encoder.row(0);
+  const Time soon = next + second / 2;
+  return has_moved({&soon, 1}) == 0 ? now + second : next;
+}
+
 void await_final(Step& step, const plan::Frontier& frontier, Time time) {
   if (!step.clock.awaited || time == store::kNoTime) return;
   for (const auto& [stream, watermark] : step.streams->watermarks) {

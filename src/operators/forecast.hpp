@@ -4,6 +4,7 @@
 
 #include "operators/operator.hpp"
 #include "plan/node.hpp"
+#include "zset/encoding.hpp"
 
 namespace deltaic::operators {
 
@@ -17,6 +18,13 @@ store::Time first_time_when(store::Time from, const FirstThatHolds& first_that_h
 /// The value of an expression of a `plan::Clock` at each of these times.
 duckdb::Vector values_at(duckdb::ClientContext& context, const duckdb::Expression& value,
                          std::span<const store::Time> times);
+
+/// The same as the one column of `rows`, and in `encoder`.
+void encode_values_at(const Step& step, const duckdb::Expression& value, std::span<const store::Time> times,
+                      duckdb::DataChunk& rows, RowEncoder& encoder);
+
+/// When a hand of a `plan::Clock` next moves. One that never rests, such as `now()`, does so once a second.
+store::Time next_move(const Step& step, const duckdb::Expression& hand);
 
 /// Has the step await the watermarks by which rows at this time are final.
 void await_final(Step& step, const plan::Frontier& frontier, store::Time time);

@@ -1,6 +1,7 @@
 #include "base/limits.hpp"
 #include "deltaic/error.hpp"
 #include "operators/compiler.hpp"
+#include "operators/cycle_watch.hpp"
 #include "operators/emitter.hpp"
 #include "operators/projection.hpp"
 #include "zset/integer_encoding.hpp"
@@ -60,9 +61,8 @@ class Repeats {
 /// A recursive CTE.
 ///
 /// Rule:  the recursive term first takes the changes of its tables, at all levels. Then, from the lowest
-/// level
-///        that has a change, each level's change is final and gives that of the next. Under `UNION` a row
-///        belongs to the least level that supports it. One that loses that moves on to its next, until it
+///        level that has a change, each level's change is final and gives that of the next. Under `UNION` a
+///        row belongs to the least level that supports it. One that loses that moves on to its next, until it
 ///        settles or has none. Support comes only from the level before, so a cycle cannot hold itself up.
 /// State: that of the term; and under `UNION`, how often each level gives each row.
 /// Cost:  the term, on the rows that come, go or move to another level; and a little for each such level.
@@ -79,7 +79,9 @@ class Recursion final : public Operator {
         layout_(layout_by_level(compiler.plan(), recursion.columns)),
         row_(recursion.columns.begin(), recursion.columns.end() - 1),
         row_layout_(compiler.plan(), row_, row_, {}, row_),
-        columns_(node.columns) {
+        columns_(node.columns),
+        emits_by_level_(!recursion.is_distinct || plan::contains(columns_, recursion.columns.back())),
+        steering_(recursion.steering) {
     if (recursion.is_distinct) support_ = compiler.add_index(layout_);
   }
 
@@ -96,7 +98,9 @@ class Recursion final : public Operator {
           given_(recursion.layout_, step.blobs()),
           gathered_(step.blobs()),
           later_(step.blobs()),
-          net_(step.blobs()) {}
+          net_(step.blobs()) {
+      if (recursion.steering_) cycles_.emplace(*recursion.steering_, recursion.layout_);
+    }
 
     void run() {
       of_.first_->run(step_, of_.first_rows_.before(give_));
@@ -114,20 +118,22 @@ class Recursion final : public Operator {
         arrived = {};
         if (change.runs.empty()) continue;
         if (*level > limits::kLevels)
-          refuse("goes on for more than " + std::to_string(limits::kLevels) + " levels");
-        if (!of_.support_) emit_copies(change);
+          refuse("goes on for more than " + std::to_string(limits::kLevels) + " levels, which is the limit");
+        if (cycles_ && cycles_->comes_round(change)) refuse("would never end");
+        if (of_.emits_by_level_) emit_copies(change);
         step_.levels[of_.number_] = change;
         repeats.run(*of_.term_, of_.term_rows_.before(give_));
         arrived = take_given();
       }
       step_.levels.erase(of_.number_);
-      emit_all(net_.finish(), of_.row_layout_, of_.columns_, out_);
+      if (!of_.emits_by_level_) emit_all(net_.finish(), of_.row_layout_, of_.columns_, out_);
     }
 
    private:
     [[noreturn]] void refuse(const std::string& what) const {
-      throw QueryError("the recursive CTE " + of_.name_ + " " + what +
-                       ", which is the limit; if its rows form a cycle, use UNION or bound the depth");
+      throw QueryError(
+          "the recursive CTE " + of_.name_ + " " + what +
+          "; if its rows form a cycle, bound the depth, or use UNION and no column that counts it");
     }
 
     std::uint32_t level_of(std::string_view entry) const {
@@ -160,6 +166,7 @@ class Recursion final : public Operator {
       Cursor waiting(agenda_);
       waiting.seek(level);
       if (!waiting.valid() || waiting.entry().hash != level) return arrived;
+      if (cycles_) cycles_->start_again();
       const auto gather = [&](const Entry& row) {
         gathered_.add(0, {hash32(of_.layout_.key(row.bytes)), row.bytes, weight_of(row)});
       };
@@ -173,7 +180,8 @@ class Recursion final : public Operator {
       emit_all(change, of_.layout_, of_.columns_, [&](Worker worker, const Batch& batch) {
         if (std::any_of(batch.weights, batch.weights + batch.size(),
                         [](Weight copies) { return copies > limits::kWeight; }))
-          refuse("gives one row more than " + std::to_string(limits::kWeight) + " times in a level");
+          refuse("gives one row more than " + std::to_string(limits::kWeight) +
+                 " times in a level, which is the limit");
         out_(worker, batch);
       });
     }
@@ -212,6 +220,7 @@ class Recursion final : public Operator {
 
     void place(Worker worker, const Entry& row, Weight sign) {
       gathered_.add(worker, {row.hash, row.bytes, sign});
+      if (of_.emits_by_level_) return;
       std::string bare(of_.layout_.key(row.bytes));
       bare += row.bytes.substr(bare.size() + of_.layout_.sort_key(row.bytes, 0).size());
       net_.add(worker, {row.hash, bare, sign});
@@ -240,6 +249,7 @@ class Recursion final : public Operator {
     Sorter later_;
     /// Under `UNION`: the change, without levels.
     Sorter net_;
+    std::optional<CycleWatch> cycles_;
   };
 
   std::string name_;
@@ -253,6 +263,9 @@ class Recursion final : public Operator {
   Columns row_;
   Layout row_layout_;
   Columns columns_;
+  /// Otherwise a row that only moves to another level is no change.
+  bool emits_by_level_;
+  std::optional<plan::Recursion::Steering> steering_;
   std::optional<Slot> support_;
 };
 

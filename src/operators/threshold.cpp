@@ -44,7 +44,8 @@ class Threshold final : public Operator {
                      while (Group::enter_next(rows, thresholds)) emit_key(rows, thresholds, emitter);
                      emitter.flush();
                    });
-    if (bound_ && bound_->is_watched(step) && !step.is_repeat) watch_bound(step, left.after(), right);
+    if (bound_ && bound_->is_watched(step) && (!step.is_repeat || !left.change.runs.empty()))
+      watch_bound(step, left.after(), right);
   }
 
  private:

@@ -6,11 +6,13 @@
 #include <duckdb/optimizer/optimizer.hpp>
 #include <duckdb/optimizer/rule/ordered_aggregate_optimizer.hpp>
 #include <duckdb/parser/parser.hpp>
+#include <duckdb/planner/expression_iterator.hpp>
 #include <duckdb/planner/operator/logical_get.hpp>
 #include <duckdb/planner/planner.hpp>
 
 #include "base/limits.hpp"
 #include "deltaic/error.hpp"
+#include "plan/clock.hpp"
 #include "plan/row_order.hpp"
 #include "sql/binding.hpp"
 #include "sql/clock_watch.hpp"
@@ -90,6 +92,21 @@ void prepare_file_scans(duckdb::LogicalOperator& op) {
     get.function.SetSerializeCallback(nullptr);
 }
 
+/// `age(ts)` counts up to the last midnight: that of the zone, or of UTC for a time without one.
+void spell_out_ages(const Builder& build, duckdb::LogicalOperator& op) {
+  for (const auto& child : op.children) spell_out_ages(build, *child);
+  const std::function<void(Expr&)> visit = [&](Expr& part) {
+    duckdb::ExpressionIterator::EnumerateChildren(*part, visit);
+    if (!has_operands(*part, "age", 1)) return;
+    Expr now = build.call("now");
+    if (operand_of(*part, 0).GetReturnType() != now->GetReturnType())
+      now = build.call("timezone", constant(duckdb::Value("UTC")), std::move(now));
+    part = build.call("age", build.call("date_trunc", constant(duckdb::Value("day")), std::move(now)),
+                      operand_of(*part, 0).Copy());
+  };
+  duckdb::LogicalOperatorVisitor::EnumerateExpressions(op, [&](Expr* root) { visit(*root); });
+}
+
 /// Runs only those of DuckDB's optimizers that look at no data. We order joins and prune columns ourselves.
 void optimize(duckdb::ClientContext& context, BoundQuery& query) {
   auto& root = query.root;
@@ -131,6 +148,10 @@ BoundQuery bind_query(duckdb::ClientContext& context, const std::string& query,
   bound.text = query;
   bound.has_row_order = !ordered_stream.empty();
   if (bound.has_row_order) fix_row_order_of_view(*bound.binder, bound.root, ordered_stream);
+  if (Plan unused; bound.reads_clock) {
+    const sql::ClockWatch against_folding(true);
+    spell_out_ages(Builder(unused, context), *bound.root);
+  }
   mark_volatile_functions(*bound.root);
   prepare_file_scans(*bound.root);
   optimize(context, bound);

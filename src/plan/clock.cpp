@@ -15,19 +15,6 @@ using duckdb::BoundFunctionExpression;
 using duckdb::Expression;
 using duckdb::LogicalType;
 
-bool is_named(const Expression& call, std::initializer_list<const char*> names) {
-  return call.GetExpressionClass() == duckdb::ExpressionClass::BOUND_FUNCTION &&
-         std::ranges::any_of(names, [&](const char* name) {
-           return call.Cast<BoundFunctionExpression>().Function().GetName() == name;
-         });
-}
-
-const duckdb::Value* known_value(const Expression& expression) {
-  if (expression.GetExpressionClass() != duckdb::ExpressionClass::BOUND_CONSTANT) return nullptr;
-  const duckdb::Value& value = expression.Cast<duckdb::BoundConstantExpression>().GetValue();
-  return value.IsNull() ? nullptr : &value;
-}
-
 /// The one operand of a function that is no constant. Null if there are more, or if a constant is NULL or
 /// zero.
 const Expression* moving_operand(const Expression& call) {
@@ -39,6 +26,10 @@ const Expression* moving_operand(const Expression& call) {
     if (std::exchange(found, operand.get()) != nullptr) return nullptr;
   }
   return found;
+}
+
+bool is_call_with_state(const Expression& part) {
+  return sql::function_called_by(part) || part.GetExpressionClass() == duckdb::ExpressionClass::BOUND_WINDOW;
 }
 
 bool is_on_a_line(const LogicalType& type) {
@@ -69,16 +60,7 @@ bool counts_round(const Expression& value) {
 
 /// A copy that takes the time from column zero.
 Expr over_time(const Builder& build, const Expression& value) {
-  Expr copy = value.Copy();
-  const std::function<void(Expr&)> replace = [&](Expr& part) {
-    if (!is_clock_call(*part)) return duckdb::ExpressionIterator::EnumerateChildren(*part, replace);
-    const LogicalType type = part->GetReturnType();
-    part = reference(0, LogicalType::TIMESTAMP_TZ, "now()");
-    if (type == LogicalType::TIME) part = build.cast(std::move(part), LogicalType::TIMESTAMP);
-    part = build.cast(std::move(part), type);
-  };
-  replace(copy);
-  return copy;
+  return at_time(build, value, *reference(0, LogicalType::TIMESTAMP_TZ, "now()"));
 }
 
 void add_hands(const Builder& build, const Expression& value, std::vector<Expr>& hands) {
@@ -87,11 +69,7 @@ void add_hands(const Builder& build, const Expression& value, std::vector<Expr>&
       value, [&](const Expression& part) { add_hands(build, part, hands); });
 }
 
-bool is_in_utc(const Builder& build) {
-  duckdb::Value zone;
-  return build.context().TryGetCurrentSetting("TimeZone", zone) &&
-         (zone.ToString() == "UTC" || zone.ToString() == "Etc/UTC");
-}
+bool is_in_utc(const Builder& build) { return is_utc(setting_of(build, "TimeZone")); }
 
 /// `to - from` against `limit`, where moving an operand to the other side gives the same.
 struct Difference {
@@ -99,14 +77,6 @@ struct Difference {
   Expr to;
   duckdb::Value limit;
 };
-
-const Expression& operand_of(const Expression& call, std::size_t number) {
-  return *call.Cast<BoundFunctionExpression>().GetChildren()[number];
-}
-
-bool has_operands(const Expression& call, const char* name, std::size_t count) {
-  return is_named(call, {name}) && call.Cast<BoundFunctionExpression>().GetChildren().size() == count;
-}
 
 std::optional<Difference> difference_of_numbers(const Builder& build, Expr from, Expr to,
                                                 const duckdb::Value& limit) {
@@ -209,7 +179,7 @@ std::optional<ClockTest> separate_difference(const Builder& build, const Compari
   return std::nullopt;
 }
 
-/// Follows the columns that hold clock values up a plan, as far as each row still has them.
+/// Follows the columns that are computed from the clock up a plan, as far as each row still has them.
 class ClockColumns {
  public:
   using Values = std::map<ColumnId, std::shared_ptr<const Expression>>;
@@ -222,8 +192,9 @@ class ClockColumns {
       const auto [known, is_new] = shared_.try_emplace(shared->plan.get());
       if (is_new) known->second = visit(*shared->plan->root);
       for (std::size_t i = 0; i < node.columns.size(); ++i) {
-        if (known->second.contains(shared->sources[i]))
-          values[node.columns[i]] = known->second[shared->sources[i]];
+        const auto value = known->second.find(shared->sources[i]);
+        if (value != known->second.end() && is_clock_value(*value->second))
+          values[node.columns[i]] = value->second;
       }
     } else if (auto* filter = node.as<Filter>()) {
       for (Expr& condition : filter->conditions) fill_comparisons(condition, values);
@@ -232,7 +203,8 @@ class ClockColumns {
         fill_comparisons(extend->variants[0][i], values);
         Expr value = extend->variants[0][i]->Copy();
         fill(value, values);
-        if (is_clock_value(*value)) values[extend->targets[i]] = std::move(value);
+        if (has_clock_call(*value) && !any_part(*value, is_call_with_state))
+          values[extend->targets[i]] = std::move(value);
       }
     } else if (join != nullptr) {
       for (Expr& condition : join->conditions) fill_comparisons(condition, values);
@@ -247,13 +219,12 @@ class ClockColumns {
   }
 
  private:
-  /// Does nothing unless all its columns are among them.
   static void fill(Expr& expression, const Values& values) {
-    if (!std::ranges::all_of(columns_in(*expression), [&](ColumnId id) { return values.contains(id); }))
-      return;
     duckdb::ExpressionIterator::VisitExpressionMutable<duckdb::BoundColumnRefExpression>(
-        expression,
-        [&](const Expression& column, Expr& owner) { owner = values.at(as_column(column).value())->Copy(); });
+        expression, [&](const Expression& column, Expr& owner) {
+          const auto value = values.find(as_column(column).value());
+          if (value != values.end()) owner = value->second->Copy();
+        });
   }
 
   static void fill_comparisons(Expr& expression, const Values& values) {
@@ -271,18 +242,63 @@ class ClockColumns {
 
 }  // namespace
 
+bool is_named(const Expression& call, std::initializer_list<const char*> names) {
+  return call.GetExpressionClass() == duckdb::ExpressionClass::BOUND_FUNCTION &&
+         std::ranges::any_of(names, [&](const char* name) {
+           return call.Cast<BoundFunctionExpression>().Function().GetName() == name;
+         });
+}
+
+const duckdb::Value* known_value(const Expression& expression) {
+  if (expression.GetExpressionClass() != duckdb::ExpressionClass::BOUND_CONSTANT) return nullptr;
+  const duckdb::Value& value = expression.Cast<duckdb::BoundConstantExpression>().GetValue();
+  return value.IsNull() ? nullptr : &value;
+}
+
+const Expression& operand_of(const Expression& call, std::size_t number) {
+  return *call.Cast<BoundFunctionExpression>().GetChildren()[number];
+}
+
+bool has_operands(const Expression& call, const char* name, std::size_t count) {
+  return is_named(call, {name}) && call.Cast<BoundFunctionExpression>().GetChildren().size() == count;
+}
+
+std::string setting_of(const Builder& build, const char* name) {
+  duckdb::Value value;
+  return build.context().TryGetCurrentSetting(name, value) ? value.ToString() : "";
+}
+
+bool is_utc(const std::string& zone) { return zone == "UTC" || zone == "Etc/UTC"; }
+
+Expr at_time(const Builder& build, const Expression& value, const Expression& time) {
+  Expr copy = value.Copy();
+  const std::function<void(Expr&)> replace = [&](Expr& part) {
+    if (!is_clock_call(*part)) return duckdb::ExpressionIterator::EnumerateChildren(*part, replace);
+    const LogicalType type = part->GetReturnType();
+    part = time.Copy();
+    if (type == LogicalType::TIME) part = build.cast(std::move(part), LogicalType::TIMESTAMP);
+    part = build.cast(std::move(part), type);
+  };
+  replace(copy);
+  return copy;
+}
+
+std::vector<Expr> hands_of(const Builder& build, const Expression& value) {
+  std::vector<Expr> hands;
+  add_hands(build, value, hands);
+  return hands;
+}
+
 bool has_clock_call(const Expression& expression) { return any_part(expression, is_clock_call); }
 
 bool is_clock_value(const Expression& expression) {
   return has_clock_call(expression) && !any_part(expression, [](const Expression& part) {
-           return as_column(part) || sql::function_called_by(part) ||
-                  part.GetExpressionClass() == duckdb::ExpressionClass::BOUND_WINDOW;
+           return as_column(part) || is_call_with_state(part);
          });
 }
 
 NodePtr make_clock(Builder& build, const Expression& value) {
-  Clock clock{.value = over_time(build, value), .is_monotone = is_monotone(value)};
-  add_hands(build, value, clock.hands);
+  Clock clock{over_time(build, value), hands_of(build, value), is_monotone(value)};
   const ColumnId column = build.add_column(value.GetReturnType(), value.ToString());
   return std::make_unique<Node>(Node{std::move(clock), {}, {column}});
 }

@@ -98,6 +98,10 @@ class Describer {
   }
   static Line describe(const Clock& clock, const Node&) { return {"the clock, as " + show(clock.value)}; }
 
+  Line describe(const Crossing& crossing, const Node&) const {
+    return {"test " + show(crossing.result) + " = " + show(crossing.test), "the rows by when they cross"};
+  }
+
   Line describe(const Recursion& recursion, const Node&) const {
     return {"recursion " + std::to_string(recursion.number) + " of " + recursion.name + " (" +
                 show(recursion.columns) + ")",

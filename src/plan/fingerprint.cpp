@@ -118,6 +118,9 @@ class StructureWriter {
   void add(const Gate& gate) { all(gate.time); }
   void add(const RangeStart& start) { all(start.span); }
   void add(const Clock& clock) { all(clock.value->ToString()); }
+  void add(const Crossing& crossing) {
+    all(crossing.test->ToString(), crossing.slack->ToString(), crossing.result);
+  }
   void add(const Recursion& recursion) {
     all(recursion.number, recursion.is_distinct, recursion.columns, recursion.sources[0],
         recursion.sources[1]);

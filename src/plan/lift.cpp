@@ -4,6 +4,7 @@
 #include <duckdb/planner/operator/logical_join.hpp>
 
 #include "plan/clock.hpp"
+#include "plan/crossing.hpp"
 #include "plan/inner_joins.hpp"
 #include "plan/properties.hpp"
 #include "plan/volatility.hpp"
@@ -45,6 +46,40 @@ std::vector<Expr> take_if(std::vector<Expr>& conditions,
   return taken;
 }
 
+/// An equality is two inequalities.
+std::vector<ExpressionType> bounds_of(ExpressionType type) {
+  if (type != ExpressionType::COMPARE_EQUAL && type != ExpressionType::COMPARE_NOTEQUAL) return {type};
+  return {ExpressionType::COMPARE_GREATERTHANOREQUALTO, ExpressionType::COMPARE_LESSTHANOREQUALTO};
+}
+
+/// For `IS [NOT] DISTINCT FROM` a clock value that is never NULL, the same with `=`. Otherwise null.
+Expr as_equality_with_clock(const Expression& condition) {
+  const auto test = as_comparison(condition);
+  if (!test ||
+      (test->type != ExpressionType::COMPARE_DISTINCT_FROM &&
+       test->type != ExpressionType::COMPARE_NOT_DISTINCT_FROM) ||
+      (!is_never_null(*test->left) && !is_never_null(*test->right)))
+    return nullptr;
+  return compare(ExpressionType::COMPARE_EQUAL, test->left->Copy(), test->right->Copy());
+}
+
+bool is_crossing(const Builder& build, const Expression& condition) {
+  const auto test = as_comparison(condition);
+  return test &&
+         crosses_once(build, *compare(bounds_of(test->type)[0], test->left->Copy(), test->right->Copy()));
+}
+
+/// Whether a comparison, in each of its cases, costs only the rows that cross.
+bool has_only_crossings(const Builder& build, const Expression& test, int choices = 0) {
+  constexpr int kMostChoices = 4;
+  if (!as_comparison(test)) return false;
+  if (!has_clock_call(test) || is_clock_value(test)) return true;
+  const auto cases = as_cases(build, test);
+  if (!cases) return as_clock_test(build, test) || is_crossing(build, test);
+  return choices < kMostChoices && has_only_crossings(build, *cases->then, choices + 1) &&
+         has_only_crossings(build, *cases->otherwise, choices + 1);
+}
+
 /// Lifts the calls of expressions over the rows of one node, by putting nodes on top of that.
 class Lifting {
  public:
@@ -60,6 +95,12 @@ class Lifting {
       expression = build_.ref(join_clock(*expression, true));
     } else if (auto test = as_clock_test(build_, *expression); test && is_never_null(*test->clock)) {
       expression = mark(*test, guard);
+    } else if (!test && has_clock_call(*expression) && has_only_crossings(build_, *expression)) {
+      lift_cases(expression, guard);
+    } else if (Expr equals = as_equality_with_clock(*expression)) {
+      const bool is_distinct = expression->GetExpressionType() == ExpressionType::COMPARE_DISTINCT_FROM;
+      lift(equals, guard);
+      expression = is_distinct ? is_not_true(*equals) : negation(is_not_true(*equals));
     } else {
       lift_parts(expression, guard);
     }
@@ -80,10 +121,36 @@ class Lifting {
   }
 
  private:
-  /// An equality is two thresholds.
-  static std::vector<ExpressionType> bounds_of(ExpressionType type) {
-    if (type != ExpressionType::COMPARE_EQUAL && type != ExpressionType::COMPARE_NOTEQUAL) return {type};
-    return {ExpressionType::COMPARE_GREATERTHANOREQUALTO, ExpressionType::COMPARE_LESSTHANOREQUALTO};
+  void lift_cases(Expr& test, Guard guard) {
+    if (!has_clock_call(*test) || as_clock_test(build_, *test)) return lift(test, guard);
+    if (auto cases = as_cases(build_, *test)) {
+      lift(cases->condition, guard);
+      const ColumnId holds = under(guard, std::move(cases->condition));
+      lift_cases(cases->then, holds);
+      lift_cases(cases->otherwise, under(guard, is_not_true(*build_.ref(holds))));
+      test = choose(build_.ref(holds), std::move(cases->then), std::move(cases->otherwise));
+    } else {
+      test = is_crossing(build_, *test) ? crossing(*test, guard) : build_.ref(join_clock(*test, false));
+    }
+  }
+
+  Expr crossing(Expression& condition, Guard guard) {
+    const std::function<void(Expr&)> compute_once = [&](Expr& part) {
+      if (has_clock_call(*part)) return duckdb::ExpressionIterator::EnumerateChildren(*part, compute_once);
+      if (part->GetExpressionClass() == duckdb::ExpressionClass::BOUND_CONSTANT) return;
+      lift(part, guard);
+      part = build_.ref(under(guard, std::move(part)));
+    };
+    duckdb::ExpressionIterator::EnumerateChildren(condition, compute_once);
+    const Comparison test = as_comparison(condition).value();
+    Expr passes;
+    for (const ExpressionType bound : bounds_of(test.type)) {
+      Crossing node = make_crossing(build_, *compare(bound, test.left->Copy(), test.right->Copy()), guard);
+      const ColumnId result = node.result;
+      Builder::stack(rows_, std::move(node), {result});
+      passes = both(std::move(passes), build_.ref(result));
+    }
+    return test.type == ExpressionType::COMPARE_NOTEQUAL ? negation(std::move(passes)) : std::move(passes);
   }
 
   /// Returns the mark, if that is its kind.
@@ -248,6 +315,11 @@ class Lifter {
   void visit_join(NodePtr& node) {
     Join& join = *node->as<Join>();
     const bool is_inner = join.kind == JoinKind::kInner;
+    const bool has_key = std::ranges::any_of(join.conditions, [&](const Expr& condition) {
+      const auto across =
+          as_comparison_across(*condition, node->inputs[0]->columns, node->inputs[1]->columns);
+      return across && across->is_equality() && !has_clock_call(*condition);
+    });
     std::vector<Expr> above;
     for (Expr& condition : take_if(join.conditions, needs_lifting)) {
       NodePtr* side = side_with(*node, *condition);
@@ -256,7 +328,10 @@ class Lifter {
       if (side != nullptr && (is_inner || (side == &node->inputs[1] && join.kind != JoinKind::kFull))) {
         Builder::filter(*side, std::move(condition));
       } else {
-        (is_inner && !across ? above : join.conditions).push_back(std::move(condition));
+        // With a key, a test of the clock need not help to find the pairs.
+        const bool waits =
+            !across || (has_key && has_clock_call(*condition) && has_only_crossings(build_, *condition));
+        (is_inner && waits ? above : join.conditions).push_back(std::move(condition));
       }
     }
     for (NodePtr& input : node->inputs) visit(input);

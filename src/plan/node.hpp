@@ -400,6 +400,25 @@ struct Clock {
   std::string reason;
 };
 
+/// Adds the outcome of a comparison of the row with the clock, which changes once for each row.
+struct Crossing {
+  /// Stands for the time in the expressions.
+  static constexpr ColumnId kTime = UINT32_MAX;
+
+  Expr test;
+  /// The test as a number, with 2 for NULL. It is NULL where the test fails, or may change at any time.
+  Expr outcome;
+  /// From one side of the test to the other. It only speeds up the search.
+  Expr distance;
+  /// At a time when the test changes: for how long before and after that the calendar may change it again.
+  Expr slack;
+  /// As in a `Clock`.
+  std::vector<Expr> hands;
+  ColumnId result = 0;
+  /// For each row's slack and time in the index.
+  Columns place;
+};
+
 /// A recursive CTE. Its first input gives level zero, and its second each further level from the one before.
 /// Every row in between carries the number of its level, and meets only rows with the same.
 struct Recursion {
@@ -407,10 +426,18 @@ struct Recursion {
   std::size_t number = 0;
   /// Under `UNION`: a row belongs only to the first level that gives it.
   bool is_distinct = false;
-  /// Its own, and last that of the level.
+  /// Its own, and last that of the level, which the node has too where the order of its rows shows.
   Columns columns;
   /// For each input, its column behind each of those.
   std::array<Columns, 2> sources;
+
+  struct Steering {
+    /// The places of the columns that alone decide whether a row gives any, and what those have there.
+    std::vector<std::size_t> columns;
+    /// Under `UNION`: the place of one that counts the levels, which makes each row new unless it is NULL.
+    std::optional<std::size_t> counter;
+  };
+  std::optional<Steering> steering;
 };
 
 /// What the second input of the `Recursion` of this number reads of it.
@@ -442,7 +469,7 @@ struct UserCall {
 
 using Operation = std::variant<Scan, Unit, Filter, Extend, Unnest, Lateral, Union, Join, Threshold, AsofJoin,
                                Distinct, Aggregate, TopN, RunningWindow, FrameWindow, Shared, Recompute, Gate,
-                               RangeStart, DeltaJoin, Clock, Recursion, Level, Sessions, UserCall>;
+                               RangeStart, DeltaJoin, Clock, Recursion, Level, Sessions, UserCall, Crossing>;
 
 struct Node {
   Operation operation;

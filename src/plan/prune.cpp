@@ -47,6 +47,7 @@ bool does_nothing(const Node& node, const Columns& needed) {
           [](const RunningWindow& window) { return window.calls.empty(); },
           [](const FrameWindow& window) { return window.functions.empty(); },
           [&](const UserCall& call) { return !contains(needed, call.result); },
+          [&](const Crossing& crossing) { return !contains(needed, crossing.result); },
           [&](const Join& join) {
             const Node& right = *node.inputs[1];
             return join.kind == JoinKind::kInner && right.as<Clock>() != nullptr && read_by(join).empty() &&
@@ -87,6 +88,9 @@ class Pruner {
   static Columns trim(Gate& gate, const Node&, const Columns&) { return {gate.time}; }
   static Columns trim(RangeStart&, const Node&, const Columns&) { return {}; }
   static Columns trim(Clock&, const Node&, const Columns&) { return {}; }
+  static Columns trim(Crossing& crossing, const Node&, const Columns&) {
+    return without(columns_in(*crossing.test), {Crossing::kTime});
+  }
   static Columns trim(Level&, const Node&, const Columns&) { return {}; }
   static Columns trim(UserCall& call, const Node&, const Columns&) { return call.arguments; }
   static Columns trim(Sessions& sessions, const Node&, const Columns&) {

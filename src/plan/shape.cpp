@@ -181,14 +181,37 @@ class ShapeWriter {
     return "join " + show(join.kind, join.keys) + show(names(join.conditions)) +
            std::to_string(join.look_up.value_or(2));
   }
-  /// A view with a delta join can be rebuilt, so its state is never converted. Nor is that of a recursion.
-  template <class Other>
-    requires std::is_same_v<Other, DeltaJoin> || std::is_same_v<Other, Recursion> ||
-             std::is_same_v<Other, Level>
-  std::string line(const Other&, const Node& node) {
+  /// A view with a delta join can be rebuilt, so its state is never converted.
+  std::string line(const DeltaJoin&, const Node& node) {
     is_known_ = false;
     for (const ColumnId column : node.columns) name_result(column, "");
     return "";
+  }
+
+  std::string line(const Level& level, const Node&) {
+    for (std::size_t i = 0; i < level.columns.size(); ++i) name_result(level.columns[i], std::to_string(i));
+    return "level " + std::to_string(level.number);
+  }
+
+  std::string line(const Recursion& recursion, const Node&) {
+    std::string text = recursion.is_distinct ? "recursion " : "recursion with copies ";
+    for (std::size_t i = 0; i < recursion.columns.size(); ++i) {
+      name_choice(recursion.columns[i], {meaning(recursion.sources[0][i]), meaning(recursion.sources[1][i])});
+      text += meaning(recursion.columns[i]).name + ",";
+    }
+    return text;
+  }
+
+  /// On values of other types, the search might end at another time.
+  std::string line(const Crossing& crossing, const Node&) {
+    name_result(crossing.result, "outcome");
+    name_result(crossing.place[0], "slack");
+    name_result(crossing.place[1], "time");
+    namer_.columns[Crossing::kTime] = {"now", duckdb::LogicalType::TIMESTAMP_TZ};
+    std::string text = "crossing " + namer_.of(*crossing.test, true).name;
+    for (const ColumnId column : without(columns_in(*crossing.test), {Crossing::kTime}))
+      text += plan_.type(column).ToString();
+    return text;
   }
 
   std::string line(const Clock& clock, const Node& node) {

@@ -61,7 +61,8 @@ Relation Translator::translate(Owner& op) {
 
 Relation Translator::dispatch(Owner& op) {
   if (auto reason = why_varying(*op)) return recompute(op, std::move(*reason));
-  if (auto reason = why_recomputed(*op)) return recompute(op, std::move(*reason));
+  if (auto reason = why_recomputed(*op); reason && !limits_finite_recursion(*op))
+    return recompute(op, std::move(*reason));
   switch (op->type) {
     case LogicalOperatorType::LOGICAL_GET: {
       auto& get = op->Cast<duckdb::LogicalGet>();

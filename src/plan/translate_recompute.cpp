@@ -12,11 +12,6 @@ namespace {
 using duckdb::LogicalOperator;
 using duckdb::LogicalOperatorType;
 
-bool is_constant(const duckdb::BoundLimitNode& limit) {
-  return limit.Type() == duckdb::LimitNodeType::UNSET ||
-         limit.Type() == duckdb::LimitNodeType::CONSTANT_VALUE;
-}
-
 /// Whether the operator streams rows that may never end, so that only a `LIMIT` above it stops it.
 bool may_be_endless(const LogicalOperator& op) {
   switch (op.type) {
@@ -92,6 +87,12 @@ void note_sources(LogicalOperator& op, Recompute& part) {
 
 }  // namespace
 
+bool is_constant(const duckdb::LogicalLimit& limit) {
+  return std::ranges::all_of(std::array{limit.limit_val.Type(), limit.offset_val.Type()}, [](auto type) {
+    return type == duckdb::LimitNodeType::UNSET || type == duckdb::LimitNodeType::CONSTANT_VALUE;
+  });
+}
+
 bool is_plain_asof(const duckdb::LogicalComparisonJoin& join) {
   std::size_t inequalities = 0;
   for (const auto& condition : join.conditions) {
@@ -126,7 +127,7 @@ std::optional<std::string> why_recomputed(LogicalOperator& op) {
     case LogicalOperatorType::LOGICAL_LIMIT: {
       const auto& limit = op.Cast<duckdb::LogicalLimit>();
       if (may_be_endless(*op.children[0])) return "its LIMIT ends a recursive CTE or a series";
-      if (is_constant(limit.limit_val) && is_constant(limit.offset_val)) return std::nullopt;
+      if (is_constant(limit)) return std::nullopt;
       return "its LIMIT or OFFSET is not a constant number of rows";
     }
     case LogicalOperatorType::LOGICAL_ASOF_JOIN:
@@ -188,7 +189,10 @@ void Translator::cut_inputs(LogicalOperator& op, Node& node) {
 }
 
 Relation Translator::recompute(Owner& op, std::string reason) {
-  const bool numbered = order_shows_ && is_ordered(*op);
+  // A job meets the rows of a recursion as a plain run does.
+  const bool keeps_levels =
+      has_row_order_ && can_rebuild_ && op->type == LogicalOperatorType::LOGICAL_RECURSIVE_CTE;
+  const bool numbered = order_shows_ && (is_ordered(*op) || keeps_levels);
   if (numbered) number_rows(op, binder_);
   const Columns columns = add_columns(op->types);
   auto node = std::make_unique<Node>(Node{Recompute{.part = std::move(op), .results = columns}, {}, columns});

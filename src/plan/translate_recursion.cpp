@@ -4,8 +4,10 @@
 #include <duckdb/planner/operator/logical_aggregate.hpp>
 #include <duckdb/planner/operator/logical_comparison_join.hpp>
 #include <duckdb/planner/operator/logical_cteref.hpp>
+#include <duckdb/planner/operator/logical_limit.hpp>
 #include <duckdb/planner/operator/logical_recursive_cte.hpp>
 
+#include "plan/recursion_end.hpp"
 #include "plan/statistics.hpp"
 #include "plan/translator.hpp"
 #include "sql/binding.hpp"
@@ -204,13 +206,34 @@ bool reads_anything(const LogicalOperator& op, duckdb::TableIndex own) {
          std::ranges::any_of(op.children, [&](const auto& child) { return reads_anything(*child, own); });
 }
 
+bool sorts_anything(const LogicalOperator& op) {
+  return op.type == LogicalOperatorType::LOGICAL_ORDER_BY ||
+         std::ranges::any_of(op.children, [](const auto& child) { return sorts_anything(*child); });
+}
+
 }  // namespace
+
+bool Translator::limits_finite_recursion(LogicalOperator& op) const {
+  if (op.type != LogicalOperatorType::LOGICAL_LIMIT || !is_constant(op.Cast<duckdb::LogicalLimit>()))
+    return false;
+  LogicalOperator* below = op.children[0].get();
+  while (below->type == LogicalOperatorType::LOGICAL_PROJECTION ||
+         below->type == LogicalOperatorType::LOGICAL_FILTER) {
+    if (why_varying(*below)) return false;
+    below = below->children[0].get();
+  }
+  if (below->type != LogicalOperatorType::LOGICAL_RECURSIVE_CTE) return false;
+  auto& cte = below->Cast<duckdb::LogicalRecursiveCTE>();
+  return can_rebuild_ && is_sure_to_end(cte) && !why_not_by_level(cte);
+}
 
 std::optional<std::string> Translator::why_not_by_level(duckdb::LogicalRecursiveCTE& cte) const {
   const std::string start = "the CTE " + cte.ctename + " is recursive";
   // A constant one is computed once. A view that cannot be rebuilt may have the state for that.
-  if (!is_plain_view_ || has_row_order_ || (!can_rebuild_ && !reads_anything(cte, cte.table_index)))
+  if (!is_plain_view_ || ((!can_rebuild_ || has_row_order_) && !reads_anything(cte, cte.table_index)))
     return start;
+  if (has_row_order_ && (order_shows_ || sorts_anything(cte)))
+    return start + ", and the order of its rows shows, which in a job is that of a plain run";
   if (!cte.key_targets.empty()) return start + ", and USING KEY replaces its rows from level to level";
   if (cte.ref_recurring) return start + ", and reads all its earlier levels through recurring";
   LevelCheck check(cte.table_index, [&](LogicalOperator& op) {
@@ -236,13 +259,16 @@ Relation Translator::recursion(duckdb::LogicalRecursiveCTE& cte) {
   next.columns.push_back(
       build_.compute(next.node, build_.call("+", build_.ref(level), constant(duckdb::Value::INTEGER(1)))));
   recursion.sources = {first.columns, next.columns};
+  if (carrier.readers.size() == 1) recursion.steering = find_steering(build_.plan(), recursion, *next.node);
 
-  auto node = std::make_unique<Node>(Node{std::move(recursion), {}, rows});
+  // DuckDB gives one level after the other.
+  const Order order = order_shows_ ? Order{{recursion.columns.back()}} : Order{};
+  auto node = std::make_unique<Node>(Node{std::move(recursion), {}, united(rows, columns_of(order))});
   node->inputs.push_back(std::move(first.node));
   node->inputs.push_back(std::move(next.node));
   const double guess = estimate(*node, 0).table_rows;
   for (Level* reader : carrier.readers) reader->rows = guess > 1 ? guess : 0;
-  return {std::move(node), rows};
+  return {std::move(node), rows, order};
 }
 
 Relation Translator::read_level(const Level& defined) {

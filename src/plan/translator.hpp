@@ -31,6 +31,9 @@ bool classify_linear(Call& call, const Types& arguments);
 /// Whether the aggregate's result tells in which order the rows came.
 bool shows_row_order(const std::string& aggregate);
 
+/// Whether its numbers of rows are.
+bool is_constant(const duckdb::LogicalLimit& limit);
+
 /// Whether the order of tied rows can change a result.
 bool sees_ties(const duckdb::BoundWindowExpression& function);
 
@@ -131,6 +134,8 @@ class Translator {
 
   // translate_recursion.cpp
   std::optional<std::string> why_not_by_level(duckdb::LogicalRecursiveCTE& cte) const;
+  /// Whether it is a `LIMIT` on a recursion that goes by level, and ends without it.
+  bool limits_finite_recursion(duckdb::LogicalOperator& op) const;
   Relation recursion(duckdb::LogicalRecursiveCTE& cte);
   Relation read_level(const Level& defined);
 

@@ -106,6 +106,8 @@ class Generator:
             f"time_bucket(INTERVAL 8 MINUTE, {p}t) = time_bucket(INTERVAL 8 MINUTE, now()::TIMESTAMP)",
             f"date_diff('minute', {p}t, now()) {sign} 4", f"epoch({p}t) - epoch(now()) {sign} 240",
             f"{p}v {sign} minute(now()) % 5", f"({p}v + minute(now())) % 2 = 0", "minute(now()) % 8 < 6",
+            f"{p}t {sign} now() - to_minutes({p}v % 9 * 3)", f"date_sub('minute', {p}t, now()) {sign} {p}v",
+            f"coalesce({p}t, now()) {sign} now() - {span}", f"age(now(), {p}t) {sign} {span}",
         )  # fmt: skip
 
     def function_test(self, p):

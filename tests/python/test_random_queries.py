@@ -54,6 +54,8 @@ def first_fault(queries, history):
     with tempfile.TemporaryDirectory() as folder:
         twin = Twin(Path(folder) / "store")
         twin.duck.sql(f"SET threads = 1; SET TimeZone = 'UTC'; {SESSIONS}")
+        # DuckDB's merge join can fail with an internal error when a recursive term runs it again.
+        twin.duck.sql("SET nested_loop_join_threshold = 1000000000000")
         for name, (*_, macro) in FUNCTIONS.items():
             twin.duck.sql(f"CREATE MACRO {name}{macro}")
         number = 0

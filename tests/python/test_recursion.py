@@ -2,10 +2,13 @@
 
 import random
 import threading
+from collections import Counter
 
+import duckdb
 import pytest
 
 import deltaic
+from jobs import append, parsed
 from oracle import records
 
 REACH = "WITH RECURSIVE r(n) AS (FROM roots UNION SELECT b FROM r JOIN edges ON a = n) FROM r"
@@ -29,6 +32,8 @@ OVER_GRAPHS = {
     "unreached": f"SELECT DISTINCT b FROM edges WHERE b NOT IN ({REACH})",
     "nested": f"""WITH RECURSIVE up(n) AS (({REACH}) UNION SELECT a FROM up JOIN edges ON b = n AND a IN ({REACH}))
                   SELECT count(*) AS c FROM up x JOIN up y ON x.n = y.n + 1""",
+    "exists": f"SELECT a FROM edges WHERE EXISTS (FROM ({REACH}) WHERE n % 5 = 3)",
+    "limited": f"SELECT count(*) AS c FROM ({REACH} LIMIT 20 OFFSET 1)",
     "correlated": """SELECT n, (WITH RECURSIVE r(m) AS (SELECT n UNION SELECT b FROM r JOIN edges ON a = m)
                      SELECT count(*) FROM r) AS c FROM roots""",
 }
@@ -113,13 +118,95 @@ def test_a_recursion_that_does_not_end_meets_a_limit_and_loses_nothing(store):
                   CREATE MATERIALIZED VIEW v WITH (p = 1) AS {REACH.replace("UNION", "UNION ALL")};
                   INSERT INTO edges VALUES (1, 0), (1, 0)""")
     with pytest.raises(deltaic.QueryError, match="the recursive CTE r gives one row more than 2147483648 times"):
-        store.sql("CREATE MATERIALIZED VIEW c AS SELECT count(*) FROM (" + REACH.replace("UNION", "UNION ALL") + ")")
+        store.sql("""CREATE MATERIALIZED VIEW c AS WITH RECURSIVE r(n) AS
+                     (SELECT 1 UNION ALL SELECT n + 1 FROM r, edges WHERE n > 0) SELECT count(*) FROM r""")
     with pytest.raises(deltaic.QueryError, match="the recursive CTE r goes on for more than 1000000 levels"):
-        store.sql("CREATE MATERIALIZED VIEW w AS WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL FROM r) FROM r")
+        store.sql("""CREATE MATERIALIZED VIEW w AS WITH RECURSIVE r(n) AS
+                     (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n > 0) SELECT count(*) FROM r""")
     with pytest.raises(deltaic.QueryError, match="if its rows form a cycle"):
         store.refresh()
     assert store.sql("FROM v ORDER BY n").fetchall() == [(0,), (1,)]
     assert store.sql("UPDATE edges SET b = 2 WHERE a = 1; REFRESH; SELECT count(*) FROM v").fetchall() == [(4,)]
+
+
+@pytest.mark.parametrize("seeds", ["SELECT 0", "SELECT a FROM edges"])
+@pytest.mark.parametrize("union", ["UNION ALL", "UNION"])
+def test_a_wide_cycle_is_refused_long_before_the_last_level(twin, seeds, union):
+    twin.run("CREATE TABLE edges AS SELECT i::INT AS a, i::INT + 1 AS b FROM range(199) t(i)")
+    twin.view(
+        "v",
+        f"""WITH RECURSIVE r(n, depth) AS (SELECT *, 0 FROM ({seeds}) {union}
+            SELECT b, depth + 1 FROM r JOIN edges ON a = n) SELECT max(depth), count(*) FROM r""",
+    )
+    before = twin.check("v")
+    twin.store.sql("INSERT INTO edges VALUES (199, 0)")
+    with pytest.raises(deltaic.QueryError, match="the recursive CTE r would never end"):
+        twin.store.refresh()
+    assert twin.check("v") == before
+
+
+@pytest.mark.parametrize(
+    "cte",
+    [
+        "SELECT a, 0 FROM edges UNION ALL SELECT b, d + 1 FROM r JOIN edges ON a = n WHERE d < 100",
+        "SELECT a, a FROM edges UNION SELECT b, d FROM r JOIN edges ON a = n",
+        "SELECT a, NULL::INT FROM edges UNION SELECT b, d + 1 FROM r JOIN edges ON a = n",
+        "SELECT a, 0 FROM edges UNION ALL SELECT CASE WHEN d < 99 THEN b END, d + 1 FROM r JOIN edges ON a = n",
+    ],
+)
+def test_a_deep_recursion_that_goes_round_a_cycle_and_ends_is_not_refused(twin, cte):
+    twin.run("CREATE TABLE edges AS SELECT i::INT AS a, (i::INT + 1) % 70 AS b FROM range(70) t(i)")
+    twin.view("v", f"WITH RECURSIVE r(n, d) AS ({cte}) FROM r")
+    assert len(twin.check("v")) >= 70
+
+
+def test_a_limit_takes_the_nearest_rows_and_may_still_end_a_recursion(twin):
+    twin.run(
+        "CREATE TABLE roots AS SELECT 9::BIGINT AS n", "CREATE TABLE edges AS SELECT i + 1 a, i b FROM range(9) t(i)"
+    )
+    twin.view("v", REACH + " LIMIT 4")
+    with pytest.warns(UserWarning, match="its LIMIT ends a recursive CTE"):
+        twin.view("w", "WITH RECURSIVE r(n) AS (FROM roots UNION SELECT n + 1 FROM r) FROM r LIMIT 3")
+    for change in ["UPDATE edges SET b = 3 WHERE a = 8", "UPDATE roots SET n = 6"]:
+        twin.run(change)
+        assert (twin.refresh("v"), len(twin.check("v"))) == ("incremental", 4)
+    assert (twin.refresh("w"), len(twin.check("w"))) == ("partial", 3)
+
+
+def test_a_job_is_incremental_unless_the_order_of_its_rows_shows(cli):
+    query = "WITH RECURSIVE r(n) AS (SELECT 0::BIGINT UNION SELECT b FROM r JOIN edges ON a = n) SELECT {} AS n FROM r"
+    found = {"n": Counter(), "list(n)::VARCHAR": Counter()}
+    for edges in [[(0, 5), (3, 4), (0, 2)], [(2, 3), (4, 0), (7, 8)]]:
+        append("edges.ndjson", *[{"a": a, "b": b} for a, b in edges])
+        for number, (column, rows) in enumerate(found.items()):
+            run = cli(
+                "--from", "edges.ndjson", "--checkpoint", f"c{number}", "--format", "ndjson", query.format(column)
+            )
+            assert "recomputes" not in run.stderr or number == 1
+            for row in parsed(run.stdout):
+                rows[row["n"]] += row["_weight"]
+    assert [sorted(rows.elements()) for rows in found.values()] == [[0, 2, 3, 4, 5], ["[0, 5, 2, 3, 4]"]]
+    history = cli("sql", "--store", "c0", "--format", "csv", "SELECT strategy FROM deltaic_history()").stdout
+    assert "partial" not in history
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        """WITH RECURSIVE r(n) AS (SELECT 0::BIGINT UNION SELECT b FROM r JOIN edges ON a = n AND w > 1)
+           SELECT n, sum(w) AS s FROM r JOIN edges ON a = n GROUP BY n""",
+        """WITH RECURSIVE r(n, w) AS (SELECT a, w FROM edges WHERE a = 0 UNION
+           SELECT b, e.w FROM r JOIN edges e ON a = n) SELECT n, w AS s FROM r""",
+        "SELECT a AS n, sum(w) AS s FROM edges WHERE now() - to_days(a::INT) > TIMESTAMPTZ '2000-01-01' GROUP BY a",
+    ],
+)
+def test_a_job_keeps_its_state_when_a_column_is_widened(cli, query):
+    found = Counter()
+    for a, b, w in [(0, 1, 2), (2, 3, 4), (1, 2, 2.5), (0, 1, 2)]:
+        append("edges.ndjson", {"a": a, "b": b, "w": w})
+        for row in parsed(cli("--from", "edges.ndjson", "--checkpoint", "c", query).stdout):
+            found[row["n"], row["s"]] += row["_weight"]
+    assert sorted(found.elements()) == sorted(duckdb.sql(query.replace("edges", "'edges.ndjson'")).fetchall())
 
 
 def test_it_can_be_interrupted(store):
@@ -127,6 +214,6 @@ def test_it_can_be_interrupted(store):
     timer.start()
     with pytest.raises(deltaic.Error, match="interrupted"):
         store.sql("""CREATE MATERIALIZED VIEW v AS WITH RECURSIVE r(n) AS
-                     (FROM range(100000) UNION SELECT n + 100000 FROM r) SELECT count(*) FROM r""")
+                     (FROM range(100000) UNION SELECT n + 100000 FROM r WHERE n >= 0) SELECT count(*) FROM r""")
     timer.join()
     assert store.sql("FROM deltaic_objects()").fetchall() == []

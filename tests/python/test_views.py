@@ -189,7 +189,7 @@ def test_other_shapes(twin, query):
         ("WITH RECURSIVE r(n) AS (SELECT 0 UNION SELECT max(m) FROM (SELECT n, n + 1 AS m FROM t GROUP BY n)"
          " JOIN r USING (n)) SELECT count(*) AS c FROM r", "recursive"),
         ("SELECT n FROM (SELECT n, count(*) AS c FROM t GROUP BY n) WHERE random() < c + 1", "random()"),
-        ("SELECT n FROM t WHERE year(age(make_date(2000 + n, 1, 1))) > 0", "age()"),
+        ("SELECT list_transform([n], lambda e: age(make_date(2000 + e, 1, 1))) AS l FROM t", "list_transform"),
         ("SELECT list_transform([n], lambda e: e + (random() > 2)::INTEGER) AS l FROM t", "list_transform"),
         ("SELECT list_transform([n], lambda e: e < year(now())) AS l FROM t", "list_transform"),
         ("SELECT n FROM t, range(year(now()) // 1000)", "now()"),
