@@ -26,6 +26,7 @@ foreach(layer IN ITEMS
         connectors/files connectors/kafka connectors/postgres connectors/webhooks connectors/plugins
         views
         streams/host streams/sinks streams/sources
+        shards
         database subscriptions
         frames/compiler frames/builder frames/chains
         jobs projects
@@ -40,6 +41,7 @@ target_link_libraries(deltaic_connectors_kafka PRIVATE rdkafka::rdkafka)
 target_link_libraries(deltaic_connectors_postgres PRIVATE PkgConfig::LIBPQ)
 target_link_libraries(deltaic_connectors_stores PRIVATE PkgConfig::HTTPLIB)
 target_link_libraries(deltaic_connectors_webhooks PRIVATE PkgConfig::HTTPLIB OpenSSL::Crypto)
+target_compile_definitions(deltaic_shards PRIVATE DELTAIC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(deltaic_server PRIVATE PkgConfig::HTTPLIB OpenSSL::Crypto)
 target_link_libraries(deltaic_wire_protocol PRIVATE OpenSSL::SSL)
 target_include_directories(deltaic_wire_protocol SYSTEM PRIVATE ${ASIO_INCLUDE_DIR})

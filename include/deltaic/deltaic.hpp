@@ -14,6 +14,7 @@
 #include "deltaic/restore.hpp"
 #include "deltaic/result.hpp"
 #include "deltaic/server.hpp"
+#include "deltaic/shards.hpp"
 #include "deltaic/store.hpp"
 #include "deltaic/subscription.hpp"
 #include "deltaic/text.hpp"

@@ -14,6 +14,8 @@ struct RestoreOptions {
   std::optional<std::uint64_t> version;
   /// A store, such as a damaged or an older one, from which all that it has unchanged is taken.
   std::filesystem::path reuse;
+  /// For a backup in a folder, which needs no restore otherwise: the number of shards of the new store.
+  std::optional<std::size_t> shards;
 };
 
 /// Makes a store of what `Store::backup` has put in an object store, and returns its version. The folder must

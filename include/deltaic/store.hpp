@@ -20,6 +20,8 @@ struct OpenOptions {
   /// How long a write waits for another process's writer, and for another connection's open transaction.
   /// Without it or `$DELTAIC_WAIT`, the first is refused at once, and the second is waited for 30 seconds.
   std::optional<std::chrono::duration<double>> timeout;
+  /// Makes a new store with this many shards (see shards.hpp). A store that exists must have just so many.
+  std::optional<std::size_t> shards;
 };
 
 /// What a statement can refer to beside the store.

@@ -48,10 +48,15 @@ class Store(Tables):
     """
 
     def __init__(
-        self, path: str | os.PathLike[str] | None = None, *, read_only: bool = False, timeout: float | None = None
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        read_only: bool = False,
+        timeout: float | None = None,
+        shards: int | None = None,
     ) -> None:
         self._path = None if path is None else os.fspath(path)
-        super().__init__(_core.open(self._path, read_only, timeout), threading.RLock())
+        super().__init__(_core.open(self._path, read_only, timeout, shards), threading.RLock())
         self._dependents: WeakSet[Subscription | Server] = WeakSet()
 
     def connect(self) -> Store:
@@ -193,23 +198,36 @@ class Store(Tables):
         return f"<deltaic.Store {'(temporary)' if self._path is None else repr(self._path)}>"
 
 
-def open(path: str | os.PathLike[str] | None = None, *, read_only: bool = False, timeout: float | None = None) -> Store:
+def open(
+    path: str | os.PathLike[str] | None = None,
+    *,
+    read_only: bool = False,
+    timeout: float | None = None,
+    shards: int | None = None,
+) -> Store:
     """Opens the store in the folder `path`. A missing or empty folder becomes a store at the first write.
 
     Without a path the store is temporary. One process writes a store at a time; `read_only` never does. A write waits
     up to `timeout` seconds for another process's writer, or for another connection's open transaction.
+    With `shards`, a new store is spread over that many Ray actors.
     """
-    return Store(path, read_only=read_only, timeout=timeout)
+    return Store(path, read_only=read_only, timeout=timeout, shards=shards)
 
 
 def restore(
-    uri: str, folder: str | os.PathLike[str], *, version: int | None = None, reuse: str | os.PathLike[str] = ""
+    uri: str | os.PathLike[str],
+    folder: str | os.PathLike[str],
+    *,
+    version: int | None = None,
+    reuse: str | os.PathLike[str] = "",
+    shards: int | None = None,
 ) -> int:
     """Makes a new store of a backup in an object store, by default the last, and returns its version.
 
-    The files that the store `reuse` has unchanged are taken from there.
+    The files that the store `reuse` has unchanged are taken from there. With `shards`, the backup is a folder, and the
+    new store has that many.
     """
-    return _core.restore(uri, os.fspath(folder), version, os.fspath(reuse))
+    return _core.restore(os.fspath(uri), os.fspath(folder), version, os.fspath(reuse), shards)
 
 
 def prune_backups(uri: str, keep: int) -> int:

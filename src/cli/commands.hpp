@@ -15,6 +15,7 @@ namespace deltaic::cli {
 struct Common {
   std::string store = ".deltaic";
   std::optional<Format> format;
+  std::optional<std::size_t> shards;
 };
 
 /// Without a script, reads standard input: as a shell if that is a terminal.

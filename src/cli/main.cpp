@@ -81,6 +81,8 @@ class CommandLine {
            "--format", [this](const auto& name) { common_.format = kFormats.at(name); },
            "How results are printed")
         ->check(CLI::IsMember(kFormats));
+    app.add_option("--shards", common_.shards, "Make a new store with this many shards, on Ray")
+        ->type_name("N");
     // This way it also reaches the stores that a query or a Python pipeline opens.
     app.add_option_function<std::string>(
            "--memory-limit", [](const auto& size) { setenv("DELTAIC_MEMORY_LIMIT", size.c_str(), 1); },
@@ -151,8 +153,9 @@ class CommandLine {
     backup.add_option("--keep", keep_, "In an object store, then remove all but the last N backups")
         ->type_name("N")
         ->check(CLI::Range(1, 1'000'000).description(""));
-    auto& restore = add_command("restore", "Make a new store of a backup in an object store",
-                                {"s3://backups/shop --store shop"});
+    auto& restore =
+        add_command("restore", "Make a new store of a backup in an object store, or with other shards",
+                    {"s3://backups/shop --store shop", "backups/monday --store shop --shards 16"});
     restore.add_option("uri", file_, "What `backup` was given")->required();
     restore.add_option("--at", restore_.version, "The version of an earlier backup")->type_name("VERSION");
     restore.add_option("--reuse", restore_.reuse, "Take from this store the files that it has unchanged")
@@ -211,6 +214,12 @@ class CommandLine {
     const auto command = commands.empty() ? "" : commands[0]->get_name();
     if (!command_store_.empty()) common_.store = command_store_;
     const std::string& query = from_->query_text();
+    restore_.shards = common_.shards;
+    if (common_.shards && command != "restore" && !run_.dry_run && stand_ins_.empty()) {
+      if (command != "sql" && command != "run" && command != "serve")
+        throw CLI::ValidationError("--shards", "it goes with sql, run, serve or restore");
+      Store::open(common_.store, {.shards = common_.shards}).close();
+    }
     if (from_->is_chosen()) {
       if (!command.empty() || query.empty()) throw CLI::ValidationError("--from", "give one query after it");
       from_->run(common_);

@@ -70,9 +70,23 @@ void Connection::run(Intent intent, const Body& body) {
     if (!is_nested && !has_turn() && !client_.is_read_only && insert_with_others(body)) return;
     intent = Intent::kWritesFewRows;
   }
+  if (intent == Intent::kReads && !is_nested) return read_alone(body);
   intent == Intent::kWritesFewRows && !is_nested && !has_turn() ? execute_in_line(body)
                                                                 : execute(intent, body);
   if (!is_nested) finish();
+}
+
+void Connection::read_alone(const Body& body) {
+  constexpr int kMostAttempts = 20;
+  for (int attempt = 1;; ++attempt) {
+    client_.may_read_again = false;
+    try {
+      execute(Intent::kReads, body);
+      return finish();
+    } catch (const StoreError&) {
+      if (!client_.may_read_again || attempt == kMostAttempts) throw;
+    }
+  }
 }
 
 void Connection::execute_in_line(const Body& body) {
@@ -159,6 +173,7 @@ void Connection::run_statement(const Body& body) {
     if (session_.confinement != nullptr) refuse_changed_connectors(*transaction_, *before);
     if (checks_readers_ && !views::affected_since(*transaction_, *before).empty())
       streams::check_change(host(), *transaction_, *before);
+    if (transaction_->member().is_head()) database_->head().catch_up(*transaction_);
     if (in_transaction()) compact_between_statements(*transaction_, *before);
   }
   // A commit checks for itself.
@@ -322,6 +337,7 @@ void Connection::stage() {
       staged_odd_rows_.emplace(*transaction_);
       // Only a process with functions can have made any.
       if (!sql::all_functions(context()).empty()) operators::drop_held_results(*transaction_);
+      if (transaction_->member().is_head()) database_->head().commit(*transaction_);
       ticket_ = committer().stage(*transaction_);
       ++own_commits_;
       ++database_->commits;

@@ -162,6 +162,8 @@ class Connection {
   /// Takes from the database all that refers to this connection.
   void withdraw();
   void start();
+  /// As a transaction of its own, which starts again if a shard has moved on or was lost.
+  void read_alone(const Body& body);
   /// These two stop short of the wait for a commit.
   void execute(Intent intent, const Body& body);
   void execute_in_line(const Body& body);

@@ -84,6 +84,7 @@ void Database::leave(store::Client& client) {
   if (storage_.journal().is_writer() && !is_claimed()) {
     try {
       endpoints_.keep_only({});
+      head_.resign(store::Transaction(storage_, client));
       committer_.settle(client);
     } catch (...) {
       failure = std::current_exception();

@@ -2,6 +2,7 @@
 
 #include "database/endpoints.hpp"
 #include "database/insert_line.hpp"
+#include "shards/head.hpp"
 #include "store/upkeep/committer.hpp"
 
 namespace deltaic::database {
@@ -17,6 +18,7 @@ class Database {
 
   duckdb::DatabaseInstance& duckdb() const { return *duckdb_; }
   store::Storage& storage() { return storage_; }
+  shards::Head& head() { return head_; }
 
   // These are for whoever has the writer's turn.
   store::Committer& committer() { return committer_; }
@@ -44,6 +46,7 @@ class Database {
   std::unique_ptr<store::ScratchFolder> temporary_folder_;
   duckdb::shared_ptr<duckdb::DatabaseInstance> duckdb_ = sql::start_instance();
   store::Storage storage_;
+  shards::Head head_{storage_, *duckdb_};
   store::Committer committer_{storage_};
   views::Views views_{*duckdb_};
   streams::Host host_{*duckdb_};

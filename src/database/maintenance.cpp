@@ -36,8 +36,13 @@ void compact(Connection& connection) {
     trim_history(connection);
   }
   std::set<std::string> errors;
+  using Tidying = shards::Head::Tidying;
+  shards::Head& head = connection.database().head();
+  bool has_shards = false;
   connection.run(Connection::Intent::kWrites, [&](store::Transaction& transaction) {
     operators::drop_spare_results(transaction);
+    has_shards = transaction.member().is_head();
+    if (has_shards) head.compact(transaction, Tidying::kRewrite);
     const store::Transaction::Savepoint before = transaction.savepoint();
     for (const auto& [id, object] : before->objects) {
       errors.insert(object->progress.error);
@@ -45,6 +50,11 @@ void compact(Connection& connection) {
     }
   });
   if (!is_alone) return;
+  for (const Tidying next : {Tidying::kCollect, Tidying::kShrink}) {
+    if (has_shards)
+      connection.run(Connection::Intent::kWrites,
+                     [&](store::Transaction& transaction) { head.compact(transaction, next); });
+  }
   connection.committer().settle(connection.client());
   connection.storage().catalog()->forget_errors(errors);
   connection.storage().catalog()->shrink();
@@ -60,7 +70,9 @@ ResultBuilder verification_report(Connection& connection) {
 Result verify(Connection& connection) {
   ResultBuilder result = verification_report(connection);
   connection.read([&](store::Transaction& transaction) {
+    result = verification_report(connection);
     if (store::Catalog* catalog = connection.storage().catalog()) catalog->verify();
+    if (transaction.member().is_head()) connection.database().head().verify(transaction);
     for (const auto& [id, object] : transaction.objects()) {
       if (!store::has_rows(object->category())) continue;
       store::verify_object(transaction, *object);

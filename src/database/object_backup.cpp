@@ -5,6 +5,7 @@
 
 #include "connectors/contract/uri.hpp"
 #include "connectors/plugins/draft_folder.hpp"
+#include "database/sharded_store.hpp"
 #include "database/vault.hpp"
 #include "deltaic/restore.hpp"
 #include "store/upkeep/backup.hpp"
@@ -219,6 +220,10 @@ store::Version back_up_to_objects(const store::Transaction& reading, const std::
 
 std::uint64_t deltaic::restore(const std::string& uri, const std::filesystem::path& folder,
                                const RestoreOptions& options) {
+  if (options.shards && (connectors::has_other_scheme(uri) || options.version))
+    throw InputError("only a backup in a folder can be restored with shards; restore " + uri +
+                     " to a folder first");
+  if (options.shards) return database::restore_with_shards(uri, folder, *options.shards);
   if (!connectors::has_other_scheme(uri))
     throw InputError(uri + " is not in an object store; a backup in a folder is a store already, so open it");
   return database::Restorer(uri, folder, options).run();

@@ -3,6 +3,7 @@
 #include "database/object_backup.hpp"
 #include "database/refresh.hpp"
 #include "database/script.hpp"
+#include "database/sharded_store.hpp"
 #include "database/store_impl.hpp"
 #include "database/writes.hpp"
 #include "sql/definitions.hpp"
@@ -102,6 +103,7 @@ Store Store::open(const std::filesystem::path& folder, const OpenOptions& option
     throw QueryError("timeout must be zero or more seconds");
   auto impl = std::make_unique<Impl>();
   impl->connection = std::make_unique<Connection>(open_database(folder, chosen.read_only), chosen);
+  if (chosen.shards) database::open_with_shards(*impl->connection, *chosen.shards);
   return Store(std::move(impl));
 }
 
@@ -199,8 +201,18 @@ std::uint64_t Store::backup(const std::filesystem::path& folder) {
   return impl_->call([&](Connection& connection) {
     store::Version version = 0;
     connection.read([&](const store::Transaction& transaction) {
-      version = connectors::has_other_scheme(folder) ? database::back_up_to_objects(transaction, folder)
-                                                     : store::back_up(transaction, folder);
+      const bool has_shards = transaction.member().is_head();
+      if (connectors::has_other_scheme(folder)) {
+        if (has_shards)
+          throw QueryError(
+              "a store with shards cannot be backed up to an object store; name a folder that all nodes "
+              "share");
+        version = database::back_up_to_objects(transaction, folder);
+        return;
+      }
+      version = store::back_up(transaction, folder, FileSystem::local(), [&] {
+        if (has_shards) connection.database().head().back_up(transaction, folder);
+      });
     });
     return version;
   });

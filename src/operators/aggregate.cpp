@@ -1,9 +1,9 @@
-
 #include "base/hash.hpp"
 #include "operators/emitter.hpp"
 #include "operators/group.hpp"
 #include "operators/partial_sums.hpp"
 #include "operators/summary.hpp"
+#include "zset/scalar_encoding.hpp"
 
 namespace deltaic::operators {
 namespace {
@@ -12,11 +12,23 @@ namespace {
 Columns results_of(const plan::Aggregate& aggregate) {
   Columns results;
   for (const bool linear : {true, false}) {
+    if (linear && aggregate.gives_sums()) {
+      results.push_back(aggregate.sums.value());
+      continue;
+    }
     for (const plan::Call& call : aggregate.calls) {
       if ((call.method == plan::Method::kLinear) == linear) results.push_back(call.result);
     }
   }
   return results;
+}
+
+/// Appends a BLOB in the row encoding.
+void append_blob(std::string& out, std::string_view bytes) {
+  const std::size_t start = out.size();
+  out.resize(start + 2 * bytes.size() + 2 + kDecodePadding);
+  const duckdb::string_t value(bytes.data(), static_cast<std::uint32_t>(bytes.size()));
+  out.resize(encode_scalar(&out[start], value, false) - out.data());
 }
 
 /// `GROUP BY`.
@@ -26,6 +38,9 @@ Columns results_of(const plan::Aggregate& aggregate) {
 /// State: one index, group -> sums; and that of each `Summary`. Sums that were converted from another type
 ///        are followed by the results in the group's row, if they would now round to others.
 /// Cost:  one pass over the change, and one probe for each touched group.
+///
+/// A shard's part of one gives its sums as they are. Without a `Summary` those are the change's own, and it
+/// has no state.
 class Aggregate final : public Operator {
  public:
   Aggregate(const plan::Aggregate& aggregate, plan::Node& node, Compiler& compiler)
@@ -34,8 +49,11 @@ class Aggregate final : public Operator {
         results_(Layout::plain(compiler.plan(), results_of(aggregate))),
         columns_(node.columns),
         global_(aggregate.global),
+        gives_sums_(aggregate.gives_sums()),
         slot_(compiler.add_index(keys_, *node.inputs[0])) {
-    const Columns& input = node.inputs[0]->columns;
+    const Columns& input = aggregate.summed_columns ? *aggregate.summed_columns : node.inputs[0]->columns;
+    if (aggregate.summed_columns)
+      summed_ = plan::position_of(node.inputs[0]->columns, aggregate.sums.value());
     for (const plan::Call& call : aggregate.calls) {
       if (call.method == plan::Method::kLinear) {
         accumulators_.emplace_back(compiler.plan(), call, input, width_);
@@ -53,6 +71,7 @@ class Aggregate final : public Operator {
   void run(Step& step, const Consumer& out) const override {
     std::vector<Revision> summarized;
     const Revision sums{step.indexes[slot_], read_input(step, summarized)};
+    if (gives_sums_ && summaries_.empty()) return give_sums(sums.change, out);
     const auto update = [&](Worker worker, HashRange range, RunWriter::Part& state) {
       Updater(*this, sums, summarized, worker, range, out).run(state);
     };
@@ -60,6 +79,21 @@ class Aggregate final : public Operator {
   }
 
  private:
+  void give_sums(const Index& sums, const Consumer& out) const {
+    for_each_range(sums.stored_entries(), [&](Worker worker, HashRange range) {
+      Emitter emitter(keys_, &results_, columns_, worker, std::cref(out));
+      std::string value;
+      Cursor cursor(sums);
+      for (cursor.seek(range.first); cursor.valid() && cursor.entry().hash <= range.last; cursor.next()) {
+        const Entry& entry = cursor.entry();
+        value.clear();
+        append_blob(value, entry.bytes.substr(keys_.key(entry.bytes).size()));
+        emitter.emit_copy(entry.weight, entry.bytes.data(), value);
+      }
+      emitter.flush();
+    });
+  }
+
   /// Returns the change's partial sums, which name every touched group, and advances the summaries.
   Index read_input(Step& step, std::vector<Revision>& summarized) const {
     Sorter sorter(step.blobs());
@@ -68,7 +102,7 @@ class Aggregate final : public Operator {
     for (const auto& summary : summaries_) runs.push_back(summary->start(step));
     input_->run(step, [&](Worker worker, const Batch& batch) {
       step.transaction.check_interrupt();
-      partials.get(worker, keys_, accumulators_, width_, sorter, worker).add(batch);
+      partials.get(worker, keys_, accumulators_, width_, sorter, worker, summed_).add(batch);
       for (const Summary::Run& run : runs) run.add(worker, batch);
     });
     partials.for_each([](Worker, PartialSums& partial) { partial.flush(); });
@@ -144,6 +178,11 @@ class Aggregate final : public Operator {
     void finish_sums(bool exists, std::string& out) {
       out.clear();
       if (!exists) return;
+      if (owner_.gives_sums_) {
+        std::string sums;
+        sums_.write(0, sums);
+        return append_blob(out, sums);
+      }
       for (const Accumulator& accumulator : owner_.accumulators_) accumulator.finish(sums_, 0, out);
     }
 
@@ -179,6 +218,8 @@ class Aggregate final : public Operator {
   Layout results_;
   Columns columns_;
   bool global_;
+  bool gives_sums_;
+  std::optional<std::size_t> summed_;
   Slot slot_;
   Sums::Width width_;
   std::vector<Accumulator> accumulators_;

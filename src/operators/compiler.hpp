@@ -88,6 +88,10 @@ OperatorPtr make(plan::Recursion& recursion, plan::Node& node, Compiler& compile
 OperatorPtr make(plan::Level& level, plan::Node& node, Compiler& compiler);
 OperatorPtr make(plan::Sessions& sessions, plan::Node& node, Compiler& compiler);
 OperatorPtr make(plan::UserCall& call, plan::Node& node, Compiler& compiler);
+OperatorPtr make(plan::Exchange& exchange, plan::Node& node, Compiler& compiler);
+
+/// The other half of an exchange, which runs its input and gives its consumer nothing.
+OperatorPtr make_sender(plan::Node& node, Compiler& compiler);
 
 /// A scan that may leave out rows which fail one of these conditions on the node's columns.
 OperatorPtr make_scan(const plan::Node& node, const std::vector<plan::Expr>& hints);

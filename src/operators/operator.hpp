@@ -23,6 +23,10 @@
 #include "store/catalog/transaction.hpp"
 #include "zset/batch.hpp"
 
+namespace deltaic::store {
+class Post;
+}
+
 namespace deltaic::operators {
 
 /// An index on its way through a step.
@@ -105,6 +109,9 @@ struct Step {
   /// none.
   std::atomic<std::uint64_t>* cached_bytes = nullptr;
   StepClock clock;
+  /// For a plan that is cut. Its exchanges have the channels from the first on.
+  std::shared_ptr<store::Post> post;
+  std::uint64_t first_channel = 0;
   /// Null unless the query calls the user's functions.
   FunctionResults* results = nullptr;
   /// It is for a further level of a recursion, so nothing else has changed.

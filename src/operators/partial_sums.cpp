@@ -11,10 +11,11 @@ constexpr std::size_t kMaxKeyBytes = std::size_t{16} << 20;
 }  // namespace
 
 PartialSums::PartialSums(const Layout& keys, const std::vector<Accumulator>& accumulators, Sums::Width width,
-                         Sorter& sorter, Worker worker)
+                         Sorter& sorter, Worker worker, std::optional<std::size_t> summed)
     : accumulators_(accumulators),
       sorter_(sorter),
       worker_(worker),
+      summed_(summed),
       has_keys_(keys.key_parts() > 0),
       encoder_(keys.encoder()),
       sums_(width) {}
@@ -39,9 +40,23 @@ void PartialSums::add(const Batch& batch) {
     group_of_row_.assign(count, find(""));
   }
   sums_.resize(groups_.size());
-  for (std::size_t row = 0; row < count; ++row) sums_.rows(group_of_row_[row]) += batch.weights[row];
-  for (const Accumulator& accumulator : accumulators_) accumulator.add(batch, group_of_row_.data(), sums_);
+  if (summed_) {
+    add_sums(batch);
+  } else {
+    for (std::size_t row = 0; row < count; ++row) sums_.rows(group_of_row_[row]) += batch.weights[row];
+    for (const Accumulator& accumulator : accumulators_) accumulator.add(batch, group_of_row_.data(), sums_);
+  }
   if (groups_.size() + kBatchRows > kMaxGroups || groups_.bytes() > kMaxKeyBytes) flush();
+}
+
+void PartialSums::add_sums(const Batch& batch) {
+  const auto values = batch.rows.data[summed_.value()].Values<duckdb::string_t>();
+  std::string padded;
+  for (std::size_t row = 0; row < batch.size(); ++row) {
+    const duckdb::string_t sums = values[row].GetValue();
+    const char* in = padded.assign(sums.GetData(), sums.GetSize()).append(kDecodePadding, '\0').data();
+    sums_.add_stored(group_of_row_[row], in, batch.weights[row]);
+  }
 }
 
 void PartialSums::flush() {

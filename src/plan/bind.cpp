@@ -1,5 +1,8 @@
 #include "plan/bind.hpp"
 
+#include <duckdb/common/serializer/binary_deserializer.hpp>
+#include <duckdb/common/serializer/binary_serializer.hpp>
+#include <duckdb/common/serializer/memory_stream.hpp>
 #include <duckdb/optimizer/cte_filter_pusher.hpp>
 #include <duckdb/optimizer/cte_inlining.hpp>
 #include <duckdb/optimizer/filter_pushdown.hpp>
@@ -107,10 +110,11 @@ void spell_out_ages(const Builder& build, duckdb::LogicalOperator& op) {
   duckdb::LogicalOperatorVisitor::EnumerateExpressions(op, [&](Expr* root) { visit(*root); });
 }
 
+}  // namespace
+
 /// Runs only those of DuckDB's optimizers that look at no data. We order joins and prune columns ourselves.
-void optimize(duckdb::ClientContext& context, BoundQuery& query) {
-  auto& root = query.root;
-  duckdb::Optimizer optimizer(*query.binder, context);
+void prepare_plan(duckdb::Binder& binder, duckdb::unique_ptr<duckdb::LogicalOperator>& root) {
+  duckdb::Optimizer optimizer(binder, binder.context);
   root = optimizer.LowerMandatoryAggregateRewrites(std::move(root));
 
   // This rule would put DuckDB's private sort keys into our stored state.
@@ -129,7 +133,26 @@ void optimize(duckdb::ClientContext& context, BoundQuery& query) {
   root->ResolveOperatorTypes();
 }
 
-}  // namespace
+std::string save_plan(duckdb::ClientContext& context, const duckdb::LogicalOperator& root) {
+  duckdb::MemoryStream stream(duckdb::Allocator::Get(context));
+  duckdb::SerializationOptions options;
+  options.storage_compatibility = duckdb::StorageCompatibility::Latest();
+  duckdb::BinarySerializer::Serialize(root, stream, options);
+  return {reinterpret_cast<const char*>(stream.GetData()), stream.GetPosition()};
+}
+
+BoundQuery load_plan(duckdb::ClientContext& context, const std::string& bytes) {
+  duckdb::MemoryStream stream(reinterpret_cast<duckdb::data_ptr_t>(const_cast<char*>(bytes.data())),
+                              bytes.size());
+  duckdb::bound_parameter_map_t parameters;
+  BoundQuery query{
+      duckdb::BinaryDeserializer::Deserialize<duckdb::LogicalOperator>(stream, context, parameters),
+      duckdb::Binder::CreateBinder(context)};
+  query.root->ResolveOperatorTypes();
+  query.types = query.root->types;
+  query.names.resize(query.types.size());
+  return query;
+}
 
 BoundQuery bind_query(duckdb::ClientContext& context, const std::string& query,
                       const std::string& ordered_stream) {
@@ -154,7 +177,7 @@ BoundQuery bind_query(duckdb::ClientContext& context, const std::string& query,
   }
   mark_volatile_functions(*bound.root);
   prepare_file_scans(*bound.root);
-  optimize(context, bound);
+  prepare_plan(*bound.binder, bound.root);
   return bound;
 }
 

@@ -33,4 +33,11 @@ struct BoundQuery {
 BoundQuery bind_query(duckdb::ClientContext& context, const std::string& query,
                       const std::string& ordered_stream);
 
+/// What that does to a plan after it is bound.
+void prepare_plan(duckdb::Binder& binder, duckdb::unique_ptr<duckdb::LogicalOperator>& root);
+
+/// A part of such a plan as bytes, and those as a query again, which may be in another process.
+std::string save_plan(duckdb::ClientContext& context, const duckdb::LogicalOperator& root);
+BoundQuery load_plan(duckdb::ClientContext& context, const std::string& bytes);
+
 }  // namespace deltaic::plan

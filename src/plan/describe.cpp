@@ -25,6 +25,14 @@ class Describer {
   explicit Describer(const Plan& plan) : plan_(plan) {}
 
   std::string text() {
+    if (!plan_.why_uncut.empty())
+      text_ += "at the head, which reads the shards' changes, as " + plan_.why_uncut + "\n";
+    if (plan_.cut) {
+      Columns key;
+      for (const std::size_t place : plan_.cut->key) key.push_back(plan_.outputs[place]);
+      text_ +=
+          plan_.cut->ends_on_shards ? "on the shards" + clause(", by ", show(key)) + "\n" : "at the head\n";
+    }
     write(*plan_.root, 0);
     for (const auto& shared : plan_.shared) {
       text_ += "shared " + std::to_string(shared->number) + ":\n";
@@ -124,6 +132,17 @@ class Describer {
             "its results by argument"};
   }
 
+  Line describe(const Exchange& exchange, const Node&) const {
+    if (exchange.way == Exchange::Way::kOwnShare)
+      return {"keep the shard's own by (" + show(exchange.key) + "), as " + exchange.reason};
+    const std::string to = exchange.way == Exchange::Way::kByKey
+                               ? "the shards by (" + show(exchange.key) + ")"
+                           : exchange.way == Exchange::Way::kToHead ? "the head"
+                                                                    : "every shard";
+    return {std::string("cut: from the ") + (exchange.is_from_head ? "head" : "shards") + " to " + to +
+            ", as " + exchange.reason};
+  }
+
   static Line describe(const Unit&, const Node&) { return {"one row"}; }
   Line describe(const Filter& filter, const Node&) const {
     return {"filter " + show(filter.conditions, " AND ")};
@@ -206,7 +225,10 @@ class Describer {
     if (uses(Method::kExtreme))
       state += is_append_only(*node.inputs[0]) ? ", with its winners" : ", and the values in order";
     if (uses(Method::kHolistic)) state += ", and the rows, to read touched groups again";
-    return {"aggregate " + show(aggregate.calls) + clause(" for each ", show(aggregate.keys)), state};
+    if (aggregate.gives_sums() && !uses(Method::kExtreme)) state.clear();
+    return {(aggregate.gives_sums() ? "partial aggregate " : "aggregate ") + show(aggregate.calls) +
+                clause(" for each ", show(aggregate.keys)),
+            state};
   }
   Line describe(const TopN& top, const Node& node) const {
     return {"top " + std::to_string(top.limit) + (top.with_ties ? " with ties" : "") +

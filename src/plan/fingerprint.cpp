@@ -18,6 +18,7 @@ class StructureWriter {
   explicit StructureWriter(const Plan& plan) : plan_(plan) {
     all(kStateFormat, *plan.root, plan.outputs);
     for (const auto& shared : plan.shared) all(shared->number, *shared->root);
+    if (plan.cut) all(plan.cut->ends_on_shards, plan.cut->key);
   }
 
   std::string bytes;
@@ -114,6 +115,9 @@ class StructureWriter {
   void add(const Shared& shared) { all(shared.plan->number); }
   void add(const Recompute& part) {
     all(part.reason.empty(), part.part ? std::optional(part.part->type) : std::nullopt);
+  }
+  void add(const Exchange& exchange) {
+    all(exchange.way, exchange.key, exchange.is_from_head, exchange.is_reduced);
   }
   void add(const Gate& gate) { all(gate.time); }
   void add(const RangeStart& start) { all(start.span); }

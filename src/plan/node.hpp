@@ -285,6 +285,12 @@ struct Aggregate {
   std::vector<Call> calls;
   /// Gives one row even when the input is empty.
   bool global = false;
+  /// Across shards, one of these sums each shard's rows, and gives this column in place of the linear calls'
+  /// results. Another adds those up; it has the columns that the first one read.
+  std::optional<ColumnId> sums;
+  std::optional<Columns> summed_columns;
+
+  bool gives_sums() const { return sums && !summed_columns; }
 };
 
 /// For each value of `partition`, the rows from `offset` to `offset + limit`.
@@ -467,9 +473,33 @@ struct UserCall {
   ColumnId result = 0;
 };
 
-using Operation = std::variant<Scan, Unit, Filter, Extend, Unnest, Lateral, Union, Join, Threshold, AsofJoin,
-                               Distinct, Aggregate, TopN, RunningWindow, FrameWindow, Shared, Recompute, Gate,
-                               RangeStart, DeltaJoin, Clock, Recursion, Level, Sessions, UserCall, Crossing>;
+/// Where a plan is cut: the rows of its input go to other members of a store with shards.
+struct Exchange {
+  enum class Way : std::uint8_t {
+    kByKey,
+    kToAllShards,
+    kToHead,
+    /// Every shard has all the rows, and keeps those whose key is its own.
+    kOwnShare,
+  };
+  Way way = Way::kByKey;
+  Columns key;
+  bool is_from_head = false;
+  /// A phrase for users.
+  std::string reason;
+  /// Equal rows are netted before they go.
+  bool nets = false;
+  /// Its input is each shard's own result of what the node above does.
+  bool is_reduced = false;
+  std::size_t number = 0;
+  /// The round in which it sends, which is after those of all below it.
+  std::size_t round = 0;
+};
+
+using Operation =
+    std::variant<Scan, Unit, Filter, Extend, Unnest, Lateral, Union, Join, Threshold, AsofJoin, Distinct,
+                 Aggregate, TopN, RunningWindow, FrameWindow, Shared, Recompute, Gate, RangeStart, DeltaJoin,
+                 Clock, Recursion, Level, Sessions, UserCall, Crossing, Exchange>;
 
 struct Node {
   Operation operation;
@@ -518,6 +548,18 @@ struct Continuity {
   bool has_sessions = false;
 };
 
+/// How a plan runs on the members of a store with shards.
+struct Cut {
+  std::size_t exchanges = 0;
+  /// After these the root has all its input.
+  std::size_t rounds = 0;
+  bool ends_on_shards = false;
+  /// If so: the places among the outputs of the columns whose hash says which shard has a row, if any do.
+  std::vector<std::size_t> key;
+
+  bool operator==(const Cut&) const = default;
+};
+
 struct Plan {
   /// By `ColumnId`.
   std::vector<ColumnInfo> columns;
@@ -529,6 +571,9 @@ struct Plan {
   std::optional<Continuity> continuity;
   /// Its tables keep their rows, so an operator need not keep what it can read from them again.
   bool can_read_again = false;
+  /// One of these is set if it reads a split object. The second says why the head runs all of it.
+  std::optional<Cut> cut;
+  std::string why_uncut;
 
   const duckdb::LogicalType& type(ColumnId column) const { return columns[column].type; }
   Types types(const Columns& of) const;

@@ -4,6 +4,7 @@
 
 #include <duckdb/planner/operator/logical_get.hpp>
 #include "plan/continuity.hpp"
+#include "plan/cut.hpp"
 #include "plan/join_chains.hpp"
 #include "plan/join_groups.hpp"
 #include "plan/lift.hpp"
@@ -97,9 +98,14 @@ Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::T
   // In a continuous table, a semi join's place decides when a row meets a look-up.
   if (!kind.is<store::ContinuousTable>()) plan.for_each_node(push_down_semi_join);
   plan.can_read_again = can_read_again(inputs_of(plan), transaction, kind);
+  Guesses guesses(context, transaction, statistics, choices.guesses);
+  const bool reads_shards = scans_split_object(plan);
+  if (reads_shards) plan.why_uncut = why_not_cut(plan, kind);
+  plan.can_read_again &= plan.why_uncut.empty();
   // Any other view must keep the plan that its state was stored for, perhaps by an earlier release.
   if (plan.can_read_again) {
     plan.for_each_node([](NodePtr& node) { recognize_top_n(node, true); });
+    if (reads_shards) cut_plan(build, guesses, transaction.member(), choices.ends_at_head);
     group_joins(build);
   }
   order_joins(build, choices.join_order, [&](const ColumnInfo& column) {
@@ -108,6 +114,7 @@ Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::T
   plan.for_each_node(drop_needless_distinct);
   if (kind.is<store::ContinuousTable>()) make_continuous(build, transaction);
   prune(plan);
+  if (reads_shards) finish_cut(build);
   if (kind.refreshing().ivm) refuse_calls_on_statistics(plan);
   if (kind.refreshing().range > 0 && (query.folded_clock || watermarks_followed(plan).empty())) {
     throw QueryError(query.folded_clock
@@ -117,7 +124,6 @@ Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::T
   plan.for_each_node([](NodePtr& node) { use_threshold(*node); });
   // A continuous table drops an index's entries by what its one reader still needs.
   if (!kind.is<store::ContinuousTable>()) share_indexes(build);
-  Guesses guesses(context, transaction, statistics, choices.guesses);
   plan_chains(build, guesses);
   return plan;
 }

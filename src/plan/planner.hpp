@@ -10,6 +10,8 @@ struct Choices {
   JoinOrder join_order;
   /// As `Guesses` keeps them.
   std::vector<double> guesses;
+  /// In a store with shards: the result is wanted at the head, wherever it could be.
+  bool ends_at_head = false;
 };
 
 /// Makes our plan of a bound query, which it takes apart. The same query and `choices` give the same plan,

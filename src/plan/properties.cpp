@@ -80,6 +80,7 @@ bool is_unique_on(const Node& node, const Columns& columns) {
             return recursion.is_distinct &&
                    contains_all(united(columns, {recursion.columns.back()}), recursion.columns);
           },
+          [&](const Exchange& exchange) { return !exchange.is_reduced && like_input(); },
           [&](const Filter&) { return like_input(); },
           [&](const Extend& extend) { return extend.variants.size() == 1 && like_input(); },
           [&](const Join& join) { return join_is_unique_on(node, join, columns); },
@@ -142,10 +143,10 @@ bool keeps_its_rows(const Node& node, bool views_do) {
           [&](const Shared& shared) { return keeps_its_rows(*shared.plan->root, views_do); },
           [&](const Recompute& part) { return part.reason.empty(); },
           [&]<class T>(const T&) {
-            constexpr bool kMonotone = std::is_same_v<T, Unit> || std::is_same_v<T, Filter> ||
-                                       std::is_same_v<T, Extend> || std::is_same_v<T, Unnest> ||
-                                       std::is_same_v<T, Lateral> || std::is_same_v<T, Union> ||
-                                       std::is_same_v<T, Distinct> || std::is_same_v<T, UserCall>;
+            constexpr bool kMonotone =
+                std::is_same_v<T, Unit> || std::is_same_v<T, Filter> || std::is_same_v<T, Extend> ||
+                std::is_same_v<T, Unnest> || std::is_same_v<T, Lateral> || std::is_same_v<T, Union> ||
+                std::is_same_v<T, Distinct> || std::is_same_v<T, UserCall> || std::is_same_v<T, Exchange>;
             return kMonotone && like_inputs();
           },
       },

@@ -91,6 +91,7 @@ class Pruner {
   static Columns trim(Crossing& crossing, const Node&, const Columns&) {
     return without(columns_in(*crossing.test), {Crossing::kTime});
   }
+  static Columns trim(Exchange& exchange, const Node&, const Columns&) { return exchange.key; }
   static Columns trim(Level&, const Node&, const Columns&) { return {}; }
   static Columns trim(UserCall& call, const Node&, const Columns&) { return call.arguments; }
   static Columns trim(Sessions& sessions, const Node&, const Columns&) {

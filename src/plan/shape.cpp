@@ -181,8 +181,10 @@ class ShapeWriter {
     return "join " + show(join.kind, join.keys) + show(names(join.conditions)) +
            std::to_string(join.look_up.value_or(2));
   }
-  /// A view with a delta join can be rebuilt, so its state is never converted.
-  std::string line(const DeltaJoin&, const Node& node) {
+  /// A view with a delta join or a cut can be rebuilt, so its state is never converted.
+  template <class Other>
+    requires std::is_same_v<Other, DeltaJoin> || std::is_same_v<Other, Exchange>
+  std::string line(const Other&, const Node& node) {
     is_known_ = false;
     for (const ColumnId column : node.columns) name_result(column, "");
     return "";

@@ -7,7 +7,9 @@
 #include <duckdb/execution/expression_executor.hpp>
 #include <numbers>
 #include "plan/stored_input.hpp"
+#include "store/catalog/storage.hpp"
 #include "store/rows/row_fetcher.hpp"
+#include "store/rows/shards.hpp"
 #include "store/rows/table_scan.hpp"
 
 namespace deltaic::plan {
@@ -47,7 +49,40 @@ double share_kept(const Node& node) {
                     node.operation);
 }
 
+class Sample final : public store::RowReader {
+ public:
+  Sample(const store::Object& table, const std::vector<std::size_t>& columns) : fetcher_(table, columns) {
+    // Steps of the golden ratio spread evenly, and fall in with no period of the rows.
+    const auto& segments = table.contents.segments;
+    const store::RowId first = segments.empty() ? 0 : segments.front().piece.first_row_id;
+    const auto span = static_cast<double>(table.contents.position.next_row_id - first);
+    std::set<store::RowId> ids;
+    for (std::size_t i = 0; i < std::min<std::uint64_t>(kBatchRows, 4 * table.contents.rows); ++i) {
+      const auto id =
+          first + static_cast<store::RowId>(span * std::fmod(static_cast<double>(i) * std::numbers::phi, 1));
+      if (fetcher_.find_live(id)) ids.insert(id);
+    }
+    ids_.assign(ids.begin(), ids.end());
+  }
+
+  duckdb::DataChunk* next() override {
+    return ids_.empty() ? nullptr : &fetcher_.fetch(std::exchange(ids_, {}));
+  }
+
+ private:
+  store::RowFetcher fetcher_;
+  std::vector<store::RowId> ids_;
+};
+
 }  // namespace
+
+std::unique_ptr<store::RowReader> sample_rows(const store::Transaction& transaction,
+                                              const store::Object& table,
+                                              const std::vector<std::size_t>& columns) {
+  if (table.is_on_shards() && table.contents.rows > 0)
+    return transaction.storage().shards->sample(transaction, table, columns);
+  return std::make_unique<Sample>(table, columns);
+}
 
 double Statistics::distinct_values(const store::Transaction& transaction, const store::Object& table,
                                    std::size_t column) {
@@ -56,6 +91,16 @@ double Statistics::distinct_values(const store::Transaction& transaction, const 
   Count& count = counts_[{table.id, column}];
   if (contents.position.changed_rows < count.good_until_changed_rows) return count.values;
 
+  const double values = table.is_on_shards() && contents.rows > 0
+                            ? transaction.storage().shards->distinct_values(transaction, table, column)
+                            : count_values(transaction, table, column);
+  count = {std::min(values, static_cast<double>(contents.rows)),
+           contents.position.changed_rows + contents.rows / 2 + 1};
+  return count.values;
+}
+
+double Statistics::count_values(const store::Transaction& transaction, const store::Object& table,
+                                std::size_t column) {
   PerWorker<duckdb::HyperLogLog> sketches;
   store::scan_rows(transaction, table, std::array{column}, {}, [&](Worker worker, const Batch& batch) {
     duckdb::Vector hashes(duckdb::LogicalType::HASH);
@@ -64,9 +109,7 @@ double Statistics::distinct_values(const store::Transaction& transaction, const 
   });
   duckdb::HyperLogLog sketch;
   sketches.for_each([&](Worker, const duckdb::HyperLogLog& part) { sketch.Merge(part); });
-  count = {static_cast<double>(std::min<std::uint64_t>(sketch.Count(), contents.rows)),
-           contents.position.changed_rows + contents.rows / 2 + 1};
-  return count.values;
+  return static_cast<double>(sketch.Count());
 }
 
 Estimate estimate(const Node& node, double rows_if_empty) {
@@ -136,22 +179,12 @@ std::optional<double> Guesses::share_passing(const Node& node) const try {
   }
   if (!all) return unknown;
 
-  // Steps of the golden ratio spread evenly, and fall in with no period of the rows.
-  store::RowFetcher fetcher(table, scan.as<Scan>()->sources);
-  const auto& segments = table.contents.segments;
-  const store::RowId first = segments.empty() ? 0 : segments.front().piece.first_row_id;
-  const auto span = static_cast<double>(table.contents.position.next_row_id - first);
-  std::set<store::RowId> ids;
-  for (std::size_t i = 0; i < std::min<std::uint64_t>(kBatchRows, 4 * table.contents.rows); ++i) {
-    const auto id =
-        first + static_cast<store::RowId>(span * std::fmod(static_cast<double>(i) * std::numbers::phi, 1));
-    if (fetcher.find_live(id)) ids.insert(id);
-  }
-  if (ids.empty()) return std::nullopt;
+  const auto sample = sample_rows(transaction_, table, scan.as<Scan>()->sources);
+  duckdb::DataChunk* rows = sample->next();
+  if (rows == nullptr) return std::nullopt;
   duckdb::SelectionVector passing(kBatchRows);
-  const auto passed = duckdb::ExpressionExecutor(context_, *all)
-                          .SelectExpression(fetcher.fetch(std::vector(ids.begin(), ids.end())), passing);
-  return unknown * std::max(0.5, static_cast<double>(passed)) / static_cast<double>(ids.size());
+  const auto passed = duckdb::ExpressionExecutor(context_, *all).SelectExpression(*rows, passing);
+  return unknown * std::max(0.5, static_cast<double>(passed)) / static_cast<double>(rows->size());
 } catch (const duckdb::Exception&) {
   // Whether such a row matters is for the query to find out.
   return std::nullopt;

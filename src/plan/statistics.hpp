@@ -5,6 +5,7 @@
 
 #include "plan/node.hpp"
 #include "store/catalog/transaction.hpp"
+#include "store/rows/piece_format.hpp"
 
 namespace deltaic::plan {
 
@@ -13,6 +14,9 @@ class Statistics {
  public:
   double distinct_values(const store::Transaction& transaction, const store::Object& table,
                          std::size_t column);
+  /// Afresh, of the rows that are here.
+  static double count_values(const store::Transaction& transaction, const store::Object& table,
+                             std::size_t column);
 
  private:
   struct Count {
@@ -21,6 +25,11 @@ class Statistics {
   };
   std::map<std::pair<store::ObjectId, std::size_t>, Count> counts_;
 };
+
+/// About a batch of a table's rows, from all over it. The object must outlive them.
+std::unique_ptr<store::RowReader> sample_rows(const store::Transaction& transaction,
+                                              const store::Object& table,
+                                              const std::vector<std::size_t>& columns);
 
 struct Estimate {
   double rows = 1;

@@ -5,6 +5,7 @@
 #include "sql/alter.hpp"
 #include "store/catalog/column_types.hpp"
 #include "store/rows/row_index.hpp"
+#include "store/rows/shards.hpp"
 
 namespace deltaic::projects {
 namespace {
@@ -21,8 +22,12 @@ store::Definition definition_by(database::Connection& connection, const store::O
 }
 
 /// Empty if it can be done.
-std::string obstacle(const store::Definition& stored, const store::Definition& wanted) {
+std::string obstacle(const store::Object& table, const store::Definition& wanted) {
+  const store::Definition& stored = *table.definition;
   if (stored.primary_key != wanted.primary_key) return "its key would change";
+  if (stored.is_split != wanted.is_split ||
+      (stored.is_split && store::shard_key_of(table) != wanted.shard_key))
+    return "its shard_key would change";
   if (stored.checks != wanted.checks) return "its CHECK constraints would change";
   for (const store::DeclaredIndex& index : stored.indexes) {
     if (index.name.empty() && std::ranges::count(wanted.indexes, index) == 0)
@@ -70,7 +75,7 @@ void redefine_table(database::Connection& connection, const store::Object& table
                     bool may_replace) {
   const auto& stored = *table.definition;
   const auto wanted = definition_by(connection, table, "CREATE " + body);
-  if (const auto cause = obstacle(stored, wanted); !cause.empty()) {
+  if (const auto cause = obstacle(table, wanted); !cause.empty()) {
     if (may_replace)
       return static_cast<void>(database::run_script(connection, "CREATE OR REPLACE " + body, {}));
     throw ConflictError("cannot change the table " + table.name() + " and keep its rows: " + cause +
@@ -87,6 +92,10 @@ void redefine_table(database::Connection& connection, const store::Object& table
   for (const store::DeclaredIndex& index : wanted.indexes) {
     if (std::ranges::count(stored.indexes, index) == 0) store::declare_index(transaction, table.id, index);
   }
+  // A store without shards only notes the key, for a restore with some.
+  transaction.edit_definition(table.id, [&, own = transaction.get(table.id)](store::Definition& definition) {
+    definition.shard_key = own->column_ids(wanted.shard_key);
+  });
   sql::replace_options(transaction, *transaction.get(table.id), wanted.kind);
 }
 

@@ -18,6 +18,7 @@ void bind_chain(nb::module_& module);
 void bind_function(nb::module_& module);
 void bind_connector(nb::module_& module);
 void bind_serving(nb::module_& module);
+void bind_shards(nb::module_& module);
 
 /// The one value that `show` gives to its visitor.
 nb::object python_value(const std::function<void(CellVisitor&)>& show);

@@ -53,4 +53,5 @@ NB_MODULE(_core, module) {
   deltaic::python::bind_function(module);
   deltaic::python::bind_connector(module);
   deltaic::python::bind_serving(module);
+  deltaic::python::bind_shards(module);
 }

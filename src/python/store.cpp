@@ -16,9 +16,10 @@ namespace {
 using Report = std::tuple<std::string, const char*, std::string, std::uint64_t, std::uint64_t, double>;
 
 Store open_store(const std::optional<std::filesystem::path>& folder, bool read_only,
-                 std::optional<double> seconds) {
+                 std::optional<double> seconds, std::optional<std::size_t> shards) {
+  if (shards && !folder) throw QueryError("a store with shards needs a folder");
   const nb::gil_scoped_release released;
-  Store store = folder ? Store::open(*folder, {read_only, decltype(OpenOptions::timeout)(seconds)})
+  Store store = folder ? Store::open(*folder, {read_only, decltype(OpenOptions::timeout)(seconds), shards})
                        : Store::temporary(decltype(OpenOptions::timeout)(seconds));
   store.on_warning(warn_in_python);
   return store;
@@ -80,12 +81,14 @@ Delta read_delta(Store& store, const std::string& name, std::optional<std::uint6
 
 void bind_store(nb::module_& module) {
   const nb::call_guard<nb::gil_scoped_release> released;
-  module.def("open", open_store, nb::arg("folder").none(), nb::arg("read_only"), nb::arg("timeout").none());
+  module.def("open", open_store, nb::arg("folder").none(), nb::arg("read_only"), nb::arg("timeout").none(),
+             nb::arg("shards").none());
   module.def(
       "restore",
       [](const std::string& uri, const std::string& folder, std::optional<std::uint64_t> version,
-         const std::string& reuse) { return restore(uri, folder, {version, reuse}); },
-      nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), released);
+         const std::string& reuse,
+         std::optional<std::size_t> shards) { return restore(uri, folder, {version, reuse, shards}); },
+      nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(), released);
   module.def("prune_backups", prune_backups, released);
   nb::class_<Retention>(module, "Retention")
       .def(nb::init<decltype(Retention::time), decltype(Retention::versions)>(), nb::arg("time").none(),

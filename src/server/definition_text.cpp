@@ -3,6 +3,7 @@
 #include "connectors/contract/settings.hpp"
 #include "deltaic/text.hpp"
 #include "sql/indexes.hpp"
+#include "store/rows/shards.hpp"
 
 namespace deltaic::server {
 namespace {
@@ -30,6 +31,11 @@ std::string options_text(const store::Object& object) {
         !connectors::names_a_variable(value);
     add(true, name, sql_literal(may_be_secret ? "…" : value));
   }
+  duckdb::vector<std::string> shard_key;
+  for (const std::size_t column : store::shard_key_of(object))
+    shard_key.push_back(object.definition->columns[column].name);
+  add(kind.is<store::Table>() && !shard_key.empty(), "shard_key",
+      sql_literal(duckdb::StringUtil::Join(shard_key, ", ")));
   add(is_table && kind.is_append_only() && !kind.connector(), "append_only", "true");
   add(is_table && !kind.timing().event_time.empty(), "event_time", sql_literal(kind.timing().event_time));
   add_span("lateness", kind.timing().lateness);

@@ -12,6 +12,7 @@
 #include "store/rows/event_time.hpp"
 #include "store/rows/exact_cast.hpp"
 #include "store/rows/row_index.hpp"
+#include "store/rows/shards.hpp"
 #include "store/rows/table_scan.hpp"
 
 namespace deltaic::sql {
@@ -165,6 +166,7 @@ class TableAlterer {
     if (table.written_columns() == std::vector{column}) return "it is the only one";
     if (std::ranges::count(table.primary_key, column) > 0) return "it is part of the primary key";
     if (store::time_column(table) == column) return "it is the event_time";
+    if (std::ranges::count(store::shard_key_of(table_), column) > 0) return "it is part of the shard_key";
     for (const store::DeclaredIndex& index : table.indexes) {
       if (std::ranges::count(index.columns, column) > 0)
         return index.name.empty() ? "it is part of a UNIQUE constraint"

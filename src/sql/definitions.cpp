@@ -92,9 +92,28 @@ store::Definition table_definition(duckdb::ClientContext& context, const store::
     Option given = evaluate_option(context, option, value.get());
     // DuckDB's parser gives NULL for an option without a value.
     if (given.value.IsNull()) given.value = duckdb::Value::BOOLEAN(true);
+    if (given.name == "shard_key") {
+      table.shard_key = shard_key_named(table, option_as_text(name, given));
+      continue;
+    }
     set_option(table.kind, name, given);
   }
   return table;
+}
+
+std::vector<std::size_t> shard_key_named(const store::Definition& table, const std::string& names) {
+  std::vector<std::size_t> key;
+  for (std::string name : duckdb::StringUtil::Split(names, ',')) {
+    duckdb::StringUtil::Trim(name);
+    const auto column = table.find_column(name);
+    if (!column || std::ranges::count(key, *column) > 0) {
+      throw QueryError(table.name.to_string() + ": shard_key names " + name +
+                       (column ? " twice" : ", which is not one of its columns"));
+    }
+    key.push_back(*column);
+  }
+  if (key.empty()) throw QueryError(table.name.to_string() + ": shard_key must name a column");
+  return key;
 }
 
 NewTable begin_table(store::Transaction& transaction, store::Definition definition, bool or_replace) {

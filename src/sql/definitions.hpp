@@ -28,6 +28,9 @@ inline bool is_listed(const store::Object& object) {
 store::Definition table_definition(duckdb::ClientContext& context, const store::Name& name,
                                    const duckdb::CreateTableInfo& info);
 
+/// The numbers of the columns in a list of names with commas between them.
+std::vector<std::size_t> shard_key_named(const store::Definition& table, const std::string& names);
+
 /// A table that is being created. Until it is finished, the one that it replaces can still be read by its id.
 struct NewTable {
   store::ObjectId id = 0;

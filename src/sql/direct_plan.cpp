@@ -127,7 +127,8 @@ std::optional<store::Scan> DirectPlan::find_rows(store::Transaction& transaction
   if (scan.add_rows_by_key()) return scan;
   // A view of few rows keeps no index.
   const store::Object& object = scan.object();
-  if (writes() || object.contents.rows > sizes().inline_rows || object.definition->implied_key.empty())
+  if (writes() || object.is_on_shards() || object.contents.rows > sizes().inline_rows ||
+      object.definition->implied_key.empty())
     return std::nullopt;
   scan.add_current_rows();
   return scan;

@@ -8,6 +8,8 @@ using duckdb::ExceptionType;
 /// The key of an exception's extra information under which our class travels.
 constexpr const char* kClassKey = "deltaic_class";
 
+}  // namespace
+
 std::string class_name(const Error& error) {
   if (dynamic_cast<const QueryError*>(&error) != nullptr) return "query";
   if (dynamic_cast<const ConflictError*>(&error) != nullptr) return "conflict";
@@ -17,7 +19,7 @@ std::string class_name(const Error& error) {
   return "internal";
 }
 
-[[noreturn]] void throw_named(const std::string& name, const std::string& message) {
+void throw_named(const std::string& name, const std::string& message) {
   if (name == "query") throw QueryError(message);
   if (name == "conflict") throw ConflictError(message);
   if (name == "input") throw InputError(message);
@@ -25,8 +27,6 @@ std::string class_name(const Error& error) {
   if (name == "interrupted") throw Interrupted(message);
   throw Error(message);
 }
-
-}  // namespace
 
 void rethrow(const duckdb::ErrorData& error, const std::string& prefix) {
   if (const auto ours = error.ExtraInfo().find(kClassKey); ours != error.ExtraInfo().end()) {

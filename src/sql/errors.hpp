@@ -18,6 +18,10 @@ namespace deltaic::sql {
 /// The same, and if DuckDB's error has a place in `query`, the message shows that line with a mark below it.
 [[noreturn]] void rethrow_pointing_into(const std::string& query);
 
+/// One of our classes as a word, and an error of that class again.
+std::string class_name(const Error& error);
+[[noreturn]] void throw_named(const std::string& name, const std::string& message);
+
 /// Throws the error as a DuckDB exception from which `rethrow` gets its class back.
 [[noreturn]] void throw_into_duckdb(const Error& error);
 

@@ -183,6 +183,10 @@ Option evaluate_option(duckdb::ClientContext& context, const std::string& name,
   return option;
 }
 
+std::string option_as_text(const store::Name& object, const Option& option) {
+  return OptionReader(object, option).setting();
+}
+
 void set_option(store::Kind& kind, const store::Name& object, const Option& option) {
   const OptionReader value(object, option);
   if (set_own_option(kind, option.name, value)) return;
@@ -191,11 +195,15 @@ void set_option(store::Kind& kind, const store::Name& object, const Option& opti
     if (!option.value.IsNull()) connector->settings[option.name] = value.setting();
     return;
   }
-  const char* options = kind.is<store::Table>()
-                            ? "append_only, event_time, lateness, max_ahead, watermark, expire_after"
-                        : kind.is<store::ContinuousTable>() ? "on_error, expire_after"
-                        : kind.is_test()                    ? "severity, p, ivm, refresh, range"
-                                                            : "p, ivm, refresh, range";
+  if (option.name == "shard_key" && kind.is<store::Table>())
+    throw QueryError(object.to_string() +
+                     ": its shard_key cannot be altered; use CREATE OR REPLACE TABLE ... AS");
+  const char* options =
+      kind.is<store::Table>()
+          ? "append_only, event_time, lateness, max_ahead, watermark, expire_after, shard_key"
+      : kind.is<store::ContinuousTable>() ? "on_error, expire_after"
+      : kind.is_test()                    ? "severity, p, ivm, refresh, range"
+                                          : "p, ivm, refresh, range";
   throw QueryError(object.to_string() + ": a " + kind.name() + " has no option " + option.name + "; it has " +
                    options + ", retain_n and retain_t");
 }

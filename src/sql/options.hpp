@@ -16,4 +16,7 @@ void set_option(store::Kind& kind, const store::Name& object, const Option& opti
 /// The value of an expression that refers to no column, inside a transaction of the context.
 duckdb::Value evaluate_constant(duckdb::ClientContext& context, const duckdb::ParsedExpression& expression);
 
+/// A list is its items with commas between them.
+std::string option_as_text(const store::Name& object, const Option& option);
+
 }  // namespace deltaic::sql

@@ -165,6 +165,10 @@ struct PreparedStatement::Form {
     with_constants.CreatePlan(statement.Copy());
     std::vector<store::ObjectId> tables;
     if (!with_constants.plan || !add_scanned_tables(*with_constants.plan, tables)) return;
+    // Which shards a plan asks depends on its constants.
+    if (std::ranges::any_of(
+            tables, [&](store::ObjectId id) { return session.transaction().get(id)->is_on_shards(); }))
+      return;
     reads_clock = clock.seen().has_value();
     if (parameters.empty()) return keep(session, statement, parameters, with_constants, tables);
     for (const bool states_types : {false, true}) {

@@ -49,6 +49,10 @@ duckdb::unique_ptr<duckdb::GlobalTableFunctionState> begin_scan(ClientContext& c
     std::vector<std::size_t> columns;
     for (const duckdb::column_t column : input.column_ids)
       columns.push_back(StoreTable::stored_column(column));
+    // Such a scan would give other ids than a write needs.
+    if (object->is_on_shards() && !data.version)
+      throw QueryError(object->name() +
+                       " is split over shards, and cannot be read with the optimizer turned off");
     auto state = duckdb::make_uniq<SharedState>(transaction, object, columns, data);
     if (data.version) {
       store::add_rows_at(state->scan, transaction, *object, *data.version);

@@ -1,6 +1,7 @@
 #include "sql/writer.hpp"
 
 #include "deltaic/error.hpp"
+#include "store/catalog/storage.hpp"
 #include "store/rows/table_scan.hpp"
 
 namespace deltaic::sql {
@@ -181,6 +182,8 @@ void Writer::Lane::save(DataChunk& rows) {
 }
 
 DataChunk& Writer::Lane::fetch(std::span<const store::RowId> ids) {
+  if (const store::Transaction& transaction = writer_.transaction_; writer_.object_->is_on_shards())
+    return *(fetched_ = transaction.storage().shards->fetch(transaction, *writer_.object_, ids));
   if (!stored_) {
     std::vector<std::size_t> columns = store::all_columns(*writer_.object_);
     columns.push_back(store::kRowIdColumn);

@@ -75,6 +75,8 @@ class Writer {
     Evaluator returning_;
     std::vector<std::unique_ptr<Evaluator>> values_;
     std::optional<store::RowFetcher> stored_;
+    /// In its place, for a split table.
+    std::unique_ptr<duckdb::DataChunk> fetched_;
     std::optional<store::PieceWriter::Buffer> buffer_;
   };
 

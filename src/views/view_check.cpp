@@ -4,6 +4,7 @@
 #include "index/cursor.hpp"
 #include "index/sorter.hpp"
 #include "store/rows/table_scan.hpp"
+#include "views/cut_views.hpp"
 #include "zset/encoding.hpp"
 
 namespace deltaic::views {
@@ -41,8 +42,9 @@ std::uint64_t count_wrong_rows(ViewRunner& runner, const store::Transaction& tra
       }
     };
   };
-  std::vector<std::string> recomputed;
-  runner.run(transaction, program, {view.progress, false, view.progress.refreshed_at}, adding(1), recomputed);
+  ProgramRun run(runner, transaction, program, {view.progress, false, view.progress.refreshed_at});
+  if (program.cut) shards_of(transaction).run_once(transaction, view.kind(), run);
+  run.finish(adding(1));
   store::scan_rows(transaction, view, store::all_columns(view), {}, adding(-1));
 
   std::uint64_t wrong = 0;

@@ -4,6 +4,7 @@
 #include "plan/continuity.hpp"
 #include "store/rows/row_index.hpp"
 #include "store/rows/row_writer.hpp"
+#include "views/cut_views.hpp"
 #include "views/irreplaceable.hpp"
 #include "views/view_columns.hpp"
 #include "views/views.hpp"
@@ -72,9 +73,12 @@ std::optional<std::string> Views::create(Transaction& transaction,
   }
   store::Kind kind = statement.kind;
   duckdb::ClientContext& user = user_context();
-  const ViewNotes notes{.settings = settings_of(user),
-                        .named_columns = statement.column_aliases.size(),
-                        .ordered_stream = ordered_stream};
+  const ViewNotes notes{
+      .settings = settings_of(user),
+      .choices = {.ends_at_head = (!statement.key.empty() && transaction.member().is_head()) ||
+                                  (existing && must_stay_at_head(transaction, *existing))},
+      .named_columns = statement.column_aliases.size(),
+      .ordered_stream = ordered_stream};
   for (const sql::UserFunctionPtr& function : sql::all_functions(user)) sql::identify_again(user, function);
   notice_functions(transaction, false);
   const auto program = compile(transaction, statement.query, notes, kind);

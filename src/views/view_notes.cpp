@@ -72,6 +72,7 @@ std::string ViewNotes::encode() const {
   write_text(out, ordered_stream);
   write_number(out, choices.guesses.size());
   for (const double guess : choices.guesses) write_number(out, std::bit_cast<std::uint64_t>(guess));
+  if (choices.ends_at_head) write_number(out, 1);
   return out;
 }
 
@@ -92,6 +93,7 @@ ViewNotes ViewNotes::decode(const std::string& bytes) {
   if (in < bytes.data() + bytes.size()) notes.ordered_stream = take_text(in);
   if (in < bytes.data() + bytes.size()) notes.choices.guesses.resize(take_varint(in));
   for (double& guess : notes.choices.guesses) guess = std::bit_cast<double>(take_varint(in));
+  notes.choices.ends_at_head = in < bytes.data() + bytes.size() && take_varint(in) != 0;
   return notes;
 }
 

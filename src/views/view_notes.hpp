@@ -2,8 +2,8 @@
 //
 // The format is varints, and texts as a varint size and bytes: the number of settings, then each one's name
 // and value; the number of inputs, then each one's id, columns and rows; the length of the join order, then
-// its numbers; the number of named columns; the ordered stream; the number of guesses, then the bits of each.
-// Fields may be added at the end.
+// its numbers; the number of named columns; the ordered stream; the number of guesses, then the bits of each;
+// a one if it ends at the head. Fields may be added at the end.
 #pragma once
 
 #include <map>

@@ -1,7 +1,6 @@
 #include "views/view_program.hpp"
 
 #include "base/hash.hpp"
-#include "operators/function_results.hpp"
 #include "operators/state_conversion.hpp"
 #include "plan/continuity.hpp"
 #include "plan/describe.hpp"
@@ -40,6 +39,7 @@ void note_properties(const plan::Plan& plan, ViewProgram& program) {
   program.probed = plan::indexes_probed(plan);
   program.watermarked = plan::watermarks_followed(plan);
   program.continuity = plan.continuity;
+  program.cut = plan.cut;
   program.fingerprint = plan::fingerprint(plan);
   program.is_append_only = plan::is_append_only(*plan.root);
   program.grows_with_its_views = plan::grows_with_its_views(*plan.root);
@@ -133,14 +133,36 @@ void ViewRunner::serve(sql::Session* session) {
 ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std::string& query,
                                 ViewNotes notes, const store::Kind& kind,
                                 const store::Snapshot* before_widening) try {
+  ViewProgram program{.query = query, .notes = std::move(notes)};
+  compile(program, transaction, kind, before_widening);
+  return program;
+} catch (const plan::NotContinuous&) {
+  throw;
+} catch (const std::exception&) {
+  sql::rethrow_pointing_into(query);
+}
+
+ViewProgram ViewRunner::load(const store::Transaction& transaction, const std::string& plan,
+                             ViewNotes notes) try {
+  ViewProgram program{.query = plan, .is_saved_plan = true, .notes = std::move(notes)};
+  compile(program, transaction, store::View{}, nullptr);
+  return program;
+} catch (const std::exception&) {
+  sql::rethrow_current();
+}
+
+void ViewRunner::compile(ViewProgram& program, const store::Transaction& transaction, const store::Kind& kind,
+                         const store::Snapshot* before_widening) {
   duckdb::ClientContext& context = *connection().context;
+  const ViewNotes& notes = program.notes;
   const SettingsScope settings(connection(), notes.settings);
   const ReadingScope reading(connection());
   sql::set_transaction_time(context, transaction.now());
   const sql::BindingScope binding(context, column_limits(notes));
-  plan::BoundQuery bound = plan::bind_query(context, query, notes.ordered_stream);
+  plan::BoundQuery bound = program.is_saved_plan
+                               ? plan::load_plan(context, program.query)
+                               : plan::bind_query(context, program.query, notes.ordered_stream);
 
-  ViewProgram program{.query = query, .notes = std::move(notes)};
   for (std::size_t i = 0; i < bound.names.size(); ++i)
     program.columns.push_back({bound.names[i], bound.types[i]});
   for (const store::ObjectId id : binding.objects()) {
@@ -163,7 +185,7 @@ ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std
     program.state_format =
         std::make_shared<operators::StateFormat>(std::move(plan), context, *before_widening);
   } else if (kind.refreshing().ivm || kind.refreshing().range > 0 || has_fold(plan)) {
-    program.circuit.emplace(std::move(plan), context);
+    program.circuit.emplace(std::move(plan), context, transaction.member());
   }
   if (!kind.refreshing().ivm) {
     program.keeps_state = false;
@@ -173,45 +195,15 @@ ViewProgram ViewRunner::compile(const store::Transaction& transaction, const std
     program.is_append_only = program.grows_with_its_views = false;
     program.uses_duckdb = true;
   }
-  return program;
-} catch (const plan::NotContinuous&) {
-  throw;
-} catch (const std::exception&) {
-  sql::rethrow_pointing_into(query);
 }
 
 store::Progress ViewRunner::run(const store::Transaction& transaction, const ViewProgram& program,
                                 const Occasion& occasion, const Consumer& out,
-                                std::vector<std::string>& recomputed, const operators::Streams* streams,
-                                operators::SharedReads* reads) try {
-  // Expressions took their settings when they were bound, but what DuckDB runs is bound again.
-  std::optional<SettingsScope> settings;
-  if (program.uses_duckdb) settings.emplace(connection(), program.notes.settings);
-  const ReadingScope reading(connection());
-  if (program.uses_duckdb) sql::set_transaction_time(*connection().context, occasion.now);
-  operators::Step step{.transaction = transaction,
-                       .connection = connection(),
-                       .streams = streams,
-                       .reads = reads,
-                       .cached_bytes = occasion.goes_on ? &cached_bytes_ : nullptr,
-                       .clock = {occasion.progress.refreshed_at, occasion.now}};
-  if (!program.watermarked.empty() &&
-      !transaction.savepoint()->objects.members(store::Objects::Group::kClocked).empty())
-    step.clock.awaited.emplace();
-  if (occasion.goes_on) go_on_from(occasion.progress, step);
-  std::optional<operators::FunctionResults> results;
-  if (!program.functions.empty()) {
-    step.results = &results.emplace(transaction, occasion.progress.results, occasion.goes_on,
-                                    spare_results(program, occasion.progress));
-  }
-  run_step(program, step, out);
-  recomputed = std::move(step.recomputed);
-  store::Progress next = progress_after(step, program);
-  if (program.reads_clock || occasion.is_timed) next.refreshed_at = occasion.now;
-  if (results) next.results = results->finish();
+                                std::vector<std::string>& recomputed, const operators::Streams* streams) {
+  ProgramRun run(*this, transaction, program, occasion, streams);
+  store::Progress next = run.finish(out);
+  recomputed = std::move(run.step().recomputed);
   return next;
-} catch (const std::exception&) {
-  sql::rethrow_current();
 }
 
 Index& ViewRunner::spare_results(const ViewProgram& program, const store::Progress& start) {
@@ -222,12 +214,55 @@ Index& ViewRunner::spare_results(const ViewProgram& program, const store::Progre
   return last.results;
 }
 
-void ViewRunner::run_step(const ViewProgram& program, operators::Step& step, const Consumer& out) {
-  if (program.circuit) return program.circuit->run(step, out);
-  const sql::BindingScope binding(*connection().context, column_limits(program.notes));
-  const auto answering = step.results != nullptr ? step.results->answer_duckdb(step, 0) : nullptr;
-  const auto result = sql::run_within_limit(connection(), program.query);
-  for (duckdb::DataChunk& rows : result->Collection().Chunks()) out(0, {rows, insert_weights()});
+ProgramRun::ProgramRun(ViewRunner& runner, const store::Transaction& transaction, const ViewProgram& program,
+                       const Occasion& occasion, const operators::Streams* streams,
+                       operators::SharedReads* reads)
+    : runner_(runner),
+      program_(program),
+      is_timed_(occasion.is_timed),
+      step_{.transaction = transaction,
+            .connection = runner.connection(),
+            .streams = streams,
+            .reads = reads,
+            .cached_bytes = occasion.goes_on ? &runner.cached_bytes_ : nullptr,
+            .clock = {occasion.progress.refreshed_at, occasion.now}} {
+  if (!program.watermarked.empty() &&
+      !transaction.savepoint()->objects.members(store::Objects::Group::kClocked).empty())
+    step_.clock.awaited.emplace();
+  if (occasion.goes_on) go_on_from(occasion.progress, step_);
+  if (!program.functions.empty() && !transaction.member().shard) {
+    step_.results = &results_.emplace(transaction, occasion.progress.results, occasion.goes_on,
+                                      runner.spare_results(program, occasion.progress));
+  }
+}
+
+void ProgramRun::in_scope(const std::function<void()>& work) try {
+  // Expressions took their settings when they were bound, but what DuckDB runs is bound again.
+  std::optional<SettingsScope> settings;
+  if (program_.uses_duckdb) settings.emplace(step_.connection, program_.notes.settings);
+  const ReadingScope reading(step_.connection);
+  if (program_.uses_duckdb) sql::set_transaction_time(*step_.connection.context, step_.clock.now);
+  work();
+} catch (const std::exception&) {
+  sql::rethrow_current();
+}
+
+void ProgramRun::send(std::size_t round) {
+  if (round < program_.cut.value().rounds) in_scope([&] { program_.circuit.value().send(step_, round); });
+}
+
+store::Progress ProgramRun::finish(const Consumer& out) {
+  in_scope([&] {
+    if (program_.circuit) return program_.circuit->run(step_, out);
+    const sql::BindingScope binding(*step_.connection.context, column_limits(program_.notes));
+    const auto answering = results_ ? results_->answer_duckdb(step_, 0) : nullptr;
+    const auto result = sql::run_within_limit(step_.connection, program_.query);
+    for (duckdb::DataChunk& rows : result->Collection().Chunks()) out(0, {rows, insert_weights()});
+  });
+  store::Progress next = progress_after(step_, program_);
+  if (program_.reads_clock || is_timed_) next.refreshed_at = step_.clock.now;
+  if (results_) next.results = results_->finish();
+  return next;
 }
 
 }  // namespace deltaic::views

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "operators/circuit.hpp"
+#include "operators/function_results.hpp"
 #include "sql/session.hpp"
 #include "views/view_notes.hpp"
 
@@ -30,6 +31,8 @@ struct ViewProgram {
   bool has_delta_join() const { return !notes.choices.guesses.empty(); }
 
   std::string query;
+  /// The query is a part of a plain one, as `plan::save_plan` gives it.
+  bool is_saved_plan = false;
   ViewNotes notes;
   std::vector<store::Column> columns;
   /// Everything that the query names, with the definitions that it was bound against.
@@ -64,6 +67,8 @@ struct ViewProgram {
   /// The order in which it meets its rows can make an expression fail that a build would not.
   bool may_fail_in_passing = false;
   bool keeps_state = true;
+  /// Absent unless the shards run a part of it.
+  std::optional<plan::Cut> cut;
   /// Absent if DuckDB runs the whole query.
   std::optional<operators::Circuit> circuit;
   /// In place of the circuit, if it was compiled to convert a state.
@@ -124,19 +129,24 @@ class ViewRunner {
   /// program cannot run, and has a `state_format`.
   ViewProgram compile(const store::Transaction& transaction, const std::string& query, ViewNotes notes,
                       const store::Kind& kind, const store::Snapshot* before_widening = nullptr);
+  /// The same for a saved plan.
+  ViewProgram load(const store::Transaction& transaction, const std::string& plan, ViewNotes notes);
 
-  /// Gives the change since the occasion's progress. Returns the progress afterwards, and
-  /// adds to `recomputed` why any part was computed from whole inputs. Programs that use no DuckDB query may
-  /// run at once, inside one `ReadingScope`.
+  /// For a program that is not cut: gives the change since the occasion's progress. Returns the progress
+  /// afterwards, and adds to `recomputed` why any part was computed from whole inputs. Programs that use no
+  /// DuckDB query may run at once, inside one `ReadingScope`.
   store::Progress run(const store::Transaction& transaction, const ViewProgram& program,
                       const Occasion& occasion, const Consumer& out, std::vector<std::string>& recomputed,
-                      const operators::Streams* streams = nullptr, operators::SharedReads* reads = nullptr);
+                      const operators::Streams* streams = nullptr);
 
   duckdb::Connection& connection() { return connection_; }
 
  private:
+  friend class ProgramRun;
+
+  void compile(ViewProgram& program, const store::Transaction& transaction, const store::Kind& kind,
+               const store::Snapshot* before_widening);
   Index& spare_results(const ViewProgram& program, const store::Progress& start);
-  void run_step(const ViewProgram& program, operators::Step& step, const Consumer& out);
 
   sql::Session* session_ = nullptr;
   duckdb::Connection connection_;
@@ -150,6 +160,30 @@ class ViewRunner {
     Index results;
   };
   std::map<std::string, Attempt> attempts_;
+};
+
+/// What `ViewRunner::run` does, for a program whose cut needs rounds first. Its arguments must outlive it.
+class ProgramRun {
+ public:
+  ProgramRun(ViewRunner& runner, const store::Transaction& transaction, const ViewProgram& program,
+             const Occasion& occasion, const operators::Streams* streams = nullptr,
+             operators::SharedReads* reads = nullptr);
+
+  const ViewProgram& program() const { return program_; }
+  operators::Step& step() { return step_; }
+
+  /// Call for each round in turn, once the step has its post.
+  void send(std::size_t round);
+  store::Progress finish(const Consumer& out);
+
+ private:
+  void in_scope(const std::function<void()>& work);
+
+  ViewRunner& runner_;
+  const ViewProgram& program_;
+  bool is_timed_;
+  operators::Step step_;
+  std::optional<operators::FunctionResults> results_;
 };
 
 }  // namespace deltaic::views

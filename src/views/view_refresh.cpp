@@ -5,6 +5,7 @@
 #include "operators/shared_reads.hpp"
 #include "views/chain_views.hpp"
 #include "views/continuous.hpp"
+#include "views/cut_views.hpp"
 #include "views/irreplaceable.hpp"
 #include "views/refresh_costs.hpp"
 #include "views/view_columns.hpp"
@@ -100,7 +101,14 @@ RefreshReport Views::advance(Transaction& transaction, ObjectId view, const View
     report.seconds = ahead.mapped().step->seconds();
     return report;
   }
+  if (transaction.member().is_head() && start != Start::kState) {
+    const auto before = transaction.get(view)->definition;
+    place_rows(transaction, view, program);
+    if (Cached& cached = programs_[view]; cached.definition == before)
+      cached.definition = transaction.get(view)->definition;
+  }
   ViewStep step(runner_, transaction, view, program, start);
+  if (program.cut) shards_of(transaction).run_rounds(transaction, {&step});
   step.run();
   return step.finish();
 }
@@ -114,7 +122,13 @@ Views::ProgramPtr Views::program_to_run_ahead(const Transaction& transaction, co
                    is_adopted(*view.definition, *program) &&
                    !has_outgrown_plan(transaction, view, *program) &&
                    !why_rebuild(transaction, view, *program);
-  return can ? program : nullptr;
+  if (!can || !transaction.member().is_head()) return can ? program : nullptr;
+  // Once the shards have stored their part, the head's must not fail.
+  const auto is_split = [&](ObjectId input) { return transaction.get(input)->definition->is_split; };
+  return (program->cut ? view.definition->indexes.empty() && view.definition->primary_key.empty()
+                       : std::ranges::none_of(program->inputs, is_split))
+             ? program
+             : nullptr;
 }
 
 void Views::refresh_together(Transaction& transaction, std::span<const ObjectId> views,
@@ -129,12 +143,14 @@ void Views::refresh_together(Transaction& transaction, std::span<const ObjectId>
     }
   };
   std::vector<std::pair<ObjectId, ViewStep*>> steps;
+  std::vector<ViewStep*> cut;
+  std::optional<operators::SharedReads> reads(transaction);
   for (const ObjectId id : views) {
     succeeds([&] {
       const ProgramPtr program = program_to_run_ahead(transaction, *transaction.get(id));
       if (!program) return;
-      auto step = std::make_unique<ViewStep>(runner_, transaction, id, *program, Start::kState);
-      steps.emplace_back(id, step.get());
+      auto step = std::make_unique<ViewStep>(runner_, transaction, id, *program, Start::kState, &*reads);
+      program->cut ? cut.push_back(step.get()) : void(steps.emplace_back(id, step.get()));
       ahead_[id] = {program, std::move(step)};
     });
   }
@@ -143,16 +159,30 @@ void Views::refresh_together(Transaction& transaction, std::span<const ObjectId>
                            [&](const auto& step) { return programs_[step.first].seconds; });
   if (!steps.empty()) {
     const ReadingScope reading(runner_.connection());
-    operators::SharedReads reads(transaction);
     parallel_for(steps.size(), true, [&](Worker, std::size_t i) {
-      if (!succeeds([&] { steps[i].second->run(&reads); })) steps[i].second = nullptr;
+      if (!succeeds([&] { steps[i].second->run(); })) steps[i].second = nullptr;
     });
   }
+  // These share their rounds, and so go ahead all together or not at all.
+  const Transaction::Savepoint before = transaction.savepoint();
+  const bool have_run = cut.empty() || succeeds([&] {
+                          shards_of(transaction).run_rounds(transaction, cut);
+                          std::ranges::for_each(cut, &ViewStep::run);
+                        });
+  if (!have_run) transaction.roll_back_to(before);
+  for (ViewStep* step : cut) steps.emplace_back(step->view(), have_run ? step : nullptr);
+  reads.reset();
   for (const auto& [id, step] : steps) {
     if (step == nullptr) ahead_.erase(id);
     if (step != nullptr) programs_[id].seconds = step->seconds();
   }
   std::ranges::for_each(views, each);
+  for (const auto& [id, step] : steps) {
+    const store::ObjectPtr view = transaction.get(id);
+    if (step != nullptr && !view->contents.shares.empty() &&
+        (ahead_.contains(id) || !view->progress.error.empty()))
+      throw StoreError("the head could not store its part of " + view->name() + ": " + view->progress.error);
+  }
   ahead_.clear();
 } catch (...) {
   ahead_.clear();

@@ -24,48 +24,55 @@ double seconds_since(Clock::time_point start) {
 }  // namespace
 
 ViewStep::ViewStep(ViewRunner& runner, store::Transaction& transaction, store::ObjectId view,
-                   const ViewProgram& program, Start start)
-    : runner_(runner),
-      transaction_(transaction),
+                   const ViewProgram& program, Start start, operators::SharedReads* reads)
+    : transaction_(transaction),
       before_(transaction.get(view)),
       program_(program),
       start_(start),
-      writer_(transaction, view, mode_for(*before_, program, start),
-              !program.is_append_only && !before_->kind().is_append_only()),
       conflicts_(runner.session().context(), transaction, view) {
+  if (before_->definition->is_split == transaction.member().shard.has_value()) {
+    writer_.emplace(transaction, view, mode_for(*before_, program, start),
+                    !program.is_append_only && !before_->kind().is_append_only());
+  }
   if (before_->kind().is_append_only())
-    writer_.divert_conflicts([this](Worker, const Batch& batch) { conflicts_.add(batch); });
+    writer_.value().divert_conflicts([this](Worker, const Batch& batch) { conflicts_.add(batch); });
   for (const store::SharedIndex& index : program.probed) store::share_index(transaction, index);
-}
-
-void ViewStep::run(operators::SharedReads* reads) {
-  const auto began = Clock::now();
-  operators::Streams streams;
   if (const store::ObjectId input = program_.enriched_input; input != 0) {
     const auto& cursors = before_->progress.cursors;
     const auto cursor = std::ranges::find(cursors, input, &store::InputCursor::input);
     const bool goes_on = start_ != Start::kFirstRows && cursor != cursors.end();
-    streams.parts[input] = {goes_on ? cursor->position.next_row_id : 0,
-                            transaction_.get(input)->contents.position.next_row_id};
+    streams_.parts[input] = {goes_on ? cursor->position.next_row_id : 0,
+                             transaction_.get(input)->contents.position.next_row_id};
   }
-  const Consumer write = [&](Worker worker, const Batch& batch) { writer_.apply(worker, batch); };
   const Occasion occasion{before_->progress, start_ == Start::kState, transaction_.now(),
                           before_->kind().refreshing().every != 0};
-  next_ = runner_.run(transaction_, program_, occasion, write, recomputed_, &streams, reads);
-  seconds_ = seconds_since(began);
+  run_.emplace(runner, transaction, program, occasion, &streams_, reads);
+}
+
+void ViewStep::run() {
+  const auto began = Clock::now();
+  next_ =
+      run_.value().finish([&](Worker worker, const Batch& batch) { writer_.value().apply(worker, batch); });
+  seconds_ += seconds_since(began);
 }
 
 RefreshReport ViewStep::finish() {
   const auto began = Clock::now();
-  const store::WriteCounts counts = writer_.finish();
+  std::uint64_t changed =
+      transaction_.get(before_->id)->contents.position.changed_rows - before_->contents.position.changed_rows;
+  if (writer_) {
+    const store::WriteCounts counts = writer_->finish();
+    changed = counts.inserted + counts.deleted;
+  }
   conflicts_.finish();
   next_.costs =
       costs_after(transaction_, *before_, program_, start_ != Start::kState, seconds_ + seconds_since(began));
   transaction_.edit_progress(before_->id, [&](store::Progress& stored) { stored = std::move(next_); });
 
-  RefreshReport report{.strategy = recomputed_.empty() ? Strategy::kIncremental : Strategy::kPartial,
-                       .rows_out = counts.inserted + counts.deleted};
-  for (const std::string& reason : recomputed_) report.reason += (report.reason.empty() ? "" : "; ") + reason;
+  const std::vector<std::string>& recomputed = run_.value().step().recomputed;
+  RefreshReport report{.strategy = recomputed.empty() ? Strategy::kIncremental : Strategy::kPartial,
+                       .rows_out = changed};
+  for (const std::string& reason : recomputed) report.reason += (report.reason.empty() ? "" : "; ") + reason;
   return report;
 }
 

@@ -2,6 +2,7 @@
 #include "views/views.hpp"
 
 #include "store/rows/row_index.hpp"
+#include "views/cut_views.hpp"
 #include "views/irreplaceable.hpp"
 #include "views/view_check.hpp"
 #include "views/view_columns.hpp"
@@ -91,7 +92,7 @@ void Views::adopt(Transaction& transaction, ObjectId view, const ProgramPtr& pro
 
 void Views::replan(Transaction& transaction, const store::Object& view, bool keep_columns) {
   ViewNotes notes = ViewNotes::decode(view.definition->plan_notes);
-  notes.choices = {};
+  notes.choices = {.ends_at_head = notes.choices.ends_at_head || must_stay_at_head(transaction, view)};
   // A new macro may read a variable that the view had no use for.
   notes.settings.merge(settings_of(user_context()));
   std::erase_if(notes.inputs, [&](const auto& input) { return !transaction.find(input.first); });
@@ -159,7 +160,9 @@ std::optional<std::string> Views::verify(Transaction& transaction, ObjectId id) 
   const store::ObjectPtr view = transaction.get(id);
   if (auto why = why_irreplaceable(transaction, *view)) return why;
   programs_.erase(id);
-  const auto program = program_of(transaction, *view);
+  ViewNotes notes = ViewNotes::decode(view->definition->plan_notes);
+  notes.choices.ends_at_head = true;
+  const auto program = compile(transaction, view->definition->sql, notes, view->kind());
   if (program->is_volatile) return "its query gives another answer each time";
   if (!program->can_run_here()) return "it calls a function that only the program which defined it has";
   if (const std::uint64_t wrong = count_wrong_rows(runner_, transaction, *view, *program); wrong > 0) {

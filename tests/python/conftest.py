@@ -4,6 +4,7 @@ import subprocess
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
+import clusters
 import deltaic
 import postgres_tables
 import s3_server
@@ -37,6 +38,32 @@ def store(tmp_path):
 @pytest.fixture
 def twin(tmp_path):
     both = Twin(tmp_path / "store")
+    yield both
+    both.store.close()
+
+
+@pytest.fixture(scope="session")
+def joined_ray():
+    with clusters.ray_nodes() as nodes:
+        nodes.join()
+        yield nodes
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Keeps shards in this process. Its `newest` has those of the store that was opened last."""
+    monkeypatch.setattr("deltaic._shards.Actors", clusters.InProcess)
+    return clusters.InProcess
+
+
+@pytest.fixture
+def cluster(request):
+    request.getfixturevalue("joined_ray" if clusters.ON_RAY else "in_process")
+
+
+@pytest.fixture
+def sharded(tmp_path, cluster):
+    both = Twin(tmp_path / "store", shards=4)
     yield both
     both.store.close()
 

@@ -35,15 +35,21 @@ def _same(a: float | None, b: float | None, tolerance: float) -> bool:
 
 
 class Twin:
-    def __init__(self, path: Path, tolerance: float = 1e-9):
+    def __init__(self, path: Path, tolerance: float = 1e-9, shards: int | None = None):
         self.path, self.tolerance, self.has_clock = path, tolerance, False
-        self.store, self.duck = deltaic.open(path), duckdb.connect()
+        self.store, self.duck = deltaic.open(path, shards=shards), duckdb.connect()
 
     def run(self, *statements: str) -> None:
         """One transaction on each side."""
         for engine in (self.store, self.duck):
             for statement in ("BEGIN", *statements, "COMMIT"):
                 engine.sql(statement)
+
+    def table(self, name: str, columns: str, shard_key: str | None = None, options: str = "") -> None:
+        """DuckDB gets no options."""
+        own = ", ".join(filter(None, [shard_key and f"shard_key = '{shard_key}'", options]))
+        self.store.sql(f"CREATE TABLE {name} ({columns})" + (own and f" WITH ({own})"))
+        self.duck.sql(f"CREATE TABLE {name} ({columns})")
 
     def view(self, name: str, query: str) -> None:
         # Without p = 1, any change to a small table would be a rebuild, and nothing incremental would be tried.

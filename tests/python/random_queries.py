@@ -10,10 +10,11 @@ from dataclasses import dataclass
 
 TYPES = {"k": "INTEGER", "v": "INTEGER", "s": "VARCHAR", "x": "DOUBLE", "d": "DECIMAL(12, 2)", "t": "TIMESTAMP"}
 ALL = ", ".join(TYPES)
+#: The first column of each, and its options.
 TABLES = {
-    "a": "(id INTEGER PRIMARY KEY, {})",
-    "b": "(id INTEGER, {})",
-    "c": "(id INTEGER, {}) WITH (append_only = true)",
+    "a": ("id INTEGER PRIMARY KEY", ""),
+    "b": ("id INTEGER", ""),
+    "c": ("id INTEGER", "append_only = true"),
 }
 #: The store gets these in Python, and DuckDB as macros.
 FUNCTIONS = {

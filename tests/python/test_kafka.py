@@ -502,3 +502,24 @@ def test_kafka_to_kafka_is_exact_through_kills_a_restart_a_compaction_and_a_seco
     eventually(lambda: len(broker.messages("converted")) >= len(want))
     assert sorted(message.value() for message in broker.messages("converted")) == want
     print(f"{kills} kills, {len(want)} rows, {len(market.rates)} versions")
+
+
+def test_shards_read_the_partitions_side_by_side(broker, cluster):
+    def at(minute):
+        return {"n": minute, "ts": f"2026-01-01 00:{minute:02}:00"}
+
+    broker.create("dealt", 3)
+    producer = broker.producer()
+    for partition in range(3):
+        send(producer, "dealt", *map(at, range(partition, 10 * (partition + 1), 3)), partition=partition)
+    sent = sorted(n for partition in range(3) for n in range(partition, 10 * (partition + 1), 3))
+    with deltaic.open("store", shards=2) as store:
+        store.sql(f"""CREATE SOURCE s (n INT, ts TIMESTAMP) FROM '{broker.uri("dealt")}'
+                        WITH (shard_key = 'n', event_time = 'ts');
+                      CREATE CONTINUOUS TABLE c AS SELECT ts, count(*) AS n FROM s GROUP BY ts""")
+        assert eventually(lambda: len(read(store)) == len(sent))
+        assert read(store, "SELECT minute(max(ts)) FROM c") == [(8,)]
+    send(producer, "dealt", at(40), partition=0)
+    with deltaic.open("store") as store:
+        assert eventually(lambda: read(store) == [(n,) for n in [*sent, 40]])
+        assert read(store, "SELECT minute(max(ts)) FROM c") == [(17,)]

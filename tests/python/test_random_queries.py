@@ -1,9 +1,10 @@
 """Random queries agree with DuckDB through random changes, moves of the clock, reopening and compaction.
 
-DELTAIC_ROUNDS=1000 runs 20,000 queries, and DELTAIC_SEED sets the first seed.
+DELTAIC_ROUNDS=1000 runs 20,000 queries, and DELTAIC_SEED sets the first seed. A tenth as many run on four shards.
 """
 
 import os
+import random
 import tempfile
 from pathlib import Path
 
@@ -19,10 +20,10 @@ ROUNDS = int(os.environ.get("DELTAIC_ROUNDS", "15"))
 QUERIES_IN_A_ROUND = 20
 
 
-def agrees(twin, name):
+def agrees(twin, name, in_duckdb=None):
     """DuckDB's optimizer has faults of its own, so its plain plan has the last word."""
-    query = f"SELECT v::VARCHAR FROM {name} v ORDER BY 1"
-    ours = twin.store.sql(query).fetchall()
+    ours = twin.store.sql(f"SELECT v::VARCHAR FROM {name} v ORDER BY 1").fetchall()
+    query = f"SELECT v::VARCHAR FROM {in_duckdb or name} v ORDER BY 1"
     try:
         if ours == twin.duck.sql(query).fetchall():
             return True
@@ -49,10 +50,10 @@ def is_recomputed(strategy, reason):
     return strategy == "full" or (strategy == "partial" and not any(words in reason for words in known))
 
 
-def first_fault(queries, history):
-    """The number of a query that goes wrong, with how; or None."""
+def first_fault(queries, history, keys):
+    """The number of a query that goes wrong, with how; or None. With shard `keys`, plain queries are checked too."""
     with tempfile.TemporaryDirectory() as folder:
-        twin = Twin(Path(folder) / "store")
+        twin = Twin(Path(folder) / "store", shards=4 if keys else None)
         twin.duck.sql(f"SET threads = 1; SET TimeZone = 'UTC'; {SESSIONS}")
         # DuckDB's merge join can fail with an internal error when a recursive term runs it again.
         twin.duck.sql("SET nested_loop_join_threshold = 1000000000000")
@@ -60,10 +61,8 @@ def first_fault(queries, history):
             twin.duck.sql(f"CREATE MACRO {name}{macro}")
         number = 0
         try:
-            for table, shape in TABLES.items():
-                create = f"CREATE TABLE {table} " + shape.format(", ".join(f"{c} {t}" for c, t in TYPES.items()))
-                twin.store.sql(create)
-                twin.duck.sql(create.split(" WITH ")[0])
+            for table, (first, options) in TABLES.items():
+                twin.table(table, ", ".join([first, *map(" ".join, TYPES.items())]), keys.get(table), options)
             for step, (time, statements) in enumerate(history):
                 twin.run(*statements)
                 if step == 2:
@@ -83,6 +82,8 @@ def first_fault(queries, history):
                         return number, f"step {step} was {report.strategy}: {report.reason}"
                     if not agrees(twin, f"v{number}"):
                         return number, f"wrong rows after step {step}"
+                    if keys and step == 2 and not agrees(twin, f"({query.sql()})", f"v{number}"):
+                        return number, "wrong rows as a plain query"
         except deltaic.Error as error:
             return number, str(error)
         finally:
@@ -90,7 +91,7 @@ def first_fault(queries, history):
     return None
 
 
-def shrink(query, history):
+def shrink(query, history, keys):
     """Makes the query and the changes smaller for as long as they still go wrong."""
 
     def candidates():
@@ -102,20 +103,32 @@ def shrink(query, history):
             for j in range(len(statements)):
                 yield query, [*history[:i], (time, statements[:j] + statements[j + 1 :]), *history[i + 1 :]]
 
-    while smaller := next((c for c in candidates() if first_fault([c[0]], c[1])), None):
+    while smaller := next((c for c in candidates() if first_fault([c[0]], c[1], keys)), None):
         query, history = smaller
     return query, history
+
+
+def check_round(seed, keys):
+    generator = Generator(seed)
+    queries = [generator.query(generator.pick(1, 2, 2, 3)) for _ in range(QUERIES_IN_A_ROUND)]
+    history = generator.history(steps=3)
+    if fault := first_fault(queries, history, keys):
+        query, history = shrink(queries[fault[0]], history, keys)
+        steps = "\n".join(f"at {time}: " + "; ".join(statements) for time, statements in history)
+        how = (first_fault([query], history, keys) or fault)[1]
+        pytest.fail(f"seed {seed}: {how}\n{keys or ''}\n{query.sql()}\n{steps}", pytrace=False)
 
 
 @pytest.mark.filterwarnings("ignore:.*recomputes a part")
 @pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + ROUNDS))
 def test_views_equal_their_queries(seed):
-    generator = Generator(seed)
-    queries = [generator.query(generator.pick(1, 2, 2, 3)) for _ in range(QUERIES_IN_A_ROUND)]
-    history = generator.history(steps=3)
-    if fault := first_fault(queries, history):
-        query, history = shrink(queries[fault[0]], history)
-        steps = "\n".join(f"at {time}: " + "; ".join(statements) for time, statements in history)
-        pytest.fail(
-            f"seed {seed}: {(first_fault([query], history) or fault)[1]}\n{query.sql()}\n{steps}", pytrace=False
-        )
+    check_round(seed, {})
+
+
+@pytest.mark.filterwarnings("ignore:.*recomputes a part")
+@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + max(2, ROUNDS // 10)))
+def test_views_on_shards_equal_their_queries(seed, cluster):
+    """Every column but `id` has NULLs and few values, so its shards are far from even."""
+    pick = random.Random(seed).choice
+    keys = ["id", "k", "k", "k, s", *TYPES]
+    check_round(seed, {"a": pick(["id", "id", None]), "b": pick(keys), "c": pick([*keys, None])})

@@ -1,4 +1,4 @@
-"""Every TPC-H and TPC-DS query stays right, incrementally, at a small scale."""
+"""Every TPC-H and TPC-DS query stays right, incrementally, at a small scale, on one store and on four shards."""
 
 import os
 import re
@@ -20,6 +20,18 @@ UPDATES = {
         "UPDATE item SET i_current_price = i_current_price * 2, i_category = 'Music' WHERE i_item_sk % 7 = 0",
         "UPDATE store_sales SET ss_quantity = ss_quantity + 2, ss_customer_sk = NULL WHERE ss_ticket_number % 23 = 0",
     ],
+}
+SHARD_KEYS = {
+    "lineitem": "l_orderkey",
+    "orders": "o_orderkey",
+    "part": "p_partkey",
+    "partsupp": "ps_partkey",
+    "inventory": "inv_item_sk",
+    **{
+        f"{name}_{kind}": f"{name[0]}{kind[0]}_item_sk"
+        for name in ("store", "catalog", "web")
+        for kind in ("sales", "returns")
+    },
 }
 
 
@@ -55,17 +67,22 @@ def check_plot(twin, name, updates):
     assert has_values(seen[1]), name
 
 
+@pytest.mark.parametrize("shards", [None, 4])
 @pytest.mark.parametrize("suite", SUITES)
-def test_suite(tmp_path, suite):
+def test_suite(tmp_path, suite, shards, cluster):
     """Every other view is defined while the tables are empty, so its joins are ordered by their shape alone."""
+    if shards and suite == "tpcds" and "DELTAIC_RAY" not in os.environ:
+        pytest.skip("it is a long form; set DELTAIC_RAY=1")
     scale, count = SUITES[suite]
     files = sorted((Path(os.environ["DELTAIC_QUERIES"]) / suite).glob("*.sql"))
     assert len(files) == count
     subprocess.run(["tpcgen-cli", suite, "parquet", "-s", scale, "--output-dir", "data"], check=True)
-    twin, loads, changes = Twin(tmp_path / "store"), [], []
+    twin, loads, changes = Twin(tmp_path / "store", shards=shards), [], []
     for path in sorted(Path("data").glob("*.parquet")):
-        lot = f"hash({', '.join(twin.duck.sql(f'FROM {str(path)!r}').columns[:3])}) % 10"
-        twin.run(f"CREATE TABLE {path.stem} AS FROM '{path}' LIMIT 0")
+        columns = twin.duck.sql(f"SELECT column_name, column_type FROM (DESCRIBE '{path}')").fetchall()
+        lot = f"hash({', '.join(name for name, _ in columns[:3])}) % 10"
+        key = columns[0][0] if path.stem == "customer" else SHARD_KEYS.get(path.stem)
+        twin.table(path.stem, ", ".join(map(" ".join, columns)), shards and key)
         loads.append(f"INSERT INTO {path.stem} FROM '{path}' WHERE {lot} > 0 LIMIT 100000")
         changes += [
             f"INSERT INTO {path.stem} FROM '{path}' WHERE {lot} = 0 LIMIT 10000",

@@ -50,6 +50,15 @@ class Input {
   /// Whether reading from the start would give every record before the bookmark again. False if unknown.
   virtual bool can_repeat() { return false; }
 
+  // For a source whose shards read side by side. The head's input only looks.
+
+  /// Divides a bounded part of what there is to read. A shard that gets nothing has an empty text.
+  virtual std::vector<std::string> deal(std::size_t /*shards*/) { return {}; }
+  /// In place of `look`: it is to read just that.
+  virtual void take_deal(const std::string& /*deal*/) {}
+  /// Moves on to the bookmark that a shard has reached with its deal.
+  virtual void collect(std::size_t /*shard*/, const std::string& /*bookmark*/) {}
+
   virtual std::size_t partitions() const { return 1; }
   /// Whether it had nothing more at the last look, not even behind an open transaction.
   virtual bool is_drained(std::size_t /*partition*/) const { return backlog().bytes == 0; }

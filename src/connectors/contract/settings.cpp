@@ -179,6 +179,18 @@ void read_webhook_settings(SettingsReader& in, SinkSettings& sink) {
     in.refuse("rows leave this machine only by https://");
 }
 
+void check_can_be_dealt(const SettingsReader& in, const SourceSettings& source) {
+  const char* obstacle = !source.key.empty()                           ? "a key"
+                         : source.format == InputFormat::kDebezium     ? "change events"
+                         : source.mode == SourceSettings::Mode::kFixed ? "mode = 'fixed'"
+                         : source.uri == kStandardStream               ? "standard input"
+                         : source.reads_objects()                      ? "an object store"
+                                                                       : nullptr;
+  if (obstacle != nullptr)
+    in.refuse(std::string("shard_key is not supported with ") + obstacle +
+              "; without it, the source is copied to every shard");
+}
+
 void read_row_settings(SettingsReader& in, SourceSettings& source) {
   using NewColumns = SourceSettings::NewColumns;
   source.skips_bad_records = in.choice<bool>("on_error", {{"fail", false}, {"skip", true}}).value_or(false);
@@ -326,6 +338,8 @@ SourceSettings SourceSettings::of(const store::Definition& source_definition) {
       in.choice<bool>("on_lost_offsets", {{"fail", false}, {"earliest", true}}).value_or(false);
   source.kafka = in.with_prefix("kafka.");
   source.registry = read_registry(in, source.uri);
+  source.shard_key = in.text("shard_key").value_or("");
+  if (!source.shard_key.empty()) check_can_be_dealt(in, source);
   in.finish("source",
             ", event_time, lateness, max_ahead, watermark, expire_after, keep_rows, retain_n and retain_t");
   check_together(in, source, source_definition.kind);

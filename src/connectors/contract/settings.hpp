@@ -49,6 +49,8 @@ struct SourceSettings {
   std::vector<std::string> key;
   /// The column whose greatest value wins among the rows of a key, or empty.
   std::string order_by;
+  /// The names of its columns, with commas between them, or empty.
+  std::string shard_key;
   bool skips_bad_records = false;
   NewColumns new_columns = NewColumns::kAdd;
   bool has_chosen_new_columns = false;

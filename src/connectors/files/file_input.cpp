@@ -6,6 +6,7 @@
 #include <deque>
 #include <thread>
 
+#include "base/sizes.hpp"
 #include "connectors/contract/uri.hpp"
 #include "connectors/files/copies.hpp"
 #include "connectors/files/file_reader.hpp"
@@ -84,9 +85,7 @@ class FileInput final : public Input {
       const bool starts_file = !mark.has_records;
       if (auto block = current_->reader->read(bytes, is_whole(mark))) {
         formats_.check(marks_, mark);
-        if (mark.origin.file == 0)
-          mark.origin = {++bookmark_.last_number,
-                         name_in(settings_.uri, mark.is_rotated ? mark.former_path : path)};
+        number(mark);
         block->file = mark.origin;
         block->starts_file = starts_file;
         return block;
@@ -103,6 +102,50 @@ class FileInput final : public Input {
   std::string bookmark() override {
     settle();
     return bookmark_.encode();
+  }
+
+  std::vector<std::string> deal(std::size_t shards) override {
+    constexpr std::uint64_t kRoundsOfADeal = 4;
+    std::vector<std::vector<std::pair<const FileMark*, FileStatus>>> dealt(shards);
+    std::vector<std::uint64_t> bytes(shards);
+    for (; !queue_.empty(); queue_.pop_front()) {
+      const auto least = std::ranges::min_element(bytes);
+      if (*least >= kRoundsOfADeal * sizes().round_bytes) break;
+      const auto& [path, status] = queue_.front();
+      FileMark& mark = marks_.at(path);
+      number(mark);
+      dealt[least - bytes.begin()].emplace_back(&mark, status);
+      *least += 1 + status.size - std::min(status.size, mark.read.size);
+    }
+    std::vector<std::string> deals;
+    for (const auto& files : dealt) {
+      store::RecordWriter out;
+      out.list(files, [](store::RecordWriter& item, const auto& file) {
+        item.bytes(written(*file.first));
+        item.bytes(written({.status = file.second}));
+      });
+      deals.push_back(files.empty() ? "" : out.finish());
+    }
+    return deals;
+  }
+
+  void take_deal(const std::string& deal) override {
+    current_.reset();
+    marks_.clear();
+    queue_.clear();
+    store::RecordReader(deal).list([&](store::RecordReader& item) {
+      const FileMark mark = mark_in(item.bytes());
+      queue_.emplace_back(mark.path, mark_in(item.bytes()).status);
+      return marks_.emplace(mark.path, mark).second;
+    });
+  }
+
+  void collect(std::size_t /*shard*/, const std::string& bookmark) override {
+    for (const auto& [path, read] : FileBookmark::decode(bookmark).marks) {
+      const FileMark& mark = marks_.at(path) = read;
+      if (mark.has_records) formats_.check(marks_, mark);
+      mark.is_done ? void(waiting_.erase(path)) : void(waiting_[path] = std::chrono::steady_clock::now());
+    }
   }
 
   void peek(const std::function<void(const Block&)>& visit) override {
@@ -139,6 +182,23 @@ class FileInput final : public Input {
     std::unique_ptr<FileReader> reader;
     bool has_moved = false;
   };
+
+  static std::string written(const FileMark& mark) {
+    store::RecordWriter out;
+    mark.write(out);
+    return out.finish();
+  }
+
+  static FileMark mark_in(std::string_view bytes) {
+    store::RecordReader in(bytes);
+    return FileMark::from(in);
+  }
+
+  void number(FileMark& mark) {
+    if (mark.origin.file != 0) return;
+    mark.origin = {++bookmark_.last_number,
+                   name_in(settings_.uri, mark.is_rotated ? mark.former_path : mark.path)};
+  }
 
   bool is_mirror() const { return settings_.mode != SourceSettings::Mode::kAppend; }
 

@@ -24,7 +24,7 @@ KafkaFetcher::KafkaFetcher(const KafkaAddress& address, const Settings& user,
   queue_.reset(rd_kafka_queue_get_consumer(consumer_->get()));
   std::map<std::size_t, KafkaClient::Start> starts;
   for (std::size_t i = 0; i < offsets_.size(); ++i) {
-    starts[i] = {offsets_[i]};
+    if (offsets_[i] >= 0) starts[i] = {offsets_[i]};
     if (!merges) continue;
     // With a queue of its own, a partition that is far ahead in time stops being fetched.
     KafkaQueue& queue = lanes_.emplace_back().queue;

@@ -22,7 +22,7 @@ class KafkaFetcher {
     std::map<std::size_t, std::int64_t> ends;
   };
 
-  /// It reads as many partitions as there are offsets.
+  /// It reads as many partitions as there are offsets, but for those whose offset is negative.
   KafkaFetcher(const KafkaAddress& address, const Settings& user, std::vector<std::int64_t> offsets,
                Order order);
 

@@ -7,6 +7,7 @@
 #include "connectors/kafka/kafka_fetcher.hpp"
 #include "connectors/kafka/kafka_place.hpp"
 #include "deltaic/error.hpp"
+#include "store/files/record.hpp"
 #include "store/rows/event_time.hpp"
 
 namespace deltaic::connectors {
@@ -63,7 +64,7 @@ class KafkaInput final : public Input {
     auto quiet_since = std::chrono::steady_clock::now();
     while (backlog().messages > 0) {
       surroundings_.check_stop();
-      if (!fetcher_) fetcher_.emplace(address_, settings_.kafka, offsets_of(&PartitionPlace::next), order());
+      if (!fetcher_) fetcher_.emplace(address_, settings_.kafka, own_offsets(), order());
       auto fetched = fetcher_->next(bytes, stable_ends_);
       if (fetched && continues_the_log(fetched->block)) return accept(std::move(*fetched));
       if (fetched || fetcher_->has_lost_place()) {
@@ -93,6 +94,46 @@ class KafkaInput final : public Input {
     if (has_read) place_.fresh_at = fresh_at_;
     committed_ = place_;
     return place_.encode();
+  }
+
+  std::vector<std::string> deal(std::size_t shards) override {
+    constexpr std::int64_t kMostOfAPartition = 1 << 20;
+    shards_ = shards;
+    std::vector<std::string> deals(shards);
+    for (std::size_t shard = 0; shard < shards; ++shard) {
+      std::vector<std::int64_t> ends = offsets_of(&PartitionPlace::next);
+      for (std::size_t i = shard; i < partitions(); i += shards)
+        ends[i] = std::clamp(stable_ends_[i], ends[i], ends[i] + kMostOfAPartition);
+      if (ends == offsets_of(&PartitionPlace::next)) continue;
+      store::RecordWriter out;
+      out.number(shard);
+      out.number(shards);
+      out.bytes(place_.encode());
+      out.list(ends, [](store::RecordWriter& item, std::int64_t end) { item.number(end); });
+      deals[shard] = out.finish();
+    }
+    return deals;
+  }
+
+  void take_deal(const std::string& deal) override {
+    const std::vector<std::int64_t> reached = own_offsets();
+    store::RecordReader in(deal);
+    shard_ = in.number();
+    shards_ = in.number();
+    is_dealt_ = true;
+    const TopicPlace known = std::exchange(place_, TopicPlace::decode(in.text()));
+    committed_ = place_;
+    ends_ = stable_ends_ =
+        in.list([](store::RecordReader& item) { return static_cast<std::int64_t>(item.number()); });
+    if (reached == own_offsets() && known.topic_id == place_.topic_id) return;
+    fetcher_.reset();
+    topic_ = describe();
+  }
+
+  void collect(std::size_t shard, const std::string& bookmark) override {
+    const TopicPlace read = TopicPlace::decode(bookmark);
+    for (std::size_t i = shard; i < partitions(); i += shards_) place_.partitions[i] = read.partitions[i];
+    place_.has_left_records |= read.has_left_records;
   }
 
   bool may_have_missed_deletes() override {
@@ -158,8 +199,17 @@ class KafkaInput final : public Input {
     return found;
   }
 
+  bool is_own(std::size_t partition) const { return !is_dealt_ || partition % shards_ == shard_; }
+
+  std::vector<std::int64_t> own_offsets() const {
+    std::vector<std::int64_t> own = offsets_of(&PartitionPlace::next);
+    for (std::size_t i = 0; i < own.size(); ++i) own[i] = is_own(i) ? own[i] : -1;
+    return own;
+  }
+
   void find_ends() {
     stable_ends_ = offsets(Offset::kStableEnd);
+    for (std::size_t i = 0; i < partitions(); ++i) stable_ends_[i] = is_own(i) ? stable_ends_[i] : 0;
     ends_ = settings_.idle_timeout ? offsets(Offset::kEnd) : stable_ends_;
   }
 
@@ -374,6 +424,11 @@ class KafkaInput final : public Input {
   KafkaAdmin::Topic topic_;
   std::vector<std::int64_t> stable_ends_;
   std::vector<std::int64_t> ends_;
+
+  /// With a deal, it reads one partition in so many.
+  bool is_dealt_ = false;
+  std::size_t shard_ = 0;
+  std::size_t shards_ = 1;
 
   std::optional<KafkaFetcher> fetcher_;
   std::optional<KafkaProbe> probe_;

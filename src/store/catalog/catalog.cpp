@@ -12,7 +12,6 @@ namespace {
 
 /// "DLTC"
 constexpr std::uint64_t kApplicationId = 0x444C5443;
-constexpr std::uint64_t kFormat = 2;
 constexpr std::uint64_t kRefreshesKept = 1000;
 /// The log is copied into the catalog at this length, on a thread of its own, for which the next commit
 /// waits. A write is often followed at once by a refresh, so one after a refresh is preferred.
@@ -33,12 +32,6 @@ constexpr const char* kTablesSinceFormat2 = "CREATE TABLE counters (id INTEGER P
 
 std::uint64_t checksum(std::string_view record, std::uint64_t key) {
   return XXH3_64bits_withSeed(record.data(), record.size(), key);
-}
-
-std::string with_checksum(std::string_view record, std::uint64_t key) {
-  std::string row(record.size() + sizeof(std::uint64_t), '\0');
-  put(row.data() + record.copy(row.data(), record.size()), checksum(record, key));
-  return row;
 }
 
 std::uint64_t checksum_in(std::string_view row) {
@@ -64,33 +57,27 @@ std::uint64_t read_number(Sqlite& sqlite, const char* sql) {
   return query.step() ? query.number(0) : 0;
 }
 
-void write_new_identity(Sqlite& sqlite) {
+}  // namespace
+
+std::string Catalog::with_checksum(std::string_view record, std::uint64_t key) {
+  std::string row(record.size() + sizeof(std::uint64_t), '\0');
+  put(row.data() + record.copy(row.data(), record.size()), checksum(record, key));
+  return row;
+}
+
+void Catalog::write_new_identity(Sqlite& sqlite) {
   sqlite.run("REPLACE INTO head VALUES (1, ?)", {},
              with_checksum(duckdb::UUID::ToString(duckdb::UUID::GenerateRandomUUID()), 1));
 }
 
-}  // namespace
-
-struct Catalog::Head {
-  std::uint64_t sequence = 0;
-  Version version = 0;
-  ObjectId next_object_id = 1;
-  std::uint64_t next_blob_id = 1;
-  std::uint64_t objects = 0;
-  std::uint64_t refreshes = 0;
-  std::uint64_t checksums = 0;
-  /// Of the objects; zero in format 1.
-  std::uint64_t format = kFormat;
-
-  void write(Sqlite& sqlite) const {
-    RecordWriter out;
-    for (const auto number :
-         {sequence, version, next_object_id, next_blob_id, objects, refreshes, checksums, format}) {
-      out.number(number);
-    }
-    sqlite.run("REPLACE INTO head VALUES (0, ?)", {}, with_checksum(out.finish(), 0));
+void Catalog::Head::write(Sqlite& sqlite) const {
+  RecordWriter out;
+  for (const auto number :
+       {sequence, version, next_object_id, next_blob_id, objects, refreshes, checksums, format, epoch}) {
+    out.number(number);
   }
-};
+  sqlite.run("REPLACE INTO head VALUES (0, ?)", {}, with_checksum(out.finish(), 0));
+}
 
 /// A connection for one read: the first if it is free and `is_short`, and otherwise a spare.
 class Catalog::Reader {
@@ -180,14 +167,15 @@ Catalog::Head Catalog::read_head(Sqlite& sqlite) const {
   auto query = sqlite.query("SELECT record FROM head WHERE id = 0");
   if (!query.step()) fail_as_damaged("its head is missing");
   RecordReader in(checked(query.bytes(0), 0));
-  return {in.number(), in.number(), in.number(), in.number(),
+  return {in.number(), in.number(), in.number(), in.number(), in.number(),
           in.number(), in.number(), in.number(), in.number()};
 }
 
 SnapshotPtr Catalog::read_snapshot(Sqlite& sqlite, const Head& head, const Snapshot* known,
                                    Stored& stored) const {
-  Snapshot snapshot{head.sequence, head.version, head.next_object_id,
-                    known != nullptr ? known->objects : Objects(), head.format != kFormat};
+  Snapshot snapshot{head.sequence,          head.version,
+                    head.next_object_id,    known != nullptr ? known->objects : Objects(),
+                    head.format != kFormat, head.epoch};
   auto rows = sqlite.query("SELECT id, d.record, s.record FROM definitions d JOIN states s USING (id)");
   while (rows.step()) {
     const ObjectId id = rows.number(0);
@@ -315,6 +303,7 @@ void Catalog::commit(const Snapshot& before, const Commit& commit, std::span<con
 void Catalog::write_durably(std::atomic<bool>& in_doubt, const std::function<void()>& body) {
   sqlite_.write([&] {
     SqliteTransaction transaction(sqlite_, "BEGIN IMMEDIATE");
+    if (term_ != 0) check_term();
     body();
     try {
       transaction.commit();
@@ -363,6 +352,7 @@ void Catalog::start_checkpoint() {
 Catalog::Checksums Catalog::write(const Snapshot& before, const Commit& commit) {
   const Snapshot& after = *commit.after;
   Checksums changed = write_objects(before, after);
+  if (after.epoch != before.epoch) note_replaced(before, after);
   for (const auto& [object, change] : commit.changes) {
     sqlite_.run("INSERT INTO changes VALUES (?, ?, ?)", {object, change.start.changed_rows},
                 with_checksum(change_record(change), object));
@@ -389,7 +379,8 @@ Catalog::Checksums Catalog::write(const Snapshot& before, const Commit& commit) 
                 with_checksum(refreshes_record(commit.refreshes), slot));
   }
   Head{after.sequence,       after.version, after.next_object_id, commit.next_blob_id,
-       after.objects.size(), refreshes,     sum_with(changed)}
+       after.objects.size(), refreshes,     sum_with(changed),    kFormat,
+       after.epoch}
       .write(sqlite_);
   return changed;
 }

@@ -1,14 +1,15 @@
 // The SQLite file of a store, and its only commit point.
 //
 //   head         row 0: sequence, version, next object id, next blob id, objects, refreshes so far,
-//                the sum of the checksums of all definitions and states, and the format; row 1: the identity
+//                the sum of the checksums of all definitions and states, the format and the epoch;
+//                row 1: the identity; row 2, on a shard: what its last commit replaced
 //   definitions  by object: what seldom changes
 //   states       by object: the rest
 //   changes      by object and the changed rows before it: one statement's change
 //   blobs        by id: the blob's record (see base/blob.hpp)
 //   garbage      by the sequence of the commit that made it
 //   refreshes    the newest reports, in a ring
-//   counters     how far each sequence may have got (see counters.hpp)
+//   counters     how far each sequence may have got (see counters.hpp); row 1: the term
 //
 // Each row holds a record (see record.hpp), and then the XXH3 of that record, seeded with the row's key.
 #pragma once
@@ -83,6 +84,17 @@ class Catalog {
   std::string counter(std::uint64_t id);
   void set_counters(const std::map<std::uint64_t, std::string>& records, std::atomic<bool>& in_doubt);
 
+  // For a store with shards (catalog_epochs.cpp).
+
+  /// The head counts up each time that it opens shards for writing, and they note its count.
+  std::uint64_t term();
+  /// From then on, this object commits only while that is still the stored one.
+  void begin_term(std::uint64_t term, std::atomic<bool>& in_doubt);
+  /// A shard as it was before its newest commit. Null if that is no longer the newest, or was a step back.
+  SnapshotPtr before_epoch(const Snapshot& newest);
+  /// Commits the objects of an earlier snapshot, none of whose blobs has been collected. Load it again then.
+  void go_back(const Snapshot& newest, const Snapshot& earlier, std::atomic<bool>& in_doubt);
+
   /// Blanks the errors of past refreshes, which may quote values, unless they are among `current`.
   void forget_errors(const std::set<std::string>& current);
   /// Writes the file anew, so that nothing which was removed stays in it or in its log.
@@ -94,7 +106,21 @@ class Catalog {
   void verify();
 
  private:
-  struct Head;
+  static constexpr std::uint64_t kFormat = 2;
+  struct Head {
+    std::uint64_t sequence = 0;
+    Version version = 0;
+    ObjectId next_object_id = 1;
+    std::uint64_t next_blob_id = 1;
+    std::uint64_t objects = 0;
+    std::uint64_t refreshes = 0;
+    std::uint64_t checksums = 0;
+    /// Of the objects; zero in format 1.
+    std::uint64_t format = kFormat;
+    std::uint64_t epoch = 0;
+
+    void write(Sqlite& sqlite) const;
+  };
   /// Of each object's definition and state. A damaged page can show an older record, which is sound by
   /// itself.
   using Checksums = std::map<ObjectId, std::pair<std::uint64_t, std::uint64_t>>;
@@ -107,6 +133,7 @@ class Catalog {
   };
   class Reader;
 
+  static void write_new_identity(Sqlite& sqlite);
   Head read_head(Sqlite& sqlite) const;
   std::string read_identity(Sqlite& sqlite) const;
   std::optional<std::filesystem::path> find_former_home(Sqlite& sqlite, const std::string& path) const;
@@ -120,17 +147,21 @@ class Catalog {
   Checksums write(const Snapshot& before, const Commit& commit);
   Checksums write_objects(const Snapshot& before, const Snapshot& after);
   std::uint64_t sum_with(const Checksums& changed) const;
+  void check_term();
+  void note_replaced(const Snapshot& before, const Snapshot& after);
   void write_durably(std::atomic<bool>& in_doubt, const std::function<void()>& body);
   void remove(const Garbage& garbage);
   void start_checkpoint();
+  static std::string with_checksum(std::string_view record, std::uint64_t key);
   /// The record in a row, without its checksum.
   std::string_view checked(std::string_view row, std::uint64_t key) const;
   [[noreturn]] void fail_as_damaged(const std::string& what) const;
 
-  /// Guards the next two.
+  /// Guards the next three.
   std::mutex mutex_;
   Sqlite sqlite_;
   Stored stored_;
+  std::uint64_t term_ = 0;
   /// Further connections, for the reads that find the first one busy.
   std::mutex spares_mutex_;
   std::vector<std::unique_ptr<Sqlite>> spares_;

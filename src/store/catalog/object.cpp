@@ -101,6 +101,12 @@ Footprint::Footprint(const Object& object) : history(object.contents.changelog_b
   for (const RowIndex& index : contents.indexes) indexes += index.entries.stored_bytes();
   for (const Index& index : object.progress.indexes) state += index.stored_bytes();
   for (const Index& index : object.progress.results) state += index.stored_bytes();
+  for (const Share& share : contents.shares) {
+    rows += share.bytes.rows;
+    indexes += share.bytes.indexes;
+    history += share.bytes.history;
+    state += share.bytes.state;
+  }
 }
 
 }  // namespace deltaic::store

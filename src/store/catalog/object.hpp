@@ -108,6 +108,10 @@ struct Definition {
   std::map<std::string, std::string> comments;
   /// Of a view, in order.
   std::vector<SharedIndex> probed;
+  /// As in `Layout`: the columns whose hash says which shard has a row. A view need have none.
+  std::vector<std::size_t> shard_key;
+  /// Each of its rows is on one shard, and none is at the head.
+  bool is_split = false;
 
   Types types() const;
   /// The numbers of the columns that are not generated.
@@ -206,8 +210,21 @@ struct Change {
   /// Further deleted rows, in any order, which it took out of their segments itself.
   std::vector<Piece> taken;
   std::vector<IdList> deleted;
+  /// At the head of a split object, in place of those two: what it did to a shard. The ids that it inserted
+  /// go to these in turn.
+  struct Move {
+    std::size_t shard = 0;
+    Position start;
+    Position end;
 
-  bool has_deletes() const { return !taken.empty() || !deleted.empty(); }
+    RowId inserted() const { return end.next_row_id - start.next_row_id; }
+    std::uint64_t deleted() const { return end.changed_rows - start.changed_rows - inserted(); }
+  };
+  std::vector<Move> moves;
+
+  bool has_deletes() const {
+    return !taken.empty() || !deleted.empty() || std::ranges::any_of(moves, &Move::deleted);
+  }
   std::vector<BlobPtr> blobs() const;
   std::uint64_t bytes() const;
 };
@@ -259,6 +276,29 @@ struct Timeline {
   std::size_t outlived_column = 0;
 };
 
+struct Object;
+
+/// What an object takes on disk, by what it is for.
+struct Footprint {
+  Footprint() = default;
+  explicit Footprint(const Object& object);
+
+  std::uint64_t rows = 0;
+  std::uint64_t indexes = 0;
+  std::uint64_t history = 0;
+  /// Of its operators.
+  std::uint64_t state = 0;
+};
+
+/// What the head knows of an object's rows and state on one shard. The positions are that shard's own.
+struct Share {
+  std::uint64_t rows = 0;
+  Position position;
+  /// Where it was when the head's changelog starts.
+  Position history_start;
+  Footprint bytes;
+};
+
 /// An object's rows and the extent of its history. Outside the store, read only `rows` and `position`.
 struct Contents {
   std::uint64_t rows = 0;
@@ -287,6 +327,8 @@ struct Contents {
   std::uint64_t grows_since = 0;
   /// The sum of `Change::bytes` over the committed changelog.
   std::uint64_t changelog_bytes = 0;
+  /// At the head, one for each shard, if the shards hold its rows or some of its state.
+  std::vector<Share> shares;
 
   const Layout& layout() const { return layouts->back(); }
   bool is_covered_by(const RowIndex& index) const { return index.end_row_id == position.next_row_id; }
@@ -348,11 +390,13 @@ struct Object {
   Version version = 0;
   Contents contents;
   Progress progress;
-  /// The last version that changed its columns, of which its changelog says nothing.
+  /// The last version that changed its name or its columns, of which its changelog says nothing.
   Version reshaped = 0;
 
   const Kind& kind() const { return definition->kind; }
   Category category() const { return kind().category(); }
+  /// Whether this is the head's record of rows that the shards hold. Its counts and positions are their sums.
+  bool is_on_shards() const { return definition->is_split && !contents.shares.empty(); }
   bool has_moved_since(const InputCursor& cursor) const {
     return contents.position != cursor.position ||
            (cursor.watermark && *cursor.watermark != contents.timeline.watermark);
@@ -393,16 +437,5 @@ void for_each_index(MaybeConstObject& object, Visit visit) {
 
 /// The blobs of an object's pieces and indexes, without those of its changelog.
 std::vector<BlobPtr> blobs_of(const Object& object);
-
-/// What an object takes on disk, by what it is for.
-struct Footprint {
-  explicit Footprint(const Object& object);
-
-  std::uint64_t rows = 0;
-  std::uint64_t indexes = 0;
-  std::uint64_t history = 0;
-  /// Of its operators.
-  std::uint64_t state = 0;
-};
 
 }  // namespace deltaic::store

@@ -209,6 +209,8 @@ Definition read_definition(RecordReader& in) {
   definition.implied_key = read_numbers(in);
   definition.comments = read_texts_by_name(in);
   definition.probed = in.list([](RecordReader& item) { return SharedIndex{item.number(), read_key(item)}; });
+  definition.shard_key = read_numbers(in);
+  definition.is_split = in.flag();
   return definition;
 }
 
@@ -440,7 +442,26 @@ std::string definition_record(const Object& object) {
     item.number(index.object);
     write_key(item, index.key);
   });
+  write_numbers(out, definition.shard_key);
+  out.number(definition.is_split ? 1 : 0);
   return out.finish();
+}
+
+void write_share(RecordWriter& out, const Share& share) {
+  out.number(share.rows);
+  write_position(out, share.position);
+  write_position(out, share.history_start);
+  for (const std::uint64_t bytes :
+       {share.bytes.rows, share.bytes.indexes, share.bytes.history, share.bytes.state})
+    out.number(bytes);
+}
+
+Share read_share(RecordReader& in) {
+  Share share{in.number(), read_position(in), read_position(in)};
+  for (std::uint64_t* bytes :
+       {&share.bytes.rows, &share.bytes.indexes, &share.bytes.history, &share.bytes.state})
+    *bytes = in.number();
+  return share;
 }
 
 std::string state_record(const Object& object) {
@@ -450,6 +471,7 @@ std::string state_record(const Object& object) {
   out.bytes(contents_record(object.contents));
   out.bytes(progress_record(object.progress));
   out.number(object.reshaped);
+  if (!object.contents.shares.empty()) out.list(object.contents.shares, write_share);
   return out.finish();
 }
 
@@ -465,6 +487,7 @@ Object read_object(ObjectId id, std::string_view definition, std::string_view st
                 .progress = read_progress(RecordReader(in.bytes()), open),
                 .reshaped = in.at_end() ? 0 : in.number()};
   object.contents.layouts = std::move(layouts);
+  object.contents.shares = in.list(read_share);
   return object;
 }
 
@@ -483,6 +506,12 @@ std::string change_record(const Change& change) {
     item.number(ids.many ? 1 : 0);
     if (ids.many) write_blob(item, ids.many->ref());
   });
+  if (change.moves.empty()) return out.finish();
+  out.list(change.moves, [](RecordWriter& item, const Change::Move& move) {
+    item.number(move.shard);
+    write_position(item, move.start);
+    write_position(item, move.end);
+  });
   return out.finish();
 }
 
@@ -496,6 +525,9 @@ Change read_change(std::string_view record, const BlobOpener& open) {
           in.list([&](RecordReader& item) {
             return IdList{item.number(), read_row_id(item), read_row_id(item), item.text(),
                           item.flag() ? open(read_blob(item)) : nullptr};
+          }),
+          in.list([](RecordReader& item) {
+            return Change::Move{item.number(), read_position(item), read_position(item)};
           })};
 }
 

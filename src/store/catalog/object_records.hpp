@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "store/catalog/object.hpp"
+#include "store/files/record.hpp"
 
 namespace deltaic::store {
 
@@ -46,6 +47,9 @@ std::string definition_record(const Object& object);
 /// All the rest.
 std::string state_record(const Object& object);
 Object read_object(ObjectId id, std::string_view definition, std::string_view state, const BlobOpener& open);
+
+void write_share(RecordWriter& out, const Share& share);
+Share read_share(RecordReader& in);
 
 std::string change_record(const Change& change);
 Change read_change(std::string_view record, const BlobOpener& open);

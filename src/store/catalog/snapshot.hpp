@@ -83,6 +83,8 @@ struct Snapshot {
   Objects objects;
   /// It is of an earlier format, which can only be read until it is upgraded.
   bool needs_upgrade = false;
+  /// On a shard: the number by which the head knows this commit.
+  std::uint64_t epoch = 0;
 };
 
 using SnapshotPtr = std::shared_ptr<const Snapshot>;

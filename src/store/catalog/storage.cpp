@@ -182,6 +182,14 @@ void Storage::recover() {
   journal_.set_writer(true);
 }
 
+void Storage::go_back() {
+  const std::lock_guard lock(opening_);
+  const SnapshotPtr newest = journal_.lease(false).snapshot;
+  catalog_->go_back(*newest, *catalog_->before_epoch(*newest), journal_.doubt());
+  journal_.set_writer(false);
+  recover();
+}
+
 void Storage::resign() {
   const auto counting = counters_.put_back(journal_.lease(false).snapshot->objects);
   const std::lock_guard lock(opening_);

@@ -8,8 +8,10 @@ namespace deltaic::store {
 inline constexpr const char* kCatalogFile = "catalog.db";
 inline constexpr const char* kLockFile = "lock";
 inline constexpr const char* kDataFolder = "data";
+inline constexpr const char* kShardsFolder = "shards";
 
 class RowReader;
+class Shards;
 struct PieceRequest;
 
 /// A store's folder: `catalog.db`, `lock` and `data/`. It must outlive its transactions. Safe from any
@@ -31,6 +33,8 @@ class Storage {
   /// As `LockFile::announce`.
   void announce(const std::string& address) { lock_->announce(address); }
 
+  /// For the writer of a shard: takes its last commit back.
+  void go_back();
   /// Gives up the writer's lock. The caller has the turn, and nothing is staged.
   void resign();
   /// Whether the folder still holds what this object has open, in a state that can be written.
@@ -49,6 +53,9 @@ class Storage {
 
   /// Reads a piece that an earlier format wrote. Set it before the first transaction.
   std::function<std::unique_ptr<RowReader>(const Piece&, const Layout&, const PieceRequest&)> read_old_piece;
+  /// The same for these two: a head's way to its shards, and which shard this is, if it is one.
+  Shards* shards = nullptr;
+  Member own_shard;
 
  private:
   void open_if_present();

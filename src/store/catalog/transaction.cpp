@@ -87,13 +87,18 @@ void clear(Contents& contents, Version version) {
   contents = {.position = position,
               .history_start = position,
               .history_start_version = version,
-              .grows_since = position.changed_rows};
+              .grows_since = position.changed_rows,
+              .shares = contents.shares};
+  for (Share& share : contents.shares) share = {0, share.position, share.position};
 }
 
 }  // namespace
 
 Transaction::Transaction(Storage& storage, Client& client)
-    : storage_(storage), client_(client), lease_(storage.lease(client)), current_(lease_.snapshot) {
+    : Transaction(storage, client, storage.lease(client)) {}
+
+Transaction::Transaction(Storage& storage, Client& client, Journal::Lease lease)
+    : storage_(storage), client_(client), lease_(std::move(lease)), current_(lease_.snapshot) {
   start_reading();
 }
 
@@ -155,6 +160,12 @@ Time Transaction::now() const {
   return *now_;
 }
 
+Member Transaction::member() const {
+  if (storage_.own_shard.shard) return storage_.own_shard;
+  const ObjectPtr shards = savepoint()->objects.find({"", kShardsNote}, Category::kNote);
+  return {shards ? RecordReader(shards->definition->plan_notes).number() : 0};
+}
+
 ObjectId Transaction::create(Definition definition) {
   const Name& name = definition.name;
   check_width(name, definition.columns);
@@ -168,12 +179,29 @@ ObjectId Transaction::create(Definition definition) {
   }
   Object object{.id = current_->next_object_id, .created = base().version + 1};
   add_layout(object.contents, {}, next_layout({}, definition.types()));
+  definition.is_split = !definition.shard_key.empty() && member().is_head();
+  if (definition.is_split) object.contents.shares.resize(member().shards);
   object.definition = std::make_shared<const Definition>(std::move(definition));
   edit_snapshot([&](Snapshot& snapshot) {
     ++snapshot.next_object_id;
     snapshot.objects.put(std::make_shared<const Object>(object));
   });
   return object.id;
+}
+
+void Transaction::adopt(const Object& original) {
+  const ObjectPtr old = find(original.id);
+  Object object = old ? *old : Object{.id = original.id};
+  Contents& contents = object.contents;
+  const bool has_pieces =
+      contents.position != contents.history_start || !contents.segments.empty() || !contents.history.empty();
+  if (!has_pieces) contents.indexes.clear();
+  add_layout(contents, has_pieces ? *contents.layouts : std::vector<Layout>(), original.contents.layout());
+  object.definition = original.definition;
+  edit_snapshot([&](Snapshot& snapshot) {
+    snapshot.next_object_id = std::max(snapshot.next_object_id, original.id + 1);
+    snapshot.objects.put(std::make_shared<const Object>(object));
+  });
 }
 
 void Transaction::drop(ObjectId id) {
@@ -220,6 +248,7 @@ void Transaction::set_columns(ObjectId id, std::vector<Column> columns, bool val
   }
   edit_definition(id, [&](Definition& definition) {
     definition.columns = std::move(columns);
+    if (evolution != Evolution::kExtended && definition.kind.is<View>()) definition.shard_key.clear();
     move_keys(definition,
               [&](std::size_t column) { return definition.find_column(old_columns[column].name); });
   });

@@ -13,6 +13,19 @@ namespace deltaic::store {
 
 class Storage;
 
+/// The note in which a head keeps the number of its shards, and then the epoch of each.
+inline constexpr const char* kShardsNote = "shards";
+
+/// What a store is among shards.
+struct Member {
+  /// Zero for a store that stands alone.
+  std::size_t shards = 0;
+  /// Absent for the head.
+  std::optional<std::size_t> shard;
+
+  bool is_head() const { return shards > 0 && !shard; }
+};
+
 /// A snapshot with changes of its own, which a `Committer` makes durable. To roll back, destroy it.
 /// One thread at a time may change it. Others may meanwhile call `get` and `find`.
 class Transaction {
@@ -21,6 +34,7 @@ class Transaction {
 
   /// Starts at `Storage::lease`.
   Transaction(Storage& storage, Client& client);
+  Transaction(Storage& storage, Client& client, Journal::Lease lease);
 
   /// The object as it is now; later changes do not show in it. It must exist.
   ObjectPtr get(ObjectId id) const;
@@ -38,9 +52,12 @@ class Transaction {
   bool is_due(const Object& reader) const;
   /// The client's time when this was first asked, so that all its views see one. Safe from any thread.
   Time now() const;
+  Member member() const;
 
   /// Makes the schema too, if need be. A name that is taken is a `QueryError`.
   ObjectId create(Definition definition);
+  /// For a shard: makes or changes an object, to have the id, definition and columns that it has at the head.
+  void adopt(const Object& original);
   /// Does not look for readers.
   void drop(ObjectId id);
   /// Drops `old`, and makes its readers depend on `replacement`.

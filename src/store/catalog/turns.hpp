@@ -35,6 +35,8 @@ struct Client {
   std::atomic<bool> is_interrupted = false;
   /// Whether its transaction ends only when its user says so.
   std::atomic<bool> is_in_transaction = false;
+  /// A shard has failed it in a way that a new transaction would not meet.
+  std::atomic<bool> may_read_again = false;
   /// Counts the rows that its views and sources read, for a show of progress.
   std::atomic<std::uint64_t> rows_read = 0;
 

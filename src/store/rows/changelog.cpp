@@ -27,12 +27,12 @@ class VersionSorter {
         types_(object.definition->types()),
         sorter_(transaction.blobs(), with_version(types_)) {}
 
-  /// The last column of `rows` is the row id. Without a version, each row gets that of its insert.
+  /// Without a version, each row gets that of its insert, and its id is the last column.
   void add(Worker worker, const Batch& batch, std::optional<Version> version) {
     duckdb::DataChunk labelled;
     labelled.data.emplace_back(duckdb::LogicalType::BIGINT);
     batch.rows.data.back().Flatten();
-    const auto* ids = duckdb::FlatVector::GetData<RowId>(batch.rows.data.back());
+    const auto* ids = version ? nullptr : duckdb::FlatVector::GetData<RowId>(batch.rows.data.back());
     auto* versions = duckdb::FlatVector::GetDataMutable<std::int64_t>(labelled.data[0]);
     std::vector<std::uint32_t> places(batch.size());
     for (std::size_t i = 0; i < batch.size(); ++i) {
@@ -69,15 +69,22 @@ class VersionSorter {
 
 std::vector<Change> changes_since(const Transaction& transaction, const Object& object,
                                   const Position& since) {
+  return changes_between(transaction, object, since, object.contents.position);
+}
+
+std::vector<Change> changes_between(const Transaction& transaction, const Object& object,
+                                    const Position& from, const Position& to) {
   std::vector<Change> changes;
-  if (const std::uint64_t end = committed_end(object.contents); since.changed_rows < end) {
-    transaction.storage().journal().visit_changes(object.id, since.changed_rows, end,
+  if (const std::uint64_t end = std::min(committed_end(object.contents), to.changed_rows);
+      from.changed_rows < end) {
+    transaction.storage().journal().visit_changes(object.id, from.changed_rows, end,
                                                   [&](const Change& change) {
                                                     changes.push_back(change);
                                                     return true;
                                                   });
   }
-  add_uncommitted(transaction, object.contents, since.changed_rows, changes);
+  add_uncommitted(transaction, object.contents, from.changed_rows, changes);
+  std::erase_if(changes, [&](const Change& change) { return change.end.changed_rows > to.changed_rows; });
   return changes;
 }
 
@@ -172,7 +179,7 @@ SortedRows changes_by_version(const Transaction& transaction, const Object& obje
   for (const Change& change : changes) {
     if (!change.has_deletes()) continue;
     inserts.add_deleted_rows(change, new_ids, 1);
-    Scan deletes(transaction, shared, columns);
+    Scan deletes(transaction, shared, all_columns(object));
     deletes.add_deleted_rows(change, {}, -1);
     deletes.run([&](Worker worker, const Batch& batch) { sorter.add(worker, batch, change.version); });
   }

@@ -12,6 +12,10 @@ namespace deltaic::store {
 std::vector<Change> changes_since(const Transaction& transaction, const Object& object,
                                   const Position& since);
 
+/// The same up to a later position.
+std::vector<Change> changes_between(const Transaction& transaction, const Object& object,
+                                    const Position& from, const Position& to);
+
 /// Throws a `QueryError` for a version that has not been committed.
 void check_version_exists(const Transaction& transaction, Version version);
 

@@ -173,6 +173,7 @@ const RowIndex* find_index(const Object& object, const IndexKey& key) {
 void fit_indexes(Transaction& transaction, ObjectId id, bool finds_rows) {
   const ObjectPtr object = transaction.get(id);
   const std::vector<RowIndex>& present = object->contents.indexes;
+  if (object->is_on_shards()) return;
   if (present.empty() && !finds_rows && !object->definition->calls_for_indexes()) return;
   std::vector<Wanted> wanted = wanted_indexes(*object);
   if (IndexKey key = row_key(*object); std::ranges::count(wanted, key, &Wanted::key) == 0 &&
@@ -265,7 +266,7 @@ bool is_shared(const Object& object, const IndexKey& key) {
 
 void share_index(Transaction& transaction, const SharedIndex& index) {
   const ObjectPtr object = transaction.get(index.object);
-  if (is_shared(*object, index.key)) return;
+  if (is_shared(*object, index.key) || object->is_on_shards()) return;
   transaction.prepare_to_write();
   const RowIndex* known = find_index(*object, index.key);
   RowIndex shared = known != nullptr ? *known
@@ -305,6 +306,18 @@ void change_key(Transaction& transaction, ObjectId object, std::vector<std::size
     std::erase_if(contents.indexes, [&](const RowIndex& index) { return index.key == checked; });
   });
   fit_indexes(transaction, object);
+}
+
+void follow_definition(Transaction& transaction, const Object& before) {
+  const ObjectPtr object = transaction.get(before.id);
+  const std::vector<Wanted> checked = wanted_indexes(before);
+  for (const Wanted& wanted : wanted_indexes(*object)) {
+    const auto old = std::ranges::find(checked, wanted.key, &Wanted::key);
+    const RowIndex* known = find_index(*object, wanted.key);
+    if (wanted.is_unique && known != nullptr && (old == checked.end() || !old->is_unique))
+      check_keys(transaction, *object, {wanted.key, known->entries});
+  }
+  fit_indexes(transaction, before.id);
 }
 
 void declare_index(Transaction& transaction, ObjectId object, const DeclaredIndex& index) {

@@ -47,4 +47,7 @@ void change_key(Transaction& transaction, ObjectId object, std::vector<std::size
 /// The same for a further index.
 void declare_index(Transaction& transaction, ObjectId object, const DeclaredIndex& index);
 
+/// The same for whatever keys and indexes an object has that it lacked before.
+void follow_definition(Transaction& transaction, const Object& before);
+
 }  // namespace deltaic::store

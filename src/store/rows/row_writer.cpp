@@ -3,6 +3,7 @@
 #include <duckdb/common/vector_operations/vector_operations.hpp>
 #include "base/check.hpp"
 #include "deltaic/error.hpp"
+#include "store/catalog/storage.hpp"
 #include "store/rows/row_index.hpp"
 
 namespace deltaic::store {
@@ -19,16 +20,21 @@ ObjectPtr get_for_writing(Transaction& transaction, ObjectId object, bool finds_
 RowWriter::RowWriter(Transaction& transaction, ObjectId object, bool finds_rows)
     : transaction_(transaction),
       object_(get_for_writing(transaction, object, finds_rows)),
-      inserted_(transaction.storage(), *object_, object_->contents.position.next_row_id) {}
+      inserted_(transaction.storage(), *object_, object_->contents.position.next_row_id) {
+  if (object_->is_on_shards())
+    shards_ = transaction.storage().shards->write(transaction, object, std::nullopt);
+}
 
 void RowWriter::insert(Worker worker, duckdb::DataChunk& rows) {
   if (rows.size() == 0) return;
+  if (shards_) return shards_->add({rows, insert_weights()});
   admit(rows);
   inserted_.add(worker, rows);
 }
 
 void RowWriter::insert(PieceWriter::Buffer& buffer, duckdb::DataChunk& rows) {
   if (rows.size() == 0) return;
+  if (shards_) return shards_->add({rows, insert_weights()});
   admit(rows);
   inserted_.add(buffer, rows);
 }
@@ -54,11 +60,13 @@ void RowWriter::erase(std::span<const RowId> ids) {
   if (object_->kind().is_append_only() && !expires_)
     throw ConflictError(object_->name() + " is append_only, so its rows cannot be updated or deleted");
   transaction_.check_interrupt();
+  if (shards_) return shards_->erase(ids);
   const std::lock_guard lock(mutex_);
   for (const RowId id : ids) check(deleted_.insert(id), "a row was deleted twice");
 }
 
 WriteCounts RowWriter::finish(Repeats repeats) {
+  if (shards_) return shards_->finish(repeats == Repeats::kSkip);
   std::vector<Piece> inserted = inserted_.finish();
   std::uint64_t new_ids = 0;
   for (const Piece& piece : inserted) new_ids += piece.rows;

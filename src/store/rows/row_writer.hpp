@@ -4,6 +4,7 @@
 #include "store/rows/dead_rows.hpp"
 #include "store/rows/event_time.hpp"
 #include "store/rows/piece_writer.hpp"
+#include "store/rows/shards.hpp"
 #include "store/rows/table_writer.hpp"
 
 namespace deltaic::store {
@@ -18,7 +19,8 @@ class RowWriter {
   /// If it `finds_rows`, the object gets an index for that even if it has no key.
   RowWriter(Transaction& transaction, ObjectId object, bool finds_rows = false);
 
-  /// Workers may call these at once. `erase` takes live rows, each just once.
+  /// Workers may call these at once. `erase` takes live rows, each just once; those of a split object by
+  /// their `ShardRowId`s.
   void insert(Worker worker, duckdb::DataChunk& rows);
   void erase(std::span<const RowId> ids);
 
@@ -42,6 +44,8 @@ class RowWriter {
   Transaction& transaction_;
   ObjectPtr object_;
   PieceWriter inserted_;
+  /// For a split object: takes the rows in its place.
+  std::unique_ptr<SplitWriter> shards_;
   std::mutex mutex_;
   RowIdSet deleted_;
   const LatestTime no_times_{object_->kind().timing()};

@@ -113,6 +113,7 @@ Scan::Scan(Storage& storage, Client* client, ObjectPtr object, std::span<const s
 Scan::Scan(const Transaction& transaction, ObjectPtr object, std::span<const std::size_t> columns,
            std::vector<Restriction> restrictions)
     : Scan(transaction.storage(), &transaction.client(), std::move(object), columns) {
+  transaction_ = &transaction;
   for (Restriction& restriction : restrictions) {
     for (const auto& parameter : restriction.parameters) {
       if (!parameter->GetValue().IsNull()) restriction.values.push_back(parameter->GetValue());
@@ -123,6 +124,7 @@ Scan::Scan(const Transaction& transaction, ObjectPtr object, std::span<const std
 
 void Scan::add_current_rows(RowIdRange ids) {
   const Contents& contents = object_->contents;
+  if (object_->is_on_shards()) return add_current_rows_of_shards(ids);
   if (ids.first == 0 && ids.end >= contents.position.next_row_id && add_rows_by_key()) return;
   const auto end_of = [](const Segment& segment) { return segment.piece.end_row_id; };
   for (auto segment = std::ranges::upper_bound(contents.segments, ids.first, {}, end_of);
@@ -144,6 +146,7 @@ void Scan::add_piece(const Piece& piece, RowIdRange ids, Weight weight) {
 
 void Scan::add_deleted_rows(const Change& change, RowIdRange ids, Weight weight) {
   for (const Piece& piece : change.taken) add_piece(piece, ids, weight);
+  for (const Change::Move& move : change.moves) add_deleted_rows_of_shard(move, ids, weight);
   const std::uint64_t death = change.end.changed_rows;
   for (const IdList& list : change.deleted) {
     if (list.first >= ids.end || list.end <= ids.first) continue;
@@ -273,6 +276,7 @@ std::unique_ptr<RowReader> Scan::open(std::size_t part) const {
   const Part& own = parts_[part];
   if (const auto* stretch = std::get_if<Stretch>(&own.rows))
     return std::make_unique<StretchReader>(*this, *stretch, own.ids);
+  if (const auto* elsewhere = std::get_if<OnShard>(&own.rows)) return open(*elsewhere);
   return std::make_unique<FoundReader>(*this, own);
 }
 

@@ -5,11 +5,15 @@
 #include "store/catalog/transaction.hpp"
 #include "store/rows/piece_format.hpp"
 #include "store/rows/row_fetcher.hpp"
+#include "store/rows/shards.hpp"
 #include "store/rows/table_scan.hpp"
 
 namespace deltaic::store {
 
-/// Some of an object's rows, past or present, as parts that threads can read independently.
+class SplitIds;
+
+/// Some of an object's rows, past or present, as parts that threads can read independently. Those of a split
+/// object come from its shards, and the transaction must then outlive it.
 class Scan {
  public:
   /// `columns` may hold `kRowIdColumn`, and repeats. Rows that fail a restriction may be left out.
@@ -66,8 +70,14 @@ class Scan {
     std::uint64_t last_death = 0;
   };
 
+  struct OnShard {
+    ShardRows rows;
+    /// Null unless ids are wanted.
+    std::shared_ptr<const SplitIds> ids;
+  };
+
   struct Part {
-    std::variant<Stretch, Deleted, std::vector<Found>> rows;
+    std::variant<Stretch, Deleted, std::vector<Found>, OnShard> rows;
     RowIdRange ids;
     Weight weight = 1;
   };
@@ -76,7 +86,14 @@ class Scan {
   class FoundReader;
 
   void add_found(std::vector<Found> found);
+  // split_scan.cpp
+  void add_current_rows_of_shards(RowIdRange ids);
+  void add_deleted_rows_of_shard(const Change::Move& move, RowIdRange ids, Weight weight);
+  OnShard on_shard(std::size_t shard, RowIdRange ids);
+  std::unique_ptr<RowReader> open(const OnShard& part) const;
 
+  const Transaction* transaction_ = nullptr;
+  std::shared_ptr<const SplitIds> split_ids_;
   Storage& storage_;
   Client* client_;
   ObjectPtr object_;

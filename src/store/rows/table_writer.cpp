@@ -6,6 +6,7 @@
 #include "base/hash.hpp"
 #include "deltaic/error.hpp"
 #include "index/sorter.hpp"
+#include "store/catalog/storage.hpp"
 #include "store/rows/row_finder.hpp"
 #include "store/rows/row_writer.hpp"
 #include "store/rows/small_change.hpp"
@@ -174,6 +175,10 @@ struct TableWriter::Impl {
         expect_deletes(expects_deletes),
         format(*object->definition),
         sorter(writing.blobs()) {
+    if (object->is_on_shards()) {
+      shards = transaction.storage().shards->write(transaction, id, mode);
+      return;
+    }
     if (mode == Mode::kInsert) writer.emplace(transaction, id, expect_deletes);
     if (mode == Mode::kChange && SmallChange::suits(*object)) small.emplace();
   }
@@ -211,6 +216,7 @@ struct TableWriter::Impl {
   Sorter sorter;
   std::optional<RowWriter> writer;
   Consumer conflicts;
+  std::unique_ptr<SplitWriter> shards;
 };
 
 TableWriter::TableWriter(Transaction& transaction, ObjectId object, Mode mode, bool expect_deletes) {
@@ -226,7 +232,9 @@ void TableWriter::divert_conflicts(Consumer conflicts) {
 }
 
 void TableWriter::apply(Worker worker, const Batch& batch) {
-  if (impl_->mode == Mode::kInsert) {
+  if (impl_->shards) {
+    impl_->shards->add(batch);
+  } else if (impl_->mode == Mode::kInsert) {
     impl_->insert(worker, batch);
   } else {
     impl_->sort(worker, batch);
@@ -235,6 +243,7 @@ void TableWriter::apply(Worker worker, const Batch& batch) {
 
 WriteCounts TableWriter::finish() {
   Impl& self = *impl_;
+  if (self.shards) return self.shards->finish(false);
   if (self.mode == Mode::kInsert) return self.writer->finish();
   const Object& object = *self.object;
   if (self.mode == Mode::kReplace) {

@@ -42,6 +42,12 @@ CatalogCopy copy_catalog(const Transaction& reading, const fs::path& file,
   };
   // The copy may be of a later commit than the transaction, so it says itself which blobs it needs.
   auto snapshot = catalog.load(nullptr);
+  if (reading.member().shards > 0 && snapshot->sequence != reading.base().sequence) {
+    std::atomic<bool> in_doubt = false;
+    catalog.go_back(*snapshot, reading.base(), in_doubt);
+    catalog.shrink();
+    snapshot = catalog.load(nullptr);
+  }
   for (const auto& [id, object] : snapshot->objects) {
     for (const BlobPtr& blob : blobs_of(*object)) visit(Blob(originals, blob->ref()));
     const Contents& contents = object->contents;
@@ -64,7 +70,8 @@ void complete_copy(const fs::path& folder, std::uint64_t sequence, FileSystem& f
   LockFile(folder / kLockFile).note_commit(sequence);
 }
 
-Version back_up(const Transaction& reading, const fs::path& folder, FileSystem& files) {
+Version back_up(const Transaction& reading, const fs::path& folder, FileSystem& files,
+                const std::function<void()>& copy_shards) {
   catalog_to_copy(reading);
   files.create_folder(folder);
   if (!files.list(folder).empty())
@@ -78,13 +85,14 @@ Version back_up(const Transaction& reading, const fs::path& folder, FileSystem& 
       copy_blob(reading, blob, copies.path_of(blob.ref()), files);
     });
     files.create_folder(copies.folder());
+    if (copy_shards) copy_shards();
     complete_copy(folder, copy.snapshot->sequence, files);
     return copy.snapshot->version;
   } catch (const Error&) {
     // If the catalog has its name, the copy is whole, and stays.
     std::error_code ignored;
     if (fs::exists(folder / kCatalogFile, ignored)) throw;
-    fs::remove_all(folder / kDataFolder, ignored);
+    for (const char* name : {kDataFolder, kShardsFolder}) fs::remove_all(folder / name, ignored);
     for (const char* ending : {"-wal", "-shm", "-journal", ""})
       fs::remove((folder / kUnfinishedCatalog).concat(ending), ignored);
     throw;

@@ -26,8 +26,9 @@ void complete_copy(const std::filesystem::path& folder, std::uint64_t sequence,
 
 /// Copies the newest commit, with its history, into a missing or empty folder, and returns its version. It
 /// checks what it copies. The folder becomes a store in one step at the end.
-/// `reading` keeps another process from removing files meanwhile.
+/// `reading` keeps another process from removing files meanwhile. A head or a shard is copied as that sees
+/// it.
 Version back_up(const Transaction& reading, const std::filesystem::path& folder,
-                FileSystem& files = FileSystem::local());
+                FileSystem& files = FileSystem::local(), const std::function<void()>& copy_shards = {});
 
 }  // namespace deltaic::store

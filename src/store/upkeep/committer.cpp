@@ -153,6 +153,7 @@ class CommitBuilder {
       }
       contents.history_start = change.end;
       contents.history_start_version = change.version;
+      for (const Change::Move& move : change.moves) contents.shares[move.shard].history_start = move.end;
       return true;
     };
     storage_.journal().visit_changes(object.id, contents.history_start.changed_rows, committed_end, trim);

@@ -141,6 +141,7 @@ bool has_all_rows(const Transaction& transaction, const ObjectPtr& object, const
 void verify_object(const Transaction& transaction, const Object& object) {
   const Contents& contents = object.contents;
   verify_blobs(transaction, object);
+  if (object.is_on_shards()) return;
 
   std::atomic<std::uint64_t> rows = 0;
   scan_rows(transaction, object, all_columns(object), {},

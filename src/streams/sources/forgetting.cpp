@@ -42,6 +42,10 @@ void check_can_forget(const store::Object& source) {
     throw QueryError(source.name() + " does not read files, so it has none to forget");
   if (settings.mode != connectors::SourceSettings::Mode::kAppend)
     throw QueryError("the rows of " + source.name() + " follow its files; remove the files, and refresh");
+  if (source.is_on_shards())
+    throw QueryError(
+        "FORGET is not supported for " + source.name() +
+        ", which has a shard_key; with on_replace = 'replace', emptying a file takes its rows away");
   if (!source.kind().keeps_rows())
     throw ConflictError(source.name() + " does not keep its rows, so it cannot take them back");
 }

@@ -24,6 +24,15 @@ constexpr std::size_t kFewColumns = 32;
 
 }  // namespace
 
+Intake::Intake(Host& host, store::Transaction& transaction, store::ObjectId source,
+               const connectors::SourceSettings& settings, connectors::Spellings& spellings)
+    : widen([this](const auto& columns) { return widen_source(host_, transaction_, source_, columns); }),
+      host_(host),
+      transaction_(transaction),
+      source_(source),
+      settings_(settings),
+      spellings_(spellings) {}
+
 void Intake::read_and_decode(connectors::Input& input, const connectors::Schema& schema, Taken& taken) const {
   const auto deadline = std::chrono::steady_clock::now() + kRoundTime;
   const std::size_t block_bytes = sizes().block_bytes / (1 + schema.columns.size() / kFewColumns);
@@ -87,7 +96,7 @@ bool Intake::adapt_to(const Arrivals& arrivals, const connectors::Schema& schema
   const std::string name = transaction_.get(source_)->name();
   connectors::Schema wanted =
       inference.extend(schema, true, [&](const std::string& message) { host_.warn(name + ": " + message); });
-  const bool has_widened = widen_source(host_, transaction_, source_, wanted.columns);
+  const bool has_widened = widen(wanted.columns);
   const store::ObjectPtr source = transaction_.get(source_);
   for (std::size_t i = 0; i < schema.columns.size(); ++i) {
     if (source->definition->columns[i].type != wanted.columns[i].type)
@@ -158,6 +167,12 @@ void Intake::relate_rows(connectors::Input& input, Taken& taken) {
 }
 
 Intake::Taken Intake::take(connectors::Input& input, views::RejectWriter& rejects) {
+  return take(input, [&](const connectors::Fault& fault, const store::Origin& origin) {
+    rejects.add(fault.reason, fault.position, fault.json, origin);
+  });
+}
+
+Intake::Taken Intake::take(connectors::Input& input, const Reject& reject) {
   Taken taken;
   read_and_adapt(input, taken);
   if (so_far_ && so_far_->types() != transaction_.get(source_)->definition->types()) return taken;
@@ -172,7 +187,7 @@ Intake::Taken Intake::take(connectors::Input& input, views::RejectWriter& reject
                          (fault.reason.find("; ") == std::string::npos ? "; mend it" : "") +
                          ", or set on_error = 'skip'");
       }
-      rejects.add(fault.reason, fault.position, fault.json, arrival.block.file);
+      reject(fault, arrival.block.file);
     }
     arrival.block = {.partition = arrival.block.partition, .file = std::move(arrival.block.file)};
   }

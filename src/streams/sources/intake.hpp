@@ -24,8 +24,7 @@ class Intake {
  public:
   /// What is learned about the input goes into `spellings`.
   Intake(Host& host, store::Transaction& transaction, store::ObjectId source,
-         const connectors::SourceSettings& settings, connectors::Spellings& spellings)
-      : host_(host), transaction_(transaction), source_(source), settings_(settings), spellings_(spellings) {}
+         const connectors::SourceSettings& settings, connectors::Spellings& spellings);
 
   struct Taken {
     Arrivals arrivals;
@@ -36,6 +35,12 @@ class Intake {
   /// As much as one round takes. A bad record goes to `rejects` or is an `InputError`, as the settings say.
   /// If a mirror's columns have changed by then, it must start again.
   Taken take(connectors::Input& input, views::RejectWriter& rejects);
+  using Reject = std::function<void(const connectors::Fault&, const store::Origin&)>;
+  Taken take(connectors::Input& input, const Reject& reject);
+
+  /// Gives the source these columns as far as it can, and returns whether it has changed any. A shard must
+  /// leave that to the head.
+  std::function<bool(const std::vector<store::Column>&)> widen;
 
  private:
   /// Adds a round's worth to `taken`.

@@ -58,7 +58,7 @@ bool keeps_the_same_rows(const store::Definition& before, const store::Definitio
   const auto essence = [](const store::Definition& source) {
     const auto settings = connectors::SourceSettings::of(source);
     return std::tuple(settings.table.empty(), settings.plugin.name, settings.key, settings.order_by,
-                      settings.mode, settings.has_metadata,
+                      settings.mode, settings.has_metadata, settings.shard_key,
                       settings.format == connectors::InputFormat::kDebezium);
   };
   return essence(before) == essence(after);
@@ -100,6 +100,8 @@ std::optional<std::string> bookmark_at(const store::Object& source, const store:
 
 void carry_rows(store::Transaction& transaction, const store::Object& from, store::ObjectId to) {
   const store::ObjectPtr target = transaction.get(to);
+  if (from.is_on_shards() || target->is_on_shards())
+    throw ConflictError("a source with a shard_key takes over no rows");
   copy_by_name(transaction, from, *target);
   const auto key_of = [](const store::Object& source) {
     return connectors::SourceSettings::of(*source.definition).key;

@@ -10,6 +10,7 @@
 #include "streams/sources/file_writer.hpp"
 #include "streams/sources/missed_deletes.hpp"
 #include "streams/sources/pace.hpp"
+#include "streams/sources/split_sources.hpp"
 #include "streams/sources/upserts.hpp"
 
 namespace deltaic::streams {
@@ -81,6 +82,7 @@ SourceReader::Round SourceReader::read(store::Transaction& transaction, bool loo
 
 SourceReader::Round SourceReader::read_round(store::Transaction& transaction, SourceState& state,
                                              bool looks) {
+  if (transaction.get(id_)->is_on_shards()) return read_on_shards(transaction, state, looks);
   if (settings_.format == connectors::InputFormat::kStore) return pull_from_store(transaction, state);
   if (settings_.mode != SourceMode::kAppend)
     return settings_.is_plugged() ? pull_from_plugin(transaction, state, looks) : mirror(transaction, state);
@@ -93,6 +95,53 @@ SourceReader::Round SourceReader::read_round(store::Transaction& transaction, So
     if (round.report.rows_in > 0) round.report.strategy = Strategy::kIncremental;
   }
   return round;
+}
+
+SourceReader::Round SourceReader::read_on_shards(store::Transaction& transaction, SourceState& state,
+                                                 bool looks) {
+  const store::ObjectPtr before = transaction.get(id_);
+  if (connectors::is_pipe(settings_.uri))
+    throw InputError("the shards cannot read a pipe; leave out shard_key");
+  const bool reopens = !input_ || state.bookmark != bookmark_;
+  if (reopens) input_ = connectors::open_input(settings_, input_bookmark(*before), host_.surroundings());
+  if (reopens || looks) input_->look();
+  if (settings_.mode == SourceMode::kMirror &&
+      std::exchange(state.mirrored_with, manner(*before)) != manner(*before))
+    input_->start_over();
+  const connectors::ReplacedFiles replaced = input_->take_replaced_files();
+  state.latest.resize(std::max(state.latest.size(), input_->partitions()), store::kNoTime);
+  last_heard_.resize(state.latest.size(), std::chrono::steady_clock::now());
+  views::forget_rejects(transaction, id_, replaced.rejects);
+
+  Round round;
+  std::uint64_t rows_ahead = 0;
+  // A replaced file's old rows go in the commit in which its new ones come.
+  for (store::FileSet gone = replaced.rows;; gone = {}) {
+    const Shards::Read read =
+        shards_of(transaction).read_source(host_, transaction, id_, *input_, gone, state);
+    round.report.rows_in += read.records;
+    rows_ahead += read.rows_ahead;
+    for (const std::size_t partition : read.partitions)
+      last_heard_[partition] = std::chrono::steady_clock::now();
+    round.is_at_end = input_->backlog().bytes + input_->backlog().messages == 0;
+    if (round.is_at_end || replaced.rows.empty()) break;
+  }
+  bookmark_ = state.bookmark = input_->bookmark();
+  state.lag_bytes = input_->backlog().bytes;
+  state.lag_messages = input_->backlog().messages;
+  round.report.rows_out =
+      transaction.get(id_)->contents.position.changed_rows - before->contents.position.changed_rows;
+  if (round.report.rows_in + round.report.rows_out > 0) round.report.strategy = Strategy::kIncremental;
+  store::pass_time(transaction, *before, store::kNoTime, rows_ahead);
+  // Files that are yet to be read may have any time.
+  raise_watermark(transaction, state, store::kNoTime, round.is_at_end);
+  return round;
+}
+
+std::string SourceReader::manner(const store::Object& source) const {
+  std::string text = "(" + source.definition->sql + ")";
+  for (const auto& [name, value] : connector_.settings) text += " " + name + "=" + value;
+  return text;
 }
 
 SourceReader::Round SourceReader::pull_from_plugin(store::Transaction& transaction, SourceState& state,
@@ -224,8 +273,7 @@ SourceReader::Round SourceReader::mirror(store::Transaction& transaction, Source
   if (state.has_been_read && connectors::is_pipe(settings_.uri)) return {};
   const store::Transaction::Savepoint before = transaction.savepoint();
   const store::ObjectPtr source = transaction.get(id_);
-  std::string manner = "(" + source->definition->sql + ")";
-  for (const auto& [name, value] : connector_.settings) manner += " " + name + "=" + value;
+  std::string manner = this->manner(*source);
   const bool must_stay = settings_.mode == SourceMode::kFixed && state.has_been_read;
   std::optional<Round> round;
   while (!round) {

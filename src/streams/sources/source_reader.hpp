@@ -49,6 +49,7 @@ class SourceReader {
  private:
   Round read_round(store::Transaction& transaction, SourceState& state, bool looks);
   Round read_on(store::Transaction& transaction, SourceState& state, bool looks);
+  Round read_on_shards(store::Transaction& transaction, SourceState& state, bool looks);
   Round pull_from_store(store::Transaction& transaction, SourceState& state);
   Round pull_from_plugin(store::Transaction& transaction, SourceState& state, bool looks);
   Round mirror(store::Transaction& transaction, SourceState& state);
@@ -59,6 +60,8 @@ class SourceReader {
   void raise_watermark(store::Transaction& transaction, const SourceState& state, store::Time reached,
                        bool is_at_end) const;
   bool is_idle(std::size_t partition) const;
+  /// As in `SourceState::mirrored_with`.
+  std::string manner(const store::Object& source) const;
 
   Host& host_;
   store::ObjectId id_;

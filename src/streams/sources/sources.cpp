@@ -94,6 +94,7 @@ void apply_types_and_key(Host& host, store::Definition& source) {
     if (std::exchange(column.type, type) != type) column.backfill.clear();
   }
   if (settings.reads_database()) return store::check_time_options(source);
+  if (!settings.shard_key.empty()) source.shard_key = sql::shard_key_named(source, settings.shard_key);
   source.primary_key.clear();
   for (const std::string& name : settings.key) {
     const std::size_t column = require_column(source, name, "key");

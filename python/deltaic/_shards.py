@@ -1,0 +1,116 @@
+"""Holds each shard of a store in a Ray actor, and carries the head's requests and the shards' parcels."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from deltaic import _core
+
+#: What a shard sends to the others in one round goes with its answer up to this size, and is otherwise fetched from
+#: its node by those who need it.
+_BYTES_IN_ANSWER = 64 << 10
+_POLL_SECONDS = 0.1
+
+#: Bytes, or a reference to them in Ray's object store.
+Parcel = Any
+
+
+class Lost(Exception):
+    """A shard's process or node has gone."""
+
+
+class _Actor:
+    def __init__(self) -> None:
+        self._shard = _core.Shard()
+
+    def handle(self, common: bytes, request: bytes, parcels: list[Parcel]) -> tuple[bytes, list[Parcel]]:
+        import ray
+
+        fetched = iter(ray.get([parcel for parcel in parcels if not isinstance(parcel, bytes)]))
+        given = [parcel if isinstance(parcel, bytes) else next(fetched) for parcel in parcels]
+        answer, sent = self._shard.handle(common, request, given)
+        is_small = sum(map(len, sent)) <= _BYTES_IN_ANSWER
+        return answer, [None if not parcel else parcel if is_small else ray.put(parcel) for parcel in sent]
+
+
+def _stores_among(folders: Sequence[str]) -> list[bool]:
+    return [os.path.exists(os.path.join(folder, "catalog.db")) for folder in folders]
+
+
+class Actors:
+    """The actors of one store. They end with this object, or with the process that made it."""
+
+    def __init__(self, folders: list[str]) -> None:
+        try:
+            import ray
+        except ImportError as error:
+            raise ImportError("a store with shards needs Ray; install deltaic[ray]") from error
+        if not ray.is_initialized():
+            ray.init(include_dashboard=False, logging_level="ERROR", log_to_driver=False)
+        self._ray = ray
+        self._folders = folders
+        self._running: dict[int, tuple[Any, str]] = {}
+
+    def start(self, common: bytes, calls: list[tuple[int, bytes, list[Parcel]]]) -> dict[Any, int]:
+        """Sends one round's requests, and returns what `wait` takes."""
+        if any(shard not in self._running for shard, _, _ in calls):
+            self._start_actors()
+        shared = self._ray.put(common) if len(common) > _BYTES_IN_ANSWER else common
+        return {
+            self._running[shard][0].handle.remote(shared, request, parcels): shard for shard, request, parcels in calls
+        }
+
+    def wait(self, pending: dict[Any, int]) -> list[tuple[bytes, list[Parcel]]] | None:
+        """Their replies, or None if some are still at work."""
+        errors = self._ray.exceptions
+        try:
+            return list(self._ray.get(list(pending), timeout=_POLL_SECONDS))
+        except errors.GetTimeoutError:
+            return None
+        except errors.RayError as first:
+            self._ray.wait(list(pending), num_returns=len(pending), timeout=_POLL_SECONDS)
+            lost = [shard for reply, shard in pending.items() if self._has_died(reply)]
+            for shard in lost:
+                self._ray.kill(self._running.pop(shard)[0])
+            cause = f"shard {lost[0]} was lost" if lost else "a parcel of rows was lost"
+            raise Lost(f"{cause} ({type(first).__name__})") from first
+
+    def _has_died(self, reply: Any) -> bool:
+        errors = self._ray.exceptions
+        try:
+            self._ray.get(reply, timeout=0)
+        except (errors.GetTimeoutError, errors.RayTaskError):
+            return False
+        except errors.RayError:
+            return True
+        return False
+
+    def _start_actors(self) -> None:
+        """Puts each shard on a node that has its folder, and of those on the one with the fewest."""
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        ray = self._ray
+        alive = [node for node in ray.nodes() if node["Alive"]]
+        nodes = [node["NodeID"] for node in [node for node in alive if node["Resources"].get("CPU")] or alive]
+
+        def on(node: str, work: Any) -> Any:
+            return ray.remote(work).options(num_cpus=0, scheduling_strategy=NodeAffinitySchedulingStrategy(node, False))
+
+        found = {}
+        looks = {node: on(node, _stores_among).remote(self._folders) for node in nodes if len(nodes) > 1}
+        for node in nodes:
+            try:
+                found[node] = ray.get(looks[node]) if looks else [True] * len(self._folders)
+            except ray.exceptions.RayError:
+                continue  # it has just died
+        if not found:
+            raise Lost("no node of the Ray cluster answers")
+        load = Counter(node for _, node in self._running.values())
+        for shard in range(len(self._folders)):
+            if shard not in self._running:
+                node = min([node for node in found if found[node][shard]] or found, key=load.__getitem__)
+                load[node] += 1
+                self._running[shard] = on(node, _Actor).remote(), node

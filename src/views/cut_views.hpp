@@ -1,0 +1,28 @@
+// What the head does for a view whose plan is cut.
+#pragma once
+
+#include "store/rows/shards.hpp"
+#include "views/view_step.hpp"
+
+namespace deltaic::views {
+
+class Shards : public store::Shards {
+ public:
+  /// Runs the rounds of these steps together. The shards store their parts; the head's are then to be run.
+  virtual void run_rounds(store::Transaction& transaction, const std::vector<ViewStep*>& steps) = 0;
+  /// The same for a run from nothing that ends at the head, and of which nothing is stored. With a `sole`
+  /// shard, no other has a row that matters.
+  virtual void run_once(const store::Transaction& transaction, const store::Kind& kind, ProgramRun& run,
+                        std::optional<std::size_t> sole = {}) = 0;
+};
+
+Shards& shards_of(const store::Transaction& transaction);
+
+/// Whether a view's rows must stay at the head, for a reader that could not follow them elsewhere.
+bool must_stay_at_head(const store::Transaction& transaction, const store::Object& view);
+
+/// Call before a view is built. Notes where the program puts its rows. If they move between the head and the
+/// shards, their history ends.
+void place_rows(store::Transaction& transaction, store::ObjectId view, const ViewProgram& program);
+
+}  // namespace deltaic::views

@@ -1,0 +1,331 @@
+"""A store with shards answers as DuckDB does, or refuses by name. `DELTAIC_RAY=1` runs these on Ray."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import deltaic
+from oracle import Twin, records
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*recomputes a part")
+
+BY_PRODUCT = "SELECT product, sum(amount) AS total, count(*) AS n FROM orders GROUP BY product"
+CHANGES = [
+    "INSERT INTO orders SELECT i % 7, 1000 + i, i % 5, i FROM range(40) r(i)",
+    "DELETE FROM orders WHERE id % 9 = 0",
+    "UPDATE orders SET customer = customer + 1, product = nullif(product, 2) WHERE id % 11 = 0",
+    "UPDATE customers SET region = region + 1 WHERE id % 3 = 0",
+    "UPDATE products SET price = price + 1 WHERE id = 1",
+]
+
+
+def fill(twin):
+    twin.table("orders", "customer INT, id INT, product INT, amount INT, PRIMARY KEY (customer, id)", "customer")
+    twin.table("customers", "id BIGINT PRIMARY KEY, region INT", "id")
+    twin.table("products", "id INT PRIMARY KEY, price INT")
+    twin.run(
+        "INSERT INTO orders SELECT i % 30, i, i % 5, i * 7 % 101 FROM range(300) r(i)",
+        "INSERT INTO customers SELECT i, i % 4 FROM range(25) r(i)",
+        "INSERT INTO products SELECT i, 10 * i FROM range(4) r(i)",
+    )
+    return twin
+
+
+@pytest.fixture
+def shop(sharded):
+    return fill(sharded)
+
+
+def same(twin, query):
+    ours = twin.store.sql(query).fetchall()
+    assert ours == twin.duck.sql(query).fetchall(), query
+    assert ours, query
+
+
+def explain(store, name):
+    return "\n".join(str(cell) for row in store.sql(f"EXPLAIN INCREMENTAL {name}").fetchall() for cell in row)
+
+
+def test_rows_are_spread_and_later_opens_need_no_argument(shop):
+    shop.reopen()
+    shares = shop.store.sql("SELECT rows FROM deltaic_shards() WHERE name = 'orders' ORDER BY shard").fetchall()
+    assert len(shares) == 4 and sum(rows for (rows,) in shares) == 300 and min(shares) > (0,)
+    assert all(Path(f"store/shards/{shard}/catalog.db").exists() for shard in range(4))
+    shop.check("orders")
+    with pytest.raises(deltaic.StoreError, match="has 4 shards; for 2, back it up"):
+        deltaic.open("store", shards=2)
+
+
+@pytest.mark.parametrize(
+    ("query", "cuts"),
+    [
+        ("SELECT customer, sum(amount) AS s FROM orders GROUP BY customer", []),
+        (
+            "SELECT o.id, region, price FROM orders o JOIN customers c ON c.id = customer JOIN products p ON p.id = product",
+            [],
+        ),
+        (BY_PRODUCT, ["the aggregate needs the rows of a key together"]),
+        ("SELECT min(amount) AS a, max(id) AS b, avg(amount) AS c FROM orders", ["the aggregate needs all rows"]),
+        ("SELECT median(amount) AS m, sum(id) AS s FROM orders", ["median cannot be computed in parts"]),
+        ("FROM orders ORDER BY amount DESC, id LIMIT 5 OFFSET 2", ["the top-N needs all rows"]),
+        ("SELECT o.id, region FROM orders o FULL JOIN customers c ON c.id = o.amount", ["the join needs"]),
+        ("SELECT p.id, o.id AS n FROM products p LEFT JOIN orders o ON p.id = o.product", ["the join needs"]),
+        ("SELECT id, rank() OVER (ORDER BY amount) AS r FROM orders", ["the window needs all rows"]),
+        (
+            "WITH RECURSIVE r(n) AS (SELECT 1 UNION SELECT amount FROM r JOIN orders ON id = n) FROM r",
+            ["a recursion runs there"],
+        ),
+    ],
+)
+def test_a_view_is_cut_only_where_it_must_be(shop, query, cuts):
+    shop.view("v", query)
+    shop.view("above", "SELECT count(*) AS n, sum(hash(v) % 1000) AS h FROM v")
+    lines = [line for line in explain(shop.store, "v").splitlines() if line.strip().startswith("cut:")]
+    assert len(lines) == len(cuts) and all(cut in line for cut, line in zip(cuts, lines, strict=True)), lines
+    for change in CHANGES:
+        shop.run(change)
+        assert shop.refresh("v") in ("incremental", "skipped")
+        assert shop.check("v")
+        shop.refresh("above")
+        shop.check("above")
+    shop.reopen()
+    shop.run("DELETE FROM orders WHERE id % 2 = 0")
+    assert shop.refresh("v") == "incremental"
+    assert shop.check("v")
+    assert shop.store.refresh("v", full=True)[-1].strategy == "full"
+    assert shop.check("v")
+    shop.store.sql("CALL compact(); CALL verify()")
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT count(*) FROM orders",
+        "FROM orders ORDER BY amount DESC, id LIMIT 3",
+        "SELECT id FROM orders ORDER BY amount, id LIMIT 3 OFFSET 5",
+        "SELECT string_agg(id::TEXT, ',' ORDER BY id) FROM orders WHERE product = 1",
+        "SELECT list(id) FROM (FROM orders ORDER BY amount, id)",
+        "SELECT count(*) FROM (FROM orders LIMIT 17)",
+        "SELECT region, count(DISTINCT product) FROM orders JOIN customers c ON c.id = customer GROUP BY 1 ORDER BY 1",
+        "SELECT id, (SELECT max(amount) FROM orders WHERE product = p.id) FROM products p ORDER BY id",
+        "SELECT count(*) FROM orders WHERE customer IN (1, 2) AND amount > (SELECT avg(amount) FROM orders)",
+        "SELECT count(*) FROM orders a, orders b WHERE a.customer = 3 AND b.customer = 3",
+        "SELECT p.id, count(o.id) FROM products p LEFT JOIN (FROM orders WHERE customer = 1) o ON product = p.id "
+        "GROUP BY 1 ORDER BY 1",
+        "SELECT count(*) FROM orders WHERE random() < 2",
+        "PIVOT (SELECT product, customer % 2 AS odd, amount FROM orders) ON odd USING sum(amount) ORDER BY product",
+        "SELECT count(*) FROM orders USING SAMPLE 10 ROWS",
+    ],
+)
+def test_plain_queries(shop, query):
+    same(shop, query)
+
+
+def test_a_read_by_key_asks_one_shard(tmp_path, in_process):
+    twin = fill(Twin(tmp_path / "store", shards=4))
+    for query, parameters in [("FROM customers WHERE id = 7", None), ("FROM customers WHERE id = ?", [7])]:
+        in_process.newest.called.clear()
+        assert twin.store.sql(query, parameters).fetchall() == [(7, 3)]
+        assert len(set(in_process.newest.called)) == 1
+    twin.store.close()
+
+
+def test_only_changes_are_exchanged(tmp_path, in_process):
+    def bytes_of_a_refresh(rows):
+        with deltaic.open(tmp_path / str(rows), shards=4) as store:
+            store.sql(f"""CREATE TABLE t WITH (shard_key = 'a') AS SELECT i AS a, i + 1 AS b FROM range({rows}) r(i);
+                CREATE MATERIALIZED VIEW v WITH (p = 1) AS SELECT x.a, y.b FROM t x JOIN t y ON x.b = y.a;
+                UPDATE t SET b = b + 1 WHERE a < 100""")
+            in_process.newest.bytes = 0
+            assert [report.strategy for report in store.refresh()] == ["incremental"]
+            return in_process.newest.bytes
+
+    assert bytes_of_a_refresh(100_000) < 1.5 * bytes_of_a_refresh(1000)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "INSERT INTO customers VALUES (1, 9), (100, 9) ON CONFLICT DO NOTHING",
+        "INSERT INTO customers SELECT i, 9 FROM range(20, 30) r(i) ON CONFLICT DO UPDATE SET region = region + 10",
+        "INSERT OR REPLACE INTO customers VALUES (2, 9), (101, 9)",
+        "MERGE INTO customers c USING products p ON c.id = p.price WHEN MATCHED AND p.id = 1 THEN DELETE "
+        "WHEN MATCHED THEN UPDATE SET region = 7 WHEN NOT MATCHED THEN INSERT VALUES (p.price, 8)",
+        "UPDATE customers SET id = id + 1000 WHERE region = 1 RETURNING id",
+        "UPDATE customers SET region = n FROM (SELECT customer, count(*) n FROM orders GROUP BY 1) WHERE id = customer",
+        "DELETE FROM customers USING orders WHERE customers.id = orders.amount RETURNING region",
+        "INSERT INTO customers SELECT id + 100, region FROM customers RETURNING *",
+        "TRUNCATE customers",
+        "ALTER TABLE customers ADD COLUMN tier INT DEFAULT 3",
+        "ALTER TABLE customers ALTER region TYPE BIGINT",
+    ],
+)
+def test_writes(shop, statement):
+    shop.view("v", "SELECT region, count(*) AS n FROM (FROM customers UNION ALL BY NAME SELECT 0 AS region) GROUP BY 1")
+    ours, theirs = shop.store.sql(statement), shop.duck.sql(statement)
+    if "RETURNING" in statement:
+        assert sorted(ours.fetchall()) == sorted(theirs.fetchall())
+    shop.reopen()
+    shop.check("customers")
+    shop.refresh("v")
+    assert shop.check("v")
+    shop.store.sql("CALL verify()")
+
+
+def test_definitions_change(shop):
+    shop.run(
+        "ALTER TABLE orders RENAME customer TO buyer",
+        "ALTER TABLE orders DROP COLUMN product",
+        "ALTER TABLE orders RENAME TO sales",
+    )
+    shop.run(
+        "CREATE INDEX by_amount ON sales (amount)", "INSERT INTO sales VALUES (3, 1000, 5)", "DROP TABLE customers"
+    )
+    same(shop, "FROM sales WHERE buyer = 3 ORDER BY id")
+    same(shop, "FROM sales WHERE amount = 5 ORDER BY id")
+    shop.store.sql("CREATE OR REPLACE TABLE sales WITH (shard_key = 'id') AS FROM sales")
+    shop.store.sql("CREATE OR REPLACE TABLE products WITH (shard_key = 'id') AS FROM products")
+    same(shop, "FROM sales s JOIN products p USING (id) ORDER BY id")
+    shop.store.sql("CREATE OR REPLACE TABLE sales AS FROM sales")
+    shop.reopen()
+    shop.check("sales")
+    shop.store.sql("CALL verify()")
+
+
+def test_arrow_writes_deltas_and_history(shop):
+    store = shop.store
+    store.sql(
+        "CREATE MATERIALIZED VIEW v WITH (p = 1, refresh = 'on_commit') AS SELECT id, region + 1 AS r FROM customers"
+    )
+    first, rows = store.version, sorted(store.sql("FROM customers").fetchall())
+    with store.subscribe("v") as subscription:
+        assert len(next(subscription).zset) == 25
+        with store.transaction():
+            store.append_table("customers", shop.duck.sql("FROM (VALUES (30, 1), (31, 2)) t(id, region)"))
+            store.apply_zset("customers", shop.duck.sql("FROM (VALUES (31, 2, -1), (1, 1, -1)) t(id, region, _weight)"))
+        assert sorted(next(subscription).zset.fetchall()) == [(1, 2, -1), (30, 2, 1)]
+    delta = store.read_delta("customers", since=first)
+    assert (sorted(delta.zset.fetchall()), delta.deletes.fetchall()) == ([(1, 1, -1), (30, 1, 1)], [(1,)])
+    second = store.version
+    assert store.merge_table("customers", {"id": [0, 2], "region": [0, 5]}, pk="id")
+    assert sorted(store.sql("FROM v").fetchall()) == [(0, 1), (2, 6)]
+    assert sorted(store.read_delta("customers", since=second).upserts.fetchall()) == [(2, 5)]
+    assert sorted(store.sql(f"FROM customers AT (VERSION => {first})").fetchall()) == rows
+    assert not store.merge_table("customers", {"id": [0, 2], "region": [0, 5]}, pk="id")
+    assert {row["name"]: row["rows"] for row in records(store.sql("FROM deltaic_objects()"))}["orders"] == 300
+
+
+def test_a_conflict_on_one_shard_undoes_the_write_on_all(shop):
+    version = shop.store.version
+    with pytest.raises(deltaic.ConflictError, match="customers"):
+        shop.store.sql("INSERT INTO customers SELECT i, 0 FROM range(24, 100) r(i)")
+    with pytest.raises(deltaic.ConflictError), shop.store.transaction():
+        shop.store.sql("DELETE FROM orders; DELETE FROM products; INSERT INTO customers VALUES (200, 0)")
+        shop.store.sql("INSERT INTO customers VALUES (3, 0)")
+    assert shop.store.version == version
+    shop.run(*CHANGES)
+    shop.reopen()
+    for table in ("orders", "customers", "products"):
+        assert shop.check(table)
+    shop.store.sql("CALL verify()")
+
+
+def test_a_reader_keeps_its_epoch(shop):
+    query = "SELECT sum(amount * price) FROM orders JOIN products p ON p.id = product"
+    before = shop.store.sql(query).fetchall()
+    with shop.store.connect() as reader, reader.transaction():
+        assert reader.sql(query).fetchall() == before
+        for change in CHANGES:
+            shop.run(change)
+        shop.store.sql("CALL compact()")
+        assert reader.sql(query).fetchall() == before != shop.store.sql(query).fetchall()
+    same(shop, query)
+
+
+def test_functions_and_the_clock(shop):
+    shop.store.create_function("doubled", lambda n: 2 * n, ["INTEGER"], "INTEGER", version=1)
+    shop.duck.sql("CREATE MACRO doubled(n) AS 2 * n")
+    shop.set_clock("2026-01-10")
+    shop.view("f", "SELECT customer, sum(doubled(amount)) AS s FROM orders GROUP BY 1")
+    shop.view("c", "SELECT id FROM orders WHERE DATE '2026-01-01' + amount > current_date")
+    shop.run(*CHANGES)
+    shop.set_clock("2026-02-10")
+    for name in "fc":
+        assert shop.refresh(name) == "incremental"
+        assert shop.check(name)
+    same(shop, "SELECT sum(doubled(amount)) FROM orders")
+
+
+@pytest.mark.parametrize(
+    ("statement", "refusal"),
+    [
+        ("CREATE TABLE t (a INT PRIMARY KEY, b INT) WITH (shard_key = 'b')", "primary key must contain the shard_key"),
+        ("CREATE TABLE t (a INT) WITH (shard_key = 'b')", "b, which is not one of its columns"),
+        ("CREATE UNIQUE INDEX u ON orders (id)", "unique index u must contain the shard_key"),
+        ("ALTER TABLE orders SET (shard_key = 'id')", "cannot be altered"),
+        ("CREATE TABLE t (a INT, b INT) WITH (shard_key = 'b'); ALTER TABLE t DROP b", "shard_key"),
+        (
+            "CREATE TABLE t (a TIMESTAMP) WITH (shard_key = 'a', event_time = 'a', expire_after = '1 day')",
+            "expire_after",
+        ),
+        ("CREATE SOURCE s (a INT) FROM 'in/*.csv' WITH (shard_key = 'a', key = 'a')", "not supported with a key"),
+    ],
+)
+def test_refusals(shop, statement, refusal):
+    with pytest.raises(deltaic.Error, match=refusal):
+        shop.store.sql(statement)
+    shop.run(*CHANGES)
+    shop.check("orders")
+
+
+def test_a_model_is_defined_with_and_without_shards(cluster):
+    table = "CREATE TABLE t (a INT, b INT{}) WITH (shard_key = 'a')"
+    for shards in (None, 3):
+        with deltaic.open(f"store{shards}", shards=shards) as store:
+            store.define(table.format(""))
+            store.define("CREATE MATERIALIZED VIEW v AS SELECT b, count(*) AS n FROM t GROUP BY b")
+            store.sql(f"CREATE SINK out FROM v TO '{shards}.jsonl'")
+            for rows in (10, 20):
+                store.define(table.format(", c INT"))
+                store.sql(f"INSERT INTO t SELECT i, i % 2, 0 FROM range({rows}) r(i); REFRESH")
+            query = f"SELECT b, n FROM '{shards}.jsonl' GROUP BY ALL HAVING sum(_weight) = 1 ORDER BY b"
+            assert store.sql(query).fetchall() == store.sql("FROM v ORDER BY b").fetchall() == [(0, 15), (1, 15)]
+
+
+@pytest.mark.parametrize(("before", "after"), [(4, None), (4, 7), (4, 1), (None, 3)])
+def test_a_backup_is_restored_with_any_number_of_shards(tmp_path, cluster, before, after):
+    twin = fill(Twin(tmp_path / "store", shards=before))
+    twin.view("v", BY_PRODUCT)
+    twin.view("w", "SELECT region, sum(total) AS s FROM v JOIN customers ON id = product GROUP BY 1")
+    twin.run(CHANGES[0])
+    version = twin.store.backup("backup")
+    twin.store.sql("DELETE FROM orders")
+    twin.store.close()
+    shutil.rmtree("store")
+    if after:
+        assert deltaic.restore("backup", "store", shards=after) >= version
+    else:
+        Path("backup").rename("store")
+    twin.reopen()
+    assert twin.store.sql("SELECT count(DISTINCT shard) FROM deltaic_shards()").fetchall() == [(after or before,)]
+    twin.store.refresh()
+    twin.run(*CHANGES[1:])
+    assert {report.strategy for report in twin.store.refresh()} == {"incremental"}
+    for name in ("orders", "v", "w"):
+        assert twin.check(name)
+    same(twin, "FROM orders WHERE customer = 5 ORDER BY id")
+    twin.store.sql("CALL verify()")
+    twin.store.close()
+
+
+def test_a_lost_folder_is_named_and_nothing_is_answered_from_the_rest(shop):
+    shop.store.close()
+    Path("store/shards/2").rename("away")
+    with deltaic.open("store") as store:
+        for statement in ("SELECT sum(id) FROM orders", "INSERT INTO orders SELECT i, -1, 0, 0 FROM range(30) r(i)"):
+            with pytest.raises(deltaic.StoreError, match="shard 2: there is no store in"):
+                store.sql(statement)
+    Path("away").rename("store/shards/2")
+    shop.reopen()
+    assert shop.check("orders")
