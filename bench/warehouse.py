@@ -13,6 +13,8 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+import duckdb
+
 import deltaic
 from measure import check_same, connect_duckdb, header, row, seconds
 
@@ -37,6 +39,17 @@ LOTS = 1000
 
 def megabytes(path: Path) -> float:
     return sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file()) / 1e6
+
+
+def read_query(duck: duckdb.DuckDBPyConnection, file: Path) -> str:
+    """Ties at a final LIMIT are broken by the other columns, so that there is one right answer."""
+    query = file.read_text().strip().rstrip(";").strip()
+    limit = re.search(r"LIMIT\s+\d+$", query, re.IGNORECASE)
+    if not limit:
+        return query
+    every_column = ", ".join(str(i + 1) for i in range(len(duck.sql(query).columns)))
+    is_ordered = re.search(r"ORDER\s+BY(?:[^()]|\((?:[^()]|\([^()]*\))*\))*$", query, re.IGNORECASE)
+    return f"{query[: limit.start()]}{',' if is_ordered else 'ORDER BY'} {every_column} {limit[0]}"
 
 
 class Warehouse:
@@ -75,16 +88,6 @@ class Warehouse:
         theirs = seconds(self.duck.execute, script + "COMMIT")
         return seconds(self.store.sql, script + "COMMIT", tables=given), theirs
 
-    def read_query(self, file: Path) -> str:
-        """Ties at a final LIMIT are broken by the other columns, so that there is one right answer."""
-        query = file.read_text().strip().rstrip(";").strip()
-        limit = re.search(r"LIMIT\s+\d+$", query, re.IGNORECASE)
-        if not limit:
-            return query
-        every_column = ", ".join(str(i + 1) for i in range(len(self.duck.sql(query).columns)))
-        is_ordered = re.search(r"ORDER\s+BY(?:[^()]|\((?:[^()]|\([^()]*\))*\))*$", query, re.IGNORECASE)
-        return f"{query[: limit.start()]}{',' if is_ordered else 'ORDER BY'} {every_column} {limit[0]}"
-
     def recompute(self, queries: Iterable[tuple[str, str]]) -> float:
         return sum(seconds(self.duck.execute, f"CREATE OR REPLACE TEMP TABLE {name} AS {it}") for name, it in queries)
 
@@ -94,7 +97,7 @@ def report(warehouse: Warehouse, files: list[Path], rounds: int) -> None:
         row(label, ours * unit, theirs * unit, theirs / ours)
 
     store, folder = warehouse.store, warehouse.folder
-    views = {f"v{file.stem}": warehouse.read_query(file) for file in files}
+    views = {f"v{file.stem}": read_query(warehouse.duck, file) for file in files}
     header("Work", "Deltaic", "DuckDB", "DuckDB over Deltaic")
     compare("loading the tables, s", *warehouse.load_times)
     compare("the tables on disk, MB", megabytes(folder / "store"), megabytes(folder / "peer.duckdb"))

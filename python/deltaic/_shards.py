@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from deltaic import _core
@@ -18,7 +18,7 @@ _POLL_SECONDS = 0.1
 Parcel = Any
 
 
-class Lost(Exception):
+class LostError(Exception):
     """A shard's process or node has gone."""
 
 
@@ -37,7 +37,7 @@ class _Actor:
 
 
 def _stores_among(folders: Sequence[str]) -> list[bool]:
-    return [os.path.exists(os.path.join(folder, "catalog.db")) for folder in folders]
+    return [Path(folder, "catalog.db").exists() for folder in folders]
 
 
 class Actors:
@@ -76,7 +76,7 @@ class Actors:
             for shard in lost:
                 self._ray.kill(self._running.pop(shard)[0])
             cause = f"shard {lost[0]} was lost" if lost else "a parcel of rows was lost"
-            raise Lost(f"{cause} ({type(first).__name__})") from first
+            raise LostError(f"{cause} ({type(first).__name__})") from first
 
     def _has_died(self, reply: Any) -> bool:
         errors = self._ray.exceptions
@@ -107,7 +107,7 @@ class Actors:
             except ray.exceptions.RayError:
                 continue  # it has just died
         if not found:
-            raise Lost("no node of the Ray cluster answers")
+            raise LostError("no node of the Ray cluster answers")
         load = Counter(node for _, node in self._running.values())
         for shard in range(len(self._folders)):
             if shard not in self._running:

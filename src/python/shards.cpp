@@ -39,7 +39,7 @@ auto call_cluster(const Call& call) {
       throw Interrupted("interrupted");
     }
     const std::string message = nb::str(error.value()).c_str();
-    if (error.matches(module.attr("Lost"))) throw ShardLost(message);
+    if (error.matches(module.attr("LostError"))) throw ShardLost(message);
     throw StoreError(message);
   }
 }

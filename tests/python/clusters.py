@@ -11,7 +11,7 @@ ON_RAY = os.environ.get("DELTAIC_RAY") == "1"
 
 
 class InProcess:
-    """Stands in for `deltaic._shards.Actors`. `before(shard)` and `after(shard)` may raise `Lost` to end a shard."""
+    """Stands in for `deltaic._shards.Actors`. `before(shard)` and `after(shard)` may raise `LostError` to end a shard."""
 
     newest = None
 
@@ -29,7 +29,7 @@ class InProcess:
                 self.before(number)
                 answer, sent = shard.handle(common, request, parcels)
                 self.after(number)
-            except _shards.Lost:
+            except _shards.LostError:
                 del self.shards[number], shard
                 raise
             self.bytes += len(request) + len(answer) + sum(map(len, sent))

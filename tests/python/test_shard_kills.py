@@ -16,7 +16,7 @@ import pytest
 import clusters
 import deltaic
 import shard_writer
-from deltaic._shards import Lost
+from deltaic._shards import LostError
 from shard_writer import OBJECTS, whole_epochs, write_epoch
 
 KILLS = int(os.environ.get("DELTAIC_KILLS", "3"))
@@ -36,7 +36,7 @@ def lose_at(number):
 
     def hook(shard):
         if next(calls) == number:
-            raise Lost(f"shard {shard} was lost")
+            raise LostError(f"shard {shard} was lost")
 
     return hook
 
@@ -147,7 +147,8 @@ def test_actors_nodes_and_the_driver_are_killed_on_ray(ledger):
                     writer = Writer(nodes.address)
                 assert whole_epochs(reader) == acknowledged
                 for _ in range(2):
-                    assert writer.finish_epoch()[0] == (acknowledged := acknowledged + 1) == whole_epochs(reader)
+                    acknowledged += 1
+                    assert writer.finish_epoch()[0] == acknowledged == whole_epochs(reader)
         finally:
             writer.kill()
     print(f"{dict(kills)} at {min(KILLS, stages)} of {stages} stages; {acknowledged} epochs")

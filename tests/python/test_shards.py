@@ -62,7 +62,7 @@ def test_rows_are_spread_and_later_opens_need_no_argument(shop):
     [
         ("SELECT customer, sum(amount) AS s FROM orders GROUP BY customer", []),
         (
-            "SELECT o.id, region, price FROM orders o JOIN customers c ON c.id = customer JOIN products p ON p.id = product",
+            "SELECT region, price FROM orders JOIN customers c ON c.id = customer JOIN products p ON p.id = product",
             [],
         ),
         (BY_PRODUCT, ["the aggregate needs the rows of a key together"]),

@@ -67,12 +67,12 @@ def check_plot(twin, name, updates):
     assert has_values(seen[1]), name
 
 
-@pytest.mark.parametrize("shards", [None, 4])
+@pytest.mark.parametrize("shards", [None, 4], ids=["alone", "shards"])
 @pytest.mark.parametrize("suite", SUITES)
 def test_suite(tmp_path, suite, shards, cluster):
     """Every other view is defined while the tables are empty, so its joins are ordered by their shape alone."""
     if shards and suite == "tpcds" and "DELTAIC_RAY" not in os.environ:
-        pytest.skip("it is a long form; set DELTAIC_RAY=1")
+        pytest.skip("it is a long form; set DELTAIC_RAY to 1, or to 0 for shards in this process")
     scale, count = SUITES[suite]
     files = sorted((Path(os.environ["DELTAIC_QUERIES"]) / suite).glob("*.sql"))
     assert len(files) == count
