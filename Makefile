@@ -96,7 +96,7 @@ bench: build build/datachain/bin/datachain build/dbt/installed
 	python bench/warehouse.py tpch
 	python bench/warehouse.py tpch --also customer part
 	python bench/warehouse.py tpcds
-	python bench/shards.py
+	PYTHONPATH=$(PYTHONPATH):$(CURDIR)/tests/python python bench/shards.py
 	python bench/nexmark.py
 	python bench/peers.py
 	python bench/builder.py

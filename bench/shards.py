@@ -13,9 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-import ray
-
 import deltaic
+from clusters import private_ray
 from deltaic import _core, _shards
 from measure import check_same, connect_duckdb, header, row, seconds
 from warehouse import read_query
@@ -54,6 +53,8 @@ class MeteredActors(_shards.Actors):
 
 def usage() -> tuple[list[float], int]:
     """The processor time so far of the head and then of each shard, and the bytes."""
+    import ray
+
     shards = ray.get([actor.usage.remote() for actor, _ in MeteredActors.running.values()])
     return [time.process_time(), *(used for used, _ in shards)], sum(count for _, count in shards)
 
@@ -173,7 +174,8 @@ def main() -> None:
     parser.add_argument("--shards", type=int, nargs="+", default=[1, 2, 4, 8])
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     args = parser.parse_args()
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    import ray
+
     ray.init(address="local", include_dashboard=False, logging_level="ERROR", log_to_driver=False)
     _shards.Actors, _shards._Actor = MeteredActors, MeteredActor
     if ways := [way for way in ("files", "sql") if way in args.only]:
@@ -189,4 +191,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with private_ray():
+        main()

@@ -2,16 +2,29 @@
 
 import contextlib
 import os
+import tempfile
 import weakref
+from pathlib import Path
+from unittest import mock
 
 from deltaic import _core, _shards
 
 #: With this, every test of shards runs on Ray.
 ON_RAY = os.environ.get("DELTAIC_RAY") == "1"
+# This keeps Ray on loopback, whatever its name says. Ray reads it when it is imported.
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+
+
+@contextlib.contextmanager
+def private_ray():
+    """A Ray that starts in here reports to nobody. Without that file, it would ask the clouds' metadata services."""
+    with tempfile.TemporaryDirectory() as home, mock.patch.dict(os.environ, HOME=home, RAY_USAGE_STATS_ENABLED="0"):
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        yield
 
 
 class InProcess:
-    """Stands in for `deltaic._shards.Actors`. `before(shard)` and `after(shard)` may raise `LostError` to end a shard."""
+    """Stands in for `deltaic._shards.Actors`. Its hooks `before` and `after` end a shard by raising `LostError`."""
 
     newest = None
 
@@ -46,7 +59,6 @@ class RayNodes:
     def __init__(self):
         from ray.cluster_utils import Cluster
 
-        os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
         # A dead node is otherwise noticed only after many seconds.
         checks = {"health_check_initial_delay_ms": 1000, "health_check_period_ms": 500}
         self.cluster = Cluster()
@@ -72,9 +84,10 @@ class RayNodes:
 def ray_nodes():
     import ray
 
-    nodes = RayNodes()
-    try:
-        yield nodes
-    finally:
-        ray.shutdown()
-        nodes.cluster.shutdown()
+    with private_ray():
+        nodes = RayNodes()
+        try:
+            yield nodes
+        finally:
+            ray.shutdown()
+            nodes.cluster.shutdown()

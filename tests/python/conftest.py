@@ -50,6 +50,12 @@ def joined_ray():
 
 
 @pytest.fixture
+def private_ray():
+    with clusters.private_ray():
+        yield
+
+
+@pytest.fixture
 def in_process(monkeypatch):
     """Keeps shards in this process. Its `newest` has those of the store that was opened last."""
     monkeypatch.setattr("deltaic._shards.Actors", clusters.InProcess)

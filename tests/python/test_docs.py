@@ -21,7 +21,7 @@ def pages_with(language):
 
 
 @pages_with("python")
-def test_python_examples(page, capsys):
+def test_python_examples(page, capsys, in_process):
     names = {}
     for code, output in examples(page, "python"):
         exec(compile(code, str(page), "exec"), names)

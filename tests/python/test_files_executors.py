@@ -75,8 +75,7 @@ def test_a_failure_or_a_death_costs_only_its_record(store, batch_size):
     assert "ZeroDivisionError" in rejects[9] and "cannot use the store" in rejects[30]
 
 
-def test_ray_gives_the_full_result_although_a_worker_is_killed(store, monkeypatch):
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+def test_ray_gives_the_full_result_although_a_worker_is_killed(store, private_ray):
     here = Path.cwd()
 
     def number(file) -> int:

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
+import clusters
 import deltaic
+import projects
 from oracle import Twin, records
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*recomputes a part")
@@ -329,3 +331,15 @@ def test_a_lost_folder_is_named_and_nothing_is_answered_from_the_rest(shop):
     Path("away").rename("store/shards/2")
     shop.reopen()
     assert shop.check("orders")
+
+
+@pytest.mark.skipif(clusters.ON_RAY, reason="it starts a cluster of its own")
+def test_the_command_runs_a_project_on_a_local_ray(private_ray, in_process):
+    script = """CREATE SOURCE s (a INT, b INT) FROM 'in/' WITH (shard_key = 'a');
+                CREATE MATERIALIZED VIEW v AS SELECT b, count(*) AS n FROM s GROUP BY b;
+                CREATE TEST few AS FROM v WHERE n > 50"""
+    for name in "xy":
+        projects.put(f"p/in/{name}.csv", "a,b\n" + "".join(f"{n},{n % 2}\n" for n in range(10)))
+    projects.run(script, "--shards", "2")
+    assert projects.stored("FROM v ORDER BY b") == [(0, 10), (1, 10)]
+    assert projects.stored("SELECT count(*) FROM deltaic_shards() WHERE name = 's' AND rows > 0") == [(2,)]
