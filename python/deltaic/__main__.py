@@ -16,6 +16,8 @@ def main() -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # Standard output is for the program's results, and Ray would print its news there.
+    sys.stdout = sys.stderr
     program = ctypes.CDLL(str(Path(_core.__file__).with_name("libcommand.so")))
     words = [b"deltaic", *map(os.fsencode, sys.argv[1:])]
     sys.exit(program.deltaic_command(len(words), (ctypes.c_char_p * (len(words) + 1))(*words)))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import threading
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +42,22 @@ def _stores_among(folders: Sequence[str]) -> list[bool]:
     return [Path(folder, "catalog.db").exists() for folder in folders]
 
 
+def _join_or_start(ray: Any) -> None:
+    """On a thread that never ends, since a local cluster ends with the thread that started it."""
+    outcome: Future[object] = Future()
+
+    def keep() -> None:
+        try:
+            outcome.set_result(ray.init(include_dashboard=False, logging_level="ERROR", log_to_driver=False))
+        except Exception as error:
+            outcome.set_exception(error)
+        else:
+            threading.Event().wait()
+
+    threading.Thread(target=keep, name="deltaic-ray", daemon=True).start()
+    outcome.result()
+
+
 class Actors:
     """The actors of one store. They end with this object, or with the process that made it."""
 
@@ -49,7 +67,7 @@ class Actors:
         except ImportError as error:
             raise ImportError("a store with shards needs Ray; install deltaic[ray]") from error
         if not ray.is_initialized():
-            ray.init(include_dashboard=False, logging_level="ERROR", log_to_driver=False)
+            _join_or_start(ray)
         self._ray = ray
         self._folders = folders
         self._running: dict[int, tuple[Any, str]] = {}

@@ -173,7 +173,7 @@ void Connection::run_statement(const Body& body) {
     if (session_.confinement != nullptr) refuse_changed_connectors(*transaction_, *before);
     if (checks_readers_ && !views::affected_since(*transaction_, *before).empty())
       streams::check_change(host(), *transaction_, *before);
-    if (transaction_->member().is_head()) database_->head().catch_up(*transaction_);
+    store::tell_shards(*transaction_);
     if (in_transaction()) compact_between_statements(*transaction_, *before);
   }
   // A commit checks for itself.
@@ -320,7 +320,12 @@ store::Version Connection::version() {
 }
 
 void Connection::start() {
-  transaction_ = std::make_unique<store::Transaction>(storage(), client_);
+  auto started = std::make_unique<store::Transaction>(storage(), client_);
+  if (started->base().epoch != 0) {
+    throw StoreError(storage().folder().string() + " is one shard of a store; open " +
+                     storage().folder().parent_path().parent_path().string());
+  }
+  transaction_ = std::move(started);
   session_.show(transaction_.get());
 }
 

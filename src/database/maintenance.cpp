@@ -3,26 +3,15 @@
 #include "database/result_builder.hpp"
 #include "operators/spare_results.hpp"
 #include "store/upkeep/compaction.hpp"
-#include "store/upkeep/folding.hpp"
 #include "store/upkeep/verification.hpp"
 
 namespace deltaic::database {
 
 namespace {
 
-/// A commit applies retention to each object that it has. Dropped columns go from the changelog too, unless a
-/// reader may still know them.
 void trim_history(Connection& connection) {
-  const bool has_older_readers = connection.storage().journal().has_older_readers();
   store::Transaction transaction(connection.storage(), connection.client());
-  std::vector<store::RewrittenChange> rewritten;
-  for (const auto& [id, object] : transaction.base().objects) {
-    if (!store::has_rows(object->category())) continue;
-    const auto is_due = [&contents = object->contents, has_older_readers](const store::Piece& piece) {
-      return !has_older_readers && store::has_dropped_column(contents, piece);
-    };
-    store::rewrite_taken_rows(transaction, id, is_due, rewritten);
-  }
+  const auto rewritten = store::rewrite_without_dropped_columns(transaction);
   connection.storage().journal().await(connection.committer().stage(transaction, rewritten));
 }
 

@@ -19,7 +19,11 @@ class Cutter {
 
  public:
   Cutter(Builder& build, Guesses& guesses, const store::Member& member)
-      : build_(build), guesses_(guesses), member_(member), joins_(build, guesses, member.shards) {}
+      : build_(build), guesses_(guesses), member_(member), joins_(build, guesses, member.shards) {
+    std::as_const(build.plan()).for_each_node([&](const Node& node) {
+      wants_sizes_ |= node.as<Join>() != nullptr || node.as<AsofJoin>() != nullptr;
+    });
+  }
 
   void visit(SharedPlan& shared) { shared_[&shared] = visit(shared.root); }
 
@@ -42,8 +46,9 @@ class Cutter {
     const Node& node = *path.back();
     const Scan& scan = *node.as<Scan>();
     const store::Object& table = *scan.table;
-    Placement at{.rows = std::max(
-                     1.0, guesses_.size_of(*top, rows_if_empty(table.definition->is_split ? 2 : 0)).rows)};
+    Placement at;
+    if (wants_sizes_)
+      at.rows = std::max(1.0, guesses_.size_of(*top, rows_if_empty(table.definition->is_split ? 2 : 0)).rows);
     if (!table.definition->is_split) {
       // A copy has neither the ids nor the files of its original's rows.
       const bool is_alike =
@@ -192,21 +197,25 @@ class Cutter {
     return at;
   }
 
+  double count_groups(const Columns& key, double rows) {
+    return wants_sizes_ ? joins_.count_groups(key, rows) : 1;
+  }
+
   Placement place(Distinct& distinct, Node& node, Placements& inputs) {
     Placement at = grouped(node, inputs[0], distinct.keys, "DISTINCT");
-    at.rows = joins_.count_groups(distinct.keys, at.rows);
+    at.rows = count_groups(distinct.keys, at.rows);
     return at;
   }
 
   Placement place(Aggregate& aggregate, Node& node, Placements& inputs) {
     Placement at = grouped(node, inputs[0], aggregate.keys, "the aggregate");
-    at.rows = joins_.count_groups(aggregate.keys, at.rows);
+    at.rows = count_groups(aggregate.keys, at.rows);
     return at;
   }
 
   Placement place(TopN& top, Node& node, Placements& inputs) {
     Placement at = grouped(node, inputs[0], top.partition, "the top-N");
-    at.rows = std::min(at.rows, joins_.count_groups(top.partition, at.rows) * static_cast<double>(top.limit));
+    at.rows = std::min(at.rows, count_groups(top.partition, at.rows) * static_cast<double>(top.limit));
     return at;
   }
 
@@ -250,6 +259,8 @@ class Cutter {
   Guesses& guesses_;
   store::Member member_;
   JoinPlacer joins_;
+  /// Only joins do, and a guess costs a call to a shard.
+  bool wants_sizes_ = false;
   std::map<const SharedPlan*, Placement> shared_;
 };
 

@@ -3,6 +3,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <csignal>
+
 #include "bindings.hpp"
 
 namespace deltaic::python {
@@ -44,12 +46,21 @@ auto call_cluster(const Call& call) {
   }
 }
 
+/// Ray takes these signals when it starts, and would end the process on one that we can handle.
+nb::object make_actors(const nb::module_& module, const std::vector<std::filesystem::path>& folders) {
+  constexpr std::array kOurs{SIGTERM, SIGBUS};
+  std::array<struct sigaction, kOurs.size()> handlers{};
+  for (std::size_t i = 0; i < kOurs.size(); ++i) sigaction(kOurs[i], nullptr, &handlers[i]);
+  nb::object actors = module.attr("Actors")(std::vector<std::string>(folders.begin(), folders.end()));
+  for (std::size_t i = 0; i < kOurs.size(); ++i) sigaction(kOurs[i], &handlers[i], nullptr);
+  return actors;
+}
+
 class PythonCluster final : public Cluster {
  public:
   explicit PythonCluster(const std::vector<std::filesystem::path>& folders)
-      : actors_(call_cluster([&](const nb::module_& module) {
-          return held(module.attr("Actors")(std::vector<std::string>(folders.begin(), folders.end())));
-        })) {}
+      : actors_(call_cluster([&](const nb::module_& module) { return held(make_actors(module, folders)); })) {
+  }
 
   std::vector<Reply> call(const std::string& common, const std::vector<Call>& calls,
                           const std::function<void()>& while_waiting) override {

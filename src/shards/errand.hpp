@@ -31,6 +31,8 @@ struct Workplace {
   streams::Host host;
   /// The head's time, for the job that is starting.
   store::Time now = store::kNoTime;
+  /// Its next commit is that of `compact`.
+  bool is_compacting = false;
   std::map<store::ObjectId, Compiled> programs;
   std::map<store::ObjectId, std::shared_ptr<OpenSource>> sources;
 };

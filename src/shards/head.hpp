@@ -12,9 +12,7 @@ class Head final : public streams::Shards {
   Head(store::Storage& storage, duckdb::DatabaseInstance& duckdb);
 
   // definitions.cpp
-  /// Gives the shards the definitions, and the rows of copied tables, that have changed since they last got
-  /// them. A job that writes does so first; one that reads relies on it.
-  void catch_up(store::Transaction& transaction);
+  void catch_up(store::Transaction& transaction) override;
   /// Gives a store that has no objects this many shards.
   void create(store::Transaction& transaction, std::size_t shards);
   /// Makes the shards' part durable. The head's commit must be next.

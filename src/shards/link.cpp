@@ -25,7 +25,7 @@ namespace deltaic::shards {
 namespace {
 
 std::uint64_t random_name() {
-  std::random_device source;
+  thread_local std::random_device source;
   return std::uniform_int_distribution<std::uint64_t>(1, INT64_MAX)(source);
 }
 
@@ -174,11 +174,15 @@ std::vector<Cluster::Reply> Link::call(const store::Transaction& transaction, Ro
   {
     const std::lock_guard lock(states_mutex_);
     if (const store::ObjectPtr note = shards_note(transaction.base())) state_of(note);
-    round.common.live_jobs.assign(live_jobs_.begin(), live_jobs_.end());
+    round.common.live_jobs.clear();
+    for (const auto& [job, next] : live_jobs_) round.common.live_jobs.push_back(job);
     for (Request request : round.requests) {
       request.committed = committed[request.shard];
       for (const State& state : states_) {
         if (state.epochs.size() == shards) request.live_epochs.push_back(state.epochs[request.shard]);
+      }
+      for (const auto& [job, next] : live_jobs_) {
+        if (next.size() == shards) request.live_epochs.push_back(next[request.shard]);
       }
       calls.push_back({request.shard, request.encode(), round.parcels[calls.size()]});
     }
@@ -226,6 +230,7 @@ Job::Job(Link& link, const store::Transaction& transaction, Task task, std::stri
       transaction_(transaction),
       note_(shards_note(*transaction.savepoint())),
       from_(epochs_in(note_)),
+      next_(from_.size()),
       common_{.job = random_name(), .task = task, .sole = sole},
       opening_(std::move(opening)),
       post_(std::make_shared<store::Post>(transaction.member(), sole)),
@@ -233,7 +238,7 @@ Job::Job(Link& link, const store::Transaction& transaction, Task task, std::stri
       parcels_(from_.size()) {
   const std::lock_guard lock(link.states_mutex_);
   link.state_of(note_);
-  link.live_jobs_.insert(common_.job);
+  link.live_jobs_[common_.job] = {};
 }
 
 Job::~Job() {
@@ -244,7 +249,9 @@ Job::~Job() {
 void Job::let_write(store::Transaction& transaction) {
   transaction.prepare_to_write();
   writing_ = &transaction;
-  common_.next = random_name();
+  std::ranges::generate(next_, random_name);
+  const std::lock_guard lock(link_.states_mutex_);
+  link_.live_jobs_[common_.job] = next_;
 }
 
 std::vector<std::size_t> Job::involved() const {
@@ -269,6 +276,7 @@ std::vector<std::string> Job::round(const std::vector<std::size_t>& shards, bool
     round.requests.push_back({.shard = shard,
                               .begins = begins,
                               .from = from_[shard],
+                              .next = next_[shard],
                               .parcel = letters.emplace_back(post_->seal(shard))});
     round.parcels.push_back(std::exchange(parcels_[shard], {}));
   }
@@ -286,7 +294,7 @@ std::vector<std::string> Job::round(const std::vector<std::size_t>& shards, bool
 void Job::take_over(const std::vector<std::size_t>& shards, const std::vector<Answer>& answers) {
   Epochs epochs = epochs_in(shards_note(*writing_->savepoint()));
   for (const std::size_t shard : shards) {
-    if (std::exchange(epochs[shard], common_.next) != from_[shard])
+    if (std::exchange(epochs[shard], next_[shard]) != from_[shard])
       throw QueryError("a store with shards cannot be written from inside another write");
   }
   link_.set_epochs(*writing_, epochs, link_.sent(*writing_));

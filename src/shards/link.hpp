@@ -65,7 +65,8 @@ class Link {
 
   std::mutex states_mutex_;
   std::vector<State> states_;
-  std::set<std::uint64_t> live_jobs_;
+  /// Each with the states that it will end in, if it writes.
+  std::map<std::uint64_t, Epochs> live_jobs_;
   /// That of the commit on which `start_anew` has built.
   std::optional<std::uint64_t> blank_sequence_;
 };
@@ -105,6 +106,7 @@ class Job {
   /// It keeps the shards from forgetting the states that the job started from.
   store::ObjectPtr note_;
   Epochs from_;
+  Epochs next_;
   Common common_;
   std::string opening_;
   std::shared_ptr<store::Post> post_;

@@ -54,7 +54,6 @@ std::string Common::encode() const {
   out.bytes(body);
   out.number(is_last ? 1 : 0);
   out.optional_number(sole);
-  out.number(next);
   write_numbers(out, live_jobs);
   return out.finish();
 }
@@ -74,13 +73,12 @@ Common Common::decode(std::string_view bytes) {
           in.bytes(),
           in.flag(),
           in.optional_number(),
-          in.number(),
           read_numbers(in)};
 }
 
 std::string Request::encode() const {
   store::RecordWriter out;
-  for (const std::uint64_t number : {std::uint64_t{shard}, std::uint64_t{begins}, from, committed})
+  for (const std::uint64_t number : {std::uint64_t{shard}, std::uint64_t{begins}, from, next, committed})
     out.number(number);
   write_numbers(out, live_epochs);
   out.bytes(parcel);
@@ -89,7 +87,7 @@ std::string Request::encode() const {
 
 Request Request::decode(std::string_view bytes) {
   store::RecordReader in(bytes);
-  return {in.number(), in.flag(), in.number(), in.number(), read_numbers(in), in.bytes()};
+  return {in.number(), in.flag(), in.number(), in.number(), in.number(), read_numbers(in), in.bytes()};
 }
 
 std::string Answer::encode() const {

@@ -11,7 +11,7 @@
 
 namespace deltaic::shards {
 
-/// Chosen at random. Zero is a shard that has nothing.
+/// Chosen at random, and so each shard's own. Zero is a shard that has nothing.
 using Epoch = std::uint64_t;
 using Epochs = std::vector<Epoch>;
 
@@ -48,8 +48,6 @@ struct Common {
   std::string_view body;
   bool is_last = false;
   std::optional<std::size_t> sole;
-  /// The name of the state after the last round of a job that writes.
-  Epoch next = 0;
   /// A shard forgets all other jobs.
   std::vector<std::uint64_t> live_jobs;
 
@@ -63,6 +61,8 @@ struct Request {
   std::size_t shard = 0;
   bool begins = false;
   Epoch from = 0;
+  /// The name of the state after the last round of a job that writes.
+  Epoch next = 0;
   /// As of the head's last commit. A writer's request takes a shard back to it.
   Epoch committed = 0;
   /// It forgets all other states.

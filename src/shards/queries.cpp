@@ -140,6 +140,7 @@ class PartFinder {
     const bool is_top_n = op->type == LOGICAL_LIMIT && op->children[0]->type == LOGICAL_ORDER_BY &&
                           !op->children[0]->HasProjectionMap();
     if (!can_run_anywhere(*op, {}) || (has_order(*op) && !is_top_n)) {
+      if (op->type == LOGICAL_FILTER) sink_portable_conditions(*op);
       for (Owner& child : op->children) cut(child, root);
       return;
     }
@@ -173,6 +174,20 @@ class PartFinder {
           !(*expression)->HasParameter() && (*expression)->GetReturnType().id() != duckdb::LogicalTypeId::BIT;
     });
     return is_so;
+  }
+
+  /// Gives those of a filter's conditions that any member can test a filter of their own below it.
+  static void sink_portable_conditions(LogicalOperator& filter) {
+    auto below = duckdb::make_uniq<duckdb::LogicalFilter>();
+    duckdb::vector<plan::Expr> staying;
+    for (plan::Expr& condition : filter.expressions) {
+      duckdb::LogicalFilter alone(condition->Copy());
+      (has_portable_expressions(alone) ? below->expressions : staying).push_back(condition->Copy());
+    }
+    if (below->expressions.empty() || staying.empty()) return;
+    filter.expressions = std::move(staying);
+    below->AddChild(std::move(filter.children[0]));
+    filter.children[0] = std::move(below);
   }
 
   bool can_run_anywhere(LogicalOperator& op, std::vector<duckdb::TableIndex> ctes) const {
@@ -279,7 +294,7 @@ void cut_query(duckdb::OptimizerExtensionInput& input, Owner& root) {
   store::Transaction& transaction = session->transaction();
   PartFinder finder(input.optimizer.binder, transaction);
   if (!finder.reads_shards(*root)) return;
-  sql::called_by_duckdb([&] { dynamic_cast<Head&>(views::shards_of(transaction)).catch_up(transaction); });
+  sql::called_by_duckdb([&] { store::tell_shards(transaction); });
   plan::prepare_plan(input.optimizer.binder, root);
   finder.cut(root, root);
   root->ResolveOperatorTypes();

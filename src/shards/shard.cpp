@@ -142,7 +142,7 @@ class OpenShard {
     if (!common.is_last) return static_cast<void>(jobs_.emplace(common.job, std::move(job)));
     if (common.term == 0) return;
     add_shares(*job->start, *job->transaction.savepoint(), answer);
-    states_[common.next] = {job->transaction.lease(), job->transaction.savepoint()};
+    states_[request.next] = {job->transaction.lease(), job->transaction.savepoint()};
   }
 
  private:
@@ -172,8 +172,8 @@ class OpenShard {
     const auto lease = lease_at(storage_, client_, epoch);
     if (!lease)
       throw LostState(
-          "no longer has the state that this transaction saw, as it was started again or another process has "
-          "written");
+          "no longer has the state that this transaction saw, as it was started again, another process has "
+          "written, or its folder is not the one that the head left");
     return states_[epoch] = {*lease, lease->snapshot};
   }
 
@@ -215,10 +215,13 @@ class OpenShard {
       start_history_at(transaction, id, read_position(starts));
     }
     trim_copies(transaction);
+    const auto rewritten = std::exchange(place_.is_compacting, false)
+                               ? store::rewrite_without_dropped_columns(transaction)
+                               : std::vector<store::RewrittenChange>();
     auto named = std::make_shared<store::Snapshot>(*transaction.savepoint());
     named->epoch = request.from;
     transaction.roll_back_to(std::move(named));
-    storage_.journal().await(committer_.stage(transaction));
+    storage_.journal().await(committer_.stage(transaction, rewritten));
     const store::Journal::Lease newest = storage_.lease(client_);
     add_shares(transaction.base(), *newest.snapshot, answer);
     states_[request.from] = {newest, newest.snapshot};

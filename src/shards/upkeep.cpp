@@ -72,6 +72,7 @@ void compact_shard(Scene scene, store::RecordReader& opening, store::RecordWrite
     transaction.storage().catalog()->shrink();
   }
   if (tidying != Head::Tidying::kRewrite) return;
+  scene.place.is_compacting = true;
   for (const auto& [id, object] : transaction.objects()) {
     if (store::has_rows(object->category())) store::compact_fully(transaction, id);
   }

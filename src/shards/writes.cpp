@@ -61,9 +61,10 @@ class Sending final : public store::SplitWriter {
   }
 
   store::WriteCounts finish(bool skips_repeats) override {
+    router_.flush();
+    if (!replaces_ && job_.involved().empty()) return {};
     if (transaction_.get(table_->id)->contents.position != table_->contents.position)
       throw QueryError("one statement cannot change " + table_->name() + " twice");
-    router_.flush();
     store::RecordWriter body;
     body.number(skips_repeats ? 1 : 0);
     store::WriteCounts counts;

@@ -53,6 +53,7 @@ class TableAlterer {
     refuse_if_generated(columns_[column[0]]);
     const std::string subject = table_.name() + ": " + columns_[column[0]].name;
     if (not_null) {
+      store::tell_shards(transaction_);
       store::scan_rows(transaction_, table_, column, {}, [&](Worker /*worker*/, const Batch& batch) {
         if (duckdb::VectorOperations::HasNull(batch.rows.data[0]))
           throw ConflictError(subject + " holds a NULL");

@@ -40,7 +40,7 @@ def whole_epochs(store):
 
 
 def tell(**event):
-    print(json.dumps(event), flush=True)
+    print(json.dumps(event), file=sys.__stdout__, flush=True)
     if not sys.stdin.readline():
         os._exit(0)
 
@@ -64,6 +64,7 @@ class Staged(_shards.Actors):
 if __name__ == "__main__":
     import ray
 
+    sys.stdout = sys.stderr
     ray.init(address=sys.argv[1], log_to_driver=False, logging_level="ERROR")
     _shards.Actors = Staged
     with deltaic.open("store") as opened:

@@ -94,3 +94,13 @@ def test_windows_close_by_the_watermark(cluster):
     write("3.jsonl", minutes(150, 250))
     pair.agree("c")
     assert pair.stores[0].sql("SELECT count(*), min(n), max(n) FROM c").fetchall() == [(20, 12, 12)]
+
+
+def test_a_key_that_would_move_rows_keeps_its_type(cluster):
+    write("a.jsonl", [{"k": 1, "n": 1}])
+    with deltaic.open("store", shards=3) as store:
+        store.sql("CREATE SOURCE s FROM 'in/*.jsonl' WITH (shard_key = 'k', on_error = 'skip'); REFRESH")
+        write("b.jsonl", [{"k": 1.5, "n": 2}, {"k": 3, "n": 2.5}])
+        store.refresh()
+        assert store.sql("FROM s ORDER BY k").fetchall() == [(1, 1), (3, 2.5)]
+        assert store.sql("SELECT position LIKE '%b.jsonl%' FROM rejects('s')").fetchall() == [(True,)]

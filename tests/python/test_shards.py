@@ -1,6 +1,10 @@
 """A store with shards answers as DuckDB does, or refuses by name. `DELTAIC_RAY=1` runs these on Ray."""
 
+import json
 import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -8,6 +12,7 @@ import pytest
 import clusters
 import deltaic
 import projects
+from jobs import eventually
 from oracle import Twin, records
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*recomputes a part")
@@ -126,10 +131,11 @@ def test_plain_queries(shop, query):
 
 def test_a_read_by_key_asks_one_shard(tmp_path, in_process):
     twin = fill(Twin(tmp_path / "store", shards=4))
-    for query, parameters in [("FROM customers WHERE id = 7", None), ("FROM customers WHERE id = ?", [7])]:
-        in_process.newest.called.clear()
-        assert twin.store.sql(query, parameters).fetchall() == [(7, 3)]
-        assert len(set(in_process.newest.called)) == 1
+    for key in range(12):
+        for query in ("FROM customers WHERE id = ?", "FROM customers WHERE id = ? AND random() < 2"):
+            in_process.newest.called.clear()
+            assert twin.store.sql(query, [key]).fetchall() == [(key, key % 4)]
+            assert len(in_process.newest.called) == 1
     twin.store.close()
 
 
@@ -159,6 +165,8 @@ def test_only_changes_are_exchanged(tmp_path, in_process):
         "DELETE FROM customers USING orders WHERE customers.id = orders.amount RETURNING region",
         "INSERT INTO customers SELECT id + 100, region FROM customers RETURNING *",
         "TRUNCATE customers",
+        "WITH gone AS (DELETE FROM customers WHERE id = 4) DELETE FROM customers WHERE id = 99",
+        "ALTER TABLE customers ADD COLUMN tier INT NOT NULL DEFAULT 3",
         "ALTER TABLE customers ADD COLUMN tier INT DEFAULT 3",
         "ALTER TABLE customers ALTER region TYPE BIGINT",
     ],
@@ -243,6 +251,60 @@ def test_a_reader_keeps_its_epoch(shop):
         shop.store.sql("CALL compact()")
         assert reader.sql(query).fetchall() == before != shop.store.sql(query).fetchall()
     same(shop, query)
+
+
+def test_readers_beside_a_writer_see_whole_epochs(shop):
+    def read():
+        with shop.store.connect() as reader:
+            while not writing.done():
+                assert reader.sql("SELECT count(*) % 30 FROM orders").fetchall() == [(0,)]
+
+    def write():
+        for batch in range(60):
+            shop.store.sql(f"INSERT INTO orders SELECT i, {1000 + batch}, 0, 0 FROM range(30) r(i)")
+
+    with ThreadPoolExecutor() as pool:
+        writing = pool.submit(write)
+        for job in [pool.submit(read), pool.submit(read), writing]:
+            job.result()
+
+
+def test_rows_of_several_commits_are_read_in_their_order(sharded):
+    store = sharded.store
+    store.sql("""CREATE TABLE e (ts TIMESTAMP, k INT) WITH (shard_key = 'k', append_only = true, event_time = 'ts');
+                 CREATE CONTINUOUS TABLE c AS SELECT date_trunc('day', ts) AS day, count(*) AS n FROM e GROUP BY day;
+                 CREATE SINK out FROM e TO 'out.jsonl'; REFRESH""")
+    for day in range(1, 7):
+        store.sql(f"INSERT INTO e SELECT TIMESTAMP '2026-03-0{day}' + to_seconds(i), i FROM range(3000) r(i)")
+    store.refresh()
+    assert store.sql("SELECT day(day), n FROM c ORDER BY 1").fetchall() == [(day, 3000) for day in range(1, 6)]
+    days = [json.loads(line)["ts"][:10] for line in Path("out.jsonl").read_text().splitlines()]
+    assert days == sorted(days) and len(days) == 18000
+    with pytest.raises(deltaic.Error, match="a key's last row is not known"):
+        store.sql("CREATE SINK latest FROM e TO 'latest.jsonl' WITH (key = 'k')")
+
+
+def test_compacting_removes_a_dropped_column_from_the_shards(sharded):
+    def has_secret():
+        return any(b"secret" in file.read_bytes() for file in Path("store").rglob("*") if file.is_file())
+
+    store = sharded.store
+    store.sql("CREATE TABLE t WITH (shard_key = 'id') AS SELECT i AS id, 'secret' || i AS card FROM range(20) r(i)")
+    store.apply_zset("t", {"id": [3], "card": ["secret3"], "_weight": [-1]})
+    store.sql("DELETE FROM t WHERE id < 9; CALL compact(); DELETE FROM t WHERE id = 12")
+    assert has_secret()
+    store.sql("ALTER TABLE t DROP COLUMN card; CALL compact()")
+    assert not has_secret()
+
+
+def test_a_shard_is_no_store_and_takes_no_others_place(shop):
+    shop.store.close()
+    with pytest.raises(deltaic.StoreError, match="is one shard of a store"):
+        deltaic.open("store/shards/1").sql("FROM orders")
+    for old, new in ["0x", "10", "x1"]:
+        Path("store/shards", old).rename(f"store/shards/{new}")
+    with deltaic.open("store") as store, pytest.raises(deltaic.StoreError, match="not the one that the head left"):
+        store.sql("FROM orders")
 
 
 def test_functions_and_the_clock(shop):
@@ -338,8 +400,17 @@ def test_the_command_runs_a_project_on_a_local_ray(private_ray, in_process):
     script = """CREATE SOURCE s (a INT, b INT) FROM 'in/' WITH (shard_key = 'a');
                 CREATE MATERIALIZED VIEW v AS SELECT b, count(*) AS n FROM s GROUP BY b;
                 CREATE TEST few AS FROM v WHERE n > 50"""
-    for name in "xy":
-        projects.put(f"p/in/{name}.csv", "a,b\n" + "".join(f"{n},{n % 2}\n" for n in range(10)))
-    projects.run(script, "--shards", "2")
-    assert projects.stored("FROM v ORDER BY b") == [(0, 10), (1, 10)]
+    rows = "a,b\n" + "".join(f"{n},{n % 2}\n" for n in range(10))
+    projects.put("p/main.sql", script)
+    projects.put("in/x.csv", rows)
+    command = [sys.executable, "-m", "deltaic", "run", "p", "--shards", "2", "--follow", "--format", "ndjson"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as job:
+        try:
+            assert any(json.loads(line)["name"] == "few" for line in job.stdout)
+            projects.put("in/y.csv", rows)
+            eventually(lambda: projects.stored("FROM v ORDER BY b") == [(0, 10), (1, 10)])
+            job.terminate()
+            assert job.wait(60) == 0
+        finally:
+            job.kill()
     assert projects.stored("SELECT count(*) FROM deltaic_shards() WHERE name = 's' AND rows > 0") == [(2,)]

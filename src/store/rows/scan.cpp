@@ -276,7 +276,7 @@ std::unique_ptr<RowReader> Scan::open(std::size_t part) const {
   const Part& own = parts_[part];
   if (const auto* stretch = std::get_if<Stretch>(&own.rows))
     return std::make_unique<StretchReader>(*this, *stretch, own.ids);
-  if (const auto* elsewhere = std::get_if<OnShard>(&own.rows)) return open(*elsewhere);
+  if (const auto* elsewhere = std::get_if<OnShards>(&own.rows)) return open(*elsewhere);
   return std::make_unique<FoundReader>(*this, own);
 }
 

@@ -70,14 +70,14 @@ class Scan {
     std::uint64_t last_death = 0;
   };
 
-  struct OnShard {
-    ShardRows rows;
-    /// Null unless ids are wanted.
+  struct OnShards {
+    /// Of the shards that have any.
+    std::vector<ShardRows> rows;
     std::shared_ptr<const SplitIds> ids;
   };
 
   struct Part {
-    std::variant<Stretch, Deleted, std::vector<Found>, OnShard> rows;
+    std::variant<Stretch, Deleted, std::vector<Found>, OnShards> rows;
     RowIdRange ids;
     Weight weight = 1;
   };
@@ -89,8 +89,9 @@ class Scan {
   // split_scan.cpp
   void add_current_rows_of_shards(RowIdRange ids);
   void add_deleted_rows_of_shard(const Change::Move& move, RowIdRange ids, Weight weight);
-  OnShard on_shard(std::size_t shard, RowIdRange ids);
-  std::unique_ptr<RowReader> open(const OnShard& part) const;
+  void know_split_ids_from(RowId first);
+  RowIdRange own_ids(std::size_t shard, RowIdRange ids) const;
+  std::unique_ptr<RowReader> open(const OnShards& part) const;
 
   const Transaction* transaction_ = nullptr;
   std::shared_ptr<const SplitIds> split_ids_;

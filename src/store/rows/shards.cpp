@@ -2,6 +2,7 @@
 
 #include "deltaic/error.hpp"
 #include "store/catalog/column_types.hpp"
+#include "store/catalog/storage.hpp"
 #include "store/rows/event_time.hpp"
 
 namespace deltaic::store {
@@ -19,6 +20,16 @@ std::vector<std::size_t> shard_key_of(const Object& object) {
   return columns;
 }
 
+bool rows_stay_with(const Object& object, std::size_t column, const duckdb::LogicalType& type) {
+  const duckdb::LogicalType& was = object.definition->columns[column].type;
+  return !object.is_on_shards() || object.contents.rows == 0 || was == type || widens(was, type) ||
+         std::ranges::count(shard_key_of(object), column) == 0;
+}
+
+void tell_shards(Transaction& transaction) {
+  if (transaction.member().is_head()) transaction.storage().shards->catch_up(transaction);
+}
+
 void check_shard_key(const Object* before, const Object& object) {
   const Definition& definition = *object.definition;
   const Layout& layout = object.contents.layout();
@@ -30,10 +41,8 @@ void check_shard_key(const Object* before, const Object& object) {
   for (const std::size_t id : definition.shard_key) {
     const Column& column = definition.columns[layout.place_of(id).value()];
     names += (names.empty() ? "" : ", ") + column.name;
-    const auto old = before != nullptr && before->contents.rows > 0 ? before->contents.layout().place_of(id)
-                                                                    : std::nullopt;
-    const duckdb::LogicalType& was = old ? before->contents.layout().types[*old] : column.type;
-    if (is_table && was != column.type && !widens(was, column.type))
+    const auto old = before != nullptr ? before->contents.layout().place_of(id) : std::nullopt;
+    if (is_table && old && !rows_stay_with(*before, *old, column.type))
       refuse(column.name + " is part of its shard_key, so it cannot become " + column.type.ToString());
   }
   const auto check_holds_key = [&](const std::vector<std::size_t>& columns, const std::string& what) {

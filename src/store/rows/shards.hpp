@@ -35,6 +35,10 @@ class Shards {
  public:
   virtual ~Shards() = default;
 
+  /// Gives the shards the definitions, and the rows of copied tables, that have changed since they last got
+  /// them. A job that writes does so first, and so does the end of a statement; one that reads relies on it.
+  virtual void catch_up(Transaction& transaction) = 0;
+
   virtual std::unique_ptr<RowReader> read(const Transaction& transaction, const Object& object,
                                           std::span<const std::size_t> columns, const ShardRows& rows) = 0;
   /// At most `kBatchRows` live rows, in this order, with all columns and then those ids.
@@ -56,6 +60,12 @@ bool is_copied(const Definition& definition);
 
 /// The places that the columns of its shard key have now.
 std::vector<std::size_t> shard_key_of(const Object& object);
+
+/// Whether a column can get this type without any row belonging on another shard.
+bool rows_stay_with(const Object& object, std::size_t column, const duckdb::LogicalType& type);
+
+/// Call before reading a split object whose columns the running statement has changed.
+void tell_shards(Transaction& transaction);
 
 /// Throws a `QueryError` unless one shard alone can keep each of its rules. `before` is null for a new
 /// object.

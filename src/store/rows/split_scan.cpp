@@ -67,11 +67,12 @@ class SplitIds {
 
 namespace {
 
+/// One shard's rows, with the ids that `SplitIds` gives them.
 class RenumberingReader final : public RowReader {
  public:
-  RenumberingReader(std::unique_ptr<RowReader> rows, std::span<const std::size_t> columns,
-                    const SplitIds& ids, std::size_t shard)
-      : rows_(std::move(rows)), columns_(columns), ids_(ids), shard_(shard) {}
+  RenumberingReader(std::unique_ptr<RowReader> rows, std::vector<std::size_t> columns, const SplitIds& ids,
+                    std::size_t shard)
+      : rows_(std::move(rows)), columns_(std::move(columns)), ids_(ids), shard_(shard) {}
 
   duckdb::DataChunk* next() override {
     duckdb::DataChunk* rows = rows_->next();
@@ -85,39 +86,97 @@ class RenumberingReader final : public RowReader {
 
  private:
   std::unique_ptr<RowReader> rows_;
-  std::span<const std::size_t> columns_;
+  std::vector<std::size_t> columns_;
   const SplitIds& ids_;
   std::size_t shard_;
 };
 
+/// Merges readers by the ascending ids in their last column, which it leaves out.
+class MergingReader final : public RowReader {
+ public:
+  explicit MergingReader(std::vector<std::unique_ptr<RowReader>> readers) {
+    for (auto& reader : readers) {
+      if (duckdb::DataChunk* rows = reader->next()) inputs_.push_back({std::move(reader), rows});
+    }
+    if (inputs_.empty()) return;
+    merged_.Initialize(duckdb::Allocator::DefaultAllocator(), inputs_[0].rows->GetTypes(), kBatchRows);
+  }
+
+  duckdb::DataChunk* next() override {
+    if (inputs_.empty()) return nullptr;
+    merged_.Reset();
+    while (!inputs_.empty() && merged_.size() < kBatchRows) take_least();
+    shown_.data.clear();
+    for (std::size_t i = 0; i + 1 < merged_.ColumnCount(); ++i)
+      shown_.data.push_back(duckdb::Vector::Ref(merged_.data[i]));
+    shown_.SetCardinalityUnsafe(merged_.size());
+    return &shown_;
+  }
+
+ private:
+  struct Input {
+    std::unique_ptr<RowReader> reader;
+    duckdb::DataChunk* rows = nullptr;
+    std::size_t taken = 0;
+
+    std::span<const RowId> ids() const {
+      return std::span(duckdb::FlatVector::GetData<RowId>(rows->data.back()), rows->size()).subspan(taken);
+    }
+    RowId least() const { return ids()[0]; }
+  };
+
+  void take_least() {
+    std::ranges::partial_sort(inputs_, inputs_.begin() + (inputs_.size() > 1 ? 2 : 1), {}, &Input::least);
+    Input& input = inputs_[0];
+    const std::span<const RowId> ids = input.ids();
+    const auto end = inputs_.size() > 1 ? std::ranges::lower_bound(ids, inputs_[1].least()) : ids.end();
+    const std::size_t count = std::min<std::size_t>(end - ids.begin(), kBatchRows - merged_.size());
+    duckdb::DataChunk stretch;
+    stretch.InitializeEmpty(merged_.GetTypes());
+    stretch.Reference(*input.rows);
+    if (count < stretch.size()) stretch.Slice(input.taken, count);
+    merged_.Append(stretch);
+    input.taken += count;
+    if (count < ids.size()) return;
+    input.rows = input.reader->next();
+    input.taken = 0;
+    if (input.rows == nullptr) inputs_.erase(inputs_.begin());
+  }
+
+  std::vector<Input> inputs_;
+  duckdb::DataChunk merged_;
+  duckdb::DataChunk shown_;
+};
+
 }  // namespace
 
-Scan::OnShard Scan::on_shard(std::size_t shard, RowIdRange ids) {
-  const RowId next = object_->contents.position.next_row_id;
-  const bool wants_ids = std::ranges::count(columns_, kRowIdColumn) > 0;
-  const RowId first = std::min(wants_ids || ids.first > 0 ? ids.first : ids.end, next);
+void Scan::know_split_ids_from(RowId first) {
+  first = std::min(first, object_->contents.position.next_row_id);
   if (!split_ids_ || split_ids_->first() > first)
     split_ids_ = std::make_shared<const SplitIds>(*transaction_, *object_, first);
-  const RowId own_next = object_->contents.shares[shard].position.next_row_id;
-  const auto own = [&](RowId id) {
-    return id == 0 ? 0 : std::min(own_next, split_ids_->own_id_from(shard, id));
-  };
-  return {{shard, {own(ids.first), own(ids.end)}}, wants_ids ? split_ids_ : nullptr};
+}
+
+RowIdRange Scan::own_ids(std::size_t shard, RowIdRange ids) const {
+  const RowId next = object_->contents.shares[shard].position.next_row_id;
+  const auto own = [&](RowId id) { return id == 0 ? 0 : std::min(next, split_ids_->own_id_from(shard, id)); };
+  return {own(ids.first), own(ids.end)};
 }
 
 void Scan::add_current_rows_of_shards(RowIdRange ids) {
-  for (std::size_t shard = 0; shard < object_->contents.shares.size(); ++shard) {
-    const Share& share = object_->contents.shares[shard];
-    if (share.rows == 0) continue;
-    OnShard part = on_shard(shard, ids);
-    const auto [first, end] = part.rows.ids;
-    rows_ += std::min<std::uint64_t>(share.rows, std::max<RowId>(0, end - first));
-    // A part comes in one message.
-    const auto step = share.rows <= sizes().piece_rows ? end : static_cast<RowId>(sizes().piece_rows);
-    for (RowId from = first; from < end; from += step) {
-      part.rows.ids = {from, std::min(end, from + step)};
-      parts_.push_back({part, ids});
+  const Contents& contents = object_->contents;
+  const RowId end = std::min(ids.end, contents.position.next_row_id);
+  if (contents.rows == 0 || ids.first >= end) return;
+  know_split_ids_from(ids.first);
+  rows_ += std::min<std::uint64_t>(contents.rows, end - ids.first);
+  // A part is held in memory.
+  const auto step = contents.rows <= sizes().piece_rows ? end : static_cast<RowId>(sizes().piece_rows);
+  for (RowId from = ids.first; from < end; from += step) {
+    OnShards part{.ids = split_ids_};
+    for (std::size_t shard = 0; shard < contents.shares.size(); ++shard) {
+      const RowIdRange own = own_ids(shard, {from, std::min(end, from + step)});
+      if (contents.shares[shard].rows > 0 && own.first < own.end) part.rows.push_back({shard, own});
     }
+    parts_.push_back({std::move(part), ids});
   }
 }
 
@@ -127,21 +186,28 @@ void Scan::add_deleted_rows_of_shard(const Change::Move& move, RowIdRange ids, W
   // Changes are added in their order, so one request can take a shard's deletes of them all.
   for (auto part = parts_.rbegin(); part != parts_.rend() && part->ids == ids && part->weight == weight;
        ++part) {
-    ShardRows& rows = std::get<OnShard>(part->rows).rows;
-    if (!rows.deleted) break;
-    if (rows.shard != move.shard) continue;
-    rows.deleted->second = move.end;
+    std::vector<ShardRows>& rows = std::get<OnShards>(part->rows).rows;
+    if (rows.empty() || !rows[0].deleted) break;
+    if (rows[0].shard != move.shard) continue;
+    rows[0].deleted->second = move.end;
     return;
   }
-  OnShard part = on_shard(move.shard, ids);
-  part.rows.deleted = {move.start, move.end};
-  parts_.push_back({part, ids, weight});
+  const bool wants_ids = std::ranges::count(columns_, kRowIdColumn) > 0;
+  know_split_ids_from(wants_ids || ids.first > 0 ? ids.first : ids.end);
+  const ShardRows deleted{move.shard, own_ids(move.shard, ids), std::pair{move.start, move.end}};
+  parts_.push_back({OnShards{{deleted}, split_ids_}, ids, weight});
 }
 
-std::unique_ptr<RowReader> Scan::open(const OnShard& part) const {
-  auto rows = storage_.shards->read(*transaction_, *object_, columns_, part.rows);
-  if (!part.ids) return rows;
-  return std::make_unique<RenumberingReader>(std::move(rows), columns_, *part.ids, part.rows.shard);
+std::unique_ptr<RowReader> Scan::open(const OnShards& part) const {
+  const bool merges = part.rows.size() != 1;
+  std::vector<std::size_t> columns(columns_.begin(), columns_.end());
+  if (merges) columns.push_back(kRowIdColumn);
+  std::vector<std::unique_ptr<RowReader>> readers;
+  for (const ShardRows& rows : part.rows) {
+    readers.push_back(std::make_unique<RenumberingReader>(
+        storage_.shards->read(*transaction_, *object_, columns, rows), columns, *part.ids, rows.shard));
+  }
+  return merges ? std::make_unique<MergingReader>(std::move(readers)) : std::move(readers[0]);
 }
 
 }  // namespace deltaic::store

@@ -178,4 +178,18 @@ void rewrite_taken_rows(Transaction& transaction, ObjectId id, const std::functi
   transaction.edit_contents(id, [](Contents&) {});
 }
 
+std::vector<RewrittenChange> rewrite_without_dropped_columns(Transaction& transaction) {
+  const bool has_older_readers = transaction.storage().journal().has_older_readers();
+  std::vector<RewrittenChange> rewritten;
+  const Transaction::Savepoint before = transaction.savepoint();
+  for (const auto& [id, object] : before->objects) {
+    if (!has_rows(object->category())) continue;
+    const auto is_due = [&contents = object->contents, has_older_readers](const Piece& piece) {
+      return !has_older_readers && has_dropped_column(contents, piece);
+    };
+    rewrite_taken_rows(transaction, id, is_due, rewritten);
+  }
+  return rewritten;
+}
+
 }  // namespace deltaic::store

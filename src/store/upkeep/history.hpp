@@ -29,5 +29,8 @@ struct RewrittenChange {
 /// Writes anew, in the current layout, those of the pieces that changes took along which are `due`.
 void rewrite_taken_rows(Transaction& transaction, ObjectId id, const std::function<bool(const Piece&)>& due,
                         std::vector<RewrittenChange>& rewritten);
+/// For all objects, unless a reader may still know those columns. The commit also applies each one's
+/// retention.
+std::vector<RewrittenChange> rewrite_without_dropped_columns(Transaction& transaction);
 
 }  // namespace deltaic::store

@@ -37,6 +37,11 @@ std::string obstacle_to(Host& host, const store::Definition& sink, const store::
     if (!input.definition->find_column(column))
       return "its key names " + column + ", which " + input.name() + " does not have";
   }
+  if (!settings.key.empty() && input.is_on_shards() && kind.is_append_only() &&
+      !input.definition->has_reliable_key())
+    return "the rows that come to " + input.name() +
+           " together have no order over its shards, so a key's last row is not known; let the sink read a "
+           "materialized view that picks it";
   for (const std::string& column : settings.partition_by) {
     if (!input.definition->find_column(column))
       return "partition_by names " + column + ", which " + input.name() + " does not have";

@@ -1,5 +1,6 @@
 #include "streams/sources/widening.hpp"
 
+#include "store/rows/shards.hpp"
 #include "streams/sinks/change_check.hpp"
 #include "streams/sinks/sinks.hpp"
 #include "streams/sources/superseded.hpp"
@@ -59,6 +60,7 @@ void retype_source(Host& host, store::Transaction& transaction, store::ObjectId 
                    const std::vector<store::Column>& columns) {
   const store::Transaction::Savepoint before = transaction.savepoint();
   transaction.set_columns(source, columns, true);
+  store::tell_shards(transaction);
   views::check_readers(host.session(), transaction, *before);
   widen_views(host.views(), transaction, *before);
   const store::Transaction::Savepoint widened = transaction.savepoint();
@@ -84,6 +86,7 @@ bool widen_source(Host& host, store::Transaction& transaction, store::ObjectId s
     if (old[i].type != duckdb::LogicalType::VARCHAR &&
         !all_values_fit(transaction, *before, i, wanted[i].type))
       wanted[i].type = old[i].type;
+    if (!store::rows_stay_with(*before, i, wanted[i].type)) wanted[i] = old[i];
   }
   if (wanted == old) return false;
   std::vector<bool> untyped;
