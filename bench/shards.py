@@ -37,6 +37,7 @@ class Meter:
 
 class MeteredActor(_shards._Actor):
     def __init__(self) -> None:
+        super().__init__()
         self._shard = Meter()
 
     def usage(self) -> tuple[float, int]:
@@ -83,7 +84,7 @@ class Data:
             self.duck.execute(f"CREATE VIEW {table} AS {rows} <> {ROUNDS}")
             for part in range(ROUNDS + 9) if table in FACTS else []:
                 which = f"= {part}" if part <= ROUNDS else f"> {ROUNDS} AND {lot} % 8 = {part - ROUNDS - 1}"
-                self.duck.execute(f"COPY ({rows} {which}) TO '{folder / table}.{part}'")
+                self.duck.execute(f"COPY ({rows} {which}) TO '{folder / table}.{part}' (FORMAT parquet)")
         files = sorted(Path(os.environ["DELTAIC_QUERIES"], "tpch").glob("*.sql"))
         self.views = {f"v{file.stem}": read_query(self.duck, file) for file in files}
         for name, query in self.views.items():

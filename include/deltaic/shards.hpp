@@ -29,6 +29,8 @@ class DELTAIC_API Shard {
 
   Reply handle(std::string_view common, std::string_view request,
                const std::vector<std::string_view>& parcels);
+  /// Has the running `handle` answer with a failure soon. Safe from any thread.
+  void interrupt();
 
  private:
   class Impl;

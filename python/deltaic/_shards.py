@@ -27,10 +27,19 @@ class LostError(Exception):
 class _Actor:
     def __init__(self) -> None:
         self._shard = _core.Shard()
+        self._round, self._changing_round = 0, threading.Lock()
 
-    def handle(self, common: bytes, request: bytes, parcels: list[Parcel]) -> tuple[bytes, list[Parcel]]:
+    def abandon(self, number: int) -> None:
+        """Runs on a thread of its own."""
+        with self._changing_round:
+            if number == self._round:
+                self._shard.interrupt()
+
+    def handle(self, number: int, common: bytes, request: bytes, parcels: list[Parcel]) -> tuple[bytes, list[Parcel]]:
         import ray
 
+        with self._changing_round:
+            self._round = number
         fetched = iter(ray.get([parcel for parcel in parcels if not isinstance(parcel, bytes)]))
         given = [parcel if isinstance(parcel, bytes) else next(fetched) for parcel in parcels]
         answer, sent = self._shard.handle(common, request, given)
@@ -71,14 +80,17 @@ class Actors:
         self._ray = ray
         self._folders = folders
         self._running: dict[int, tuple[Any, str]] = {}
+        self._round = 0
 
     def start(self, common: bytes, calls: list[tuple[int, bytes, list[Parcel]]]) -> dict[Any, int]:
         """Sends one round's requests, and returns what `wait` takes."""
         if any(shard not in self._running for shard, _, _ in calls):
             self._start_actors()
+        self._round += 1
         shared = self._ray.put(common) if len(common) > _BYTES_IN_ANSWER else common
         return {
-            self._running[shard][0].handle.remote(shared, request, parcels): shard for shard, request, parcels in calls
+            self._running[shard][0].handle.remote(self._round, shared, request, parcels): shard
+            for shard, request, parcels in calls
         }
 
     def wait(self, pending: dict[Any, int]) -> list[tuple[bytes, list[Parcel]]] | None:
@@ -95,6 +107,11 @@ class Actors:
                 self._ray.kill(self._running.pop(shard)[0])
             cause = f"shard {lost[0]} was lost" if lost else "a parcel of rows was lost"
             raise LostError(f"{cause} ({type(first).__name__})") from first
+
+    def abandon(self) -> None:
+        """Stops the last round, which would hold up the next."""
+        for actor, _ in self._running.values():
+            actor.abandon.options(concurrency_group="abandon").remote(self._round)
 
     def _has_died(self, reply: Any) -> bool:
         errors = self._ray.exceptions
@@ -114,8 +131,9 @@ class Actors:
         alive = [node for node in ray.nodes() if node["Alive"]]
         nodes = [node["NodeID"] for node in [node for node in alive if node["Resources"].get("CPU")] or alive]
 
-        def on(node: str, work: Any) -> Any:
-            return ray.remote(work).options(num_cpus=0, scheduling_strategy=NodeAffinitySchedulingStrategy(node, False))
+        def on(node: str, work: Any, **options: object) -> Any:
+            there = NodeAffinitySchedulingStrategy(node, soft=False)
+            return ray.remote(num_cpus=0, scheduling_strategy=there, **options)(work)
 
         found = {}
         looks = {node: on(node, _stores_among).remote(self._folders) for node in nodes if len(nodes) > 1}
@@ -131,4 +149,4 @@ class Actors:
             if shard not in self._running:
                 node = min([node for node in found if found[node][shard]] or found, key=load.__getitem__)
                 load[node] += 1
-                self._running[shard] = on(node, _Actor).remote(), node
+                self._running[shard] = on(node, _Actor, concurrency_groups={"abandon": 1}).remote(), node

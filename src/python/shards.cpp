@@ -73,7 +73,12 @@ class PythonCluster final : public Cluster {
       }
       const nb::object round = object_in(actors_).attr("start")(as_bytes(common), given);
       nb::object results;
-      while ((results = object_in(actors_).attr("wait")(round)).is_none()) while_waiting();
+      try {
+        while ((results = object_in(actors_).attr("wait")(round)).is_none()) while_waiting();
+      } catch (...) {
+        object_in(actors_).attr("abandon")();
+        throw;
+      }
       std::vector<Reply> replies;
       for (const nb::handle result : results) {
         Reply& reply = replies.emplace_back(Reply{std::string(as_view(result[0]))});
@@ -106,7 +111,10 @@ nb::tuple handle_request(Shard& shard, const nb::bytes& common, const nb::bytes&
 }  // namespace
 
 void bind_shards(nb::module_& module) {
-  nb::class_<Shard>(module, "Shard").def(nb::init<>()).def("handle", handle_request);
+  nb::class_<Shard>(module, "Shard")
+      .def(nb::init<>())
+      .def("handle", handle_request)
+      .def("interrupt", &Shard::interrupt);
   use_cluster([](const auto& folders) { return std::make_unique<PythonCluster>(folders); });
 }
 

@@ -103,8 +103,18 @@ class OpenShard {
   OpenShard& operator=(const OpenShard&) = delete;
   ~OpenShard() { committer_.abandon_merges(); }
 
+  /// After a failed sync it must be opened again, and so must a folder that was replaced.
+  bool is_sound() { return storage_.is_sound(); }
+
+  void interrupt() {
+    client_.is_interrupted = true;
+    place_.session.interrupt();
+  }
+
   void handle(const Common& common, const Request& request, const std::vector<std::string_view>& parcels,
               Answer& answer, std::vector<std::string>& sent) {
+    client_.is_interrupted = false;
+    place_.session.clear_interrupt();
     std::erase_if(jobs_,
                   [&](const auto& job) { return std::ranges::count(common.live_jobs, job.first) == 0; });
     std::erase_if(states_, [&](const auto& state) {
@@ -250,10 +260,6 @@ class OpenShard {
   std::uint64_t term_ = 0;
   std::map<Epoch, State> states_;
   std::map<std::uint64_t, std::unique_ptr<Running>> jobs_;
-
- public:
-  /// After a failed sync it must be opened again, and so must a folder that was replaced.
-  bool is_sound() { return storage_.is_sound(); }
 };
 
 }  // namespace
@@ -270,12 +276,19 @@ std::optional<store::Journal::Lease> lease_at(store::Storage& storage, const sto
 
 class Shard::Impl {
  public:
+  /// Held while `open` gets a value, and by other threads that use it.
+  std::mutex opening;
   std::optional<shards::OpenShard> open;
 };
 
 Shard::Shard() : impl_(std::make_unique<Impl>()) {}
 
 Shard::~Shard() = default;
+
+void Shard::interrupt() {
+  const std::lock_guard lock(impl_->opening);
+  if (impl_->open) impl_->open->interrupt();
+}
 
 Shard::Reply Shard::handle(std::string_view common_bytes, std::string_view request_bytes,
                            const std::vector<std::string_view>& parcels) {
@@ -285,7 +298,10 @@ Shard::Reply Shard::handle(std::string_view common_bytes, std::string_view reque
     try {
       const auto common = shards::Common::decode(common_bytes);
       const auto request = shards::Request::decode(request_bytes);
-      if (!impl_->open || !impl_->open->is_sound()) impl_->open.emplace(common, request);
+      if (!impl_->open || !impl_->open->is_sound()) {
+        const std::lock_guard lock(impl_->opening);
+        impl_->open.emplace(common, request);
+      }
       impl_->open.value().handle(common, request, parcels, answer, reply.parcels);
     } catch (const shards::LostState&) {
       answer.has_lost_state = true;

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -407,6 +408,7 @@ def test_the_command_runs_a_project_on_a_local_ray(private_ray, in_process):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as job:
         try:
             assert any(json.loads(line)["name"] == "few" for line in job.stdout)
+            eventually(lambda: ("v",) in projects.stored("SHOW TABLES"))
             projects.put("in/y.csv", rows)
             eventually(lambda: projects.stored("FROM v ORDER BY b") == [(0, 10), (1, 10)])
             job.terminate()
@@ -414,3 +416,14 @@ def test_the_command_runs_a_project_on_a_local_ray(private_ray, in_process):
         finally:
             job.kill()
     assert projects.stored("SELECT count(*) FROM deltaic_shards() WHERE name = 's' AND rows > 0") == [(2,)]
+
+
+@pytest.mark.skipif(not clusters.ON_RAY, reason="shards in this process cannot be left behind")
+def test_an_interrupt_stops_the_shards_too(shop):
+    threading.Timer(1, shop.store.interrupt).start()
+    with pytest.raises(deltaic.Error, match="interrupted"):
+        shop.store.sql(
+            "SELECT max(a.id * b.id + c.id * d.id * e.id) FROM orders a, orders b, orders c, orders d, orders e"
+        )
+    shop.run(*CHANGES)
+    assert shop.check("orders")
