@@ -21,6 +21,7 @@ from warehouse import read_query
 
 FACTS = {"orders": "o_orderkey", "lineitem": "l_orderkey"}
 ROUNDS = 3
+FILES_OF_A_LOT = 16
 
 
 class Meter:
@@ -71,7 +72,7 @@ class Costs:
 
 
 class Data:
-    """The tables as files, with the first lots of the facts in files of their own."""
+    """The tables as files, where each of the first lots of the facts has files of its own."""
 
     def __init__(self, folder: Path, scale: float, lots: int) -> None:
         self.folder, self.duck = folder, connect_duckdb()
@@ -82,21 +83,27 @@ class Data:
             lot = f"hash({FACTS[table]}) % {lots}" if table in FACTS else "-1"
             rows = f"FROM '{folder / table}.parquet' WHERE {lot}"
             self.duck.execute(f"CREATE VIEW {table} AS {rows} <> {ROUNDS}")
-            for part in range(ROUNDS + 9) if table in FACTS else []:
-                which = f"= {part}" if part <= ROUNDS else f"> {ROUNDS} AND {lot} % 8 = {part - ROUNDS - 1}"
-                self.duck.execute(f"COPY ({rows} {which}) TO '{folder / table}.{part}' (FORMAT parquet)")
+            for part in range(ROUNDS + 2) if table in FACTS else []:
+                self.duck.execute(f"""
+                    COPY (SELECT *, {FACTS[table]} * {FILES_OF_A_LOT} // {int(6_000_000 * scale) + 1} AS file
+                          {rows} {"=" if part <= ROUNDS else ">="} {part})
+                    TO '{folder / table}.{part}' (FORMAT parquet, PARTITION_BY file)""")
         files = sorted(Path(os.environ["DELTAIC_QUERIES"], "tpch").glob("*.sql"))
         self.views = {f"v{file.stem}": read_query(self.duck, file) for file in files}
         for name, query in self.views.items():
             self.duck.execute(f"CREATE TABLE {name} AS {query}")
+
+    def deliver(self, inbox: Path, table: str, lot: int) -> None:
+        for number, file in enumerate((self.folder / f"{table}.{lot}").glob("*/*")):
+            (inbox / f"{table}.{lot}.{number}.parquet").hardlink_to(file)
 
     def load(self, store: deltaic.Store, inbox: Path, by_sql: bool) -> None:
         for table in self.tables:
             if table not in FACTS:
                 store.sql(f"CREATE TABLE {table} AS FROM '{self.folder / table}.parquet'")
                 continue
-            for part in range(1, ROUNDS + 9):
-                (inbox / f"{table}.{part}.parquet").hardlink_to(self.folder / f"{table}.{part}")
+            for lot in range(1, ROUNDS + 2):
+                self.deliver(inbox, table, lot)
             files, key = f"FROM '{inbox / table}.*.parquet'", f"shard_key = '{FACTS[table]}'"
             source = f"SOURCE {table} {files} WITH ({key}, mode = 'mirror'); REFRESH"
             store.sql("CREATE " + (f"TABLE {table} WITH ({key}) AS {files}" if by_sql else source))
@@ -105,12 +112,13 @@ class Data:
 
     def turn_over(self, store: deltaic.Store, inbox: Path, absent: int, by_sql: bool) -> None:
         for table, key in FACTS.items():
-            new, old = (inbox / f"{table}.{part}.parquet" for part in (absent, absent + 1))
-            new.hardlink_to(self.folder / f"{table}.{absent}")
+            new, old = (inbox / f"{table}.{lot}.*.parquet" for lot in (absent, absent + 1))
+            self.deliver(inbox, table, absent)
             if by_sql:
                 store.sql(f"INSERT INTO {table} FROM '{new}'")
                 store.sql(f"DELETE FROM {table} WHERE {key} IN (SELECT {key} FROM '{old}')")
-            old.unlink()
+            for file in inbox.glob(old.name):
+                file.unlink()
         store.refresh()
 
     def measure(self, shards: int | None, by_sql: bool = False) -> Costs:
