@@ -49,7 +49,7 @@ torture: build fuzz
 	DELTAIC_KILLS=100 DELTAIC_DEBEZIUM=1 pytest -s tests/python/test_postgres_kills.py tests/python/test_postgres_debezium.py
 	DELTAIC_KILLS=20 pytest -n auto tests/python/test_conformance.py tests/python/test_webhooks.py -k 'not sink_to_a_lake'
 	DELTAIC_KILLS=100 pytest -n auto tests/python/test_conformance.py -k sink_to_a_lake
-	DELTAIC_RAY=1 DELTAIC_ROUNDS=1000 pytest tests/python -k shard
+	DELTAIC_RAY=1 DELTAIC_ROUNDS=1000 pytest tests/python -k shards
 	DELTAIC_KILLS=100 pytest -s tests/python/test_shard_kills.py
 	DELTAIC_JOB_ROWS=30000000 pytest tests/python/test_large_jobs.py
 	$(call with_tiny_sizes,2)

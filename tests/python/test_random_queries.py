@@ -18,6 +18,8 @@ from random_queries import FUNCTIONS, SESSIONS, TABLES, TYPES, Generator
 FIRST_SEED = int(os.environ.get("DELTAIC_SEED", "0"))
 ROUNDS = int(os.environ.get("DELTAIC_ROUNDS", "15"))
 QUERIES_IN_A_ROUND = 20
+#: Starting actors takes seconds, so these have fewer and longer rounds.
+QUERIES_ON_SHARDS = 50
 
 
 def agrees(twin, name, in_duckdb=None):
@@ -108,9 +110,9 @@ def shrink(query, history, keys):
     return query, history
 
 
-def check_round(seed, keys):
+def check_round(seed, count, keys):
     generator = Generator(seed)
-    queries = [generator.query(generator.pick(1, 2, 2, 3)) for _ in range(QUERIES_IN_A_ROUND)]
+    queries = [generator.query(generator.pick(1, 2, 2, 3)) for _ in range(count)]
     history = generator.history(steps=3)
     if fault := first_fault(queries, history, keys):
         query, history = shrink(queries[fault[0]], history, keys)
@@ -122,13 +124,13 @@ def check_round(seed, keys):
 @pytest.mark.filterwarnings("ignore:.*recomputes a part")
 @pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + ROUNDS))
 def test_views_equal_their_queries(seed):
-    check_round(seed, {})
+    check_round(seed, QUERIES_IN_A_ROUND, {})
 
 
 @pytest.mark.filterwarnings("ignore:.*recomputes a part")
-@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + max(2, ROUNDS // 10)))
+@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + max(1, ROUNDS // 25)))
 def test_views_on_shards_equal_their_queries(seed, cluster):
     """Every column but `id` has NULLs and few values, so its shards are far from even."""
     pick = random.Random(seed).choice
     keys = ["id", "k", "k", "k, s", *TYPES]
-    check_round(seed, {"a": pick(["id", "id", None]), "b": pick(keys), "c": pick([*keys, None])})
+    check_round(seed, QUERIES_ON_SHARDS, {"a": pick(["id", "id", None]), "b": pick(keys), "c": pick([*keys, None])})
