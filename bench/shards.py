@@ -11,11 +11,12 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
+from unittest import mock
 
 import deltaic
 from clusters import private_ray
-from deltaic import _core, _shards
+from deltaic import _shards
 from measure import check_same, connect_duckdb, header, row, seconds
 from warehouse import read_query
 
@@ -24,29 +25,23 @@ ROUNDS = 3
 FILES_OF_A_LOT = 16
 
 
-class Meter:
-    """A shard that counts the bytes which it exchanges with the others and with the head."""
+class MeteredActor(_shards._Actor):
+    """Counts the bytes that it exchanges with the other shards and with the head."""
 
-    def __init__(self) -> None:
-        self.shard, self.bytes = _core.Shard(), 0
+    exchanged = 0
 
-    def handle(self, common: bytes, request: bytes, parcels: list[bytes]) -> tuple[bytes, list[bytes]]:
-        answer, sent = self.shard.handle(common, request, parcels)
-        self.bytes += sum(map(len, [common, request, answer, *sent]))
+    def _answer(self, common: bytes, request: bytes, parcels: list[bytes]) -> tuple[bytes, list[bytes]]:
+        answer, sent = super()._answer(common, request, parcels)
+        self.exchanged += sum(map(len, [common, request, answer, *sent]))
         return answer, sent
 
-
-class MeteredActor(_shards._Actor):
-    def __init__(self) -> None:
-        super().__init__()
-        self._shard = Meter()
-
     def usage(self) -> tuple[float, int]:
-        return time.process_time(), self._shard.bytes
+        return time.process_time(), self.exchanged
 
 
 class MeteredActors(_shards.Actors):
-    running: ClassVar[dict] = {}
+    running: ClassVar[dict[int, tuple[Any, str]]] = {}
+    _actor = MeteredActor
 
     def __init__(self, folders: list[str]) -> None:
         super().__init__(folders)
@@ -186,7 +181,6 @@ def main() -> None:
     import ray
 
     ray.init(address="local", include_dashboard=False, logging_level="ERROR", log_to_driver=False)
-    _shards.Actors, _shards._Actor = MeteredActors, MeteredActor
     if ways := [way for way in ("files", "sql") if way in args.only]:
         with tempfile.TemporaryDirectory() as folder:
             data = Data(Path(folder), args.scale, args.lots)
@@ -200,5 +194,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with private_ray():
+    with private_ray(), mock.patch.object(_shards, "Actors", MeteredActors):
         main()

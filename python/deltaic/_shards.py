@@ -42,9 +42,12 @@ class _Actor:
             self._round = number
         fetched = iter(ray.get([parcel for parcel in parcels if not isinstance(parcel, bytes)]))
         given = [parcel if isinstance(parcel, bytes) else next(fetched) for parcel in parcels]
-        answer, sent = self._shard.handle(common, request, given)
+        answer, sent = self._answer(common, request, given)
         is_small = sum(map(len, sent)) <= _BYTES_IN_ANSWER
         return answer, [None if not parcel else parcel if is_small else ray.put(parcel) for parcel in sent]
+
+    def _answer(self, common: bytes, request: bytes, parcels: list[bytes]) -> tuple[bytes, list[bytes]]:
+        return self._shard.handle(common, request, parcels)
 
 
 def _stores_among(folders: Sequence[str]) -> list[bool]:
@@ -69,6 +72,8 @@ def _join_or_start(ray: Any) -> None:
 
 class Actors:
     """The actors of one store. They end with this object, or with the process that made it."""
+
+    _actor = _Actor
 
     def __init__(self, folders: list[str]) -> None:
         try:
@@ -149,4 +154,4 @@ class Actors:
             if shard not in self._running:
                 node = min([node for node in found if found[node][shard]] or found, key=load.__getitem__)
                 load[node] += 1
-                self._running[shard] = on(node, _Actor, concurrency_groups={"abandon": 1}).remote(), node
+                self._running[shard] = on(node, self._actor, concurrency_groups={"abandon": 1}).remote(), node
