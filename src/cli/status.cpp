@@ -26,7 +26,8 @@ constexpr const char* kSummary = R"sql(
       'holds ' || format_bytes(held_log_bytes) || ' of log',
       nullif(rejects, 0) || ' rejected',
       nullif(rows_ahead, 0) || ' ahead of the clock',
-      CASE WHEN history_bytes > greatest(bytes // 2, 1 << 20) THEN 'mostly history' END), ''), 'current') AS state
+      CASE WHEN history_bytes > greatest(bytes // 2, 1 << 20) THEN 'mostly history' END), ''),
+      CASE WHEN kind = 'source' AND unread_files IS NULL THEN 'as last read' ELSE 'current' END) AS state
   FROM (SELECT *, row_bytes + index_bytes + state_bytes + history_bytes AS bytes,
           (epoch_ms(now()) - epoch_ms(refreshed_at)) // 1000 AS age FROM objects)
   ORDER BY name, kind)sql";

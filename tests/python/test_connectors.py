@@ -315,7 +315,7 @@ def test_an_entry_point_is_found_and_a_process_without_it_names_its_package(cli,
         assert command("--from", "log://in", 'SELECT count(*) AS n FROM "in"') == (0, '{"n":2}\n')
     assert log_connector.entries("out") == log_connector.entries("in")
     assert cli("sql", "--format", "csv", "SELECT count(*) AS n FROM s").stdout == "n\n2\n"
-    cli("status")
+    assert "as last read" in cli("status").stdout
     assert "install deltaic-log" in cli("sql", "REFRESH", status=1).stderr
     status, output = command("sql", "REFRESH")
     assert status == 1 and "install deltaic-log" in output
