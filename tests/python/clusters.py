@@ -17,8 +17,9 @@ os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 
 @contextlib.contextmanager
 def private_ray():
-    """A Ray that starts in here reports to nobody. Without that file, it would ask the clouds' metadata services."""
-    with tempfile.TemporaryDirectory() as home, mock.patch.dict(os.environ, HOME=home, RAY_USAGE_STATS_ENABLED="0"):
+    """A Ray in here joins no other and reports to nobody. That file keeps it from the clouds' metadata services."""
+    own = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ADDRESS": "local"}
+    with tempfile.TemporaryDirectory() as home, mock.patch.dict(os.environ, own, HOME=home):
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         yield
 

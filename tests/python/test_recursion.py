@@ -210,10 +210,11 @@ def test_a_job_keeps_its_state_when_a_column_is_widened(cli, query):
 
 
 def test_it_can_be_interrupted(store):
+    store.sql("CREATE TABLE start AS FROM range(100000)")
     timer = threading.Timer(0.3, store.interrupt)
     timer.start()
     with pytest.raises(deltaic.Error, match="interrupted"):
         store.sql("""CREATE MATERIALIZED VIEW v AS WITH RECURSIVE r(n) AS
-                     (FROM range(100000) UNION SELECT n + 100000 FROM r WHERE n >= 0) SELECT count(*) FROM r""")
+                     (FROM start UNION SELECT n + 100000 FROM r WHERE n >= 0) SELECT count(*) FROM r""")
     timer.join()
-    assert store.sql("FROM deltaic_objects()").fetchall() == []
+    assert store.sql("SELECT name FROM deltaic_objects()").fetchall() == [("start",)]
