@@ -48,7 +48,7 @@ def test_files_come_grow_widen_and_are_replaced(cluster):
     write("5.jsonl", [{"k": 1, "n": 1}, "{broken", {"k": None, "n": 2}])
     with Path("in/4.jsonl").open("a") as file:
         file.write('{"k": 3, "n": 3}\n')
-    pair.agree(*names, "(SELECT reason, position FROM rejects('s'))")
+    pair.agree(*names, "(SELECT reason, parse_filename(position) FROM rejects('s'))")
     pair.reopen()
     write("6.jsonl", [{"k": 2, "n": 0.5, "note": "new"}])
     write("1.jsonl", [{"k": 4, "n": 4}])
