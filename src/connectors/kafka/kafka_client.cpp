@@ -42,7 +42,9 @@ KafkaClient::KafkaClient(rd_kafka_type_t type, const KafkaAddress& address, cons
     rd_kafka_conf_set_dr_msg_cb(
         configuration.get(), [](rd_kafka_t*, const rd_kafka_message_t* message, void* client) {
           rd_kafka_resp_err_t& failure = static_cast<KafkaClient*>(client)->delivery_failure_;
-          if (failure == RD_KAFKA_RESP_ERR_NO_ERROR) failure = message->err;
+          // A purge only follows from another message's failure, whose report may come later.
+          if (failure == RD_KAFKA_RESP_ERR_NO_ERROR && message->err != RD_KAFKA_RESP_ERR__PURGE_QUEUE)
+            failure = message->err;
         });
   }
   handle_ = rd_kafka_new(type, configuration.get(), error.data(), error.size());

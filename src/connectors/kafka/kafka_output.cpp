@@ -268,8 +268,11 @@ class KafkaOutput final : public Output {
   }
 
   [[noreturn]] void fail(rd_kafka_resp_err_t error, const std::string& cause) const {
+    // A transaction fails before the message that caused it is reported.
+    rd_kafka_flush(producer_->get(), kCallMilliseconds);
     std::string message = "cannot write to " + address_.topic + ": " + cause;
-    if (producer_->delivery_failure() == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE)
+    if (error == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE ||
+        producer_->delivery_failure() == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE)
       message += "; a row is over the topic's max.message.bytes, so raise that";
     // Being fenced also means no more than that a transaction timed out.
     if (error != RD_KAFKA_RESP_ERR__FATAL && (is_lasting(error) || is_lasting(producer_->delivery_failure())))
