@@ -13,9 +13,20 @@ class RowStream {
  public:
   /// `plan` is released once the query has ended.
   RowStream(Session& session, duckdb::unique_ptr<duckdb::QueryResult> submitted, std::shared_ptr<void> plan)
-      : plan_(std::move(plan)),
+      : session_(session),
+        plan_(std::move(plan)),
         reading_(session.transaction().storage().blobs()),
         rows_(std::move(submitted)) {}
+  RowStream(const RowStream&) = delete;
+  RowStream& operator=(const RowStream&) = delete;
+
+  /// DuckDB would wait for the tasks that run, and one may never give another row.
+  ~RowStream() {
+    if (!rows_.IsOpen()) return;
+    session_.interrupt();
+    rows_.Close();
+    session_.clear_interrupt();
+  }
 
   std::vector<std::string> names() const { return duckdb::IdentifiersToStrings(rows_.GetNames()); }
   const Types& types() const { return rows_.GetTypes(); }
@@ -29,6 +40,7 @@ class RowStream {
   }
 
  private:
+  Session& session_;
   std::shared_ptr<void> plan_;
   BlobSpace::Reading reading_;
   duckdb::QueryResultStream<> rows_;

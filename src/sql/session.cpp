@@ -1,5 +1,6 @@
 #include "sql/session.hpp"
 
+#include <duckdb/execution/executor.hpp>
 #include <duckdb/main/result_format.hpp>
 
 #include "sql/catalog.hpp"
@@ -15,6 +16,41 @@ constexpr const char* kSessionKey = "deltaic_session";
 /// A result keeps its context alive for longer than the session.
 struct SessionLink final : duckdb::ClientContextState {
   Session* session = nullptr;
+};
+
+/// On an interrupt DuckDB discards a query's waiting tasks, and waits for the running ones. A recursion among
+/// those waits in turn for its discarded parts, and leaves only when the query has an error. This gives it
+/// one.
+class RunningTasks final : public duckdb::ClientContextState {
+ public:
+  static constexpr const char* kKey = "deltaic_tasks";
+
+  void OnTaskStart(duckdb::ClientContext&) override { count(1); }
+  void OnTaskStop(duckdb::ClientContext&) override { count(-1); }
+
+  void interrupt(duckdb::ClientContext& context) {
+    // The executor lasts while a task runs.
+    const std::lock_guard lock(mutex_);
+    context.Interrupt();
+    if (running_ == 0 || !context.IsInterrupted()) return;
+    try {
+      duckdb::Executor& executor = context.GetExecutor();
+      if (!executor.ExecutionIsFinished())
+        executor.PushError(duckdb::ErrorData(duckdb::InterruptException()));
+    } catch (const duckdb::InternalException&) {
+      // There is none yet: the tasks are the binder's.
+      return;
+    }
+  }
+
+ private:
+  void count(int change) {
+    const std::lock_guard lock(mutex_);
+    running_ += change;
+  }
+
+  std::mutex mutex_;
+  int running_ = 0;
 };
 
 duckdb::unique_ptr<duckdb::QueryResult> checked(duckdb::unique_ptr<duckdb::QueryResult> result) {
@@ -56,6 +92,7 @@ std::unique_ptr<duckdb::Connection> Session::connect() {
 
 void Session::attach(duckdb::Connection& connection) {
   connection.context->registered_state->GetOrCreate<SessionLink>(kSessionKey)->session = this;
+  connection.context->registered_state->GetOrCreate<RunningTasks>(RunningTasks::kKey);
   const std::lock_guard lock(contexts_mutex_);
   std::erase_if(contexts_, [](const auto& context) { return context.expired(); });
   contexts_.emplace_back(connection.context);
@@ -100,7 +137,8 @@ duckdb::CatalogEntry& Session::keep(std::shared_ptr<duckdb::CatalogEntry> entry)
 void Session::interrupt() {
   const std::lock_guard lock(contexts_mutex_);
   for (const auto& weak : contexts_) {
-    if (const auto context = weak.lock()) context->Interrupt();
+    if (const auto context = weak.lock())
+      context->registered_state->Get<RunningTasks>(RunningTasks::kKey)->interrupt(*context);
   }
 }
 

@@ -209,6 +209,17 @@ def test_a_job_keeps_its_state_when_a_column_is_widened(cli, query):
     assert sorted(found.elements()) == sorted(duckdb.sql(query.replace("edges", "'edges.ndjson'")).fetchall())
 
 
+def test_one_that_duckdb_runs_can_be_interrupted_at_any_moment(store):
+    store.sql("SET threads = 16")
+    for step in range(40):
+        timer = threading.Timer(0.03 + step / 1000, store.interrupt)
+        timer.start()
+        with pytest.raises(deltaic.Error, match="interrupted"):
+            store.sql("""WITH RECURSIVE r(n) AS (FROM range(100000) UNION SELECT n + 100000 FROM r)
+                         SELECT count(*) FROM r""")
+        timer.join()
+
+
 def test_it_can_be_interrupted(store):
     store.sql("CREATE TABLE start AS FROM range(100000)")
     timer = threading.Timer(0.3, store.interrupt)

@@ -309,6 +309,10 @@ def test_inserts_that_share_a_commit_are_each_stored_or_refused_by_themselves(se
 def test_a_cursor_takes_a_few_rows_of_an_endless_query_and_outlasts_other_statements(client):
     with client.transaction(), client.cursor("endless") as endless:
         assert endless.execute("FROM range(%s)", [10**15]).fetchmany(3) == [(0,), (1,), (2,)]
+    # Whatever still looks for a further row is stopped when the cursor closes.
+    with client.transaction(), client.cursor("sparse") as sparse:
+        levels = "WITH RECURSIVE r(n) AS (FROM range(100000) UNION ALL SELECT n + 100000 FROM r)"
+        assert sparse.execute(f"{levels} FROM r WHERE n < 10000").fetchone()[0] < 10000
     with client.transaction(), client.cursor("first") as first, client.cursor("held", withhold=True) as held:
         first.execute("SELECT range + (SELECT n FROM t) FROM range(5000)").fetchone()
         client.execute("UPDATE t SET n = 100")
