@@ -45,8 +45,26 @@ std::optional<DatePartSpecifier> unit_of(const Expression& call) {
   const duckdb::Value* name = known_value(operand_of(call, 0));
   DatePartSpecifier unit{};
   if (name == nullptr || !duckdb::TryGetDatePartSpecifier(name->ToString(), unit)) return std::nullopt;
-  const std::array units{MICROSECONDS, MILLISECONDS, SECOND, MINUTE, HOUR, DAY, WEEK, MONTH, QUARTER, YEAR};
+  const std::array units{MICROSECONDS, MILLISECONDS, SECOND, MINUTE, HOUR,    DAY,       WEEK,
+                         MONTH,        QUARTER,      YEAR,   DECADE, CENTURY, MILLENNIUM};
   return std::ranges::count(units, unit) > 0 ? std::optional(unit) : std::nullopt;
+}
+
+/// Whether it writes a time so that later ones sort later, as `%Y-%m-%d` does; and as a number, if asked.
+bool is_sortable_text(const Expression& call, bool has_only_digits) {
+  const duckdb::Value* format =
+      has_operands(call, "strftime", 2) ? known_value(operand_of(call, 1)) : nullptr;
+  if (format == nullptr || format->type() != LogicalType::VARCHAR) return false;
+  const std::string text = format->ToString();
+  std::string fields;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '%') {
+      fields += text[++i];
+    } else if (has_only_digits) {
+      return false;
+    }
+  }
+  return !fields.empty() && std::string_view("YmdHMS").starts_with(fields);
 }
 
 const Expression& without_midnight(const Expression& time) {
@@ -110,8 +128,14 @@ class Course {
     const bool is_cast = duckdb::BoundCastExpression::IsCast(call);
     if (is_cast && duckdb::BoundCastExpression::IsTryCast(call.Cast<duckdb::BoundFunctionExpression>()))
       return false;
+    // A number may run at any pace, so nothing above it can say how long a setback lasts.
+    if (has_operands(call, "to_timestamp", 1)) return known_value(*slack) != nullptr;
     if (moving.GetReturnType().IsNumeric())
       return call.GetReturnType().IsNumeric() && (is_cast || keeps_order_of_numbers(call, moving));
+    if (moving.GetReturnType() == LogicalType::VARCHAR)
+      return is_cast && call.GetReturnType().IsNumeric() && is_sortable_text(moving, true);
+    if (moving.GetReturnType() == LogicalType::INTERVAL && is_named(call, {"+", "-"}))
+      return call.GetReturnType() == LogicalType::INTERVAL;
     if (is_named(call, {"epoch", "epoch_ms", "epoch_us", "epoch_ns", "normalized_interval"})) return true;
     if (!gives_time(moving)) return false;
     if (is_named(call, {"+", "-"}) && gives_time(call)) return allow_for_shift(call, moving);
@@ -124,7 +148,13 @@ class Course {
       add_slack(zone_slack(moving, zone_));
       return unit_of(call).has_value();
     }
+    if (is_named(call, {"time_bucket"})) return allow_for_bucket(call, moving);
     allow_for_zone(call);
+    if (is_sortable_text(call, false)) {
+      constexpr std::int64_t kLastYear = 9999;
+      is_erratic = negation(is_within(*part("year", moving), 1, kLastYear));
+      return true;
+    }
     if (has_operands(call, "age", 2)) {
       // An age of 30 days and an hour is more than one of a month.
       add_slack(choose(is_mid_month(moving, 6),
@@ -135,12 +165,13 @@ class Course {
     if (is_named(call, {"date_sub", "datesub"})) {
       using enum DatePartSpecifier;
       const auto unit = unit_of(call);
-      if (unit == MONTH || unit == QUARTER || unit == YEAR)
+      const std::array of_months{MONTH, QUARTER, YEAR, DECADE, CENTURY, MILLENNIUM};
+      if (std::ranges::count(of_months, unit) > 0)
         add_slack(slack_unless(is_mid_month(moving, 2), kMonthEndDays));
       return unit.has_value();
     }
     if (is_named(call, {"date_diff", "datediff"})) return unit_of(call).has_value();
-    return is_cast ? gives_time(call) : is_named(call, {"-", "year", "last_day"});
+    return is_cast ? gives_time(call) : is_named(call, {"-", "year", "isoyear", "decade", "last_day"});
   }
 
   static bool keeps_order_of_numbers(const Expression& call, const Expression& moving) {
@@ -190,6 +221,19 @@ class Course {
     Expr by_calendar = build_.call("+", slack_unless(std::move(is_simple), kMonthEndDays),
                                    build_.call("+", zone_slack(time, zone_), zone_slack(call, zone_)));
     add_slack(choose(both(lacks_months(), lacks("day")), bigint(0), std::move(by_calendar)));
+    return true;
+  }
+
+  /// A setback of what is made of a bucket lasts until the next one starts.
+  bool allow_for_bucket(const Expression& call, const Expression& time) {
+    const duckdb::Value* width = known_value(operand_of(call, 0));
+    const bool has_origin = has_operands(call, "time_bucket", 3) && gives_time(operand_of(call, 2));
+    if (width == nullptr || &operand_of(call, 1) != &time ||
+        (!has_operands(call, "time_bucket", 2) && !has_origin))
+      return false;
+    const std::int64_t span = duckdb::Interval::GetMicro(width->GetValue<duckdb::interval_t>());
+    if (span < kMonthEndDays * store::kOneDay && known_value(*slack) == nullptr)
+      add_slack(build_.call("*", build_.call("least", slack->Copy(), bigint(1)), bigint(span)));
     return true;
   }
 
@@ -245,10 +289,25 @@ Expr over_crossing_time(const Builder& build, const Expression& value) {
 /// In the least steps that a value of its type is likely to take.
 Expr in_steps(const Builder& build, const Expression& value) {
   const LogicalType& type = value.GetReturnType();
+  if (type == LogicalType::VARCHAR) return constant(duckdb::Value(LogicalType::BIGINT));
   if (type == LogicalType::DATE)
     return build.call("-", value.Copy(), constant(duckdb::Value::DATE(duckdb::date_t(0))));
   return type.IsNumeric() ? build.cast(value.Copy(), LogicalType::BIGINT)
                           : build.call("epoch_us", value.Copy());
+}
+
+/// The same with `BIGINT` for narrower integers, which the far ends of a search would overflow.
+Expr widened(const Builder& build, const Expression& value) {
+  const LogicalType& type = value.GetReturnType();
+  if (!type.IsIntegral() || duckdb::GetTypeIdSize(type.InternalType()) >= sizeof(std::int64_t))
+    return value.Copy();
+  const auto operand = [&](std::size_t number) { return widened(build, operand_of(value, number)); };
+  if (moves(value) && duckdb::BoundCastExpression::IsCast(value))
+    return build.cast(operand(0), LogicalType::BIGINT);
+  for (const char* sign : {"+", "-", "*", "//"}) {
+    if (moves(value) && has_operands(value, sign, 2)) return build.call(sign, operand(0), operand(1));
+  }
+  return build.cast(value.Copy(), LogicalType::BIGINT);
 }
 
 /// The two values that it chooses from, and when it takes the first.
@@ -299,15 +358,18 @@ Crossing make_crossing(Builder& build, const Expression& test, std::optional<Col
   course.follows_test(*crossing.test);
   crossing.slack = unless_it_fails(std::move(course.slack));
   const Comparison sides = as_comparison(*crossing.test).value();
-  crossing.distance = unless_it_fails(build.cast(
-      build.call("-", in_steps(build, *sides.left), in_steps(build, *sides.right)), LogicalType::BIGINT));
+  Expr left = widened(build, *sides.left);
+  Expr right = widened(build, *sides.right);
+  crossing.distance = unless_it_fails(
+      build.cast(build.call("-", in_steps(build, *left), in_steps(build, *right)), LogicalType::BIGINT));
+  Expr searched = compare(sides.type, std::move(left), std::move(right));
   if (guard) {
-    crossing.test =
-        choose(build.ref(*guard), std::move(crossing.test), constant(duckdb::Value(LogicalType::BOOLEAN)));
+    for (Expr* each : {&crossing.test, &searched})
+      *each = choose(build.ref(*guard), std::move(*each), constant(duckdb::Value(LogicalType::BOOLEAN)));
   }
   auto outcome = duckdb::make_uniq<duckdb::BoundOperatorExpression>(ExpressionType::OPERATOR_COALESCE,
                                                                     LogicalType::BIGINT);
-  outcome->GetChildrenMutable().push_back(build.cast(crossing.test->Copy(), LogicalType::BIGINT));
+  outcome->GetChildrenMutable().push_back(build.cast(std::move(searched), LogicalType::BIGINT));
   outcome->GetChildrenMutable().push_back(bigint(2));
   crossing.outcome = std::move(outcome);
   if (course.is_erratic) {

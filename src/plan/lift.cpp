@@ -1,11 +1,12 @@
 #include "plan/lift.hpp"
 
 #include <duckdb/planner/expression_iterator.hpp>
-#include <duckdb/planner/operator/logical_join.hpp>
+#include <duckdb/planner/logical_operator.hpp>
 
 #include "plan/clock.hpp"
 #include "plan/crossing.hpp"
 #include "plan/inner_joins.hpp"
+#include "plan/join_pairs.hpp"
 #include "plan/properties.hpp"
 #include "plan/volatility.hpp"
 
@@ -312,6 +313,17 @@ class Lifter {
     return found != join.inputs.end() ? &*found : nullptr;
   }
 
+  /// Whether a condition of a join that is not inner can be lifted only from the pairs, or costs less there.
+  bool needs_pairs(Node& join, const Expression& condition, bool has_key) const {
+    const auto reads_one_side = [&](const Expression& part) { return side_with(join, part) != nullptr; };
+    const auto crosses_in_pairs = [&](const Expression& part) {
+      const auto across = as_comparison_across(part, join.inputs[0]->columns, join.inputs[1]->columns);
+      return has_clock_call(part) && !reads_one_side(part) && (has_key || !across) &&
+             has_only_crossings(build_, part);
+    };
+    return !keeps_to_sides(condition, reads_one_side) || any_part(condition, crosses_in_pairs);
+  }
+
   void visit_join(NodePtr& node) {
     Join& join = *node->as<Join>();
     const bool is_inner = join.kind == JoinKind::kInner;
@@ -320,6 +332,11 @@ class Lifter {
           as_comparison_across(*condition, node->inputs[0]->columns, node->inputs[1]->columns);
       return across && across->is_equality() && !has_clock_call(*condition);
     });
+    const auto in_pairs = [&](const Expr& condition) { return needs_pairs(*node, *condition, has_key); };
+    if (!is_inner && std::ranges::any_of(join.conditions, in_pairs)) {
+      for (NodePtr& input : node->inputs) visit(input);
+      return visit_join(separate_pairs(build_, node));
+    }
     std::vector<Expr> above;
     for (Expr& condition : take_if(join.conditions, needs_lifting)) {
       NodePtr* side = side_with(*node, *condition);
@@ -357,8 +374,7 @@ bool can_lift_from(duckdb::LogicalOperator& op) {
             return part.GetExpressionType() == ExpressionType::OPERATOR_TRY && needs_lifting(part);
           });
   });
-  const auto* join = dynamic_cast<duckdb::LogicalJoin*>(&op);
-  if (join == nullptr || join->join_type == duckdb::JoinType::INNER) return can;
+  if (op.type != duckdb::LogicalOperatorType::LOGICAL_ASOF_JOIN) return can;
   const auto reads_one_side = [&](const Expression& expression) {
     return std::ranges::any_of(op.children, [&](const auto& side) {
       const auto own = side->GetColumnBindings();
@@ -376,7 +392,13 @@ bool can_lift_from(duckdb::LogicalOperator& op) {
 void lift_calls(Builder& build) {
   inline_clock_columns(build.plan());
   Lifter lifter(build);
-  for (const auto& shared : build.plan().shared) lifter.visit(shared->root);
+  // A subplan stands after those that it reads, and a visit may add some.
+  auto& shared = build.plan().shared;
+  for (const auto& subplan : std::vector(shared)) {
+    const auto known = std::ssize(shared);
+    lifter.visit(subplan->root);
+    std::rotate(std::ranges::find(shared, subplan), shared.begin() + known, shared.end());
+  }
   lifter.visit(build.plan().root);
 }
 

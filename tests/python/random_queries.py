@@ -226,6 +226,7 @@ class Generator:
             f"l.v {self.pick('<', '<=', '>', '>=', '<>')} r.{self.pick('k', 'v', 'x')}",
             "r.t BETWEEN l.t AND l.t + INTERVAL 9 MINUTE", "l.v BETWEEN r.k AND r.v", "l.d > r.d - 1 AND l.d < r.d + 1",
             "l.k + r.k = 4", "(l.k = r.k OR l.s = r.s)", self.predicate("l."), self.predicate("r."),
+            self.pick("l.t > now() - to_minutes(r.v % 9 * 3)", "(now() > l.t OR mixed(l.k, r.v) > 2)"),
         )  # fmt: skip
         return self.pick(key(), key(), f"{key()} AND {key()}", f"{key()} AND {other}", f"{key()} AND {other}", other)
 
