@@ -67,6 +67,9 @@ struct Streams {
   std::function<void(const std::string& reason, const std::vector<std::string>& names,
                      duckdb::DataChunk& row)>
       reject;
+  /// If set, it is shown each session by the times of stream rows: from which on one could have joined it,
+  /// and where it ends. That is `kEndOfTime` while it is open.
+  std::function<void(store::Time from, store::Time end)> check_session;
 };
 
 struct SharedReads;

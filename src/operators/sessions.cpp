@@ -174,6 +174,7 @@ class ClosedSessions final : public SessionRows {
   ClosedSessions(const plan::Sessions& sessions, plan::Node& node, Compiler& compiler)
       : SessionRows(sessions, node, compiler),
         frontier_(sessions.frontier.value()),
+        lookback_(sessions.lookback),
         by_time_(compiler.plan(), node.inputs[0]->columns, {}, time_then_key(sessions), {}),
         times_slot_(compiler.add_index(by_time_)) {}
 
@@ -203,6 +204,7 @@ class ClosedSessions final : public SessionRows {
       }
       gone_times.add(0, {moment.hash, moment.bytes, -moment.weight});
       const Time start = read_session_ending_at(moment.bytes, rows, session);
+      if (!session.empty()) check(step, start, end == store::kEndOfTime ? end : end - lookback_);
       for (const Entry& row : session) {
         emit(emitter, row.bytes, row.weight, {start, time});
         gone_rows.add(0, {row.hash, row.bytes, -row.weight});
@@ -211,9 +213,20 @@ class ClosedSessions final : public SessionRows {
     emitter.flush();
     step.revise(slot, gone_rows.finish());
     step.revise(times_slot_, gone_times.finish());
+    if (!step.streams->check_session) return;
+    Cursor open(step.indexes[slot]);
+    for (open.seek(0); open.valid(); open.next()) {
+      const std::string_view row = open.entry().bytes;
+      check(step, time_at(&row[layout.key(row).size()]), store::kEndOfTime);
+    }
   }
 
  private:
+  void check(const Step& step, Time start, Time end) const {
+    if (step.streams->check_session && start != kNoTime)
+      step.streams->check_session(start - gap - lookback_, end);
+  }
+
   static plan::Order time_then_key(const plan::Sessions& sessions) {
     plan::Order order{{sessions.time}};
     for (const ColumnId column : sessions.partition) order.push_back({column});
@@ -238,6 +251,7 @@ class ClosedSessions final : public SessionRows {
   }
 
   plan::Frontier frontier_;
+  Time lookback_;
   Layout by_time_;
   Slot times_slot_;
 };

@@ -310,6 +310,8 @@ class Analysis {
     const Frontier frontier =
         tracer_.shifted(input.columns.at(sessions.time).frontier, 1, plan_.type(sessions.end));
     sessions.frontier = timing.columns[sessions.end].frontier = result_.gates.emplace_back(frontier);
+    sessions.lookback = -input.context_of(sessions.time).low;
+    result_.sole_session_gap = result_.versioned_streams.empty() ? std::optional(sessions.gap) : std::nullopt;
     for (const FrontierPath& path : frontier) result_.versioned_streams.insert(path.input);
     result_.keeps_state = result_.has_sessions = true;
     return timing;
@@ -442,6 +444,7 @@ class Analysis {
     // The newest version is always kept, so no earlier context is needed.
     const Link link{inputs[0]->columns.at(test.left), inputs[1]->columns.at(test.right)};
     for (const FrontierPath& path : link.right.frontier) result_.versioned_streams.insert(path.input);
+    result_.sole_session_gap.reset();
     return joined(*inputs[0], *inputs[1], link, link, false);
   }
 

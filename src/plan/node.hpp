@@ -464,6 +464,8 @@ struct Sessions {
   ColumnId end = 0;
   /// For a continuous table, of `end`. A session is then given only once that is final.
   std::optional<Frontier> frontier;
+  /// How long before `time` the stream rows behind a row can be.
+  store::Time lookback = 0;
 };
 
 /// Adds what one of the user's functions gives.
@@ -533,6 +535,8 @@ struct Continuity {
   std::set<store::ObjectId> streams;
   /// Those on the right of an ASOF join or under sessions, of which a row any time back can be needed.
   std::set<store::ObjectId> versioned_streams;
+  /// Set if one node of sessions is all that needs such rows.
+  std::optional<store::Time> sole_session_gap;
   /// Which output follows event time. A query that goes row by row need have none.
   std::optional<std::size_t> time_output;
   /// How long before and after that time the stream rows behind a row can be. Either can be negative.

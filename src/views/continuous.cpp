@@ -53,6 +53,12 @@ class Advance {
       streams.watermarks[id] =
           cursor != nullptr ? cursor->watermark.value_or(kNoTime) : stream->contents.timeline.watermark;
     }
+    if (!is_new && continuity_.sole_session_gap) {
+      streams.check_session = [&](Time from, Time end) {
+        if (end < written_below_ - continuity_.lookback) return;
+        for (const ObjectId id : continuity_.streams) refuse_if_expired(*transaction_.get(id), from);
+      };
+    }
     step(false, streams, cut);
     for (store::InputCursor& cursor : progress_.cursors) {
       const store::InputCursor* old = cursor_on(table_->progress, cursor.input);
@@ -114,10 +120,18 @@ class Advance {
       throw ConflictError(table_->name() + " needs rows that " + stream.name() +
                           " did not keep; create a new table");
     }
+    if (!continuity_.keeps_state) return;
+    // A session that goes further back has rows left, by which the step finds it.
+    const bool is_bounded = written_below_ != kNoTime && (continuity_.sole_session_gap ||
+                                                          !continuity_.versioned_streams.contains(stream.id));
+    refuse_if_expired(
+        stream, is_bounded ? written_below_ - continuity_.lookback - continuity_.sole_session_gap.value_or(0)
+                           : kNoTime);
+  }
+
+  void refuse_if_expired(const store::Object& stream, Time needed_from) const {
     const Time expired = stream.contents.timeline.latest_expired;
-    if (expired == kNoTime || !continuity_.keeps_state) return;
-    const bool is_bounded = written_below_ != kNoTime && !continuity_.versioned_streams.contains(stream.id);
-    if (is_bounded && expired < written_below_ - continuity_.lookback) return;
+    if (expired == kNoTime || expired < needed_from) return;
     throw ConflictError(table_->name() + " needs rows of " + stream.name() + " that have expired, up to " +
                         store::describe_time(expired) +
                         "; raise its expire_after and wait, or create a new table");

@@ -122,6 +122,25 @@ def test_a_long_session_keeps_all_its_rows(store):
     assert rows(store, "FROM c") == [(1, at(0), at(4009), 4000)]
 
 
+@pytest.mark.parametrize("is_unbroken", [False, True])
+def test_it_is_replaced_unless_an_open_session_has_lost_rows(store, is_unbroken):
+    store.sql(f"{STREAM.format(0)}; ALTER TABLE clicks SET (expire_after = '100 seconds')")
+    store.sql(f"CREATE CONTINUOUS TABLE c AS {VISITS}")
+    clicks = [(0 if is_unbroken and second % 2 else second // 30, second) for second in range(0, 600, 3)]
+    click(store, clicks[:105])
+    store.refresh()
+    assert rows(store, "SELECT min(ts) FROM clicks") > [(at(200),)]
+    replace = "CREATE OR REPLACE CONTINUOUS TABLE c AS " + VISITS.replace("AS n", "AS n, min(ts) AS first")
+    if is_unbroken:
+        with pytest.raises(deltaic.ConflictError, match="needs rows of clicks that have expired"):
+            store.sql(replace)
+    else:
+        store.sql(replace)
+    click(store, clicks[105:])
+    store.sql(f"CALL advance_watermark('clicks', '{at(700)}'); REFRESH")
+    assert rows(store, "SELECT who, window_start, window_end, n FROM c") == visits(clicks)
+
+
 def test_only_its_end_follows_time(store):
     store.sql(STREAM.format(0))
     (verdict,) = records(store.sql(f"EXPLAIN INCREMENTAL {VISITS}"))
