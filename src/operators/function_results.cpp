@@ -86,7 +86,8 @@ void FunctionResults::look_in_chains(const sql::UserFunction& function, Wanteds&
     // The files that it has read are known only to the chain.
     if (Wanted* wanted = std::exchange(missing[number], nullptr)) wanted->entry.append(1, '\1').append(value);
   };
-  find_results_of_chains(transaction_, likeness_of(function.code, function.result), calls, take);
+  find_results_of_chains(results_of_chains(transaction_, likeness_of(function.code, function.result)), calls,
+                         take);
   std::erase(missing, nullptr);
 }
 

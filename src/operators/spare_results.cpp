@@ -10,7 +10,8 @@ namespace deltaic::operators {
 namespace {
 
 constexpr const char* kHashInName = "%016llx";
-constexpr std::size_t kDigitsOfHash = 16;
+/// Each commit looks at them.
+constexpr std::size_t kMostSpareFiles = 32;
 
 std::filesystem::path spare_folder(const store::Transaction& transaction) {
   return transaction.storage().folder() / "spare";
@@ -33,14 +34,17 @@ std::optional<std::string_view> take_spare_entry(std::string_view& bytes) {
   return entry;
 }
 
-bool is_first_entry_held(const std::filesystem::path& path, const Index& held) {
-  const std::unique_ptr<MappedFile> file = FileSystem::local().map(path);
-  std::string_view bytes = file->bytes();
-  const std::optional<std::string_view> entry = take_spare_entry(bytes);
-  if (!entry) return false;
-  Cursor cursor(held);
-  cursor.seek_key(hash_of_result(*entry), entry->substr(0, kResultKeyBytes));
-  return cursor.valid();
+/// Goes by its first and last entry.
+bool is_held(std::string_view bytes, const Index& results) {
+  const auto holds = [&](std::string_view entry) {
+    Cursor cursor(results);
+    cursor.seek_key(hash_of_result(entry), entry.substr(0, kResultKeyBytes));
+    return cursor.valid();
+  };
+  std::optional<std::string_view> last = take_spare_entry(bytes);
+  if (!last || !holds(*last)) return !last;
+  while (const auto entry = take_spare_entry(bytes)) last = entry;
+  return holds(last.value());
 }
 
 }  // namespace
@@ -81,20 +85,18 @@ void drop_held_results(const store::Transaction& transaction) {
   const std::filesystem::path folder = spare_folder(transaction);
   const std::vector<std::string> names = spare_files(folder);
   if (names.empty()) return;
-  const bool is_any_failing = std::ranges::any_of(transaction.objects(), [](const auto& object) {
-    return !object.second->progress.results.empty() && !object.second->progress.error.empty();
-  });
-  const auto group_of = [&](const std::string& name) {
-    return is_any_failing ? name : name.substr(0, kDigitsOfHash);
-  };
-  const Index held = results_of_views(transaction);
-  std::set<std::string> done;
+  const Index results = results_of_views(transaction);
+  std::multimap<std::size_t, std::string> kept;
   for (const std::string& name : names) {
-    if (is_first_entry_held(folder / name, held)) done.insert(group_of(name));
+    const std::unique_ptr<MappedFile> file = FileSystem::local().map(folder / name);
+    if (is_held(file->bytes(), results)) {
+      FileSystem::local().remove(folder / name);
+    } else {
+      kept.emplace(file->bytes().size(), name);
+    }
   }
-  for (const std::string& name : names) {
-    if (done.contains(group_of(name))) FileSystem::local().remove(folder / name);
-  }
+  while (kept.size() > kMostSpareFiles)
+    FileSystem::local().remove(folder / kept.extract(kept.begin()).mapped());
 }
 
 void drop_spare_results(const store::Transaction& transaction) {

@@ -30,8 +30,7 @@ class SpareResults {
   std::unique_ptr<WritableFile> file_;
 };
 
-/// Call at a commit. Drops those that it holds and, unless a view with functions is failing, all others of
-/// their functions.
+/// Call at a commit. Drops those that it holds, and of the others all but the largest.
 void drop_held_results(const store::Transaction& transaction);
 void drop_spare_results(const store::Transaction& transaction);
 

@@ -60,16 +60,24 @@ std::optional<std::string_view> find_result_for_chain(Cursor& of_views, const st
   return of_views.entry().bytes.substr(kResultKeyBytes + 1);
 }
 
-void find_results_of_chains(const store::Transaction& transaction, const std::string& likeness,
-                            std::span<const Call> calls,
-                            const std::function<void(std::size_t, std::string_view)>& visit) {
-  enum Column : std::uint8_t { kCall, kError, kValue, kColumns };
+std::vector<store::ObjectPtr> results_of_chains(const store::Transaction& transaction,
+                                                const std::string& likeness) {
+  std::vector<store::ObjectPtr> tables;
   for (const auto& [id, table] : transaction.objects()) {
     const store::Definition& definition = *table->definition;
     const auto comment = definition.comments.find("");
-    if (comment == definition.comments.end() || comment->second != likeness ||
-        definition.columns.size() != kColumns || store::find_index(*table, store::row_key(*table)) == nullptr)
-      continue;
+    if (comment != definition.comments.end() && comment->second == likeness &&
+        definition.columns.size() == 3 && store::find_index(*table, store::row_key(*table)) != nullptr)
+      tables.push_back(table);
+  }
+  return tables;
+}
+
+void find_results_of_chains(const std::vector<store::ObjectPtr>& tables, std::span<const Call> calls,
+                            const std::function<void(std::size_t, std::string_view)>& visit) {
+  enum Column : std::uint8_t { kCall, kError, kValue };
+  for (const store::ObjectPtr& table : tables) {
+    const store::Definition& definition = *table->definition;
     duckdb::DataChunk wanted;
     wanted.Initialize(duckdb::Allocator::DefaultAllocator(), definition.types());
     for (const Call& call : calls) {

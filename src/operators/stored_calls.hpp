@@ -33,9 +33,11 @@ Index results_of_views(const store::Transaction& transaction);
 std::optional<std::string_view> find_result_for_chain(Cursor& of_views, const std::string& likeness,
                                                       Call call);
 
-/// Gives the encoded value of each of these calls that a chain has made with success, with the call's number.
-void find_results_of_chains(const store::Transaction& transaction, const std::string& likeness,
-                            std::span<const Call> calls,
+/// The tables in which chains hold results with this likeness.
+std::vector<store::ObjectPtr> results_of_chains(const store::Transaction& transaction,
+                                                const std::string& likeness);
+/// Gives the encoded value of each call that one of those has made with success, with the call's number.
+void find_results_of_chains(const std::vector<store::ObjectPtr>& tables, std::span<const Call> calls,
                             const std::function<void(std::size_t, std::string_view)>& visit);
 
 }  // namespace deltaic::operators

@@ -48,6 +48,7 @@ class FunctionWork final : public Work {
   /// Takes each key once, and puts its number in its place.
   void load(const store::Transaction& transaction, duckdb::QueryResult& records) {
     Cursor of_views(assignment_.likeness.empty() ? Index{} : operators::results_of_views(transaction));
+    const std::vector<store::ObjectPtr> of_chains = lenders(transaction);
     std::vector<std::string> names;
     for (const duckdb::Identifier& name : records.GetNames()) names.push_back(name.GetIdentifierName());
     const auto hash = [](const duckdb::uhugeint_t& key) { return key.lower; };
@@ -55,6 +56,9 @@ class FunctionWork final : public Work {
     for (duckdb::DataChunk& rows : records.Collection().Chunks()) {
       rows.Flatten();
       const auto* keys = duckdb::FlatVector::GetData<duckdb::uhugeint_t>(rows.data[0]);
+      std::map<std::size_t, std::string> lent;
+      operators::find_results_of_chains(of_chains, {keys, rows.size()},
+                                        [&](std::size_t i, std::string_view value) { lent[i] = value; });
       duckdb::DataChunk numbered;
       numbered.data.emplace_back(duckdb::LogicalType::BIGINT);
       for (std::size_t i = 1; i < rows.ColumnCount(); ++i)
@@ -62,7 +66,15 @@ class FunctionWork final : public Work {
       numbered.SetChildCardinality(rows.size());
       const auto is_new = [&](std::size_t i) {
         duckdb::FlatVector::GetDataMutable<std::int64_t>(numbered.data[0])[i] = std::ssize(keys_);
-        if (!seen.insert(keys[i]).second || borrow(of_views, keys[i])) return false;
+        if (!seen.insert(keys[i]).second) return false;
+        const auto held = lent.contains(i)
+                              ? std::optional<std::string_view>(lent[i])
+                              : operators::find_result_for_chain(of_views, assignment_.likeness, keys[i]);
+        if (held) {
+          results_.add(keys[i], Datum{.plain = store::decode_value(*held, results_.type())});
+          ++progress_.reused;
+          return false;
+        }
         keys_.emplace_back(keys[i]);
         return true;
       };
@@ -135,13 +147,15 @@ class FunctionWork final : public Work {
   }
 
  private:
-  bool borrow(Cursor& of_views, duckdb::uhugeint_t call) {
-    const auto held = operators::find_result_for_chain(of_views, assignment_.likeness, call);
-    if (!held) return false;
-    const duckdb::Value value = store::decode_value(*held, results_.type());
-    results_.add(call, Datum{.plain = value});
-    ++progress_.reused;
-    return true;
+  /// Only its own chain would notice that a file behind a result has changed.
+  std::vector<store::ObjectPtr> lenders(const store::Transaction& transaction) const {
+    if (assignment_.likeness.empty() || !assignment_.borrows_from_chains) return {};
+    std::vector<store::ObjectPtr> tables = operators::results_of_chains(transaction, assignment_.likeness);
+    std::erase_if(tables, [&](const store::ObjectPtr& table) {
+      return table->id == results_.id() || table->definition->columns.back().type != results_.type() ||
+             OpenedFiles::went_into(transaction, *table);
+    });
+    return tables;
   }
 
   bool is_on_trial() const { return assignment_.is_on_trial && progress_.done == 0; }

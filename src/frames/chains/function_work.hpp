@@ -18,6 +18,8 @@ struct Assignment {
   KeptResults kept;
   /// If not empty, it takes the results that views hold under this.
   std::string likeness;
+  /// Whether it takes those of other chains too.
+  bool borrows_from_chains = false;
   /// Whether `results` holds no success.
   bool is_on_trial = false;
   /// Whether the saved dataset has rows from other results. A function that only fails must not empty it.

@@ -57,6 +57,16 @@ OpenedFiles::OpenedFiles(Workspace& workspace, const std::string& stem)
   });
 }
 
+bool OpenedFiles::went_into(const store::Transaction& transaction, const store::Object& results) {
+  const store::Name& name = results.definition->name;
+  const std::string stem = name.name.substr(0, name.name.rfind(':') + 1);
+  // Where the dataset's part of the name ends is not known.
+  for (std::size_t end = 0; end < stem.size(); ++end) {
+    if (transaction.find(store::Name{name.schema, std::string(stem).insert(end, "opened:")})) return true;
+  }
+  return false;
+}
+
 std::optional<std::string> OpenedFiles::outdated() const {
   if (changed_.empty()) return std::nullopt;
   return kKey + " IN (SELECT " + kKey + " FROM " + sql::qualified(name_) + " WHERE path IN (" +

@@ -16,6 +16,9 @@ class OpenedFiles {
   /// Finds out which of the files have changed.
   OpenedFiles(Workspace& workspace, const std::string& stem);
 
+  /// Whether files went into a table of results, which may be any dataset's.
+  static bool went_into(const store::Transaction& transaction, const store::Object& results);
+
   bool outdates_all() const { return outdates_all_; }
   /// The condition on the stored results that a change has outdated, if there are any.
   std::optional<std::string> outdated() const;
