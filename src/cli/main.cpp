@@ -215,6 +215,11 @@ class CommandLine {
     if (!command_store_.empty()) common_.store = command_store_;
     const std::string& query = from_->query_text();
     restore_.shards = common_.shards;
+    if (common_.shards && run_.dry_run && !std::filesystem::exists(common_.store)) {
+      throw CLI::ValidationError(
+          "--shards",
+          "a dry run makes no store, and needs one to check shards; make it with deltaic sql --shards");
+    }
     if (common_.shards && command != "restore" && !run_.dry_run && stand_ins_.empty()) {
       if (command != "sql" && command != "run" && command != "serve")
         throw CLI::ValidationError("--shards", "it goes with sql, run, serve or restore");

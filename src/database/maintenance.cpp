@@ -39,7 +39,8 @@ void compact(Connection& connection) {
     }
   });
   if (!is_alone) return;
-  for (const Tidying next : {Tidying::kCollect, Tidying::kShrink}) {
+  // A shard keeps its garbage for one more commit.
+  for (const Tidying next : {Tidying::kCollect, Tidying::kCollect, Tidying::kShrink}) {
     if (has_shards)
       connection.run(Connection::Intent::kWrites,
                      [&](store::Transaction& transaction) { head.compact(transaction, next); });

@@ -89,6 +89,20 @@ RefreshReport refresh_view(Connection& connection, store::Transaction& transacti
   return connection.views().refresh(transaction, id, full);
 }
 
+/// A test that has not seen the new rows must not let them pass. Call it once its inputs have been refreshed.
+std::optional<std::string> why_failing(Connection& connection, const store::Transaction& transaction,
+                                       const store::Object& test) {
+  for (const ObjectId id : views::views_in_order(transaction, std::array{test.id})) {
+    const store::ObjectPtr view = transaction.get(id);
+    if (is_behind(transaction, *view) && connection.views().lacks_function(transaction, *view)) {
+      return "the test " + test.name() + " cannot check the new rows, as " +
+             (id == test.id ? "it" : view->name()) +
+             " calls a function that only the program which defined it has; write from that program";
+    }
+  }
+  return has_violations(test) ? std::optional(describe_violations(connection, test)) : std::nullopt;
+}
+
 void mend_table(Connection& connection, store::Transaction& transaction, ObjectId id) {
   for (const std::string& done : store::drop_damaged_parts(transaction, id)) connection.warn(done);
 }
@@ -171,9 +185,11 @@ void RefreshRun::advance_under_tests(store::Transaction& transaction) {
   std::map<ObjectId, std::string> errors;
   for (const store::ObjectPtr& test : tests(transaction, true)) {
     // One that could not run vouches for nothing.
-    if (held_.contains(test->id) || has_violations(*test)) request_.feeds_sinks = false;
-    if (held_.contains(test->id) || !has_violations(*test)) continue;
-    errors[test->id] = describe_violations(connection_, *test);
+    const auto failure =
+        held_.contains(test->id) ? std::nullopt : why_failing(connection_, transaction, *test);
+    if (held_.contains(test->id) || failure) request_.feeds_sinks = false;
+    if (!failure) continue;
+    errors[test->id] = *failure;
     violations_ += (violations_.empty() ? "" : "\n") + errors[test->id];
   }
   if (errors.empty()) return;
@@ -522,8 +538,10 @@ void refresh_on_commit(Connection& connection, store::Transaction& transaction) 
   for (const ObjectId id : views::views_in_order(transaction, roots)) {
     log_work(transaction,
              measure(*transaction.get(id), [&] { return refresh_view(connection, transaction, id, false); }));
-    if (const store::ObjectPtr view = transaction.get(id); is_strict_test(*view) && has_violations(*view))
-      throw ConflictError(describe_violations(connection, *view));
+    const store::ObjectPtr view = transaction.get(id);
+    if (const auto failure =
+            is_strict_test(*view) ? why_failing(connection, transaction, *view) : std::nullopt)
+      throw ConflictError(*failure);
   }
 }
 

@@ -210,6 +210,7 @@ std::uint64_t Store::backup(const std::filesystem::path& folder) {
         version = database::back_up_to_objects(transaction, folder);
         return;
       }
+      if (has_shards) connection.database().head().hold(transaction);
       version = store::back_up(transaction, folder, FileSystem::local(), [&] {
         if (has_shards) connection.database().head().back_up(transaction, folder);
       });

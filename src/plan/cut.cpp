@@ -243,8 +243,10 @@ class Cutter {
   static Placement place(UserCall& call, Node& node, Placements& inputs) {
     return at_head(node, inputs, "only it has your function " + call.function->name);
   }
-  static Placement place(Recompute&, Node& node, Placements& inputs) {
+  Placement place(Recompute& part, Node& node, Placements& inputs) const {
     Placement at = at_head(node, inputs, "DuckDB computes the part above from whole inputs");
+    if (part.part && part.tables.empty() && inputs.empty())
+      at.rows = static_cast<double>(part.part->EstimateCardinality(build_.context()));
     at.rows = std::max(at.rows, rows_if_empty(0));
     return at;
   }
@@ -284,12 +286,27 @@ std::string why_not_cut(const Plan& plan, const store::Kind& kind) {
   return reason;
 }
 
-void cut_plan(Builder& build, Guesses& guesses, const store::Member& member, bool ends_at_head) {
+void cut_plan(Builder& build, Guesses& guesses, const store::Member& member, const Choices& choices) {
   Plan& plan = build.plan();
   Cutter cutter(build, guesses, member);
   for (const auto& shared : plan.shared) cutter.visit(*shared);
   Placement at = cutter.visit(plan.root);
-  if (ends_at_head) Placed{plan.root, at}.move_to_head("the result is wanted there");
+  if (choices.ends_at_head) {
+    Placed{plan.root, at}.move_to_head("the result is wanted there");
+  } else if (choices.ends_by_key) {
+    Columns key;
+    for (const std::size_t place : *choices.ends_by_key) {
+      if (place < plan.outputs.size()) key.push_back(plan.outputs[place]);
+    }
+    // A new query may lack those columns.
+    if (key.size() < choices.ends_by_key->size()) key.clear();
+    if (!at.is_split() || (!key.empty() && !std::ranges::equal(at.key, key, contains)))
+      Placed{plan.root, at}.move_by(key.empty() ? plan.outputs : key, "the view's rows stay where they are");
+    if (!key.empty()) {
+      plan.cut = {.ends_on_shards = true, .key = *choices.ends_by_key};
+      return;
+    }
+  }
   at.keep_only(plan.outputs);
   plan.cut = {.ends_on_shards = at.is_split()};
   for (const Columns& part : at.key) plan.cut->key.push_back(position_of(plan.outputs, part[0]));

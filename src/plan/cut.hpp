@@ -3,6 +3,7 @@
 #pragma once
 
 #include "plan/builder.hpp"
+#include "plan/planner.hpp"
 #include "plan/statistics.hpp"
 
 namespace deltaic::plan {
@@ -13,7 +14,7 @@ bool scans_split_object(const Plan& plan);
 std::string why_not_cut(const Plan& plan, const store::Kind& kind);
 
 /// Adds the exchanges. Call it before joins are grouped and ordered.
-void cut_plan(Builder& build, Guesses& guesses, const store::Member& member, bool ends_at_head);
+void cut_plan(Builder& build, Guesses& guesses, const store::Member& member, const Choices& choices);
 
 /// Call once the plan is pruned, whether it was cut or not. Has aggregates and top-N reduce their rows before
 /// an exchange, and gives each exchange its round.

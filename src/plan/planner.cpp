@@ -105,7 +105,7 @@ Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::T
   // Any other view must keep the plan that its state was stored for, perhaps by an earlier release.
   if (plan.can_read_again) {
     plan.for_each_node([](NodePtr& node) { recognize_top_n(node, true); });
-    if (reads_shards) cut_plan(build, guesses, transaction.member(), choices.ends_at_head);
+    if (reads_shards) cut_plan(build, guesses, transaction.member(), choices);
     group_joins(build);
   }
   order_joins(build, choices.join_order, [&](const ColumnInfo& column) {

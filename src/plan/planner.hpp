@@ -12,6 +12,8 @@ struct Choices {
   std::vector<double> guesses;
   /// In a store with shards: the result is wanted at the head, wherever it could be.
   bool ends_at_head = false;
+  /// Or it is wanted on the shards, as a `Cut::key` says. If that is empty, any key will do.
+  std::optional<std::vector<std::size_t>> ends_by_key;
 };
 
 /// Makes our plan of a bound query, which it takes apart. The same query and `choices` give the same plan,

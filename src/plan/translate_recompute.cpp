@@ -107,9 +107,9 @@ bool is_plain_asof(const duckdb::LogicalComparisonJoin& join) {
 
 bool is_pure_table_function(const duckdb::LogicalGet& get) {
   const auto& name = get.function.GetName();
-  return std::ranges::any_of(
-      std::array{"range", "generate_series", "unnest", "repeat", "repeat_row", "json_each", "json_tree"},
-      [&](const char* pure) { return name == pure; });
+  return std::ranges::any_of(std::array{"range", "generate_series", "unnest", "repeat", "repeat_row",
+                                        "json_each", "json_tree", kInputAtHead},
+                             [&](const char* pure) { return name == pure; });
 }
 
 std::optional<std::string> why_recomputed(LogicalOperator& op) {
@@ -143,7 +143,7 @@ std::optional<std::string> Translator::why_varying(LogicalOperator& op) const {
       volatile_function_in(op, can_lift_from(op) ? Tolerated{is_plain_view_, true} : Tolerated{});
   if (!function) return std::nullopt;
   if (!varies_only_by_user_functions(op)) return *function + "() can give another value on each run";
-  return "a function of yours is called in a lambda, under TRY, or on both sides of a join that is not inner";
+  return "a function of yours is called in a lambda or under TRY";
 }
 
 /// Whether every CTE that the operator reads is defined inside it, or is already ours.

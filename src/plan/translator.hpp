@@ -173,6 +173,9 @@ std::optional<std::string> why_recomputed(duckdb::LogicalOperator& op);
 /// Whether it is an inner or left join on equalities and one inequality.
 bool is_plain_asof(const duckdb::LogicalComparisonJoin& join);
 
+/// The table function by which a query that is cut reads what the head has gathered for it.
+inline constexpr const char* kInputAtHead = "deltaic_at_head";
+
 /// Whether a function reads only its arguments, so that the same ones always give the same rows.
 bool is_pure_table_function(const duckdb::LogicalGet& get);
 

@@ -13,6 +13,7 @@ class Head final : public streams::Shards {
 
   // definitions.cpp
   void catch_up(store::Transaction& transaction) override;
+  void hold(const store::Transaction& transaction) override;
   /// Gives a store that has no objects this many shards.
   void create(store::Transaction& transaction, std::size_t shards);
   /// Makes the shards' part durable. The head's commit must be next.

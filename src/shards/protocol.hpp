@@ -32,6 +32,7 @@ enum class Task : std::uint8_t {
   kCompact,
   kBackUp,
   kTakeOver,
+  kHold,
 };
 
 /// The part of a round that all its shards get.

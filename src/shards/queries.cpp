@@ -1,127 +1,23 @@
-// A plain query, or the reading half of a write, is cut as a view is. The largest parts that read split
-// objects, and that every member can run, become calls of one table function. That runs its part as a first
-// build of which nothing is stored. DuckDB does the rest at the head.
-#include <duckdb/common/serializer/deserializer.hpp>
-#include <duckdb/common/serializer/serializer.hpp>
-#include <duckdb/main/extension/extension_loader.hpp>
-#include <duckdb/optimizer/column_binding_replacer.hpp>
+// A plain query, or the reading half of a write, is cut as a view is. The shards get the largest parts that
+// read split objects, and that every member can run. DuckDB does the rest at the head.
 #include <duckdb/optimizer/optimizer.hpp>
 #include <duckdb/optimizer/optimizer_extension.hpp>
-#include <duckdb/storage/statistics/node_statistics.hpp>
 
 #include "plan/translator.hpp"
 #include "shards/head.hpp"
+#include "shards/query_parts.hpp"
 #include "sql/binding.hpp"
 #include "sql/errors.hpp"
 #include "sql/scan_function.hpp"
-#include "zset/plain_rows.hpp"
 
 namespace deltaic::shards {
 namespace {
 
-using duckdb::ClientContext;
-using duckdb::FunctionData;
 using duckdb::LogicalOperator;
-using Owner = duckdb::unique_ptr<LogicalOperator>;
 using enum duckdb::LogicalOperatorType;
 
-constexpr const char* kPartFunction = "deltaic_on_shards";
 /// Rows that the caller has handed in go to every shard with the plan.
 constexpr std::size_t kMostRowsSent = 200'000;
-
-struct Part final : duckdb::TableFunctionData {
-  duckdb::unique_ptr<FunctionData> Copy() const override { return duckdb::make_uniq<Part>(*this); }
-  bool Equals(const FunctionData& other) const override { return plan == other.Cast<Part>().plan; }
-
-  std::string plan;
-  /// The number of the only shard that it asks, plus one, or else zero.
-  std::uint64_t sole = 0;
-  std::uint64_t rows = 0;
-};
-
-/// Runs the parts of one context's queries in turn, and keeps what the planner has counted for them.
-struct PartRunner final : duckdb::ClientContextState {
-  explicit PartRunner(ClientContext& context) : runner(*context.db) {}
-
-  std::mutex mutex;
-  views::ViewRunner runner;
-};
-
-struct PartRows final : duckdb::GlobalTableFunctionState {
-  duckdb::unique_ptr<duckdb::ColumnDataCollection> rows;
-  duckdb::ColumnDataScanState read;
-};
-
-duckdb::unique_ptr<duckdb::GlobalTableFunctionState> run_part(ClientContext& context,
-                                                              duckdb::TableFunctionInitInput& input) {
-  return sql::called_by_duckdb([&] {
-    const auto& part = input.bind_data->Cast<Part>();
-    const store::Transaction& transaction = sql::transaction_of(context);
-    const auto own = context.registered_state->GetOrCreate<PartRunner>(kPartFunction, context);
-    const std::lock_guard lock(own->mutex);
-    own->runner.serve(&sql::Session::of(context));
-    const std::shared_ptr<void> serving(nullptr, [&](void*) { own->runner.serve(nullptr); });
-
-    views::Settings settings = views::settings_of(context);
-    views::keep_variables_used(settings, "");
-    const views::ViewProgram program =
-        own->runner.load(transaction, part.plan, {.settings = settings, .choices = {.ends_at_head = true}});
-    const store::Progress nothing;
-    views::ProgramRun run(own->runner, transaction, program, {nothing, false, transaction.now()});
-    views::shards_of(transaction)
-        .run_once(transaction, store::View{}, run,
-                  part.sole > 0 ? std::optional(part.sole - 1) : std::nullopt);
-
-    Types types;
-    for (const store::Column& column : program.columns) types.push_back(column.type);
-    auto result = duckdb::make_uniq<PartRows>();
-    result->rows = duckdb::make_uniq<duckdb::ColumnDataCollection>(context, types);
-    std::mutex appending;
-    run.finish([&](Worker, const Batch& batch) {
-      const std::lock_guard turn(appending);
-      for_each_copy(batch, 1, [&](duckdb::DataChunk& rows) { result->rows->Append(rows); });
-    });
-    result->rows->InitializeScan(result->read);
-    return duckdb::unique_ptr<duckdb::GlobalTableFunctionState>(std::move(result));
-  });
-}
-
-duckdb::TableFunction part_function() {
-  const auto next = [](ClientContext&, duckdb::TableFunctionInput& input, duckdb::DataChunk& output) {
-    auto& result = input.global_state->Cast<PartRows>();
-    result.rows->Scan(result.read, output);
-  };
-  const auto refuse = [](ClientContext&, duckdb::TableFunctionBindInput&, Types&,
-                         duckdb::vector<duckdb::Identifier>&) -> duckdb::unique_ptr<FunctionData> {
-    throw duckdb::BinderException("%s cannot be called", kPartFunction);
-  };
-  duckdb::TableFunction function(kPartFunction, Types{}, next, refuse, run_part);
-  function.cardinality = [](ClientContext&, const FunctionData* data) {
-    return duckdb::make_uniq<duckdb::NodeStatistics>(data->Cast<Part>().rows);
-  };
-  function.to_string = [](duckdb::TableFunctionToStringInput& input) {
-    const std::uint64_t sole = input.bind_data->Cast<Part>().sole;
-    duckdb::InsertionOrderPreservingMap<std::string> lines;
-    lines["Shards"] = sole > 0 ? "only " + std::to_string(sole - 1) : "all";
-    return lines;
-  };
-  function.serialize = [](duckdb::Serializer& out, duckdb::optional_ptr<FunctionData> data,
-                          const duckdb::BoundTableFunction&) {
-    const auto& part = data->Cast<Part>();
-    out.WriteProperty(100, "plan", part.plan);
-    out.WriteProperty(101, "sole", part.sole);
-    out.WriteProperty(102, "rows", part.rows);
-  };
-  function.deserialize = [](duckdb::Deserializer& in,
-                            duckdb::BoundTableFunction&) -> duckdb::unique_ptr<FunctionData> {
-    auto part = duckdb::make_uniq<Part>();
-    in.ReadProperty(100, "plan", part->plan);
-    in.ReadProperty(101, "sole", part->sole);
-    in.ReadProperty(102, "rows", part->rows);
-    return part;
-  };
-  return function;
-}
 
 class PartFinder {
  public:
@@ -134,23 +30,25 @@ class PartFinder {
            std::ranges::any_of(op.children, [&](const Owner& child) { return reads_shards(*child); });
   }
 
-  void cut(Owner& op, Owner& root) {
+  /// Whatever `repeats`, as in a recursion, takes no input from the head.
+  void cut(Owner& op, Owner& root, bool repeats = false) {
     if (!reads_shards(*op)) return;
     // The order of a top-N's few rows is restored at the head.
     const bool is_top_n = op->type == LOGICAL_LIMIT && op->children[0]->type == LOGICAL_ORDER_BY &&
                           !op->children[0]->HasProjectionMap();
-    if (!can_run_anywhere(*op, {}) || (has_order(*op) && !is_top_n)) {
+    Owner* input = repeats ? nullptr : input_at_head(*op);
+    if (!can_run_anywhere(*op, {}, input) || (has_order(*op) && !is_top_n)) {
       if (op->type == LOGICAL_FILTER) sink_portable_conditions(*op);
-      for (Owner& child : op->children) cut(child, root);
+      for (Owner& child : op->children) cut(child, root, repeats || op->type == LOGICAL_RECURSIVE_CTE);
       return;
     }
-    if (!is_top_n) return replace(op, root);
+    if (!is_top_n) return replace(op, root, input);
     duckdb::vector<duckdb::BoundOrderByNode> orders;
     for (const auto& key : op->children[0]->Cast<duckdb::LogicalOrder>().orders) orders.push_back(key.Copy());
     auto order = duckdb::make_uniq<duckdb::LogicalOrder>(std::move(orders));
     order->AddChild(std::move(op));
     op = std::move(order);
-    replace(op->children[0], root);
+    replace(op->children[0], root, input);
   }
 
  private:
@@ -190,7 +88,31 @@ class PartFinder {
     filter.children[0] = std::move(below);
   }
 
-  bool can_run_anywhere(LogicalOperator& op, std::vector<duckdb::TableIndex> ctes) const {
+  static bool stands_alone(const LogicalOperator& op) {
+    return op.type != LOGICAL_CTE_REF && op.type != LOGICAL_DELIM_GET &&
+           std::ranges::all_of(op.children, [](const Owner& child) { return stands_alone(*child); });
+  }
+
+  /// A side of a join that only the head can read, and that had better go to the split side than the other
+  /// way round.
+  Owner* input_at_head(LogicalOperator& op) const {
+    const auto rows = [&](std::size_t side) {
+      return op.children[side]->EstimateCardinality(binder_.context);
+    };
+    for (std::size_t side = 0; side < op.children.size(); ++side) {
+      LogicalOperator& child = *op.children[side];
+      if (reads_shards(child)) {
+        if (Owner* found = input_at_head(child)) return found;
+      } else if (op.type == LOGICAL_COMPARISON_JOIN && !can_run_anywhere(child, {}, nullptr) &&
+                 stands_alone(child) && rows(side) <= rows(1 - side)) {
+        return &op.children[side];
+      }
+    }
+    return nullptr;
+  }
+
+  bool can_run_anywhere(LogicalOperator& op, std::vector<duckdb::TableIndex> ctes, const Owner* input) const {
+    if (input != nullptr && &op == input->get()) return true;
     switch (op.type) {
       case LOGICAL_GET:
         if (const store::ObjectPtr table = table_of(op))
@@ -229,7 +151,7 @@ class PartFinder {
     }
     return !plan::why_recomputed(op) && has_portable_expressions(op) &&
            std::ranges::all_of(op.children,
-                               [&](const Owner& child) { return can_run_anywhere(*child, ctes); });
+                               [&](const Owner& child) { return can_run_anywhere(*child, ctes, input); });
   }
 
   /// Adds each shard that may have a row which the operator wants.
@@ -260,28 +182,11 @@ class PartFinder {
       shards.insert(store::shard_of(hash, count));
   }
 
-  void replace(Owner& op, Owner& root) {
-    op->ResolveOperatorTypes();
+  void replace(Owner& op, Owner& root, Owner* input) {
     std::set<std::size_t> shards;
     add_shards(*op, shards);
-    auto part = duckdb::make_uniq<Part>();
-    part->plan = plan::save_plan(binder_.context, *op);
-    part->sole = shards.size() == 1 ? *shards.begin() + 1 : 0;
-    part->rows = op->EstimateCardinality(binder_.context);
-
-    const duckdb::TableIndex index = binder_.GenerateTableIndex();
-    duckdb::ColumnBindingReplacer replacer;
-    duckdb::vector<duckdb::Identifier> names;
-    for (const duckdb::ColumnBinding& binding : op->GetColumnBindings()) {
-      replacer.replacement_bindings.emplace_back(
-          binding, duckdb::ColumnBinding(index, duckdb::ProjectionIndex(names.size())));
-      names.emplace_back("column" + std::to_string(names.size()));
-    }
-    auto get = duckdb::make_uniq<duckdb::LogicalGet>(index, duckdb::BoundTableFunction(part_function()),
-                                                     std::move(part), op->types, names);
-    for (std::size_t column = 0; column < names.size(); ++column) get->AddColumnId(column);
-    op = std::move(get);
-    replacer.VisitOperator(*root);
+    hand_to_shards(binder_, root, op, input,
+                   shards.size() == 1 ? std::optional(*shards.begin()) : std::nullopt);
   }
 
   duckdb::Binder& binder_;
@@ -303,7 +208,7 @@ void cut_query(duckdb::OptimizerExtensionInput& input, Owner& root) {
 }  // namespace
 
 void register_cut_queries(duckdb::DatabaseInstance& duckdb) {
-  duckdb::ExtensionLoader(duckdb, "deltaic").RegisterFunction(part_function());
+  register_query_parts(duckdb);
   duckdb::OptimizerExtension cutter;
   cutter.pre_optimize_function = cut_query;
   duckdb::OptimizerExtension::Register(duckdb.config, std::move(cutter));

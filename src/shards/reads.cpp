@@ -4,13 +4,15 @@
 #include "base/check.hpp"
 #include "shards/errand.hpp"
 #include "shards/head.hpp"
+#include "store/catalog/column_types.hpp"
 #include "store/rows/changelog.hpp"
 #include "store/rows/table_scan.hpp"
 
 namespace deltaic::shards {
 namespace {
 
-/// An object, and some of its columns by their ids.
+/// An object, and some of its columns by their ids. Their types may be earlier ones, as for a sink that takes
+/// rows back.
 struct Wanted {
   store::ObjectPtr object;
   std::vector<std::size_t> columns;
@@ -20,6 +22,8 @@ struct Wanted {
     store::RecordWriter out;
     out.number(object.id);
     write_numbers(out, {ids.begin(), ids.end()});
+    for (const std::size_t column : columns)
+      out.bytes(store::serialize_type(store::column_type(object, column)));
     return out;
   }
 
@@ -28,7 +32,18 @@ struct Wanted {
     for (const std::uint64_t id : read_numbers(opening))
       wanted.columns.push_back(
           id >= store::kFileColumn ? id : wanted.object->contents.layout().place_of(id).value());
+    for (const std::size_t column : wanted.columns)
+      wanted.read_as(column, store::deserialize_type(opening.bytes()));
     return wanted;
+  }
+
+  void read_as(std::size_t column, const duckdb::LogicalType& type) {
+    if (store::column_type(*object, column) == type) return;
+    auto definition = std::make_shared<store::Definition>(*object->definition);
+    store::retype(definition->columns[column], type);
+    auto then = std::make_shared<store::Object>(*object);
+    then->definition = std::move(definition);
+    object = std::move(then);
   }
 
   store::Router router(store::Post& post) const {
@@ -62,6 +77,10 @@ std::size_t fullest_shard(const store::Object& object) {
 }
 
 }  // namespace
+
+void Head::hold(const store::Transaction& transaction) {
+  Job(link_, transaction, Task::kHold, "").round(true);
+}
 
 std::unique_ptr<store::RowReader> Head::read(const store::Transaction& transaction,
                                              const store::Object& object,

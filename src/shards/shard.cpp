@@ -1,6 +1,7 @@
 // A shard's side of the protocol: its store, the states that the head still knows, and its jobs.
 #include "deltaic/shards.hpp"
 #include "shards/errand.hpp"
+#include "shards/query_parts.hpp"
 #include "sql/errors.hpp"
 #include "sql/table_expressions.hpp"
 #include "store/rows/shards.hpp"
@@ -53,6 +54,8 @@ Errand begin(Task task, Scene scene, std::string_view bytes) {
       return at_once(back_up_shard);
     case Task::kTakeOver:
       return begin_take_over(scene, opening);
+    case Task::kHold:
+      return [](store::RecordReader&, bool, store::RecordWriter&) {};
   }
   throw StoreError("the head has asked for an unknown task");
 }
@@ -94,6 +97,7 @@ class OpenShard {
  public:
   OpenShard(const Common& common, const Request& request)
       : storage_(folder_of_shard(common.store, request.shard), *duckdb_) {
+    register_query_parts(*duckdb_);
     storage_.own_shard = {common.shards, request.shard};
     client_.bind_key = std::bind_front(sql::bind_key, std::ref(place_.session));
     client_.clock = [this] { return place_.now; };

@@ -113,7 +113,10 @@ void replace_options(store::Transaction& transaction, const store::Object& objec
     const bool is_lost =
         before.timing().event_time != after.timing().event_time ||
         (before.is_append_only() && !after.is_append_only() && reader->kind().is<store::ContinuousTable>());
-    if (is_lost && std::ranges::any_of(reader->progress.cursors, follows)) {
+    // Without `ivm` its rows go to the head, and their history ends.
+    const bool is_left_behind = object.definition->is_split && before.refreshing().ivm &&
+                                !after.refreshing().ivm && reader->kind().is_append_only();
+    if (is_left_behind || (is_lost && std::ranges::any_of(reader->progress.cursors, follows))) {
       throw ConflictError("this change would break the " + std::string(reader->kind().name()) + " " +
                           reader->name() + "; drop that first");
     }

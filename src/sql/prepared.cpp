@@ -126,15 +126,29 @@ duckdb::unique_ptr<duckdb::QueryResult> last_result(duckdb::unique_ptr<duckdb::Q
   return result;
 }
 
+/// DuckDB's own loop spins while its workers are busy, and at a head those mostly wait for the shards.
+void complete_without_spinning(duckdb::QueryResult& result) {
+  result.Materialize();
+  while (!result.HasError()) {
+    const duckdb::QueryResultState state = result.ExecuteTask();
+    if (state == duckdb::QueryResultState::FINISHED) break;
+    if (state != duckdb::QueryResultState::NOT_READY) result.WaitForTask();
+  }
+  result.Complete();
+}
+
 /// `plan` is released once the statement has ended.
 PreparedStatement::Outcome have_duckdb_run(Session& session,
                                            duckdb::unique_ptr<duckdb::SQLStatement> statement,
                                            const duckdb::QueryParameters& options, bool streams,
                                            std::shared_ptr<void> plan = {}) {
-  if (!streams) return last_result(session.context().Query(std::move(statement), options));
+  if (!streams && !session.transaction().member().is_head())
+    return last_result(session.context().Query(std::move(statement), options));
   auto submitted = session.context().Submit(std::move(statement), options);
   if (submitted->HasError()) rethrow(submitted->GetErrorObject());
-  return std::make_shared<RowStream>(session, std::move(submitted), std::move(plan));
+  if (streams) return std::make_shared<RowStream>(session, std::move(submitted), std::move(plan));
+  complete_without_spinning(*submitted);
+  return last_result(std::move(submitted));
 }
 
 }  // namespace

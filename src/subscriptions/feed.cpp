@@ -45,7 +45,8 @@ bool has_missed_rows(const store::Transaction& transaction, const store::Object&
 Feed::Feed(std::shared_ptr<database::Database> database, const store::Name& name,
            std::optional<store::Version> since) try
     : database_(std::move(database)) {
-  const store::Transaction& transaction = reading_.emplace(database_->storage(), client_).transaction;
+  const store::Transaction& transaction = start_reading(
+      [&](const store::Transaction& newest) { return sql::require_rows(newest, name)->is_on_shards(); });
   const store::ObjectPtr object = sql::require_rows(transaction, name);
   refuse_without_history(*object);
   id_ = object->id;
@@ -68,6 +69,24 @@ Feed::Feed(std::shared_ptr<database::Database> database, const store::Name& name
   reading_.reset();
 } catch (const duckdb::Exception&) {
   sql::rethrow_current();
+}
+
+const store::Transaction& Feed::start_reading(
+    const std::function<bool(const store::Transaction&)>& needs_shards) {
+  constexpr int kMostAttempts = 100;
+  for (int attempt = 1;; ++attempt) {
+    client_.may_read_again = false;
+    try {
+      const store::Transaction& transaction = reading_.emplace(database_->storage(), client_).transaction;
+      // The writer's own shards let no state go that it still has.
+      if (!database_->storage().journal().is_writer() && needs_shards(transaction))
+        database_->storage().shards->hold(transaction);
+      return transaction;
+    } catch (const Error&) {
+      reading_.reset();
+      if (!client_.may_read_again || attempt == kMostAttempts) throw;
+    }
+  }
 }
 
 std::optional<Feed::Piece> Feed::next() try {
@@ -122,7 +141,10 @@ bool Feed::read_changes() {
   std::unique_lock lock(audience.mutex);
   if (!audience.recent.contains(position_.changed_rows) ||
       audience.recent[position_.changed_rows]->after->reshaped > version_) {
-    const store::Transaction& transaction = reading_.emplace(database_->storage(), client_).transaction;
+    const store::Transaction& transaction = start_reading([&](const store::Transaction& newest) {
+      const store::ObjectPtr now = newest.find(id_);
+      return now && now->is_on_shards() && now->contents.position != position_;
+    });
     const store::ObjectPtr object = transaction.find(id_);
     const std::uint64_t changed =
         object ? object->contents.position.changed_rows - position_.changed_rows : 0;

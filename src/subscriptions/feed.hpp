@@ -40,6 +40,8 @@ class Feed {
     std::optional<store::SortedRows> changes;
   };
 
+  /// Starts `reading_` at the newest commit. The shards, if it needs them, keep that for it.
+  const store::Transaction& start_reading(const std::function<bool(const store::Transaction&)>& needs_shards);
   std::optional<Piece> next_current_rows();
   std::optional<Piece> next_change();
   /// False if there is none.

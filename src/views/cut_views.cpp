@@ -9,11 +9,23 @@ Shards& shards_of(const store::Transaction& transaction) {
   return dynamic_cast<Shards&>(*transaction.storage().shards);
 }
 
-bool must_stay_at_head(const store::Transaction& transaction, const store::Object& view) {
+plan::Choices choices_to_stay(const store::Transaction& transaction, const store::Object& view) {
+  if (!transaction.member().is_head()) return {};
   const auto is_lasting = [](const store::ObjectPtr& reader) { return reader->kind().is_append_only(); };
-  return transaction.member().is_head() && !view.definition->is_split &&
-         (!view.definition->indexes.empty() ||
-          std::ranges::any_of(transaction.readers_of(view.id), is_lasting));
+  const bool has_index = !view.definition->indexes.empty() || !view.definition->primary_key.empty();
+  if (!has_index && std::ranges::none_of(transaction.readers_of(view.id), is_lasting)) return {};
+  if (!view.definition->is_split) return {.ends_at_head = true};
+  return {.ends_by_key = has_index ? store::shard_key_of(view) : std::vector<std::size_t>()};
+}
+
+bool would_move_its_rows(const store::Transaction& transaction, const store::Object& view,
+                         const ViewProgram& program) {
+  if (!program.cut) return false;
+  const plan::Cut& cut = *program.cut;
+  if (cut.ends_on_shards == view.definition->is_split && cut.key == store::shard_key_of(view)) return false;
+  const plan::Choices wanted = choices_to_stay(transaction, view);
+  if (wanted.ends_at_head) return cut.ends_on_shards;
+  return wanted.ends_by_key && (!cut.ends_on_shards || !wanted.ends_by_key->empty());
 }
 
 void place_rows(store::Transaction& transaction, store::ObjectId view, const ViewProgram& program) {

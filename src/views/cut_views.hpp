@@ -18,8 +18,12 @@ class Shards : public store::Shards {
 
 Shards& shards_of(const store::Transaction& transaction);
 
-/// Whether a view's rows must stay at the head, for a reader that could not follow them elsewhere.
-bool must_stay_at_head(const store::Transaction& transaction, const store::Object& view);
+/// Those for a new plan of the view. They keep its rows where they are, if it has an index that needs them
+/// there, or a reader that could not follow them.
+plan::Choices choices_to_stay(const store::Transaction& transaction, const store::Object& view);
+/// Whether a program, which was planned before the view or its inputs were as they are now, lacks those.
+bool would_move_its_rows(const store::Transaction& transaction, const store::Object& view,
+                         const ViewProgram& program);
 
 /// Call before a view is built. Notes where the program puts its rows. If they move between the head and the
 /// shards, their history ends.

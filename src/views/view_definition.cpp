@@ -73,12 +73,12 @@ std::optional<std::string> Views::create(Transaction& transaction,
   }
   store::Kind kind = statement.kind;
   duckdb::ClientContext& user = user_context();
-  const ViewNotes notes{
-      .settings = settings_of(user),
-      .choices = {.ends_at_head = (!statement.key.empty() && transaction.member().is_head()) ||
-                                  (existing && must_stay_at_head(transaction, *existing))},
-      .named_columns = statement.column_aliases.size(),
-      .ordered_stream = ordered_stream};
+  plan::Choices choices = existing ? choices_to_stay(transaction, *existing) : plan::Choices();
+  choices.ends_at_head |= !statement.key.empty() && transaction.member().is_head();
+  const ViewNotes notes{.settings = settings_of(user),
+                        .choices = choices,
+                        .named_columns = statement.column_aliases.size(),
+                        .ordered_stream = ordered_stream};
   for (const sql::UserFunctionPtr& function : sql::all_functions(user)) sql::identify_again(user, function);
   notice_functions(transaction, false);
   const auto program = compile(transaction, statement.query, notes, kind);

@@ -72,7 +72,11 @@ std::string ViewNotes::encode() const {
   write_text(out, ordered_stream);
   write_number(out, choices.guesses.size());
   for (const double guess : choices.guesses) write_number(out, std::bit_cast<std::uint64_t>(guess));
-  if (choices.ends_at_head) write_number(out, 1);
+  if (choices.ends_at_head || choices.ends_by_key) write_number(out, choices.ends_at_head ? 1 : 0);
+  if (choices.ends_by_key && !choices.ends_at_head) {
+    write_number(out, choices.ends_by_key->size());
+    for (const std::size_t place : *choices.ends_by_key) write_number(out, place);
+  }
   return out;
 }
 
@@ -93,7 +97,10 @@ ViewNotes ViewNotes::decode(const std::string& bytes) {
   if (in < bytes.data() + bytes.size()) notes.ordered_stream = take_text(in);
   if (in < bytes.data() + bytes.size()) notes.choices.guesses.resize(take_varint(in));
   for (double& guess : notes.choices.guesses) guess = std::bit_cast<double>(take_varint(in));
-  notes.choices.ends_at_head = in < bytes.data() + bytes.size() && take_varint(in) != 0;
+  if (in >= bytes.data() + bytes.size()) return notes;
+  notes.choices.ends_at_head = take_varint(in) != 0;
+  if (notes.choices.ends_at_head) return notes;
+  for (std::size_t& place : notes.choices.ends_by_key.emplace(take_varint(in))) place = take_varint(in);
   return notes;
 }
 

@@ -206,7 +206,8 @@ RefreshReport Views::refresh(Transaction& transaction, ObjectId id, bool full) {
     return {};
   }
   const bool is_new = invalidated || has_other_functions(transaction, *view);
-  if (is_new || has_outgrown_plan(transaction, *view, *program_of(transaction, *view))) {
+  if (is_new || has_outgrown_plan(transaction, *view, *program_of(transaction, *view)) ||
+      would_move_its_rows(transaction, *view, *program_of(transaction, *view))) {
     replan(transaction, *view, !is_new);
     view = transaction.get(id);
   }
@@ -243,6 +244,10 @@ bool Views::has_other_functions(const Transaction& transaction, const store::Obj
   if (view.progress.results.empty()) return false;
   const ProgramPtr program = program_of(transaction, view);
   return program->can_run_here() && !program->fits(view.progress.fingerprint);
+}
+
+bool Views::lacks_function(const Transaction& transaction, const store::Object& view) {
+  return !program_of(transaction, view)->can_run_here();
 }
 
 void Views::notice_functions(Transaction& transaction, bool identifies) {

@@ -92,7 +92,8 @@ void Views::adopt(Transaction& transaction, ObjectId view, const ProgramPtr& pro
 
 void Views::replan(Transaction& transaction, const store::Object& view, bool keep_columns) {
   ViewNotes notes = ViewNotes::decode(view.definition->plan_notes);
-  notes.choices = {.ends_at_head = notes.choices.ends_at_head || must_stay_at_head(transaction, view)};
+  notes.choices =
+      notes.choices.ends_at_head ? plan::Choices{.ends_at_head = true} : choices_to_stay(transaction, view);
   // A new macro may read a variable that the view had no use for.
   notes.settings.merge(settings_of(user_context()));
   std::erase_if(notes.inputs, [&](const auto& input) { return !transaction.find(input.first); });

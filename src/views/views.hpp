@@ -65,6 +65,9 @@ class Views {
   /// Returns why the two could not be compared, if so.
   std::optional<std::string> verify(store::Transaction& transaction, store::ObjectId id);
 
+  /// Whether the view calls a function that this process does not have.
+  bool lacks_function(const store::Transaction& transaction, const store::Object& view);
+
  private:
   using ProgramPtr = std::shared_ptr<const ViewProgram>;
   struct Cached {

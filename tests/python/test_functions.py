@@ -84,6 +84,7 @@ def test_types_come_from_annotations_or_arguments(store):
         "SELECT id, lag(shout(text)) OVER (ORDER BY id) AS before FROM t",
         "SELECT id, list_transform([text], lambda each: shout(each)) AS loud FROM t",
         "SELECT t.id FROM t SEMI JOIN t u ON t.id = u.id AND shout(least(t.text, u.text)) <> ''",
+        "SELECT t.id, u.id AS other FROM t FULL JOIN t u ON t.id = u.id AND shout(least(t.text, u.text)) <> 'A'",
     ],
 )
 @pytest.mark.parametrize("options", ["p = 1", "ivm = false"])
@@ -335,6 +336,35 @@ def test_a_chain_and_a_view_share_their_results(store):
     store.sql("INSERT INTO t VALUES (4, 'b')")
     assert (sorted(save().select("loud").fetchall()), calls()) == ([("A",), ("A",), ("B",)], ["b"])
     assert (rows(store, "REFRESH; FROM v WHERE id = 4"), calls()) == ([(4, "B")], [])
+    store.sql("DROP MATERIALIZED VIEW v")
+    other = store.read_dataset("t", delta=True).filter("text NOT NULL").map(upper=shout).save("other")
+    assert (sorted(other.select("upper").fetchall()), calls()) == ([("A",), ("A",), ("B",)], [])
+
+
+def test_another_views_refresh_drops_no_results_of_a_failed_run(store):
+    store.sql("CREATE MATERIALIZED VIEW v AS SELECT shout(text) FROM t; CREATE TABLE u (text TEXT)")
+    store.sql("INSERT INTO u VALUES ('x'), ('y'), ('bad')")
+    with pytest.raises(deltaic.Error, match="not that"):
+        store.sql("CREATE MATERIALIZED VIEW w AS SELECT shout(text) FROM u")
+    store.sql("INSERT INTO t VALUES (9, 'new'); DELETE FROM u WHERE text = 'bad'; REFRESH")
+    store.sql("CREATE MATERIALIZED VIEW w AS SELECT shout(text) FROM u")
+    assert calls() == ["a", "bad", "new", "x", "y"]
+
+
+@pytest.mark.parametrize("tested", ["t WHERE shout(text) = 'NO'", "v WHERE loud = 'NO'"])
+@pytest.mark.parametrize("options", ["", "WITH (refresh = 'on_commit')"])
+def test_a_test_that_lacks_its_function_lets_nothing_pass(tmp_path, tested, options):
+    with deltaic.open(tmp_path / "own") as store:
+        store.create_function("shout", shout, version=1)
+        store.sql(f"""CREATE TABLE t AS SELECT 'yes' AS text;
+                      CREATE MATERIALIZED VIEW v {options} AS SELECT shout(text) AS loud FROM t;
+                      CREATE TEST polite {options} AS FROM {tested}; CREATE SINK o FROM t TO 'o.ndjson'; REFRESH""")
+    with deltaic.open(tmp_path / "own") as store:
+        store.refresh()
+        with pytest.raises(deltaic.ConflictError, match="the test polite cannot check the new rows"):
+            store.sql("INSERT INTO t VALUES ('no'); REFRESH")
+        assert len(rows(store, "FROM t")) == (1 if options else 2)
+    assert len(Path("o.ndjson").read_text().splitlines()) == 1
 
 
 def test_a_chain_takes_no_result_that_a_file_went_into(store):
@@ -346,8 +376,9 @@ def test_a_chain_takes_no_result_that_a_file_went_into(store):
     store.sql("CREATE MATERIALIZED VIEW v AS SELECT labelled(text) FROM t")
     for label in ("new", "newer"):
         Path("a.txt").write_text(label)
-        saved = store.read_dataset("t", delta=True).filter("id = 1").map(label=labelled).save("d")
-        assert saved.select("label").fetchall() == [(label,)]
+        for name in (label, "d"):
+            saved = store.read_dataset("t", delta=True).filter("id = 1").map(label=labelled).save(name)
+            assert saved.select("label").fetchall() == [(label,)]
 
 
 def test_a_process_without_a_tables_function_does_all_that_needs_no_call(tmp_path):

@@ -254,6 +254,93 @@ def test_a_reader_keeps_its_epoch(shop):
     same(shop, query)
 
 
+WRITER = """import sys, deltaic, clusters
+from deltaic import _shards
+_shards.Actors = clusters.InProcess
+with deltaic.open("store") as store:
+    for batch in range(int(sys.argv[1])):
+        store.sql("UPDATE orders SET amount = amount + 1; REFRESH")"""
+
+
+def test_another_processs_subscription_and_backup_outlast_many_commits(tmp_path, in_process, monkeypatch):
+    def write(commits):
+        subprocess.run([sys.executable, "-c", WRITER, str(commits)], check=True)
+
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=":")
+    fill(Twin(tmp_path / "store", shards=3)).store.close()
+    with deltaic.open("store", read_only=True) as reader, reader.subscribe("orders") as subscription:
+        total = reader.sql("SELECT sum(amount) FROM orders").fetchall()[0][0]
+        write(4)
+        assert len(subscription.poll(5).zset) == 300
+        writing = threading.Thread(target=write, args=[60])
+        writing.start()
+        backups = 0
+        while writing.is_alive():
+            assert (reader.sql("SELECT sum(amount) FROM orders").fetchall()[0][0] - total) % 300 == 0
+            reader.backup(f"backup{(backups := backups + 1)}")
+        assert reader.sql("SELECT sum(amount) FROM orders").fetchall() == [(total + 64 * 300,)]
+    with deltaic.open(f"backup{backups}") as copy:
+        copy.sql("CALL verify()")
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "DELETE FROM orders WHERE customer IN (SELECT k FROM 'keys.csv')",
+        "DELETE FROM orders WHERE id IN (SELECT k FROM 'keys.csv' UNION ALL SELECT k + 100 FROM 'keys.csv')",
+        "DELETE FROM orders WHERE id IN (SELECT k FROM 'keys.csv' WHERE k > 99) OR id = 1",
+        "UPDATE orders SET amount = length(note) FROM 'keys.csv' WHERE id = k",
+        """MERGE INTO orders USING 'keys.csv' ON customer = k AND id = k WHEN MATCHED THEN UPDATE SET amount = -k
+           WHEN NOT MATCHED THEN INSERT VALUES (k, -k, 0, 0)""",
+        """INSERT INTO orders SELECT k, -k, 0, count(id) FROM 'keys.csv' LEFT JOIN orders ON customer = k GROUP BY k""",
+    ],
+)
+def test_a_file_goes_to_a_split_table_and_not_the_table_to_the_head(tmp_path, in_process, statement):
+    sharded = Twin(tmp_path / "store", shards=4)
+    sharded.table("orders", "customer INT, id INT, product INT, amount INT", "customer")
+    sharded.run("INSERT INTO orders SELECT i % 5000, i, i % 5, i FROM range(200000) r(i)")
+    Path("keys.csv").write_text("k,note\n3,a long enough note to be no inlined string\n7,\n90,short\n-500,none\n")
+    in_process.newest.bytes = 0
+    sharded.run(statement)
+    assert in_process.newest.bytes < 100_000
+    same(sharded, "SELECT count(*), sum(hash(orders)) FROM orders")
+
+
+@pytest.mark.parametrize(("before", "after"), [("INT", "DOUBLE"), ("DECIMAL(4,1)", "DECIMAL(9,3)")])
+def test_a_sink_takes_back_its_rows_in_their_old_type(sharded, before, after):
+    sharded.store.sql(f"""CREATE TABLE t (k INT, v {before}, w INT) WITH (shard_key = 'k');
+        INSERT INTO t SELECT i, 10 * i, i FROM range(5) r(i); CREATE SINK o FROM t TO 'o.ndjson'; REFRESH;
+        ALTER TABLE t ALTER v TYPE {after}; REFRESH""")
+    lines = [json.loads(line) for line in Path("o.ndjson").read_text().splitlines()]
+    assert sorted((row["k"], float(row["v"]), row["w"], row["_weight"]) for row in lines) == [
+        (i, 10 * i, i, weight) for i in range(5) for weight in (-1, 1, 1)
+    ]
+
+
+@pytest.mark.parametrize(("before", "after"), [(None, 2), (3, 6)])
+def test_a_view_with_a_sink_or_an_index_stays_where_it_is(tmp_path, cluster, before, after):
+    with deltaic.open("first", shards=before) as store:
+        store.sql("""CREATE TABLE o WITH (shard_key = 'id') AS SELECT i AS id, i % 100 AS c FROM range(1000) r(i);
+            CREATE TABLE c WITH (shard_key = 'c') AS SELECT i AS c, i AS r FROM range(100) r(i);
+            CREATE MATERIALIZED VIEW m AS SELECT id, c, r FROM o JOIN c USING (c); CREATE UNIQUE INDEX u ON m (id);
+            CREATE MATERIALIZED VIEW big AS FROM o WHERE id > 997; CREATE SINK s FROM big TO 's.ndjson'; REFRESH""")
+        store.trickle("c").merge("keyed", pk="r")
+        store.backup("backup")
+    shutil.rmtree("first")
+    deltaic.restore("backup", "second", shards=after)
+    with deltaic.open("second") as store:
+        store.sql("INSERT INTO c SELECT i, i FROM range(100, 120000) r(i); INSERT INTO o VALUES (5000, 5000); REFRESH")
+        assert store.sql("SELECT count(*) FROM m").fetchall() == [(1001,)]
+        store.sql("CREATE OR REPLACE MATERIALIZED VIEW big AS FROM o ORDER BY id DESC LIMIT 2; REFRESH")
+        lines = [json.loads(line) for line in Path("s.ndjson").read_text().splitlines()]
+        assert sorted(row["id"] * row["_weight"] for row in lines) == [-998, 998, 999, 5000]
+        if before:
+            with pytest.raises(deltaic.ConflictError, match="would break the sink s"):
+                store.sql("ALTER MATERIALIZED VIEW big SET (ivm = false)")
+        with pytest.raises(deltaic.ConflictError, match="keyed"):
+            store.sql("INSERT INTO c SELECT -i, 1 FROM range(1, 3) r(i); REFRESH")
+
+
 def test_readers_beside_a_writer_see_whole_epochs(shop):
     def read():
         with shop.store.connect() as reader:

@@ -5,6 +5,8 @@
 #include <duckdb/common/serializer/memory_stream.hpp>
 #include <duckdb/common/vector/flat_vector.hpp>
 
+#include "store/catalog/object.hpp"
+
 namespace deltaic::store {
 namespace {
 
@@ -56,6 +58,11 @@ duckdb::Value decode_value(std::string_view bytes, const LogicalType& type) {
   decode_column(&position, 1, vector);
   duckdb::FlatVector::SetSize(vector, 1);
   return vector.GetValue(0);
+}
+
+void retype(Column& column, const LogicalType& type) {
+  column.backfill = encode_value(decode_value(column.backfill, column.type).DefaultCastAs(type));
+  column.type = type;
 }
 
 std::string serialize_type(const LogicalType& type) {

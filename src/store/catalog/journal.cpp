@@ -224,8 +224,10 @@ std::vector<Garbage> Journal::collectable_garbage() {
   const std::uint64_t ours = oldest_own_lease();
   if (!is_due || garbage_.empty() || garbage_.front().sequence > ours) return collectable;
   const std::uint64_t oldest_lease = lock_file_->oldest_lease(ours);
+  // Whoever has a lease on a shard may read the commit before, as the head can be one behind.
+  const std::uint64_t behind = durable_->epoch != 0 ? 1 : 0;
   for (const Garbage& garbage : garbage_) {
-    if (garbage.sequence > oldest_lease) break;
+    if (garbage.sequence + behind > oldest_lease) break;
     collectable.push_back(garbage);
   }
   return collectable;

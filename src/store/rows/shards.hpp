@@ -38,6 +38,9 @@ class Shards {
   /// Gives the shards the definitions, and the rows of copied tables, that have changed since they last got
   /// them. A job that writes does so first, and so does the end of a statement; one that reads relies on it.
   virtual void catch_up(Transaction& transaction) = 0;
+  /// Has every shard keep its state for as long as the transaction lasts. Otherwise it does so only from its
+  /// first job on, by when another process may have written too much.
+  virtual void hold(const Transaction& transaction) = 0;
 
   virtual std::unique_ptr<RowReader> read(const Transaction& transaction, const Object& object,
                                           std::span<const std::size_t> columns, const ShardRows& rows) = 0;

@@ -126,12 +126,7 @@ store::Object OwedRows::input(const store::Transaction& transaction) const {
   const Types& types = object.contents.layouts->at(shipment_.layout).types;
   auto then = std::make_shared<store::Definition>(*object.definition);
   then->columns.resize(types.size());
-  for (std::size_t i = 0; i < types.size(); ++i) {
-    store::Column& column = then->columns[i];
-    column.backfill =
-        store::encode_value(store::decode_value(column.backfill, column.type).DefaultCastAs(types[i]));
-    column.type = types[i];
-  }
+  for (std::size_t i = 0; i < types.size(); ++i) store::retype(then->columns[i], types[i]);
   object.definition = std::move(then);
   return object;
 }
