@@ -94,7 +94,12 @@ std::optional<std::string> why_failing(Connection& connection, const store::Tran
                                        const store::Object& test) {
   for (const ObjectId id : views::views_in_order(transaction, std::array{test.id})) {
     const store::ObjectPtr view = transaction.get(id);
-    if (is_behind(transaction, *view) && connection.views().lacks_function(transaction, *view)) {
+    const auto has_new_rows = [&](const store::InputCursor& cursor) {
+      const store::ObjectPtr input = transaction.find(cursor.input);
+      return !input || input->contents.position != cursor.position;
+    };
+    if (std::ranges::any_of(view->progress.cursors, has_new_rows) &&
+        connection.views().lacks_function(transaction, *view)) {
       return "the test " + test.name() + " cannot check the new rows, as " +
              (id == test.id ? "it" : view->name()) +
              " calls a function that only the program which defined it has; write from that program";

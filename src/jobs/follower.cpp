@@ -20,6 +20,11 @@ constexpr std::chrono::seconds kShortestRest{1};
 /// Once asked to stop, a job that is waiting for a broker gives up its round after this long.
 constexpr std::chrono::seconds kGrace{1};
 
+bool is_pipe(const std::string& uri) {
+  std::error_code unknown;
+  return uri == connectors::kStandardStream || std::filesystem::is_fifo(uri, unknown);
+}
+
 }  // namespace
 
 JobScope::JobScope(database::Connection& connection, const FollowOptions& options, Mode mode)
@@ -82,7 +87,16 @@ bool Follower::round() {
   } catch (const Interrupted&) {
     if (should_stop()) return false;
     throw;
+  } catch (const StoreError& error) {
+    if (!may_try_again(error)) throw;
+    connection_.warn(error.what() + std::string("; doing so"));
+    run_.reset();
+    resting_.clear();
+    others_commits_.reset();
+    is_over_ = should_stop();
+    return !is_over_;
   }
+  failed_rounds_ = 0;
   // Either no later row can come to mend it, or the rows that were held back could not be read again.
   if (is_held_back_ && (!mode_.is_following || ending.sources || ending.has_pipe))
     throw ConflictError(run_->violations());
@@ -98,6 +112,20 @@ bool Follower::round() {
     connection_.run(database::Connection::Intent::kMayWrite,
                     [&](const store::Transaction& transaction) { watch_.look(transaction, true); });
   return !is_over_;
+}
+
+bool Follower::may_try_again(const StoreError& error) {
+  constexpr int kMostInARow = 5;
+  if (!mode_.is_following || !std::string_view(error.what()).ends_with(shards::kRunItAgain) ||
+      ++failed_rounds_ > kMostInARow)
+    return false;
+  // What a pipe has given cannot be read again.
+  bool has_pipe = false;
+  connection_.read([&](const store::Transaction& transaction) {
+    for (const store::ObjectId id : transaction.objects().members(store::Objects::Group::kSources))
+      has_pipe |= is_pipe(connectors::SourceSettings::of(*transaction.get(id)->definition).uri);
+  });
+  return !has_pipe;
 }
 
 void Follower::run() {
@@ -130,10 +158,8 @@ Follower::Ending Follower::look_around(bool ends_refresh) {
           has_stream = true;
           ending.sources &= backlog.is_last;
         }
-        const std::string& uri = reader.settings().uri;
         if (ends_refresh && lets_rest(id, reader.settings())) resting.insert(id);
-        std::error_code unknown;
-        ending.has_pipe |= uri == connectors::kStandardStream || std::filesystem::is_fifo(uri, unknown);
+        ending.has_pipe |= is_pipe(reader.settings().uri);
         status.rows_in += run_->rows_read_by(id);
         status.lag_bytes += backlog.bytes;
         status.lag_messages += backlog.messages;

@@ -37,7 +37,7 @@ class Follower {
   Follower(database::Connection& connection, const FollowOptions& options, Mode mode);
 
   /// Waits a moment if there was nothing to do. False once it is over. The first failure ends it, but a
-  /// test's violations only hold rounds back.
+  /// test's violations only hold rounds back, and a round that has lost a shard is tried again.
   bool round();
   void run();
 
@@ -54,6 +54,7 @@ class Follower {
   /// Whether the source had nothing new so recently that the next refresh leaves it alone.
   bool lets_rest(store::ObjectId source, const connectors::SourceSettings& settings);
   void pause() const;
+  bool may_try_again(const StoreError& error);
 
   database::Connection& connection_;
   const FollowOptions& options_;
@@ -66,6 +67,7 @@ class Follower {
   std::optional<std::uint64_t> others_commits_;
   bool is_over_ = false;
   bool is_held_back_ = false;
+  int failed_rounds_ = 0;
   /// How long the last refresh took, if it found nothing.
   std::chrono::steady_clock::duration idle_work_{};
   /// For each source whose last look found nothing: when that was, and how long its refresh took.

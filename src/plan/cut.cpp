@@ -298,7 +298,7 @@ void cut_plan(Builder& build, Guesses& guesses, const store::Member& member, con
     for (const std::size_t place : *choices.ends_by_key) {
       if (place < plan.outputs.size()) key.push_back(plan.outputs[place]);
     }
-    // A new query may lack those columns.
+    // An input may have lost columns, and the view is about to be planned again.
     if (key.size() < choices.ends_by_key->size()) key.clear();
     if (!at.is_split() || (!key.empty() && !std::ranges::equal(at.key, key, contains)))
       Placed{plan.root, at}.move_by(key.empty() ? plan.outputs : key, "the view's rows stay where they are");

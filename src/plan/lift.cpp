@@ -1,7 +1,7 @@
 #include "plan/lift.hpp"
 
 #include <duckdb/planner/expression_iterator.hpp>
-#include <duckdb/planner/logical_operator.hpp>
+#include <duckdb/planner/operator/logical_join.hpp>
 
 #include "plan/clock.hpp"
 #include "plan/crossing.hpp"
@@ -367,14 +367,18 @@ class Lifter {
 
 }  // namespace
 
-bool can_lift_from(duckdb::LogicalOperator& op) {
+bool can_lift_from(duckdb::LogicalOperator& op, bool is_plain_view) {
   bool can = true;
   duckdb::LogicalOperatorVisitor::EnumerateExpressions(op, [&](Expr* root) {
     can = can && !any_part(**root, [](const Expression& part) {
             return part.GetExpressionType() == ExpressionType::OPERATOR_TRY && needs_lifting(part);
           });
   });
-  if (op.type != duckdb::LogicalOperatorType::LOGICAL_ASOF_JOIN) return can;
+  const auto* join = dynamic_cast<duckdb::LogicalJoin*>(&op);
+  if (join == nullptr) return can;
+  if (op.type != duckdb::LogicalOperatorType::LOGICAL_ASOF_JOIN &&
+      (is_plain_view || join->join_type == duckdb::JoinType::INNER))
+    return can;
   const auto reads_one_side = [&](const Expression& expression) {
     return std::ranges::any_of(op.children, [&](const auto& side) {
       const auto own = side->GetColumnBindings();

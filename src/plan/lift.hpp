@@ -6,8 +6,9 @@
 
 namespace deltaic::plan {
 
-/// Whether such calls in this operator of DuckDB's stand where they can be taken out.
-bool can_lift_from(duckdb::LogicalOperator& op);
+/// Whether such calls in this operator of DuckDB's stand where they can be taken out. Only a plain view can
+/// keep the pairs of a join that is not inner.
+bool can_lift_from(duckdb::LogicalOperator& op, bool is_plain_view);
 
 /// Call it before joins are grouped or lowered.
 void lift_calls(Builder& build);

@@ -139,11 +139,13 @@ std::optional<std::string> why_recomputed(LogicalOperator& op) {
 }
 
 std::optional<std::string> Translator::why_varying(LogicalOperator& op) const {
-  const auto function =
-      volatile_function_in(op, can_lift_from(op) ? Tolerated{is_plain_view_, true} : Tolerated{});
+  const auto function = volatile_function_in(
+      op, can_lift_from(op, is_plain_view_) ? Tolerated{is_plain_view_, true} : Tolerated{});
   if (!function) return std::nullopt;
   if (!varies_only_by_user_functions(op)) return *function + "() can give another value on each run";
-  return "a function of yours is called in a lambda or under TRY";
+  return is_plain_view_ ? "a function of yours is called in a lambda or under TRY"
+                        : "a function of yours is called in a lambda, under TRY, or on both sides of a join "
+                          "that is not inner";
 }
 
 /// Whether every CTE that the operator reads is defined inside it, or is already ours.

@@ -198,7 +198,7 @@ Link::Replies Link::run(const store::Transaction& transaction, Round round) {
   const std::lock_guard lock(calling_);
   const auto give_up = [&](const std::string& cause) {
     transaction.client().may_read_again = true;
-    throw StoreError(cause + "; the work that it had a part in is not committed, so run it again");
+    throw StoreError(cause + kRunItAgain);
   };
   std::vector<Cluster::Reply> replies;
   for (int attempt = 1; replies.size() < round.requests.size(); ++attempt) {

@@ -7,6 +7,10 @@
 
 namespace deltaic::shards {
 
+/// Ends the `StoreError` of work that has lost a shard, or a shard's state.
+inline constexpr const char* kRunItAgain =
+    "; the work that it had a part in is not committed, so run it again";
+
 /// One store's way to its shards. Safe from any thread; their rounds take turns.
 class Link {
  public:

@@ -96,6 +96,8 @@ class PartFinder {
   /// A side of a join that only the head can read, and that had better go to the split side than the other
   /// way round.
   Owner* input_at_head(LogicalOperator& op) const {
+    // It is likely the wider one, too.
+    constexpr std::size_t kTimesSmaller = 4;
     const auto rows = [&](std::size_t side) {
       return op.children[side]->EstimateCardinality(binder_.context);
     };
@@ -104,7 +106,7 @@ class PartFinder {
       if (reads_shards(child)) {
         if (Owner* found = input_at_head(child)) return found;
       } else if (op.type == LOGICAL_COMPARISON_JOIN && !can_run_anywhere(child, {}, nullptr) &&
-                 stands_alone(child) && rows(side) <= rows(1 - side)) {
+                 stands_alone(child) && kTimesSmaller * rows(side) <= rows(1 - side)) {
         return &op.children[side];
       }
     }

@@ -1,10 +1,8 @@
 #include "shards/query_parts.hpp"
 
-#include <duckdb/catalog/catalog_entry/aggregate_function_catalog_entry.hpp>
 #include <duckdb/common/serializer/deserializer.hpp>
 #include <duckdb/common/serializer/serializer.hpp>
-#include <duckdb/common/vector/list_vector.hpp>
-#include <duckdb/common/vector/struct_vector.hpp>
+#include <duckdb/function/aggregate/distributive_functions.hpp>
 #include <duckdb/function/function_binder.hpp>
 #include <duckdb/main/extension/extension_loader.hpp>
 #include <duckdb/optimizer/column_binding_replacer.hpp>
@@ -24,16 +22,21 @@ using duckdb::FunctionData;
 
 constexpr const char* kPartFunction = "deltaic_on_shards";
 constexpr const char* kPartWithInputFunction = "deltaic_on_shards_with";
+constexpr const char* kGatherFunction = "deltaic_gather";
 
-/// A part's input has only `rows` of these.
+/// The calls that gather and read its input have no `plan`.
 struct Part final : duckdb::TableFunctionData {
   duckdb::unique_ptr<FunctionData> Copy() const override { return duckdb::make_uniq<Part>(*this); }
-  bool Equals(const FunctionData& other) const override { return plan == other.Cast<Part>().plan; }
+  bool Equals(const FunctionData& other) const override {
+    return plan == other.Cast<Part>().plan && input == other.Cast<Part>().input;
+  }
 
   std::string plan;
   /// The number of the only shard that it asks, plus one, or else zero.
   std::uint64_t sole = 0;
   std::uint64_t rows = 0;
+  /// Tells its input from those of the query's other parts. Zero if it has none.
+  std::uint64_t input = 0;
 };
 
 /// Runs the parts of one context's queries in turn, and keeps what the planner has counted for them.
@@ -44,26 +47,58 @@ struct PartRunner final : duckdb::ClientContextState {
   views::ViewRunner runner;
 };
 
-/// In the context of a runner: the input of its part, as the list of its rows.
+using Collection = duckdb::unique_ptr<duckdb::ColumnDataCollection>;
+
+/// In the context of a query: the inputs of its parts, as far as they are gathered.
+struct Gathered final : duckdb::ClientContextState {
+  static Gathered& of(ClientContext& context) {
+    return *context.registered_state->GetOrCreate<Gathered>(kGatherFunction);
+  }
+
+  void QueryEnd() override { inputs.clear(); }
+
+  void add(ClientContext& context, std::uint64_t number, duckdb::DataChunk& rows) {
+    const std::lock_guard lock(mutex);
+    Collection& all = inputs[number];
+    if (!all) all = duckdb::make_uniq<duckdb::ColumnDataCollection>(context, rows.GetTypes());
+    all->Append(rows);
+  }
+
+  /// Null if it has no rows.
+  Collection take(std::uint64_t number) {
+    const std::lock_guard lock(mutex);
+    return std::move(inputs[number]);
+  }
+
+  std::mutex mutex;
+  std::map<std::uint64_t, Collection> inputs;
+};
+
+/// In the context of a runner: the input of its part.
 struct PartInput final : duckdb::ClientContextState {
   static PartInput& of(ClientContext& context) {
     return *context.registered_state->GetOrCreate<PartInput>(plan::kInputAtHead);
   }
 
-  duckdb::Vector* list = nullptr;
-  std::size_t given = 0;
+  Collection rows;
+  duckdb::ColumnDataScanState read;
 };
 
 struct PartRows final : duckdb::GlobalTableFunctionState {
-  void run(ClientContext& context, const Part& part, duckdb::Vector* input) {
+  void run(ClientContext& context, const Part& part) {
     const store::Transaction& transaction = sql::transaction_of(context);
     const auto own = context.registered_state->GetOrCreate<PartRunner>(kPartFunction, context);
     const std::lock_guard lock(own->mutex);
     own->runner.serve(&sql::Session::of(context));
-    const std::shared_ptr<void> serving(nullptr, [&](void*) { own->runner.serve(nullptr); });
-    PartInput& shown = PartInput::of(*own->runner.connection().context);
-    shown.list = input;
-    shown.given = 0;
+    PartInput& input = PartInput::of(*own->runner.connection().context);
+    const std::shared_ptr<void> serving(nullptr, [&](void*) {
+      input.read = {};
+      input.rows.reset();
+      own->runner.serve(nullptr);
+    });
+    input.rows = Gathered::of(context).take(part.input);
+    if (input.rows)
+      input.rows->InitializeScan(input.read, duckdb::ColumnDataScanProperties::DISALLOW_ZERO_COPY);
 
     views::Settings settings = views::settings_of(context);
     views::keep_variables_used(settings, "");
@@ -86,7 +121,7 @@ struct PartRows final : duckdb::GlobalTableFunctionState {
     rows->InitializeScan(read);
   }
 
-  duckdb::unique_ptr<duckdb::ColumnDataCollection> rows;
+  Collection rows;
   duckdb::ColumnDataScanState read;
 };
 
@@ -103,9 +138,9 @@ duckdb::TableFunction planned_function(const char* name, duckdb::table_function_
     return duckdb::make_uniq<duckdb::NodeStatistics>(data->Cast<Part>().rows);
   };
   function.to_string = [](duckdb::TableFunctionToStringInput& input) {
-    const std::uint64_t sole = input.bind_data->Cast<Part>().sole;
+    const auto& part = input.bind_data->Cast<Part>();
     duckdb::InsertionOrderPreservingMap<std::string> lines;
-    lines["Shards"] = sole > 0 ? "only " + std::to_string(sole - 1) : "all";
+    if (!part.plan.empty()) lines["Shards"] = part.sole > 0 ? "only " + std::to_string(part.sole - 1) : "all";
     return lines;
   };
   function.serialize = [](duckdb::Serializer& out, duckdb::optional_ptr<FunctionData> data,
@@ -114,6 +149,7 @@ duckdb::TableFunction planned_function(const char* name, duckdb::table_function_
     out.WriteProperty(100, "plan", part.plan);
     out.WriteProperty(101, "sole", part.sole);
     out.WriteProperty(102, "rows", part.rows);
+    out.WriteProperty(103, "input", part.input);
   };
   function.deserialize = [](duckdb::Deserializer& in,
                             duckdb::BoundTableFunction&) -> duckdb::unique_ptr<FunctionData> {
@@ -121,6 +157,7 @@ duckdb::TableFunction planned_function(const char* name, duckdb::table_function_
     in.ReadProperty(100, "plan", part->plan);
     in.ReadProperty(101, "sole", part->sole);
     in.ReadProperty(102, "rows", part->rows);
+    in.ReadProperty(103, "input", part->input);
     return part;
   };
   return function;
@@ -134,26 +171,33 @@ duckdb::TableFunction part_function() {
       });
   function.init_global = [](ClientContext& context, duckdb::TableFunctionInitInput& call) -> GlobalState {
     auto result = duckdb::make_uniq<PartRows>();
-    sql::called_by_duckdb([&] { result->run(context, call.bind_data->Cast<Part>(), nullptr); });
+    sql::called_by_duckdb([&] { result->run(context, call.bind_data->Cast<Part>()); });
     return result;
   };
   return function;
 }
 
-/// It reads one row, with the list.
+duckdb::TableFunction gather_function() {
+  duckdb::TableFunction function = planned_function(kGatherFunction, nullptr);
+  function.in_out_function = [](duckdb::ExecutionContext& context, duckdb::TableFunctionInput& call,
+                                duckdb::DataChunk& input, duckdb::DataChunk&) {
+    Gathered::of(context.client).add(context.client, call.bind_data->Cast<Part>().input, input);
+    return duckdb::OperatorResultType::NEED_MORE_INPUT;
+  };
+  return function;
+}
+
+/// It reads one row, which comes once its input is gathered.
 duckdb::TableFunction part_with_input_function() {
   duckdb::TableFunction function = planned_function(kPartWithInputFunction, nullptr);
   function.init_global = [](ClientContext&, duckdb::TableFunctionInitInput&) -> GlobalState {
     return duckdb::make_uniq<PartRows>();
   };
   function.in_out_function = [](duckdb::ExecutionContext& context, duckdb::TableFunctionInput& call,
-                                duckdb::DataChunk& input, duckdb::DataChunk& output) {
+                                duckdb::DataChunk&, duckdb::DataChunk& output) {
     auto& result = call.global_state->Cast<PartRows>();
-    if (!result.rows) {
-      input.Flatten();
-      sql::called_by_duckdb(
-          [&] { result.run(context.client, call.bind_data->Cast<Part>(), input.data.data()); });
-    }
+    if (!result.rows)
+      sql::called_by_duckdb([&] { result.run(context.client, call.bind_data->Cast<Part>()); });
     return result.rows->Scan(result.read, output) ? duckdb::OperatorResultType::HAVE_MORE_OUTPUT
                                                   : duckdb::OperatorResultType::NEED_MORE_INPUT;
   };
@@ -161,19 +205,21 @@ duckdb::TableFunction part_with_input_function() {
 }
 
 duckdb::TableFunction input_function() {
-  return planned_function(
-      plan::kInputAtHead, [](ClientContext& context, duckdb::TableFunctionInput&, duckdb::DataChunk& output) {
-        PartInput& input = PartInput::of(context);
-        if (duckdb::FlatVector::IsNull(*input.list, 0)) return;
-        const duckdb::list_entry_t all = *duckdb::FlatVector::GetData<duckdb::list_entry_t>(*input.list);
-        const std::size_t count = std::min<std::size_t>(kBatchRows, all.length - input.given);
-        if (count == 0) return;
-        const std::size_t first = all.offset + std::exchange(input.given, input.given + count);
-        auto& columns = duckdb::StructVector::GetEntries(duckdb::ListVector::GetChildMutable(*input.list));
-        for (std::size_t i = 0; i < columns.size(); ++i)
-          output.data[i].Slice(columns[i], first, first + count);
-        output.SetChildCardinality(count);
-      });
+  return planned_function(plan::kInputAtHead,
+                          [](ClientContext& context, duckdb::TableFunctionInput&, duckdb::DataChunk& output) {
+                            PartInput& input = PartInput::of(context);
+                            if (input.rows) input.rows->Scan(input.read, output);
+                          });
+}
+
+Owner call_of(duckdb::TableIndex index, const duckdb::TableFunction& function, Part part,
+              const Types& types) {
+  duckdb::vector<duckdb::Identifier> names;
+  while (names.size() < types.size()) names.emplace_back("column" + std::to_string(names.size()));
+  auto get = duckdb::make_uniq<duckdb::LogicalGet>(index, duckdb::BoundTableFunction(function),
+                                                   duckdb::make_uniq<Part>(std::move(part)), types, names);
+  for (std::size_t column = 0; column < names.size(); ++column) get->AddColumnId(column);
+  return get;
 }
 
 /// Puts a call with the same columns in the place of `op`, and returns what was there.
@@ -182,40 +228,43 @@ Owner replace_by_call(duckdb::Binder& binder, Owner& root, Owner& op, const duck
   op->ResolveOperatorTypes();
   const duckdb::TableIndex index = binder.GenerateTableIndex();
   duckdb::ColumnBindingReplacer replacer;
-  duckdb::vector<duckdb::Identifier> names;
   for (const duckdb::ColumnBinding& binding : op->GetColumnBindings()) {
-    replacer.replacement_bindings.emplace_back(
-        binding, duckdb::ColumnBinding(index, duckdb::ProjectionIndex(names.size())));
-    names.emplace_back("column" + std::to_string(names.size()));
+    const duckdb::ProjectionIndex place(replacer.replacement_bindings.size());
+    replacer.replacement_bindings.emplace_back(binding, duckdb::ColumnBinding(index, place));
   }
   part.rows = op->EstimateCardinality(binder.context);
-  auto get =
-      duckdb::make_uniq<duckdb::LogicalGet>(index, duckdb::BoundTableFunction(function),
-                                            duckdb::make_uniq<Part>(std::move(part)), op->types, names);
-  for (std::size_t column = 0; column < names.size(); ++column) get->AddColumnId(column);
-  Owner replaced = std::exchange(op, std::move(get));
+  Owner call = call_of(index, function, std::move(part), op->types);
+  Owner replaced = std::exchange(op, std::move(call));
   replacer.VisitOperator(*root);
   return replaced;
 }
 
-/// One row, with a list of all those of `rows`.
-Owner as_list(duckdb::Binder& binder, Owner rows) {
+/// Gathers the rows as the input of `part`. It gives one row, and only after the last of those, however many
+/// pipelines they come from.
+Owner gathering(duckdb::Binder& binder, Owner rows, Part& part) {
+  // The optimizer keeps the order of columns only under a projection.
   duckdb::vector<plan::Expr> columns;
   for (const duckdb::ColumnBinding& binding : rows->GetColumnBindings())
     columns.push_back(
         duckdb::make_uniq<duckdb::BoundColumnRefExpression>(rows->types[columns.size()], binding));
-  duckdb::FunctionBinder functions(binder.context);
-  duckdb::vector<plan::Expr> row;
-  row.push_back(functions.BindScalarFunction(duckdb::Identifier::DefaultSchema(), "row", std::move(columns)));
-  auto& list = duckdb::Catalog::GetEntry<duckdb::AggregateFunctionCatalogEntry>(
-      binder.context, duckdb::QualifiedName(SYSTEM_CATALOG, DEFAULT_SCHEMA, "list"));
-  const auto function = list.functions.GetFunctionByArguments(binder.context, {row[0]->GetReturnType()});
-  duckdb::vector<plan::Expr> calls;
-  calls.push_back(functions.BindAggregateFunction(function, std::move(row)));
+  Owner projection =
+      duckdb::make_uniq<duckdb::LogicalProjection>(binder.GenerateTableIndex(), std::move(columns));
+  projection->AddChild(std::move(rows));
+
+  const duckdb::TableIndex index = binder.GenerateTableIndex();
+  Part gather;
+  gather.input = part.input = index.index + 1;
+  gather.rows = 1;
+  Owner get = call_of(index, gather_function(), std::move(gather), {duckdb::LogicalType::BOOLEAN});
+  get->AddChild(std::move(projection));
+
+  duckdb::vector<plan::Expr> count;
+  count.push_back(
+      duckdb::FunctionBinder(binder.context).BindAggregateFunction(duckdb::CountStarFun::GetFunction(), {}));
   const duckdb::TableIndex groups = binder.GenerateTableIndex();
   Owner aggregate =
-      duckdb::make_uniq<duckdb::LogicalAggregate>(groups, binder.GenerateTableIndex(), std::move(calls));
-  aggregate->AddChild(std::move(rows));
+      duckdb::make_uniq<duckdb::LogicalAggregate>(groups, binder.GenerateTableIndex(), std::move(count));
+  aggregate->AddChild(std::move(get));
   return aggregate;
 }
 
@@ -223,18 +272,20 @@ Owner as_list(duckdb::Binder& binder, Owner rows) {
 
 void hand_to_shards(duckdb::Binder& binder, Owner& root, Owner& part, Owner* input,
                     std::optional<std::size_t> sole) {
-  Owner list = input != nullptr ? as_list(binder, replace_by_call(binder, root, *input, input_function(), {}))
-                                : nullptr;
-  part->ResolveOperatorTypes();
   Part call;
-  call.plan = plan::save_plan(binder.context, *part);
   call.sole = sole ? *sole + 1 : 0;
-  replace_by_call(binder, root, part, list ? part_with_input_function() : part_function(), std::move(call));
-  if (list) part->AddChild(std::move(list));
+  Owner gathered;
+  if (input != nullptr)
+    gathered = gathering(binder, replace_by_call(binder, root, *input, input_function(), {}), call);
+  part->ResolveOperatorTypes();
+  call.plan = plan::save_plan(binder.context, *part);
+  replace_by_call(binder, root, part, gathered ? part_with_input_function() : part_function(),
+                  std::move(call));
+  if (gathered) part->AddChild(std::move(gathered));
 }
 
 void register_query_parts(duckdb::DatabaseInstance& duckdb) {
-  for (const auto make : {part_function, part_with_input_function, input_function})
+  for (const auto make : {part_function, gather_function, part_with_input_function, input_function})
     duckdb::ExtensionLoader(duckdb, "deltaic").RegisterFunction(make());
 }
 

@@ -10,22 +10,41 @@ Shards& shards_of(const store::Transaction& transaction) {
 }
 
 plan::Choices choices_to_stay(const store::Transaction& transaction, const store::Object& view) {
-  if (!transaction.member().is_head()) return {};
   const auto is_lasting = [](const store::ObjectPtr& reader) { return reader->kind().is_append_only(); };
-  const bool has_index = !view.definition->indexes.empty() || !view.definition->primary_key.empty();
-  if (!has_index && std::ranges::none_of(transaction.readers_of(view.id), is_lasting)) return {};
-  if (!view.definition->is_split) return {.ends_at_head = true};
-  return {.ends_by_key = has_index ? store::shard_key_of(view) : std::vector<std::size_t>()};
+  const store::Definition& definition = *view.definition;
+  if (!transaction.member().is_head() || (definition.indexes.empty() && definition.primary_key.empty() &&
+                                          std::ranges::none_of(transaction.readers_of(view.id), is_lasting)))
+    return {};
+  return definition.is_split ? plan::Choices{.ends_by_key = std::vector<std::size_t>()}
+                             : plan::Choices{.ends_at_head = true};
+}
+
+std::optional<ViewNotes> notes_with_its_key(const store::Object& view, const ViewProgram& program,
+                                            const std::vector<store::Column>& columns) {
+  const store::Definition& definition = *view.definition;
+  if (!definition.is_split || !program.cut || !program.cut->ends_on_shards ||
+      std::ranges::none_of(definition.indexes, &store::DeclaredIndex::is_unique))
+    return std::nullopt;
+  const store::Definition next{.columns = columns};
+  std::vector<std::size_t> key;
+  for (const std::size_t column : store::shard_key_of(view)) {
+    const auto place = next.find_column(definition.columns[column].name);
+    if (!place) return std::nullopt;
+    key.push_back(*place);
+  }
+  if (key == program.cut->key) return std::nullopt;
+  ViewNotes notes = program.notes;
+  notes.choices.ends_by_key = key;
+  return notes;
 }
 
 bool would_move_its_rows(const store::Transaction& transaction, const store::Object& view,
                          const ViewProgram& program) {
   if (!program.cut) return false;
-  const plan::Cut& cut = *program.cut;
-  if (cut.ends_on_shards == view.definition->is_split && cut.key == store::shard_key_of(view)) return false;
+  if (program.cut->ends_on_shards == view.definition->is_split)
+    return notes_with_its_key(view, program, view.definition->columns).has_value();
   const plan::Choices wanted = choices_to_stay(transaction, view);
-  if (wanted.ends_at_head) return cut.ends_on_shards;
-  return wanted.ends_by_key && (!cut.ends_on_shards || !wanted.ends_by_key->empty());
+  return wanted.ends_at_head || wanted.ends_by_key;
 }
 
 void place_rows(store::Transaction& transaction, store::ObjectId view, const ViewProgram& program) {

@@ -21,7 +21,11 @@ Shards& shards_of(const store::Transaction& transaction);
 /// Those for a new plan of the view. They keep its rows where they are, if it has an index that needs them
 /// there, or a reader that could not follow them.
 plan::Choices choices_to_stay(const store::Transaction& transaction, const store::Object& view);
-/// Whether a program, which was planned before the view or its inputs were as they are now, lacks those.
+/// If the program, with these columns, would split the rows by another key than the view's unique indexes
+/// contain: the notes for one that does not.
+std::optional<ViewNotes> notes_with_its_key(const store::Object& view, const ViewProgram& program,
+                                            const std::vector<store::Column>& columns);
+/// Whether a program, which was planned before the view or its inputs were as they are now, lacks either.
 bool would_move_its_rows(const store::Transaction& transaction, const store::Object& view,
                          const ViewProgram& program);
 

@@ -81,8 +81,10 @@ std::optional<std::string> Views::create(Transaction& transaction,
                         .ordered_stream = ordered_stream};
   for (const sql::UserFunctionPtr& function : sql::all_functions(user)) sql::identify_again(user, function);
   notice_functions(transaction, false);
-  const auto program = compile(transaction, statement.query, notes, kind);
+  auto program = compile(transaction, statement.query, notes, kind);
   std::vector<store::Column> columns = renamed(program->columns, statement.column_aliases);
+  if (const auto keyed = existing ? notes_with_its_key(*existing, *program, columns) : std::nullopt)
+    program = compile(transaction, statement.query, *keyed, kind);
 
   if (program->continuity && program->continuity->time_output)
     kind.own_timing()->event_time = columns[*program->continuity->time_output].name;

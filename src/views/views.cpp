@@ -107,6 +107,8 @@ void Views::replan(Transaction& transaction, const store::Object& view, bool kee
     notes.inputs.clear();
     program = compile(transaction, view.definition->sql, notes, view.definition->kind);
   }
+  if (const auto keyed = notes_with_its_key(view, *program, columns_of(*program, view)))
+    program = compile(transaction, view.definition->sql, *keyed, view.definition->kind);
   if (!keep_columns) change_columns(transaction, view, columns_of(*program, view), true);
   adopt(transaction, view.id, program);
 }

@@ -147,7 +147,12 @@ def test_each_method_equals_recomputation(store, method):
         saved = build(*(store.read_dataset(name, delta=True).map(w=double) for name in tables)).save("t")
         assert sorted(saved.fetchall(), key=repr) == sorted(duck.sql(query).fetchall(), key=repr)
         values = {name: set(duck.sql(f"SELECT v FROM {name}").fetchall()) for name in tables}
-        assert len(CALLS) == len(values["a"] - known["a"]) + len(values["b"] - known["b"]) * (" b" in query)
+        if " b" not in query:
+            values["b"] = set()
+        # The two steps share their results, but one that the first no longer needs may be gone by the second.
+        new = (values["a"] | values["b"]) - known["a"] - known["b"]
+        called = {(value,) for value in CALLS}
+        assert len(called) == len(CALLS) and new <= called <= new | (values["b"] - known["b"] - values["a"])
         known = values
         store.sql("ALTER MATERIALIZED VIEW t SET (p = 1)")
     strategies = store.sql(

@@ -341,6 +341,26 @@ def test_a_chain_and_a_view_share_their_results(store):
     assert (sorted(other.select("upper").fetchall()), calls()) == ([("A",), ("A",), ("B",)], [])
 
 
+def test_a_chain_takes_no_result_that_another_keeps_for_an_older_value(store):
+    def save(name):
+        return store.read_dataset("u", delta=True, delta_on="id", delta_compare="ver").map(loud=shout).save(name)
+
+    store.sql("CREATE TABLE u AS SELECT 1 AS id, 1 AS ver, 'old' AS text")
+    save("first")
+    store.sql("UPDATE u SET text = 'new'")
+    assert save("second").select("loud").fetchall() == [("NEW",)]
+
+
+def test_a_test_that_lacks_its_function_holds_up_no_other_table(tmp_path):
+    with deltaic.open(tmp_path / "own") as store:
+        store.create_function("shout", shout, version=1)
+        store.sql("""SET deltaic_clock = '2026-01-01'; CREATE TABLE t AS SELECT 'yes' AS text, now() AS ts;
+                     CREATE TEST polite WITH (refresh = 'on_commit') AS
+                     FROM t WHERE shout(text) = 'NO' AND ts > now() - INTERVAL 1 DAY""")
+    with deltaic.open(tmp_path / "own") as store:
+        assert rows(store, "CREATE TABLE u AS SELECT 1; FROM u") == [(1,)]
+
+
 def test_another_views_refresh_drops_no_results_of_a_failed_run(store):
     store.sql("CREATE MATERIALIZED VIEW v AS SELECT shout(text) FROM t; CREATE TABLE u (text TEXT)")
     store.sql("INSERT INTO u VALUES ('x'), ('y'), ('bad')")

@@ -1,12 +1,17 @@
 """Shards read the files of a source side by side. A store without shards, or DuckDB, is the oracle."""
 
+import itertools
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import duckdb
 import pytest
 
 import deltaic
+from deltaic._shards import LostError
+from jobs import eventually
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -104,3 +109,32 @@ def test_a_key_that_would_move_rows_keeps_its_type(cluster):
         store.refresh()
         assert store.sql("FROM s ORDER BY k").fetchall() == [(1, 1), (3, 2.5)]
         assert store.sql("SELECT position LIKE '%b.jsonl%' FROM rejects('s')").fetchall() == [(True,)]
+
+
+@pytest.mark.parametrize("lost_call", range(1, 24, 3))
+def test_a_follower_goes_on_after_a_shard_is_lost(in_process, lost_call):
+    write("0.jsonl", ({"k": i} for i in range(10)))
+    with deltaic.open("sharded", shards=3) as store:
+        store.sql("""CREATE SOURCE s FROM 'in/*.jsonl' WITH (shard_key = 'k');
+                     CREATE MATERIALIZED VIEW v AS SELECT count(*) AS n, sum(k) AS total FROM s;
+                     CREATE SINK o FROM v TO 'o.jsonl' WITH (key = 'n'); REFRESH""")
+        calls, stop = itertools.count(1), threading.Event()
+
+        def lose(shard):
+            if next(calls) == lost_call:
+                raise LostError(f"shard {shard} was lost")
+
+        in_process.newest.after = lose
+        with ThreadPoolExecutor() as pool:
+            following = pool.submit(store.follow, stop)
+            try:
+                for file in (1, 2):
+                    write(f"{file}.jsonl", ({"k": i} for i in range(10 * file, 10 * file + 10)))
+                    wanted = f'"n":{10 * file + 10}'
+                    eventually(lambda wanted=wanted: following.done() or wanted in Path("o.jsonl").read_text())
+            finally:
+                stop.set()
+            following.result()
+        in_process.newest.after = lambda shard: None
+        assert next(calls) > lost_call
+        assert store.sql("FROM v").fetchall() == [(30, sum(range(30)))]

@@ -331,6 +331,8 @@ def test_a_view_with_a_sink_or_an_index_stays_where_it_is(tmp_path, cluster, bef
     with deltaic.open("second") as store:
         store.sql("INSERT INTO c SELECT i, i FROM range(100, 120000) r(i); INSERT INTO o VALUES (5000, 5000); REFRESH")
         assert store.sql("SELECT count(*) FROM m").fetchall() == [(1001,)]
+        store.sql("CREATE OR REPLACE MATERIALIZED VIEW m AS SELECT r * 2 AS twice, id, c FROM o JOIN c USING (c)")
+        assert store.sql("SELECT twice FROM m WHERE id = 5000").fetchall() == [(10000,)]
         store.sql("CREATE OR REPLACE MATERIALIZED VIEW big AS FROM o ORDER BY id DESC LIMIT 2; REFRESH")
         lines = [json.loads(line) for line in Path("s.ndjson").read_text().splitlines()]
         assert sorted(row["id"] * row["_weight"] for row in lines) == [-998, 998, 999, 5000]

@@ -312,7 +312,7 @@ def test_a_cursor_takes_a_few_rows_of_an_endless_query_and_outlasts_other_statem
     # Whatever still looks for a further row is stopped when the cursor closes.
     with client.transaction(), client.cursor("sparse") as sparse:
         levels = "WITH RECURSIVE r(n) AS (FROM range(100000) UNION ALL SELECT n + 100000 FROM r)"
-        assert sparse.execute(f"{levels} FROM r WHERE n < 10000").fetchone()[0] < 10000
+        assert sparse.execute(f"{levels} FROM r WHERE n % 8 = 0").fetchone()[0] % 8 == 0
     with client.transaction(), client.cursor("first") as first, client.cursor("held", withhold=True) as held:
         first.execute("SELECT range + (SELECT n FROM t) FROM range(5000)").fetchone()
         client.execute("UPDATE t SET n = 100")

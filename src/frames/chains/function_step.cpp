@@ -306,8 +306,10 @@ Relation apply_function(ChainRun& run, const Relation& input, const FunctionStep
     // What is due for a retry, or for a file that has changed, must not come back from elsewhere.
     if (!opened.outdated() && retry_conditions(run, step, calls, results).empty())
       assignment.likeness = likeness;
-    // In another dataset, the same label may stand for another function.
-    assignment.borrows_from_chains = step.function.identify && run.former_folders.empty();
+    // In another dataset, the same label may stand for another function, and the same record for other
+    // values.
+    assignment.borrows_from_chains =
+        step.function.identify && !calls.is_by_record && run.former_folders.empty();
     assignment.kept = find_kept_results(run, step.column, calls.rows, stage.due_view);
     run_function(connection, step.function, assignment, progress, run.options);
   }

@@ -86,7 +86,10 @@ void check_identity(database::Connection& connection, const SourceRows& rows, co
                                 "SELECT any_value(" + identity[0] + ")" + rows.relation.from() +
                                     " GROUP BY " + digest_of(identity) + " HAVING count(DISTINCT " +
                                     digest_of(rows.relation.all_columns()) + ") > 1 LIMIT 1");
-    for (duckdb::DataChunk& row : found->Collection().Chunks()) shared = row.GetValue(0, 0).ToString();
+    // An empty result can have a chunk.
+    for (duckdb::DataChunk& row : found->Collection().Chunks()) {
+      if (row.size() > 0) shared = row.GetValue(0, 0).ToString();
+    }
   });
   if (shared) {
     throw ConflictError(rows.name + ": delta_on does not identify a record, since several have " +
