@@ -84,6 +84,7 @@ OperatorPtr make(plan::Gate& gate, plan::Node& node, Compiler& compiler);
 OperatorPtr make(plan::RangeStart& start, plan::Node& node, Compiler& compiler);
 OperatorPtr make(plan::Clock& clock, plan::Node& node, Compiler& compiler);
 OperatorPtr make(plan::Crossing& crossing, plan::Node& node, Compiler& compiler);
+OperatorPtr make(plan::Nearest& nearest, plan::Node& node, Compiler& compiler);
 OperatorPtr make(plan::Recursion& recursion, plan::Node& node, Compiler& compiler);
 OperatorPtr make(plan::Level& level, plan::Node& node, Compiler& compiler);
 OperatorPtr make(plan::Sessions& sessions, plan::Node& node, Compiler& compiler);

@@ -91,12 +91,14 @@ struct Bracket {
 
 }  // namespace
 
-CrossingSearch::CrossingSearch(const plan::Crossing& crossing, const plan::Columns& columns) {
-  const plan::Columns timed = plan::united({plan::Crossing::kTime}, columns);
-  test_ = plan::resolve(*crossing.test, timed);
-  outcome_ = plan::resolve(*crossing.outcome, timed);
-  distance_ = plan::resolve(*crossing.distance, timed);
-  slack_ = plan::resolve(*crossing.slack, timed);
+CrossingSearch::CrossingSearch(const plan::Crossing& crossing, const plan::Columns& columns)
+    : test_(resolve(*crossing.test, columns)),
+      outcome_(resolve(*crossing.outcome, columns)),
+      distance_(resolve(*crossing.distance, columns)),
+      slack_(resolve(*crossing.slack, columns)) {}
+
+plan::Expr CrossingSearch::resolve(const duckdb::Expression& value, const plan::Columns& columns) {
+  return plan::resolve(value, plan::united({plan::Crossing::kTime}, columns));
 }
 
 bool CrossingSearch::covers(store::Time time) {
@@ -118,7 +120,12 @@ void CrossingSearch::add_places(duckdb::ClientContext& context, const duckdb::Da
 
 duckdb::Vector CrossingSearch::test_at(duckdb::ClientContext& context, const duckdb::DataChunk& rows,
                                        store::Time time) const {
-  return TimedRows(context, rows, time).evaluate(*test_);
+  return value_at(context, *test_, rows, time);
+}
+
+duckdb::Vector CrossingSearch::value_at(duckdb::ClientContext& context, const duckdb::Expression& value,
+                                        const duckdb::DataChunk& rows, store::Time time) {
+  return TimedRows(context, rows, time).evaluate(value);
 }
 
 CrossingSearch::Numbers CrossingSearch::outcomes_at(duckdb::ClientContext& context,

@@ -23,6 +23,8 @@ class CrossingSearch {
 
   CrossingSearch(const plan::Crossing& crossing, const plan::Columns& columns);
 
+  static plan::Expr resolve(const duckdb::Expression& value, const plan::Columns& columns);
+
   /// Whether places say anything about this time, which they do from 1901 to 2198.
   static bool covers(store::Time time);
 
@@ -32,7 +34,10 @@ class CrossingSearch {
                   duckdb::DataChunk& placed) const;
   duckdb::Vector test_at(duckdb::ClientContext& context, const duckdb::DataChunk& rows,
                          store::Time time) const;
-  /// The same as 1, 0 or nothing.
+  /// The same for any expression that has been resolved as the test is.
+  static duckdb::Vector value_at(duckdb::ClientContext& context, const duckdb::Expression& value,
+                                 const duckdb::DataChunk& rows, store::Time time);
+  /// The test as 1, 0 or nothing.
   Numbers outcomes_at(duckdb::ClientContext& context, const duckdb::DataChunk& rows, store::Time time) const;
 
  private:

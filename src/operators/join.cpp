@@ -144,7 +144,7 @@ class Join final : public Operator {
                                   (kind_ == JoinKind::kInner || kind_ == JoinKind::kSemi || counts_);
     while ((!needs_both_sides || Group::skip_unmatched(groups[kLeft], groups[kRight])) &&
            Group::enter_next(groups[kLeft], groups[kRight])) {
-      if (pairs_ || counts_) find_pairs(groups, rows, all_pairs, candidates);
+      if (pairs_ || counts_) find_pairs(groups, rows, all_pairs, step.memory(), candidates);
       for (const std::size_t side : {kLeft, kRight}) {
         if (lone[side]) emit_by_key(lone_[side].rows, groups[side], groups[1 - side], *lone[side]);
       }
@@ -156,7 +156,7 @@ class Join final : public Operator {
   }
 
   void find_pairs(std::array<Group, 2>& groups, const Revisions& rows, AllPairs& all_pairs,
-                  Emitter& candidates) const {
+                  MemoryBudget& memory, Emitter& candidates) const {
     const auto found = [&](const Row& left, const Row& right) {
       candidates.emit(pair_change(left, right), left.bytes.data(), right.bytes.data());
     };
@@ -166,11 +166,15 @@ class Join final : public Operator {
     }
     const std::size_t points = band_->point_on_left ? kLeft : kRight;
     const std::size_t bounds = 1 - points;
-    BandPairs(*band_, inputs_[points].layout, inputs_[bounds].layout)
-        .find(groups[points], groups[bounds], rows[bounds].before.runs.empty(),
-              [&](const Row& point, const Row& bound) {
-                points == kLeft ? found(point, bound) : found(bound, point);
-              });
+    const BandPairs pairs(*band_, inputs_[points].layout, inputs_[bounds].layout);
+    const auto found_in_band = [&](const Row& point, const Row& bound) {
+      points == kLeft ? found(point, bound) : found(bound, point);
+    };
+    const bool are_all_new = rows[bounds].before.runs.empty();
+    // A row that counts its pairs needs each of its own.
+    if (band_->moving.empty() || are_all_new || bounds < lone_.size())
+      return pairs.find(groups[points], groups[bounds], are_all_new, found_in_band);
+    pairs.find_after_moves(groups[points], groups[bounds], memory, found_in_band);
   }
 
   Entry entry_at(std::size_t side, const char* start, Weight weight) const {

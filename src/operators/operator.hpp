@@ -129,6 +129,8 @@ struct Step {
   std::map<Slot, Revision> shared_revisions;
 
   bool is_first() const { return !cursors; }
+  /// The time for which the state holds.
+  store::Time time_before() const { return is_first() || is_repeat ? clock.now : clock.before; }
   BlobSpace& blobs() const { return transaction.blobs(); }
   /// For any list that can grow with the rows of one key.
   MemoryBudget& memory() const { return blobs().memory(); }

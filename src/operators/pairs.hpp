@@ -76,19 +76,81 @@ class BandPairs {
         found(points.row(), row);
     }
     if (bounds_are_all_new) return;
-    const bool sorted_by_high = band_.high && (!band_.low || band_.bounds_move_together);
     for (const Entry& change : points.changes()) {
-      const std::string_view value = point(change.bytes);
-      if (is_null(value)) continue;
-      bounds.seek_past([&](std::string_view entry) { return sorted_by_high && high(entry) < value; });
-      for (; bounds.valid() && low(bounds.row().bytes) <= value; bounds.next()) {
-        const Row& row = bounds.row();
-        if (!row.changed() && (!band_.high || value <= high(row.bytes))) found(as_new_row(change), row);
+      for_bounds_around(point(change.bytes), bounds, [&](const Row& row) {
+        if (!row.changed()) found(as_new_row(change), row);
+      });
+    }
+  }
+
+  /// The same, but rows that differ only in their moving bounds count as one. So a bound that has moved meets
+  /// just the points that it has passed over.
+  template <class Found>
+  void find_after_moves(Group& points, Group& bounds, MemoryBudget& memory, Found found) const {
+    Weight weight = 0;
+    const Edge* last = nullptr;
+    std::string_view farthest;
+    for (const std::pmr::vector<Edge> edges = edges_of(bounds.changes(), memory); const Edge& edge : edges) {
+      if (weight != 0) {
+        points.seek_past([&](std::string_view entry) { return last->follows(point(entry)); });
+        for (; points.valid() && edge.follows(point(points.row().bytes)); points.next()) {
+          if (!points.row().changed()) found(points.row(), Row{farthest, 0, weight});
+        }
       }
+      if (last == nullptr || last->rest != edge.rest || high(edge.entry) > high(farthest))
+        farthest = edge.entry;
+      weight += edge.step;
+      last = &edge;
+    }
+    for (const Entry& change : points.changes()) {
+      const Row own = points.resolve(change);
+      for_bounds_around(point(change.bytes), bounds, [&](const Row& row) { found(own, row); });
     }
   }
 
  private:
+  /// Where the band of a changed row starts or ends.
+  struct Edge {
+    /// The row without its moving bounds.
+    std::pmr::string rest;
+    std::string_view value;
+    bool is_end = false;
+    std::string_view entry;
+    /// By how much the weight of the pairs differs from there on.
+    Weight step = 0;
+
+    bool follows(std::string_view point) const { return is_end ? point <= value : point < value; }
+  };
+
+  /// In order, for each rest.
+  std::pmr::vector<Edge> edges_of(std::span<const Entry> changes, MemoryBudget& memory) const {
+    std::pmr::vector<Edge> edges(&memory);
+    for (const Entry& change : changes) {
+      const std::string_view from = low(change.bytes);
+      const std::string_view to = band_.high ? high(change.bytes) : std::string_view(points_.nulls(), 1);
+      if (is_null(from) || is_null(high(change.bytes)) || from > to) continue;
+      std::pmr::string rest(&memory);
+      for (std::size_t i = 0; i < bounds_.parts().size(); ++i) {
+        if (!plan::contains(band_.moving, bounds_.parts()[i].column)) rest += bounds_.part(change.bytes, i);
+      }
+      edges.push_back({{rest, &memory}, from, false, change.bytes, change.weight});
+      edges.push_back({std::move(rest), to, true, change.bytes, -change.weight});
+    }
+    std::ranges::sort(edges, {},
+                      [](const Edge& edge) { return std::tie(edge.rest, edge.value, edge.is_end); });
+    return edges;
+  }
+
+  template <class Visit>
+  void for_bounds_around(std::string_view value, Group& bounds, Visit visit) const {
+    if (is_null(value)) return;
+    const bool sorted_by_high = band_.high && (!band_.low || band_.bounds_move_together);
+    bounds.seek_past([&](std::string_view entry) { return sorted_by_high && high(entry) < value; });
+    for (; bounds.valid() && low(bounds.row().bytes) <= value; bounds.next()) {
+      if (!band_.high || value <= high(bounds.row().bytes)) visit(bounds.row());
+    }
+  }
+
   static bool is_null(std::string_view value) {
     return !value.empty() && static_cast<std::uint8_t>(value[0]) == tag::kNull;
   }

@@ -58,13 +58,15 @@ bool counts_round(const Expression& value) {
                           "isodow", "dayname", "hour", "minute", "second"});
 }
 
+bool is_hand(const Expression& value) { return is_monotone(value) || counts_round(value); }
+
 /// A copy that takes the time from column zero.
 Expr over_time(const Builder& build, const Expression& value) {
   return at_time(build, value, *reference(0, LogicalType::TIMESTAMP_TZ, "now()"));
 }
 
 void add_hands(const Builder& build, const Expression& value, std::vector<Expr>& hands) {
-  if (is_clock_call(value) || is_never_null(value)) return hands.push_back(over_time(build, value));
+  if (is_clock_call(value) || is_hand(value)) return hands.push_back(over_time(build, value));
   duckdb::ExpressionIterator::EnumerateChildren(
       value, [&](const Expression& part) { add_hands(build, part, hands); });
 }
@@ -303,11 +305,13 @@ NodePtr make_clock(Builder& build, const Expression& value) {
   return std::make_unique<Node>(Node{std::move(clock), {}, {column}});
 }
 
-bool is_never_null(const Expression& value) { return is_monotone(value) || counts_round(value); }
+bool is_never_null(const Expression& value) {
+  return is_hand(value) || is_named(value, {"row", "struct_pack", "list_value"});
+}
 
 std::optional<ClockTest> as_clock_test(const Builder& build, const Expression& condition) {
   const auto found = as_comparison(condition);
-  if (!found || found->left->GetReturnType().IsNested() ||
+  if (!found ||
       (!found->is_inequality() && found->type != duckdb::ExpressionType::COMPARE_EQUAL &&
        found->type != duckdb::ExpressionType::COMPARE_NOTEQUAL) ||
       is_clock_value(condition))

@@ -382,6 +382,19 @@ Crossing make_crossing(Builder& build, const Expression& test, std::optional<Col
   return crossing;
 }
 
+Nearest make_nearest(Builder& build, const Expression& test, std::optional<ColumnId> guard) {
+  const Comparison sides = as_comparison(test).value();
+  const LogicalType& type = sides.right->GetReturnType();
+  Expr bound = over_crossing_time(build, *sides.right);
+  if (guard) bound = choose(build.ref(*guard), std::move(bound), constant(duckdb::Value(type)));
+  return {.crossing = make_crossing(build, test, guard),
+          .value = as_column(*sides.left).value(),
+          .bound = std::move(bound),
+          .is_above = sides.left_is_greater(),
+          .strict = sides.is_strict(),
+          .result = build.add_column(type)};
+}
+
 std::optional<TestCases> as_cases(const Builder& build, const Expression& test) {
   Expr copy = test.Copy();
   std::optional<TestCases> choice;

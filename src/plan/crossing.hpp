@@ -11,6 +11,9 @@ bool crosses_once(const Builder& build, const duckdb::Expression& test);
 /// For such a test, whose parts without the clock had best be columns. It is NULL unless `guard` is true.
 Crossing make_crossing(Builder& build, const duckdb::Expression& test, std::optional<ColumnId> guard);
 
+/// The same for a test whose left side is a column of another input.
+Nearest make_nearest(Builder& build, const duckdb::Expression& test, std::optional<ColumnId> guard);
+
 /// A test as `CASE WHEN condition THEN then ELSE otherwise END`.
 struct TestCases {
   Expr condition;

@@ -9,10 +9,6 @@
 namespace deltaic::plan {
 namespace {
 
-bool is_among_inner_joins(const Node& node) {
-  return is_inner_join(node) || (node.as<Filter>() != nullptr && is_among_inner_joins(*node.inputs[0]));
-}
-
 class Cutter {
   using Site = Placement::Site;
   using Placements = std::vector<Placement>;
@@ -186,6 +182,10 @@ class Cutter {
       links.push_back({build_.ref(join.keys.left[i]), build_.ref(join.keys.right[i])});
     // Even an inner one asks which right rows there are not.
     return joins_.place(JoinKind::kSingle, {node.inputs[0], inputs[0]}, {node.inputs[1], inputs[1]}, links);
+  }
+
+  Placement place(Nearest&, Node& node, Placements& inputs) {
+    return joins_.place(JoinKind::kSingle, {node.inputs[0], inputs[0]}, {node.inputs[1], inputs[1]}, {});
   }
 
   /// `what` names the node, with its article.

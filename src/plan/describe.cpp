@@ -110,6 +110,12 @@ class Describer {
     return {"test " + show(crossing.result) + " = " + show(crossing.test), "the rows by when they cross"};
   }
 
+  Line describe(const Nearest& nearest, const Node&) const {
+    return {"find " + show(nearest.result) + (nearest.is_above ? " = the least " : " = the greatest ") +
+                show(nearest.value) + " where " + show(nearest.crossing.test),
+            "the values in order, and the rows by when they pass one"};
+  }
+
   Line describe(const Recursion& recursion, const Node&) const {
     return {"recursion " + std::to_string(recursion.number) + " of " + recursion.name + " (" +
                 show(recursion.columns) + ")",

@@ -125,6 +125,7 @@ class StructureWriter {
   void add(const Crossing& crossing) {
     all(crossing.test->ToString(), crossing.slack->ToString(), crossing.result);
   }
+  void add(const Nearest& nearest) { all(nearest.crossing, nearest.value, nearest.result); }
   void add(const Recursion& recursion) {
     all(recursion.number, recursion.is_distinct, recursion.columns, recursion.sources[0],
         recursion.sources[1]);

@@ -10,10 +10,6 @@
 namespace deltaic::plan {
 namespace {
 
-bool starts_group(const Node& node) {
-  return is_inner_join(node) || (node.as<Filter>() != nullptr && starts_group(*node.inputs[0]));
-}
-
 bool is_filled_key(const ColumnInfo* column) {
   return column->table->definition->primary_key == std::vector{column->table_column} &&
          column->table->contents.rows > 0;
@@ -47,8 +43,9 @@ class Orderer {
       : build_(build), order_(order), distinct_values_(distinct_values) {}
 
   void visit(NodePtr& node) {
-    if (starts_group(*node)) {
-      JoinParts joins = take_apart(std::move(node), starts_group, [&](NodePtr& part) { visit(part); });
+    if (is_among_inner_joins(*node)) {
+      JoinParts joins =
+          take_apart(std::move(node), is_among_inner_joins, [&](NodePtr& part) { visit(part); });
       Group group{.conditions = std::move(joins.conditions)};
       for (NodePtr& part : joins.parts) group.parts.push_back({std::move(part)});
       node = join_all(group);

@@ -63,27 +63,43 @@ struct Bounds {
   int worth() const { return int{low != nullptr} + int{high != nullptr} + int{move_together()}; }
 };
 
+bool is_moving(const Builder& build, const duckdb::Expression* bound) {
+  const auto column = bound != nullptr ? as_column(*bound) : std::nullopt;
+  return column && build.plan().columns[*column].is_moving;
+}
+
+/// Lists and structs are in order too, but format 1 kept no index by them.
+bool can_order(const Node& join, const Comparison& comparison) {
+  return !comparison.left->GetReturnType().IsNested() || join.inputs[1]->as<Clock>() != nullptr;
+}
+
 std::optional<Band> find_band(Builder& build, Node& node) {
   std::vector<Bounds> candidates;
   for (const Expr& condition : node.as<Join>()->conditions) {
     const auto comparison = across(node, *condition);
-    if (!comparison || !comparison->is_inequality() || comparison->left->GetReturnType().IsNested()) continue;
+    if (!comparison || !comparison->is_inequality() || !can_order(node, *comparison)) continue;
     for (const bool on_left : {true, false}) {
       const Comparison turned = on_left ? *comparison : comparison->flipped();
       auto bounds = std::ranges::find_if(candidates, [&](const Bounds& known) {
         return known.point_on_left == on_left && known.point->Equals(*turned.left);
       });
       if (bounds == candidates.end()) bounds = candidates.insert(bounds, {on_left, turned.left});
-      (turned.left_is_greater() ? bounds->low : bounds->high) = turned.right;
+      const duckdb::Expression*& bound = turned.left_is_greater() ? bounds->low : bounds->high;
+      if (!is_moving(build, bound)) bound = turned.right;
     }
   }
   if (candidates.empty()) return std::nullopt;
-  const Bounds best = std::ranges::max(candidates, {}, &Bounds::worth);
+  const Bounds best = std::ranges::max(candidates, {}, [&](const Bounds& bounds) {
+    return std::pair(is_moving(build, bounds.low) || is_moving(build, bounds.high), bounds.worth());
+  });
   Band band{.point_on_left = best.point_on_left, .bounds_move_together = best.move_together()};
   band.point = build.compute(node.inputs[best.point_on_left ? 0 : 1], best.point->Copy());
   NodePtr& bounded = node.inputs[best.point_on_left ? 1 : 0];
   if (best.low != nullptr) band.low = build.compute(bounded, best.low->Copy());
   if (best.high != nullptr) band.high = build.compute(bounded, best.high->Copy());
+  for (const duckdb::Expression* bound : {best.low, best.high}) {
+    if (is_moving(build, bound)) band.moving.push_back(as_column(*bound).value());
+  }
   return band;
 }
 
@@ -108,8 +124,7 @@ void lower_join(Builder& build, Node& node) {
   if (join.kind == JoinKind::kSingle && is_unique_on(*node.inputs[1], join.keys.right))
     join.kind = JoinKind::kLeft;
 
-  if (const auto comparison = sole_inequality(node);
-      comparison && !comparison->left->GetReturnType().IsNested()) {
+  if (const auto comparison = sole_inequality(node); comparison && can_order(node, *comparison)) {
     Inequality sides = compute_sides(build, node, *comparison);
     if (gives_left_only(join.kind) && !is_unique_on(*node.inputs[1], join.keys.right)) {
       // Some right value is below a left one just when the least is.

@@ -90,6 +90,8 @@ struct Band {
   std::optional<ColumnId> high;
   /// Sorting by `low` also sorts by `high`.
   bool bounds_move_together = false;
+  /// Those of the bounds that are `is_moving`.
+  Columns moving;
 };
 
 /// The keys of two inputs. A NULL matches a NULL; where it must not, the planner has removed those rows.
@@ -425,6 +427,20 @@ struct Crossing {
   Columns place;
 };
 
+/// Stands in for a bound that moves with the clock, as in `a.ts > now() - b.ttl`. To each row of its first
+/// input it adds the nearest value of its second that passes the test, or NULL. A join can compare with that
+/// instead, which changes only when the bound passes a value.
+struct Nearest {
+  /// `value` against `bound`, which reads `Crossing::kTime` and the first input.
+  Crossing crossing;
+  ColumnId value = 0;
+  Expr bound;
+  /// Whether the values above the bound pass, and not those below; and whether one that equals it fails.
+  bool is_above = false;
+  bool strict = false;
+  ColumnId result = 0;
+};
+
 /// A recursive CTE. Its first input gives level zero, and its second each further level from the one before.
 /// Every row in between carries the number of its level, and meets only rows with the same.
 struct Recursion {
@@ -501,7 +517,7 @@ struct Exchange {
 using Operation =
     std::variant<Scan, Unit, Filter, Extend, Unnest, Lateral, Union, Join, Threshold, AsofJoin, Distinct,
                  Aggregate, TopN, RunningWindow, FrameWindow, Shared, Recompute, Gate, RangeStart, DeltaJoin,
-                 Clock, Recursion, Level, Sessions, UserCall, Crossing, Exchange>;
+                 Clock, Recursion, Level, Sessions, UserCall, Crossing, Nearest, Exchange>;
 
 struct Node {
   Operation operation;
@@ -528,6 +544,8 @@ struct ColumnInfo {
   /// The table and column that its values come from, if they are not computed.
   store::ObjectPtr table;
   std::size_t table_column = 0;
+  /// It comes from a `Nearest`, and only one comparison of one join reads it.
+  bool is_moving = false;
 };
 
 /// What the analysis of time has found for a continuous table.

@@ -75,6 +75,7 @@ bool is_unique_on(const Node& node, const Columns& columns) {
           [&](const Clock&) { return true; },
           [&](const UserCall&) { return like_input(); },
           [&](const Crossing&) { return like_input(); },
+          [&](const Nearest&) { return like_input(); },
           [&](const Sessions&) { return like_input(); },
           [&](const Recursion& recursion) {
             return recursion.is_distinct &&

@@ -48,6 +48,7 @@ bool does_nothing(const Node& node, const Columns& needed) {
           [](const FrameWindow& window) { return window.functions.empty(); },
           [&](const UserCall& call) { return !contains(needed, call.result); },
           [&](const Crossing& crossing) { return !contains(needed, crossing.result); },
+          [&](const Nearest& nearest) { return !contains(needed, nearest.result); },
           [&](const Join& join) {
             const Node& right = *node.inputs[1];
             return join.kind == JoinKind::kInner && right.as<Clock>() != nullptr && read_by(join).empty() &&
@@ -90,6 +91,9 @@ class Pruner {
   static Columns trim(Clock&, const Node&, const Columns&) { return {}; }
   static Columns trim(Crossing& crossing, const Node&, const Columns&) {
     return without(columns_in(*crossing.test), {Crossing::kTime});
+  }
+  static Columns trim(Nearest& nearest, const Node& node, const Columns& needed) {
+    return trim(nearest.crossing, node, needed);
   }
   static Columns trim(Exchange& exchange, const Node&, const Columns&) { return exchange.key; }
   static Columns trim(Level&, const Node&, const Columns&) { return {}; }

@@ -216,6 +216,11 @@ class ShapeWriter {
     return text;
   }
 
+  std::string line(const Nearest& nearest, const Node& node) {
+    name_result(nearest.result, "nearest");
+    return "nearest " + line(nearest.crossing, node);
+  }
+
   std::string line(const Clock& clock, const Node& node) {
     for (const ColumnId column : node.columns) name_result(column, "clock");
     return "clock " + clock.value->ToString();
