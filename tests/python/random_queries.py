@@ -109,6 +109,8 @@ class Generator:
             f"{p}v {sign} minute(now()) % 5", f"({p}v + minute(now())) % 2 = 0", "minute(now()) % 8 < 6",
             f"{p}t {sign} now() - to_minutes({p}v % 9 * 3)", f"date_sub('minute', {p}t, now()) {sign} {p}v",
             f"coalesce({p}t, now()) {sign} now() - {span}", f"age(now(), {p}t) {sign} {span}",
+            f"({p}t, {p}v) {sign} (now()::TIMESTAMP - {span}, 2)",
+            f"(day({p}t), minute({p}t) // 8) = (day(now()), minute(now()) // 8)",
         )  # fmt: skip
 
     def function_test(self, p):
@@ -226,9 +228,19 @@ class Generator:
             f"l.v {self.pick('<', '<=', '>', '>=', '<>')} r.{self.pick('k', 'v', 'x')}",
             "r.t BETWEEN l.t AND l.t + INTERVAL 9 MINUTE", "l.v BETWEEN r.k AND r.v", "l.d > r.d - 1 AND l.d < r.d + 1",
             "l.k + r.k = 4", "(l.k = r.k OR l.s = r.s)", self.predicate("l."), self.predicate("r."),
-            self.pick("l.t > now() - to_minutes(r.v % 9 * 3)", "(now() > l.t OR mixed(l.k, r.v) > 2)"),
+            self.clock_across(), self.pick(self.clock_across(), "(now() > l.t OR mixed(l.k, r.v) > 2)"),
         )  # fmt: skip
         return self.pick(key(), key(), f"{key()} AND {key()}", f"{key()} AND {other}", f"{key()} AND {other}", other)
+
+    def clock_across(self):
+        one, other = self.rng.sample(["l.", "r."], 2)
+        sign = self.pick("<", "<=", ">", ">=")
+        span = f"to_minutes({other}v % 9 * 4)"
+        return self.pick(
+            f"{one}t {sign} now() - {span}", f"{one}t {sign} now() - {span}", f"now() - {one}t {sign} {span}",
+            f"{one}t BETWEEN now() - {span} AND now() + to_minutes({other}k % 9)", f"{one}t + {span} {sign} now()",
+            f"{one}t = date_trunc('minute', now()) - {span}", f"{one}t {sign} coalesce({other}t, now()) - {span}",
+        )  # fmt: skip
 
     def pair(self):
         return select("l.", **{name: f"r.{name}" for name in self.some(0, 4)})

@@ -53,6 +53,11 @@ TESTS = [
     "(epoch(now()) - epoch(ts))::INT // 3600 < days * 24",
     "to_timestamp(epoch(now()) - days * 86400) < ts",
     "CASE WHEN days > 1 THEN now() - ttl WHEN days = 1 THEN now() ELSE ended END < ts",
+    "(year(ts), month(ts), day(ts)) = (year(now()), month(now()), day(now()))",
+    "(ended, id) > (now() - INTERVAL 1 DAY, 500)",
+    "[day(ended), days] <= [day(now()), NULL]",
+    "(ts::DATE, days) IN ((current_date, 1), (current_date - 1, 2))",
+    "day(ended) IS NOT DISTINCT FROM nullif(day(now()) % 2, 0) * day(now())",
 ]
 SPANS = ["90 minutes", "1 day", "2 days", "30 days", "1 month", "1 year", "1 day 1 hour", "-1 month", "1 month 1 day"]
 TIMES = [
@@ -130,6 +135,10 @@ def test_each_is_incremental_and_stale_whenever_it_differs(twin, zone, start, se
         ("FROM t WHERE age(ts::TIMESTAMP) < INTERVAL 5 DAY", "07-16 02:00:00"),
         ("SELECT id FROM (SELECT id, now() - ts AS a, ttl FROM t) WHERE a < ttl", "07-12 09:30:00.000007"),
         ("SELECT t.id FROM t JOIN t u USING (id) WHERE t.ts > now() - u.ttl", "07-12 09:30:00.000007"),
+        ("SELECT t.id FROM t, t u WHERE t.ts > now() - u.ttl", "07-12 09:30:00.000007"),
+        ("FROM t WHERE EXISTS (FROM t u WHERE now() - t.ts < u.ttl)", "07-12 09:30:00.000007"),
+        ("SELECT t.id FROM t JOIN t u ON t.ts::DATE = current_date - u.id", "07-12 00:00:00"),
+        ("FROM t WHERE (year(ts), month(ts)) = (year(now()), month(now()))", "08-01 00:00:00"),
         (
             """WITH RECURSIVE r(n, ts) AS (SELECT 0, ts + INTERVAL 9 DAY FROM t UNION ALL
                SELECT n + 1, ts - INTERVAL 7 DAY FROM r WHERE ts > now() AND n < 2) FROM r WHERE n = 2""",
@@ -151,49 +160,6 @@ def test_a_view_rests_until_the_microsecond_at_which_a_row_crosses(twin, query, 
         assert is_stale(store, "v") == (count == 0)
         assert store.refresh()[0].strategy == "incremental"
         assert len(store.sql("FROM v")) == len(store.sql(query)) == count
-
-
-JOINS = [
-    "SELECT a.id, b.ttl::TEXT FROM a LEFT JOIN b ON a.k = b.k AND a.ts > now() - b.ttl",
-    "SELECT a.id, b.ttl::TEXT FROM a RIGHT JOIN b ON a.k = b.k AND a.ts + b.ttl > now()",
-    "SELECT a.id, b.ttl::TEXT FROM a FULL JOIN b ON a.k = b.k AND (now() - a.ts < b.ttl OR a.id < 3)",
-    "SELECT a.id, b.ttl::TEXT FROM b LEFT JOIN a ON a.k = b.k AND a.ts BETWEEN now() - b.ttl AND now()",
-    "SELECT id FROM a WHERE EXISTS (FROM b WHERE a.k = b.k AND a.ts > now() - b.ttl)",
-    "SELECT id FROM a ANTI JOIN b ON a.k = b.k AND a.ts > now() - b.ttl",
-    "SELECT id FROM a SEMI JOIN b ON a.ts + b.ttl < now() AND a.k < b.k",
-    "SELECT id, 2 IN (SELECT k FROM b WHERE a.k = b.k AND a.ts > now() - b.ttl) FROM a",
-    """WITH j AS MATERIALIZED (SELECT id, b.k FROM a LEFT JOIN b ON a.k = b.k AND a.ts > now() - b.ttl)
-       SELECT x.id, count(y.k) FROM j x JOIN j y USING (id) GROUP BY ALL""",
-    """WITH RECURSIVE r(id, k, ts, n) AS (SELECT *, 0 FROM a UNION SELECT id, coalesce(b.k + 1, 0), ts, n + 1
-       FROM r LEFT JOIN b ON r.k = b.k AND r.ts > now() - b.ttl WHERE n < 3) FROM r""",
-]
-
-
-@pytest.mark.parametrize("query", JOINS)
-def test_a_join_of_any_kind_may_compare_both_sides_with_the_clock(twin, query):
-    twin.run(
-        "SET TimeZone = 'UTC'",
-        """CREATE TABLE a AS SELECT i // 2 AS id, nullif(i // 2 % 7, 6) AS k,
-           TIMESTAMPTZ '2026-01-27' + to_hours(nullif(i // 2, 5) * 9) AS ts FROM range(120) r(i)""",
-        """CREATE TABLE b AS SELECT nullif(i % 6, 5) AS k,
-           ['1 month', '30 days', '25 days', NULL][i // 6 % 4 + 1]::INTERVAL AS ttl FROM range(28) r(i)""",
-    )
-    now = datetime.fromisoformat("2026-02-25T00:00+00:00")
-    twin.set_clock(now)
-    twin.view("v", query)
-    seen = set()
-    for step in range(8):
-        now += timedelta(hours=41)
-        twin.set_clock(now)
-        if step % 2:
-            twin.run(
-                f"DELETE FROM a WHERE id % 9 = {step}",
-                f"UPDATE b SET k = k + 1 WHERE k = {step // 2}",
-                f"INSERT INTO a VALUES ({100 + step}, 4, '2026-02-05')",
-            )
-        assert twin.refresh("v") == "incremental"
-        seen.add(repr(twin.check("v")))
-    assert len(seen) > 4
 
 
 def test_a_row_that_cannot_be_foreseen_is_right_and_says_so(twin):

@@ -31,7 +31,9 @@ def agrees(twin, name, in_duckdb=None):
             return True
     except duckdb.NotImplementedException as refusal:
         # DuckDB has no answer to compare with.
-        return "AsOf joins are not supported in recursive CTEs" in str(refusal)
+        return any(
+            words in str(refusal) for words in ("AsOf joins are not supported in recursive", "type for mark join")
+        )
     twin.duck.sql("PRAGMA disable_optimizer")
     theirs = twin.duck.sql(query).fetchall()
     twin.duck.sql("PRAGMA enable_optimizer")
