@@ -28,37 +28,16 @@ bool any_operator(duckdb::LogicalOperator& op, const std::function<bool(duckdb::
          std::ranges::any_of(op.children, [&](const auto& child) { return any_operator(*child, holds); });
 }
 
-/// Whether a clock function that was bound may have left a constant behind. The binder evaluates the
-/// arguments of table functions, and a few others, whatever their labels.
-bool may_have_folded_clock(duckdb::LogicalOperator& root) {
-  const auto has_arguments = [](duckdb::LogicalOperator& op) {
-    return op.type == duckdb::LogicalOperatorType::LOGICAL_GET &&
-           !op.Cast<duckdb::LogicalGet>().parameters.empty() &&
-           !sql::scanned_table(op.Cast<duckdb::LogicalGet>());
-  };
-  return any_operator(root, has_arguments) || !any_operator(root, [](auto& op) {
-           return volatile_function_in(op, {.user_functions = true}).has_value();
-         });
-}
-
-BoundQuery bind_statement(duckdb::ClientContext& context, const duckdb::SQLStatement& statement,
-                          bool prevent_folding) {
-  const sql::ClockWatch watch(prevent_folding);
+BoundQuery bind_statement(duckdb::ClientContext& context, const duckdb::SQLStatement& statement) {
+  const sql::ClockWatch watch(sql::ClockWatch::Calls::kUnfoldable);
   duckdb::Planner planner(context);
-  try {
-    planner.CreatePlan(statement.Copy());
-  } catch (const duckdb::BinderException&) {
-    // DuckDB allows less of a volatile function: its alias cannot be used again in the same SELECT list.
-    if (!prevent_folding || !watch.seen()) throw;
-    return bind_statement(context, statement, false);
-  }
+  planner.CreatePlan(statement.Copy());
   if (planner.plan->HasSideEffects()) throw QueryError("a materialized view's query cannot change anything");
   duckdb::QueryResult::DeduplicateColumns(planner.names);
   BoundQuery bound{std::move(planner.plan), planner.binder, duckdb::IdentifiersToStrings(planner.names),
                    planner.types};
   bound.reads_clock = watch.seen().has_value();
-  if (watch.seen() && (!prevent_folding || may_have_folded_clock(*bound.root)))
-    bound.folded_clock = watch.seen();
+  if (watch.has_read()) bound.folded_clock = watch.seen();
   return bound;
 }
 
@@ -166,13 +145,13 @@ BoundQuery bind_query(duckdb::ClientContext& context, const std::string& query,
   if (!parser.statements[0]->named_param_map.empty())
     throw QueryError("a materialized view's query cannot have parameters");
 
-  BoundQuery bound = bind_statement(context, *parser.statements[0], true);
+  BoundQuery bound = bind_statement(context, *parser.statements[0]);
   check_size(bound);
   bound.text = query;
   bound.has_row_order = !ordered_stream.empty();
   if (bound.has_row_order) fix_row_order_of_view(*bound.binder, bound.root, ordered_stream);
   if (Plan unused; bound.reads_clock) {
-    const sql::ClockWatch against_folding(true);
+    const sql::ClockWatch against_folding(sql::ClockWatch::Calls::kUnfoldable);
     spell_out_ages(Builder(unused, context), *bound.root);
   }
   mark_volatile_functions(*bound.root);

@@ -19,7 +19,7 @@ struct BoundQuery {
   std::vector<std::string> names;
   Types types;
   std::string text;
-  /// A function that reads the clock, if its value of the moment may be in the plan as a constant. Only
+  /// A function that reads the clock, if its value of the moment is in the plan as a constant. Only
   /// binding the text again then gives the right rows.
   std::optional<std::string> folded_clock;
   bool reads_clock = false;

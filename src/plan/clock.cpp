@@ -186,17 +186,20 @@ class ClockColumns {
  public:
   using Values = std::map<ColumnId, std::shared_ptr<const Expression>>;
 
+  explicit ClockColumns(Builder& build) : build_(build) {}
+
   Values visit(Node& node) {
     Values values;
     auto* join = node.as<Join>();
     for (NodePtr& input : node.inputs) values.merge(visit(*input));
-    if (const auto* shared = node.as<Shared>()) {
+    if (auto* shared = node.as<Shared>()) {
       const auto [known, is_new] = shared_.try_emplace(shared->plan.get());
       if (is_new) known->second = visit(*shared->plan->root);
       for (std::size_t i = 0; i < node.columns.size(); ++i) {
         const auto value = known->second.find(shared->sources[i]);
-        if (value != known->second.end() && is_clock_value(*value->second))
-          values[node.columns[i]] = value->second;
+        if (value == known->second.end()) continue;
+        Expr own = as_read_by(node, *value->second);
+        values[node.columns[i]] = std::move(own);
       }
     } else if (auto* filter = node.as<Filter>()) {
       for (Expr& condition : filter->conditions) fill_comparisons(condition, values);
@@ -217,10 +220,28 @@ class ClockColumns {
     } else {
       values.clear();
     }
+    for (const auto& [column, value] : values)
+      node.columns = united(std::move(node.columns), columns_in(*value));
     return values;
   }
 
  private:
+  /// A subplan's expression over a reader's columns, which gains those that it lacks.
+  Expr as_read_by(Node& reader, const Expression& value) const {
+    Columns& sources = reader.as<Shared>()->sources;
+    Values own;
+    for (const ColumnId column : columns_in(value)) {
+      if (!contains(sources, column)) {
+        sources.push_back(column);
+        reader.columns.push_back(build_.copy_column(column));
+      }
+      own[column] = build_.ref(reader.columns[position_of(sources, column)]);
+    }
+    Expr copy = value.Copy();
+    fill(copy, own);
+    return copy;
+  }
+
   static void fill(Expr& expression, const Values& values) {
     duckdb::ExpressionIterator::VisitExpressionMutable<duckdb::BoundColumnRefExpression>(
         expression, [&](const Expression& column, Expr& owner) {
@@ -239,6 +260,7 @@ class ClockColumns {
     });
   }
 
+  Builder& build_;
   std::map<const SharedPlan*, Values> shared_;
 };
 
@@ -324,6 +346,6 @@ std::optional<ClockTest> as_clock_test(const Builder& build, const Expression& c
   return std::nullopt;
 }
 
-void inline_clock_columns(Plan& plan) { ClockColumns().visit(*plan.root); }
+void inline_clock_columns(Builder& build) { ClockColumns(build).visit(*build.plan().root); }
 
 }  // namespace deltaic::plan

@@ -40,6 +40,6 @@ struct ClockTest {
 std::optional<ClockTest> as_clock_test(const Builder& build, const duckdb::Expression& condition);
 
 /// Where a comparison reads a column that is computed from the clock, it gets that expression instead.
-void inline_clock_columns(Plan& plan);
+void inline_clock_columns(Builder& build);
 
 }  // namespace deltaic::plan

@@ -202,7 +202,7 @@ bool can_lift_from(duckdb::LogicalOperator& op, bool is_plain_view) {
 }
 
 void lift_calls(Builder& build) {
-  inline_clock_columns(build.plan());
+  inline_clock_columns(build);
   Lifter lifter(build);
   // A subplan stands after those that it reads, and a visit may add some.
   auto& shared = build.plan().shared;

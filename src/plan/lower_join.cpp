@@ -9,10 +9,6 @@ using duckdb::ExpressionType;
 
 bool keeps_unmatched_left(JoinKind kind) { return kind != JoinKind::kInner && kind != JoinKind::kSemi; }
 
-bool gives_left_only(JoinKind kind) {
-  return kind == JoinKind::kSemi || kind == JoinKind::kAnti || kind == JoinKind::kMark;
-}
-
 std::optional<Comparison> across(const Node& node, const duckdb::Expression& condition) {
   return as_comparison_across(condition, node.inputs[0]->columns, node.inputs[1]->columns);
 }

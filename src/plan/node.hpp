@@ -82,6 +82,10 @@ struct Union {
 /// NULL. A single join is a left join that fails on a second match.
 enum class JoinKind : std::uint8_t { kInner, kLeft, kFull, kSemi, kAnti, kMark, kSingle };
 
+constexpr bool gives_left_only(JoinKind kind) {
+  return kind == JoinKind::kSemi || kind == JoinKind::kAnti || kind == JoinKind::kMark;
+}
+
 /// Narrows a join to the pairs with `low <= point <= high`. The bounds are on the other side than the point.
 struct Band {
   bool point_on_left = false;
@@ -314,6 +318,8 @@ struct RunningWindow {
   Order ties;
   /// Both orders are the reverse of the query's, so rows that still tie are met from the greatest down.
   bool is_reversed = false;
+  /// Its one call is a `row_number()` whose values need only differ.
+  bool only_labels = false;
 };
 
 /// How far a window function looks in one direction.

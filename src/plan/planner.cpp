@@ -10,6 +10,7 @@
 #include "plan/lift.hpp"
 #include "plan/lower_join.hpp"
 #include "plan/prune.hpp"
+#include "plan/row_labels.hpp"
 #include "plan/share_indexes.hpp"
 #include "plan/simplify.hpp"
 #include "plan/translator.hpp"
@@ -82,8 +83,8 @@ Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::T
   Plan plan;
   Builder build(plan, context);
   std::vector<store::ObjectId> tables;
-  const bool can_rebuild =
-      query.root && sql::add_scanned_tables(*query.root, tables) && can_read_again(tables, transaction, kind);
+  if (query.root) sql::add_scanned_tables(*query.root, tables);
+  const bool can_rebuild = query.root && can_read_again(tables, transaction, kind);
   Relation result = query.folded_clock
                         ? whole_query(build, query, *query.folded_clock)
                         : Translator(build, query, transaction, kind, can_rebuild).translate(query.root);
@@ -94,6 +95,7 @@ Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::T
   plan.root = std::move(result.node);
 
   plan.for_each_node([](NodePtr& node) { recognize_top_n(node, false); });
+  if (can_rebuild) plan.for_each_node(drop_needless_pairs);
   lift_calls(build);
   // In a continuous table, a semi join's place decides when a row meets a look-up.
   if (!kind.is<store::ContinuousTable>()) plan.for_each_node(push_down_semi_join);
@@ -114,6 +116,7 @@ Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::T
   plan.for_each_node(drop_needless_distinct);
   if (kind.is<store::ContinuousTable>()) make_continuous(build, transaction);
   prune(plan);
+  plan.for_each_node([&](NodePtr& node) { label_by_hash(build, node); });
   if (reads_shards) finish_cut(build);
   if (kind.refreshing().ivm) refuse_calls_on_statistics(plan);
   if (kind.refreshing().range > 0 && (query.folded_clock || watermarks_followed(plan).empty())) {

@@ -2,6 +2,9 @@
 
 #include <duckdb/planner/expression/bound_constant_expression.hpp>
 
+#include "plan/clock.hpp"
+#include "plan/inner_joins.hpp"
+#include "plan/lift_expression.hpp"
 #include "plan/properties.hpp"
 
 namespace deltaic::plan {
@@ -27,6 +30,25 @@ std::optional<RowLimit> as_row_limit(const duckdb::Expression& condition) {
     return std::nullopt;
   return RowLimit{*column, static_cast<std::uint64_t>(comparison->is_strict() ? bound - 1 : bound),
                   !comparison->is_equality() || bound == 1};
+}
+
+/// Whether just one of the conditions that read both sides is no key, and that is an inequality. With a key,
+/// one that reads the clock costs less in the pairs.
+bool has_sole_inequality(const std::vector<const duckdb::Expression*>& conditions, const Node& join) {
+  std::vector<const duckdb::Expression*> others;
+  bool has_key = false;
+  for (const duckdb::Expression* condition : conditions) {
+    if (has_user_call(*condition)) return false;
+    const auto is_enough = [&](const NodePtr& side) {
+      return contains_all(side->columns, columns_in(*condition));
+    };
+    if (std::ranges::any_of(join.inputs, is_enough)) continue;
+    const auto test = as_comparison_across(*condition, join.inputs[0]->columns, join.inputs[1]->columns);
+    if (!test || (!test->is_equality() && !test->is_inequality())) return false;
+    if (test->is_inequality()) others.push_back(condition);
+    has_key |= test->is_equality();
+  }
+  return others.size() == 1 && !(has_key && has_clock_call(*others[0]));
 }
 
 }  // namespace
@@ -82,6 +104,44 @@ void push_down_semi_join(NodePtr& node) {
   node = std::exchange(semi->inputs[0], std::move(*target));
   semi->columns = semi->inputs[0]->columns;
   *target = std::move(semi);
+}
+
+void drop_needless_pairs(NodePtr& node) {
+  const auto* asking = node->as<Join>();
+  if (asking == nullptr || !gives_left_only(asking->kind)) return;
+  Columns asked;
+  for (const Expr& condition : asking->conditions)
+    asked = united(std::move(asked), only(columns_in(*condition), node->inputs[1]->columns));
+  NodePtr* top = &node->inputs[1];
+  while ((*top)->as<Extend>() != nullptr && only(asked, (*top)->as<Extend>()->targets).empty())
+    top = &(*top)->inputs[0];
+  if (asked.empty() || !is_among_inner_joins(**top)) return;
+
+  std::vector<const duckdb::Expression*> tests;
+  Node* pairs = top->get();
+  for (;; pairs = pairs->inputs[0].get()) {
+    const auto* filter = pairs->as<Filter>();
+    for (const Expr& condition : filter != nullptr ? filter->conditions : pairs->as<Join>()->conditions)
+      tests.push_back(condition.get());
+    if (filter == nullptr) break;
+  }
+  const std::size_t side = contains_all(pairs->inputs[0]->columns, asked) ? 0 : 1;
+  NodePtr& values = pairs->inputs[side];
+  NodePtr& rows = pairs->inputs[1 - side];
+  if (!contains_all(values->columns, asked) || !has_sole_inequality(tests, *pairs) ||
+      !are_linked(*values, values->columns) || !are_linked(*rows, rows->columns))
+    return;
+  std::vector<Expr> conditions;
+  for (const duckdb::Expression* test : tests) {
+    if (contains_all(values->columns, columns_in(*test))) {
+      Builder::filter(values, test->Copy());
+    } else if (contains_all(rows->columns, columns_in(*test))) {
+      Builder::filter(rows, test->Copy());
+    } else {
+      conditions.push_back(test->Copy());
+    }
+  }
+  node->inputs[1] = Builder::join(JoinKind::kSemi, std::move(values), std::move(rows), std::move(conditions));
 }
 
 void drop_needless_distinct(NodePtr& node) {

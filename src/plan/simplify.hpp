@@ -16,4 +16,8 @@ void drop_needless_distinct(NodePtr& node);
 /// rows that pass it. Call it before the joins are ordered.
 void push_down_semi_join(NodePtr& node);
 
+/// DuckDB makes of `EXISTS (… WHERE f.ts < e.ts)` an inner join with the outer values, of which it then asks
+/// only which are there. Makes that a semi join, which meets one extreme value and not all pairs.
+void drop_needless_pairs(NodePtr& node);
+
 }  // namespace deltaic::plan

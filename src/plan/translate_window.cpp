@@ -1,6 +1,7 @@
 #include <duckdb/execution/expression_executor.hpp>
 
 #include <numeric>
+#include "plan/row_labels.hpp"
 #include "plan/translator.hpp"
 #include "sql/folds.hpp"
 #include "sql/time_windows.hpp"
@@ -81,6 +82,13 @@ Operation* window_to_join(Node& top, const Columns& columns, ColumnId result, Fi
 
 Relation Translator::window(duckdb::LogicalWindow& op) {
   Relation relation = translate(op.children[0]);
+  if (can_rebuild_ && only_labels_rows(op)) {
+    RunningWindow labels{.only_labels = true};
+    labels.calls.push_back(running_call(relation, op.expressions[0]->Cast<BoundWindowExpression>()).value());
+    relation.columns.push_back(labels.calls[0].result);
+    Builder::stack(relation.node, std::move(labels), {relation.columns.back()});
+    return relation;
+  }
   // Everything that the functions read is computed first, so that those over one window can share a node.
   std::vector<Window> windows;
   std::vector<WindowCall> calls;
@@ -148,11 +156,11 @@ ColumnId Translator::window_function(Relation& input, const BoundWindowExpressio
 
   if (call) {
     const ColumnId result = call->result;
-    auto* window =
-        window_to_join<RunningWindow>(*input.node, united(columns_read(*call), columns_of(over.ties)), result,
-                                      [&](const RunningWindow& known) {
-                                        return same_window(known) && known.is_reversed == over.is_reversed;
-                                      });
+    auto* window = window_to_join<RunningWindow>(
+        *input.node, united(columns_read(*call), columns_of(over.ties)), result,
+        [&](const RunningWindow& known) {
+          return same_window(known) && known.is_reversed == over.is_reversed && !known.only_labels;
+        });
     if (window == nullptr) {
       Builder::stack(
           input.node,

@@ -47,7 +47,7 @@ class BindingScope {
 /// The table or view whose current rows this node reads; none for `AT (VERSION ...)` and other functions.
 /// Such a node has no filters inside it. Its column ids are the object's, or virtual ones such as `rowid`.
 std::optional<store::ObjectId> scanned_table(const duckdb::LogicalGet& get);
-/// False if the plan reads anything but the current rows of the store's tables.
+/// Adds all of those. False if the plan also reads anything else.
 bool add_scanned_tables(duckdb::LogicalOperator& plan, std::vector<store::ObjectId>& tables);
 
 }  // namespace deltaic::sql

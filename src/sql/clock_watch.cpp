@@ -2,6 +2,8 @@
 
 #include <duckdb/catalog/catalog_entry/scalar_function_catalog_entry.hpp>
 
+#include "sql/unfoldable_call.hpp"
+
 namespace deltaic::sql {
 namespace {
 
@@ -84,19 +86,26 @@ void ClockWatch::install(duckdb::ClientContext& context) {
       if (overload->HasBindExpressionCallback()) continue;
       auto watched = duckdb::make_shared_ptr<duckdb::ScalarFunction>(*overload);
       watched->SetBindExpressionCallback(on_bind);
+      if (reads_clock(known.name, overload->GetSignature().GetParameterCount())) {
+        watched->SetFunctionCallback([evaluate = overload->GetFunctionCallback()](auto&... arguments) {
+          if (active_watch != nullptr) active_watch->has_read_ = true;
+          evaluate(arguments...);
+        });
+      }
       overload = std::move(watched);
     }
   }
 }
 
-ClockWatch::ClockWatch(bool prevent_folding) : prevent_folding_(prevent_folding) { active_watch = this; }
+ClockWatch::ClockWatch(Calls calls) : calls_(calls) { active_watch = this; }
 
 ClockWatch::~ClockWatch() { active_watch = nullptr; }
 
 duckdb::unique_ptr<duckdb::Expression> ClockWatch::on_bind(duckdb::FunctionBindExpressionInput& input) {
   if (active_watch != nullptr && reads_clock(input.bound_function.GetName(), input.children.size())) {
     active_watch->seen_ = input.bound_function.GetName().GetIdentifierName();
-    if (active_watch->prevent_folding_)
+    if (active_watch->calls_ == Calls::kUnfoldable) return unfoldable_call(input);
+    if (active_watch->calls_ == Calls::kVolatile)
       input.bound_function.SetStability(duckdb::FunctionStability::VOLATILE);
   }
   return nullptr;

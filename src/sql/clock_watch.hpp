@@ -21,19 +21,25 @@ class ClockWatch {
   /// Call once for each DuckDB, inside a transaction and before other threads use it.
   static void install(duckdb::ClientContext& context);
 
-  explicit ClockWatch(bool prevent_folding);
+  /// What the calls are bound as.
+  enum class Calls : std::uint8_t { kPlain, kUnfoldable, kVolatile };
+
+  explicit ClockWatch(Calls calls);
   ClockWatch(const ClockWatch&) = delete;
   ClockWatch& operator=(const ClockWatch&) = delete;
   ~ClockWatch();
 
   /// The name of one that was bound.
   const std::optional<std::string>& seen() const { return seen_; }
+  /// Whether one was evaluated all the same, as the arguments of a table function are.
+  bool has_read() const { return has_read_; }
 
  private:
   static duckdb::unique_ptr<duckdb::Expression> on_bind(duckdb::FunctionBindExpressionInput& input);
 
-  bool prevent_folding_;
+  Calls calls_;
   std::optional<std::string> seen_;
+  bool has_read_ = false;
 };
 
 }  // namespace deltaic::sql

@@ -173,7 +173,7 @@ struct PreparedStatement::Form {
   void bind(Session& session, const duckdb::SQLStatement& statement, Parameters& parameters) {
     duckdb::ClientContext& context = session.context();
     duckdb::PreparedStatement::VerifyParameters(parameters, statement.named_param_map);
-    const ClockWatch clock(true);
+    const ClockWatch clock(ClockWatch::Calls::kVolatile);
     duckdb::Planner with_constants(context);
     with_constants.parameter_data = parameters;
     with_constants.CreatePlan(statement.Copy());

@@ -251,13 +251,14 @@ std::optional<store::ObjectId> scanned_table(const duckdb::LogicalGet& get) {
 }
 
 bool add_scanned_tables(duckdb::LogicalOperator& plan, std::vector<store::ObjectId>& tables) {
+  bool reads_only_those = true;
   if (plan.type == duckdb::LogicalOperatorType::LOGICAL_GET) {
     const auto table = scanned_table(plan.Cast<duckdb::LogicalGet>());
-    if (!table) return false;
-    tables.push_back(*table);
+    if (table) tables.push_back(*table);
+    reads_only_those = table.has_value();
   }
-  return std::ranges::all_of(plan.children,
-                             [&](const auto& child) { return add_scanned_tables(*child, tables); });
+  for (const auto& child : plan.children) reads_only_those &= add_scanned_tables(*child, tables);
+  return reads_only_those;
 }
 
 }  // namespace deltaic::sql

@@ -90,7 +90,7 @@ std::string with_column_renamed(duckdb::ClientContext& context, const std::strin
 
 const char* why_it_varies(duckdb::ClientContext& context, const std::string& sql,
                           const store::Definition& table, const duckdb::LogicalType* cast_to) {
-  const ClockWatch clock(true);
+  const ClockWatch clock(ClockWatch::Calls::kPlain);
   auto bound = bind_over(context, sql, table, columns_in(context, sql, table));
   if (cast_to != nullptr)
     bound = duckdb::BoundCastExpression::AddCastToType(context, std::move(bound), *cast_to);

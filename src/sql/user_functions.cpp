@@ -11,6 +11,7 @@
 #include "sql/binding.hpp"
 #include "sql/errors.hpp"
 #include "sql/session.hpp"
+#include "sql/unfoldable_call.hpp"
 #include "store/catalog/column_types.hpp"
 #include "store/files/record.hpp"
 
@@ -65,9 +66,9 @@ void call_from_duckdb(const UserFunction& function, duckdb::DataChunk& arguments
 /// DuckDB's binder would make a call on constants itself, each time that it binds a view.
 duckdb::unique_ptr<duckdb::Expression> keep_from_folding(duckdb::FunctionBindExpressionInput& input) {
   const auto is_constant = [](const auto& argument) { return argument->IsFoldable(); };
-  if (BindingScope::of(input.context) != nullptr && std::ranges::all_of(input.children, is_constant))
-    input.bound_function.SetStability(duckdb::FunctionStability::VOLATILE);
-  return nullptr;
+  if (BindingScope::of(input.context) == nullptr || !std::ranges::all_of(input.children, is_constant))
+    return nullptr;
+  return unfoldable_call(input);
 }
 
 }  // namespace

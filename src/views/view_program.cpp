@@ -46,7 +46,7 @@ void note_properties(const plan::Plan& plan, ViewProgram& program) {
   program.explanation.plan = plan::describe(plan);
   const auto note_recomputed = [&](const std::string& reason) {
     program.explanation.incremental = false;
-    program.explanation.reasons += (program.explanation.reasons.empty() ? "" : "; ") + reason;
+    add_reason(program.explanation.reasons, reason);
   };
   for (const plan::Recompute* part : plan::recomputed_parts(plan)) {
     program.is_volatile |= part->is_volatile;
@@ -104,6 +104,10 @@ store::Progress progress_after(operators::Step& step, const ViewProgram& program
 }
 
 }  // namespace
+
+void add_reason(std::string& reasons, const std::string& reason) {
+  if (reasons.find(reason) == std::string::npos) reasons += (reasons.empty() ? "" : "; ") + reason;
+}
 
 ReadingScope::ReadingScope(duckdb::Connection& connection)
     : transaction_(connection.context->transaction), is_outermost_(transaction_.IsAutoCommit()) {

@@ -23,6 +23,9 @@ struct Explanation {
   std::optional<store::Time> lookahead;
 };
 
+/// Adds it to a list for the user to read, unless it is there already.
+void add_reason(std::string& reasons, const std::string& reason);
+
 /// A view's query, planned and compiled.
 struct ViewProgram {
   /// Whether a state with this fingerprint is one that it can go on from.

@@ -72,7 +72,7 @@ RefreshReport ViewStep::finish() {
   const std::vector<std::string>& recomputed = run_.value().step().recomputed;
   RefreshReport report{.strategy = recomputed.empty() ? Strategy::kIncremental : Strategy::kPartial,
                        .rows_out = changed};
-  for (const std::string& reason : recomputed) report.reason += (report.reason.empty() ? "" : "; ") + reason;
+  for (const std::string& reason : recomputed) add_reason(report.reason, reason);
   return report;
 }
 

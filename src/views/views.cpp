@@ -128,8 +128,7 @@ Explanation Views::explain(const Transaction& transaction, const ViewProgram& pr
       explanation.lookback = std::max<store::Time>(0, continuity.value().lookback);
     explanation.lookahead = std::max<store::Time>(0, continuity.value().lookahead);
   } catch (const plan::NotContinuous& obstacle) {
-    explanation.reasons +=
-        (explanation.reasons.empty() ? "" : "; ") + std::string("not continuous: ") + obstacle.what();
+    add_reason(explanation.reasons, std::string("not continuous: ") + obstacle.what());
   }
   return explanation;
 }

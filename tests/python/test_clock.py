@@ -95,6 +95,11 @@ SHAPES = [
     "WITH p AS (SELECT now() - INTERVAL 1 DAY AS since) SELECT id FROM t, p WHERE ts > since",
     "SELECT id FROM t WHERE ts > (SELECT now() - INTERVAL 1 DAY)",
     "SELECT id % 5 AS k FROM t GROUP BY k HAVING min(ts) < now() - INTERVAL 12 HOUR",
+    "SELECT id, ts > now() AS is_open, NOT is_open AS is_over FROM t WHERE is_open OR id < 9",
+    "SELECT id, days FROM t, range(3) r(days) WHERE ts > now() - to_days(days)",
+    "SELECT id, (SELECT count(*) FROM t u WHERE u.id % 5 = t.id % 5 AND u.ts > now()) AS later FROM t",
+    """WITH aged AS MATERIALIZED (SELECT id, now() - ts AS age FROM t) SELECT id, 1 AS days FROM aged
+       WHERE age < INTERVAL 1 DAY UNION ALL SELECT id, 2 FROM aged WHERE age < INTERVAL 2 DAY""",
 ]
 
 
@@ -139,6 +144,15 @@ def test_a_view_is_due_exactly_when_a_row_crosses_also_after_reopening(tmp_path)
 
 
 @pytest.mark.filterwarnings("ignore:.*recomputes a part")
+def test_the_clock_in_a_subquery_does_not_number_the_outer_rows(store):
+    """One new row would then change all that come after it."""
+    store.sql("CREATE TABLE t (id INT, ts TIMESTAMPTZ)")
+    query = "SELECT id, (SELECT count(*) FROM t u WHERE u.id = t.id AND u.ts > now()) FROM t"
+    explained = records(store.sql(f"EXPLAIN INCREMENTAL {query}"))[0]
+    assert explained["incremental"]
+    assert "row_number" not in explained["plan"]
+
+
 def test_all_views_of_a_refresh_see_one_time(store):
     store.sql("""CREATE TABLE t AS FROM range(1) r(i); CREATE MATERIALIZED VIEW a AS SELECT now() AS moment;
                  CREATE MATERIALIZED VIEW b AS SELECT moment, localtimestamp AS local FROM a, t;

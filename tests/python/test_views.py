@@ -176,6 +176,7 @@ def test_aggregates(twin, call):
         "FROM t PIVOT (count(*) FOR n IN (1, 2))",
         "SELECT n, list_transform([1, 2], lambda e: e + n) AS l FROM t WHERE (n, 1) NOT IN (SELECT n + 1, 1 FROM t)",
         "SELECT count(*) AS c FROM t, t u, t w",
+        "SELECT row_number() OVER (ROWS UNBOUNDED PRECEDING) AS limit_rownum FROM t",
         "SELECT n, n AS again, NULL AS nothing FROM t WHERE false UNION ALL BY NAME SELECT n FROM t",
     ],
 )
@@ -193,7 +194,7 @@ def test_other_shapes(twin, query):
         ("SELECT list_transform([n], lambda e: e + (random() > 2)::INTEGER) AS l FROM t", "list_transform"),
         ("SELECT list_transform([n], lambda e: e < year(now())) AS l FROM t", "list_transform"),
         ("SELECT n FROM t, range(year(now()) // 1000)", "now()"),
-        ("SELECT n, year(today()) - n AS age, age + 1 AS next FROM t", "today()"),
+        ("SELECT n, len(list_transform([1], lambda e: today())) AS one FROM t", "today()"),
         ("SELECT n FROM t ORDER BY n LIMIT 50%", "LIMIT"),
         ("SELECT count(*) AS c FROM t POSITIONAL JOIN range(2)", "POSITIONAL"),
     ],
@@ -232,6 +233,30 @@ def test_keys_and_append_only_inputs_keep_less_state(store):
 
     assert "keeps" not in plan("SELECT DISTINCT id, n FROM t")
     assert "in order" not in plan("SELECT max(n) FROM t") + plan("FROM t ORDER BY n LIMIT 3")
+
+
+@pytest.mark.parametrize("key", ["", "u.n % 2 = t.n % 2 AND"])
+def test_exists_with_one_inequality_meets_one_value_and_not_all_pairs(twin, key):
+    query = f"FROM t WHERE NOT EXISTS (FROM t u WHERE {key} u.n > t.n AND u.n <> 7)"
+    follow(twin, "n INTEGER", query, "INSERT INTO t VALUES (1), (2), (5), (7), (NULL)", "DELETE FROM t WHERE n = 5")
+    plan = records(twin.store.sql("EXPLAIN INCREMENTAL v"))[0]["plan"]
+    assert "with a threshold" in plan
+    assert "inner join" not in plan
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT id, e FROM t, unnest(l) u(e)",
+        "SELECT id, e FROM t LEFT JOIN unnest(l) u(e) ON true",
+        "SELECT id, (SELECT count(*) FROM t u WHERE list_contains(t.l, u.id)) AS n FROM t",
+    ],
+)
+def test_outer_rows_with_lists_are_numbered_only_among_their_like(twin, query):
+    """Else one new row would change all that come after it."""
+    insert = "INSERT INTO t SELECT i % 50, range(i % 50 % 4) FROM range(120) r(i)"
+    follow(twin, "id INT, l INT[]", query, insert, "DELETE FROM t WHERE id % 3 = 1", insert)
+    assert "row_number() for each" in records(twin.store.sql("EXPLAIN INCREMENTAL v"))[0]["plan"]
 
 
 def test_joins_over_empty_tables_need_no_cross_product(store):

@@ -20,7 +20,7 @@ void refuse_volatile(duckdb::LogicalOperator& node) {
 }
 
 views::QueryShape bind_for_view(database::Connection& connection, const std::string& query) {
-  const sql::ClockWatch clock(false);
+  const sql::ClockWatch clock(sql::ClockWatch::Calls::kPlain);
   auto shape = views::bind_query(connection.session().user(), query, refuse_volatile);
   if (clock.seen()) refuse_function(*clock.seen());
   return shape;

@@ -1,0 +1,18 @@
+// Where a subquery or a lateral reads a list from outside, DuckDB numbers the outer rows to tell them apart.
+// One new row would then change the numbers of all that come after it.
+#pragma once
+
+#include <duckdb/planner/operator/logical_window.hpp>
+
+#include "plan/builder.hpp"
+
+namespace deltaic::plan {
+
+/// Whether it is that numbering, and no window of the query's own.
+bool only_labels_rows(const duckdb::LogicalWindow& window);
+
+/// Has such a window number only the rows that share a hash, and puts the hash before the number. Call it
+/// after pruning, when it is known which columns the rows have.
+void label_by_hash(Builder& build, NodePtr& node);
+
+}  // namespace deltaic::plan
