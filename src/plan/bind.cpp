@@ -16,6 +16,7 @@
 #include "base/limits.hpp"
 #include "deltaic/error.hpp"
 #include "plan/clock.hpp"
+#include "plan/laterals.hpp"
 #include "plan/row_order.hpp"
 #include "sql/binding.hpp"
 #include "sql/clock_watch.hpp"
@@ -23,21 +24,30 @@
 namespace deltaic::plan {
 namespace {
 
+using Calls = sql::ClockWatch::Calls;
+
 bool any_operator(duckdb::LogicalOperator& op, const std::function<bool(duckdb::LogicalOperator&)>& holds) {
   return holds(op) ||
          std::ranges::any_of(op.children, [&](const auto& child) { return any_operator(*child, holds); });
 }
 
-BoundQuery bind_statement(duckdb::ClientContext& context, const duckdb::SQLStatement& statement) {
-  const sql::ClockWatch watch(sql::ClockWatch::Calls::kUnfoldable);
+BoundQuery bind_statement(duckdb::ClientContext& context, const duckdb::SQLStatement& statement,
+                          Calls calls) {
+  const sql::ClockWatch watch(calls);
   duckdb::Planner planner(context);
-  planner.CreatePlan(statement.Copy());
+  try {
+    planner.CreatePlan(statement.Copy());
+  } catch (const duckdb::Exception&) {
+    // Some places need a constant, such as the list of a PIVOT.
+    if (calls == Calls::kPlain || !watch.seen()) throw;
+    return bind_statement(context, statement, Calls::kPlain);
+  }
   if (planner.plan->HasSideEffects()) throw QueryError("a materialized view's query cannot change anything");
   duckdb::QueryResult::DeduplicateColumns(planner.names);
   BoundQuery bound{std::move(planner.plan), planner.binder, duckdb::IdentifiersToStrings(planner.names),
                    planner.types};
   bound.reads_clock = watch.seen().has_value();
-  if (watch.has_read()) bound.folded_clock = watch.seen();
+  if (watch.has_read() || calls == Calls::kPlain) bound.folded_clock = watch.seen();
   return bound;
 }
 
@@ -92,8 +102,14 @@ void spell_out_ages(const Builder& build, duckdb::LogicalOperator& op) {
 }  // namespace
 
 /// Runs only those of DuckDB's optimizers that look at no data. We order joins and prune columns ourselves.
-void prepare_plan(duckdb::Binder& binder, duckdb::unique_ptr<duckdb::LogicalOperator>& root) {
+void prepare_plan(duckdb::Binder& binder, duckdb::unique_ptr<duckdb::LogicalOperator>& root, bool run_again) {
   duckdb::Optimizer optimizer(binder, binder.context);
+  // The copy of a CTE is bound anew, and has lost its marks.
+  const auto inline_ctes = [&] {
+    root = duckdb::CTEInlining(optimizer).Optimize(std::move(root));
+    if (run_again) mark_volatile_functions(*root);
+  };
+  if (run_again) mark_volatile_functions(*root);
   root = optimizer.LowerMandatoryAggregateRewrites(std::move(root));
 
   // This rule would put DuckDB's private sort keys into our stored state.
@@ -101,14 +117,14 @@ void prepare_plan(duckdb::Binder& binder, duckdb::unique_ptr<duckdb::LogicalOper
     return dynamic_cast<duckdb::OrderedAggregateOptimizer*>(rule.get()) != nullptr;
   });
   optimizer.rewriter.VisitOperator(*root);
-  root = duckdb::CTEInlining(optimizer).Optimize(std::move(root));
+  inline_ctes();
 
   duckdb::FilterPushdown pushdown(optimizer);
   pushdown.CheckMarkToSemi(*root, {});
   root = pushdown.Rewrite(std::move(root));
   root = duckdb::CTEFilterPusher(optimizer).Optimize(std::move(root));
   duckdb::CTEFilterPusher::ClearDependencies(*root);
-  root = duckdb::CTEInlining(optimizer).Optimize(std::move(root));
+  inline_ctes();
   root->ResolveOperatorTypes();
 }
 
@@ -134,7 +150,7 @@ BoundQuery load_plan(duckdb::ClientContext& context, const std::string& bytes) {
 }
 
 BoundQuery bind_query(duckdb::ClientContext& context, const std::string& query,
-                      const std::string& ordered_stream) {
+                      const std::string& ordered_stream, bool is_of_format_1) {
   duckdb::Parser parser(context);
   parser.ParseQuery(query);
   if (parser.statements.size() != 1 ||
@@ -145,18 +161,21 @@ BoundQuery bind_query(duckdb::ClientContext& context, const std::string& query,
   if (!parser.statements[0]->named_param_map.empty())
     throw QueryError("a materialized view's query cannot have parameters");
 
-  BoundQuery bound = bind_statement(context, *parser.statements[0]);
+  BoundQuery bound = bind_statement(context, *parser.statements[0], Calls::kUnfoldable);
   check_size(bound);
   bound.text = query;
   bound.has_row_order = !ordered_stream.empty();
   if (bound.has_row_order) fix_row_order_of_view(*bound.binder, bound.root, ordered_stream);
-  if (Plan unused; bound.reads_clock) {
-    const sql::ClockWatch against_folding(sql::ClockWatch::Calls::kUnfoldable);
-    spell_out_ages(Builder(unused, context), *bound.root);
-  }
-  mark_volatile_functions(*bound.root);
+  bound.varies_by_row = any_operator(*bound.root, [](duckdb::LogicalOperator& op) {
+    return volatile_function_in(op, {.clock = true, .user_functions = true}).has_value();
+  });
+  bound.is_of_format_1 = is_of_format_1;
+  if (!is_of_format_1) share_outer_rows(*bound.root);
+  const sql::ClockWatch watch(Calls::kVolatile);
+  if (Plan unused; bound.reads_clock) spell_out_ages(Builder(unused, context), *bound.root);
   prepare_file_scans(*bound.root);
-  prepare_plan(*bound.binder, bound.root);
+  prepare_plan(*bound.binder, bound.root, true);
+  if (watch.has_read() && !bound.folded_clock) bound.folded_clock = "now";
   return bound;
 }
 

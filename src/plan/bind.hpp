@@ -25,16 +25,20 @@ struct BoundQuery {
   bool reads_clock = false;
   /// Whether its rows have the order of `row_order.hpp`.
   bool has_row_order = false;
+  /// Whether it calls a function such as `random()`.
+  bool varies_by_row = false;
+  /// Format 1 may have stored a state for it, which may not be possible to build again.
+  bool is_of_format_1 = false;
 };
 
 /// Binds one `SELECT`, decorrelates it, simplifies its expressions and pushes its filters down. Nothing that
 /// it does depends on the rows in the tables or on the clock. The context must be in a transaction.
 /// With an `ordered_stream`, rows count in the order in which that table and the others got them.
 BoundQuery bind_query(duckdb::ClientContext& context, const std::string& query,
-                      const std::string& ordered_stream);
+                      const std::string& ordered_stream, bool is_of_format_1);
 
-/// What that does to a plan after it is bound.
-void prepare_plan(duckdb::Binder& binder, duckdb::unique_ptr<duckdb::LogicalOperator>& root);
+/// What that does to a plan after it is bound. If it is to `run_again`, the clock is not folded into it.
+void prepare_plan(duckdb::Binder& binder, duckdb::unique_ptr<duckdb::LogicalOperator>& root, bool run_again);
 
 /// A part of such a plan as bytes, and those as a query again, which may be in another process.
 std::string save_plan(duckdb::ClientContext& context, const duckdb::LogicalOperator& root);

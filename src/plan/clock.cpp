@@ -181,6 +181,15 @@ std::optional<ClockTest> separate_difference(const Builder& build, const Compari
   return std::nullopt;
 }
 
+/// Whether it is NULL where all columns are, as in a row that an outer join has padded.
+bool is_null_with_its_row(const Expression& value) {
+  if (as_column(value)) return true;
+  if (value.GetExpressionClass() != duckdb::ExpressionClass::BOUND_FUNCTION || !value.PropagatesNullValues())
+    return false;
+  return std::ranges::any_of(value.Cast<duckdb::BoundFunctionExpression>().GetChildren(),
+                             [](const Expr& part) { return is_null_with_its_row(*part); });
+}
+
 /// Follows the columns that are computed from the clock up a plan, as far as each row still has them.
 class ClockColumns {
  public:
@@ -214,8 +223,9 @@ class ClockColumns {
     } else if (join != nullptr) {
       for (Expr& condition : join->conditions) fill_comparisons(condition, values);
       std::erase_if(values, [&](const auto& value) {
-        return join->kind == JoinKind::kFull ||
-               (join->kind != JoinKind::kInner && !contains(node.inputs[0]->columns, value.first));
+        if (join->kind == JoinKind::kInner) return false;
+        if (join->kind != JoinKind::kFull && contains(node.inputs[0]->columns, value.first)) return false;
+        return gives_left_only(join->kind) || !is_null_with_its_row(*value.second);
       });
     } else {
       values.clear();

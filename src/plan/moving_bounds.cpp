@@ -66,18 +66,29 @@ std::vector<std::size_t> choose_moving_bounds(const Builder& build, const Node& 
 
 void lift_moving_bounds(Builder& build, Node& join, const std::vector<Expr>& conditions) {
   if (conditions.empty()) return;
-  const MovingTest first = as_moving_test(join, *conditions[0]).value();
+  std::vector<MovingTest> tests;
+  for (const Expr& condition : conditions) tests.push_back(as_moving_test(join, *condition).value());
+  const MovingTest& first = tests[0];
   ColumnId value = 0;
   std::shared_ptr<SharedPlan> fixed;
-  at_linked_part(join.inputs[1 - first.moving_input], columns_in(*first.left), [&](NodePtr& rows) {
+  const bool needs_only_extreme =
+      gives_left_only(join.as<Join>()->kind) && first.moving_input == 0 && !first.is_equality();
+  const auto share_values = [&](NodePtr& rows) {
     Expr computed = first.left->Copy();
     lift_expression(build, rows, computed);
     value = build.compute(rows, std::move(computed));
     Columns none;
+    if (needs_only_extreme) {
+      std::vector<Call> calls;
+      value = calls.emplace_back(build.extreme(value, first.left_is_greater())).result;
+      build.group(rows, none, std::move(calls), false);
+    }
     fixed = build.fork(rows, none)->as<Shared>()->plan;
-  });
-  for (const Expr& condition : conditions) {
-    const MovingTest test = as_moving_test(join, *condition).value();
+  };
+  NodePtr& fixed_side = join.inputs[1 - first.moving_input];
+  needs_only_extreme ? share_values(fixed_side)
+                     : at_linked_part(fixed_side, columns_in(*first.left), share_values);
+  for (const MovingTest& test : tests) {
     at_linked_part(join.inputs[test.moving_input], columns_in(*test.right), [&](NodePtr& rows) {
       const auto nearest = [&](ExpressionType type) {
         const ColumnId found = lift_bound(build, rows, *compare(type, build.ref(value), test.right->Copy()),

@@ -318,7 +318,7 @@ struct RunningWindow {
   Order ties;
   /// Both orders are the reverse of the query's, so rows that still tie are met from the greatest down.
   bool is_reversed = false;
-  /// Its one call is a `row_number()` whose values need only differ.
+  /// As in `row_labels.hpp`.
   bool only_labels = false;
 };
 

@@ -7,6 +7,7 @@
 #include "plan/cut.hpp"
 #include "plan/join_chains.hpp"
 #include "plan/join_groups.hpp"
+#include "plan/laterals.hpp"
 #include "plan/lift.hpp"
 #include "plan/lower_join.hpp"
 #include "plan/prune.hpp"
@@ -95,6 +96,9 @@ Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::T
   plan.root = std::move(result.node);
 
   plan.for_each_node([](NodePtr& node) { recognize_top_n(node, false); });
+  plan.for_each_node(filter_before_labels);
+  if (can_rebuild || !query.is_of_format_1)
+    plan.for_each_node([&](NodePtr& node) { apply_to_outer_rows(build, node); });
   if (can_rebuild) plan.for_each_node(drop_needless_pairs);
   lift_calls(build);
   // In a continuous table, a semi join's place decides when a row meets a look-up.
@@ -116,7 +120,7 @@ Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::T
   plan.for_each_node(drop_needless_distinct);
   if (kind.is<store::ContinuousTable>()) make_continuous(build, transaction);
   prune(plan);
-  plan.for_each_node([&](NodePtr& node) { label_by_hash(build, node); });
+  if (can_rebuild) plan.for_each_node([&](NodePtr& node) { label_by_hash(build, node); });
   if (reads_shards) finish_cut(build);
   if (kind.refreshing().ivm) refuse_calls_on_statistics(plan);
   if (kind.refreshing().range > 0 && (query.folded_clock || watermarks_followed(plan).empty())) {

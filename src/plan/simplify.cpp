@@ -32,6 +32,15 @@ std::optional<RowLimit> as_row_limit(const duckdb::Expression& condition) {
                   !comparison->is_equality() || bound == 1};
 }
 
+/// Whether these columns have the same values in the node as in its input, however often.
+bool keeps_values(const Node& node, const Columns& columns) {
+  if (const auto* top = node.as<TopN>())
+    return top->offset == 0 && top->limit > 0 && contains_all(top->partition, columns);
+  return (node.as<Extend>() != nullptr || node.as<Distinct>() != nullptr ||
+          node.as<RunningWindow>() != nullptr) &&
+         contains_all(node.inputs[0]->columns, columns);
+}
+
 /// Whether just one of the conditions that read both sides is no key, and that is an inequality. With a key,
 /// one that reads the clock costs less in the pairs.
 bool has_sole_inequality(const std::vector<const duckdb::Expression*>& conditions, const Node& join) {
@@ -113,8 +122,7 @@ void drop_needless_pairs(NodePtr& node) {
   for (const Expr& condition : asking->conditions)
     asked = united(std::move(asked), only(columns_in(*condition), node->inputs[1]->columns));
   NodePtr* top = &node->inputs[1];
-  while ((*top)->as<Extend>() != nullptr && only(asked, (*top)->as<Extend>()->targets).empty())
-    top = &(*top)->inputs[0];
+  while (keeps_values(**top, asked)) top = &(*top)->inputs[0];
   if (asked.empty() || !is_among_inner_joins(**top)) return;
 
   std::vector<const duckdb::Expression*> tests;

@@ -2,6 +2,8 @@
 
 #include "base/check.hpp"
 #include "plan/lower_join.hpp"
+#include "plan/properties.hpp"
+#include "plan/single_row.hpp"
 #include "plan/translator.hpp"
 
 namespace deltaic::plan {
@@ -90,6 +92,10 @@ Relation Translator::join(duckdb::LogicalJoin& op) {
     columns = right_columns;
   }
   if (mirrored) std::swap(left, right);
+  if (can_rebuild_ && kind == JoinKind::kInner && op.type != duckdb::LogicalOperatorType::LOGICAL_ASOF_JOIN &&
+      is_unique_on(*right.node, {})) {
+    for (Expr& condition : conditions) compare_with_single_row(build_, left.node, right.node, condition);
+  }
   NodePtr node = Builder::join(kind, std::move(left.node), std::move(right.node), std::move(conditions));
   if (op.type == duckdb::LogicalOperatorType::LOGICAL_ASOF_JOIN) {
     lower_asof_join(build_, *node);

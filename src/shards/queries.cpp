@@ -202,7 +202,7 @@ void cut_query(duckdb::OptimizerExtensionInput& input, Owner& root) {
   PartFinder finder(input.optimizer.binder, transaction);
   if (!finder.reads_shards(*root)) return;
   sql::called_by_duckdb([&] { store::tell_shards(transaction); });
-  plan::prepare_plan(input.optimizer.binder, root);
+  plan::prepare_plan(input.optimizer.binder, root, false);
   finder.cut(root, root);
   root->ResolveOperatorTypes();
 }

@@ -69,6 +69,7 @@ std::string ViewNotes::encode() const {
   write_number(out, choices.join_order.size());
   for (const std::uint32_t number : choices.join_order) write_number(out, number);
   write_number(out, named_columns);
+  write_number(out, is_of_format_1 ? 1 : 0);
   write_text(out, ordered_stream);
   write_number(out, choices.guesses.size());
   for (const double guess : choices.guesses) write_number(out, std::bit_cast<std::uint64_t>(guess));
@@ -94,8 +95,11 @@ ViewNotes ViewNotes::decode(const std::string& bytes) {
   notes.choices.join_order.resize(take_varint(in));
   for (std::uint32_t& number : notes.choices.join_order) number = static_cast<std::uint32_t>(take_varint(in));
   notes.named_columns = take_varint(in);
-  if (in < bytes.data() + bytes.size()) notes.ordered_stream = take_text(in);
-  if (in < bytes.data() + bytes.size()) notes.choices.guesses.resize(take_varint(in));
+  notes.is_of_format_1 = in >= bytes.data() + bytes.size();
+  if (notes.is_of_format_1) return notes;
+  notes.is_of_format_1 = take_varint(in) != 0;
+  notes.ordered_stream = take_text(in);
+  notes.choices.guesses.resize(take_varint(in));
   for (double& guess : notes.choices.guesses) guess = std::bit_cast<double>(take_varint(in));
   if (in >= bytes.data() + bytes.size()) return notes;
   notes.choices.ends_at_head = take_varint(in) != 0;

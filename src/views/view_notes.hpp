@@ -2,8 +2,9 @@
 //
 // The format is varints, and texts as a varint size and bytes: the number of settings, then each one's name
 // and value; the number of inputs, then each one's id, columns and rows; the length of the join order, then
-// its numbers; the number of named columns; the ordered stream; the number of guesses, then the bits of each;
-// a one if it ends at the head. Fields may be added at the end.
+// its numbers; the number of named columns, where format 1 ends; a one if the view is of that format; the
+// ordered stream; the number of guesses, then the bits of each; a one if it ends at the head. Fields may be
+// added at the end.
 #pragma once
 
 #include <map>
@@ -33,6 +34,8 @@ struct ViewNotes {
   std::size_t named_columns = 0;
   /// For a job: the name of its stream. Rows then count in the order in which they came, as in a plain run.
   std::string ordered_stream;
+  /// As in `plan::BoundQuery`.
+  bool is_of_format_1 = false;
 
   std::string encode() const;
   static ViewNotes decode(const std::string& bytes);

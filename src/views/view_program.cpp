@@ -163,9 +163,10 @@ void ViewRunner::compile(ViewProgram& program, const store::Transaction& transac
   const ReadingScope reading(connection());
   sql::set_transaction_time(context, transaction.now());
   const sql::BindingScope binding(context, column_limits(notes));
-  plan::BoundQuery bound = program.is_saved_plan
-                               ? plan::load_plan(context, program.query)
-                               : plan::bind_query(context, program.query, notes.ordered_stream);
+  plan::BoundQuery bound =
+      program.is_saved_plan
+          ? plan::load_plan(context, program.query)
+          : plan::bind_query(context, program.query, notes.ordered_stream, notes.is_of_format_1);
 
   for (std::size_t i = 0; i < bound.names.size(); ++i)
     program.columns.push_back({bound.names[i], bound.types[i]});

@@ -141,6 +141,7 @@ class Generator:
             select(k="unnest(range(v % 3))", v="unnest([k, NULL])") + " FROM $0",
             select(v="n") + " FROM $0 l, range(l.k % 3) r(n)",
             select(k="n", v="i") + " FROM $0 l, unnest([l.v, l.k]) WITH ORDINALITY r(n, i)",
+            select(v="n") + " FROM (SELECT *, [x, v][: k % 3] AS both_ FROM $0) l, unnest(both_) r(n) WHERE n < 9",
             select(v="n") + " FROM (SELECT *, [k, v][: k % 3] AS both_ FROM $0) l LEFT JOIN unnest(both_) r(n) ON true",
         )
 
@@ -267,6 +268,7 @@ class Generator:
             f"{self.pick('', 'NOT')} EXISTS (SELECT 1 {rows})",
             f"l.v {self.pick('IN', 'NOT IN', '> ALL', '<= ANY', '<> ANY')} (SELECT r.v {rows})",
             f"l.v {self.pick('>', '<=', '=')} {scalar}",
+            f"EXISTS (SELECT DISTINCT r.k {rows} LIMIT 1)",
         )
         return self.pick(
             f"SELECT * FROM $0 l WHERE {test}",

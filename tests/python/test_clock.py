@@ -98,6 +98,8 @@ SHAPES = [
     "SELECT id, ts > now() AS is_open, NOT is_open AS is_over FROM t WHERE is_open OR id < 9",
     "SELECT id, days FROM t, range(3) r(days) WHERE ts > now() - to_days(days)",
     "SELECT id, (SELECT count(*) FROM t u WHERE u.id % 5 = t.id % 5 AND u.ts > now()) AS later FROM t",
+    "WITH c AS NOT MATERIALIZED (FROM t WHERE ts > now() - INTERVAL 1 DAY) FROM c UNION ALL FROM c",
+    "SELECT id FROM t WHERE ts > (SELECT now() - to_hours(u.id) FROM t u WHERE u.id = t.id + 4)",
     """WITH aged AS MATERIALIZED (SELECT id, now() - ts AS age FROM t) SELECT id, 1 AS days FROM aged
        WHERE age < INTERVAL 1 DAY UNION ALL SELECT id, 2 FROM aged WHERE age < INTERVAL 2 DAY""",
 ]

@@ -195,6 +195,7 @@ def test_other_shapes(twin, query):
         ("SELECT list_transform([n], lambda e: e < year(now())) AS l FROM t", "list_transform"),
         ("SELECT n FROM t, range(year(now()) // 1000)", "now()"),
         ("SELECT n, len(list_transform([1], lambda e: today())) AS one FROM t", "today()"),
+        ("SELECT quantile_disc(n, year(now()) / 4000) AS q FROM t", "now()"),
         ("SELECT n FROM t ORDER BY n LIMIT 50%", "LIMIT"),
         ("SELECT count(*) AS c FROM t POSITIONAL JOIN range(2)", "POSITIONAL"),
     ],
@@ -235,9 +236,16 @@ def test_keys_and_append_only_inputs_keep_less_state(store):
     assert "in order" not in plan("SELECT max(n) FROM t") + plan("FROM t ORDER BY n LIMIT 3")
 
 
-@pytest.mark.parametrize("key", ["", "u.n % 2 = t.n % 2 AND"])
-def test_exists_with_one_inequality_meets_one_value_and_not_all_pairs(twin, key):
-    query = f"FROM t WHERE NOT EXISTS (FROM t u WHERE {key} u.n > t.n AND u.n <> 7)"
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "FROM t u WHERE u.n > t.n AND u.n <> 7",
+        "FROM t u WHERE u.n % 2 = t.n % 2 AND u.n > t.n",
+        "SELECT DISTINCT u.n FROM t u WHERE u.n > t.n LIMIT 1",
+    ],
+)
+def test_exists_with_one_inequality_meets_one_value_and_not_all_pairs(twin, rows):
+    query = f"FROM t WHERE NOT EXISTS ({rows})"
     follow(twin, "n INTEGER", query, "INSERT INTO t VALUES (1), (2), (5), (7), (NULL)", "DELETE FROM t WHERE n = 5")
     plan = records(twin.store.sql("EXPLAIN INCREMENTAL v"))[0]["plan"]
     assert "with a threshold" in plan
@@ -247,16 +255,56 @@ def test_exists_with_one_inequality_meets_one_value_and_not_all_pairs(twin, key)
 @pytest.mark.parametrize(
     "query",
     [
-        "SELECT id, e FROM t, unnest(l) u(e)",
         "SELECT id, e FROM t LEFT JOIN unnest(l) u(e) ON true",
         "SELECT id, (SELECT count(*) FROM t u WHERE list_contains(t.l, u.id)) AS n FROM t",
     ],
 )
-def test_outer_rows_with_lists_are_numbered_only_among_their_like(twin, query):
+def test_outer_rows_with_lists_are_ranked_only_among_their_like(twin, query):
     """Else one new row would change all that come after it."""
     insert = "INSERT INTO t SELECT i % 50, range(i % 50 % 4) FROM range(120) r(i)"
     follow(twin, "id INT, l INT[]", query, insert, "DELETE FROM t WHERE id % 3 = 1", insert)
-    assert "row_number() for each" in records(twin.store.sql("EXPLAIN INCREMENTAL v"))[0]["plan"]
+    assert "dense_rank() for each" in records(twin.store.sql("EXPLAIN INCREMENTAL v"))[0]["plan"]
+
+
+def test_outer_rows_that_only_compare_equal_keep_their_own_lists(twin):
+    query = "SELECT (SELECT string_agg(e::TEXT) FROM unnest(l) u(e)) AS own FROM t"
+    follow(twin, "l INTERVAL[]", query, "INSERT INTO t VALUES (['1 month']), (['30 days']), (['30 days'])")
+
+
+@pytest.mark.parametrize("kind", ["MATERIALIZED VIEW", "CONTINUOUS TABLE"])
+@pytest.mark.parametrize(
+    "lateral",
+    [
+        "unnest(l) WITH ORDINALITY u(e, i) WHERE e <> n AND n < 7",
+        "unnest(string_split(s, ' ')) u(e) WHERE s <> '1 x'",
+        "unnest(l) u(m), range(m::INT) r(e)",
+        "LATERAL (SELECT unnest(l) + n AS e WHERE n > 0)",
+        "json_each(to_json([n, 1])) j(k, e)",
+    ],
+)
+def test_a_lateral_function_is_applied_to_each_row_and_keeps_nothing(twin, kind, lateral):
+    twin.table("t", "ts TIMESTAMP, n INT, l DOUBLE[], s TEXT", options="append_only = true, event_time = 'ts'")
+    query = f"SELECT ts, e::TEXT AS e FROM t, {lateral}"
+    twin.duck.sql(f"CREATE VIEW v AS {query}")
+    twin.store.sql(f"CREATE {kind} v AS {query}")
+    twin.run("INSERT INTO t SELECT '2026-01-01', nullif(i % 9, 3), range(i % 4), i % 3 || ' x' FROM range(60) r(i)")
+    twin.store.sql("CALL advance_watermark('t', TIMESTAMP '2026-01-02'); REFRESH")
+    assert twin.check("v")
+    assert "keeps" not in records(twin.store.sql("EXPLAIN INCREMENTAL v"))[0]["plan"]
+
+
+def test_a_key_reaches_its_join_below_a_lateral(store):
+    store.sql("CREATE TABLE t (n INT, l INT[]); CREATE TABLE u (m INT)")
+    plan = records(store.sql("EXPLAIN INCREMENTAL FROM t, u, unnest(l) WHERE n = m"))[0]["plan"]
+    assert "join on n = m" in plan
+
+
+@pytest.mark.parametrize("test", ["n > ALL ({})", "n <= ANY ({})", "n = 1 OR n >= (SELECT max(n) FROM ({}))"])
+def test_a_comparison_with_one_row_has_a_threshold_inside_any_condition(twin, test):
+    query = "FROM t WHERE " + test.format("SELECT nullif(n, 4) AS n FROM t WHERE n % 2 = 0")
+    steps = [f"INSERT INTO t VALUES {rows}" for rows in ("(1), (5), (NULL)", "(2)", "(4)")]
+    follow(twin, "n INTEGER", query, *steps, "DELETE FROM t WHERE n = 2", "UPDATE t SET n = 6 WHERE n = 4")
+    assert "with a threshold" in records(twin.store.sql("EXPLAIN INCREMENTAL v"))[0]["plan"]
 
 
 def test_joins_over_empty_tables_need_no_cross_product(store):
