@@ -178,3 +178,15 @@ def test_a_kept_job_whose_history_starts_inside_a_change_goes_on(cli):
     cli("--from", "s.ndjson", "--checkpoint", "state", "--sink", "out.ndjson", "FROM s WHERE n >= 0")
     assert Path("out.ndjson").stat().st_size == Path("s.ndjson").stat().st_size
     cli("sql", "--store", "state", "CALL verify()")
+
+
+def test_kept_views_that_cannot_be_rebuilt_keep_their_plans():
+    """Their source keeps no rows, and they have laterals and subqueries that a new view would plan otherwise."""
+    unpack("format-1-laterals", ".")
+    for number in (3, 4):
+        append(f"inbox/{number}.ndjson", {"id": number, "tags": ["b"]})
+        with deltaic.open("store") as store:
+            assert {it.strategy for it in store.refresh() if it.name != "s"} == {"incremental"}
+            assert store.sql("FROM tagged ORDER BY ALL").fetchall() == [("a", 1), ("b", number)]
+            assert store.sql("FROM counted ORDER BY ALL").fetchall() == [(i, number - i) for i in range(number)]
+            assert store.sql("FROM last").fetchall() == [(number,)]
