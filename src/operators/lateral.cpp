@@ -2,6 +2,7 @@
 #include <duckdb/parallel/thread_context.hpp>
 
 #include "operators/compiler.hpp"
+#include "operators/failing_rows.hpp"
 #include "operators/projection.hpp"
 
 namespace deltaic::operators {
@@ -18,6 +19,7 @@ class Lateral final : public Operator {
       : input_(compiler.compile(*node.inputs[0])),
         types_(compiler.plan().types(lateral.results)),
         outputs_(plan::united(node.inputs[0]->columns, lateral.results), node.columns),
+        failing_(compiler.plan(), node.inputs[0]->columns),
         lateral_(std::move(lateral)) {
     for (const ColumnId argument : lateral_.arguments)
       positions_.push_back(plan::position_of(node.inputs[0]->columns, argument));
@@ -27,7 +29,10 @@ class Lateral final : public Operator {
     PerWorker<Caller> callers;
     input_->run(step, [&](Worker worker, const Batch& batch) {
       Caller& caller = callers.get(worker, *step.connection.context, *this);
+      const auto try_out = [&](const Batch& one) { call(caller, one, 0, [](std::size_t) {}); };
+      const bool skips = step.streams != nullptr && step.streams->reject;
       for (std::size_t row = 0; row < batch.size(); ++row) {
+        if (skips && !failing_.row_succeeds(step, batch, row, try_out)) continue;
         call(caller, batch, row, [&](std::size_t count) {
           for (std::size_t i = 0; i < count; ++i) caller.rows.set_index(i, row);
           caller.weights.assign(count, batch.weights[row]);
@@ -40,16 +45,16 @@ class Lateral final : public Operator {
  private:
   struct Caller {
     Caller(duckdb::ClientContext& client, const Lateral& owner)
-        : thread(client), context(client, thread, nullptr) {
+        : thread(client),
+          context(client, thread, nullptr),
+          start(owner.lateral_.bind_data.get(), owner.lateral_.function_columns, {}, nullptr) {
       const plan::Lateral& lateral = owner.lateral_;
-      duckdb::TableFunctionInitInput input(lateral.bind_data.get(), lateral.function_columns, {}, nullptr);
-      if (lateral.function.init_global != nullptr) global = lateral.function.init_global(client, input);
-      if (lateral.function.init_local != nullptr)
-        local = lateral.function.init_local(context, input, global.get());
+      if (lateral.function.init_global != nullptr) global = lateral.function.init_global(client, start);
       results.Initialize(client, owner.types_);
     }
     duckdb::ThreadContext thread;
     duckdb::ExecutionContext context;
+    duckdb::TableFunctionInitInput start;
     duckdb::unique_ptr<duckdb::GlobalTableFunctionState> global;
     duckdb::unique_ptr<duckdb::LocalTableFunctionState> local;
     duckdb::DataChunk results;
@@ -66,7 +71,10 @@ class Lateral final : public Operator {
       duckdb::ConstantVector::Reference(arguments.data.emplace_back(column.GetType(), 1), duckdb::count_t(1),
                                         column, row, batch.size());
     }
-    duckdb::TableFunctionInput input(lateral_.bind_data.get(), caller.local.get(), caller.global.get());
+    auto local = std::move(caller.local);
+    if (!local && lateral_.function.init_local != nullptr)
+      local = lateral_.function.init_local(caller.context, caller.start, caller.global.get());
+    duckdb::TableFunctionInput input(lateral_.bind_data.get(), local.get(), caller.global.get());
     std::int64_t ordinal = 1;
     for (bool more = true; more;) {
       caller.results.Reset();
@@ -79,11 +87,14 @@ class Lateral final : public Operator {
       ordinal += static_cast<std::int64_t>(count);
       deliver(count);
     }
+    // After one empty series of TIMESTAMPTZ, DuckDB's state takes all others for empty.
+    if (ordinal > 1) caller.local = std::move(local);
   }
 
   OperatorPtr input_;
   Types types_;
   Projection outputs_;
+  FailingRows failing_;
   plan::Lateral lateral_;
   std::vector<std::size_t> positions_;
 };

@@ -30,7 +30,6 @@ class Builder {
     (list.push_back(std::move(arguments)), ...);
     return call_with(function, std::move(list));
   }
-  Expr call_with(const char* function, duckdb::vector<Expr> arguments) const;
 
   /// Stacks an operation that passes on its input's columns and adds `added`.
   static void stack(NodePtr& node, Operation operation, const Columns& added = {});
@@ -63,6 +62,8 @@ class Builder {
   NodePtr fork(NodePtr& node, Columns& columns);
 
  private:
+  Expr call_with(const char* function, duckdb::vector<Expr> arguments) const;
+
   Plan& plan_;
   duckdb::ClientContext& context_;
 };

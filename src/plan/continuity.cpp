@@ -318,6 +318,12 @@ class Analysis {
   }
 
   Result follow(RunningWindow& window, Node&, std::vector<Result>& inputs) {
+    if (window.only_labels) {
+      throw NotContinuous(
+          "a subquery or LEFT JOIN that reads a list of the stream's rows keeps rows of all times; use a "
+          "list "
+          "function such as list_sum, or unnest the list in the SELECT list");
+    }
     return grouped(*inputs[0], window.partition, "a running window", kWindowRewrite);
   }
 

@@ -19,17 +19,35 @@ const LogicalOperator& origin_of(const LogicalOperator& op) {
   return passes ? origin_of(*op.children.back()) : op;
 }
 
-bool is_lateral_join(const LogicalOperator& op) {
-  if (op.type != LOGICAL_COMPARISON_JOIN ||
-      op.Cast<duckdb::LogicalJoin>().join_type != duckdb::JoinType::INNER)
-    return false;
-  const LogicalOperator& right = origin_of(*op.children[1]);
-  return right.type == LOGICAL_UNNEST || (right.type == LOGICAL_GET && !right.children.empty());
+bool joins_inner(const LogicalOperator& op) {
+  return op.type == LOGICAL_COMPARISON_JOIN &&
+         op.Cast<duckdb::LogicalJoin>().join_type == duckdb::JoinType::INNER;
 }
 
-bool goes_row_by_row(const Node& node) {
-  return node.as<Filter>() != nullptr || node.as<Extend>() != nullptr || node.as<Lateral>() != nullptr ||
-         node.as<Unnest>() != nullptr;
+/// Whether a function of each row gives the operator's rows, or those of a side of its inner joins.
+bool comes_from_function(const LogicalOperator& op) {
+  const LogicalOperator& origin = origin_of(op);
+  if (joins_inner(origin) || origin.type == LOGICAL_CROSS_PRODUCT)
+    return std::ranges::any_of(origin.children, [](const auto& side) { return comes_from_function(*side); });
+  return origin.type == LOGICAL_UNNEST || (origin.type == LOGICAL_GET && !origin.children.empty());
+}
+
+bool is_lateral_join(const LogicalOperator& op) {
+  return joins_inner(op) && comes_from_function(*op.children[1]);
+}
+
+/// The place of the rows that a function of each row reads, below filters, computed columns and inner joins.
+/// Adds the nodes on the way there.
+NodePtr* find_arguments(NodePtr& node, std::vector<Node*>& steps, bool is_below_function = false) {
+  const bool is_function = node->as<Lateral>() != nullptr || node->as<Unnest>() != nullptr;
+  if (!is_function && node->as<Filter>() == nullptr && node->as<Extend>() == nullptr && !is_inner_join(*node))
+    return is_below_function ? &node : nullptr;
+  steps.push_back(node.get());
+  for (NodePtr& input : node->inputs) {
+    if (NodePtr* found = find_arguments(input, steps, is_below_function || is_function)) return found;
+  }
+  steps.pop_back();
+  return nullptr;
 }
 
 const Node& below_filters(const Node& node) {
@@ -74,17 +92,17 @@ struct LateralJoin {
 
 std::optional<LateralJoin> as_lateral_join(Node& node) {
   if (!is_inner_join(node)) return std::nullopt;
-  LateralJoin join{.values = &node.inputs[1], .outer = &below_filters(*node.inputs[0])};
-  for (; goes_row_by_row(**join.values); join.values = &(*join.values)->inputs[0])
-    join.steps.push_back(join.values->get());
+  LateralJoin join{.outer = &below_filters(*node.inputs[0])};
+  if (join.outer->as<Shared>() == nullptr) return std::nullopt;
+  join.values = find_arguments(node.inputs[1], join.steps);
+  if (join.values == nullptr) return std::nullopt;
   const Node& values = **join.values;
   join.shown = columns_shown(values);
-  if (join.steps.empty() || join.shown.empty()) return std::nullopt;
+  if (join.shown.empty()) return std::nullopt;
   join.again = &below_filters(*values.inputs[0]);
   const auto* rows = join.outer->as<Shared>();
   const auto* same = join.again->as<Shared>();
-  if (rows == nullptr || same == nullptr || rows->plan != same->plan || rows->sources != same->sources)
-    return std::nullopt;
+  if (same == nullptr || rows->plan != same->plan || rows->sources != same->sources) return std::nullopt;
 
   Columns matched;
   for (const Expr& condition : node.as<Join>()->conditions) {

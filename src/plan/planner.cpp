@@ -120,7 +120,7 @@ Plan make_plan(duckdb::ClientContext& context, BoundQuery& query, const store::T
   plan.for_each_node(drop_needless_distinct);
   if (kind.is<store::ContinuousTable>()) make_continuous(build, transaction);
   prune(plan);
-  if (can_rebuild) plan.for_each_node([&](NodePtr& node) { label_by_hash(build, node); });
+  plan.for_each_node([&](NodePtr& node) { label_by_hash(build, node); });
   if (reads_shards) finish_cut(build);
   if (kind.refreshing().ivm) refuse_calls_on_statistics(plan);
   if (kind.refreshing().range > 0 && (query.folded_clock || watermarks_followed(plan).empty())) {

@@ -1,11 +1,34 @@
 #include "plan/row_labels.hpp"
 
-#include <duckdb/main/database.hpp>
+#include <duckdb/common/vector/flat_vector.hpp>
+#include <duckdb/function/function_binder.hpp>
 #include <duckdb/planner/expression/bound_window_expression.hpp>
 
+#include "base/hash.hpp"
 #include "zset/encoding.hpp"
 
 namespace deltaic::plan {
+namespace {
+
+/// Of the bytes that the store keeps. DuckDB's own `hash` may change with its version.
+void hash_rows(duckdb::DataChunk& rows, duckdb::ExpressionState&, duckdb::Vector& hashes) {
+  RowEncoder encoder(exact_fields(rows.ColumnCount()));
+  encoder.encode(rows);
+  auto* values = duckdb::FlatVector::GetDataMutable<std::uint64_t>(hashes);
+  for (std::size_t row = 0; row < rows.size(); ++row) values[row] = hash64(encoder.row(row));
+}
+
+Expr hash_of(const Builder& build, const Columns& columns) {
+  duckdb::vector<duckdb::LogicalType> types;
+  duckdb::vector<Expr> arguments;
+  for (const ColumnId column : columns)
+    types.push_back(arguments.emplace_back(build.ref(column))->GetReturnType());
+  duckdb::ScalarFunction function("hash_of_row", types, duckdb::LogicalType::UBIGINT, hash_rows);
+  function.SetNullHandling(duckdb::FunctionNullHandling::SPECIAL_HANDLING);
+  return duckdb::FunctionBinder(build.context()).BindScalarFunction(function, std::move(arguments));
+}
+
+}  // namespace
 
 bool only_labels_rows(const duckdb::LogicalWindow& window) {
   const auto& call = window.expressions[0]->Cast<duckdb::BoundWindowExpression>();
@@ -33,19 +56,12 @@ void label_by_hash(Builder& build, NodePtr& node) {
   if (!label) return;
   auto& window = *node->as<RunningWindow>();
   NodePtr& rows = node->inputs[0];
-  // Another DuckDB may hash otherwise. With its version in the plan, the view is then rebuilt.
-  duckdb::vector<Expr> hashed;
-  hashed.push_back(constant(duckdb::Value(duckdb::DuckDB::LibraryVersion())));
-  for (const ColumnId column : Columns(rows->columns)) {
-    hashed.push_back(build.ref(column));
-    window.order.push_back({column});
-    if (equal_means_identical(build.type(column))) continue;
-    Expr text = build.cast(build.ref(column), duckdb::LogicalType::VARCHAR);
-    window.order.push_back({build.compute(rows, build.call("hash", std::move(text)))});
-  }
+  for (const ColumnId column : rows->columns) window.order.push_back({column});
+  const ColumnId hash = build.compute(rows, hash_of(build, rows->columns));
+  // It tells apart the rows that only compare equal.
+  window.order.push_back({hash});
   const auto bits = [](std::uint64_t count) { return constant(duckdb::Value::UBIGINT(count)); };
-  Expr high =
-      build.call("<<", build.call(">>", build.call_with("hash", std::move(hashed)), bits(33)), bits(32));
+  Expr high = build.call("<<", build.call(">>", build.ref(hash), bits(33)), bits(32));
   const ColumnId start = build.compute(rows, build.cast(std::move(high), duckdb::LogicalType::BIGINT));
   window.partition.push_back(start);
 

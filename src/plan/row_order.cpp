@@ -177,6 +177,12 @@ class OrderTracer {
     RowOrder order = trace(input, input->type == LogicalOperatorType::LOGICAL_PROJECTION);
     for (std::size_t i = columns; i < input->GetColumnBindings().size(); ++i)
       call.projected_input.push_back(i);
+    // `json_each` and `json_tree` fail with it, but number their rows themselves.
+    if (call.function.GetName().GetIdentifierName().starts_with("json_")) {
+      const auto number = call.AddColumnId(duckdb::COLUMN_IDENTIFIER_ROW_ID);
+      order.then_by(column_ref(duckdb::LogicalType::BIGINT, {call.table_index, number}));
+      return order;
+    }
     if (!call.ordinality_idx.IsValid()) {
       call.ordinality_idx = call.returned_types.size();
       call.returned_types.push_back(duckdb::LogicalType::BIGINT);

@@ -140,6 +140,7 @@ class Generator:
             select(v="unnest([k, v])") + " FROM $0",
             select(k="unnest(range(v % 3))", v="unnest([k, NULL])") + " FROM $0",
             select(v="n") + " FROM $0 l, range(l.k % 3) r(n)",
+            select("l.", v="c.v") + " FROM $0 l, unnest([l.k, l.v]) r(n) JOIN c ON c.k = n",
             select(k="n", v="i") + " FROM $0 l, unnest([l.v, l.k]) WITH ORDINALITY r(n, i)",
             select(v="n") + " FROM (SELECT *, [x, v][: k % 3] AS both_ FROM $0) l, unnest(both_) r(n) WHERE n < 9",
             select(v="n") + " FROM (SELECT *, [k, v][: k % 3] AS both_ FROM $0) l LEFT JOIN unnest(both_) r(n) ON true",

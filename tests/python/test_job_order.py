@@ -38,6 +38,10 @@ QUERIES = [
 # DuckDB's query is written out for these.
 PAIRS = [
     (
+        "SELECT k, list(value::TEXT) FROM s, json_each(to_json([v, 'z', 'a'])) GROUP BY k",
+        "SELECT k, flatten(list(['\"' || v || '\"', '\"z\"', '\"a\"'] ORDER BY i)) FROM s GROUP BY k",
+    ),
+    (
         "SELECT list(zone || v) FROM zones JOIN s ON k = id",
         "SELECT list(zone || v ORDER BY i, z.rowid) FROM zones z JOIN s ON k = id",
     ),

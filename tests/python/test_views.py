@@ -293,6 +293,25 @@ def test_a_lateral_function_is_applied_to_each_row_and_keeps_nothing(twin, kind,
     assert "keeps" not in records(twin.store.sql("EXPLAIN INCREMENTAL v"))[0]["plan"]
 
 
+def test_an_empty_series_leaves_the_next_one_whole(store):
+    """DuckDB's own lateral does not."""
+    store.sql("""CREATE TABLE t (days INT, start TIMESTAMPTZ DEFAULT '2026-01-10');
+        CREATE MATERIALIZED VIEW v WITH (p = 1) AS SELECT days, count(*)
+        FROM t, range(start, start + to_days(days), INTERVAL 1 DAY) GROUP BY days;
+        INSERT INTO t (days) VALUES (1), (-1), (2), (-2), (3); REFRESH""")
+    assert rows(store, "FROM v") == [(1, 1), (2, 2), (3, 3)]
+
+
+@pytest.mark.parametrize("elements", ["unnest(from_json(body, '[\"INT\"]')) j(key)", "json_each(body)"])
+def test_a_continuous_table_skips_the_row_that_its_lateral_fails_on(store, elements):
+    store.sql(f"""CREATE TABLE t (body TEXT) WITH (append_only = true);
+        CREATE TABLE names AS SELECT unnest([0, 1]) AS n, unnest(['a', 'b']) AS name;
+        CREATE CONTINUOUS TABLE c WITH (on_error = 'skip') AS SELECT name FROM t, {elements} JOIN names ON n = key::INT;
+        INSERT INTO t VALUES ('[0]'), ('[oops'), ('[0, 1]'); REFRESH""")
+    assert rows(store, "FROM c") == [("a",), ("a",), ("b",)]
+    assert len(store.sql("FROM rejects('c')")) == 1
+
+
 def test_a_key_reaches_its_join_below_a_lateral(store):
     store.sql("CREATE TABLE t (n INT, l INT[]); CREATE TABLE u (m INT)")
     plan = records(store.sql("EXPLAIN INCREMENTAL FROM t, u, unnest(l) WHERE n = m"))[0]["plan"]
