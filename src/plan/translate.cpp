@@ -245,7 +245,14 @@ Relation Translator::lateral(duckdb::LogicalGet& get) {
     input.order.push_back({lateral.results[*lateral.ordinality]});
   }
   const Columns results = lateral.results;
-  Builder::stack(input.node, std::move(lateral), results);
+  // An `Unnest` takes a batch at a time.
+  if (!keeps_format_1_plan_ && get.function.GetName() == "unnest" && results.size() == 1 &&
+      !lateral.ordinality &&
+      build_.type(lateral.arguments[0]) == duckdb::LogicalType::LIST(build_.type(results[0]))) {
+    Builder::stack(input.node, Unnest{lateral.arguments, results}, results);
+  } else {
+    Builder::stack(input.node, std::move(lateral), results);
+  }
   for (const auto passed : get.projected_input) columns.push_back(input.columns[passed]);
   return {std::move(input.node), columns, input.order};
 }

@@ -82,7 +82,7 @@ Operation* window_to_join(Node& top, const Columns& columns, ColumnId result, Fi
 
 Relation Translator::window(duckdb::LogicalWindow& op) {
   Relation relation = translate(op.children[0]);
-  if (may_relabel_ && only_labels_rows(op)) {
+  if (!keeps_format_1_plan_ && !varies_by_row_ && only_labels_rows(op)) {
     RunningWindow labels{.only_labels = true};
     labels.calls.push_back(running_call(relation, op.expressions[0]->Cast<BoundWindowExpression>()).value());
     relation.columns.push_back(labels.calls[0].result);

@@ -49,7 +49,8 @@ class Translator {
         range_(kind.refreshing().range),
         is_plain_view_(kind.is<store::View>()),
         can_rebuild_(can_rebuild),
-        may_relabel_((can_rebuild || !query.is_of_format_1) && !query.varies_by_row),
+        keeps_format_1_plan_(query.is_of_format_1 && !can_rebuild),
+        varies_by_row_(query.varies_by_row),
         has_row_order_(query.has_row_order) {}
 
   /// Takes the operator apart.
@@ -160,7 +161,8 @@ class Translator {
   /// It equals its query. Any other keeps DuckDB for the clock and for recursion.
   bool is_plain_view_;
   bool can_rebuild_;
-  bool may_relabel_;
+  bool keeps_format_1_plan_;
+  bool varies_by_row_;
   bool has_row_order_;
   std::map<duckdb::idx_t, Cte> ctes_;
   std::map<duckdb::idx_t, Level> levels_;
