@@ -71,6 +71,7 @@ class Lateral final : public Operator {
       duckdb::ConstantVector::Reference(arguments.data.emplace_back(column.GetType(), 1), duckdb::count_t(1),
                                         column, row, batch.size());
     }
+    // A call that fails takes its state with it.
     auto local = std::move(caller.local);
     if (!local && lateral_.function.init_local != nullptr)
       local = lateral_.function.init_local(caller.context, caller.start, caller.global.get());
@@ -87,8 +88,7 @@ class Lateral final : public Operator {
       ordinal += static_cast<std::int64_t>(count);
       deliver(count);
     }
-    // After one empty series of TIMESTAMPTZ, DuckDB's state takes all others for empty.
-    if (ordinal > 1) caller.local = std::move(local);
+    caller.local = std::move(local);
   }
 
   OperatorPtr input_;

@@ -18,6 +18,7 @@
 #include "sql/session.hpp"
 #include "sql/spill_folder.hpp"
 #include "sql/table_functions.hpp"
+#include "sql/time_series.hpp"
 #include "sql/time_windows.hpp"
 
 namespace deltaic::sql {
@@ -62,6 +63,7 @@ duckdb::shared_ptr<duckdb::DatabaseInstance> start_instance() {
   first.context->RunFunctionInTransaction([&] {
     ClockWatch::install(*first.context);
     install_sequence_functions(*first.context);
+    mend_time_series(*first.context);
   });
   return started.instance;
 }

@@ -293,13 +293,17 @@ def test_a_lateral_function_is_applied_to_each_row_and_keeps_nothing(twin, kind,
     assert "keeps" not in records(twin.store.sql("EXPLAIN INCREMENTAL v"))[0]["plan"]
 
 
-def test_an_empty_series_leaves_the_next_one_whole(store):
+@pytest.mark.parametrize(("function", "more"), [("range", 0), ("generate_series", 1)])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_empty_series_leaves_the_next_one_whole(store, function, more, sign):
     """DuckDB's own lateral does not."""
-    store.sql("""CREATE TABLE t (days INT, start TIMESTAMPTZ DEFAULT '2026-01-10');
-        CREATE MATERIALIZED VIEW v WITH (p = 1) AS SELECT days, count(*)
-        FROM t, range(start, start + to_days(days), INTERVAL 1 DAY) GROUP BY days;
-        INSERT INTO t (days) VALUES (1), (-1), (2), (-2), (3); REFRESH""")
-    assert rows(store, "FROM v") == [(1, 1), (2, 2), (3, 3)]
+    series = f"{function}(start, start + to_days({sign} * days), to_days({sign}))"
+    query = f"SELECT days, count(*) FROM t, {series} GROUP BY days"
+    store.sql(f"""CREATE TABLE t (days INT, start TIMESTAMPTZ DEFAULT '2026-01-10');
+        CREATE MATERIALIZED VIEW v WITH (p = 1) AS {query};
+        INSERT INTO t (days) VALUES (1), (-1), (2), (-2), (NULL), (3); REFRESH""")
+    assert rows(store, "FROM v") == rows(store, query) == [(days, days + more) for days in (1, 2, 3)]
+    assert rows(store, f"FROM {function}(now(), now() - to_days({sign}), to_days({sign}))") == []
 
 
 @pytest.mark.parametrize("elements", ["unnest(from_json(body, '[\"INT\"]')) j(key)", "json_each(body)"])
