@@ -30,7 +30,8 @@ OVER_GRAPHS = {
     "least_step": """WITH RECURSIVE r(n) AS (FROM roots UNION SELECT min(b) FROM r JOIN edges ON a = n GROUP BY a % 3)
                      FROM r""",
     "by_lists": """WITH RECURSIVE r(n) AS (FROM roots UNION SELECT m FROM r
-                   JOIN (SELECT a, list(b ORDER BY b) AS next FROM edges GROUP BY a) ON a = n, unnest(next) u(m)) FROM r""",
+                   JOIN (SELECT a, list(b ORDER BY b) AS next FROM edges GROUP BY a) ON a = n,
+                   unnest(next) u(m)) FROM r""",
     "unreached": f"SELECT DISTINCT b FROM edges WHERE b NOT IN ({REACH})",
     "nested": f"""WITH RECURSIVE up(n) AS (({REACH}) UNION SELECT a FROM up JOIN edges ON b = n AND a IN ({REACH}))
                   SELECT count(*) AS c FROM up x JOIN up y ON x.n = y.n + 1""",
